@@ -1,0 +1,1 @@
+//! The array half of Apache MXNet's C ABI.
