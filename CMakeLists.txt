@@ -1,0 +1,26 @@
+# Builds libmxbridge.so with cargo, and offers it as the target mxbridge::mxbridge.
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS Cargo.toml version_line REGEX "^version = " LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" crate_version "${version_line}")
+project(mxbridge VERSION ${crate_version} LANGUAGES C)
+
+option(MXBRIDGE_BUILD_TESTS "Build c_tests/ and examples/, and run them under ctest" ${PROJECT_IS_TOP_LEVEL})
+option(MXBRIDGE_INSTALL "Install the library, its headers and its package files" ON)
+set(MXBRIDGE_CARGO_PROFILE release CACHE STRING "Cargo's profile: release or dev")
+set(MXBRIDGE_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Cargo's target directory")
+set(MXBRIDGE_PREBUILT "" CACHE FILEPATH "A libmxbridge.so to use in place of running cargo")
+
+include(cmake/Library.cmake)
+
+if(MXBRIDGE_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+
+if(MXBRIDGE_BUILD_TESTS)
+  enable_language(CXX)
+  enable_testing()
+  include(cmake/Testing.cmake)
+  add_subdirectory(c_tests)
+  add_subdirectory(examples)
+endif()

@@ -1,0 +1,71 @@
+# Every target installs what it needs under build/. `make help` lists the targets.
+
+PROFILE ?= release
+VENV ?= build/venv
+PYTHON ?= python3
+CARGO ?= cargo
+
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+
+override VENV := $(abspath $(VENV))
+PEERS := $(VENV)/peers
+TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+LIBRARY_DIR := $(TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+JOBS := $(shell nproc)
+
+export PATH := $(VENV)/bin:$(PATH)
+export MXBRIDGE_PROFILE := $(PROFILE)
+export MXBRIDGE_LIBRARY := $(LIBRARY_DIR)/libmxbridge.so
+
+# A file in mk/ adds its own targets, and joins `test`, `lint` or `ci` by naming a prerequisite.
+include $(sort $(wildcard mk/*.mk))
+
+.PHONY: help build headers demo bench test test-rust test-python lint format ci clean
+
+help: ## List the targets and variables
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 18
+	@echo
+	@echo 'PROFILE=dev       Use the debug library (default: release)'
+	@echo 'VENV=dir          Keep Python packages and peer libraries there (default: build/venv)'
+	@echo 'ARGS=...          Pass arguments to the test runner or the benchmark'
+
+build: ## Build libmxbridge.so under target/
+	$(CARGO) build --profile $(PROFILE)
+
+headers: ## Regenerate the headers in include/
+	MXBRIDGE_WRITE_HEADERS=1 $(CARGO) test --test headers
+
+demo: build venv ## Pass a strided NumPy array through the library to JAX and back
+	python examples/exchange.py
+
+bench: venv peers ## Time the release library against its peers
+	$(CARGO) build --release
+	MXBRIDGE_PROFILE=release MXBRIDGE_LIBRARY=$(TARGET_DIR)/release/libmxbridge.so \
+	    python benches/run.py $(ARGS)
+
+test: test-rust test-c test-python ## Run the Rust, C and Python tests
+
+test-rust: ## Run the unit, property and model tests, and check that the headers are current
+	$(CARGO) test $(ARGS)
+
+test-python: build venv peers ## Run the Python tests under tests/
+	python -m pytest $(ARGS)
+
+lint: venv ## Check formatting, lints and types
+	$(CARGO) fmt --check
+	$(CARGO) clippy --all-targets -- -D warnings
+	ruff format --check
+	ruff check
+	$(if $(wildcard examples/*.py),mypy $(wildcard examples/*.py))
+	$(if $(wildcard benches/*.py),mypy benches)
+
+format: venv ## Format the Rust and Python sources
+	$(CARGO) fmt
+	ruff check --select I --fix
+	ruff format
+
+ci: lint torch test ## Run every check; .ci/run also installs the system packages that they need
+
+clean: ## Remove target/ and build/
+	rm -rf target build

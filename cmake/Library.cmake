@@ -1,0 +1,26 @@
+# Defines mxbridge::mxbridge for the build tree, and MXBRIDGE_FILE, the path of the library.
+
+set(MXBRIDGE_SONAME libmxbridge.so.${PROJECT_VERSION_MAJOR})
+add_library(mxbridge::mxbridge SHARED IMPORTED GLOBAL)
+
+if(MXBRIDGE_PREBUILT)
+  set(MXBRIDGE_FILE "${MXBRIDGE_PREBUILT}")
+else()
+  find_program(MXBRIDGE_CARGO cargo HINTS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin" REQUIRED)
+  string(REGEX REPLACE "^dev$" debug profile_dir "${MXBRIDGE_CARGO_PROFILE}")
+  set(MXBRIDGE_FILE "${MXBRIDGE_CARGO_TARGET_DIR}/${profile_dir}/libmxbridge.so")
+
+  # Always run: cargo alone knows whether its output is current.
+  add_custom_target(mxbridge_cargo ALL
+    COMMAND "${MXBRIDGE_CARGO}" build --locked --profile ${MXBRIDGE_CARGO_PROFILE}
+            --target-dir "${MXBRIDGE_CARGO_TARGET_DIR}"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+    BYPRODUCTS "${MXBRIDGE_FILE}"
+    USES_TERMINAL VERBATIM)
+  add_dependencies(mxbridge::mxbridge mxbridge_cargo)
+endif()
+
+set_target_properties(mxbridge::mxbridge PROPERTIES
+  IMPORTED_LOCATION "${MXBRIDGE_FILE}"
+  IMPORTED_SONAME ${MXBRIDGE_SONAME}
+  INTERFACE_INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/include")
