@@ -1,0 +1,76 @@
+//! Spreads a large loop over the calling thread and a private pool.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::platform::{self, PerProcess};
+
+/// A piece of this size takes several times as long as waking a thread does.
+const PIECE_BYTES: usize = 512 << 10;
+
+/// The most threads that one loop uses, or 0 until that is first asked.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static POOL: PerProcess<Mutex<Option<Arc<ThreadPool>>>> = PerProcess::new(Mutex::default);
+
+/// More threads than cores would only take turns, so the count stops there.
+pub fn set_threads(count: usize) {
+    THREADS.store(count.clamp(1, platform::cores()), Relaxed);
+}
+
+pub fn threads() -> usize {
+    if THREADS.load(Relaxed) == 0 {
+        set_threads(platform::setting("OMP_NUM_THREADS").unwrap_or(usize::MAX));
+    }
+    THREADS.load(Relaxed)
+}
+
+/// Lets the pool's threads end. The next large loop starts new ones.
+pub fn stop() {
+    let pool = POOL.get().lock().take();
+    drop(pool);
+}
+
+/// Calls `work` on ranges that together cover `0..count` once. Each item touches about `item_bytes` of memory.
+#[inline]
+pub fn for_each_range(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    if count < 2 || count.saturating_mul(item_bytes) < 2 * PIECE_BYTES {
+        work(0..count);
+    } else {
+        share(count, item_bytes, work);
+    }
+}
+
+fn share(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let Some(pool) = pool() else { return work(0..count) };
+    // A few pieces per thread even out a late start, and keep each thread on long runs of memory.
+    let piece = PIECE_BYTES.div_ceil(item_bytes).max(count / (8 * threads()));
+    let next = AtomicUsize::new(0);
+    let take_pieces = || {
+        while let start = next.fetch_add(piece, Relaxed)
+            && start < count
+        {
+            work(start..count.min(start + piece));
+        }
+    };
+    pool.in_place_scope(|scope| {
+        for _ in 1..count.div_ceil(piece).min(threads()) {
+            scope.spawn(|_| take_pieces());
+        }
+        take_pieces();
+    });
+}
+
+/// The helpers of the calling thread, or `None` where it works alone.
+fn pool() -> Option<Arc<ThreadPool>> {
+    let helpers = Some(threads() - 1).filter(|helpers| *helpers > 0)?;
+    let mut pool = POOL.get().lock();
+    if pool.as_ref().is_none_or(|pool| pool.current_num_threads() < helpers) {
+        let builder = ThreadPoolBuilder::new().num_threads(helpers).thread_name(|_| "mxbridge-kernel".into());
+        *pool = builder.build().ok().map(Arc::new);
+    }
+    pool.clone()
+}

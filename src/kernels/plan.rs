@@ -1,0 +1,106 @@
+//! Turns several views of one shape into the fewest, longest rows that visit them together.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{View, parallel};
+
+/// A run of elements in each of `N` operands.
+#[derive(Clone, Copy)]
+pub struct Row<const N: usize> {
+    pub start: [*mut u8; N],
+    /// In bytes.
+    pub strides: [isize; N],
+    pub len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Axis<const N: usize> {
+    pub extent: usize,
+    /// In bytes.
+    pub strides: [isize; N],
+}
+
+/// The loops that visit `N` views in the first one's memory order.
+pub struct Plan<const N: usize> {
+    pub start: [*mut u8; N],
+    /// Outermost first, and never none.
+    pub axes: SmallVec<[Axis<N>; 4]>,
+}
+
+// SAFETY: a plan only computes addresses.
+unsafe impl<const N: usize> Sync for Plan<N> {}
+
+impl<const N: usize> Plan<N> {
+    /// The views must have the same shape.
+    pub fn new(views: [&View; N]) -> Self {
+        let (shape, size) = (views[0].layout().shape(), views[0].layout().size());
+        assert!(views.iter().all(|view| view.layout().shape().iter().eq(shape)));
+        let start = views.map(|view| view.data().cast_mut());
+        let widths = views.map(|view| view.scalar().size() as isize);
+        let mut axes = SmallVec::<[Axis<N>; 4]>::new();
+        if size <= 1 || views.iter().all(|view| view.layout().is_contiguous()) {
+            axes.push(Axis { extent: size, strides: widths });
+            return Self { start, axes };
+        }
+        for (axis, &extent) in shape.iter().enumerate().filter(|(_, extent)| **extent > 1) {
+            let strides = std::array::from_fn(|i| views[i].layout().strides()[axis] as isize * widths[i]);
+            axes.push(Axis { extent: extent as usize, strides });
+        }
+        axes.sort_by_key(|axis| Reverse(axis.strides[0].unsigned_abs()));
+        axes.dedup_by(|inner, outer| {
+            let merge =
+                inner.strides.map(|stride| stride.wrapping_mul(inner.extent as isize)) == outer.strides;
+            if merge {
+                *outer = Axis { extent: outer.extent * inner.extent, strides: inner.strides };
+            }
+            merge
+        });
+        Self { start, axes }
+    }
+
+    pub fn size(&self) -> usize {
+        self.axes.iter().map(|axis| axis.extent).product()
+    }
+
+    /// Visits every element once, on several threads when there are enough of `bytes_per_element`.
+    pub fn for_each_row(&self, bytes_per_element: usize, visit: &(dyn Fn(Row<N>) + Sync)) {
+        parallel::for_each_range(self.size(), bytes_per_element, &|range| self.rows(range, visit));
+    }
+
+    /// Visits the elements numbered `range`, in order.
+    pub fn rows(&self, range: Range<usize>, mut visit: impl FnMut(Row<N>)) {
+        let Some((inner, outer)) = self.axes.split_last().filter(|_| !range.is_empty()) else { return };
+        let (mut row, mut column) =
+            if range.start == 0 { (0, 0) } else { (range.start / inner.extent, range.start % inner.extent) };
+        let mut index = SmallVec::<[usize; 4]>::from_elem(0, outer.len());
+        let mut row_start = self.start;
+        for (axis, index) in outer.iter().zip(&mut index).rev() {
+            (row, *index) = (row / axis.extent, row % axis.extent);
+            row_start = axis.advance(row_start, *index as isize);
+        }
+        let mut left = range.len();
+        while left > 0 {
+            let len = left.min(inner.extent - column);
+            visit(Row { start: inner.advance(row_start, column as isize), strides: inner.strides, len });
+            (left, column) = (left - len, 0);
+            for (axis, index) in outer.iter().zip(&mut index).rev() {
+                if *index + 1 < axis.extent {
+                    *index += 1;
+                    row_start = axis.advance(row_start, 1);
+                    break;
+                }
+                row_start = axis.advance(row_start, -(std::mem::take(index) as isize));
+            }
+        }
+    }
+}
+
+impl<const N: usize> Axis<N> {
+    #[inline]
+    pub fn advance(&self, from: [*mut u8; N], steps: isize) -> [*mut u8; N] {
+        std::array::from_fn(|i| from[i].wrapping_offset(self.strides[i] * steps))
+    }
+}

@@ -1,0 +1,131 @@
+//! Layouts that name some of another's elements, or all of them in another order.
+
+use std::ops::Range;
+
+use super::{Dims, Layout, Tuple};
+use crate::error::{Result, bail, ensure, error};
+
+impl Layout {
+    /// Turns an axis that may count from the end into one that counts from the start.
+    pub fn axis(&self, axis: i64) -> Result<usize> {
+        let rank = self.rank() as i64;
+        ensure!((-rank..rank).contains(&axis), Index, "shape {} has no axis {axis}", Tuple(self.shape()));
+        Ok(axis.rem_euclid(rank) as usize)
+    }
+
+    #[inline]
+    fn extent(&self, axis: usize) -> Result<i64> {
+        let extent = self.shape().get(axis).copied();
+        extent.ok_or_else(|| error!(Index, "shape {} has no axis {axis}", Tuple(self.shape())))
+    }
+
+    /// Keeps `range` of one axis. Also returns the offset of the new first element.
+    #[inline]
+    pub fn narrow(&self, axis: usize, range: Range<i64>) -> Result<(Self, i64)> {
+        let (Range { start, end }, extent) = (range, self.extent(axis)?);
+        ensure!(
+            0 <= start && start <= end && end <= extent,
+            Index,
+            "the range [{start}, {end}) is out of bounds for axis {axis} of shape {}",
+            Tuple(self.shape())
+        );
+        Ok(self.pick(axis, start, end - start, 1))
+    }
+
+    /// Keeps what Python's `begin:end:step` keeps of one axis. Also returns the offset of the new first element.
+    pub fn slice(&self, axis: usize, begin: Option<i64>, end: Option<i64>, step: i64) -> Result<(Self, i64)> {
+        let extent = self.extent(axis)?;
+        ensure!(step != 0, Value, "the step of a slice cannot be 0");
+        let (low, high) = if step > 0 { (0, extent) } else { (-1, extent - 1) };
+        let clamp = |index: i64| (if index < 0 { index + extent } else { index }).clamp(low, high);
+        let (first, stop) = if step > 0 { (low, high) } else { (high, low) };
+        let (first, stop) = (begin.map_or(first, clamp), end.map_or(stop, clamp));
+        let count = ((stop - first) * step.signum()).max(0).cast_unsigned().div_ceil(step.unsigned_abs());
+        Ok(self.pick(axis, first, count.cast_signed(), step))
+    }
+
+    /// Fixes one axis at `index` and drops it. Also returns the offset of the new first element.
+    pub fn select(&self, axis: usize, index: i64) -> Result<(Self, i64)> {
+        ensure!(
+            (0..self.extent(axis)?).contains(&index),
+            Index,
+            "index {index} is out of bounds for axis {axis} of shape {}",
+            Tuple(self.shape())
+        );
+        let (mut layout, offset) = self.pick(axis, index, 1, 1);
+        layout.dims.remove(self.rank() + axis);
+        layout.dims.remove(axis);
+        Ok((layout, offset))
+    }
+
+    /// Keeps `count` indices of one axis, all of which are in bounds.
+    #[inline]
+    fn pick(&self, axis: usize, first: i64, count: i64, step: i64) -> (Self, i64) {
+        let (shape, strides) = (self.shape(), self.strides());
+        let mut layout = Self::copied(shape, strides, 0);
+        layout.dims[axis] = count;
+        layout.size = layout.shape().iter().product::<i64>() as usize;
+        if layout.is_empty() {
+            // An empty layout's strides were never checked, and it has no first element.
+            return (layout, 0);
+        }
+        if count > 1 {
+            layout.dims[shape.len() + axis] *= step;
+        }
+        (layout, first * strides[axis])
+    }
+
+    /// Reorders the axes: axis `i` of the result is `axes[i]` of this layout.
+    pub fn permute(&self, axes: &[i64]) -> Result<Self> {
+        let (mut shape, mut strides, mut seen) = (Dims::new(), Dims::new(), 0_u64);
+        for &axis in axes {
+            let axis = self.axis(axis)?;
+            seen |= 1 << axis;
+            shape.push(self.shape()[axis]);
+            strides.push(self.strides()[axis]);
+        }
+        ensure!(
+            axes.len() == self.rank() && seen.count_ones() as usize == self.rank(),
+            Value,
+            "axes {} must name each axis of shape {} once",
+            Tuple(axes),
+            Tuple(self.shape())
+        );
+        Ok(Self::copied(&shape, &strides, self.size))
+    }
+
+    /// Repeats elements to fill `shape`, by NumPy's rule.
+    pub fn broadcast_to(&self, shape: &[i64]) -> Result<Self> {
+        let refuse =
+            || error!(Value, "shape {} cannot be broadcast to {}", Tuple(self.shape()), Tuple(shape));
+        let added = shape.len().checked_sub(self.rank()).ok_or_else(refuse)?;
+        let mut strides = Dims::from_elem(0, added);
+        for ((extent, stride), &wanted) in self.axes().zip(&shape[added..]) {
+            strides.push(match extent {
+                _ if extent == wanted => stride,
+                1 => 0,
+                _ => return Err(refuse()),
+            });
+        }
+        Self::strided(shape, &strides)
+    }
+}
+
+/// The shape that both `left` and `right` broadcast to.
+pub fn broadcast_shapes(left: &[i64], right: &[i64]) -> Result<Dims> {
+    let (long, short) = if left.len() >= right.len() { (left, right) } else { (right, left) };
+    let mut shape = Dims::from_slice(long);
+    for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *extent == 1 {
+            *extent = other;
+        } else if other != 1 && other != *extent {
+            bail!(
+                Value,
+                "shapes {} and {} cannot be broadcast together; from the right, extents must be equal or 1",
+                Tuple(left),
+                Tuple(right)
+            );
+        }
+    }
+    Ok(shape)
+}

@@ -1,0 +1,99 @@
+//! What mxbridge asks of the operating system.
+
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+
+/// How many threads this process can run at once.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// A whole number from the environment. Any other value is reported on stderr and ignored, since the call that
+/// happens to read a setting first is not the one at fault.
+pub fn setting(name: &str) -> Option<usize> {
+    let text = std::env::var(name).ok().filter(|text| !text.trim().is_empty())?;
+    let value = text.trim().parse().ok();
+    if value.is_none() {
+        eprintln!("mxbridge: ignoring {name}={text:?}, which is not a whole number");
+    }
+    value
+}
+
+pub type Hook = extern "C" fn();
+
+/// Runs `prepare` before each `fork`, and afterwards one of the other two in each process.
+pub fn around_fork(prepare: Hook, parent: Hook, child: Hook) {
+    // SAFETY: the hooks stay mapped, because the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
+}
+
+pub fn at_exit(hook: Hook) {
+    // SAFETY: the hook stays mapped, because the library is never unloaded.
+    unsafe { libc::atexit(hook) };
+}
+
+/// Maps zeroed pages, and asks for huge ones: they save most of the page faults of a large array's first write.
+pub fn map_pages(bytes: usize) -> Option<NonNull<u8>> {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: an anonymous mapping at an address of the kernel's choice touches no existing memory.
+    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) };
+    if pages == libc::MAP_FAILED {
+        return None;
+    }
+    // SAFETY: the range was just mapped, and the advice changes no content.
+    unsafe { libc::madvise(pages, bytes, libc::MADV_HUGEPAGE) };
+    NonNull::new(pages.cast())
+}
+
+/// # Safety
+///
+/// The range must come from [`map_pages`], and nothing may use it afterwards.
+pub unsafe fn unmap_pages(pages: NonNull<u8>, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(pages.as_ptr().cast(), bytes) };
+}
+
+/// Differs between a process and its forked children.
+static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
+
+/// A lazy global that a forked child makes anew.
+///
+/// The parent's value may be locked by, or count on, threads that the child does not have, so the child leaks it.
+pub struct PerProcess<T> {
+    current: AtomicPtr<(u32, T)>,
+    make: fn() -> T,
+    shares: PhantomData<T>,
+}
+
+impl<T> PerProcess<T> {
+    pub const fn new(make: fn() -> T) -> Self {
+        Self { current: AtomicPtr::new(ptr::null_mut()), make, shares: PhantomData }
+    }
+
+    #[inline]
+    pub fn get(&self) -> &T {
+        let current = self.current.load(Ordering::Acquire);
+        // SAFETY: a published value is never freed.
+        match unsafe { current.as_ref() } {
+            Some((epoch, value)) if *epoch == FORK_EPOCH.load(Ordering::Relaxed) => value,
+            _ => self.replace(current),
+        }
+    }
+
+    #[cold]
+    fn replace(&self, stale: *mut (u32, T)) -> &T {
+        extern "C" fn nothing() {}
+        extern "C" fn next_epoch() {
+            FORK_EPOCH.fetch_add(1, Ordering::Relaxed);
+        }
+        // Registering once per value needs no lock, which a fork could leave held.
+        around_fork(nothing, nothing, next_epoch);
+        let fresh = Box::into_raw(Box::new((FORK_EPOCH.load(Ordering::Relaxed), (self.make)())));
+        if self.current.compare_exchange(stale, fresh, Ordering::Release, Ordering::Relaxed).is_err() {
+            // SAFETY: another thread published first, so `fresh` is still ours alone.
+            drop(unsafe { Box::from_raw(fresh) });
+        }
+        self.get()
+    }
+}
