@@ -1,10 +1,24 @@
 //! Loops over memory. Whoever makes a [`View`] has seen to lifetime and ordering.
 
+mod blocks;
+mod convert;
 mod copy;
+mod elementwise;
+mod generate;
+mod index;
+mod number;
+mod optimizer;
 pub mod parallel;
 mod plan;
+mod reduce;
 mod view;
 
+pub use convert::Element;
 pub use copy::copy;
+pub use elementwise::{Function, Term, Tolerance, all_close, cast, fill, map};
+pub use generate::{Draws, arange, normal, uniform};
+pub use index::{Bounds, Picks};
+pub use optimizer::{Rule, Step};
 pub use plan::{Plan, Row};
+pub use reduce::{Reduction, reduce};
 pub use view::{View, ViewMut};

@@ -49,7 +49,21 @@ impl<const N: usize> Plan<N> {
             let strides = std::array::from_fn(|i| views[i].layout().strides()[axis] as isize * widths[i]);
             axes.push(Axis { extent: extent as usize, strides });
         }
+        Self::in_memory_order(start, axes)
+    }
+
+    /// Visits `axes` in the order that suits the first operand.
+    pub fn in_memory_order(start: [*mut u8; N], mut axes: SmallVec<[Axis<N>; 4]>) -> Self {
         axes.sort_by_key(|axis| Reverse(axis.strides[0].unsigned_abs()));
+        Self::in_order(start, axes)
+    }
+
+    /// Visits `axes` in row-major order.
+    pub fn in_order(start: [*mut u8; N], mut axes: SmallVec<[Axis<N>; 4]>) -> Self {
+        axes.retain(|axis| axis.extent != 1);
+        if axes.is_empty() {
+            axes.push(Axis { extent: 1, strides: [0; N] });
+        }
         axes.dedup_by(|inner, outer| {
             let merge =
                 inner.strides.map(|stride| stride.wrapping_mul(inner.extent as isize)) == outer.strides;
@@ -102,5 +116,17 @@ impl<const N: usize> Axis<N> {
     #[inline]
     pub fn advance(&self, from: [*mut u8; N], steps: isize) -> [*mut u8; N] {
         std::array::from_fn(|i| from[i].wrapping_offset(self.strides[i] * steps))
+    }
+}
+
+impl View<'_> {
+    /// The view's own axes. A stride that no index uses may be any number.
+    pub fn axes(&self) -> SmallVec<[Axis<1>; 4]> {
+        let width = self.scalar().size() as isize;
+        let axis = |(extent, stride)| Axis {
+            extent: extent as usize,
+            strides: [width.wrapping_mul(stride as isize)],
+        };
+        self.layout().axes().map(axis).collect()
     }
 }

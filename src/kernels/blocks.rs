@@ -1,0 +1,201 @@
+//! Feeds an inner loop with slices of one working type, whatever the layouts and dtypes of its operands.
+//!
+//! An operand that is such a slice already is passed as it is. Any other goes through a block on the stack.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::convert::{BLOCK, Block, Element, Run, convert};
+use super::plan::Axis;
+use super::{Plan, Row, View, ViewMut};
+use crate::dtype::Scalar;
+use crate::layout::Layout;
+
+/// The most operands of one loop.
+pub const OPERANDS: usize = 4;
+
+/// Below this length, setting up a row costs more than gathering its elements along the next axis.
+const SHORT_ROW: usize = 12;
+
+/// Gets the start of each operand's slice, and their length. Slices that it may write overlap no other.
+pub type Body<'a> = &'a (dyn Fn([*mut u8; OPERANDS], usize) + Sync);
+
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    data: *mut u8,
+    scalar: Scalar,
+    /// A constant has none.
+    layout: Option<&'a Layout>,
+    reads: bool,
+    writes: bool,
+}
+
+// SAFETY: an operand stands for a borrow of a view or an element.
+unsafe impl Sync for Operand<'_> {}
+
+impl<'a> Operand<'a> {
+    pub fn read(view: &View<'a>) -> Self {
+        let (data, layout) = (view.data().cast_mut(), Some(view.layout()));
+        Self { data, scalar: view.scalar(), layout, reads: true, writes: false }
+    }
+
+    pub fn constant(element: &'a Element) -> Self {
+        Self { data: element.run().data, scalar: element.scalar(), layout: None, reads: true, writes: false }
+    }
+
+    pub fn write(view: &ViewMut<'a>) -> Self {
+        Self { reads: false, ..Self::update(view) }
+    }
+
+    pub fn update(view: &ViewMut<'a>) -> Self {
+        Self { writes: true, ..Self::read(view) }
+    }
+
+    /// The bytes between neighbours, if one step visits the operand as a row-major walk of `whole` would.
+    #[inline]
+    fn flat_stride(&self, whole: &Layout) -> Option<isize> {
+        let Some(layout) = self.layout else { return Some(0) };
+        if layout.size() == whole.size() && layout.is_contiguous() {
+            Some(self.scalar.size() as isize)
+        } else {
+            (layout.size() == 1).then_some(0)
+        }
+    }
+
+    /// The bytes between neighbours along an axis of `whole`, to which the operand is broadcast.
+    fn stride(&self, whole: &Layout, axis: usize) -> isize {
+        match self.layout.and_then(|layout| layout.axes().rev().nth(whole.rank() - 1 - axis)) {
+            None | Some((1, _)) => 0,
+            Some((extent, stride)) => {
+                assert_eq!(extent, whole.shape()[axis]);
+                stride as isize * self.scalar.size() as isize
+            }
+        }
+    }
+}
+
+/// Runs `body` over every element of the first operand, to whose shape the others are broadcast.
+#[inline]
+pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
+    let whole = operands[0].layout.expect("the first operand is an array");
+    if whole.is_empty() {
+        return;
+    }
+    let feeder = Feeder { working, operands, body };
+    let (mut start, mut strides) = ([std::ptr::null_mut(); OPERANDS], [0; OPERANDS]);
+    let mut flat = true;
+    for (i, operand) in operands.iter().enumerate() {
+        let stride = operand.flat_stride(whole);
+        (start[i], strides[i], flat) = (operand.data, stride.unwrap_or(0), flat && stride.is_some());
+    }
+    if !flat {
+        feeder.feed_axes(start, whole);
+    } else if whole.size() <= BLOCK {
+        // SAFETY: the row is the whole of each operand.
+        unsafe { feeder.feed(Row { start, strides, len: whole.size() }) };
+    } else {
+        let plan = Plan { start, axes: smallvec![Axis { extent: whole.size(), strides }] };
+        // SAFETY: each row is a part of each operand, and rows do not overlap.
+        plan.for_each_row(feeder.element_bytes(), &|row| unsafe { feeder.feed(row) });
+    }
+}
+
+pub struct Feeder<'a> {
+    pub working: Scalar,
+    pub operands: &'a [Operand<'a>],
+    pub body: Body<'a>,
+}
+
+impl Feeder<'_> {
+    pub fn element_bytes(&self) -> usize {
+        self.operands.len() * self.working.size()
+    }
+
+    /// The axes of `whole` from `first` on, with each operand's strides.
+    pub fn axes(&self, whole: &Layout, first: usize) -> SmallVec<[Axis<OPERANDS>; 4]> {
+        let axis = |(axis, &extent): (usize, &i64)| {
+            let stride = |i| self.operands.get(i).map_or(0, |operand: &Operand| operand.stride(whole, axis));
+            Axis { extent: extent as usize, strides: std::array::from_fn(stride) }
+        };
+        whole.shape().iter().enumerate().skip(first).map(axis).collect()
+    }
+
+    fn feed_axes(&self, start: [*mut u8; OPERANDS], whole: &Layout) {
+        let mut plan = Plan::in_memory_order(start, self.axes(whole, 0));
+        let short = match plan.axes[..] {
+            [.., outer, inner] if inner.extent < SHORT_ROW.min(outer.extent) => inner,
+            // SAFETY: the plan's rows lie within the operands, and do not overlap.
+            _ => return plan.for_each_row(self.element_bytes(), &|row| unsafe { self.feed(row) }),
+        };
+        plan.axes.pop();
+        plan.for_each_row(self.element_bytes() * short.extent, &|row| {
+            for block in row.chunks(BLOCK) {
+                for step in 0..short.extent as isize {
+                    // SAFETY: as above, with the short axis put back.
+                    unsafe { self.feed(Row { start: short.advance(block.start, step), ..block }) };
+                }
+            }
+        });
+    }
+
+    /// # Safety
+    ///
+    /// The row must lie within the operands, and no other thread may be fed its written elements.
+    #[inline]
+    pub unsafe fn feed(&self, row: Row<OPERANDS>) {
+        let mut staged = [false; OPERANDS];
+        for (i, operand) in self.operands.iter().enumerate() {
+            let overwrites = |(j, other): (usize, &Operand)| other.writes && row.start[j] == row.start[i];
+            staged[i] = !row.run(i, operand.scalar).is_slice_of(self.working)
+                || !operand.writes && self.operands.iter().enumerate().any(overwrites);
+        }
+        if staged == [false; OPERANDS] {
+            (self.body)(row.start, row.len);
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { self.feed_staged(row, staged) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::feed`].
+    #[inline(never)]
+    unsafe fn feed_staged(&self, row: Row<OPERANDS>, staged: [bool; OPERANDS]) {
+        let mut blocks = [const { Block::new() }; OPERANDS];
+        let blocks = blocks.each_mut().map(|block| block.run(self.working));
+        let staged = || self.operands.iter().enumerate().filter(|(i, _)| staged[*i]);
+        for (number, part) in row.chunks(BLOCK).enumerate() {
+            let mut start = part.start;
+            for (i, operand) in staged() {
+                start[i] = blocks[i].data;
+                // A repeated element is still there from the first block.
+                if operand.reads && (number == 0 || row.strides[i] != 0) {
+                    // SAFETY: from a part of the row into a block of our own.
+                    unsafe { convert(blocks[i], part.run(i, operand.scalar), part.len) };
+                }
+            }
+            (self.body)(start, part.len);
+            for (i, operand) in staged().filter(|(_, operand)| operand.writes) {
+                // SAFETY: from a block that the body filled into a writable part of the row.
+                unsafe { convert(part.run(i, operand.scalar), blocks[i], part.len) };
+            }
+        }
+    }
+}
+
+impl<const N: usize> Row<N> {
+    #[inline(always)]
+    pub fn run(&self, operand: usize, scalar: Scalar) -> Run {
+        Run { data: self.start[operand], stride: self.strides[operand], scalar }
+    }
+
+    /// The row in parts of at most `most` elements.
+    #[inline]
+    pub fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
+        let axis = Axis { extent: self.len, strides: self.strides };
+        (0..self.len.div_ceil(most)).map(move |number| {
+            let first = number * most;
+            Self { start: axis.advance(self.start, first as isize), len: most.min(self.len - first), ..self }
+        })
+    }
+}

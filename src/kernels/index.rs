@@ -1,0 +1,191 @@
+//! Gathers and scatters by arrays of indices. Every index is checked before any element moves.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::convert::{BLOCK, Block, Run, move_elements};
+use super::plan::Axis;
+use super::{Plan, View, ViewMut, parallel};
+use crate::dtype::Scalar;
+use crate::error::{Result, bail, ensure, error};
+
+/// What becomes of an index outside its axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bounds {
+    Clip,
+    Wrap,
+    Raise,
+    /// A negative index counts from the end, once. Any other is an error.
+    FromEnd,
+}
+
+/// Places in a table, each of which fixes the same neighbouring axes. The axes after those make up a cell.
+pub struct Picks<'a> {
+    table: View<'a>,
+    axes: Range<usize>,
+    /// In bytes.
+    offsets: SmallVec<[isize; 32]>,
+}
+
+impl<'a> Picks<'a> {
+    /// `indices` holds, in row-major order, every pick's index on the first of `axes`, then on the next.
+    pub fn new(table: View<'a>, axes: Range<usize>, indices: &View, bounds: Bounds) -> Result<Self> {
+        let count = indices.layout().size() / axes.len();
+        let mut offsets = SmallVec::new();
+        offsets.try_reserve_exact(count).map_err(|_| error!(Memory, "no memory for {count} indices"))?;
+        offsets.resize(count, 0);
+        let (plan, table_axes) = (Plan::in_order([indices.data().cast_mut()], indices.axes()), table.axes());
+        let mut outcome = Ok(());
+        for (number, axis) in axes.clone().enumerate() {
+            let mut done = 0;
+            plan.rows(number * count..(number + 1) * count, |row| {
+                for part in row.chunks(BLOCK) {
+                    let (run, offsets) = (part.run(0, indices.scalar()), &mut offsets[done..][..part.len]);
+                    if outcome.is_ok() {
+                        // SAFETY: a part of the readable indices.
+                        outcome = unsafe { add_offsets(offsets, run, (axis, table_axes[axis]), bounds) };
+                    }
+                    done += part.len;
+                }
+            });
+        }
+        outcome.map(|()| Self { table, axes, offsets })
+    }
+
+    /// Copies the picked cells into the contiguous `out`, once for each index of the axes before the picked ones.
+    pub fn gather(&self, out: &ViewMut) {
+        let cells = self.cells(out);
+        let count = cells.outer.size() * self.offsets.len();
+        // A cell costs at least a cache line.
+        parallel::for_each_range(count, 2 * cells.bytes.max(32), &|range| {
+            // SAFETY: the table is readable, `out` is writable, and threads have different parts of it.
+            unsafe { cells.copy::<false>(&self.offsets, range) }
+        });
+    }
+
+    /// The reverse of [`Self::gather`], into the table that the picks are of. Of equal picks, the last counts.
+    pub fn scatter(&self, values: &View, table: &ViewMut) {
+        assert!(table.data() == self.table.data() && table.layout() == self.table.layout());
+        let cells = self.cells(values);
+        // SAFETY: the table is writable, and `values` is readable.
+        unsafe { cells.copy::<true>(&self.offsets, 0..cells.outer.size() * self.offsets.len()) }
+    }
+
+    fn cells<'b>(&self, packed: &View<'b>) -> Cells<'b> {
+        let (axes, start, scalar) = (self.table.axes(), [self.table.data().cast_mut()], self.table.scalar());
+        let outer = Plan::in_order(start, axes[..self.axes.start].into());
+        let cell = Plan::in_order(start, axes[self.axes.end..].into());
+        assert!(packed.layout().is_contiguous() && packed.scalar() == scalar);
+        assert_eq!(packed.layout().size(), outer.size() * self.offsets.len() * cell.size());
+        Cells { bytes: cell.size() * scalar.size(), outer, cell, packed: *packed }
+    }
+}
+
+/// # Safety
+///
+/// As many elements of `indices` as there are offsets, at most a block, must be readable.
+unsafe fn add_offsets(
+    offsets: &mut [isize],
+    indices: Run,
+    axis: (usize, Axis<1>),
+    bounds: Bounds,
+) -> Result<()> {
+    let (mut block, mut floats) = (Block::new(), Block::new());
+    let (number, Axis { extent, strides: [stride] }) = axis;
+    let extent = extent as i64;
+    // SAFETY: the caller's promise.
+    let indices = unsafe {
+        let mut run = indices;
+        if run.scalar.is_float() || run.scalar == Scalar::Uint64 {
+            // By way of float64, an index beyond int64 stays beyond every axis.
+            let floats = floats.read::<f64>(run, offsets.len());
+            ensure!(!floats.iter().fold(false, |any, x| any | x.is_nan()), Index, "an index is NaN");
+            run = Run::of(floats);
+        }
+        block.read::<i64>(run, offsets.len())
+    };
+    for (offset, &index) in offsets.iter_mut().zip(indices) {
+        let index = match bounds {
+            _ if (0..extent).contains(&index) => index,
+            Bounds::Clip if extent > 0 => index.clamp(0, extent - 1),
+            Bounds::Wrap if extent > 0 => index.rem_euclid(extent),
+            Bounds::FromEnd if (-extent..0).contains(&index) => index + extent,
+            _ => bail!(Index, "index {index} is out of bounds for axis {number} with size {extent}"),
+        };
+        *offset = offset.wrapping_add(stride.wrapping_mul(index as isize));
+    }
+    Ok(())
+}
+
+/// The loops around and within the picked axes, and the array that holds the cells side by side.
+struct Cells<'a> {
+    outer: Plan<1>,
+    cell: Plan<1>,
+    bytes: usize,
+    packed: View<'a>,
+}
+
+impl Cells<'_> {
+    /// Copies the cells numbered `range` out of the table, or into it.
+    ///
+    /// # Safety
+    ///
+    /// The offsets must be of cells in the table. The source must be readable, and the target writable.
+    unsafe fn copy<const INTO_TABLE: bool>(&self, offsets: &[isize], range: Range<usize>) {
+        if range.is_empty() || self.bytes == 0 {
+            return;
+        }
+        let (count, mut next) = (offsets.len(), range.start);
+        self.outer.rows(range.start / count..range.end.div_ceil(count), |row| {
+            for slab in row.chunks(1) {
+                let offsets = &offsets[next % count..count.min(next % count + range.end - next)];
+                let packed = self.packed.data().cast_mut().wrapping_add(next * self.bytes);
+                // SAFETY: the caller's promise, for one index of the outer axes.
+                unsafe { self.copy_slab::<INTO_TABLE>(slab.start[0], offsets, packed) };
+                next += offsets.len();
+            }
+        });
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::copy`], with `packed` as the place of the first of these cells.
+    unsafe fn copy_slab<const INTO_TABLE: bool>(&self, slab: *mut u8, offsets: &[isize], packed: *mut u8) {
+        let scalar = self.packed.scalar();
+        let cells = offsets.iter().enumerate();
+        let cells =
+            cells.map(|(i, offset)| (slab.wrapping_offset(*offset), packed.wrapping_add(i * self.bytes)));
+        macro_rules! copy_each {
+            ($bytes:expr) => {
+                for (cell, packed) in cells {
+                    let (from, to) = if INTO_TABLE { (packed, cell) } else { (cell, packed) };
+                    // SAFETY: the caller's promise, and the cell has no gaps.
+                    unsafe { std::ptr::copy(from, to, $bytes) };
+                }
+            };
+        }
+        let gapless = matches!(self.cell.axes[..], [axis] if axis.strides[0] == scalar.size() as isize);
+        // A length that the compiler knows makes a move of what would be a call.
+        match (gapless || self.cell.size() == 1, self.bytes) {
+            (true, 1) => copy_each!(1),
+            (true, 2) => copy_each!(2),
+            (true, 4) => copy_each!(4),
+            (true, 8) => copy_each!(8),
+            (true, bytes) => copy_each!(bytes),
+            (false, _) => {
+                for (cell, packed) in cells {
+                    let shift = cell.addr().wrapping_sub(self.cell.start[0].addr());
+                    let mut packed = Run::packed(packed, scalar);
+                    self.cell.rows(0..self.cell.size(), |row| {
+                        let strided = Run { data: row.start[0].wrapping_add(shift), ..row.run(0, scalar) };
+                        let (from, to) = if INTO_TABLE { (packed, strided) } else { (strided, packed) };
+                        // SAFETY: the caller's promise, for one row of the cell.
+                        unsafe { move_elements(to, from, row.len) };
+                        packed = packed.skip(row.len);
+                    });
+                }
+            }
+        }
+    }
+}

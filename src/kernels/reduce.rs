@@ -1,0 +1,264 @@
+//! Reductions over any set of axes. They accumulate in 64 bits, and in an order that threads do not change.
+
+use std::ops::Range;
+
+use multiversion::multiversion;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::convert::{BLOCK, Block, Run, convert};
+use super::number::Number;
+use super::plan::Axis;
+use super::{Plan, Row, View, ViewMut, parallel};
+use crate::dtype::Scalar;
+
+/// With few results to share among threads, the elements of each are cut into this many segments.
+const SEGMENTS: usize = 16;
+const SEGMENTED_SIZE: usize = 1 << 18;
+
+/// Independent accumulators, which the compiler keeps in vector registers.
+const LANES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Norm1,
+    Norm2,
+    Max,
+    Min,
+    ArgMax,
+    ArgMin,
+}
+
+impl Reduction {
+    pub fn finds_position(self) -> bool {
+        matches!(self, Self::ArgMax | Self::ArgMin)
+    }
+
+    /// Whether the result is one of the elements or its position, so that there must be one.
+    pub fn selects(self) -> bool {
+        self.finds_position() || matches!(self, Self::Max | Self::Min)
+    }
+
+    fn identity<T: Number>(self) -> T {
+        match self {
+            Self::Max | Self::ArgMax => T::LOWEST,
+            Self::Min | Self::ArgMin => T::HIGHEST,
+            _ => T::ZERO,
+        }
+    }
+
+    /// The reduction that joins partial results of this one.
+    fn joiner(self) -> Self {
+        if self.selects() { self } else { Self::Sum }
+    }
+
+    /// Whether `value` replaces `best`. NaN beats every number, and the first of equals stays.
+    #[inline(always)]
+    fn prefers<T: Number>(self, value: T, best: T) -> bool {
+        let better = if matches!(self, Self::Max | Self::ArgMax) { value > best } else { value < best };
+        better | (value.is_nan() & !best.is_nan())
+    }
+}
+
+/// Reduces the axes of `input` whose bits are set in `axes`. `out` has the other axes, and any of extent 1.
+pub fn reduce(reduction: Reduction, input: &View, axes: u64, out: &ViewMut) {
+    let (mut kept, mut reduced) = (SmallVec::new(), SmallVec::new());
+    let mut out_axes = out.axes().into_iter().filter(|axis| axis.extent != 1);
+    for (number, axis) in input.axes().into_iter().enumerate().filter(|(_, axis)| axis.extent != 1) {
+        if axes >> number & 1 == 1 {
+            reduced.push(axis);
+        } else {
+            let out_axis = out_axes.next().filter(|other| other.extent == axis.extent).expect("a kept axis");
+            kept.push(Axis { extent: axis.extent, strides: [axis.strides[0], out_axis.strides[0]] });
+        }
+    }
+    assert!(out_axes.next().is_none());
+    let order = if reduction.finds_position() { Plan::in_order } else { Plan::in_memory_order };
+    let reducer = Reducer {
+        reduction,
+        input: input.scalar(),
+        output: out.scalar(),
+        kept: Plan::in_memory_order([input.data().cast_mut(), out.data_mut()], kept),
+        reduced: order([input.data().cast_mut()], reduced),
+    };
+    match input.scalar() {
+        scalar if scalar.is_float() || reduction == Reduction::Norm2 => reducer.run::<f64>(),
+        Scalar::Uint64 => reducer.run::<u64>(),
+        _ => reducer.run::<i64>(),
+    }
+}
+
+struct Reducer {
+    reduction: Reduction,
+    input: Scalar,
+    output: Scalar,
+    /// Visits each result: the first of its elements, and its place in the output.
+    kept: Plan<2>,
+    /// Visits the elements of the first result.
+    reduced: Plan<1>,
+}
+
+/// Results in the making, each with the position of its best element where that is sought.
+struct Partial<'a, T> {
+    values: &'a mut [T],
+    positions: &'a mut [i64],
+}
+
+impl Reducer {
+    fn run<T: Number>(&self) {
+        let (results, count) = (self.kept.size(), self.reduced.size());
+        let segmented = results < 4 * BLOCK && results * count >= SEGMENTED_SIZE;
+        let visit = |row: Row<2>| row.chunks(BLOCK).for_each(|tile| self.reduce_tile::<T>(tile, segmented));
+        if segmented {
+            self.kept.rows(0..results, visit);
+        } else {
+            self.kept.for_each_row(size_of::<T>() * count.max(1), &visit);
+        }
+    }
+
+    /// Computes and stores up to a block of results.
+    fn reduce_tile<T: Number>(&self, tile: Row<2>, segmented: bool) {
+        let (mut values, mut positions) = (Block::new(), Block::new());
+        let mut total = Partial {
+            values: values.filled(self.reduction.identity::<T>(), tile.len),
+            positions: positions.filled(0, tile.len),
+        };
+        let shift = tile.start[0].addr().wrapping_sub(self.kept.start[0].addr()).cast_signed();
+        if segmented {
+            self.accumulate_in_segments(shift, tile.strides[0], &mut total);
+        } else {
+            self.accumulate(shift, tile.strides[0], 0..self.reduced.size(), &mut total);
+        }
+        let count = T::from_u64(self.reduced.size() as u64);
+        match self.reduction {
+            Reduction::Mean => total.values.iter_mut().for_each(|value| *value = value.div(count)),
+            Reduction::Norm2 => total.values.iter_mut().for_each(|value| *value = value.sqrt()),
+            _ => {}
+        }
+        let results =
+            if self.reduction.finds_position() { Run::of(total.positions) } else { Run::of(total.values) };
+        // SAFETY: from our block into a part of the writable output that no other thread has.
+        unsafe { convert(tile.run(1, self.output), results, tile.len) };
+    }
+
+    fn accumulate_in_segments<T: Number>(&self, shift: isize, stride: isize, total: &mut Partial<T>) {
+        let (count, len) = (self.reduced.size(), total.values.len());
+        let parts: Vec<_> =
+            (0..SEGMENTS).map(|_| Mutex::new((total.values.to_vec(), total.positions.to_vec()))).collect();
+        let step = count.div_ceil(SEGMENTS);
+        parallel::for_each_range(SEGMENTS, step * len * size_of::<T>(), &|segments| {
+            for segment in segments {
+                let (values, positions) = &mut *parts[segment].lock();
+                let range = count.min(segment * step)..count.min((segment + 1) * step);
+                self.accumulate(shift, stride, range, &mut Partial { values, positions });
+            }
+        });
+        for (values, positions) in parts.into_iter().map(Mutex::into_inner) {
+            for i in (0..len).filter(|i| self.reduction.prefers(values[*i], total.values[*i])) {
+                total.positions[i] = positions[i];
+            }
+            combine(self.reduction.joiner(), total.values, &values);
+        }
+    }
+
+    /// Adds in the elements numbered `range` of results that lie `stride` bytes apart, `shift` bytes from the first.
+    fn accumulate<T: Number>(
+        &self,
+        shift: isize,
+        stride: isize,
+        range: Range<usize>,
+        total: &mut Partial<T>,
+    ) {
+        let (mut block, len, mut position) = (Block::new(), total.values.len(), range.start);
+        self.reduced.rows(range, |row| {
+            let along = Run { data: row.start[0].wrapping_offset(shift), ..row.run(0, self.input) };
+            let closer = stride.unsigned_abs() < along.stride.unsigned_abs();
+            if (row.len < LANES && row.len < len) || (closer && len >= LANES) {
+                for i in 0..row.len {
+                    // SAFETY: one element of each result, all within the readable input.
+                    let values = unsafe { block.read(Run { stride, ..along.skip(i) }, len) };
+                    total.add_one_to_each(self.reduction, values, position + i);
+                }
+            } else {
+                for first in (0..row.len).step_by(BLOCK) {
+                    for result in 0..len {
+                        let data = Run { stride, ..along.skip(first) }.skip(result).data;
+                        // SAFETY: some elements of one result, all within the readable input.
+                        let values = unsafe { block.read(Run { data, ..along }, BLOCK.min(row.len - first)) };
+                        total.add_to_one(self.reduction, result, values, position + first);
+                    }
+                }
+            }
+            position += row.len;
+        });
+    }
+}
+
+impl<T: Number> Partial<'_, T> {
+    fn add_one_to_each(&mut self, reduction: Reduction, values: &[T], position: usize) {
+        if reduction.finds_position() {
+            for ((best_position, &best), &value) in self.positions.iter_mut().zip(&*self.values).zip(values) {
+                *best_position =
+                    if reduction.prefers(value, best) { position as i64 } else { *best_position };
+            }
+        }
+        combine(reduction, self.values, values);
+    }
+
+    fn add_to_one(&mut self, reduction: Reduction, result: usize, values: &[T], first_position: usize) {
+        let (folded, total) = (fold(reduction, values), &mut self.values[result]);
+        if !reduction.selects() {
+            *total = total.add(folded);
+        } else if reduction.prefers(folded, *total) {
+            *total = folded;
+            if reduction.finds_position() {
+                let offset = values.iter().take_while(|value| **value != folded && !value.is_nan()).count();
+                self.positions[result] = (first_position + offset) as i64;
+            }
+        }
+    }
+}
+
+/// Evaluates `$body` with `$step` as the function that adds one element to a partial result.
+macro_rules! with_step {
+    ($reduction:expr, $step:ident => $body:expr) => {
+        with_step!($reduction, $step => $body;
+            Reduction::Sum | Reduction::Mean => |total: T, x: T| total.add(x),
+            Reduction::Norm1 => |total: T, x: T| total.add(x.abs()),
+            Reduction::Norm2 => |total: T, x: T| total.add(x.mul(x)),
+            Reduction::Max | Reduction::ArgMax => |best: T, x: T| if (x > best) | x.is_nan() { x } else { best },
+            Reduction::Min | Reduction::ArgMin => |best: T, x: T| if (x < best) | x.is_nan() { x } else { best })
+    };
+    ($reduction:expr, $step:ident => $body:expr; $($pattern:pat => $function:expr),+) => {
+        match $reduction {
+            $($pattern => {
+                let $step = $function;
+                $body
+            })+
+        }
+    };
+}
+
+/// Adds each of `values` to the partial result at the same index.
+#[multiversion(targets("x86_64+avx2"))]
+fn combine<T: Number>(reduction: Reduction, totals: &mut [T], values: &[T]) {
+    with_step!(reduction, step => for (total, value) in totals.iter_mut().zip(values) {
+        *total = step(*total, *value);
+    })
+}
+
+/// The partial result of `values`.
+#[multiversion(targets("x86_64+avx2"))]
+fn fold<T: Number>(reduction: Reduction, values: &[T]) -> T {
+    let (groups, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [reduction.identity::<T>(); LANES];
+    with_step!(reduction, step => for group in groups {
+        for lane in 0..LANES {
+            lanes[lane] = step(lanes[lane], group[lane]);
+        }
+    });
+    combine(reduction, &mut lanes, rest);
+    with_step!(reduction.joiner(), step => lanes[1..].iter().fold(lanes[0], |total, lane| step(total, *lane)))
+}
