@@ -14,4 +14,7 @@ mod dtype;
 mod layout;
 
 #[allow(unsafe_code)]
+mod device;
+
+#[allow(unsafe_code)]
 mod kernels;

@@ -1,8 +1,10 @@
 //! What mxbridge asks of the operating system.
 
+use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 /// How many threads this process can run at once.
 pub fn cores() -> usize {
@@ -31,6 +33,43 @@ pub fn around_fork(prepare: Hook, parent: Hook, child: Hook) {
 pub fn at_exit(hook: Hook) {
     // SAFETY: the hook stays mapped, because the library is never unloaded.
     unsafe { libc::atexit(hook) };
+}
+
+/// Loads a shared library for good, or returns the loader's reason why not.
+pub fn open_library(name: &CStr) -> Result<NonNull<c_void>, String> {
+    // SAFETY: the name is a C string, and a failed `dlopen` leaves a message for this thread.
+    unsafe {
+        NonNull::new(libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL))
+            .ok_or_else(|| CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned())
+    }
+}
+
+/// Returns null if the library has no such symbol.
+///
+/// # Safety
+///
+/// `library` must come from [`open_library`].
+pub unsafe fn find_symbol(library: *mut c_void, name: &CStr) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { libc::dlsym(library, name.as_ptr()) }
+}
+
+/// Asks `is_done` until it says yes, or returns `false` at the deadline. The pauses grow with the time waited, so
+/// that they add at most an eighth to it.
+pub fn poll_until<E>(deadline: Instant, mut is_done: impl FnMut() -> Result<bool, E>) -> Result<bool, E> {
+    let start = Instant::now();
+    while !is_done()? {
+        let now = Instant::now();
+        if now >= deadline {
+            return Ok(false);
+        }
+        match (now - start) / 8 {
+            // A sleep this short would take several times as long.
+            pause if pause < Duration::from_micros(50) => std::thread::yield_now(),
+            pause => std::thread::sleep(pause.min(Duration::from_millis(5)).min(deadline - now)),
+        }
+    }
+    Ok(true)
 }
 
 /// Maps zeroed pages, and asks for huge ones: they save most of the page faults of a large array's first write.

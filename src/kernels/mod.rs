@@ -5,6 +5,7 @@ mod convert;
 mod copy;
 mod elementwise;
 mod generate;
+pub mod gpu;
 mod index;
 mod number;
 mod optimizer;

@@ -1,0 +1,171 @@
+//! Starts the driver, and keeps track of which context each device uses.
+
+use std::ffi::c_void;
+
+use cust::context::CurrentContext;
+use cust::device::Device;
+use cust::{CudaApiVersion, CudaFlags};
+use once_cell::sync::OnceCell;
+use parking_lot::RwLock;
+
+use super::context::RawContext;
+use super::fault::{Check, Fault, NO_DEVICE};
+use super::stream_id::{self, StreamId};
+use super::{Drain, Gpu, Space, driver};
+use crate::error::{Result, bail, ensure, error};
+
+/// The first driver that reads our PTX.
+const OLDEST_DRIVER: i32 = 12;
+
+struct Slot {
+    id: usize,
+    device: Device,
+    primary: OnceCell<RawContext>,
+    tenant: RwLock<Tenant>,
+}
+
+#[derive(Default)]
+struct Tenant {
+    /// Opened on first use, since a context takes hundreds of megabytes.
+    gpu: Option<Gpu>,
+    is_attached: bool,
+}
+
+static SLOTS: OnceCell<Box<[Slot]>> = OnceCell::new();
+
+fn slots() -> Result<&'static [Slot]> {
+    driver::check_present()?;
+    Ok(SLOTS.get_or_try_init(start)?)
+}
+
+fn start() -> Result<Box<[Slot]>> {
+    driver::load().map_err(|reason| error!(Device, "no CUDA driver: {reason}"))?;
+    let version = CudaApiVersion::get().check()?;
+    ensure!(
+        version.major() >= OLDEST_DRIVER,
+        Device,
+        "the CUDA driver is too old: it supports CUDA {}.{}, and {OLDEST_DRIVER}.0 or later is needed",
+        version.major(),
+        version.minor()
+    );
+    cust::init(CudaFlags::empty()).check()?;
+    driver::refuse_forked_children();
+    let new_slot = |(id, device): (usize, cust::error::CudaResult<Device>)| {
+        Ok(Slot { id, device: device.check()?, primary: OnceCell::new(), tenant: RwLock::default() })
+    };
+    let slots = Device::devices().check()?.enumerate().map(new_slot).collect::<Result<Box<_>>>()?;
+    if slots.is_empty() {
+        Err(Fault { function: "cuDeviceGetCount", code: NO_DEVICE }.into())
+    } else {
+        Ok(slots)
+    }
+}
+
+fn slot(id: i32) -> Result<&'static Slot> {
+    let slots = slots()?;
+    usize::try_from(id).ok().and_then(|id| slots.get(id)).ok_or_else(|| match slots.len() {
+        1 => error!(Value, "bad device id {id}: the only GPU is 0"),
+        count => error!(Value, "bad device id {id}: the GPUs are 0 to {}", count - 1),
+    })
+}
+
+/// How many GPUs can be used. Any other call says why there are none.
+pub fn count() -> usize {
+    slots().map_or(0, <[_]>::len)
+}
+
+pub(super) fn check_started() -> Result<()> {
+    slots().map(drop)
+}
+
+impl Gpu {
+    pub fn get(id: i32) -> Result<Self> {
+        let slot = slot(id)?;
+        if let Some(gpu) = &slot.tenant.read().gpu {
+            return Ok(gpu.clone());
+        }
+        let primary = *slot.primary.get_or_try_init(|| RawContext::primary(slot.device))?;
+        Ok(slot.tenant.write().gpu.get_or_insert_with(|| Gpu::new(slot.id, slot.device, primary)).clone())
+    }
+}
+
+/// The devices that are in use. Does not start the driver.
+pub fn open_gpus() -> impl Iterator<Item = Gpu> {
+    let slots = SLOTS.get().filter(|_| !super::is_gone()).into_iter().flatten();
+    slots.filter_map(|slot| slot.tenant.read().gpu.clone())
+}
+
+/// The calling thread's stream on a device. Makes no context.
+pub fn current_stream(id: i32) -> Result<StreamId> {
+    let slot = slot(id)?;
+    Ok(stream_id::current(slot.id, slot.tenant.read().gpu.as_ref().map(Gpu::serial)))
+}
+
+/// Returns a pool's unused memory to the driver. Makes no context.
+pub fn empty_cache(id: i32, space: Space, drain: Drain) -> Result<()> {
+    let gpu = slot(id)?.tenant.read().gpu.clone();
+    gpu.map_or(Ok(()), |gpu| Ok(gpu.pool(space).empty(&gpu, drain)?))
+}
+
+/// Moves the device of `context`, or of the thread's current context if that is null, into it.
+///
+/// # Safety
+///
+/// `context` must be null or a `CUcontext`, and stay alive until it is detached.
+pub unsafe fn attach(context: *mut c_void) -> Result<()> {
+    let slots = slots()?;
+    // SAFETY: the caller's promise.
+    let context = match unsafe { RawContext::new(context.cast()) } {
+        Some(context) => context,
+        None => RawContext::current()?
+            .ok_or_else(|| error!(Value, "context is NULL, and this thread has no current CUDA context"))?,
+    };
+    let device = context.enter().and_then(|_entered| CurrentContext::get_device().check())?;
+    let Some(slot) = slots.iter().find(|slot| slot.device == device) else {
+        bail!(Value, "the context's device is not one that the driver lists");
+    };
+    slot.change(|tenant| {
+        if tenant.gpu.as_ref().is_none_or(|gpu| gpu.context() != context) {
+            vacate(tenant)?;
+            tenant.gpu = Some(Gpu::new(slot.id, device, context));
+        }
+        tenant.is_attached = true;
+        Ok(())
+    })
+}
+
+/// Releases everything that we hold in the device's attached context. Its next use is in the primary one.
+pub fn detach(id: i32) -> Result<()> {
+    slot(id)?.change(|tenant| {
+        ensure!(tenant.is_attached, Value, "no context is attached on gpu({id})");
+        vacate(tenant)
+    })
+}
+
+impl Slot {
+    fn change(&self, change: impl FnOnce(&mut Tenant) -> Result<()>) -> Result<()> {
+        // A consumer on any device may be reading exported pinned memory. That drain looks at every slot, so it
+        // comes before the lock.
+        let gpu = self.tenant.read().gpu.clone();
+        if let Some(gpu) = gpu {
+            gpu.pool(Space::Pinned).reclaim_exported(&gpu).map(drop).or_else(Fault::unless_fatal)?;
+        }
+        change(&mut self.tenant.write())
+    }
+}
+
+fn vacate(tenant: &mut Tenant) -> Result<()> {
+    if let Some(gpu) = &tenant.gpu {
+        let users = gpu.other_users();
+        ensure!(
+            users == 0,
+            Value,
+            "gpu({}) cannot change its context while arrays live in it: {users} remain, counting exported \
+             tensors, pinned arrays and unfinished calls; free them first",
+            gpu.id()
+        );
+        gpu.close()?;
+    }
+    *tenant = Tenant::default();
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! Hidden `cu*` symbols for `cust` to link with. They forward to `libcuda.so.1`, which is opened on first use.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem::transmute;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
+
+use cust::sys::*;
+
+use super::fault::{self, Fault};
+use crate::platform;
+
+static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+
+/// Once the driver can no longer be called, the code that every call returns in its place.
+static GONE: AtomicI32 = AtomicI32::new(0);
+
+thread_local! {
+    static LAST_FAULT: Cell<Fault> = const { Cell::new(Fault { function: "", code: 0 }) };
+}
+
+/// Opens the driver, or returns the loader's reason why not.
+pub fn load() -> Result<(), String> {
+    if LIBRARY.load(Acquire).is_null() {
+        LIBRARY.store(platform::open_library(c"libcuda.so.1")?.as_ptr(), Release);
+    }
+    Ok(())
+}
+
+/// To be called once `cuInit` has succeeded: the driver's state does not survive a fork.
+pub fn refuse_forked_children() {
+    extern "C" fn nothing() {}
+    extern "C" fn in_child() {
+        GONE.store(fault::FORKED, Relaxed);
+    }
+    platform::around_fork(nothing, nothing, in_child);
+}
+
+/// Fails in a forked child and during exit. Callers check before they take a lock, which a child may find held.
+pub fn check_present() -> Result<(), Fault> {
+    match GONE.load(Relaxed) {
+        0 => Ok(()),
+        code => Err(Fault { function: "", code }),
+    }
+}
+
+/// The newest driver call to fail on this thread.
+pub fn last_fault() -> Fault {
+    LAST_FAULT.get()
+}
+
+pub fn error_name(code: c_int) -> Option<String> {
+    type GetErrorName = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
+    let entry = resolve(c"cuGetErrorName");
+    let mut name = std::ptr::null();
+    // SAFETY: this is the function's type, and a name that it sets is a static C string.
+    unsafe {
+        let known = !entry.is_null() && transmute::<*mut c_void, GetErrorName>(entry)(code, &mut name) == 0;
+        known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+    }
+}
+
+fn resolve(name: &CStr) -> *mut c_void {
+    let library = LIBRARY.load(Acquire);
+    // SAFETY: the library is never closed.
+    if library.is_null() { null_mut() } else { unsafe { platform::find_symbol(library, name) } }
+}
+
+/// `CUresult` is a closed enum, which a newer driver's code must never become. So every failure reaches `cust`
+/// as "unknown", and the real code waits in [`last_fault`].
+#[inline]
+fn forward(
+    name: &'static str,
+    entry: &AtomicPtr<c_void>,
+    call: impl FnOnce(*mut c_void) -> c_int,
+) -> CUresult {
+    let mut address = entry.load(Relaxed);
+    if address.is_null() {
+        address = CStr::from_bytes_with_nul(name.as_bytes()).map_or(null_mut(), resolve);
+        entry.store(address, Relaxed);
+    }
+    let code = match GONE.load(Relaxed) {
+        0 if address.is_null() => fault::MISSING_FUNCTION,
+        0 => call(address),
+        gone => gone,
+    };
+    if code == 0 {
+        return CUresult::CUDA_SUCCESS;
+    }
+    if code == fault::DEINITIALIZED {
+        GONE.store(code, Relaxed);
+    }
+    LAST_FAULT.set(Fault { function: name.trim_end_matches('\0'), code });
+    CUresult::CUDA_ERROR_UNKNOWN
+}
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    () => {
+        "jmp {target}"
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    () => {
+        "b {target}"
+    };
+}
+
+/// Rust cannot define a symbol that is global but hidden. `no_mangle` would export these names, and they would
+/// shadow the real driver for the whole process.
+macro_rules! entry_points {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        mod $name {
+            use super::*;
+
+            const _: unsafe extern "C" fn($($type),*) -> CUresult = cust::sys::$name;
+            type Entry = unsafe extern "C" fn($($type),*) -> c_int;
+
+            unsafe extern "C" fn target($($argument: $type),*) -> CUresult {
+                static ENTRY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+                forward(concat!(stringify!($name), "\0"), &ENTRY, |address| {
+                    // SAFETY: the constant above proves the signature, and the caller vouches for the arguments.
+                    unsafe { transmute::<*mut c_void, Entry>(address)($($argument),*) }
+                })
+            }
+
+            std::arch::global_asm!(
+                concat!(".pushsection .text.", stringify!($name), ",\"ax\",%progbits"),
+                concat!(".globl ", stringify!($name)),
+                concat!(".hidden ", stringify!($name)),
+                concat!(".type ", stringify!($name), ",%function"),
+                ".balign 4",
+                concat!(stringify!($name), ":"),
+                jump!(),
+                ".popsection",
+                target = sym target,
+            );
+        }
+    )*};
+}
+
+// The names without `_ptsz` take the null stream as the legacy one. We always name the default streams anyway.
+entry_points! {
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
+    cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice);
+    cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+    cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+    cuCtxGetCurrent(context: *mut CUcontext);
+    cuCtxSetCurrent(context: CUcontext);
+    cuCtxPushCurrent_v2(context: CUcontext);
+    cuCtxPopCurrent_v2(context: *mut CUcontext);
+    cuCtxGetDevice(device: *mut CUdevice);
+    cuCtxSynchronize();
+    cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
+    cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+    cuMemFree_v2(address: CUdeviceptr);
+    cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: c_uint);
+    cuMemFreeHost(address: *mut c_void);
+    cuPointerGetAttributes(count: c_uint, keys: *mut CUpointer_attribute, values: *mut *mut c_void, at: CUdeviceptr);
+    cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
+    cuMemcpyPeerAsync(
+        to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr, from_context: CUcontext, bytes: usize,
+        stream: CUstream
+    );
+    cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, stream: CUstream);
+    cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+    cuStreamDestroy_v2(stream: CUstream);
+    cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+    cuStreamSynchronize(stream: CUstream);
+    cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+    cuEventCreate(event: *mut CUevent, flags: c_uint);
+    cuEventDestroy_v2(event: CUevent);
+    cuEventRecord(event: CUevent, stream: CUstream);
+    cuEventQuery(event: CUevent);
+    cuEventSynchronize(event: CUevent);
+    cuModuleLoadDataEx(
+        module: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut CUjit_option,
+        values: *mut *mut c_void
+    );
+    cuModuleUnload(module: CUmodule);
+    cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+    cuLaunchKernel(
+        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+        block_z: c_uint, shared_bytes: c_uint, stream: CUstream, params: *mut *mut c_void, extra: *mut *mut c_void
+    );
+}

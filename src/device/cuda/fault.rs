@@ -1,0 +1,90 @@
+//! Failed driver calls, and what to tell the user about them.
+
+use std::ffi::c_int;
+
+use cust::error::CudaResult;
+use cust::sys::CUresult;
+
+use super::driver;
+use crate::error::{Error, error};
+
+pub const OUT_OF_MEMORY: c_int = 2;
+const NOT_INITIALIZED: c_int = 3;
+pub const DEINITIALIZED: c_int = 4;
+const STUB_LIBRARY: c_int = 34;
+pub const NO_DEVICE: c_int = 100;
+pub const INVALID_CONTEXT: c_int = 201;
+pub const NOT_READY: c_int = 600;
+
+// Codes of our own, for calls that never reached the driver.
+pub const FORKED: c_int = -1;
+pub const MISSING_FUNCTION: c_int = -2;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fault {
+    pub function: &'static str,
+    pub code: c_int,
+}
+
+impl Fault {
+    /// Whether the context is lost for good, so that nothing queued in it will run any more.
+    pub fn is_fatal(self) -> bool {
+        // ECC and NVLink errors, a kernel's fault or timeout, a destroyed context.
+        matches!(
+            self.code,
+            FORKED | DEINITIALIZED | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721
+        )
+    }
+
+    /// For those who only need the work to be over: in a lost context, it is.
+    pub fn unless_fatal(self) -> Result<(), Self> {
+        if self.is_fatal() { Ok(()) } else { Err(self) }
+    }
+}
+
+impl From<Fault> for Error {
+    #[cold]
+    fn from(fault @ Fault { function, code }: Fault) -> Self {
+        const AFTER_FORK: &str = "CUDA was used before this process was forked, so the child cannot use it; \
+                                  fork first, or start the child with exec (Python's \"spawn\")";
+        match code {
+            FORKED => error!(Device, "{AFTER_FORK}"),
+            NOT_INITIALIZED if function == "cuInit" => {
+                error!(Device, "the CUDA driver failed to initialize; most likely {AFTER_FORK}")
+            }
+            DEINITIALIZED => error!(Device, "the CUDA driver has shut down, because the process is exiting"),
+            STUB_LIBRARY => error!(Device, "no CUDA driver: libcuda.so.1 is the toolkit's stub"),
+            NO_DEVICE => error!(Device, "no CUDA device: the driver sees none (check CUDA_VISIBLE_DEVICES)"),
+            MISSING_FUNCTION => error!(Device, "the CUDA driver is too old: it lacks {function}"),
+            _ => {
+                let name = driver::error_name(code).unwrap_or_else(|| "an unknown error".into());
+                let failed = format!("{function} failed with {name} ({code})");
+                match code {
+                    OUT_OF_MEMORY => error!(Memory, "{failed}"),
+                    _ if fault.is_fatal() => {
+                        error!(Device, "earlier GPU work has broken the context: {failed}")
+                    }
+                    _ => error!(Device, "{failed}"),
+                }
+            }
+        }
+    }
+}
+
+/// Turns the result of the driver call just made into one that names it. Never format a `CudaError`: that
+/// calls the driver, and panics if there is none.
+pub trait Check<T> {
+    fn check(self) -> Result<T, Fault>;
+}
+
+impl<T> Check<T> for CudaResult<T> {
+    fn check(self) -> Result<T, Fault> {
+        self.map_err(|_| driver::last_fault())
+    }
+}
+
+impl Check<()> for CUresult {
+    fn check(self) -> Result<(), Fault> {
+        if self == Self::CUDA_SUCCESS { Ok(()) } else { Err(driver::last_fault()) }
+    }
+}

@@ -1,0 +1,102 @@
+//! Kernels, and the modules that hold them in one context.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use cust::device::DeviceAttribute;
+use cust::module::Module;
+use cust::sys::{self, CUfunction};
+use parking_lot::Mutex;
+
+use super::Stream;
+use super::context::beside_captures;
+use super::fault::Check;
+use crate::error::{Result, ensure};
+
+const BLOCK_THREADS: u32 = 256;
+/// Twice as many as a multiprocessor runs at once. More would only add to the cost of scheduling.
+const BLOCKS_PER_MULTIPROCESSOR: u32 = 16;
+
+/// An entry of a PTX file, which takes one `P` by value. Declare it as a `static`.
+pub struct Kernel<P> {
+    ptx: &'static str,
+    name: &'static str,
+    params: PhantomData<fn(P)>,
+}
+
+impl<P: Pod> Kernel<P> {
+    pub const fn new(ptx: &'static str, name: &'static str) -> Self {
+        Self { ptx, name, params: PhantomData }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Function {
+    handle: CUfunction,
+    most_blocks: u32,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Function {}
+
+#[derive(Default)]
+pub struct Modules(Mutex<Loaded>);
+
+#[derive(Default)]
+struct Loaded {
+    by_ptx: HashMap<&'static str, Module>,
+    /// By the address of the `Kernel`.
+    functions: HashMap<usize, Function>,
+}
+
+impl Modules {
+    /// The context must be current, and drained.
+    pub fn unload(&self) {
+        *self.0.lock() = Loaded::default();
+    }
+}
+
+impl Stream<'_> {
+    /// Queues a kernel with enough threads for a loop over `items`.
+    ///
+    /// # Safety
+    ///
+    /// Given `params`, the kernel must touch only memory of this device that the work was ordered against, or that
+    /// came from this stream, and must align each access.
+    pub unsafe fn launch<P: Pod>(&self, kernel: &'static Kernel<P>, items: usize, params: &P) -> Result<()> {
+        if items == 0 {
+            return Ok(());
+        }
+        let Function { handle, most_blocks } = self.function(kernel)?;
+        let blocks = items.div_ceil(BLOCK_THREADS as usize).min(most_blocks as usize) as u32;
+        let mut params = [std::ptr::from_ref(params).cast_mut().cast()];
+        let (stream, params, extra) = (self.id().handle(), params.as_mut_ptr(), std::ptr::null_mut());
+        // SAFETY: the entry takes as many bytes as a `P` has, which the driver copies before it returns.
+        Ok(unsafe {
+            sys::cuLaunchKernel(handle, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, params, extra)
+        }
+        .check()?)
+    }
+
+    fn function<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<Function> {
+        let Kernel { ptx, name, .. } = *kernel;
+        let (mut loaded, key) = (self.gpu().modules().0.lock(), std::ptr::from_ref(kernel).addr());
+        if let Some(function) = loaded.functions.get(&key) {
+            return Ok(*function);
+        }
+        let param = format!(" {name}_param_0[{}]", size_of::<P>());
+        ensure!(ptx.contains(&param), Internal, "a bug in mxbridge: the PTX declares no{param}");
+        let module = match loaded.by_ptx.entry(ptx) {
+            Entry::Occupied(module) => module.into_mut(),
+            Entry::Vacant(place) => place.insert(beside_captures(|| Module::from_ptx(ptx, &[]).check())?),
+        };
+        let handle = beside_captures(|| module.get_function(name).check())?.to_raw();
+        let multiprocessors =
+            self.gpu().device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
+        let function = Function { handle, most_blocks: multiprocessors as u32 * BLOCKS_PER_MULTIPROCESSOR };
+        loaded.functions.insert(key, function);
+        Ok(function)
+    }
+}

@@ -1,0 +1,35 @@
+//! CUDA: contexts, streams, events, memory and kernels. The only user of `cust`.
+//!
+//! A [`Region`] is memory together with the GPU work still queued on it. [`Gpu::issue`] queues more, behind the
+//! work that it conflicts with. No call leaves the thread's current context changed. `docs/cuda.md` has the rules.
+
+mod context;
+mod devices;
+mod driver;
+mod event;
+mod fault;
+mod gpu;
+mod history;
+mod kernel;
+mod own_stream;
+mod pointer;
+mod pool;
+mod region;
+mod stream;
+mod stream_id;
+
+pub use devices::{attach, count, current_stream, detach, empty_cache, open_gpus};
+pub use gpu::Gpu;
+pub use history::Role;
+pub use kernel::Kernel;
+pub use own_stream::Loan;
+pub use pointer::Claim;
+pub use pool::Drain;
+pub use region::{Region, Space, Unfinished};
+pub use stream::Stream;
+pub use stream_id::StreamId;
+
+/// Whether CUDA has become unusable in this process: it is a forked child, or it is exiting.
+pub fn is_gone() -> bool {
+    driver::check_present().is_err()
+}

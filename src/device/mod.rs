@@ -1,0 +1,3 @@
+//! Host and CUDA memory, streams and events.
+
+pub mod cuda;
