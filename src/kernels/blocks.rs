@@ -73,6 +73,21 @@ impl<'a> Operand<'a> {
     }
 }
 
+/// The address of each operand's first element, and NULL past the last.
+pub fn starts(operands: &[Operand]) -> [*mut u8; OPERANDS] {
+    std::array::from_fn(|i| operands.get(i).map_or(std::ptr::null_mut(), |operand| operand.data))
+}
+
+/// The first operand's axes from `first` on, with the strides of all.
+pub fn axes(operands: &[Operand], first: usize) -> SmallVec<[Axis<OPERANDS>; 4]> {
+    let whole = operands[0].layout.expect("the first operand is an array");
+    let axis = |(axis, &extent): (usize, &i64)| {
+        let stride = |i| operands.get(i).map_or(0, |operand: &Operand| operand.stride(whole, axis));
+        Axis { extent: extent as usize, strides: std::array::from_fn(stride) }
+    };
+    whole.shape().iter().enumerate().skip(first).map(axis).collect()
+}
+
 /// Runs `body` over every element of the first operand, to whose shape the others are broadcast.
 #[inline]
 pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
@@ -88,7 +103,7 @@ pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
         (start[i], strides[i], flat) = (operand.data, stride.unwrap_or(0), flat && stride.is_some());
     }
     if !flat {
-        feeder.feed_axes(start, whole);
+        feeder.feed_axes();
     } else if whole.size() <= BLOCK {
         // SAFETY: the row is the whole of each operand.
         unsafe { feeder.feed(Row { start, strides, len: whole.size() }) };
@@ -110,17 +125,8 @@ impl Feeder<'_> {
         self.operands.len() * self.working.size()
     }
 
-    /// The axes of `whole` from `first` on, with each operand's strides.
-    pub fn axes(&self, whole: &Layout, first: usize) -> SmallVec<[Axis<OPERANDS>; 4]> {
-        let axis = |(axis, &extent): (usize, &i64)| {
-            let stride = |i| self.operands.get(i).map_or(0, |operand: &Operand| operand.stride(whole, axis));
-            Axis { extent: extent as usize, strides: std::array::from_fn(stride) }
-        };
-        whole.shape().iter().enumerate().skip(first).map(axis).collect()
-    }
-
-    fn feed_axes(&self, start: [*mut u8; OPERANDS], whole: &Layout) {
-        let mut plan = Plan::in_memory_order(start, self.axes(whole, 0));
+    fn feed_axes(&self) {
+        let mut plan = Plan::in_memory_order(starts(self.operands), axes(self.operands, 0));
         let short = match plan.axes[..] {
             [.., outer, inner] if inner.extent < SHORT_ROW.min(outer.extent) => inner,
             // SAFETY: the plan's rows lie within the operands, and do not overlap.

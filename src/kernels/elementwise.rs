@@ -11,7 +11,7 @@ use super::number::{Number, with_number, working_type};
 use super::{Plan, View, ViewMut};
 use crate::dtype::Scalar;
 
-/// A function of one, two or three numbers. A comparison gives 1 or 0.
+/// A function of one, two or three numbers. A comparison gives 1 or 0. gpu/elementwise.cu has the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
     Negative,
@@ -44,6 +44,20 @@ impl Function {
         }
     }
 
+    /// The output and then the terms, in as many places as those take.
+    #[inline]
+    pub(super) fn operands<'a>(self, terms: &'a [Term<View>], out: &ViewMut<'a>) -> [Operand<'a>; OPERANDS] {
+        assert_eq!(terms.len(), self.arity());
+        let mut operands = [Operand::write(out); OPERANDS];
+        for (operand, term) in operands[1..].iter_mut().zip(terms) {
+            *operand = match term {
+                Term::Array(view) => Operand::read(view),
+                Term::Constant(element) => Operand::constant(element),
+            };
+        }
+        operands
+    }
+
     pub fn is_comparison(self) -> bool {
         (Self::Equal as u8..=Self::LesserEqual as u8).contains(&(self as u8))
     }
@@ -59,14 +73,7 @@ pub enum Term<A> {
 /// Sets each element of `out` to `function` of the terms, which are broadcast to its shape.
 #[inline]
 pub fn map(function: Function, terms: &[Term<View>], out: &ViewMut) {
-    assert_eq!(terms.len(), function.arity());
-    let mut operands = [Operand::write(out); OPERANDS];
-    for (operand, term) in operands[1..].iter_mut().zip(terms) {
-        *operand = match term {
-            Term::Array(view) => Operand::read(view),
-            Term::Constant(element) => Operand::constant(element),
-        };
-    }
+    let operands = function.operands(terms, out);
     let working = working_type(out.scalar());
     let apply: unsafe fn(_, _, _) = with_number!(working, T => apply::<T>);
     // SAFETY: the slices are of the working type, one to write and one for each argument.

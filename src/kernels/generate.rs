@@ -44,7 +44,7 @@ pub fn arange(start: Element, step: Element, repeat: usize, out: &ViewMut) {
     if out.scalar().is_float() {
         count::<f64>(start.get(), step.get(), repeat, out);
     } else {
-        count::<i64>(start.cast(out.scalar()).get(), step.get(), repeat, out);
+        count::<i64>(start.get(), step.get(), repeat, out);
     }
 }
 

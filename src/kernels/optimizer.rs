@@ -3,8 +3,9 @@
 use std::slice;
 
 use multiversion::multiversion;
+use smallvec::SmallVec;
 
-use super::blocks::{Feeder, OPERANDS, Operand, for_each_block};
+use super::blocks::{Feeder, OPERANDS, Operand, axes, for_each_block, starts};
 use super::number::{Number, working_type};
 use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
@@ -58,62 +59,75 @@ pub struct Step {
 impl Step {
     /// Updates the weight and then the states in `targets`, which lie apart and have the gradient's shape.
     pub fn apply(&self, grad: &View, targets: &[ViewMut]) {
-        assert!(targets.iter().all(|target| target.layout().shape() == grad.layout().shape()));
-        self.with_feeder(grad, targets, |feeder| {
-            for_each_block(feeder.working, feeder.operands, feeder.body)
-        });
+        let operands = self.operands(grad, None, targets);
+        let working = working_type(grad.scalar());
+        for_each_block(working, &operands, &self.body(working));
     }
 
     /// Updates only `rows` of the targets, each with the next row of `grad`. The rows must ascend.
     pub fn apply_to_rows(&self, grad: &View, rows: &[i64], targets: &[ViewMut]) {
-        let (shape, whole) = (grad.layout().shape(), targets[0].layout().shape());
-        assert!(targets.iter().all(|target| target.layout().shape() == whole));
-        assert!(shape[0] == rows.len() as i64 && shape[1..] == whole[1..] && rows.is_sorted_by(|a, b| a < b));
-        let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return };
-        assert!(*first >= 0 && *last < whole[0]);
-        self.with_feeder(grad, targets, |feeder| {
-            let views = || std::iter::once(grad).chain(targets.iter().map(|target| &**target));
-            let (mut start, mut steps) = ([std::ptr::null_mut(); OPERANDS], [0; OPERANDS]);
-            for (i, view) in views().enumerate() {
-                (start[i], steps[i]) = (view.data().cast_mut(), view.axes()[0].strides[0]);
-            }
-            let plan = Plan::in_memory_order(start, feeder.axes(grad.layout(), 1));
-            let row_bytes = plan.size() * grad.scalar().size();
-            let place = |start: [*mut u8; OPERANDS], number: usize| {
-                let index = |i| if i == 0 { number as isize } else { rows[number] as isize };
-                std::array::from_fn(|i| start[i].wrapping_offset(steps[i].wrapping_mul(index(i))))
-            };
-            let plan = &plan;
-            parallel::for_each_range(rows.len(), plan.size().max(1) * feeder.element_bytes(), &|numbers| {
-                for number in numbers {
-                    let ahead: [_; OPERANDS] =
-                        place(plan.start, (number + PREFETCH_ROWS).min(rows.len() - 1));
-                    ahead[1..=targets.len()].iter().for_each(|row| prefetch(*row, row_bytes));
+        let operands = self.operands(grad, Some(rows), targets);
+        let working = working_type(grad.scalar());
+        let feeder = Feeder { working, operands: &operands, body: &self.body(working) };
+        let plan = &Plan::in_memory_order(starts(&operands), axes(&operands, 1));
+        let (strides, row_bytes) = (row_strides(grad, targets), plan.size() * grad.scalar().size());
+        let place = |start: [*mut u8; OPERANDS], number: usize| -> [_; OPERANDS] {
+            let index = |i| if i == 0 { number as isize } else { rows[number] as isize };
+            std::array::from_fn(|i| start[i].wrapping_offset(strides[i].wrapping_mul(index(i))))
+        };
+        parallel::for_each_range(rows.len(), operands.len() * row_bytes.max(CACHE_LINE), &|numbers| {
+            for number in numbers {
+                let ahead = place(plan.start, (number + PREFETCH_ROWS).min(rows.len() - 1));
+                ahead[1..operands.len()].iter().for_each(|row| prefetch(*row, row_bytes));
+                let feed = |row: Row<OPERANDS>| {
                     // SAFETY: the rows were checked to be distinct and within the targets.
-                    let feed = |row: Row<OPERANDS>| unsafe {
-                        feeder.feed(Row { start: place(row.start, number), ..row })
-                    };
-                    match plan.axes[..] {
-                        [axis] => feed(Row { start: plan.start, strides: axis.strides, len: axis.extent }),
-                        _ => plan.rows(0..plan.size(), feed),
-                    }
+                    unsafe { feeder.feed(Row { start: place(row.start, number), ..row }) }
+                };
+                match plan.axes[..] {
+                    [axis] => feed(Row { start: plan.start, strides: axis.strides, len: axis.extent }),
+                    _ => plan.rows(0..plan.size(), feed),
                 }
-            });
+            }
         });
     }
 
-    fn with_feeder(&self, grad: &View, targets: &[ViewMut], work: impl FnOnce(&Feeder)) {
+    /// The gradient and then the targets, checked against each other and the rows.
+    pub(super) fn operands<'a>(
+        &self,
+        grad: &View<'a>,
+        rows: Option<&[i64]>,
+        targets: &[ViewMut<'a>],
+    ) -> SmallVec<[Operand<'a>; OPERANDS]> {
+        let (shape, whole) = (grad.layout().shape(), targets[0].layout().shape());
         assert!(targets.len() == 1 + self.rule.states() && grad.scalar().is_float());
-        let mut operands = [Operand::read(grad); OPERANDS];
-        for (operand, target) in operands[1..].iter_mut().zip(targets) {
-            *operand = Operand::update(target);
+        assert!(
+            targets.iter().all(|target| target.layout().shape() == whole && target.scalar() == grad.scalar())
+        );
+        if let Some(rows) = rows {
+            assert!(shape[0] == rows.len() as i64 && shape[1..] == whole[1..]);
+            assert!(rows.is_sorted_by(|a, b| a < b) && rows.iter().all(|row| (0..whole[0]).contains(row)));
+        } else {
+            assert_eq!(shape, whole);
         }
-        let working = working_type(grad.scalar());
-        let update = if working == Scalar::Float32 { update::<f32> } else { update::<f64> };
-        // SAFETY: the slices are of the working type, one for the gradient and one for each target.
-        let body = |start, len| unsafe { update(self, start, len) };
-        work(&Feeder { working, operands: &operands[..=targets.len()], body: &body });
+        std::iter::once(Operand::read(grad)).chain(targets.iter().map(Operand::update)).collect()
     }
+
+    /// The greatest magnitude that the rescaled gradient keeps.
+    pub(super) fn bound(&self) -> f32 {
+        if self.clip_gradient >= 0.0 { self.clip_gradient } else { f32::INFINITY }
+    }
+
+    fn body(&self, working: Scalar) -> impl Fn([*mut u8; OPERANDS], usize) + Sync {
+        let update = if working == Scalar::Float32 { update::<f32> } else { update::<f64> };
+        // SAFETY: a body gets slices of the working type, here one for the gradient and one for each target.
+        move |start, len| unsafe { update(self, start, len) }
+    }
+}
+
+/// The bytes between rows of the gradient, and of each target.
+pub(super) fn row_strides(grad: &View, targets: &[ViewMut]) -> [isize; OPERANDS] {
+    let mut views = std::iter::once(grad).chain(targets.iter().map(|target| &**target));
+    std::array::from_fn(|_| views.next().map_or(0, |view| view.axes()[0].strides[0]))
 }
 
 #[inline(always)]
@@ -144,7 +158,7 @@ unsafe fn update<T: Number>(step: &Step, start: [*mut u8; OPERANDS], len: usize)
 #[multiversion(targets("x86_64+avx2"))]
 fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &mut [T], second: &mut [T]) {
     let (lr, wd, rescale) = (step.lr.cast::<T>(), step.wd.cast::<T>(), step.rescale_grad.cast::<T>());
-    let bound = if step.clip_gradient >= 0.0 { step.clip_gradient.cast() } else { T::HIGHEST };
+    let bound = step.bound().cast::<T>();
     let gradient = |grad: T, weight: T| grad.mul(rescale).clip(bound.neg(), bound).add(wd.mul(weight));
     let pairs = weight.iter_mut().zip(grad);
     match step.rule {

@@ -3,5 +3,10 @@
 //! The views here hold device addresses. Whoever made them has ordered the stream against that memory.
 
 mod copy;
+mod elementwise;
+mod operands;
+mod optimizer;
 
 pub use copy::copy;
+pub use elementwise::{arange, cast, fill, map};
+pub use optimizer::update;

@@ -1,0 +1,95 @@
+//! Elementwise functions, fills, casts and ranges. Each takes what its namesake on the CPU takes.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::operands::Operands;
+use crate::device::cuda::{Kernel, Stream};
+use crate::dtype::Scalar;
+use crate::error::Result;
+use crate::kernels::blocks::{Operand, axes, starts};
+use crate::kernels::{Element, Function, Plan, Term, View, ViewMut};
+
+static PTX: &str = include_str!("elementwise.ptx");
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct MapParams {
+    operands: Operands,
+    constants: [u64; 3],
+    function: u32,
+    scalar: u32,
+}
+
+/// Every term must have the output's dtype.
+pub fn map(stream: &Stream, function: Function, terms: &[Term<View>], out: &ViewMut) -> Result<()> {
+    static KERNEL: Kernel<MapParams> = Kernel::new(PTX, "map_elements");
+    let operands = Operands::new(&function.operands(terms, out)[..=terms.len()]);
+    let mut params =
+        MapParams { operands, constants: [0; 3], function: function as u32, scalar: out.scalar() as u32 };
+    for (i, term) in terms.iter().enumerate() {
+        match term {
+            Term::Array(view) => assert_eq!(view.scalar(), out.scalar()),
+            Term::Constant(element) => {
+                (params.operands.start[i + 1], params.constants[i]) = (0, element.bits())
+            }
+        }
+    }
+    // SAFETY: the operands span exactly the views, and the kernel minds alignment itself.
+    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct CastParams {
+    operands: Operands,
+    to: u32,
+    from: u32,
+}
+
+pub fn cast(stream: &Stream, from: &View, to: &ViewMut) -> Result<()> {
+    static KERNEL: Kernel<CastParams> = Kernel::new(PTX, "cast_elements");
+    assert!(from.scalar().is_mxnet() && to.scalar().is_mxnet());
+    let operands = Operands::new(&[Operand::write(to), Operand::read(from)]);
+    let params = CastParams { operands, to: to.scalar() as u32, from: from.scalar() as u32 };
+    // SAFETY: as in `map`.
+    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct FillParams {
+    operands: Operands,
+    bits: u64,
+    width: u64,
+}
+
+pub fn fill(stream: &Stream, value: Element, out: &ViewMut) -> Result<()> {
+    static KERNEL: Kernel<FillParams> = Kernel::new(PTX, "fill_elements");
+    assert_eq!(value.scalar(), out.scalar());
+    let operands = Operands::new(&[Operand::write(out)]);
+    let params = FillParams { operands, bits: value.bits(), width: out.scalar().size() as u64 };
+    // SAFETY: as in `map`.
+    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct RangeParams {
+    operands: Operands,
+    start: u64,
+    step: u64,
+    repeat: u64,
+    scalar: u64,
+}
+
+pub fn arange(stream: &Stream, start: Element, step: Element, repeat: usize, out: &ViewMut) -> Result<()> {
+    static KERNEL: Kernel<RangeParams> = Kernel::new(PTX, "count_elements");
+    assert!(out.scalar().is_mxnet());
+    let counted_in = if out.scalar().is_float() { Scalar::Float64 } else { Scalar::Int64 };
+    let [start, step] = [start, step].map(|element| element.cast(counted_in).bits());
+    let written = [Operand::write(out)];
+    let operands = Operands::from(Plan::in_order(starts(&written), axes(&written, 0)));
+    let params = RangeParams { operands, start, step, repeat: repeat as u64, scalar: out.scalar() as u64 };
+    // SAFETY: as in `map`.
+    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+}
