@@ -1,0 +1,153 @@
+//! Handles: numbers that stand for objects, so that a stale or forged one is an error and never a wild pointer.
+
+#[allow(unsafe_code)]
+mod slot;
+mod spare;
+#[allow(unsafe_code)]
+mod table;
+
+#[cfg(test)]
+#[allow(unsafe_code)]
+mod model;
+
+use std::ffi::c_void;
+
+use crate::error::{Error, error};
+
+pub use table::{Pinned, Table};
+
+/// What [`slot`] is built from. The model check swaps these for loom's.
+mod sync {
+    pub use std::sync::atomic::AtomicU64;
+
+    pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+    impl<T> UnsafeCell<T> {
+        pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+            read(self.0.get())
+        }
+
+        pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+            write(self.0.get())
+        }
+    }
+}
+
+/// What a handle stands for. At most one [`Table`] exists for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Array,
+    Export,
+    Variable,
+    Operator,
+    KvStore,
+    RecordReader,
+    RecordWriter,
+    FileReader,
+    FileWriter,
+}
+
+impl Kind {
+    /// In the order of the variants.
+    const NAMES: [&str; 9] = [
+        "an NDArray",
+        "an exported DLPack tensor",
+        "an engine variable",
+        "an operator",
+        "a KVStore",
+        "a RecordIO reader",
+        "a RecordIO writer",
+        "a file reader",
+        "a file writer",
+    ];
+}
+
+/// From the top: 8 bits of kind, 28 of generation and 28 of index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(u64);
+
+const FIELD_BITS: u32 = 28;
+const FIELD_MAX: u32 = (1 << FIELD_BITS) - 1;
+/// No address starts with such a byte, and a handle is still positive as a signed integer.
+const FIRST_TAG: u64 = 0x60;
+
+impl Handle {
+    #[inline]
+    pub fn new(kind: Kind, generation: u32, index: u32) -> Self {
+        Self(
+            (FIRST_TAG + kind as u64) << (2 * FIELD_BITS)
+                | u64::from(generation) << FIELD_BITS
+                | u64::from(index),
+        )
+    }
+
+    #[inline]
+    pub fn is(self, kind: Kind) -> bool {
+        self.tag() == kind as u64
+    }
+
+    /// Whether this looks like a handle, of whatever kind.
+    #[inline]
+    pub fn is_any(self) -> bool {
+        self.tag() < Kind::NAMES.len() as u64
+    }
+
+    #[inline]
+    fn tag(self) -> u64 {
+        (self.0 >> (2 * FIELD_BITS)).wrapping_sub(FIRST_TAG)
+    }
+
+    #[inline]
+    pub fn generation(self) -> u32 {
+        (self.0 >> FIELD_BITS) as u32 & FIELD_MAX
+    }
+
+    #[inline]
+    pub fn index(self) -> u32 {
+        self.0 as u32 & FIELD_MAX
+    }
+
+    /// The same slot under another name.
+    pub fn as_kind(self, kind: Kind) -> Self {
+        Self::new(kind, self.generation(), self.index())
+    }
+
+    /// The error for a value that was never a handle of the `expected` kind.
+    #[cold]
+    pub fn refuse(self, expected: Kind) -> Error {
+        let wanted = Kind::NAMES[expected as usize];
+        match Kind::NAMES.get(self.tag() as usize) {
+            _ if self.0 == 0 => error!(Handle, "the handle is NULL, but {wanted} is needed"),
+            Some(found) if !self.is(expected) => {
+                error!(Handle, "handle {:#x} is of the wrong kind: {found}, but {wanted} is needed", self.0)
+            }
+            _ => {
+                error!(Handle, "{:#x} is not a handle that mxbridge gave out, but {wanted} is needed", self.0)
+            }
+        }
+    }
+
+    #[cold]
+    fn refuse_stale(self, kind: Kind) -> Error {
+        error!(
+            Handle,
+            "handle {:#x} is stale: it was {}, which was already freed",
+            self.0,
+            Kind::NAMES[kind as usize]
+        )
+    }
+}
+
+impl From<*mut c_void> for Handle {
+    #[inline]
+    fn from(raw: *mut c_void) -> Self {
+        Self(raw.addr() as u64)
+    }
+}
+
+impl From<Handle> for *mut c_void {
+    #[inline]
+    fn from(handle: Handle) -> Self {
+        std::ptr::without_provenance_mut(handle.0 as usize)
+    }
+}

@@ -1,0 +1,92 @@
+//! One place in a table, whose single word decides every race between users of a value and whoever frees it.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::sync::{AtomicU64, UnsafeCell};
+
+/// The word holds the generation in its upper half, then this bit, then the count of pins.
+const LIVE: u64 = 1 << 31;
+const PINS: u64 = LIVE - 1;
+
+/// All zeros is a vacant slot of generation 0. Slots share no cache line, so threads do not slow each other.
+#[repr(C, align(64))]
+pub struct Slot<T> {
+    pub(super) word: AtomicU64,
+    pub(super) value: UnsafeCell<MaybeUninit<T>>,
+}
+
+/// Whether a caller gave up the last claim on a value, and so must [`Slot::clear`] it.
+pub type WasLast = bool;
+
+#[inline]
+fn live(generation: u32) -> u64 {
+    u64::from(generation) << 32 | LIVE
+}
+
+impl<T> Slot<T> {
+    #[inline]
+    pub fn generation(&self) -> u32 {
+        (self.word.load(Relaxed) >> 32) as u32
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.word.load(Relaxed) & LIVE != 0
+    }
+
+    /// Publishes `value` and returns its generation.
+    ///
+    /// # Safety
+    ///
+    /// The slot must be vacant, and no other thread may fill it.
+    #[inline(always)]
+    pub unsafe fn fill(&self, value: T) -> u32 {
+        // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
+        self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
+        let generation = self.generation() + 1;
+        self.word.store(live(generation), Release);
+        generation
+    }
+
+    /// Keeps the value alive until [`Self::unpin`], if it is live and of this generation.
+    #[inline]
+    pub fn pin(&self, generation: u32) -> bool {
+        let pinned = |word| (word & !PINS == live(generation)).then_some(word + 1);
+        self.word.fetch_update(Acquire, Relaxed, pinned).is_ok()
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold a pin, and gives it up.
+    #[inline]
+    pub unsafe fn unpin(&self) -> WasLast {
+        self.word.fetch_sub(1, AcqRel) & (LIVE | PINS) == 1
+    }
+
+    /// Refuses all new pins, if the value is live and of this generation.
+    #[inline]
+    pub fn kill(&self, generation: u32) -> Option<WasLast> {
+        let killed = |word| (word & !PINS == live(generation)).then_some(word & !LIVE);
+        self.word.fetch_update(AcqRel, Relaxed, killed).ok().map(|word| word & PINS == 0)
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold a pin for as long as the reference lives.
+    #[inline]
+    pub unsafe fn value(&self) -> &T {
+        // SAFETY: a pinned slot is filled, and nobody writes it.
+        self.value.with(|place| unsafe { (*place).assume_init_ref() })
+    }
+
+    /// Drops the value, which leaves the slot vacant.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have been told that it [`WasLast`].
+    #[inline]
+    pub unsafe fn clear(&self) {
+        // SAFETY: the slot is filled, and nobody else can reach it.
+        self.value.with_mut(|place| unsafe { (*place).assume_init_drop() });
+    }
+}
