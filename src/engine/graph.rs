@@ -1,0 +1,342 @@
+//! The ordering rule: on each variable, readers share, writers are alone, and all go in the order they came.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use slotmap::{Key, KeyData, SlotMap, new_key_type};
+use smallvec::SmallVec;
+
+new_key_type! {
+    struct RecordKey;
+    struct JobKey;
+}
+
+/// Something that jobs take turns on.
+///
+/// It holds only the key of its record, which exists while jobs use it. The key may be stale: the graph has no
+/// pointer back, so a job can drop the variable before it ends. Zero says, without a lock, that nothing is pending.
+#[derive(Default)]
+pub struct Var(AtomicU64);
+
+impl Var {
+    #[inline]
+    pub fn is_known_idle(&self) -> bool {
+        self.0.load(Ordering::Acquire) == 0
+    }
+
+    fn key(&self) -> RecordKey {
+        match self.0.load(Ordering::Relaxed) {
+            0 => RecordKey::null(),
+            key => KeyData::from_ffi(key).into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl Access {
+    fn conflicts_with(self, other: Self) -> bool {
+        self == Self::Write || other == Self::Write
+    }
+}
+
+pub type Use<'a> = (&'a Var, Access);
+
+/// Names one job for ever. Earlier jobs sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct JobId {
+    serial: u64,
+    key: JobKey,
+}
+
+impl JobId {
+    pub fn to_words(self) -> [u64; 2] {
+        [self.serial, self.key.data().as_ffi()]
+    }
+
+    pub fn from_words([serial, key]: [u64; 2]) -> Self {
+        Self { serial, key: KeyData::from_ffi(key).into() }
+    }
+}
+
+struct Record<M> {
+    /// How many jobs have their turn, and whether that is one writer.
+    holders: usize,
+    writing: bool,
+    /// The jobs that wait for theirs, earliest first.
+    queue: VecDeque<(JobId, Access)>,
+    /// The serial of the last job that named the variable.
+    newest: u64,
+    mark: Option<M>,
+    /// The variable is gone, so nobody can ask for a mark.
+    orphaned: bool,
+}
+
+impl<M> Record<M> {
+    fn new() -> Self {
+        Self { holders: 0, writing: false, queue: VecDeque::new(), newest: 0, mark: None, orphaned: false }
+    }
+
+    fn has_room_for(&self, access: Access) -> bool {
+        self.holders == 0 || (access == Access::Read && !self.writing)
+    }
+
+    fn admit(&mut self, access: Access) {
+        self.holders += 1;
+        self.writing = access == Access::Write;
+    }
+
+    fn position(&self, job: JobId) -> Option<usize> {
+        self.queue.binary_search_by_key(&job, |entry| entry.0).ok()
+    }
+
+    fn is_needed(&self) -> bool {
+        self.holders > 0 || (self.mark.is_some() && !self.orphaned)
+    }
+}
+
+struct Node<J> {
+    serial: u64,
+    uses: SmallVec<[(RecordKey, Access); 2]>,
+    /// On how many variables it still waits for its turn.
+    missing: usize,
+    job: J,
+}
+
+/// Jobs of type `J` on variables, each of which can carry a mark of type `M`.
+pub struct Graph<J, M> {
+    records: SlotMap<RecordKey, Record<M>>,
+    nodes: SlotMap<JobKey, Node<J>>,
+    serial: u64,
+}
+
+/// After a burst of more jobs than this, their memory is given back.
+const KEPT_NODES: usize = 1 << 16;
+
+impl<J, M> Graph<J, M> {
+    pub fn new() -> Self {
+        Self { records: SlotMap::with_key(), nodes: SlotMap::with_key(), serial: 0 }
+    }
+
+    /// Adds a job behind all others. A variable that is named twice counts once, as written if either says so.
+    pub fn add(&mut self, uses: &[Use], job: J) -> JobId {
+        self.serial += 1;
+        let serial = self.serial;
+        let key = self.nodes.insert(Node { serial, uses: SmallVec::new(), missing: 0, job });
+        let (id, node) = (JobId { serial, key }, &mut self.nodes[key]);
+        for access in [Access::Write, Access::Read] {
+            for (var, _) in uses.iter().filter(|(_, wanted)| *wanted == access) {
+                if !self.records.contains_key(var.key()) {
+                    var.0.store(self.records.insert(Record::new()).data().as_ffi(), Ordering::Relaxed);
+                }
+                let record = &mut self.records[var.key()];
+                if std::mem::replace(&mut record.newest, serial) == serial {
+                    continue;
+                }
+                node.uses.push((var.key(), access));
+                if record.queue.is_empty() && record.has_room_for(access) {
+                    record.admit(access);
+                } else {
+                    record.queue.push_back((id, access));
+                    node.missing += 1;
+                }
+            }
+        }
+        id
+    }
+
+    /// Takes out a job, whether or not its turn has come, and tells `on_ready` of each whose turn comes now.
+    pub fn remove(&mut self, id: JobId, mut on_ready: impl FnMut(JobId, &J)) -> Option<J> {
+        self.node(id)?;
+        let node = self.nodes.remove(id.key)?;
+        for &(key, _) in &node.uses {
+            let record = &mut self.records[key];
+            match (node.missing > 0).then(|| record.position(id)).flatten() {
+                Some(position) => drop(record.queue.remove(position)),
+                None => record.holders -= 1,
+            }
+            while let Some(&(next, access)) = record.queue.front()
+                && record.has_room_for(access)
+            {
+                record.queue.pop_front();
+                record.admit(access);
+                let waiter = &mut self.nodes[next.key];
+                waiter.missing -= 1;
+                if waiter.missing == 0 {
+                    on_ready(next, &waiter.job);
+                }
+            }
+            if !record.is_needed() {
+                self.records.remove(key);
+            }
+        }
+        if self.nodes.is_empty() && self.nodes.capacity() > KEPT_NODES {
+            self.nodes = SlotMap::with_key();
+        }
+        Some(node.job)
+    }
+
+    fn node(&self, id: JobId) -> Option<&Node<J>> {
+        self.nodes.get(id.key).filter(|node| node.serial == id.serial)
+    }
+
+    fn uses(&self, id: JobId) -> &[(RecordKey, Access)] {
+        self.node(id).map_or(&[], |node| &node.uses)
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&J> {
+        self.node(id).map(|node| &node.job)
+    }
+
+    pub fn job_mut(&mut self, id: JobId) -> Option<&mut J> {
+        self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial).map(|node| &mut node.job)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &J)> {
+        self.nodes.iter().map(|(key, node)| (JobId { serial: node.serial, key }, &node.job))
+    }
+
+    /// Whether the job has its turn on all its variables.
+    pub fn is_ready(&self, id: JobId) -> bool {
+        self.node(id).is_some_and(|node| node.missing == 0)
+    }
+
+    /// Whether a job with these uses would be ready at once, and meet no mark.
+    pub fn is_clear(&self, uses: &[Use]) -> bool {
+        uses.iter().all(|(var, access)| {
+            let clear = |record: &Record<M>| {
+                record.queue.is_empty() && record.has_room_for(*access) && record.mark.is_none()
+            };
+            self.records.get(var.key()).is_none_or(clear)
+        })
+    }
+
+    /// Whether the job names any of these variables.
+    pub fn touches(&self, id: JobId, uses: &[Use]) -> bool {
+        self.uses(id).iter().any(|(key, _)| uses.iter().any(|(var, _)| var.key() == *key))
+    }
+
+    /// Whether the two jobs cannot run together.
+    pub fn conflict(&self, one: JobId, other: JobId) -> bool {
+        let others = self.uses(other);
+        self.uses(one).iter().any(|a| others.iter().any(|b| a.0 == b.0 && a.1.conflicts_with(b.1)))
+    }
+
+    /// Whether `target` cannot become ready before `from` ends. `also_holds_up` adds one more such link per job.
+    pub fn holds_up(&self, from: JobId, target: JobId, also_holds_up: impl Fn(&J) -> Option<JobId>) -> bool {
+        let (mut found, mut todo) = (HashSet::from([from]), vec![from]);
+        // For each queue, the position from which all its jobs were already found.
+        let mut found_from = HashMap::new();
+        while let Some(id) = todo.pop() {
+            todo.extend(self.job(id).and_then(&also_holds_up).filter(|next| found.insert(*next)));
+            for &(key, access) in self.uses(id) {
+                let record = &self.records[key];
+                let end = found_from.entry(key).or_insert(record.queue.len());
+                let behind = record.position(id).map_or(0, |position| position + 1).min(*end);
+                let blocked =
+                    record.queue.range(behind..*end).skip_while(|entry| !entry.1.conflicts_with(access));
+                for (next, _) in blocked {
+                    *end -= 1;
+                    todo.extend(found.insert(*next).then_some(*next));
+                }
+            }
+        }
+        found.contains(&target)
+    }
+
+    /// Visits the mark of each variable that the job names.
+    pub fn visit_marks(&mut self, id: JobId, mut visit: impl FnMut(&mut Option<M>, Access)) {
+        let Some(node) = self.nodes.get(id.key).filter(|node| node.serial == id.serial) else { return };
+        for &(key, access) in &node.uses {
+            visit(&mut self.records[key].mark, access);
+        }
+    }
+
+    pub fn clear_marks(&mut self) {
+        self.records.retain(|_, record| {
+            record.mark = None;
+            record.is_needed()
+        });
+    }
+
+    /// Lets the variable show that it is idle, if it is.
+    pub fn refresh(&self, var: &Var) {
+        if !self.records.contains_key(var.key()) {
+            var.0.store(0, Ordering::Release);
+        }
+    }
+
+    /// Notes that the variable is being dropped.
+    pub fn forget(&mut self, var: &Var) {
+        if let Some(record) = self.records.get_mut(var.key()) {
+            record.orphaned = true;
+            if !record.is_needed() {
+                self.records.remove(var.key());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    type Uses = Vec<(usize, Access)>;
+
+    fn conflict(one: &Uses, other: &Uses) -> bool {
+        one.iter().any(|a| other.iter().any(|b| a.0 == b.0 && a.1.conflicts_with(b.1)))
+    }
+
+    /// The jobs that wait, however indirectly, for job number `from`.
+    fn dependents(jobs: &[(JobId, Uses)], from: usize) -> Vec<usize> {
+        (from + 1..jobs.len()).fold(vec![from], |mut found, later| {
+            found.extend(
+                found.iter().any(|earlier| conflict(&jobs[*earlier].1, &jobs[later].1)).then_some(later),
+            );
+            found
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn a_job_is_ready_exactly_when_no_earlier_one_conflicts(
+            steps in prop::collection::vec(
+                (
+                    prop::collection::vec((0..4_usize, prop::sample::select(&[Access::Read, Access::Write][..])), 0..4),
+                    prop::option::of(any::<prop::sample::Index>()),
+                ),
+                1..25,
+            )
+        ) {
+            let vars: [Var; 4] = Default::default();
+            let (mut graph, mut jobs, mut told) = (Graph::<(), ()>::new(), Vec::new(), HashSet::new());
+            for (uses, victim) in steps {
+                let named: Vec<_> = uses.iter().map(|&(var, access)| (&vars[var], access)).collect();
+                let (clear, id) = (graph.is_clear(&named), graph.add(&named, ()));
+                assert_eq!(clear, graph.is_ready(id));
+                told.extend(clear.then_some(id));
+                jobs.push((id, uses));
+                if let Some(victim) = victim {
+                    graph.remove(jobs.remove(victim.index(jobs.len())).0, |id, _| assert!(told.insert(id)));
+                }
+                for (position, (id, uses)) in jobs.iter().enumerate() {
+                    let ready = !jobs[..position].iter().any(|earlier| conflict(&earlier.1, uses));
+                    assert_eq!((graph.is_ready(*id), told.contains(id)), (ready, ready));
+                    let newest = jobs.len() - 1;
+                    let expected = dependents(&jobs, position).contains(&newest);
+                    assert_eq!(graph.holds_up(*id, jobs[newest].0, |_| None), expected);
+                }
+            }
+            jobs.into_iter().for_each(|(id, _)| graph.remove(id, |_, _| ()).unwrap());
+            assert!(graph.records.is_empty());
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Runs the scheduler's own source under loom, which tries the interleavings and reports races and lost wake-ups.
+
+#[allow(dead_code, unused_imports, clippy::duplicate_mod)]
+#[path = "scheduler/mod.rs"]
+mod scheduler;
+
+mod sync {
+    pub use loom::sync::{Condvar, Mutex, MutexGuard};
+    pub use loom::thread;
+    use std::time::Duration;
+
+    use super::scheduler::Thread;
+
+    pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
+        loom::thread_local!(static THREAD: std::rc::Rc<Thread> = Thread::new().into());
+        work(&THREAD.with(Clone::clone))
+    }
+
+    pub fn spin_until(_: Duration, _: Duration, _: impl Fn() -> bool) -> bool {
+        false
+    }
+}
+
+use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::graph::Access::{Read, Write};
+use super::{Task, Var, Work, graph, ledger, task};
+use crate::error::{ErrorKind, error};
+use scheduler::Scheduler;
+
+/// Its accesses are relaxed, so loom shows a stale value wherever the scheduler fails to order them.
+#[derive(Default)]
+struct Cell {
+    var: Var,
+    value: AtomicU32,
+}
+
+impl Cell {
+    fn append(&self, digit: u32) {
+        self.value.store(self.value.load(Relaxed) * 10 + digit, Relaxed);
+    }
+
+    fn push_append(&'static self, scheduler: &'static Scheduler, digit: u32) {
+        let append = move || {
+            self.append(digit);
+            Ok(())
+        };
+        scheduler.push(&[(&self.var, Write)], Task::new(append));
+    }
+
+    fn read(&self, scheduler: &'static Scheduler) -> crate::error::Result<u32> {
+        let uses = [(&self.var, Read)];
+        let turn = scheduler.take_turn(&uses, None)?.unwrap();
+        let value = self.value.load(Relaxed);
+        scheduler.end_turn(turn, &uses);
+        Ok(value)
+    }
+}
+
+fn check(workers: usize, program: fn(&'static Scheduler, &'static [Cell; 2])) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(move || {
+        let scheduler = Box::leak(Box::new(Scheduler::new(workers)));
+        program(scheduler, Box::leak(Box::default()));
+        scheduler.wait_all(None).unwrap();
+        scheduler.dismiss_workers();
+    });
+}
+
+#[test]
+fn writes_keep_their_order_around_a_read() {
+    check(2, |scheduler, [a, b]| {
+        a.push_append(scheduler, 1);
+        let copy = || {
+            b.append(a.value.load(Relaxed));
+            Ok(())
+        };
+        scheduler.push(&[(&a.var, Read), (&b.var, Write)], Task::new(copy));
+        a.push_append(scheduler, 2);
+        assert_eq!((a.read(scheduler).unwrap(), b.read(scheduler).unwrap()), (12, 1));
+    });
+}
+
+#[test]
+fn a_completion_from_another_thread_wakes_the_next_task() {
+    check(1, |scheduler, [a, _]| {
+        let start = move |id| {
+            loom::thread::spawn(move || {
+                a.append(1);
+                scheduler.complete(id, Ok(())).unwrap();
+                assert!(scheduler.complete(id, Ok(())).is_err());
+            });
+        };
+        let work = Work::Async { start: Box::new(start), finish: Box::new(|outcome| outcome) };
+        scheduler.push(&[(&a.var, Write)], Task { work, priority: 0, never_skip: false });
+        a.push_append(scheduler, 2);
+        assert_eq!(a.read(scheduler).unwrap(), 12);
+    });
+}
+
+#[test]
+fn a_failure_skips_later_work_and_is_reported_once() {
+    check(1, |scheduler, [a, _]| {
+        scheduler.push(&[(&a.var, Write)], Task::new(|| Err(error!(Operation, "no"))));
+        a.push_append(scheduler, 1);
+        assert_eq!(a.read(scheduler).unwrap_err().kind(), ErrorKind::Operation);
+        a.push_append(scheduler, 2);
+        assert_eq!(a.read(scheduler).unwrap(), 2);
+    });
+}
+
+#[test]
+fn of_two_tasks_that_wait_for_each_other_one_is_refused() {
+    check(1, |scheduler, [a, b]| {
+        for (own, other) in [(a, b), (b, a)] {
+            let wait = move || {
+                own.append(u32::from(other.read(scheduler).is_err()));
+                Ok(())
+            };
+            scheduler.push(&[(&own.var, Write)], Task::new(wait));
+        }
+        scheduler.wait_all(None).unwrap();
+        assert!(a.value.load(Relaxed) + b.value.load(Relaxed) <= 1);
+    });
+}
+
+#[test]
+fn with_no_workers_two_pushers_run_each_others_leftovers() {
+    check(0, |scheduler, [a, _]| {
+        let other = loom::thread::spawn(move || a.push_append(scheduler, 1));
+        let push_more = move || {
+            a.push_append(scheduler, 1);
+            Ok(())
+        };
+        scheduler.push(&[(&a.var, Write)], Task::new(push_more));
+        other.join().unwrap();
+        assert_eq!(a.read(scheduler).unwrap(), 11);
+    });
+}

@@ -1,0 +1,28 @@
+//! The work that the engine can be given.
+
+use super::graph::JobId;
+use crate::error::Result;
+
+pub struct Task {
+    pub work: Work,
+    /// Among tasks whose turn has come, higher goes first.
+    pub priority: i32,
+    /// Whether to run even when one of its variables carries a failure.
+    pub never_skip: bool,
+}
+
+/// Whatever the closures own is dropped before the task's variables pass to the next in line.
+pub enum Work {
+    /// Done when it returns.
+    Sync(Box<dyn FnOnce() -> Result<()> + Send>),
+    /// Done when someone completes the id that `start` is given. `finish` then has the last word on the outcome.
+    Async { start: Box<dyn FnOnce(JobId) + Send>, finish: Finish },
+}
+
+pub type Finish = Box<dyn FnOnce(Result<()>) -> Result<()> + Send>;
+
+impl Task {
+    pub fn new(work: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
+        Self { work: Work::Sync(Box::new(work)), priority: 0, never_skip: false }
+    }
+}
