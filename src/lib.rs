@@ -13,8 +13,29 @@ mod context;
 mod dtype;
 mod layout;
 
+mod handle;
+
 #[allow(unsafe_code)]
 mod device;
 
+mod engine;
+
+mod storage;
+
 #[allow(unsafe_code)]
 mod kernels;
+
+mod ndarray;
+
+#[allow(unsafe_code)]
+mod dlpack;
+
+#[allow(unsafe_code)]
+mod capi;
+
+/// Settings under which a property test tries the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0x6d78), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,106 @@
+//! The one place where a C caller's pointers become Rust values.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fmt::Display;
+use std::ptr::NonNull;
+
+use crate::error::{Result, ensure, error};
+use crate::handle::Handle;
+use crate::layout::{Dims, check_rank};
+
+/// A result's destination. It is checked before the work, so that a NULL fails the call while nothing has changed.
+pub struct Out<T>(NonNull<T>);
+
+impl<T> Out<T> {
+    /// # Safety
+    ///
+    /// `pointer` must be NULL, or writable for as long as the `Out` lives.
+    #[inline(always)]
+    pub unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
+        non_null(pointer, name).map(Self)
+    }
+
+    /// For a result that the caller may decline with NULL.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::new`].
+    pub unsafe fn optional(pointer: *mut T) -> Option<Self> {
+        NonNull::new(pointer).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn set(self, value: T) {
+        // SAFETY: the promise made to the constructor.
+        unsafe { self.0.write_unaligned(value) }
+    }
+}
+
+#[inline(always)]
+fn non_null<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
+    NonNull::new(pointer.cast_mut()).ok_or_else(|| error!(Value, "{name} is NULL"))
+}
+
+/// Checks what can be checked of a pointer that is to be read.
+#[inline(always)]
+pub fn pointer<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
+    // Handles are `void*` too, so the compiler does not catch this mistake.
+    let is_handle = Handle::from(pointer.cast_mut().cast()).is_any();
+    ensure!(!is_handle, Value, "{name} is a handle, but a pointer is needed");
+    ensure!(pointer.is_aligned(), Value, "{name} is not aligned to {} bytes", align_of::<T>());
+    non_null(pointer, name)
+}
+
+/// # Safety
+///
+/// `start` must be NULL, or hold `count` items for `'a`.
+#[inline]
+pub unsafe fn list<'a, T>(
+    start: *const T,
+    count: impl TryInto<usize> + Display + Copy,
+    name: &str,
+) -> Result<&'a [T]> {
+    let length = count.try_into().ok().filter(|length| *length <= isize::MAX as usize / size_of::<T>());
+    match length.ok_or_else(|| error!(Value, "{name} cannot have {count} items"))? {
+        0 => Ok(&[]),
+        // SAFETY: the caller's promise.
+        length => Ok(unsafe { NonNull::slice_from_raw_parts(pointer(start, name)?, length).as_ref() }),
+    }
+}
+
+/// Reads extents of any integer type.
+///
+/// # Safety
+///
+/// `start` must be NULL, or hold `ndim` items.
+#[inline]
+pub unsafe fn dims<T: Copy + Into<i64>>(start: *const T, ndim: impl Into<i64>, name: &str) -> Result<Dims> {
+    // SAFETY: the caller's promise.
+    let items = unsafe { list(start, check_rank(ndim.into())?, name) }?;
+    Ok(items.iter().map(|&item| item.into()).collect())
+}
+
+/// # Safety
+///
+/// `text` must be NULL, or a C string that lives for `'a`.
+pub unsafe fn c_string<'a>(text: *const c_char, name: &str) -> Result<&'a CStr> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { CStr::from_ptr(pointer(text, name)?.as_ptr()) })
+}
+
+/// # Safety
+///
+/// As for [`c_string`].
+pub unsafe fn string<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
+    // SAFETY: the caller's promise.
+    let text = unsafe { c_string(text, name) }?;
+    text.to_str().map_err(|_| error!(Value, "{name} is {text:?}, which is not UTF-8"))
+}
+
+/// Narrows a result for a function whose sibling returns it in 64 bits.
+#[inline]
+pub fn fit_int(value: i64, what: &str, sibling: &str) -> Result<c_int> {
+    value
+        .try_into()
+        .map_err(|_| error!(Value, "{what} is {value}, which does not fit in an int; use {sibling}"))
+}

@@ -1,0 +1,67 @@
+//! Making and freeing arrays.
+
+use std::ffi::c_int;
+
+use super::args::dims;
+use super::errors::guard;
+use super::tables::{ARRAYS, new_array};
+use super::types::NDArrayHandle;
+use crate::context::Context;
+use crate::dtype::Scalar;
+use crate::error::Result;
+use crate::ndarray::{Dense, NDArray};
+
+#[inline(always)]
+fn create(shape: &[i64], dev_type: c_int, dev_id: c_int, dtype: c_int) -> Result<Dense> {
+    Dense::empty(shape, Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)
+}
+
+/// Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes.
+///
+/// `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of memory fails
+/// this call and not a later one. Free `*out` with `MXNDArrayFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayCreate(
+    shape: *const u32,
+    ndim: u32,
+    dev_type: c_int,
+    dev_id: c_int,
+    #[expect(unused_variables)] delay_alloc: c_int,
+    dtype: c_int,
+    out: *mut NDArrayHandle,
+) -> c_int {
+    // SAFETY: `shape` is NULL or has `ndim` items, and `out` is NULL or writable.
+    guard(|| unsafe { new_array(out, || create(&dims(shape, ndim, "shape")?, dev_type, dev_id, dtype)) })
+}
+
+/// As `MXNDArrayCreate`, with 64-bit extents.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayCreate64(
+    shape: *const i64,
+    ndim: c_int,
+    dev_type: c_int,
+    dev_id: c_int,
+    #[expect(unused_variables)] delay_alloc: c_int,
+    dtype: c_int,
+    out: *mut NDArrayHandle,
+) -> c_int {
+    // SAFETY: `shape` is NULL or has `ndim` items, and `out` is NULL or writable.
+    guard(|| unsafe { new_array(out, || create(&dims(shape, ndim, "shape")?, dev_type, dev_id, dtype)) })
+}
+
+/// Makes a none array, which gets its shape, dtype and device when it is first an operator's output.
+///
+/// Free `*out` with `MXNDArrayFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayCreateNone(out: *mut NDArrayHandle) -> c_int {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe { new_array(out, || Ok(NDArray::default())) })
+}
+
+/// Ends a handle. NULL is accepted. This never waits, and is safe while another thread uses the handle.
+///
+/// The memory lives on for as long as a view, an export or queued work needs it.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayFree(handle: NDArrayHandle) -> c_int {
+    guard(|| if handle.is_null() { Ok(()) } else { ARRAYS.remove(handle) })
+}

@@ -1,0 +1,242 @@
+//! A caller's function as an engine task: what it is shown, and how it says that it is done or has failed.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
+
+use crate::capi::args::{c_string, pointer};
+use crate::capi::errors::guard;
+use crate::capi::types::MXContext;
+use crate::context::Context;
+use crate::engine::{self, JobId, Work};
+use crate::error::{Error, Result, error};
+use crate::storage::Storage;
+
+/// A function that is done when it returns. `run_ctx` points to an `MXRunContext`. It must not throw.
+pub type EngineSyncFunc = Option<unsafe extern "C" fn(run_ctx: *mut c_void, param: *mut c_void)>;
+
+/// A function whose work is done when someone completes it. It must not throw.
+///
+/// `run_ctx` points to an `MXRunContext`, and `on_start` and `on_complete` each to an `MXEngineCallback`. Calling
+/// `on_start` is optional. All three stay valid until the function has returned and the operation is completed.
+pub type EngineAsyncFunc = Option<
+    unsafe extern "C" fn(
+        run_ctx: *mut c_void,
+        on_start: *mut c_void,
+        on_complete: *mut c_void,
+        param: *mut c_void,
+    ),
+>;
+
+/// Frees a pushed function's parameter. It may call mxbridge, and must not throw.
+pub type EngineFuncParamDeleter = Option<unsafe extern "C" fn(param: *mut c_void)>;
+
+/// Where a pushed function runs, laid out as `mxnet::RunContext`.
+#[repr(C)]
+pub struct MXRunContext {
+    pub ctx: MXContext,
+    /// NULL on the CPU.
+    pub stream: *mut c_void,
+    /// Always NULL.
+    pub aux_stream: *mut c_void,
+    /// Always NULL.
+    pub event_pool: *mut c_void,
+}
+
+/// Laid out as `mxnet::engine::CallbackOnStart` and `CallbackOnComplete`. A copy stays safe to use for ever.
+///
+/// From C, pass it to `MXEngineComplete` or `MXEngineFail`. MXNet's C++ calls `callback(engine, param, error)`, where
+/// any `error` but NULL fails the operation.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MXEngineCallback {
+    pub callback: Option<unsafe extern "C" fn(engine: *mut c_void, param: *mut c_void, error: *const c_void)>,
+    pub engine: *mut c_void,
+    pub param: *mut c_void,
+}
+
+thread_local! {
+    /// Where the synchronous function that this thread is in leaves its failure.
+    static SYNC_FAILURE: Cell<*const Cell<Option<Error>>> = const { Cell::new(ptr::null()) };
+}
+
+/// A pushed function's parameter, which is deleted when this is dropped.
+pub struct Param {
+    pub value: *mut c_void,
+    pub deleter: EngineFuncParamDeleter,
+}
+
+impl Drop for Param {
+    fn drop(&mut self) {
+        if let Some(deleter) = self.deleter {
+            // SAFETY: the pusher gave both, for this one call.
+            unsafe { deleter(self.value) };
+        }
+    }
+}
+
+/// All that a pushed function needs to be called, and that must live until its work is done.
+pub struct Call {
+    pub param: Param,
+    pub context: Context,
+    pub name: Name,
+    pub storages: SmallVec<[Arc<Storage>; 2]>,
+}
+
+// SAFETY: by pushing a function, the caller agrees that it and its parameter are used on other threads.
+unsafe impl Send for Call {}
+
+/// What the caller named an operation, for messages.
+#[derive(Default)]
+pub struct Name(SmallVec<[u8; 24]>);
+
+impl From<&CStr> for Name {
+    fn from(name: &CStr) -> Self {
+        Self(SmallVec::from_slice(name.to_bytes()))
+    }
+}
+
+impl Name {
+    fn blame(&self, error: Error) -> Error {
+        match String::from_utf8_lossy(&self.0) {
+            name if name.is_empty() => error.about("an engine operation failed"),
+            name => error.about(format_args!("the engine operation {name:?} failed")),
+        }
+    }
+}
+
+fn run_context(context: Context) -> MXRunContext {
+    let (ctx, null) =
+        (MXContext { dev_type: context.device_type as c_int, dev_id: context.id }, ptr::null_mut());
+    MXRunContext { ctx, stream: null, aux_stream: null, event_pool: null }
+}
+
+/// What an asynchronous function is shown. Its call and its completion each hold a share.
+struct Shown {
+    run_context: MXRunContext,
+    on_start: MXEngineCallback,
+    on_complete: OnceCell<MXEngineCallback>,
+    param: Param,
+}
+
+// SAFETY: as for `Call`; and nothing here changes once the function has seen it.
+unsafe impl Send for Shown {}
+// SAFETY: as above.
+unsafe impl Sync for Shown {}
+
+impl Call {
+    pub fn into_sync(self, function: EngineSyncFunc) -> Result<Work> {
+        let function = function.ok_or_else(|| error!(Value, "sync_func is NULL"))?;
+        Ok(Work::Sync(Box::new(move || {
+            let (call, failure) = (&self, Cell::new(None));
+            let mut run_context = run_context(call.context);
+            let outer = SYNC_FAILURE.replace(&raw const failure);
+            // SAFETY: the pusher gave the function for this parameter, and the run context outlives the call.
+            unsafe { function((&raw mut run_context).cast(), call.param.value) };
+            SYNC_FAILURE.set(outer);
+            failure.into_inner().map_or(Ok(()), |error| Err(call.name.blame(error)))
+        })))
+    }
+
+    pub fn into_async(self, function: EngineAsyncFunc) -> Result<Work> {
+        extern "C" fn on_start(_: *mut c_void, _: *mut c_void, _: *const c_void) {}
+        let function = function.ok_or_else(|| error!(Value, "async_func is NULL"))?;
+        let Self { param, context, name, storages } = self;
+        let on_start =
+            MXEngineCallback { callback: Some(on_start), engine: ptr::null_mut(), param: ptr::null_mut() };
+        let shown = Arc::new(Shown {
+            run_context: run_context(context),
+            on_start,
+            on_complete: OnceCell::new(),
+            param,
+        });
+        let kept = (shown.clone(), storages);
+        let start = move |id: JobId| {
+            fn erase<T>(shown: &T) -> *mut c_void {
+                ptr::from_ref(shown).cast_mut().cast()
+            }
+            let on_complete = shown.on_complete.get_or_init(|| MXEngineCallback::completing(id));
+            let outer = SYNC_FAILURE.replace(ptr::null());
+            // SAFETY: the pusher gave the function for this parameter, and `shown` outlives the call.
+            unsafe {
+                function(
+                    erase(&shown.run_context),
+                    erase(&shown.on_start),
+                    erase(on_complete),
+                    shown.param.value,
+                )
+            };
+            SYNC_FAILURE.set(outer);
+        };
+        let finish = move |outcome: Result<()>| {
+            drop(kept);
+            outcome.map_err(|error| name.blame(error))
+        };
+        Ok(Work::Async { start: Box::new(start), finish: Box::new(finish) })
+    }
+}
+
+impl MXEngineCallback {
+    /// The two pointers are no addresses. They hold the job's id, which is checked when it comes back.
+    fn completing(id: JobId) -> Self {
+        extern "C" fn on_complete(engine: *mut c_void, param: *mut c_void, error: *const c_void) {
+            // The error is a C++ object, whose layout is not ours to know.
+            let outcome =
+                if error.is_null() { Ok(()) } else { Err(error!(Operation, "it completed with an error")) };
+            guard(|| MXEngineCallback { callback: None, engine, param }.complete(outcome));
+        }
+        let [engine, param] = id.to_words().map(|word| ptr::without_provenance_mut(word as usize));
+        Self { callback: Some(on_complete), engine, param }
+    }
+
+    fn complete(self, outcome: Result<()>) -> Result<()> {
+        engine::complete(JobId::from_words([self.engine, self.param].map(|word| word.addr() as u64)), outcome)
+    }
+}
+
+/// # Safety
+///
+/// `message` must be NULL or a C string.
+unsafe fn failure(message: *const c_char) -> Error {
+    // SAFETY: the caller's promise.
+    let message = unsafe { c_string(message, "message") }.unwrap_or(c"no reason was given");
+    error!(Operation, "{}", message.to_string_lossy())
+}
+
+/// Ends an asynchronous operation, from any thread, so that the work behind it can start.
+///
+/// `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an error; only
+/// with a copy is that mistake safe, since the original is freed with the operation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEngineComplete(on_complete: *const MXEngineCallback) -> c_int {
+    // SAFETY: the caller passes NULL or a readable pointer.
+    guard(|| unsafe { pointer(on_complete, "on_complete")?.read() }.complete(Ok(())))
+}
+
+/// As `MXEngineComplete`, but the next wait on each array that the operation writes fails with `message`.
+///
+/// Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEngineFail(on_complete: *const MXEngineCallback, message: *const c_char) -> c_int {
+    // SAFETY: the caller passes NULL or a readable pointer, and NULL or a C string.
+    guard(|| unsafe { pointer(on_complete, "on_complete")?.read().complete(Err(failure(message))) })
+}
+
+/// Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEngineFailSync(message: *const c_char) -> c_int {
+    guard(|| {
+        // SAFETY: the pointer is set only while the cell's frame is on this thread's stack.
+        let place = unsafe { SYNC_FAILURE.get().as_ref() };
+        let place = place.ok_or_else(|| {
+            error!(Value, "this thread is not in a synchronous engine function; use MXEngineFail")
+        })?;
+        // SAFETY: the caller passes NULL or a C string.
+        place.set(place.take().or_else(|| Some(unsafe { failure(message) })));
+        Ok(())
+    })
+}

@@ -1,0 +1,278 @@
+//! Pushing a caller's functions into the engine's order.
+
+mod callback;
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::args::{Out, c_string, list, pointer};
+use super::errors::guard;
+use super::tables::ARRAYS;
+use super::types::{CBool, MXContext, NDArrayHandle};
+use crate::context::{Context, DeviceType};
+use crate::engine::{self, Access, Task, Work};
+use crate::error::{Result, ensure};
+use crate::handle::{Handle, Kind};
+use crate::storage::Storage;
+use callback::{Call, EngineAsyncFunc, EngineFuncParamDeleter, EngineSyncFunc, Name, Param};
+
+/// Points to an `MXContext`.
+pub type ContextHandle = *const c_void;
+/// Points to an `int` that holds an `MXFnProperty`.
+pub type EngineFnPropertyHandle = *const c_void;
+/// An array's place in the engine's order. As an argument of a push, it points to a list of these.
+pub type EngineVarHandle = *mut c_void;
+
+/// MXNet's hints about a pushed function. Only `NoSkip` changes anything here.
+#[repr(C)]
+#[expect(dead_code, reason = "only C uses most of these names")]
+pub enum FnProperty {
+    Normal = 0,
+    CopyFromGpu = 1,
+    CopyToGpu = 2,
+    CpuPrioritized = 3,
+    Async = 4,
+    DeleteVar = 5,
+    GpuPrioritized = 6,
+    /// The function runs even if one of its arrays carries a failure.
+    NoSkip = 7,
+}
+
+/// The arguments that the four pushes share.
+struct Push {
+    param: Param,
+    context: ContextHandle,
+    /// Whether the lists hold arrays or variables.
+    kind: Kind,
+    reads: (*mut *mut c_void, c_int),
+    writes: (*mut *mut c_void, c_int),
+    property: EngineFnPropertyHandle,
+    priority: c_int,
+    name: *const c_char,
+    waits: bool,
+}
+
+type Storages = SmallVec<[Arc<Storage>; 2]>;
+
+impl Push {
+    /// A push on arrays that does not wait. From here on, the parameter is deleted whatever happens.
+    fn new(
+        value: *mut c_void,
+        deleter: EngineFuncParamDeleter,
+        context: ContextHandle,
+        reads: (*mut *mut c_void, c_int),
+        writes: (*mut *mut c_void, c_int),
+        property: EngineFnPropertyHandle,
+        priority: c_int,
+        name: *const c_char,
+    ) -> Self {
+        let param = Param { value, deleter };
+        Self { param, context, kind: Kind::Array, reads, writes, property, priority, name, waits: false }
+    }
+
+    /// # Safety
+    ///
+    /// Each pointer must be NULL or point to what the header says.
+    #[inline(always)]
+    unsafe fn run(self, into_work: impl FnOnce(Call) -> Result<Work>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let (MXContext { dev_type, dev_id }, property, name) = unsafe {
+            (
+                pointer(self.context.cast(), "ctx_handle")?.read(),
+                if self.property.is_null() {
+                    0
+                } else {
+                    pointer(self.property.cast::<c_int>(), "prop_handle")?.read()
+                },
+                if self.name.is_null() { Name::default() } else { c_string(self.name, "opr_name")?.into() },
+            )
+        };
+        let (context, no_skip) = (Context::new(dev_type, dev_id)?, FnProperty::NoSkip as c_int);
+        ensure!(
+            context.device_type != DeviceType::Gpu,
+            Unsupported,
+            "functions cannot run on {context}; use cpu(i)"
+        );
+        ensure!(
+            (0..=no_skip).contains(&property),
+            Value,
+            "*prop_handle is {property}; an MXFnProperty is 0 to {no_skip}"
+        );
+        let mut storages = Storages::new();
+        // SAFETY: the caller's promise.
+        unsafe { self.gather(Access::Read, &mut storages) }?;
+        let reads = storages.len();
+        // SAFETY: the caller's promise.
+        unsafe { self.gather(Access::Write, &mut storages) }?;
+
+        let access = |position| if position < reads { Access::Read } else { Access::Write };
+        let uses: SmallVec<[_; 4]> =
+            storages.iter().enumerate().map(|(i, storage)| (storage.var(), access(i))).collect();
+        let work = into_work(Call { param: self.param, context, name, storages: storages.clone() })?;
+        let task = Task { work, priority: self.priority, never_skip: property == no_skip };
+        if self.waits {
+            return engine::push_and_wait(&uses, task);
+        }
+        engine::push(&uses, task);
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The list must be NULL or have as many handles as it says.
+    #[inline(always)]
+    unsafe fn gather(&self, access: Access, storages: &mut Storages) -> Result<()> {
+        let ((start, count), name) = match (access, self.kind) {
+            (Access::Read, Kind::Array) => (self.reads, "const_nds_handle"),
+            (Access::Write, Kind::Array) => (self.writes, "mutable_nds_handle"),
+            (Access::Read, _) => (self.reads, "const_vars_handle"),
+            (Access::Write, _) => (self.writes, "mutable_vars_handle"),
+        };
+        let mut add = |handle: Handle| {
+            if !handle.is(self.kind) {
+                return Err(handle.refuse(self.kind));
+            }
+            ARRAYS.get(handle.as_kind(Kind::Array))?.array()?.try_for_each_part(|part| {
+                storages.push(part.storage().clone());
+                if access == Access::Write { part.check_writable() } else { Ok(()) }
+            })
+        };
+        // SAFETY: the caller's promise.
+        let mut handles = unsafe { list(start, count, name) }?.iter().enumerate();
+        handles.try_for_each(|(i, &handle)| {
+            add(handle.into()).map_err(|error| error.about(format_args!("{name}[{i}]")))
+        })
+    }
+}
+
+/// Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that it writes.
+///
+/// It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose turn has
+/// come, a higher `priority` goes first. An array may be named twice, or in both lists, where it counts as written. Its
+/// memory lives until the function is done, even if its handle is freed. The function may call mxbridge.
+///
+/// mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the function, or
+/// without it if this call fails or the function is skipped. All other arguments are copied. `prop_handle` and
+/// `opr_name` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEnginePushSyncND(
+    sync_func: EngineSyncFunc,
+    func_param: *mut c_void,
+    deleter: EngineFuncParamDeleter,
+    ctx_handle: ContextHandle,
+    const_nds_handle: *mut NDArrayHandle,
+    num_const_nds: c_int,
+    mutable_nds_handle: *mut NDArrayHandle,
+    num_mutable_nds: c_int,
+    prop_handle: EngineFnPropertyHandle,
+    priority: c_int,
+    opr_name: *const c_char,
+) -> c_int {
+    let (reads, writes) = ((const_nds_handle, num_const_nds), (mutable_nds_handle, num_mutable_nds));
+    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
+    // SAFETY: the caller passes what the header says.
+    guard(|| unsafe { push.run(|call| call.into_sync(sync_func)) })
+}
+
+/// As `MXEnginePushSyncND`, but the operation keeps its arrays until it is completed, from any thread.
+///
+/// With `wait`, the function runs inside this call, which returns the operation's outcome once it is completed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEnginePushAsyncND(
+    async_func: EngineAsyncFunc,
+    func_param: *mut c_void,
+    deleter: EngineFuncParamDeleter,
+    ctx_handle: ContextHandle,
+    const_nds_handle: *mut NDArrayHandle,
+    num_const_nds: c_int,
+    mutable_nds_handle: *mut NDArrayHandle,
+    num_mutable_nds: c_int,
+    prop_handle: EngineFnPropertyHandle,
+    priority: c_int,
+    opr_name: *const c_char,
+    wait: CBool,
+) -> c_int {
+    let (reads, writes) = ((const_nds_handle, num_const_nds), (mutable_nds_handle, num_mutable_nds));
+    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
+    // SAFETY: the caller passes what the header says.
+    guard(|| unsafe { Push { waits: wait.get(), ..push }.run(|call| call.into_async(async_func)) })
+}
+
+/// Gives the variable that stands for an array in `MXEnginePushSync` and `MXEnginePushAsync`.
+///
+/// It is valid until `handle` is freed, and is not freed itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayGetEngineVar(handle: NDArrayHandle, out: *mut EngineVarHandle) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let out = unsafe { Out::new(out, "out") }?;
+        ARRAYS.get(handle)?.array()?;
+        out.set(Handle::from(handle).as_kind(Kind::Variable).into());
+        Ok(())
+    })
+}
+
+/// As `MXEnginePushSyncND`. Each of the two `vars` arguments points to a list from `MXNDArrayGetEngineVar`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEnginePushSync(
+    sync_func: EngineSyncFunc,
+    func_param: *mut c_void,
+    deleter: EngineFuncParamDeleter,
+    ctx_handle: ContextHandle,
+    const_vars_handle: EngineVarHandle,
+    num_const_vars: c_int,
+    mutable_vars_handle: EngineVarHandle,
+    num_mutable_vars: c_int,
+    prop_handle: EngineFnPropertyHandle,
+    priority: c_int,
+    opr_name: *const c_char,
+) -> c_int {
+    let (reads, writes) =
+        ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
+    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
+    // SAFETY: the caller passes what the header says.
+    guard(|| unsafe { Push { kind: Kind::Variable, ..push }.run(|call| call.into_sync(sync_func)) })
+}
+
+/// As `MXEnginePushAsyncND`. Each of the two `vars` arguments points to a list from `MXNDArrayGetEngineVar`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEnginePushAsync(
+    async_func: EngineAsyncFunc,
+    func_param: *mut c_void,
+    deleter: EngineFuncParamDeleter,
+    ctx_handle: ContextHandle,
+    const_vars_handle: EngineVarHandle,
+    num_const_vars: c_int,
+    mutable_vars_handle: EngineVarHandle,
+    num_mutable_vars: c_int,
+    prop_handle: EngineFnPropertyHandle,
+    priority: c_int,
+    opr_name: *const c_char,
+    wait: CBool,
+) -> c_int {
+    let (reads, writes) =
+        ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
+    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
+    // SAFETY: the caller passes what the header says.
+    guard(|| unsafe {
+        Push { kind: Kind::Variable, waits: wait.get(), ..push }.run(|call| call.into_async(async_func))
+    })
+}
+
+/// Keeps `bulk_size` for this thread and gives the one before, which is 0 at first.
+///
+/// It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs them at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXEngineSetBulkSize(bulk_size: c_int, prev_bulk_size: *mut c_int) -> c_int {
+    thread_local!(static BULK_SIZE: Cell<c_int> = const { Cell::new(0) });
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let previous = unsafe { Out::new(prev_bulk_size, "prev_bulk_size") }?;
+        ensure!(bulk_size >= 0, Value, "bulk_size is {bulk_size}; it cannot be negative");
+        previous.set(BULK_SIZE.replace(bulk_size));
+        Ok(())
+    })
+}

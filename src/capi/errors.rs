@@ -1,0 +1,45 @@
+//! How a failure reaches C: -1, and a message kept for the calling thread.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CString, c_char, c_int};
+
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+
+thread_local! {
+    static KIND: Cell<ErrorKind> = const { Cell::new(ErrorKind::None) };
+    static MESSAGE: RefCell<Option<CString>> = const { RefCell::new(None) };
+}
+
+/// Runs the body of an exported function, which must be a closure written in that function: its type gives the name.
+#[inline(always)]
+pub fn guard<Body: FnOnce() -> Result<()>>(body: Body) -> c_int {
+    match catch_panic(body) {
+        Ok(()) => 0,
+        Err(error) => fail(std::any::type_name::<Body>(), error),
+    }
+}
+
+#[cold]
+fn fail(closure: &str, error: Error) -> c_int {
+    let function = closure.rsplit("::").find(|part| !part.starts_with('{')).unwrap_or(closure);
+    let message = CString::new(format!("{function}: {error}").replace('\0', "\\0")).ok();
+    KIND.set(error.kind());
+    // Once the thread's destructors have run, only the kind can be kept.
+    let _ = MESSAGE.try_with(|last| last.replace(message));
+    -1
+}
+
+/// Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it alone.
+///
+/// mxbridge owns the text. It is valid until the next failed call on this thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXGetLastError() -> *const c_char {
+    let message = MESSAGE.try_with(|last| last.borrow().as_deref().unwrap_or_default().as_ptr());
+    message.unwrap_or(c"the message is gone, because this thread is exiting".as_ptr())
+}
+
+/// Returns the `MXErrorKind` of this thread's last failed call, for bindings to choose an exception by.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXGetLastErrorKind() -> c_int {
+    KIND.get() as c_int
+}

@@ -1,0 +1,32 @@
+//! Every exported function, one file per family. Each checks its arguments, calls safe Rust and writes its results.
+//!
+//! Doc comments here become the header. The rules that all functions share, including what makes a call sound, are
+//! stated once, at the top of the header, in `cbindgen.toml`.
+
+#![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc, clippy::too_many_arguments)]
+
+mod args;
+mod tables;
+mod types;
+
+// The header lists the families in this order.
+
+mod errors;
+
+mod library;
+
+mod shape_mode;
+
+mod create;
+
+mod inspect;
+
+mod views;
+
+mod copy;
+
+mod wait;
+
+mod dlpack;
+
+mod engine;

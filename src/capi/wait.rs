@@ -1,0 +1,82 @@
+//! Waiting for pending work, with or without a time limit.
+
+use std::ffi::c_int;
+use std::time::{Duration, Instant};
+
+use super::args::Out;
+use super::errors::guard;
+use super::tables::ARRAYS;
+use super::types::NDArrayHandle;
+use crate::engine::Access;
+use crate::error::Result;
+use crate::ndarray;
+
+unsafe fn wait_for(
+    timeout_ms: u32,
+    done: *mut c_int,
+    wait: impl FnOnce(Option<Instant>) -> Result<bool>,
+) -> Result<()> {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    let done = unsafe { Out::new(done, "done") }?;
+    done.set(wait(Some(Instant::now() + Duration::from_millis(timeout_ms.into())))?.into());
+    Ok(())
+}
+
+/// Waits for all earlier writes to the array's memory. If one failed, this fails with its error, once.
+///
+/// The calling thread may run some of the work that it waits for. From an engine function, a wait on one of its own
+/// arrays, or one that depends on the function in any other way, is an error.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
+    guard(|| ARRAYS.get(handle)?.wait(Access::Read, None).map(drop))
+}
+
+/// As `MXNDArrayWaitToRead`, and also waits for earlier reads.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
+    guard(|| ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
+}
+
+/// Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left due.
+///
+/// It fails with the oldest error that no wait has reported, and clears all errors. From an engine function it is an
+/// error.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayWaitAll() -> c_int {
+    guard(|| ndarray::wait_all(None).map(drop))
+}
+
+/// As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
+///
+/// `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayWaitToReadFor(
+    handle: NDArrayHandle,
+    timeout_ms: u32,
+    done: *mut c_int,
+) -> c_int {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe {
+        wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline))
+    })
+}
+
+/// As `MXNDArrayWaitToWrite`, with the time limit of `MXNDArrayWaitToReadFor`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayWaitToWriteFor(
+    handle: NDArrayHandle,
+    timeout_ms: u32,
+    done: *mut c_int,
+) -> c_int {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe {
+        wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline))
+    })
+}
+
+/// As `MXNDArrayWaitAll`, with the time limit of `MXNDArrayWaitToReadFor`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayWaitAllFor(timeout_ms: u32, done: *mut c_int) -> c_int {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe { wait_for(timeout_ms, done, ndarray::wait_all) })
+}

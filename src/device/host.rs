@@ -1,0 +1,190 @@
+//! Host memory. Freed blocks are kept for reuse, up to a bound, since fresh pages cost more than most work on them.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::error::{Result, error};
+use crate::platform::{self, PerProcess};
+
+/// JAX copies a tensor that is aligned to less.
+const ALIGNMENT: usize = 64;
+/// From this size on, blocks come straight from the kernel.
+const MAPPED_BYTES: usize = 2 << 20;
+const DEFAULT_POOL_MIB: usize = 512;
+
+/// Each doubling of size has this many classes, so a block wastes less than a fifth of itself.
+const STEPS: usize = 4;
+const CLASSES: usize = STEPS * (usize::BITS - ALIGNMENT.ilog2() - 1) as usize;
+
+static POOL: PerProcess<Pool> = PerProcess::new(Pool::new);
+
+/// Uninitialized memory, which goes back to the pool when dropped.
+pub struct HostBlock {
+    start: Start,
+    class: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Start(NonNull<u8>);
+
+// SAFETY: it is only an address, and the memory belongs to no thread.
+unsafe impl Send for Start {}
+// SAFETY: as above.
+unsafe impl Sync for Start {}
+
+struct Pool {
+    shelves: [Mutex<Vec<Start>>; CLASSES],
+    bytes: AtomicUsize,
+    bound: usize,
+}
+
+impl HostBlock {
+    #[inline]
+    pub fn new(bytes: usize) -> Result<Self> {
+        let (pool, class) = (POOL.get(), class_of(bytes));
+        let start = (class < CLASSES).then(|| pool.take(class).or_else(|| pool.allocate(class))).flatten();
+        let start = start
+            .ok_or_else(|| error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host"))?;
+        Ok(Self { start, class })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start.0.as_ptr()
+    }
+}
+
+impl Drop for HostBlock {
+    #[inline]
+    fn drop(&mut self) {
+        if !POOL.get().keep(self.start, self.class) {
+            // SAFETY: the block owned the memory, and the pool declined it.
+            unsafe { free(self.start, self.class) };
+        }
+    }
+}
+
+/// Gives all pooled memory back to the system.
+pub fn empty_pool() {
+    POOL.get().empty();
+}
+
+/// The smallest class that holds `bytes`.
+#[inline]
+fn class_of(bytes: usize) -> usize {
+    let bytes = bytes.max(ALIGNMENT);
+    let doublings = (bytes / ALIGNMENT).ilog2() as usize;
+    doublings * STEPS + (bytes - (ALIGNMENT << doublings)).div_ceil((ALIGNMENT / STEPS) << doublings)
+}
+
+#[inline]
+fn capacity(class: usize) -> usize {
+    (ALIGNMENT / STEPS * (STEPS + class % STEPS)) << (class / STEPS)
+}
+
+fn heap_layout(class: usize) -> Option<Layout> {
+    Layout::from_size_align(capacity(class), ALIGNMENT).ok().filter(|layout| layout.size() < MAPPED_BYTES)
+}
+
+/// # Safety
+///
+/// The memory must come from [`Pool::allocate`] for this class, and nothing may use it afterwards.
+unsafe fn free(start: Start, class: usize) {
+    // SAFETY: the class decides how the memory was allocated.
+    unsafe {
+        match heap_layout(class) {
+            Some(layout) => alloc::dealloc(start.0.as_ptr(), layout),
+            None => platform::unmap_pages(start.0, capacity(class)),
+        }
+    }
+}
+
+impl Pool {
+    fn new() -> Self {
+        let bound =
+            platform::setting("MXBRIDGE_HOST_POOL_MIB").unwrap_or(DEFAULT_POOL_MIB).saturating_mul(1 << 20);
+        Self { shelves: [const { Mutex::new(Vec::new()) }; CLASSES], bytes: AtomicUsize::new(0), bound }
+    }
+
+    #[inline]
+    fn take(&self, class: usize) -> Option<Start> {
+        let start = self.shelves[class].lock().pop()?;
+        self.bytes.fetch_sub(capacity(class), Relaxed);
+        Some(start)
+    }
+
+    fn allocate(&self, class: usize) -> Option<Start> {
+        let attempt = || match heap_layout(class) {
+            // SAFETY: no class is empty.
+            Some(layout) => NonNull::new(unsafe { alloc::alloc(layout) }),
+            None => platform::map_pages(capacity(class)),
+        };
+        let retry = || {
+            self.empty();
+            attempt()
+        };
+        attempt().or_else(retry).map(Start)
+    }
+
+    #[inline]
+    fn keep(&self, start: Start, class: usize) -> bool {
+        let bytes = capacity(class);
+        if bytes > self.bound {
+            return false;
+        }
+        if self.bytes.fetch_add(bytes, Relaxed) + bytes > self.bound {
+            // Starting over keeps sizes that are no longer asked for from holding the pool for ever.
+            self.empty();
+        }
+        let mut shelf = self.shelves[class].lock();
+        let has_room = shelf.try_reserve(1).is_ok();
+        if has_room {
+            shelf.push(start);
+        } else {
+            self.bytes.fetch_sub(bytes, Relaxed);
+        }
+        has_room
+    }
+
+    #[cold]
+    fn empty(&self) {
+        for (class, shelf) in self.shelves.iter().enumerate() {
+            let blocks = std::mem::take(&mut *shelf.lock());
+            self.bytes.fetch_sub(blocks.len() * capacity(class), Relaxed);
+            // SAFETY: the pool owned these blocks, and no longer lists them.
+            blocks.into_iter().for_each(|start| unsafe { free(start, class) });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_gets_the_smallest_class_that_holds_it() {
+        for bytes in (1..5000).chain([MAPPED_BYTES, MAPPED_BYTES + 1, 1 << 62]) {
+            let class = class_of(bytes);
+            assert!(capacity(class) >= bytes && (class == 0 || capacity(class - 1) < bytes), "{bytes}");
+        }
+        assert!(HostBlock::new(usize::MAX).is_err() && HostBlock::new(1 << 62).is_err());
+    }
+
+    #[test]
+    fn the_pool_reuses_blocks_and_stays_within_its_bound() {
+        let (pool, class) = (Pool { bound: 10_000, ..Pool::new() }, class_of(4096));
+        let blocks = [(); 3].map(|()| pool.allocate(class).unwrap());
+        for block in blocks {
+            assert!(block.0.addr().get().is_multiple_of(ALIGNMENT) && pool.keep(block, class));
+            assert!(pool.bytes.load(Relaxed) <= pool.bound);
+        }
+        assert!(!pool.keep(blocks[0], class_of(10_001)));
+        let reused = pool.take(class).unwrap();
+        assert_eq!(reused.0, blocks[2].0);
+        pool.keep(reused, class);
+        pool.empty();
+        assert_eq!(pool.bytes.load(Relaxed), 0);
+    }
+}

@@ -1,0 +1,173 @@
+//! Borrowing a tensor. All checks come first, so that a failed import leaves the tensor with its caller.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::abi::*;
+use super::device::{context_of, device_of};
+use super::export::{EXPORTS, own_export};
+use super::managed::{Deleter, Managed};
+use crate::dtype::DType;
+use crate::error::{Result, ensure, error};
+use crate::handle::Handle;
+use crate::layout::{Layout, check_rank};
+use crate::ndarray::{Dense, Placement};
+use crate::storage::{Loan, Storage};
+
+/// The other flags are passed on as they came. `IS_COPIED` is not, since a re-export has more than one owner.
+const KNOWN_FLAGS: u64 = DLPACK_FLAG_BITMASK_READ_ONLY
+    | DLPACK_FLAG_BITMASK_IS_COPIED
+    | DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+
+/// Takes over the tensor. If `is_transient`, nothing of the struct, its shape or its strides is used after this.
+///
+/// # Safety
+///
+/// `pointer` must point to a struct whose pointers are NULL or valid, and which the caller gives up on success.
+#[inline(always)]
+pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
+    // SAFETY: the caller's promise.
+    let (managed, manager) = unsafe { (M::open(pointer)?, M::manager(pointer)) };
+    if let Some(export) = own_export(manager)
+        // SAFETY: the caller's promise.
+        && let Some(array) = unsafe { reclaim(export, managed) }?
+    {
+        return Ok(array);
+    }
+    let context = context_of(managed.tensor().device)?;
+    // SAFETY: the caller's promise.
+    let placement = unsafe { place(managed) }?;
+    let (flags, read_only) = (managed.flags() & !KNOWN_FLAGS, is_read_only(managed));
+    // SAFETY: the producer keeps the memory until its deleter is called, with the struct or with a copy if it asked.
+    let storage = unsafe {
+        let (deleter, argument) = match manager.1 {
+            Some(_) if is_transient => Transient::copy(managed),
+            deleter => (erase(deleter), pointer.as_ptr().cast()),
+        };
+        Storage::borrow(placement.range(), context, Some(Loan::new(deleter, argument, flags)))
+    };
+    Ok(Dense::new(Arc::new(storage), placement, read_only))
+}
+
+/// Takes back an export of ours, so that both arrays share one ordering. The consumer may have narrowed or retyped
+/// it; if it now describes other memory, it is left to be imported as anyone's would.
+///
+/// # Safety
+///
+/// As for [`place`].
+#[inline(never)]
+unsafe fn reclaim<M: Managed>(export: Handle, managed: &M) -> Result<Option<Dense>> {
+    let lent = EXPORTS.get(export)?;
+    // SAFETY: the caller's promise.
+    let (original, placement) = (lent.array.dense()?, unsafe { place(managed) }?);
+    if !placement.lies_within(original.storage()) || managed.tensor().device != device_of(original.context())
+    {
+        return Ok(None);
+    }
+    let array =
+        Dense::new(original.storage().clone(), placement, original.is_read_only() || is_read_only(managed));
+    EXPORTS.remove(export)?;
+    Ok(Some(array))
+}
+
+fn is_read_only(managed: &impl Managed) -> bool {
+    managed.flags() & DLPACK_FLAG_BITMASK_READ_ONLY != 0
+}
+
+/// # Safety
+///
+/// The tensor's shape and strides must each be NULL or hold `ndim` numbers.
+#[inline(always)]
+unsafe fn place(managed: &impl Managed) -> Result<Placement> {
+    let tensor = managed.tensor();
+    let DLDataType { code, bits, lanes } = tensor.dtype;
+    let dtype = DType::from_dlpack(
+        code,
+        bits,
+        lanes,
+        managed.flags() & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0,
+    )?;
+    let rank = check_rank(tensor.ndim)?;
+    // SAFETY: the caller's promise.
+    let (shape, strides) =
+        unsafe { (dims(tensor.shape, rank, "shape")?, dims(tensor.strides, rank, "strides")?) };
+    let shape = shape.ok_or_else(|| error!(Value, "the tensor has ndim {rank}, but its shape is NULL"))?;
+    let layout = match strides {
+        Some(strides) => Layout::strided(shape, strides)?,
+        None => Layout::contiguous(shape)?,
+    };
+    let size = layout.size();
+    ensure!(
+        !tensor.data.is_null() || size == 0,
+        Value,
+        "the tensor has {size} elements, but its data is NULL"
+    );
+    let address = tensor.data.expose_provenance().checked_add(tensor.byte_offset as usize);
+    let address = address
+        .ok_or_else(|| error!(Value, "byte_offset {} overflows the address space", tensor.byte_offset))?;
+    Placement::new(address, layout, dtype)
+}
+
+/// # Safety
+///
+/// `start` must be NULL, or hold `rank` numbers for `'a`.
+#[inline(always)]
+unsafe fn dims<'a>(start: *const i64, rank: usize, name: &str) -> Result<Option<&'a [i64]>> {
+    if rank == 0 {
+        return Ok(Some(&[]));
+    }
+    ensure!(start.is_aligned(), Value, "the tensor's {name} pointer is not aligned to 8 bytes");
+    // SAFETY: the caller's promise.
+    Ok((!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, rank) }))
+}
+
+fn erase<M>(deleter: Deleter<M>) -> Deleter<c_void> {
+    // SAFETY: all thin pointers are passed alike.
+    unsafe { std::mem::transmute(deleter) }
+}
+
+/// Our copy of a struct that its producer may free at once, for its deleter to be called with.
+struct Transient<M> {
+    managed: M,
+    /// What the copy's shape and strides point into.
+    dims: smallvec::SmallVec<[i64; 8]>,
+}
+
+impl<M: Managed> Transient<M> {
+    /// Returns the call that passes the copy to the producer's deleter and then frees it.
+    ///
+    /// # Safety
+    ///
+    /// The tensor must have passed [`place`].
+    #[inline(never)]
+    unsafe fn copy(managed: &M) -> (Deleter<c_void>, *mut c_void) {
+        let (copy, rank) = (
+            Box::leak(Box::new(Self { managed: *managed, dims: Default::default() })),
+            managed.tensor().ndim as usize,
+        );
+        let tensor = copy.managed.tensor_mut();
+        let mut pointers = [&mut tensor.shape, &mut tensor.strides];
+        for pointer in pointers.iter().filter(|pointer| rank > 0 && !pointer.is_null()) {
+            // SAFETY: the caller's promise.
+            copy.dims.extend_from_slice(unsafe { std::slice::from_raw_parts(**pointer, rank) });
+        }
+        let mut copies = copy.dims.chunks_mut(rank.max(1));
+        for pointer in &mut pointers {
+            **pointer = copies.next().map_or(ptr::null_mut(), <[i64]>::as_mut_ptr);
+        }
+        (Some(Self::release), ptr::from_mut(copy).cast())
+    }
+
+    unsafe extern "C" fn release(copy: *mut c_void) {
+        // SAFETY: `copy` made the box, and its loan makes this call once.
+        unsafe {
+            let copy = copy.cast::<Self>();
+            let managed = NonNull::new_unchecked(&raw mut (*copy).managed);
+            if let (_, Some(deleter)) = M::manager(managed) {
+                deleter(managed.as_ptr());
+            }
+            drop(Box::from_raw(copy));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What DLPack's two managed structs have in common, so that import and export are each written once.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use super::abi::*;
+use super::export::delete_export;
+use crate::error::{Result, ensure};
+
+pub type Deleter<M> = Option<unsafe extern "C" fn(*mut M)>;
+
+pub trait Managed: Copy {
+    /// Whether the struct can carry flags.
+    const HAS_FLAGS: bool;
+
+    /// An export of ours.
+    fn exported(tensor: DLTensor, manager_ctx: *mut c_void, flags: u64) -> Self;
+
+    /// Reads the two fields that no version moves.
+    ///
+    /// # Safety
+    ///
+    /// `managed` must point to such a struct, of any version.
+    unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>);
+
+    /// # Safety
+    ///
+    /// `managed` must point to such a struct, of any version, that stays unchanged for `'a`.
+    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self>;
+
+    fn tensor(&self) -> &DLTensor;
+
+    fn tensor_mut(&mut self) -> &mut DLTensor;
+
+    fn flags(&self) -> u64;
+}
+
+impl Managed for DLManagedTensor {
+    const HAS_FLAGS: bool = false;
+
+    #[inline]
+    fn exported(dl_tensor: DLTensor, manager_ctx: *mut c_void, _: u64) -> Self {
+        Self { dl_tensor, manager_ctx, deleter: Some(delete_export) }
+    }
+
+    #[inline]
+    unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>) {
+        // SAFETY: the caller's promise.
+        unsafe { (managed.as_ref().manager_ctx, managed.as_ref().deleter) }
+    }
+
+    #[inline]
+    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { managed.as_ref() })
+    }
+
+    fn tensor(&self) -> &DLTensor {
+        &self.dl_tensor
+    }
+
+    fn tensor_mut(&mut self) -> &mut DLTensor {
+        &mut self.dl_tensor
+    }
+
+    fn flags(&self) -> u64 {
+        0
+    }
+}
+
+impl Managed for DLManagedTensorVersioned {
+    const HAS_FLAGS: bool = true;
+
+    #[inline]
+    fn exported(dl_tensor: DLTensor, manager_ctx: *mut c_void, flags: u64) -> Self {
+        let version = DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION };
+        Self { version, manager_ctx, deleter: Some(delete_export), flags, dl_tensor }
+    }
+
+    #[inline]
+    unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>) {
+        // SAFETY: every version has these fields, and no reference to the whole struct is made.
+        unsafe { ((*managed.as_ptr()).manager_ctx, (*managed.as_ptr()).deleter) }
+    }
+
+    #[inline]
+    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self> {
+        // SAFETY: every version starts with this field.
+        let DLPackVersion { major, minor } = unsafe { (*managed.as_ptr()).version };
+        ensure!(
+            major == DLPACK_MAJOR_VERSION,
+            Buffer,
+            "the tensor has DLPack version {major}.{minor}, but mxbridge reads {DLPACK_MAJOR_VERSION}.x"
+        );
+        // SAFETY: the version says that the struct has this layout.
+        Ok(unsafe { managed.as_ref() })
+    }
+
+    fn tensor(&self) -> &DLTensor {
+        &self.dl_tensor
+    }
+
+    fn tensor_mut(&mut self) -> &mut DLTensor {
+        &mut self.dl_tensor
+    }
+
+    fn flags(&self) -> u64 {
+        self.flags
+    }
+}

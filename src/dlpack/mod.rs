@@ -1,0 +1,12 @@
+//! Lending arrays to other libraries, and borrowing theirs, with no copy.
+
+mod abi;
+mod device;
+mod export;
+mod import;
+mod managed;
+
+pub use abi::{DLManagedTensor, DLManagedTensorVersioned};
+pub use export::{call_deleter, export, live_exports};
+pub use import::import;
+pub use managed::Managed;

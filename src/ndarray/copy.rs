@@ -1,0 +1,85 @@
+//! Copies between arrays, and between an array and a caller's buffer.
+
+use std::sync::Arc;
+
+use super::{Dense, Placement, compute_elementwise, compute_now};
+use crate::context::Context;
+use crate::error::{ErrorKind, Result, ensure};
+use crate::kernels::{self, View, ViewMut};
+use crate::layout::{Layout, Tuple};
+use crate::storage::Storage;
+
+fn copy_kernel(from: &[View], to: &[ViewMut]) -> Result<()> {
+    kernels::copy(&from[0], &to[0]);
+    Ok(())
+}
+
+impl Dense {
+    /// Copies the elements of an array of the same shape and dtype, in order with other work.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        self.check_matches(source)?;
+        compute_elementwise(&[source], &[self], copy_kernel)
+    }
+
+    /// As [`Self::copy_from`], but done on return.
+    pub fn copy_now_from(&self, source: &Self) -> Result<()> {
+        self.check_matches(source)?;
+        compute_now(&[source], &[self], copy_kernel)
+    }
+
+    fn check_matches(&self, source: &Self) -> Result<()> {
+        let (from, to) = (Tuple(source.shape()), Tuple(self.shape()));
+        ensure!(from.0 == to.0, Value, "the source has shape {from}, but the target has {to}");
+        let (from, to) = (source.dtype(), self.dtype());
+        ensure!(from == to, Type, "the source has dtype {from}, but the target has {to}; cast it first");
+        Ok(())
+    }
+
+    /// A contiguous, writable copy on `context`.
+    pub fn duplicate(&self, context: Context) -> Result<Self> {
+        let copy = Self::empty(self.shape(), self.scalar()?, context)?;
+        copy.copy_from(self)?;
+        Ok(copy)
+    }
+
+    /// The elements in row-major order under `shape`: a view where there is one, or else a copy.
+    pub fn reshape_or_copy(&self, shape: &[i64]) -> Result<Self> {
+        match self.reshape(shape) {
+            Err(error) if error.kind() == ErrorKind::Buffer => self.duplicate(self.context())?.reshape(shape),
+            outcome => outcome,
+        }
+    }
+
+    /// Takes the elements of any array of the same size, in row-major order, and returns when that is done.
+    pub fn assign_now(&self, source: &Self) -> Result<()> {
+        let (from, to) = (Tuple(source.shape()), Tuple(self.shape()));
+        let is_same_size = source.layout().size() == self.layout().size();
+        ensure!(
+            is_same_size,
+            Value,
+            "the source has shape {from}, but the target has {to}; their sizes must be equal"
+        );
+        self.copy_now_from(&source.reshape_or_copy(self.shape())?)
+    }
+
+    /// Views a caller's buffer of `count` elements as a contiguous host array like this one.
+    ///
+    /// # Safety
+    ///
+    /// `data` must be NULL, or hold `count` elements until the result is dropped and no work on it is pending.
+    #[allow(unsafe_code)]
+    pub unsafe fn mirror_at(&self, data: *mut u8, count: usize) -> Result<Self> {
+        let (scalar, size, shape) = (self.scalar()?, self.layout().size(), Tuple(self.shape()));
+        ensure!(
+            count == size,
+            Value,
+            "size is {count}, but shape {shape} has {size} elements; size does not count bytes"
+        );
+        ensure!(!data.is_null() || size == 0, Value, "data is NULL");
+        let placement =
+            Placement::new(data.expose_provenance(), Layout::contiguous(self.shape())?, scalar.into())?;
+        // SAFETY: the caller's promise.
+        let storage = unsafe { Storage::borrow(placement.range(), Context::CPU, None) };
+        Ok(Self::new(Arc::new(storage), placement, false))
+    }
+}

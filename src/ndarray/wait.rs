@@ -1,0 +1,49 @@
+//! Waiting for pending work. Each wait returns `false` if its deadline comes first.
+
+use std::time::Instant;
+
+use super::{Dense, NDArray};
+use crate::engine::{self, Access};
+use crate::error::Result;
+use crate::kernels::parallel;
+use crate::storage::release;
+
+impl Dense {
+    /// Waits until the caller may read, or write, the elements. Reports a failure that the array carries.
+    #[inline]
+    pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
+        engine::wait(&[self.used_for(access)], deadline)
+    }
+}
+
+impl NDArray {
+    #[inline]
+    pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
+        let mut done = true;
+        if let Some(array) = self.get() {
+            array.try_for_each_part(|part| part.wait(access, deadline).map(|in_time| done &= in_time))?;
+        }
+        Ok(done)
+    }
+}
+
+/// Waits for all work so far, and then calls the producers' deleters that it left due.
+pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
+    let outcome = engine::wait_all(deadline);
+    if !matches!(outcome, Ok(false)) && !engine::is_lent_thread() {
+        release::flush();
+    }
+    outcome
+}
+
+/// Finishes all work and ends the library's threads. Arrays and exports stay valid.
+pub fn shut_down() -> Result<()> {
+    let outcome = wait_all(None).map(drop);
+    if !engine::is_lent_thread() {
+        engine::dismiss_workers();
+        parallel::stop();
+        release::stop();
+        release::flush();
+    }
+    outcome
+}

@@ -1,0 +1,54 @@
+//! The duty to tell a producer, exactly once, that its memory is no longer needed.
+
+use std::ffi::c_void;
+
+use super::release;
+use crate::engine;
+
+pub type Deleter = unsafe extern "C" fn(*mut c_void);
+
+pub struct Loan {
+    due: Option<Due>,
+    pub(super) flags: u64,
+}
+
+/// A call of a producer's deleter that has yet to be made.
+pub(super) struct Due {
+    deleter: Deleter,
+    argument: *mut c_void,
+}
+
+// SAFETY: DLPack lets a deleter be called on any thread, and the argument is only ever passed to it.
+unsafe impl Send for Due {}
+// SAFETY: a shared reference allows nothing.
+unsafe impl Sync for Due {}
+
+impl Loan {
+    /// # Safety
+    ///
+    /// It must be sound to call `deleter(argument)` once, at any later time and on any thread.
+    #[inline]
+    pub unsafe fn new(deleter: Option<Deleter>, argument: *mut c_void, flags: u64) -> Self {
+        Self { due: deleter.map(|deleter| Due { deleter, argument }), flags }
+    }
+}
+
+impl Drop for Loan {
+    #[inline]
+    fn drop(&mut self) {
+        match self.due.take() {
+            // The deleter may wait for a lock, such as Python's GIL, whose holder is waiting for the engine.
+            Some(due) if engine::is_lent_thread() => release::defer(due),
+            Some(due) => due.call(),
+            None => {}
+        }
+    }
+}
+
+impl Due {
+    #[inline]
+    pub(super) fn call(self) {
+        // SAFETY: the promise made to `Loan::new`; `self` is consumed, so this is the only call.
+        unsafe { (self.deleter)(self.argument) }
+    }
+}
