@@ -42,13 +42,24 @@
 #define DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED 4
 
 /**
- * The devices whose memory mxbridge takes.
+ * All of DLPack 1.1's devices. mxbridge takes the memory of the CPU and of CUDA.
  */
 typedef enum DLDeviceType {
   kDLCPU = 1,
   kDLCUDA = 2,
   kDLCUDAHost = 3,
+  kDLOpenCL = 4,
+  kDLVulkan = 7,
+  kDLMetal = 8,
+  kDLVPI = 9,
+  kDLROCM = 10,
+  kDLROCMHost = 11,
+  kDLExtDev = 12,
   kDLCUDAManaged = 13,
+  kDLOneAPI = 14,
+  kDLWebGPU = 15,
+  kDLHexagon = 16,
+  kDLMAIA = 17,
 } DLDeviceType;
 
 typedef enum DLDataTypeCode {

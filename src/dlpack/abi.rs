@@ -15,14 +15,26 @@ pub const DLPACK_FLAG_BITMASK_IS_COPIED: u64 = 2;
 /// Elements of less than a byte take a byte each, and are not packed.
 pub const DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED: u64 = 4;
 
-/// The devices whose memory mxbridge takes.
+/// All of DLPack 1.1's devices. mxbridge takes the memory of the CPU and of CUDA.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[expect(dead_code, reason = "only C uses some of these names")]
 pub enum DLDeviceType {
     kDLCPU = 1,
     kDLCUDA = 2,
     kDLCUDAHost = 3,
+    kDLOpenCL = 4,
+    kDLVulkan = 7,
+    kDLMetal = 8,
+    kDLVPI = 9,
+    kDLROCM = 10,
+    kDLROCMHost = 11,
+    kDLExtDev = 12,
     kDLCUDAManaged = 13,
+    kDLOneAPI = 14,
+    kDLWebGPU = 15,
+    kDLHexagon = 16,
+    kDLMAIA = 17,
 }
 
 #[repr(C)]
