@@ -30,6 +30,8 @@ mod ndarray;
 #[allow(unsafe_code)]
 mod dlpack;
 
+mod ops;
+
 #[allow(unsafe_code)]
 mod capi;
 

@@ -277,6 +277,11 @@ typedef struct MXEngineCallback {
 } MXEngineCallback;
 
 /**
+ * An operator. It is the same as its `AtomicSymbolCreator`.
+ */
+typedef void *OpHandle;
+
+/**
  * An operator. It is never freed.
  */
 typedef void *AtomicSymbolCreator;
@@ -804,6 +809,72 @@ int MXEngineFail(const struct MXEngineCallback *on_complete,
  */
 MXNET_DLL
 int MXEngineFailSync(const char *message);
+
+/**
+ * Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
+ */
+MXNET_DLL int MXListAllOpNames(uint32_t *out_size, const char ***out_array);
+
+/**
+ * Finds an operator by its name or an alias. The handle stays valid for ever, and is not freed.
+ */
+MXNET_DLL int NNGetOpHandle(const char *op_name, OpHandle *op_out);
+
+/**
+ * Describes an operator and its arguments: first its inputs, whose types start with "NDArray", then its
+ * parameters.
+ *
+ * `*key_var_num_args` names the parameter that may repeat the number of inputs, or is empty. `*return_type`
+ * is empty, and `return_type` may be NULL. mxbridge owns all the strings and lists, which stay valid for
+ * ever.
+ */
+MXNET_DLL
+int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator,
+                                const char **name,
+                                const char **description,
+                                uint32_t *num_args,
+                                const char ***arg_names,
+                                const char ***arg_type_infos,
+                                const char ***arg_descriptions,
+                                const char **key_var_num_args,
+                                const char **return_type DEFAULT(NULL));
+
+/**
+ * Runs an operator, in order with all other work on its arrays. It may return before the result is there.
+ *
+ * If `*outputs` is NULL, it gets a list of `*num_outputs` new arrays; free each with `MXNDArrayFree`.
+ * Otherwise it is the caller's list of `*num_outputs` arrays to write to, each of the result's shape and
+ * dtype, or a none array. An output may overlap the inputs in any way. Parameter values are written as
+ * Python prints them. Unless `out_stypes` is NULL, it gets the `MXStorageType` of each output. mxbridge owns
+ * the lists that it returns, which are valid until this thread calls this function again.
+ *
+ * An error that depends on the data, such as an index out of bounds, comes from this call if the operator
+ * ran at once, and otherwise from the next wait on its output.
+ */
+MXNET_DLL
+int MXImperativeInvoke(AtomicSymbolCreator creator,
+                       int num_inputs,
+                       NDArrayHandle *inputs,
+                       int *num_outputs,
+                       NDArrayHandle **outputs,
+                       int num_params,
+                       const char **param_keys,
+                       const char **param_vals,
+                       const int **out_stypes);
+
+/**
+ * Restarts the random numbers of the host and of every GPU, each with a sequence of its own.
+ *
+ * The same calls in the same order then give the same numbers, though not MXNet's. The seed is 0 at first.
+ */
+MXNET_DLL int MXRandomSeed(int seed);
+
+/**
+ * Restarts the random numbers of one GPU, or of the host for any other context.
+ *
+ * The same seed gives the same numbers on each.
+ */
+MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
 
 #ifdef __cplusplus
 }  // extern "C"

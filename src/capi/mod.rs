@@ -30,3 +30,5 @@ mod wait;
 mod dlpack;
 
 mod engine;
+
+mod ops;

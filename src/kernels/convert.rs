@@ -51,7 +51,8 @@ impl Block {
     /// The first `len` places of the block, each set to `value`.
     #[inline]
     pub fn filled<T: Number>(&mut self, value: T, len: usize) -> &mut [T] {
-        // SAFETY: a block has room and alignment for that many of any number, and each is written before it is lent.
+        // SAFETY: a block has room and alignment for that many of any number, and each is written before it
+        // is lent.
         unsafe {
             let places = &mut *self.0.as_mut_ptr().cast::<[MaybeUninit<T>; BLOCK]>();
             places[..len].fill(MaybeUninit::new(value));
@@ -98,7 +99,8 @@ impl Run {
 ///
 /// # Safety
 ///
-/// The elements of `from` must be readable and those of `to` writable. The runs may overlap only by starting together.
+/// The elements of `from` must be readable and those of `to` writable. The runs may overlap only by starting
+/// together.
 pub unsafe fn convert(to: Run, mut from: Run, len: usize) {
     assert!(len <= BLOCK);
     if to.scalar == from.scalar {

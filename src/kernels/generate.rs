@@ -28,7 +28,8 @@ fn generate<T: Number>(out: &ViewMut, cost: usize, make: &(dyn Fn(usize, &mut [T
     });
 }
 
-/// Counts from `start` by `step`, giving each value `repeat` times. For integers, both lose their fractions first.
+/// Counts from `start` by `step`, giving each value `repeat` times. For integers, both lose their fractions
+/// first.
 pub fn arange(start: Element, step: Element, repeat: usize, out: &ViewMut) {
     fn count<T: Number>(start: T, step: T, repeat: usize, out: &ViewMut) {
         let value = |number: usize| start.add(T::from_i64(number as i64).mul(step));

@@ -53,7 +53,8 @@ impl<'a> Picks<'a> {
         outcome.map(|()| Self { table, axes, offsets })
     }
 
-    /// Copies the picked cells into the contiguous `out`, once for each index of the axes before the picked ones.
+    /// Copies the picked cells into the contiguous `out`, once for each index of the axes before the picked
+    /// ones.
     pub fn gather(&self, out: &ViewMut) {
         let cells = self.cells(out);
         let count = cells.outer.size() * self.offsets.len();
@@ -64,7 +65,8 @@ impl<'a> Picks<'a> {
         });
     }
 
-    /// The reverse of [`Self::gather`], into the table that the picks are of. Of equal picks, the last counts.
+    /// The reverse of [`Self::gather`], into the table that the picks are of. Of equal picks, the last
+    /// counts.
     pub fn scatter(&self, values: &View, table: &ViewMut) {
         assert!(table.data() == self.table.data() && table.layout() == self.table.layout());
         let cells = self.cells(values);

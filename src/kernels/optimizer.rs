@@ -45,7 +45,8 @@ impl Rule {
     }
 }
 
-/// A rule, applied to the gradient `clip(rescale_grad * grad) + wd * weight`. MXNet's settings are `float`s too.
+/// A rule, applied to the gradient `clip(rescale_grad * grad) + wd * weight`. MXNet's settings are `float`s
+/// too.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     pub rule: Rule,

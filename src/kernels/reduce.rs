@@ -163,7 +163,8 @@ impl Reducer {
         }
     }
 
-    /// Adds in the elements numbered `range` of results that lie `stride` bytes apart, `shift` bytes from the first.
+    /// Adds in the elements numbered `range` of results that lie `stride` bytes apart, `shift` bytes from the
+    /// first.
     fn accumulate<T: Number>(
         &self,
         shift: isize,

@@ -23,7 +23,8 @@ pub struct Operands {
 }
 
 impl Operands {
-    /// Neighbouring threads get neighbouring elements of the first operand, to whose shape the others are broadcast.
+    /// Neighbouring threads get neighbouring elements of the first operand, to whose shape the others are
+    /// broadcast.
     pub fn new(operands: &[Operand]) -> Self {
         Self::from(Plan::in_memory_order(starts(operands), axes(operands, 0)))
     }

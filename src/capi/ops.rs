@@ -1,0 +1,278 @@
+//! Finding operators, describing them and running them.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+use std::mem::ManuallyDrop;
+
+use once_cell::race::OnceBox;
+use smallvec::SmallVec;
+
+use super::args::{self, Out};
+use super::errors::guard;
+use super::tables::ARRAYS;
+use super::types::{AtomicSymbolCreator, NDArrayHandle};
+use crate::context::Context;
+use crate::error::{Result, ensure};
+use crate::handle::{Handle, Kind};
+use crate::ndarray::NDArray;
+use crate::ops::{self, OPERATORS, Operator};
+
+/// An operator. It is the same as its `AtomicSymbolCreator`.
+pub type OpHandle = *mut std::ffi::c_void;
+
+type List<T> = SmallVec<[T; 4]>;
+
+/// Operators are never freed, so a handle is just a place in their table.
+#[inline]
+fn place_of(creator: AtomicSymbolCreator) -> Result<usize> {
+    let handle = Handle::from(creator);
+    let is_ours = handle == Handle::new(Kind::Operator, 0, handle.index());
+    Some(handle.index() as usize)
+        .filter(|place| is_ours && *place < OPERATORS.len())
+        .ok_or_else(|| handle.refuse(Kind::Operator))
+}
+
+/// C strings, and the list of their addresses.
+struct Strings {
+    addresses: Vec<usize>,
+    _owners: Vec<CString>,
+}
+
+impl Strings {
+    fn new<T: Into<Vec<u8>>>(texts: impl IntoIterator<Item = T>) -> Self {
+        let owners: Vec<_> =
+            texts.into_iter().map(|text| CString::new(text).expect("no NUL in the table")).collect();
+        Self {
+            addresses: owners.iter().map(|text| text.as_ptr().expose_provenance()).collect(),
+            _owners: owners,
+        }
+    }
+
+    fn get(&self, index: usize) -> *const c_char {
+        std::ptr::with_exposed_provenance(self.addresses[index])
+    }
+
+    fn list(&self) -> *mut *const c_char {
+        self.addresses.as_ptr().cast_mut().cast()
+    }
+}
+
+/// An operator's own name, description, count key and return type; then its arguments' names, types and
+/// descriptions.
+fn describe(operator: &Operator) -> [Strings; 4] {
+    let arguments = || operator.arguments.iter();
+    [
+        Strings::new([operator.name, operator.about, operator.count_key.unwrap_or(""), ""]),
+        Strings::new(arguments().map(|argument| argument.name)),
+        Strings::new(arguments().map(|argument| argument.type_info())),
+        Strings::new(arguments().map(|argument| argument.about)),
+    ]
+}
+
+/// Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXListAllOpNames(out_size: *mut u32, out_array: *mut *mut *const c_char) -> c_int {
+    static NAMES: OnceBox<Strings> = OnceBox::new();
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (out_size, out_array) =
+            unsafe { (Out::new(out_size, "out_size")?, Out::new(out_array, "out_array")?) };
+        let names = NAMES.get_or_init(|| Box::new(Strings::new(OPERATORS.iter().flat_map(Operator::names))));
+        out_size.set(names.addresses.len() as u32);
+        out_array.set(names.list());
+        Ok(())
+    })
+}
+
+/// Finds an operator by its name or an alias. The handle stays valid for ever, and is not freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHandle) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a C string, and NULL or a writable pointer.
+        let (name, op_out) = unsafe { (args::string(op_name, "op_name")?, Out::new(op_out, "op_out")?) };
+        op_out.set(Handle::new(Kind::Operator, 0, ops::find(name)? as u32).into());
+        Ok(())
+    })
+}
+
+/// Describes an operator and its arguments: first its inputs, whose types start with "NDArray", then its
+/// parameters.
+///
+/// `*key_var_num_args` names the parameter that may repeat the number of inputs, or is empty. `*return_type`
+/// is empty, and `return_type` may be NULL. mxbridge owns all the strings and lists, which stay valid for
+/// ever.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
+    creator: AtomicSymbolCreator,
+    name: *mut *const c_char,
+    description: *mut *const c_char,
+    num_args: *mut u32,
+    arg_names: *mut *mut *const c_char,
+    arg_type_infos: *mut *mut *const c_char,
+    arg_descriptions: *mut *mut *const c_char,
+    key_var_num_args: *mut *const c_char,
+    return_type: *mut *const c_char,
+) -> c_int {
+    static DESCRIPTIONS: OnceBox<Vec<[Strings; 4]>> = OnceBox::new();
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (num_args, texts, lists) = unsafe {
+            let texts = [
+                Some(Out::new(name, "name")?),
+                Some(Out::new(description, "description")?),
+                Some(Out::new(key_var_num_args, "key_var_num_args")?),
+                Out::optional(return_type),
+            ];
+            let lists = [
+                Out::new(arg_names, "arg_names")?,
+                Out::new(arg_type_infos, "arg_type_infos")?,
+                Out::new(arg_descriptions, "arg_descriptions")?,
+            ];
+            (Out::new(num_args, "num_args")?, texts, lists)
+        };
+        let descriptions = DESCRIPTIONS.get_or_init(|| Box::new(OPERATORS.iter().map(describe).collect()));
+        let [own, columns @ ..] = &descriptions[place_of(creator)?];
+        num_args.set(columns[0].addresses.len() as u32);
+        texts.into_iter().flatten().enumerate().for_each(|(index, out)| out.set(own.get(index)));
+        lists.into_iter().zip(columns).for_each(|(out, column)| out.set(column.list()));
+        Ok(())
+    })
+}
+
+/// The lists that `MXImperativeInvoke` last returned on a thread.
+#[derive(Default)]
+struct Returned {
+    handles: List<NDArrayHandle>,
+    storage_types: List<c_int>,
+}
+
+/// Frees the thread's lists when it ends, if they have outgrown their place.
+struct FreeReturned;
+
+impl Drop for FreeReturned {
+    fn drop(&mut self) {
+        RETURNED.with(|returned| drop(returned.take()));
+    }
+}
+
+thread_local! {
+    // It has no destructor of its own, so that operators still work in `atexit` handlers and C++ destructors.
+    static RETURNED: ManuallyDrop<RefCell<Returned>> = const {
+        ManuallyDrop::new(RefCell::new(Returned { handles: List::new_const(), storage_types: List::new_const() }))
+    };
+    static FREE_RETURNED: FreeReturned = const { FreeReturned };
+}
+
+/// Runs an operator, in order with all other work on its arrays. It may return before the result is there.
+///
+/// If `*outputs` is NULL, it gets a list of `*num_outputs` new arrays; free each with `MXNDArrayFree`.
+/// Otherwise it is the caller's list of `*num_outputs` arrays to write to, each of the result's shape and
+/// dtype, or a none array. An output may overlap the inputs in any way. Parameter values are written as
+/// Python prints them. Unless `out_stypes` is NULL, it gets the `MXStorageType` of each output. mxbridge owns
+/// the lists that it returns, which are valid until this thread calls this function again.
+///
+/// An error that depends on the data, such as an index out of bounds, comes from this call if the operator
+/// ran at once, and otherwise from the next wait on its output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXImperativeInvoke(
+    creator: AtomicSymbolCreator,
+    num_inputs: c_int,
+    inputs: *mut NDArrayHandle,
+    num_outputs: *mut c_int,
+    outputs: *mut *mut NDArrayHandle,
+    num_params: c_int,
+    param_keys: *mut *const c_char,
+    param_vals: *mut *const c_char,
+    out_stypes: *mut *const c_int,
+) -> c_int {
+    guard(|| {
+        let operator = &OPERATORS[place_of(creator)?];
+        // SAFETY: each pointer is NULL, or to what this function's description says.
+        let outcome = (|| unsafe {
+            let (count_out, list_out) =
+                (Out::new(num_outputs, "num_outputs")?, Out::new(outputs, "outputs")?);
+            let given = args::pointer(outputs, "outputs")?.read();
+            let given =
+                (!given.is_null()).then(|| args::list(given, num_outputs.read_unaligned(), "*outputs"));
+            let mut params = SmallVec::<[_; 8]>::new();
+            let values = args::list(param_vals, num_params, "param_vals")?;
+            for (&key, &value) in args::list(param_keys, num_params, "param_keys")?.iter().zip(values) {
+                let key = args::string(key, "a parameter's key")?;
+                params.push((key, args::string(value, key)?));
+            }
+            let given = given.transpose()?;
+            invoke(operator, args::list(inputs, num_inputs, "inputs")?, given, &params, |returned| {
+                if given.is_none() {
+                    count_out.set(returned.handles.len() as c_int);
+                    list_out.set(returned.handles.as_mut_ptr());
+                }
+                if let Some(out_stypes) = Out::optional(out_stypes) {
+                    out_stypes.set(returned.storage_types.as_ptr());
+                }
+            })
+        })();
+        outcome.map_err(|error| error.about(operator.name))
+    })
+}
+
+/// Trades handles for arrays and back around one call.
+#[inline]
+fn invoke(
+    operator: &Operator,
+    inputs: &[NDArrayHandle],
+    given: Option<&[NDArrayHandle]>,
+    params: &[(&str, &str)],
+    report: impl FnOnce(&mut Returned),
+) -> Result<()> {
+    let (params, count) = operator.check(inputs.len(), params)?;
+    let found = given.map_or(count, <[_]>::len);
+    ensure!(found == count, Value, "num_outputs is {found}, but the operator has {count}");
+    let mut pinned = List::new();
+    for (role, handles) in [("input", inputs), ("output", given.unwrap_or_default())] {
+        for (index, &handle) in handles.iter().enumerate() {
+            pinned.push(ARRAYS.get(handle).map_err(|error| error.about(format_args!("{role} {index}")))?);
+        }
+    }
+    let mut fresh = SmallVec::<[_; 1]>::new();
+    for _ in 0..if given.is_none() { count } else { 0 } {
+        fresh.push((ARRAYS.reserve()?, NDArray::default()));
+    }
+    let mut arrays = List::new();
+    pinned.iter().for_each(|array| arrays.push(&**array));
+    fresh.iter().for_each(|(_, array)| arrays.push(array));
+    let (inputs, outputs) = arrays.split_at(inputs.len());
+    operator.invoke(inputs, outputs, params)?;
+
+    let storage_types: List<_> = outputs.iter().map(|output| output.storage_type() as c_int).collect();
+    drop(arrays);
+    if storage_types.spilled() {
+        let _ = FREE_RETURNED.try_with(|_| ());
+    }
+    RETURNED.with(|returned| {
+        let returned = &mut *returned.borrow_mut();
+        returned.storage_types = storage_types;
+        if given.is_none() {
+            returned.handles.clear();
+            fresh.drain(..).for_each(|(vacancy, array)| returned.handles.push(vacancy.fill(array).into()));
+        }
+        report(returned);
+    });
+    Ok(())
+}
+
+/// Restarts the random numbers of the host and of every GPU, each with a sequence of its own.
+///
+/// The same calls in the same order then give the same numbers, though not MXNet's. The seed is 0 at first.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXRandomSeed(seed: c_int) -> c_int {
+    ops::seed_all(seed);
+    0
+}
+
+/// Restarts the random numbers of one GPU, or of the host for any other context.
+///
+/// The same seed gives the same numbers on each.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXRandomSeedContext(seed: c_int, dev_type: c_int, dev_id: c_int) -> c_int {
+    guard(|| Context::new(dev_type, dev_id).map(|context| ops::seed_context(seed, context)))
+}

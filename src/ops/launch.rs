@@ -1,0 +1,82 @@
+//! Starts kernels on checked arrays, in order with other work, on the host or on the arrays' device.
+
+use super::call::check_computable;
+use crate::error::Result;
+use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut};
+use crate::ndarray::{Dense, compute, compute_elementwise};
+
+/// Sets `out` to `function` of terms that have its dtype and broadcast to its shape.
+pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()> {
+    let (mut inputs, mut constants, mut count) = ([out; 3], [None; 3], 0);
+    for (term, constant) in terms.iter().zip(&mut constants) {
+        match *term {
+            Term::Array(array) => (inputs[count], count) = (array, count + 1),
+            Term::Constant(element) => *constant = Some(element),
+        }
+    }
+    compute_elementwise(&inputs[..count], &[out], move |inputs, outputs| {
+        kernels::map(function, &with_views(constants, inputs)[..function.arity()], &outputs[0]);
+        Ok(())
+    })
+}
+
+/// Puts the views, in order, between the constants.
+#[inline]
+fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Term<View<'a>>; 3] {
+    let mut next = views.iter();
+    constants.map(|constant| {
+        constant.map_or_else(|| Term::Array(*next.next().unwrap_or(&views[0])), Term::Constant)
+    })
+}
+
+/// Sets each element of `out`, whose dtype is one of MXNet's, to `value`.
+pub fn fill(value: Element, out: &Dense) -> Result<()> {
+    let value = value.cast(out.scalar()?);
+    compute(&[], &[out], move |_, outputs| {
+        kernels::fill(value, &outputs[0]);
+        Ok(())
+    })
+}
+
+pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Result<()> {
+    compute(&[], &[out], move |_, outputs| {
+        kernels::arange(start, step, repeat, &outputs[0]);
+        Ok(())
+    })
+}
+
+/// Copies between two arrays of one shape, whatever their contexts and dtypes.
+pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
+    if from.dtype() == to.dtype() {
+        return if is_same_array(from, to) { Ok(()) } else { to.copy_from(from) };
+    }
+    check_computable(from.scalar()?, "the input")?;
+    check_computable(to.scalar()?, "the output")?;
+    compute_elementwise(&[from], &[to], |inputs, outputs| {
+        kernels::cast(&inputs[0], &outputs[0]);
+        Ok(())
+    })
+}
+
+/// Whether the two have the same elements, and work on them is ordered as one.
+pub fn is_same_array(a: &Dense, b: &Dense) -> bool {
+    std::ptr::eq(&**a.storage(), &**b.storage()) && a.has_same_elements(b)
+}
+
+/// Updates the weight and then the states in `targets`, which have the gradient's shape and floating-point
+/// dtype.
+pub fn update(step: Step, grad: &Dense, targets: &[&Dense]) -> Result<()> {
+    compute_elementwise(&[grad], targets, move |inputs, targets| {
+        step.apply(&inputs[0], targets);
+        Ok(())
+    })
+}
+
+/// Runs a kernel that exists only for the host. No input that it gets overlaps the output.
+pub fn on_host(
+    inputs: &[&Dense],
+    out: &Dense,
+    kernel: impl FnOnce(&[View], &ViewMut) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    compute(inputs, &[out], |inputs, outputs| kernel(inputs, &outputs[0]))
+}

@@ -1,0 +1,159 @@
+//! Reads parameter values from the text that Python's `str` makes of them.
+
+use smallvec::{Array, SmallVec};
+
+use crate::context::{Context, DeviceType};
+use crate::dtype::Scalar;
+use crate::kernels::Element;
+
+pub trait Parse: Sized {
+    /// What the text must be, to end the sentence "it must be ...".
+    fn expected() -> String;
+
+    /// `text` has no space around it.
+    fn parse(text: &str) -> Option<Self>;
+}
+
+/// Inside a tuple, NumPy 2 prints its scalars as `np.int64(3)`.
+fn without_numpy_type(text: &str) -> &str {
+    let inner = || Some(text.strip_prefix("np.")?.strip_suffix(')')?.split_once('(')?.1);
+    inner().unwrap_or(text)
+}
+
+impl Parse for i64 {
+    fn expected() -> String {
+        "an integer of at most 64 bits".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // Python 2 ends a long with L.
+        without_numpy_type(text.strip_suffix('L').unwrap_or(text)).parse().ok()
+    }
+}
+
+impl Parse for bool {
+    fn expected() -> String {
+        "True, False, 1 or 0".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "True" | "true" | "1" => Some(true),
+            "False" | "false" | "0" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+impl Parse for f64 {
+    fn expected() -> String {
+        "a number".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        without_numpy_type(text).parse().ok().or_else(|| bool::parse(text).map(f64::from))
+    }
+}
+
+impl Parse for f32 {
+    fn expected() -> String {
+        f64::expected()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        f64::parse(text).map(|value| value as f32)
+    }
+}
+
+/// A number that keeps all 64 bits where it is an integer.
+impl Parse for Element {
+    fn expected() -> String {
+        f64::expected()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let unsigned = || text.parse::<u64>().ok().map(Self::new);
+        i64::parse(text).map(Self::new).or_else(unsigned).or_else(|| f64::parse(text).map(Self::new))
+    }
+}
+
+impl Parse for Scalar {
+    fn expected() -> String {
+        let names: Vec<_> = Self::all().map(Self::name).collect();
+        format!("one of {}", names.join(", "))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::all().find(|scalar| scalar.name() == text)
+    }
+}
+
+impl Parse for Context {
+    fn expected() -> String {
+        "cpu(i), gpu(i), cpu_pinned(i) or cpu_shared(i)".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (name, id) = text.strip_suffix(')')?.split_once('(')?;
+        let device_type = DeviceType::ALL.into_iter().find(|known| known.name() == name)?;
+        Self::new(device_type as i32, id.trim().parse().ok()?).ok()
+    }
+}
+
+impl<T: Parse> Parse for Option<T> {
+    fn expected() -> String {
+        format!("None or {}", T::expected())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        if matches!(text, "None" | "") { Some(None) } else { T::parse(text).map(Some) }
+    }
+}
+
+/// A tuple or a list, or one bare item.
+impl<A: Array<Item: Parse>> Parse for SmallVec<A> {
+    fn expected() -> String {
+        format!("a tuple of which each item is {}", A::Item::expected())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let between = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+        let items = between('(', ')').or_else(|| between('[', ']')).unwrap_or(text).trim_ascii();
+        let item =
+            |text: &str| Some(text.trim_ascii()).filter(|text| !text.is_empty()).and_then(A::Item::parse);
+        items.split_terminator(',').map(item).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Dims;
+
+    #[test]
+    fn tuples_are_read_as_python_prints_them() {
+        for text in ["(2, 3)", "[2,3]", "( 2L , 3L, )", "(np.int64(2), np.int32(3))"] {
+            assert_eq!(Dims::parse(text).unwrap()[..], [2, 3], "{text}");
+        }
+        for text in ["2", "(2,)", "[2]"] {
+            assert_eq!(Dims::parse(text).unwrap()[..], [2], "{text}");
+        }
+        assert!(Dims::parse("()").unwrap().is_empty());
+        assert_eq!(SmallVec::<[Option<i64>; 2]>::parse("(None, -2)").unwrap()[..], [None, Some(-2)]);
+    }
+
+    #[test]
+    fn a_malformed_tuple_is_refused() {
+        for text in ["(2, 3", "(2 3)", "(2,,3)", "(,)", "(2.5,)", "(None,)", "[2)", "(9223372036854775808,)"]
+        {
+            assert_eq!(Dims::parse(text), None, "{text}");
+        }
+        assert_eq!(SmallVec::<[Option<i64>; 2]>::parse("(1,,2)"), None);
+    }
+
+    #[test]
+    fn an_integer_keeps_every_bit() {
+        assert_eq!(Element::parse("-9007199254740993").unwrap().get::<i64>(), -9_007_199_254_740_993);
+        assert_eq!(Element::parse("18446744073709551615").unwrap().get::<u64>(), u64::MAX);
+    }
+}
