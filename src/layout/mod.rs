@@ -8,83 +8,129 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, error};
 
 pub use reshape::resolve_reshape;
 pub use views::broadcast_shapes;
 
 pub const MAX_RANK: usize = 64;
 
-/// Extents or strides. The usual ranks need no allocation.
-pub type Dims = SmallVec<[i64; 4]>;
+/// Extents or strides.
+pub type Dims = SmallVec<[i64; INLINE_RANK]>;
+
+/// The ranks that need no allocation.
+const INLINE_RANK: usize = 4;
 
 /// A checked shape with its strides, counted in elements. No index arithmetic on it can overflow.
+///
+/// Its fields are plain, and not a `SmallVec`, so that the compiler can build one in registers and store it once.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
-    /// The shape, then the strides.
-    dims: SmallVec<[i64; 8]>,
+    shape: [i64; INLINE_RANK],
+    strides: [i64; INLINE_RANK],
+    /// At a higher rank, the whole shape and then the strides.
+    spilled: Box<[i64]>,
+    rank: usize,
     size: usize,
+}
+
+/// Someone else's shape and strides, checked but not yet copied into a [`Layout`].
+pub struct Outline<'a> {
+    pub shape: &'a [i64],
+    /// `None` stands for row-major.
+    strides: Option<&'a [i64]>,
+    pub size: usize,
+    /// The offsets, from the first element, between which all elements lie.
+    pub span: Range<i64>,
+}
+
+impl<'a> Outline<'a> {
+    #[inline(always)]
+    pub fn new(shape: &'a [i64], strides: Option<&'a [i64]>) -> Result<Self> {
+        let size = checked_size(shape)?;
+        let span = match strides {
+            Some(strides) if size > 0 => span(shape, strides).ok_or_else(|| bad_strides(shape, strides))?,
+            _ => 0..size as i64,
+        };
+        Ok(Self { shape, strides, size, span })
+    }
+
+    #[inline(always)]
+    pub fn to_layout(&self) -> Layout {
+        match self.strides {
+            Some(strides) => {
+                Layout::build(self.shape.len(), self.size, |axis| (self.shape[axis], strides[axis]))
+            }
+            None => {
+                let mut next = 1;
+                Layout::build(self.shape.len(), self.size, |axis| {
+                    let (extent, stride) = (self.shape[axis], next);
+                    next *= extent.max(1);
+                    (extent, stride)
+                })
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn span(shape: &[i64], strides: &[i64]) -> Option<Range<i64>> {
+    let (mut before, mut length) = (0_i64, 1_i64);
+    for (extent, stride) in shape.iter().zip(strides) {
+        let reach = (extent - 1).checked_mul(*stride)?;
+        length = length.checked_add_unsigned(reach.unsigned_abs())?;
+        before += reach.min(0);
+    }
+    Some(before..before + length)
 }
 
 impl Layout {
     /// The row-major layout of `shape`.
-    #[inline]
-    pub fn contiguous(shape: &[i64]) -> Result<Self> {
-        let mut layout = Self::copied(shape, shape, checked_size(shape)?);
-        let mut stride = 1;
-        for axis in layout.dims[shape.len()..].iter_mut().rev() {
-            // The slot holds the axis's extent until its stride replaces it.
-            stride *= std::mem::replace(axis, stride).max(1);
-        }
-        Ok(layout)
-    }
-
-    #[inline]
-    pub fn strided(shape: &[i64], strides: &[i64]) -> Result<Self> {
-        let layout = Self::copied(shape, strides, checked_size(shape)?);
-        let reach = |total: i64, (extent, stride): (i64, i64)| {
-            total.checked_add((extent - 1).checked_mul(stride)?.checked_abs()?)
-        };
-        ensure!(
-            layout.is_empty() || layout.axes().try_fold(1, reach).is_some(),
-            Value,
-            "shape {} with strides {} overflows the address space",
-            Tuple(shape),
-            Tuple(strides)
-        );
-        Ok(layout)
-    }
-
     #[inline(always)]
-    fn copied(shape: &[i64], strides: &[i64], size: usize) -> Self {
-        let rank = shape.len();
-        assert_eq!(rank, strides.len());
-        let mut inline = [0; 8];
-        let dims = if 2 * rank <= inline.len() {
-            // A loop of fixed length, since two calls of memcpy would cost more than the rest of an import.
-            for axis in (0..inline.len() / 2).filter(|axis| *axis < rank) {
-                (inline[axis], inline[rank + axis]) = (shape[axis], strides[axis]);
+    pub fn contiguous(shape: &[i64]) -> Result<Self> {
+        Ok(Outline::new(shape, None)?.to_layout())
+    }
+
+    pub fn strided(shape: &[i64], strides: &[i64]) -> Result<Self> {
+        Ok(Outline::new(shape, Some(strides))?.to_layout())
+    }
+
+    /// Asks `axis` for each extent and stride, innermost first. They are not checked.
+    #[inline(always)]
+    fn build(rank: usize, size: usize, mut axis: impl FnMut(usize) -> (i64, i64)) -> Self {
+        let (mut shape, mut strides, mut spilled) = ([0; INLINE_RANK], [0; INLINE_RANK], Box::default());
+        if rank <= INLINE_RANK {
+            // A loop of fixed length is unrolled, and then indexes by constants.
+            for i in (0..INLINE_RANK).rev() {
+                if i < rank {
+                    (shape[i], strides[i]) = axis(i);
+                }
             }
-            SmallVec::from_buf_and_len(inline, 2 * rank)
         } else {
-            SmallVec::from_vec([shape, strides].concat())
-        };
-        Self { dims, size }
+            spilled = vec![0; 2 * rank].into_boxed_slice();
+            (0..rank).rev().for_each(|i| (spilled[i], spilled[rank + i]) = axis(i));
+        }
+        Self { shape, strides, spilled, rank, size }
+    }
+
+    #[inline]
+    pub fn outline(&self) -> Outline<'_> {
+        Outline { shape: self.shape(), strides: Some(self.strides()), size: self.size, span: self.span() }
     }
 
     #[inline]
     pub fn rank(&self) -> usize {
-        self.dims.len() / 2
+        self.rank
     }
 
     #[inline]
     pub fn shape(&self) -> &[i64] {
-        &self.dims[..self.rank()]
+        self.shape.get(..self.rank).unwrap_or_else(|| &self.spilled[..self.rank])
     }
 
     #[inline]
     pub fn strides(&self) -> &[i64] {
-        &self.dims[self.rank()..]
+        self.strides.get(..self.rank).unwrap_or_else(|| &self.spilled[self.rank..])
     }
 
     /// The extent and stride of each axis, outermost first.
@@ -115,13 +161,7 @@ impl Layout {
     /// The offsets, from the first element, between which all elements lie.
     #[inline]
     pub fn span(&self) -> Range<i64> {
-        if self.is_empty() {
-            return 0..0;
-        }
-        self.axes().fold(0..1, |span, (extent, stride)| {
-            let reach = (extent - 1) * stride;
-            span.start + reach.min(0)..span.end + reach.max(0)
-        })
+        if self.is_empty() { 0..0 } else { span(self.shape(), self.strides()).expect("a layout is checked") }
     }
 
     /// Whether two indices may name one element.
@@ -148,7 +188,7 @@ pub fn check_rank<T: TryInto<usize> + Display + Copy>(rank: T) -> Result<usize> 
 }
 
 /// The number of elements of `shape`. Its other extents must not overflow even where one is 0.
-#[inline]
+#[inline(always)]
 pub fn checked_size(shape: &[i64]) -> Result<usize> {
     check_rank(shape.len())?;
     let (mut size, mut empty) = (1_i64, false);
@@ -169,6 +209,11 @@ fn bad_shape(shape: &[i64]) -> Error {
     } else {
         error!(Value, "the size of shape {} overflows 64 bits", Tuple(shape))
     }
+}
+
+#[cold]
+fn bad_strides(shape: &[i64], strides: &[i64]) -> Error {
+    error!(Value, "shape {} with strides {} overflows the address space", Tuple(shape), Tuple(strides))
 }
 
 /// Prints extents as Python prints a tuple.

@@ -108,7 +108,7 @@ impl Layout {
                 runs.push((left / extent, step * extent));
             }
         }
-        Some(Self::copied(shape, &strides, self.size))
+        Some(Self::build(shape.len(), self.size, |axis| (shape[axis], strides[axis])))
     }
 }
 

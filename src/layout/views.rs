@@ -20,7 +20,7 @@ impl Layout {
     }
 
     /// Keeps `range` of one axis. Also returns the offset of the new first element.
-    #[inline]
+    #[inline(always)]
     pub fn narrow(&self, axis: usize, range: Range<i64>) -> Result<(Self, i64)> {
         let (Range { start, end }, extent) = (range, self.extent(axis)?);
         ensure!(
@@ -52,27 +52,21 @@ impl Layout {
             "index {index} is out of bounds for axis {axis} of shape {}",
             Tuple(self.shape())
         );
-        let (mut layout, offset) = self.pick(axis, index, 1, 1);
-        layout.dims.remove(self.rank() + axis);
-        layout.dims.remove(axis);
-        Ok((layout, offset))
+        let (row, offset) = self.pick(axis, index, 1, 1);
+        let kept = |i| if i < axis { i } else { i + 1 };
+        Ok((Self::build(self.rank - 1, row.size, |i| (row.shape()[kept(i)], row.strides()[kept(i)])), offset))
     }
 
     /// Keeps `count` indices of one axis, all of which are in bounds.
-    #[inline]
+    #[inline(always)]
     fn pick(&self, axis: usize, first: i64, count: i64, step: i64) -> (Self, i64) {
         let (shape, strides) = (self.shape(), self.strides());
-        let mut layout = Self::copied(shape, strides, 0);
-        layout.dims[axis] = count;
-        layout.size = layout.shape().iter().product::<i64>() as usize;
-        if layout.is_empty() {
-            // An empty layout's strides were never checked, and it has no first element.
-            return (layout, 0);
-        }
-        if count > 1 {
-            layout.dims[shape.len() + axis] *= step;
-        }
-        (layout, first * strides[axis])
+        let extent = |i| if i == axis { count } else { shape[i] };
+        let size = (0..shape.len()).map(extent).product::<i64>() as usize;
+        // An empty layout's strides were never checked, and it has no first element.
+        let (first, step) = if size == 0 { (0, 1) } else { (first, if count > 1 { step } else { 1 }) };
+        let stride = |i| if i == axis { strides[i] * step } else { strides[i] };
+        (Self::build(shape.len(), size, |i| (extent(i), stride(i))), first * strides[axis])
     }
 
     /// Reorders the axes: axis `i` of the result is `axes[i]` of this layout.
@@ -91,7 +85,7 @@ impl Layout {
             Tuple(axes),
             Tuple(self.shape())
         );
-        Ok(Self::copied(&shape, &strides, self.size))
+        Ok(Self::build(shape.len(), self.size, |axis| (shape[axis], strides[axis])))
     }
 
     /// Repeats elements to fill `shape`, by NumPy's rule.
