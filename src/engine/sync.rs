@@ -23,7 +23,7 @@ pub fn spin_until(limit: Duration, interval: Duration, done: impl Fn() -> bool) 
     // With one core, spinning only delays the thread that is waited for.
     static IS_USEFUL: Lazy<bool> = Lazy::new(|| platform::cores() > 1);
     let (start, mut next) = (Instant::now(), interval);
-    while *IS_USEFUL && next < limit {
+    while *IS_USEFUL && next <= limit {
         std::hint::spin_loop();
         let spent = start.elapsed();
         if spent >= next {

@@ -19,6 +19,7 @@ use workers::Workers;
 
 /// A waiter looks for this long before it sleeps, which is about what sleeping and waking would cost.
 const WAITER_SPIN: Duration = Duration::from_micros(20);
+const BACK_OFF: Duration = Duration::from_micros(10);
 
 /// What the engine knows of the calling thread.
 pub struct Thread {
@@ -87,6 +88,15 @@ impl Scheduler {
 
     fn lock(&self) -> Locked<'_> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Stands back for a moment if the lock is taken. A pusher and a worker that took it in strict turns would move
+    /// the ledger between their cores for every task; this way each does a run of tasks with it in its own cache.
+    fn lock_after_pusher(&self) -> Locked<'_> {
+        self.state.try_lock().unwrap_or_else(|_| {
+            spin_until(BACK_OFF, BACK_OFF, || false);
+            self.lock()
+        })
     }
 
     /// Wakes whoever the latest changes concern. Every change is followed by this before the lock is let go.
@@ -288,7 +298,7 @@ impl Scheduler {
                 (call, lend(Some(task), launch).or_else(|panic| self.complete(id, Err(panic))))
             }
         };
-        let mut state = self.lock();
+        let mut state = self.lock_after_pusher();
         state.ledger.finish(ended, outcome);
         state
     }
