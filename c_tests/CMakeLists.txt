@@ -1,5 +1,5 @@
 # Each source file here is one test. A subdirectory with a CMakeLists.txt declares its own.
-mxbridge_add_tests_here("")
+mxbridge_add_tests_here("" memory)
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)

@@ -1,7 +1,7 @@
 /* The test harness, for C and C++. Include it in one file of a program: it defines main.
  *
  * Tests run in source order, or only those named on the command line. The first failed check ends the
- * program. */
+ * program, and so does a test that leaves a handle, an export or an array's memory behind. */
 #ifndef MXBRIDGE_CHECK_H_
 #define MXBRIDGE_CHECK_H_
 
@@ -30,9 +30,9 @@ static const char *check_row = "";
   } while (0)
 
 /* Compares two numbers. A long double holds every 64-bit integer exactly. */
-#define CHECK_EQ(actual, expected)                                                       \
-  do {                                                                                   \
-    long double actual_ = (actual), expected_ = (expected);                              \
+#define CHECK_EQ(actual, expected)                                                           \
+  do {                                                                                       \
+    long double actual_ = (actual), expected_ = (expected);                                  \
     if (actual_ != expected_) FAIL("%s is %.20Lg, not %.20Lg", #actual, actual_, expected_); \
   } while (0)
 
@@ -54,13 +54,20 @@ static struct {
 } check_tests[256];
 static int check_test_count;
 
-#define TEST(fact)                                                                     \
-  static void fact(void);                                                              \
-  __attribute__((constructor(1000 + __LINE__))) static void register_##fact(void) {    \
-    check_tests[check_test_count].name = #fact;                                        \
-    check_tests[check_test_count++].run = fact;                                        \
-  }                                                                                    \
+#define TEST(fact)                                                                  \
+  static void fact(void);                                                           \
+  __attribute__((constructor(1000 + __LINE__))) static void register_##fact(void) { \
+    check_tests[check_test_count].name = #fact;                                     \
+    check_tests[check_test_count++].run = fact;                                     \
+  }                                                                                 \
   static void fact(void)
+
+static int check_nothing_is_live(void) {
+  uint64_t handles, bytes;
+  OK(MXGetLiveHandleCount(&handles));
+  OK(MXGetLiveByteCount(&bytes));
+  return handles == 0 && bytes == 0;
+}
 
 int main(int argc, char **argv) {
   int passed = 0;
@@ -71,6 +78,9 @@ int main(int argc, char **argv) {
     if (!wanted) continue;
     puts(check_row = check_tests[i].name);
     check_tests[i].run();
+    check_row = check_tests[i].name;
+    if (!check_nothing_is_live()) OK(MXNDArrayWaitAll());
+    CHECK(check_nothing_is_live());
     passed++;
   }
   if (passed == 0) FAIL("no test ran");

@@ -33,11 +33,13 @@ function(mxbridge_add_test name)
 endfunction()
 
 # Makes a test of each C and C++ file in the current directory: a.c is <prefix>a, a.cpp is <prefix>a_cpp.
+# Further arguments are labels. `make test-asan` and `make test-valgrind` run those labelled "memory".
 function(mxbridge_add_tests_here prefix)
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c *.cpp)
   foreach(source IN LISTS sources)
     string(REGEX REPLACE "\\.c$" "" name "${prefix}${source}")
     string(REPLACE . _ name ${name})
     mxbridge_add_test(${name} ${source})
+    set_tests_properties(${name} PROPERTIES LABELS "${ARGN}")
   endforeach()
 endfunction()

@@ -1,1 +1,1 @@
-mxbridge_add_tests_here(example_)
+mxbridge_add_tests_here(example_ memory)
