@@ -10,10 +10,11 @@ use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::ndarray::{Dense, NDArray};
+use crate::storage::FirstUser;
 
 #[inline(always)]
 fn create(shape: &[i64], dev_type: c_int, dev_id: c_int, dtype: c_int) -> Result<Dense> {
-    Dense::empty(shape, Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)
+    Dense::empty_for(FirstUser::Caller, shape, Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)
 }
 
 /// Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes.

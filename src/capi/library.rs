@@ -23,7 +23,7 @@ const fn feature(name: &'static CStr, enabled: bool) -> LibFeature {
 
 /// MXNet 2.0's list, in its order, since its clients look names up and fail on one that is missing.
 const FEATURES: &[LibFeature] = &[
-    feature(c"CUDA", false),
+    feature(c"CUDA", true),
     feature(c"CUDNN", false),
     feature(c"NCCL", false),
     feature(c"TENSORRT", false),

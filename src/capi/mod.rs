@@ -29,6 +29,8 @@ mod wait;
 
 mod dlpack;
 
+mod cuda;
+
 mod engine;
 
 mod ops;

@@ -1,26 +1,49 @@
 //! DLPack's devices, and the contexts that they correspond to.
 
 use super::abi::{DLDevice, DLDeviceType};
-use crate::context::Context;
+use crate::device::cuda::{Region, Space};
 use crate::error::{Error, Result, error};
+use crate::storage::{self, Storage};
+
+/// DLPack wants id 0 for host memory, and JAX refuses any other.
+const HOST: DLDevice = DLDevice { device_type: DLDeviceType::kDLCPU as i32, device_id: 0 };
 
 /// As in MXNet, all plain host memory comes in as `cpu(0)`.
 #[inline]
-pub fn context_of(device: DLDevice) -> Result<Context> {
-    if device.device_type == DLDeviceType::kDLCPU as i32 { Ok(Context::CPU) } else { Err(refuse(device)) }
+pub fn is_host(device: DLDevice) -> bool {
+    device.device_type == HOST.device_type
 }
 
-/// DLPack wants id 0 for host memory, and JAX refuses any other.
+pub fn device_type_of(space: Space) -> DLDeviceType {
+    match space {
+        Space::Device => DLDeviceType::kDLCUDA,
+        Space::Pinned => DLDeviceType::kDLCUDAHost,
+        Space::Managed => DLDeviceType::kDLCUDAManaged,
+    }
+}
+
+/// Checks a tensor that is not in plain host memory, and orders it. `data` is its first element, if it has any.
+pub fn adopt(device: DLDevice, data: Option<*const u8>) -> Result<Region> {
+    let mut spaces = [Space::Device, Space::Pinned, Space::Managed].into_iter();
+    let space = spaces.find(|space| device_type_of(*space) as i32 == device.device_type);
+    let region = Region::adopt(data, space.ok_or_else(|| refuse(device))?, device.device_id)?;
+    storage::note_import(&region)?;
+    Ok(region)
+}
+
+/// Pinned memory goes out as plain host memory, because PyTorch rejects `kDLCUDAHost`.
 #[inline]
-pub fn device_of(_context: Context) -> DLDevice {
-    DLDevice { device_type: DLDeviceType::kDLCPU as i32, device_id: 0 }
+pub fn device_of(storage: &Storage) -> DLDevice {
+    let Some(space) = storage.region().map(Region::space).filter(|space| *space != Space::Pinned) else {
+        return HOST;
+    };
+    let device_id = if space == Space::Device { storage.context().id } else { 0 };
+    DLDevice { device_type: device_type_of(space) as i32, device_id }
 }
 
 #[cold]
 fn refuse(DLDevice { device_type, .. }: DLDevice) -> Error {
     let name = match device_type {
-        2 => "kDLCUDA",
-        3 => "kDLCUDAHost",
         4 => "kDLOpenCL",
         7 => "kDLVulkan",
         8 => "kDLMetal",
@@ -28,7 +51,6 @@ fn refuse(DLDevice { device_type, .. }: DLDevice) -> Error {
         10 => "kDLROCM",
         11 => "kDLROCMHost",
         12 => "kDLExtDev",
-        13 => "kDLCUDAManaged",
         14 => "kDLOneAPI",
         15 => "kDLWebGPU",
         16 => "kDLHexagon",
@@ -39,5 +61,8 @@ fn refuse(DLDevice { device_type, .. }: DLDevice) -> Error {
         21 => "kDLAscend",
         _ => "unknown to DLPack",
     };
-    error!(Buffer, "the tensor is on device type {device_type} ({name}); move it to the CPU first")
+    error!(
+        Buffer,
+        "the tensor is on device type {device_type} ({name}); move it to the CPU or a CUDA device first"
+    )
 }

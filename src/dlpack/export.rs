@@ -40,6 +40,7 @@ pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
         ensure!(!dense.dtype().padded, Buffer, "the array's sub-byte elements are padded, {advice}");
     }
     let vacancy = EXPORTS.reserve()?;
+    dense.storage().note_export();
     let (tensor, flags) = (describe(dense), flags_of(dense));
     let export = Export { array, managed: UnsafeCell::new(MaybeUninit::uninit()) };
     Ok(vacancy.fill_then(export, |handle, export| {
@@ -55,7 +56,7 @@ fn describe(array: &Dense) -> DLTensor {
     let (layout, dtype) = (array.layout(), array.dtype());
     DLTensor {
         data: array.data().cast(),
-        device: device_of(array.context()),
+        device: device_of(array.storage()),
         ndim: layout.rank() as i32,
         dtype: DLDataType { code: dtype.code, bits: dtype.bits, lanes: dtype.lanes },
         shape: layout.shape().as_ptr().cast_mut(),

@@ -5,15 +5,16 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use super::abi::*;
-use super::device::{context_of, device_of};
+use super::device::{adopt, device_of, is_host};
 use super::export::{EXPORTS, own_export};
 use super::managed::{Deleter, Managed};
+use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::handle::Handle;
 use crate::layout::{Layout, check_rank};
 use crate::ndarray::{Dense, Placement};
-use crate::storage::{Loan, Storage};
+use crate::storage::{self, Loan, Storage};
 
 /// The other flags are passed on as they came. `IS_COPIED` is not, since a re-export has more than one owner.
 const KNOWN_FLAGS: u64 = DLPACK_FLAG_BITMASK_READ_ONLY
@@ -35,19 +36,49 @@ pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Res
     {
         return Ok(array);
     }
-    let context = context_of(managed.tensor().device)?;
-    // SAFETY: the caller's promise.
-    let placement = unsafe { place(managed) }?;
-    let (flags, read_only) = (managed.flags() & !KNOWN_FLAGS, is_read_only(managed));
-    // SAFETY: the producer keeps the memory until its deleter is called, with the struct or with a copy if it asked.
-    let storage = unsafe {
-        let (deleter, argument) = match manager.1 {
-            Some(_) if is_transient => Transient::copy(managed),
+    if !is_host(managed.tensor().device) {
+        // SAFETY: the caller's promise.
+        return unsafe { import_from_device(pointer, is_transient) };
+    }
+    // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
+    unsafe {
+        let (placement, read_only) = (place(managed)?, is_read_only(managed));
+        let storage =
+            Storage::borrow(placement.range(), Context::CPU, Some(take_loan(pointer, is_transient)));
+        Ok(Dense::new(Arc::new(storage), placement, read_only))
+    }
+}
+
+/// # Safety
+///
+/// As for [`import`], and the struct's version must have been checked.
+#[inline(never)]
+unsafe fn import_from_device<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
+    // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
+    unsafe {
+        let managed = pointer.as_ref();
+        let (placement, read_only) = (place(managed)?, is_read_only(managed));
+        let range = placement.range();
+        let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
+        let region = adopt(managed.tensor().device, data)?;
+        let storage = Storage::borrow_region(range, region, take_loan(pointer, is_transient));
+        Ok(Dense::new(Arc::new(storage), placement, read_only))
+    }
+}
+
+/// # Safety
+///
+/// The tensor must have passed [`place`], and nothing may fail afterwards.
+#[inline(always)]
+unsafe fn take_loan<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Loan {
+    // SAFETY: the deleter may be called once, with the struct or with a copy if the producer asked for that.
+    unsafe {
+        let (deleter, argument) = match M::manager(pointer).1 {
+            Some(_) if is_transient => Transient::copy(pointer.as_ref()),
             deleter => (erase(deleter), pointer.as_ptr().cast()),
         };
-        Storage::borrow(placement.range(), context, Some(Loan::new(deleter, argument, flags)))
-    };
-    Ok(Dense::new(Arc::new(storage), placement, read_only))
+        Loan::new(deleter, argument, pointer.as_ref().flags() & !KNOWN_FLAGS)
+    }
 }
 
 /// Takes back an export of ours, so that both arrays share one ordering. The consumer may have narrowed or retyped
@@ -61,9 +92,12 @@ unsafe fn reclaim<M: Managed>(export: Handle, managed: &M) -> Result<Option<Dens
     let lent = EXPORTS.get(export)?;
     // SAFETY: the caller's promise.
     let (original, placement) = (lent.array.dense()?, unsafe { place(managed) }?);
-    if !placement.lies_within(original.storage()) || managed.tensor().device != device_of(original.context())
+    if !placement.lies_within(original.storage()) || managed.tensor().device != device_of(original.storage())
     {
         return Ok(None);
+    }
+    if let Some(region) = original.storage().region().filter(|_| !is_host(managed.tensor().device)) {
+        storage::note_import(region)?;
     }
     let array =
         Dense::new(original.storage().clone(), placement, original.is_read_only() || is_read_only(managed));

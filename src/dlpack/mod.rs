@@ -7,6 +7,7 @@ mod import;
 mod managed;
 
 pub use abi::{DLManagedTensor, DLManagedTensorVersioned};
+pub use device::device_type_of;
 pub use export::{call_deleter, export, live_exports};
 pub use import::import;
 pub use managed::Managed;

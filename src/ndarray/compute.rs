@@ -1,11 +1,13 @@
-//! The safe way to run a host kernel on arrays: it checks them, takes their turn in the engine, and lends views.
+//! The safe way to run a kernel on arrays: it checks them, takes their turn in the engine, and lends views.
 
 use smallvec::SmallVec;
 
 use super::Dense;
+use crate::device::cuda::Stream;
 use crate::engine::{self, Access, Task, Turn, Use};
 use crate::error::{Result, ensure};
 use crate::kernels::{View, ViewMut};
+use crate::storage::{self, Storage};
 
 /// Work on up to this many elements takes about as long as handing it to another thread would.
 const INLINE_ELEMENTS: usize = 1 << 16;
@@ -19,7 +21,7 @@ pub fn compute(
     outputs: &[&Dense],
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    Operands::check(inputs, outputs, false)?.schedule(kernel)
+    Operands::on_host(inputs, outputs, false)?.schedule(kernel)
 }
 
 /// As [`compute`], for a kernel that reads each index before it writes it, and so can work in place.
@@ -28,7 +30,7 @@ pub fn compute_elementwise(
     outputs: &[&Dense],
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    Operands::check(inputs, outputs, true)?.schedule(kernel)
+    Operands::on_host(inputs, outputs, true)?.schedule(kernel)
 }
 
 /// Waits for the arrays and runs `kernel` on this thread. The kernel must not wait for other arrays.
@@ -37,14 +39,47 @@ pub fn compute_now<R>(
     outputs: &[&Dense],
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
-    let operands = Operands::check(inputs, outputs, false)?;
+    let operands = Operands::on_host(inputs, outputs, false)?;
     let uses = operands.uses();
     let _turn = Turn::take(&uses)?;
+    wait_for_gpu(operands.storages())?;
     // SAFETY: the operands are checked, and this thread has its turn on them.
     unsafe { lend_views(operands.inputs(), outputs.iter().copied(), kernel) }
 }
 
-/// Arrays in host memory, of which the outputs are writable and overlap nothing that would change the result.
+/// As [`compute`], for arrays on one GPU. It waits for their host-side work, and then `kernel` queues its work on
+/// the thread's current stream, behind theirs. The views hold device addresses. The kernel must not wait for arrays.
+pub fn compute_on_gpu<R>(
+    inputs: &[&Dense],
+    outputs: &[&Dense],
+    kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
+) -> Result<R> {
+    Operands::check(inputs, outputs, false)?.issue(kernel)
+}
+
+/// As [`compute_on_gpu`], for a kernel that can work in place.
+pub fn compute_elementwise_on_gpu<R>(
+    inputs: &[&Dense],
+    outputs: &[&Dense],
+    kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
+) -> Result<R> {
+    Operands::check(inputs, outputs, true)?.issue(kernel)
+}
+
+/// A GPU may still be copying to or from pinned memory when its turn in the engine comes.
+fn wait_for_gpu<'a>(mut storages: impl Iterator<Item = (&'a Storage, Access)>) -> Result<()> {
+    storages.try_for_each(|(storage, access)| storage.wait_for_gpu(access, None).map(drop))
+}
+
+fn storages<'a>(
+    inputs: impl Iterator<Item = &'a Dense>,
+    outputs: impl Iterator<Item = &'a Dense>,
+) -> impl Iterator<Item = (&'a Storage, Access)> {
+    let reads = inputs.map(|input| (&**input.storage(), Access::Read));
+    reads.chain(outputs.map(|output| (&**output.storage(), Access::Write)))
+}
+
+/// Arrays of which the outputs are writable and overlap nothing that would change the result.
 struct Operands<'a> {
     inputs: &'a [&'a Dense],
     /// Copies that stand in for the inputs at these positions.
@@ -53,15 +88,16 @@ struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
+    fn on_host(inputs: &'a [&Dense], outputs: &'a [&Dense], works_in_place: bool) -> Result<Self> {
+        for context in inputs.iter().chain(outputs).map(|array| array.context()) {
+            ensure!(!context.is_gpu(), Internal, "a host kernel was given an array on {context}");
+        }
+        Self::check(inputs, outputs, works_in_place)
+    }
+
     fn check(inputs: &'a [&Dense], outputs: &'a [&Dense], works_in_place: bool) -> Result<Self> {
         for array in inputs.iter().chain(outputs) {
             array.scalar()?;
-            ensure!(
-                !array.context().is_gpu(),
-                Internal,
-                "a host kernel was given an array on {}",
-                array.context()
-            );
         }
         for (position, output) in outputs.iter().enumerate() {
             output.check_writable()?;
@@ -86,9 +122,26 @@ impl<'a> Operands<'a> {
         })
     }
 
+    fn storages(&self) -> impl Iterator<Item = (&Storage, Access)> {
+        storages(self.inputs(), self.outputs.iter().copied())
+    }
+
     fn uses(&self) -> List<Use<'_>> {
-        let reads = self.inputs().map(|input| input.used_for(Access::Read));
-        reads.chain(self.outputs.iter().map(|output| output.used_for(Access::Write))).collect()
+        self.storages().map(|(storage, access)| (storage.var(), access)).collect()
+    }
+
+    fn issue<R>(&self, kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>) -> Result<R> {
+        let mut arrays = self.outputs.iter().chain(self.inputs);
+        let first = arrays.next().expect("a kernel has an operand");
+        for array in arrays {
+            let (here, there) = (first.context(), array.context());
+            ensure!(here == there, Value, "the arrays are on {here} and on {there}; copy them to one device");
+        }
+        storage::issue(first.gpu()?, &self.storages().collect::<List<_>>(), |stream| {
+            let kernel = |inputs: &[View], outputs: &[ViewMut]| kernel(stream, inputs, outputs);
+            // SAFETY: the operands are checked, and work on the stream has its turn on them.
+            unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) }
+        })
     }
 
     fn is_small(&self) -> bool {
@@ -100,7 +153,9 @@ impl<'a> Operands<'a> {
         kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let uses = self.uses();
-        if let Some(_turn) = self.is_small().then(|| Turn::seize(&uses)).flatten() {
+        if let Some(_turn) = self.is_small().then(|| Turn::seize(&uses)).flatten()
+            && self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))
+        {
             // SAFETY: the operands are checked, and this thread has its turn on them.
             return unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) };
         }
@@ -113,6 +168,7 @@ impl<'a> Operands<'a> {
         let first_output = self.inputs.len();
         let run = move || {
             let (inputs, outputs) = arrays.split_at(first_output);
+            wait_for_gpu(storages(inputs.iter(), outputs.iter()))?;
             // SAFETY: the operands are checked, and the engine runs this in its turn on them.
             unsafe { lend_views(inputs.iter(), outputs.iter(), kernel) }
         };

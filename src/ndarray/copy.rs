@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Dense, Placement, compute_elementwise, compute_now};
 use crate::context::Context;
+use crate::engine::Access;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::kernels::{self, View, ViewMut};
 use crate::layout::{Layout, Tuple};
@@ -18,12 +19,19 @@ impl Dense {
     /// Copies the elements of an array of the same shape and dtype, in order with other work.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.check_matches(source)?;
+        if self.context().is_gpu() || source.context().is_gpu() {
+            return self.transfer_from(source);
+        }
         compute_elementwise(&[source], &[self], copy_kernel)
     }
 
     /// As [`Self::copy_from`], but done on return.
     pub fn copy_now_from(&self, source: &Self) -> Result<()> {
         self.check_matches(source)?;
+        if self.context().is_gpu() || source.context().is_gpu() {
+            self.transfer_from(source)?;
+            return self.wait(Access::Read, None).map(drop);
+        }
         compute_now(&[source], &[self], copy_kernel)
     }
 

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::context::Context;
+use crate::device::cuda::{Gpu, Region};
 use crate::dtype::{DType, Scalar};
-use crate::engine::{Access, Use};
+use crate::engine::{self, Access, Use};
 use crate::error::{Error, Result, ensure, error};
 use crate::layout::{Layout, Tuple};
-use crate::storage::Storage;
+use crate::storage::{FirstUser, Storage};
 
 /// Every element lies within the storage. A clone shares the memory.
 #[derive(Clone)]
@@ -80,9 +81,14 @@ impl Dense {
     /// A contiguous array whose elements are not initialized.
     #[inline]
     pub fn empty(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
+        Self::empty_for(FirstUser::Library, shape, scalar, context)
+    }
+
+    #[inline]
+    pub fn empty_for(first_user: FirstUser, shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         let (layout, dtype) = (Layout::contiguous(shape)?, DType::from(scalar));
         let bytes = dtype.bytes(layout.size()).ok_or_else(|| too_large(&layout, dtype))?;
-        let storage = Arc::new(Storage::allocate(bytes, context)?);
+        let storage = Arc::new(Storage::allocate(bytes, context, first_user)?);
         Ok(Self { address: storage.range().start, storage, layout, dtype, read_only: false })
     }
 
@@ -167,7 +173,17 @@ impl Dense {
             Tuple(self.shape()),
             Tuple(self.layout.strides())
         );
+        // What an engine function does with the address is over, or on our stream, when it is done.
+        if self.storage.region().is_some() && !engine::is_lent_thread() {
+            self.storage.note_export();
+        }
         Ok(self.data())
+    }
+
+    /// The device that holds the array.
+    pub fn gpu(&self) -> Result<&Gpu> {
+        let gpu = self.storage.region().filter(|_| self.context().is_gpu()).map(Region::gpu);
+        gpu.ok_or_else(|| error!(Internal, "a GPU kernel was given an array on {}", self.context()))
     }
 
     /// This array's claim on the engine.

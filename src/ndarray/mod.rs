@@ -4,6 +4,8 @@
 mod compute;
 mod copy;
 mod dense;
+#[allow(unsafe_code)]
+mod transfer;
 mod views;
 mod wait;
 
@@ -16,7 +18,7 @@ use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Result, bail};
 
-pub use compute::{compute, compute_elementwise, compute_now};
+pub use compute::{compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 pub use dense::{Dense, Placement};
 pub use wait::{shut_down, wait_all};
 

@@ -6,13 +6,14 @@ use super::{Dense, NDArray};
 use crate::engine::{self, Access};
 use crate::error::Result;
 use crate::kernels::parallel;
-use crate::storage::release;
+use crate::storage::{self, release};
 
 impl Dense {
     /// Waits until the caller may read, or write, the elements. Reports a failure that the array carries.
     #[inline]
     pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
-        engine::wait(&[self.used_for(access)], deadline)
+        Ok(engine::wait(&[self.used_for(access)], deadline)?
+            && self.storage().wait_for_gpu(access, deadline)?)
     }
 }
 
@@ -30,10 +31,12 @@ impl NDArray {
 /// Waits for all work so far, and then calls the producers' deleters that it left due.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
     let outcome = engine::wait_all(deadline);
-    if !matches!(outcome, Ok(false)) && !engine::is_lent_thread() {
-        release::flush();
+    if matches!(outcome, Ok(false)) || engine::is_lent_thread() {
+        return outcome;
     }
-    outcome
+    let on_gpus = storage::wait_for_gpus(deadline);
+    release::flush();
+    outcome.and(on_gpus)
 }
 
 /// Finishes all work and ends the library's threads. Arrays and exports stay valid.

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use super::release;
+use crate::device::cuda::Unfinished;
 use crate::engine;
 
 pub type Deleter = unsafe extern "C" fn(*mut c_void);
@@ -31,6 +32,13 @@ impl Loan {
     pub unsafe fn new(deleter: Option<Deleter>, argument: *mut c_void, flags: u64) -> Self {
         Self { due: deleter.map(|deleter| Due { deleter, argument }), flags }
     }
+
+    /// Ends the loan once the GPU has finished `work`.
+    pub(super) fn end_after(mut self, work: Unfinished) {
+        if let Some(due) = self.due.take() {
+            release::defer(due, Some(work));
+        }
+    }
 }
 
 impl Drop for Loan {
@@ -38,7 +46,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         match self.due.take() {
             // The deleter may wait for a lock, such as Python's GIL, whose holder is waiting for the engine.
-            Some(due) if engine::is_lent_thread() => release::defer(due),
+            Some(due) if engine::is_lent_thread() => release::defer(due, None),
             Some(due) => due.call(),
             None => {}
         }

@@ -1,5 +1,6 @@
 //! A buffer, who owns it, and its place in the engine's order.
 
+mod gpu;
 #[allow(unsafe_code)]
 mod loan;
 pub mod release;
@@ -8,10 +9,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::context::{Context, DeviceType};
+use crate::device::cuda::{self, Gpu, Region, Space};
 use crate::device::host::{self, HostBlock};
 use crate::engine::{self, Var};
 use crate::error::{Result, bail};
 
+use gpu::GpuMemory;
+pub use gpu::{Consumer, PushedWork, change_context, issue, note_import, wait_for_gpus};
 pub use loan::Loan;
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -29,18 +33,38 @@ enum Owner {
     Nobody,
     Host(#[expect(dead_code, reason = "held for its destructor")] HostBlock),
     Lender(Loan),
+    /// Boxed, so that host storage pays nothing for it.
+    Cuda(Box<GpuMemory>),
+}
+
+/// Who touches new memory first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FirstUser {
+    /// Our own work, which follows whatever a GPU still has queued on a reused block.
+    Library,
+    /// The caller, who need not wait for an array that nothing has been done to.
+    Caller,
+}
+
+#[inline(never)]
+fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> Result<(usize, Owner)> {
+    let gpu = Gpu::get(context.id)?;
+    let stream = (context.is_gpu() && first_user == FirstUser::Library).then(|| gpu.current_stream());
+    let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain())?;
+    Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, loan: None }))))
 }
 
 impl Storage {
     /// Allocates uninitialized memory.
     #[inline]
-    pub fn allocate(bytes: usize, context: Context) -> Result<Self> {
+    pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<Self> {
         let (start, owner) = match context.device_type {
             DeviceType::Cpu if bytes == 0 => (0, Owner::Nobody),
             DeviceType::Cpu => {
                 let block = HostBlock::new(bytes)?;
                 (block.start().expose_provenance(), Owner::Host(block))
             }
+            DeviceType::Gpu | DeviceType::CpuPinned => allocate_with_cuda(bytes, context, first_user)?,
             _ => bail!(Unsupported, "arrays cannot be made on {context}; use cpu(i)"),
         };
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
@@ -57,6 +81,29 @@ impl Storage {
     #[allow(unsafe_code)]
     pub unsafe fn borrow(range: Range<usize>, context: Context, loan: Option<Loan>) -> Self {
         Self { range, context, var: Var::default(), owner: loan.map_or(Owner::Nobody, Owner::Lender) }
+    }
+
+    /// As [`Self::borrow`], for memory that a GPU can use. The loan ends only after our work on it.
+    ///
+    /// # Safety
+    ///
+    /// The elements that arrays will place in `range` must be the region's, and stay valid until the loan ends.
+    #[allow(unsafe_code)]
+    pub unsafe fn borrow_region(range: Range<usize>, region: Region, loan: Loan) -> Self {
+        let device_type =
+            if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
+        let context = Context { device_type, id: region.gpu().id() };
+        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(loan) }));
+        Self { range, context, var: Var::default(), owner }
+    }
+
+    /// `None` for plain host memory.
+    #[inline]
+    pub fn region(&self) -> Option<&Region> {
+        match &self.owner {
+            Owner::Cuda(memory) => Some(&memory.region),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -79,6 +126,7 @@ impl Storage {
     pub fn lender_flags(&self) -> u64 {
         match &self.owner {
             Owner::Lender(loan) => loan.flags,
+            Owner::Cuda(memory) => memory.loan.as_ref().map_or(0, |loan| loan.flags),
             _ => 0,
         }
     }
@@ -88,7 +136,11 @@ impl Drop for Storage {
     #[inline]
     fn drop(&mut self) {
         engine::forget(&self.var);
-        if let Owner::Host(_) = self.owner {
+        let is_ours = match &self.owner {
+            Owner::Cuda(memory) => memory.loan.is_none(),
+            owner => matches!(owner, Owner::Host(_)),
+        };
+        if is_ours {
             ALLOCATED_BYTES.fetch_sub(self.range.len(), Relaxed);
         }
     }
@@ -103,7 +155,9 @@ pub fn allocated_bytes() -> usize {
 pub fn empty_pool(context: Context) -> Result<()> {
     match context.device_type {
         DeviceType::Cpu | DeviceType::CpuShared => host::empty_pool(),
-        _ => bail!(Unsupported, "there is no memory on {context}; use cpu(i)"),
+        DeviceType::Gpu | DeviceType::CpuPinned => {
+            cuda::empty_cache(context.id, gpu::space_of(context), gpu::drain())?;
+        }
     }
     Ok(())
 }

@@ -1,16 +1,21 @@
 //! The thread that calls producers' deleters for the engine, so that one which blocks holds up no work and no wait.
+//! It also watches the GPU work that a deleter must wait for.
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::loan::Due;
+use crate::device::cuda::{self, Unfinished};
 use crate::platform::{self, PerProcess};
 
 /// How long a flush waits for the deleter that the thread is already in. It cannot be for ever: that deleter may
 /// need a lock that the flushing thread holds.
 const GRACE: Duration = Duration::from_millis(200);
+
+/// How often GPU work is asked after, unless there is so much that asking would take over a tenth of the time.
+const POLL_INTERVAL: Duration = Duration::from_micros(500);
 
 static RELEASER: PerProcess<Releaser> = PerProcess::new(Releaser::default);
 
@@ -18,12 +23,18 @@ static RELEASER: PerProcess<Releaser> = PerProcess::new(Releaser::default);
 struct Releaser {
     state: Mutex<State>,
     changed: Condvar,
+    /// Has its own lock, which is held across driver calls, so that a free never waits for one.
+    watched: Mutex<Vec<(Due, Unfinished)>>,
 }
 
 #[derive(Default)]
 struct State {
     queue: VecDeque<Due>,
+    /// Not yet in `watched`.
+    to_watch: Vec<(Due, Unfinished)>,
     thread: Option<JoinHandle<()>>,
+    /// Whether there is GPU work that the thread has not asked after yet.
+    has_news: bool,
     is_calling: bool,
     is_stopped: bool,
 }
@@ -33,11 +44,37 @@ impl Releaser {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Queues the deleters whose GPU work is over. Returns how soon to ask again, if any are left.
+    fn poll(&self) -> Option<Duration> {
+        let (mut watched, start) =
+            (self.watched.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        watched.append(&mut self.lock().to_watch);
+        let over: Vec<_> = watched.extract_if(.., |(_, work)| work.is_over()).map(|(due, _)| due).collect();
+        // Once the driver has shut down, a producer's deleter is not safe to call.
+        if !cuda::is_gone() {
+            self.lock().queue.extend(over);
+        }
+        (!watched.is_empty()).then(|| POLL_INTERVAL.max(10 * start.elapsed()))
+    }
+
     fn serve(&self) {
-        let mut state = self.lock();
+        let (mut state, mut next_poll) = (self.lock(), None);
         while !state.is_stopped {
+            let now = Instant::now();
+            if next_poll.map_or(state.has_news, |next_poll| next_poll <= now) {
+                state.has_news = false;
+                drop(state);
+                next_poll = self.poll().map(|pause| Instant::now() + pause);
+                state = self.lock();
+                continue;
+            }
             let Some(due) = state.queue.pop_front() else {
-                state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state = match next_poll {
+                    Some(time) => {
+                        self.changed.wait_timeout(state, time - now).unwrap_or_else(PoisonError::into_inner).0
+                    }
+                    None => self.changed.wait(state).unwrap_or_else(PoisonError::into_inner),
+                };
                 continue;
             };
             state.is_calling = true;
@@ -58,10 +95,17 @@ impl Releaser {
     }
 }
 
-pub(super) fn defer(due: Due) {
+/// Has the deleter called soon, or soon after `work` is over.
+pub(super) fn defer(due: Due, work: Option<Unfinished>) {
     let releaser = RELEASER.get();
     let mut state = releaser.lock();
-    state.queue.push_back(due);
+    match work {
+        Some(work) => {
+            state.to_watch.push((due, work));
+            state.has_news = true;
+        }
+        None => state.queue.push_back(due),
+    }
     if state.thread.is_none() && !state.is_stopped {
         extern "C" fn at_exit() {
             stop();
@@ -75,9 +119,10 @@ pub(super) fn defer(due: Due) {
     releaser.changed.notify_all();
 }
 
-/// Calls the deleters that are still queued, on this thread.
+/// Calls the deleters that are still queued and have no GPU work to wait for, on this thread.
 pub fn flush() {
     let releaser = RELEASER.get();
+    releaser.poll();
     let next = || releaser.lock().queue.pop_front();
     std::iter::from_fn(next).for_each(Due::call);
     drop(releaser.await_current_call(releaser.lock()));

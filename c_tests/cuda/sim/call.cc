@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 
 namespace cusim {
 namespace {
@@ -37,12 +38,10 @@ Driver* new_driver() {
   return created;
 }
 
-CUresult injected_failure(const std::string& function) {
+std::optional<CUresult> injected_result(const std::string& function) {
   Injection& injection = driver().injection;
   bool matches = injection.function.empty() || injection.function == function;
-  if (thread().is_peer || !matches || injection.countdown == 0 || --injection.countdown > 0) {
-    return CUDA_SUCCESS;
-  }
+  if (thread().is_peer || !matches || injection.countdown == 0 || --injection.countdown > 0) return {};
   count("injected");
   return injection.code;
 }
@@ -110,14 +109,14 @@ CUresult call(const char* function, Kind kind, const std::function<void()>& body
   if (kind != Kind::before_init && (!driver().initialized || driver().forked)) {
     return CUDA_ERROR_NOT_INITIALIZED;
   }
-  CUresult injected = injected_failure(name);
-  if (injected != CUDA_SUCCESS && kind != Kind::release) return injected;
+  std::optional<CUresult> injected = injected_result(name);
+  if (injected && kind != Kind::release) return *injected;
   try {
     body();
   } catch (const Failure& failure) {
     return failure.code;
   }
-  return injected;
+  return injected.value_or(CUDA_SUCCESS);
 }
 
 }  // namespace cusim

@@ -44,7 +44,8 @@ int64_t cusimThreadCount(const char* what);
 void cusimActAsPeer(int on);
 
 /* Makes the `nth` call from now (1 is the next, 0 disarms) of `function`, or of any function if that is NULL,
- * return `code`. A call that releases something still releases it, as the caller could do no more. */
+ * return `code` and do nothing. With code 0 that takes a wait out, or makes a query lie. A call that releases
+ * something still releases it, as the caller could do no more. */
 void cusimFailCall(const char* function, int64_t nth, int code);
 
 /* Makes the `nth` cuStreamWaitEvent from now do nothing; 0 disarms, and -1 drops them all. */

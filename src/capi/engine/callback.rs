@@ -14,7 +14,7 @@ use crate::capi::types::MXContext;
 use crate::context::Context;
 use crate::engine::{self, JobId, Work};
 use crate::error::{Error, Result, error};
-use crate::storage::Storage;
+use crate::storage::{PushedWork, Storage};
 
 /// A function that is done when it returns. `run_ctx` points to an `MXRunContext`. It must not throw.
 pub type EngineSyncFunc = Option<unsafe extern "C" fn(run_ctx: *mut c_void, param: *mut c_void)>;
@@ -39,7 +39,8 @@ pub type EngineFuncParamDeleter = Option<unsafe extern "C" fn(param: *mut c_void
 #[repr(C)]
 pub struct MXRunContext {
     pub ctx: MXContext,
-    /// NULL on the CPU.
+    /// NULL on the CPU. On a GPU it points to a struct laid out as `mshadow::Stream<gpu>`, which is all zeros but for its
+    /// first field, the `CUstream`.
     pub stream: *mut c_void,
     /// Always NULL.
     pub aux_stream: *mut c_void,
@@ -85,6 +86,7 @@ pub struct Call {
     pub context: Context,
     pub name: Name,
     pub storages: SmallVec<[Arc<Storage>; 2]>,
+    pub gpu_work: Option<Arc<PushedWork>>,
 }
 
 // SAFETY: by pushing a function, the caller agrees that it and its parameter are used on other threads.
@@ -109,17 +111,16 @@ impl Name {
     }
 }
 
-fn run_context(context: Context) -> MXRunContext {
+fn run_context(context: Context, stream: *mut c_void) -> MXRunContext {
     let (ctx, null) =
         (MXContext { dev_type: context.device_type as c_int, dev_id: context.id }, ptr::null_mut());
-    MXRunContext { ctx, stream: null, aux_stream: null, event_pool: null }
+    MXRunContext { ctx, stream, aux_stream: null, event_pool: null }
 }
 
 /// What an asynchronous function is shown. Its call and its completion each hold a share.
 struct Shown {
-    run_context: MXRunContext,
-    on_start: MXEngineCallback,
-    on_complete: OnceCell<MXEngineCallback>,
+    /// The run context, `on_start` and `on_complete`.
+    arguments: OnceCell<(MXRunContext, MXEngineCallback, MXEngineCallback)>,
     param: Param,
 }
 
@@ -133,11 +134,21 @@ impl Call {
         let function = function.ok_or_else(|| error!(Value, "sync_func is NULL"))?;
         Ok(Work::Sync(Box::new(move || {
             let (call, failure) = (&self, Cell::new(None));
-            let mut run_context = run_context(call.context);
-            let outer = SYNC_FAILURE.replace(&raw const failure);
-            // SAFETY: the pusher gave the function for this parameter, and the run context outlives the call.
-            unsafe { function((&raw mut run_context).cast(), call.param.value) };
-            SYNC_FAILURE.set(outer);
+            let invoke = |stream| {
+                let mut run_context = run_context(call.context, stream);
+                let outer = SYNC_FAILURE.replace(&raw const failure);
+                // SAFETY: the pusher gave the function for this parameter, and the run context outlives the call.
+                unsafe { function((&raw mut run_context).cast(), call.param.value) };
+                SYNC_FAILURE.set(outer);
+            };
+            match &call.gpu_work {
+                None => invoke(ptr::null_mut()),
+                Some(work) => {
+                    let outcome = work.clone().run(invoke).and_then(|()| work.finish_with_host_memory());
+                    work.end();
+                    failure.set(failure.take().or(outcome.err()));
+                }
+            }
             failure.into_inner().map_or(Ok(()), |error| Err(call.name.blame(error)))
         })))
     }
@@ -145,34 +156,37 @@ impl Call {
     pub fn into_async(self, function: EngineAsyncFunc) -> Result<Work> {
         extern "C" fn on_start(_: *mut c_void, _: *mut c_void, _: *const c_void) {}
         let function = function.ok_or_else(|| error!(Value, "async_func is NULL"))?;
-        let Self { param, context, name, storages } = self;
-        let on_start =
-            MXEngineCallback { callback: Some(on_start), engine: ptr::null_mut(), param: ptr::null_mut() };
-        let shown = Arc::new(Shown {
-            run_context: run_context(context),
-            on_start,
-            on_complete: OnceCell::new(),
-            param,
-        });
-        let kept = (shown.clone(), storages);
+        let Self { param, context, name, storages, gpu_work } = self;
+        let shown = Arc::new(Shown { arguments: OnceCell::new(), param });
+        let kept = (shown.clone(), storages, gpu_work.clone());
         let start = move |id: JobId| {
             fn erase<T>(shown: &T) -> *mut c_void {
                 ptr::from_ref(shown).cast_mut().cast()
             }
-            let on_complete = shown.on_complete.get_or_init(|| MXEngineCallback::completing(id));
-            let outer = SYNC_FAILURE.replace(ptr::null());
-            // SAFETY: the pusher gave the function for this parameter, and `shown` outlives the call.
-            unsafe {
-                function(
-                    erase(&shown.run_context),
-                    erase(&shown.on_start),
-                    erase(on_complete),
-                    shown.param.value,
-                )
+            let on_start = MXEngineCallback {
+                callback: Some(on_start),
+                engine: ptr::null_mut(),
+                param: ptr::null_mut(),
             };
-            SYNC_FAILURE.set(outer);
+            let invoke = |stream| {
+                let (run_context, on_start, on_complete) = shown.arguments.get_or_init(|| {
+                    (run_context(context, stream), on_start, MXEngineCallback::completing(id))
+                });
+                let outer = SYNC_FAILURE.replace(ptr::null());
+                // SAFETY: the pusher gave the function for this parameter, and `shown` outlives the call.
+                unsafe {
+                    function(erase(run_context), erase(on_start), erase(on_complete), shown.param.value)
+                };
+                SYNC_FAILURE.set(outer);
+            };
+            match gpu_work {
+                None => invoke(ptr::null_mut()),
+                // The function has not been called, so nobody else will complete the operation.
+                Some(work) => drop(work.run(invoke).or_else(|error| engine::complete(id, Err(error)))),
+            }
         };
         let finish = move |outcome: Result<()>| {
+            kept.2.iter().for_each(|work| work.end());
             drop(kept);
             outcome.map_err(|error| name.blame(error))
         };

@@ -12,11 +12,11 @@ use super::args::{Out, c_string, list, pointer};
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::{CBool, MXContext, NDArrayHandle};
-use crate::context::{Context, DeviceType};
+use crate::context::Context;
 use crate::engine::{self, Access, Task, Work};
 use crate::error::{Result, ensure};
 use crate::handle::{Handle, Kind};
-use crate::storage::Storage;
+use crate::storage::{PushedWork, Storage};
 use callback::{Call, EngineAsyncFunc, EngineFuncParamDeleter, EngineSyncFunc, Name, Param};
 
 /// Points to an `MXContext`.
@@ -92,11 +92,6 @@ impl Push {
         };
         let (context, no_skip) = (Context::new(dev_type, dev_id)?, FnProperty::NoSkip as c_int);
         ensure!(
-            context.device_type != DeviceType::Gpu,
-            Unsupported,
-            "functions cannot run on {context}; use cpu(i)"
-        );
-        ensure!(
             (0..=no_skip).contains(&property),
             Value,
             "*prop_handle is {property}; an MXFnProperty is 0 to {no_skip}"
@@ -111,7 +106,10 @@ impl Push {
         let access = |position| if position < reads { Access::Read } else { Access::Write };
         let uses: SmallVec<[_; 4]> =
             storages.iter().enumerate().map(|(i, storage)| (storage.var(), access(i))).collect();
-        let work = into_work(Call { param: self.param, context, name, storages: storages.clone() })?;
+        let gpu_work =
+            PushedWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
+        let work =
+            into_work(Call { param: self.param, context, name, storages: storages.clone(), gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip };
         if self.waits {
             return engine::push_and_wait(&uses, task);
@@ -154,6 +152,9 @@ impl Push {
 /// come, a higher `priority` goes first. An array may be named twice, or in both lists, where it counts as written. Its
 /// memory lives until the function is done, even if its handle is freed. The function may call mxbridge.
 ///
+/// With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with its own
+/// work queued there. With any other context it starts once that work is over.
+///
 /// mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the function, or
 /// without it if this call fails or the function is skipped. All other arguments are copied. `prop_handle` and
 /// `opr_name` may be NULL.
@@ -178,6 +179,8 @@ pub unsafe extern "C" fn MXEnginePushSyncND(
 }
 
 /// As `MXEnginePushSyncND`, but the operation keeps its arrays until it is completed, from any thread.
+///
+/// Work on its stream need not be over by then, unless it uses a `cpu` array. A stream callback may complete it.
 ///
 /// With `wait`, the function runs inside this call, which returns the operation's outcome once it is completed.
 #[unsafe(no_mangle)]

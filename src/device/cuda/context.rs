@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-use cust::context::{Context, CurrentContext};
+use cust::context::Context;
 use cust::device::Device;
 use cust::sys::{self, CUcontext, CUstreamCaptureMode};
 
@@ -48,12 +48,6 @@ impl RawContext {
             unsafe { sys::cuCtxPushCurrent_v2(self.handle()) }.check()?;
         }
         Ok(Entered { pushed, on_this_thread: PhantomData })
-    }
-
-    /// Waits for all work in the context, whoever queued it.
-    pub fn drain(self) -> Result<(), Fault> {
-        let _entered = self.enter()?;
-        CurrentContext::synchronize().check()
     }
 }
 

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 
 use super::context::RawContext;
 use super::fault::{Check, Fault, NO_DEVICE};
-use super::stream_id::{self, StreamId};
+use super::stream_id::{self, Choice, StreamId};
 use super::{Drain, Gpu, Space, driver};
 use crate::error::{Result, bail, ensure, error};
 
@@ -74,8 +74,8 @@ pub fn count() -> usize {
     slots().map_or(0, <[_]>::len)
 }
 
-pub(super) fn check_started() -> Result<()> {
-    slots().map(drop)
+pub(super) fn check_id(id: i32) -> Result<()> {
+    slot(id).map(drop)
 }
 
 impl Gpu {
@@ -99,6 +99,20 @@ pub fn open_gpus() -> impl Iterator<Item = Gpu> {
 pub fn current_stream(id: i32) -> Result<StreamId> {
     let slot = slot(id)?;
     Ok(stream_id::current(slot.id, slot.tenant.read().gpu.as_ref().map(Gpu::serial)))
+}
+
+/// Makes no context for a default stream.
+pub fn set_current_stream(id: i32, stream: StreamId) -> Result<()> {
+    let slot = slot(id)?;
+    let choice = if stream.is_default() {
+        Choice { stream, gpu: None }
+    } else {
+        let gpu = Gpu::get(id)?;
+        gpu.check_owns(stream)?;
+        gpu.choice_of(stream)
+    };
+    stream_id::choose(slot.id, choice);
+    Ok(())
 }
 
 /// Returns a pool's unused memory to the driver. Makes no context.

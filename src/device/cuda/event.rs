@@ -2,7 +2,9 @@
 
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use cust::context::CurrentContext;
 use cust::event::EventFlags;
 use cust::sys::{self, CUevent};
 use once_cell::sync::OnceCell;
@@ -38,11 +40,15 @@ pub struct Events {
     /// Read-locked while an event is in use. `None` once the context has drained and they are destroyed.
     all: RwLock<Option<Mutex<Vec<Event>>>>,
     idle: Mutex<Vec<Event>>,
+    /// How many marks have been made, and how many of the first a drain has shown to be reached.
+    marked: AtomicU64,
+    drained: AtomicU64,
 }
 
 impl Events {
     pub fn new(context: RawContext) -> Arc<Self> {
-        Arc::new(Self { context, all: RwLock::new(Some(Mutex::default())), idle: Mutex::default() })
+        let (all, [marked, drained]) = (RwLock::new(Some(Mutex::default())), Default::default());
+        Arc::new(Self { context, all, idle: Mutex::default(), marked, drained })
     }
 
     /// Marks the end of what is queued on the lane's stream so far. The context must be current.
@@ -57,7 +63,8 @@ impl Events {
     }
 
     fn mark(self: &Arc<Self>, lane: Lane, event: OnceCell<Event>) -> Mark {
-        Mark(Arc::new(Recorded { events: self.clone(), event, lane, outcome: OnceCell::new() }))
+        let number = self.marked.fetch_add(1, Ordering::AcqRel);
+        Mark(Arc::new(Recorded { events: self.clone(), number, event, lane, outcome: OnceCell::new() }))
     }
 
     fn record_event(&self, stream: StreamId) -> Result<Event, Fault> {
@@ -74,6 +81,14 @@ impl Events {
         unsafe { sys::cuEventCreate(&mut event.0, EventFlags::DISABLE_TIMING.bits()) }.check()?;
         self.all.read_recursive().iter().for_each(|all| all.lock().push(event));
         Ok(event)
+    }
+
+    /// Waits for all work in the context, whoever queued it.
+    pub fn drain(&self) -> Result<(), Fault> {
+        let (_entered, marked) = (self.context.enter()?, self.marked.load(Ordering::Acquire));
+        CurrentContext::synchronize().check()?;
+        self.drained.fetch_max(marked, Ordering::Release);
+        Ok(())
     }
 
     /// Whether all the work that we have queued in the context is done.
@@ -100,6 +115,7 @@ pub struct Mark(Arc<Recorded>);
 
 struct Recorded {
     events: Arc<Events>,
+    number: u64,
     event: OnceCell<Event>,
     lane: Lane,
     /// Set once the host has seen the work finish, or its context die.
@@ -126,14 +142,22 @@ impl Mark {
         self.0.lane
     }
 
+    fn outcome(&self) -> Option<Result<(), Fault>> {
+        let Recorded { events, number, outcome, .. } = &*self.0;
+        outcome
+            .get()
+            .copied()
+            .or_else(|| (*number < events.drained.load(Ordering::Acquire)).then_some(Ok(())))
+    }
+
     /// Whether the host has already seen the work succeed. Asks the driver nothing.
     pub fn has_succeeded(&self) -> bool {
-        matches!(self.0.outcome.get(), Some(Ok(())))
+        matches!(self.outcome(), Some(Ok(())))
     }
 
     /// Whether the host has already seen the work end, well or badly. Asks the driver nothing.
     pub fn has_ended(&self) -> bool {
-        self.0.outcome.get().is_some()
+        self.outcome().is_some()
     }
 
     /// Asks the driver whether the work has ended, well or badly. Never blocks.
@@ -151,7 +175,7 @@ impl Mark {
     }
 
     fn observe(&self, ask: impl FnOnce(Event) -> Result<bool, Fault>) -> Result<bool, Fault> {
-        if let Some(outcome) = self.0.outcome.get() {
+        if let Some(outcome) = self.outcome() {
             return outcome.map(|()| true);
         }
         let answer = self.with_event(true, |event| {
@@ -168,7 +192,7 @@ impl Mark {
     pub fn hold_back(&self, stream: StreamId) -> Result<(), Fault> {
         // SAFETY: `with_event` keeps the event alive.
         let wait = |event: Event| unsafe { sys::cuStreamWaitEvent(stream.handle(), event.0, 0) }.check();
-        self.0.outcome.get().copied().unwrap_or_else(|| self.with_event((), wait))
+        self.outcome().unwrap_or_else(|| self.with_event((), wait))
     }
 
     /// Records a promised mark now, so that it does not come to include later work.

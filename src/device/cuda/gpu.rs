@@ -78,17 +78,11 @@ impl Gpu {
         stream_id::current(self.0.id, Some(self.0.serial))
     }
 
-    pub fn set_current_stream(&self, stream: StreamId) -> Result<()> {
-        self.check_owns(stream)?;
-        stream_id::choose(self.0.id, self.choice_of(stream));
-        Ok(())
-    }
-
     pub(super) fn choice_of(&self, stream: StreamId) -> Choice {
-        Choice { stream, gpu: (!stream.is_default()).then_some(self.0.serial) }
+        Choice { stream, gpu: Some(self.0.serial) }
     }
 
-    fn check_owns(&self, stream: StreamId) -> Result<()> {
+    pub(super) fn check_owns(&self, stream: StreamId) -> Result<()> {
         if stream.is_default() {
             return Ok(());
         }
@@ -127,7 +121,7 @@ impl Gpu {
     /// Waits for all work in the context, ours or not, after which exported memory can be used again.
     pub fn drain(&self) -> Result<()> {
         if !self.0.device_pool.reclaim_exported(self)? {
-            self.0.context.drain()?;
+            self.0.events.drain()?;
         }
         Ok(self.0.pinned_pool.reclaim_exported(self).map(drop)?)
     }
@@ -155,7 +149,7 @@ impl Gpu {
     pub(super) fn close(&self) -> Result<(), Fault> {
         let Shared { context, device_pool, pinned_pool, events, streams, modules, .. } = &*self.0;
         let _entered = context.enter()?;
-        context.drain().or_else(Fault::unless_fatal)?;
+        events.drain().or_else(Fault::unless_fatal)?;
         for pool in [device_pool, pinned_pool] {
             pool.assume_drained();
             pool.empty(self, Drain::Forbidden)?;

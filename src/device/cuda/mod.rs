@@ -18,12 +18,12 @@ mod region;
 mod stream;
 mod stream_id;
 
-pub use devices::{attach, count, current_stream, detach, empty_cache, open_gpus};
+pub use devices::{attach, count, current_stream, detach, empty_cache, open_gpus, set_current_stream};
 pub use gpu::Gpu;
 pub use history::Role;
 pub use kernel::Kernel;
-pub use own_stream::Loan;
-pub use pointer::Claim;
+pub use own_stream::LentStream;
+pub use pointer::locate;
 pub use pool::Drain;
 pub use region::{Region, Space, Unfinished};
 pub use stream::Stream;

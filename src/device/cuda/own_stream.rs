@@ -67,13 +67,13 @@ impl OwnStream {
 }
 
 /// One of our streams, on loan to a caller's function.
-pub struct Loan {
+pub struct LentStream {
     gpu: Gpu,
     stream: Arc<OwnStream>,
     followed: Marks,
 }
 
-impl Loan {
+impl LentStream {
     /// Borrows a stream, and makes it wait for the GPU work that `uses` conflict with.
     pub fn new<'r>(gpu: Gpu, mut uses: impl Iterator<Item = (&'r Region, Role)>) -> Result<Self> {
         let _entered = gpu.context().enter()?;
@@ -98,6 +98,12 @@ impl Loan {
         }
     }
 
+    /// Waits on the host for all that is on the stream.
+    pub fn finish(&self) -> Result<()> {
+        let _entered = self.gpu.context().enter()?;
+        Ok(Stream::new(&self.gpu, self.stream.mshadow.stream, Drain::Forbidden).finish()?)
+    }
+
     /// Counts all that is now on the stream as work on `uses`. Makes no driver call, so a stream callback may.
     pub fn end<'r>(self, uses: impl Iterator<Item = (&'r Region, Role)>) {
         let mark = self.gpu.events().promise(self.gpu.lane(self.stream.mshadow.stream));
@@ -106,7 +112,7 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for LentStream {
     fn drop(&mut self) {
         if !super::is_gone() {
             self.gpu.own_streams().idle.lock().push(self.stream.clone());

@@ -9,15 +9,6 @@ use super::fault::{Check, INVALID_CONTEXT};
 use super::{Gpu, Region, Space, devices};
 use crate::error::{Result, bail, ensure};
 
-/// What a producer says of its memory.
-#[derive(Clone, Copy)]
-pub enum Claim {
-    /// Memory of this device.
-    Device(i32),
-    Pinned,
-    Managed,
-}
-
 struct Attributes {
     /// `None` if CUDA does not know the address.
     space: Option<Space>,
@@ -28,7 +19,7 @@ struct Attributes {
 
 fn attributes(data: *const u8) -> Result<Attributes> {
     use CUpointer_attribute::*;
-    devices::check_started()?;
+    devices::check_id(0)?;
     // The driver writes integers, which might be no value of a Rust enum.
     let (mut kind, mut is_managed, mut device): (c_uint, c_uint, c_int) = (0, 0, 0);
     let mut context: CUcontext = null_mut();
@@ -64,28 +55,18 @@ fn attributes(data: *const u8) -> Result<Attributes> {
     Ok(Attributes { space, device, context })
 }
 
-impl Claim {
-    /// What CUDA itself says of the memory at `data`.
-    pub fn of(data: *const u8) -> Result<Self> {
-        let found = attributes(data)?;
-        Ok(match found.space {
-            Some(Space::Device) => Self::Device(found.device),
-            Some(Space::Pinned) => Self::Pinned,
-            Some(Space::Managed) => Self::Managed,
-            None => bail!(Buffer, "{data:p} is not device, pinned or managed memory"),
-        })
-    }
+/// What kind of memory is at `data`, and the device that it was allocated for.
+pub fn locate(data: *const u8) -> Result<(Space, i32)> {
+    let Attributes { space, device, .. } = attributes(data)?;
+    let Some(space) = space else { bail!(Buffer, "{data:p} is not device, pinned or managed memory") };
+    Ok((space, device.max(0)))
 }
 
 impl Region {
-    /// Takes in the memory whose first element is at `data`, which is `None` for an empty tensor.
-    pub fn adopt(data: Option<*const u8>, claim: Claim) -> Result<Self> {
-        let (space, id) = match claim {
-            Claim::Device(id) => (Space::Device, id),
-            Claim::Pinned => (Space::Pinned, 0),
-            Claim::Managed => (Space::Managed, 0),
-        };
+    /// Takes in memory that its producer says is in `space`, on the device `id`. `data` is its first element, if any.
+    pub fn adopt(data: Option<*const u8>, space: Space, id: i32) -> Result<Self> {
         let Some(data) = data else { return Ok(Self::borrowed(Gpu::get(id)?, space)) };
+        devices::check_id(id)?;
         let Attributes { space: found, device, context } = attributes(data)?;
         let gpu = match (space, found) {
             (Space::Device, Some(Space::Device)) => {
@@ -111,7 +92,6 @@ impl Region {
                 Gpu::get(device.max(0))?
             }
             _ => {
-                Gpu::get(id)?;
                 bail!(
                     Buffer,
                     "the tensor is said to be in {}, but {data:p} is {}",

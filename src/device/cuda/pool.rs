@@ -139,8 +139,8 @@ impl Pool {
             return Ok(false);
         }
         let drained = match self.space {
-            Space::Pinned => open_gpus().try_for_each(|gpu| gpu.context().drain()),
-            _ => gpu.context().drain(),
+            Space::Pinned => open_gpus().try_for_each(|gpu| gpu.events().drain()),
+            _ => gpu.events().drain(),
         };
         exported.into_iter().for_each(|block| self.give_back(block, drained.is_err()));
         drained.map(|()| true)

@@ -23,7 +23,7 @@ pub struct Region {
     gpu: Gpu,
     space: Space,
     pub(super) history: History,
-    /// `None` for another library's memory.
+    /// `None` for another library's memory, and for none at all.
     block: Option<Block>,
     is_exported: AtomicBool,
 }
@@ -40,6 +40,9 @@ impl Region {
         first_use: Option<StreamId>,
         drain: Drain,
     ) -> Result<Self> {
+        if bytes == 0 {
+            return Ok(Self::borrowed(gpu, space));
+        }
         let mut block = gpu.pool(space).take(&gpu, bytes, first_use.map(|stream| gpu.lane(stream)), drain)?;
         let history = History::inherit(std::mem::take(&mut block.marks));
         Ok(Self { gpu, space, history, block: Some(block), is_exported: AtomicBool::new(false) })
@@ -70,7 +73,6 @@ impl Region {
     /// Makes later work on another library's `stream` wait for all of our work on the memory.
     pub fn hold_back(&self, stream: StreamId) -> Result<()> {
         driver::check_present()?;
-        self.note_export();
         let (lane, mut marks) = (self.gpu.lane(stream), self.history.before(Role::Write, None));
         marks.retain(|mark| !mark.lane().is_surely(lane));
         if !marks.is_empty() {
@@ -98,9 +100,9 @@ impl Region {
         !super::is_gone() && self.history.before(role, None).is_empty()
     }
 
-    /// Ends our use of another library's memory, which must outlive the result.
-    pub fn into_unfinished(mut self) -> Unfinished {
-        Unfinished(self.history.take_unfinished())
+    /// Ends our use of another library's memory. Returns the work that it must outlive, if there may be any.
+    pub fn take_unfinished(&mut self) -> Option<Unfinished> {
+        Some(self.history.take_unfinished()).filter(|marks| !marks.is_empty()).map(Unfinished)
     }
 }
 

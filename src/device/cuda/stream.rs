@@ -175,7 +175,7 @@ impl<'a> Stream<'a> {
         Ok(())
     }
 
-    fn finish(&self) -> Result<(), Fault> {
+    pub(super) fn finish(&self) -> Result<(), Fault> {
         // SAFETY: the stream is alive while work is queued on it.
         let wait = || beside_captures(|| unsafe { sys::cuStreamSynchronize(self.id().handle()) }.check());
         // Memory is let go of after this, so a wait that failed in a context that still runs is tried again.

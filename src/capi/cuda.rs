@@ -1,0 +1,181 @@
+//! CUDA devices, streams and contexts. `docs/cuda.md` explains how they fit together.
+
+use std::ffi::{c_int, c_void};
+
+use super::args::{Out, fit_int};
+use super::errors::guard;
+use super::tables::ARRAYS;
+use super::types::NDArrayHandle;
+use crate::device::cuda::{self, Gpu, StreamId};
+use crate::dlpack;
+use crate::error::Result;
+use crate::storage::{self, Consumer};
+
+const NO_ORDERING: i64 = -1;
+
+/// Gives the number of GPUs. It is 0 wherever CUDA cannot be used, and then any other GPU call says why.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXGetGPUCount(out: *mut c_int) -> c_int {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(cuda::count() as c_int)))
+}
+
+unsafe fn memory_information<T>(
+    dev: c_int,
+    (free_mem, total_mem): (*mut T, *mut T),
+    convert: impl Fn(usize) -> Result<T>,
+) -> Result<()> {
+    // SAFETY: the caller passes NULL or writable pointers.
+    let outs = unsafe { (Out::new(free_mem, "free_mem")?, Out::new(total_mem, "total_mem")?) };
+    let (free, total) = Gpu::get(dev)?.memory_info()?;
+    let (total, free) = (convert(total)?, convert(free)?);
+    outs.0.set(free);
+    outs.1.set(total);
+    Ok(())
+}
+
+/// As `MXGetGPUMemoryInformation64`. It fails for a GPU with 2 GiB or more, whose size does not fit.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXGetGPUMemoryInformation(
+    dev: c_int,
+    free_mem: *mut c_int,
+    total_mem: *mut c_int,
+) -> c_int {
+    let narrow = |bytes| fit_int(bytes as i64, "the size of the memory", "MXGetGPUMemoryInformation64");
+    // SAFETY: the caller passes NULL or writable pointers.
+    guard(|| unsafe { memory_information(dev, (free_mem, total_mem), narrow) })
+}
+
+/// Gives a GPU's free and total memory in bytes, as the driver sees it. What our pool caches is not free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXGetGPUMemoryInformation64(
+    dev: c_int,
+    free_mem: *mut u64,
+    total_mem: *mut u64,
+) -> c_int {
+    // SAFETY: the caller passes NULL or writable pointers.
+    guard(|| unsafe { memory_information(dev, (free_mem, total_mem), |bytes| Ok(bytes as u64)) })
+}
+
+fn hand_over(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
+    ARRAYS.get(handle)?.array()?.try_for_each_part(|part| part.storage().hand_to(consumer))
+}
+
+/// As `MXPushStreamDep64` for -1, 0, 1 and 2.
+///
+/// Any other value is taken for half of a `CUstream` and never given to the driver. The host waits for the array
+/// instead, which is right for any stream.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int {
+    let consumer = match i64::from(stream) {
+        NO_ORDERING => Consumer::Unordered,
+        number => StreamId::default_stream(number).map_or(Consumer::OnAnyStream, Consumer::On),
+    };
+    guard(|| hand_over(handle, consumer))
+}
+
+/// Makes work that is put on `stream` from now on run after all our earlier reads and writes of the array.
+///
+/// `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default stream, or a
+/// `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must be on a GPU or pinned.
+/// The host waits for the engine functions that were pushed on the array, and for no GPU work.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -> c_int {
+    guard(|| match stream {
+        NO_ORDERING => hand_over(handle, Consumer::Unordered),
+        // SAFETY: the caller passes a live stream.
+        number => hand_over(handle, Consumer::On(unsafe { StreamId::new(number) }?)),
+    })
+}
+
+/// As `MXGetCurrentStream64`. It fails if the stream does not fit in an `int`, as a `CUstream` rarely does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXGetCurrentStream(device_id: c_int, stream: *mut c_int) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let out = unsafe { Out::new(stream, "stream") }?;
+        out.set(fit_int(cuda::current_stream(device_id)?.number(), "the stream", "MXGetCurrentStream64")?);
+        Ok(())
+    })
+}
+
+/// Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first, and never 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXGetCurrentStream64(device_id: c_int, stream: *mut i64) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let out = unsafe { Out::new(stream, "stream") }?;
+        out.set(cuda::current_stream(device_id)?.number());
+        Ok(())
+    })
+}
+
+/// Sets the stream on which this thread's operators, copies and imports go on a device.
+///
+/// `stream` is 0, 1, 2 or a `CUstream` of our context, which stays the caller's and must live until another is set.
+/// When the device changes its context, a `CUstream` gives way to 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSetCurrentStream64(device_id: c_int, stream: i64) -> c_int {
+    // SAFETY: the caller passes a stream that lives while it is current.
+    guard(|| cuda::set_current_stream(device_id, unsafe { StreamId::new(stream) }?))
+}
+
+/// Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does not wait.
+///
+/// Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXStreamWaitStream(device_id: c_int, stream: i64, after: i64) -> c_int {
+    // SAFETY: the caller passes live streams.
+    guard(|| unsafe { Gpu::get(device_id)?.order_streams(StreamId::new(stream)?, StreamId::new(after)?) })
+}
+
+/// Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current one.
+///
+/// The context stays its owner's, who must call `MXCUDAContextDetach` before destroying it. This fails while arrays
+/// live in the context that the device has used so far, unless that is the same one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXCUDAContextAttach(context: *mut c_void) -> c_int {
+    // SAFETY: the caller passes NULL, or a context that lives until it is detached.
+    guard(|| storage::change_context(|| unsafe { cuda::attach(context) }))
+}
+
+/// Waits for a device's attached context, and releases all that mxbridge holds in it. It fails while arrays live there.
+///
+/// The owner may then destroy the context. The device goes back to its primary context.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXCUDAContextDetach(device_id: c_int) -> c_int {
+    guard(|| storage::change_context(|| cuda::detach(device_id)))
+}
+
+/// Gives the `CUcontext` that mxbridge uses on a device, for another library to attach to. Do not destroy it.
+///
+/// Unless one was attached, it is the device's primary context, which stays valid for the life of the process.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXCUDAContextGet(device_id: c_int, out: *mut *mut c_void) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let out = unsafe { Out::new(out, "out") }?;
+        out.set(Gpu::get(device_id)?.context_handle());
+        Ok(())
+    })
+}
+
+/// Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.
+///
+/// `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory was
+/// allocated for. This fails for any other memory. `data` is not read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXCUDAPointerGetDevice(
+    data: *const c_void,
+    device_type: *mut c_int,
+    device_id: *mut c_int,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let outs = unsafe { (Out::new(device_type, "device_type")?, Out::new(device_id, "device_id")?) };
+        let (space, id) = cuda::locate(data.cast())?;
+        outs.0.set(dlpack::device_type_of(space) as c_int);
+        outs.1.set(id);
+        Ok(())
+    })
+}

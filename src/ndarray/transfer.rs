@@ -1,0 +1,59 @@
+//! Copies that involve a GPU. Between devices only contiguous bytes travel: each side packs or unpacks its own.
+
+use super::{Dense, compute_elementwise_on_gpu};
+use crate::context::{Context, DeviceType};
+use crate::device::cuda::{Region, Space};
+use crate::engine::Access;
+use crate::error::Result;
+use crate::kernels::gpu;
+use crate::storage;
+
+impl Dense {
+    /// Copies from an array of the same shape and dtype. At least one of the two is on a GPU.
+    pub(super) fn transfer_from(&self, source: &Self) -> Result<()> {
+        let scalar = self.scalar()?;
+        self.check_writable()?;
+        if self.context() == source.context() {
+            let is_in_place = self.has_same_elements(source);
+            return compute_elementwise_on_gpu(&[source], &[self], |stream, from, to| {
+                if is_in_place { Ok(()) } else { gpu::copy(stream, &from[0], &to[0]) }
+            });
+        }
+        // Managed memory can be both a host array and a GPU array.
+        if !source.layout().is_contiguous() || self.may_overlap(source) {
+            return self.transfer_from(&source.duplicate(source.context_for_packing())?);
+        }
+        if !self.layout().is_contiguous() {
+            let packed = Self::empty(self.shape(), scalar, self.context_for_packing())?;
+            packed.transfer_bytes_from(source)?;
+            return self.copy_from(&packed);
+        }
+        self.transfer_bytes_from(source)
+    }
+
+    fn context_for_packing(&self) -> Context {
+        match self.context().device_type {
+            DeviceType::Gpu | DeviceType::CpuPinned => self.context(),
+            DeviceType::Cpu | DeviceType::CpuShared => Context::CPU,
+        }
+    }
+
+    /// Both arrays are contiguous, and apart.
+    fn transfer_bytes_from(&self, source: &Self) -> Result<()> {
+        let bytes = self.layout().size() * self.scalar()?.size();
+        let gpu = if self.context().is_gpu() { self.gpu() } else { source.gpu() }?;
+        let uses = [(&**source.storage(), Access::Read), (&**self.storage(), Access::Write)];
+        let [from_space, to_space] = uses.map(|(storage, _)| storage.region().map(Region::space));
+        let (to, from) = (self.data(), source.data());
+        // SAFETY: each array holds `bytes` bytes, the stream is ordered against both, and a copy of plain host
+        // memory is over before the turn ends.
+        storage::issue(gpu, &uses, |stream| unsafe {
+            match from_space.zip(to_space) {
+                _ if bytes == 0 => Ok(()),
+                None => stream.copy_and_wait(to, from, bytes),
+                Some((Space::Device, Space::Device)) => stream.copy_from_peer(to, source.gpu()?, from, bytes),
+                Some(_) => stream.copy(to, from, bytes),
+            }
+        })
+    }
+}

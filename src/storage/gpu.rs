@@ -1,0 +1,197 @@
+//! Storage that a GPU can use, and the GPU work on it.
+//!
+//! The engine orders the host's side of things: who may queue work, or touch the memory, next. The region's events
+//! order the GPU's side. So whoever has their turn in the engine must still follow the events, on a stream or by a wait.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Loan, Storage, release};
+use crate::context::{Context, DeviceType};
+use crate::device::cuda::{self, Drain, Gpu, LentStream, Region, Role, Space, Stream, StreamId};
+use crate::engine::{self, Access, Turn};
+use crate::error::{Result, error};
+
+/// GPU, pinned or managed memory, ours unless it is on loan.
+pub(super) struct GpuMemory {
+    pub region: Region,
+    pub loan: Option<Loan>,
+}
+
+impl Drop for GpuMemory {
+    /// Makes no driver call, since a deleter or a completion may come from a stream callback.
+    fn drop(&mut self) {
+        let Some(loan) = self.loan.take() else { return };
+        if cuda::is_gone() {
+            // The producer's deleter would call the driver.
+            return std::mem::forget(loan);
+        }
+        if let Some(work) = self.region.take_unfinished() {
+            loan.end_after(work);
+        }
+    }
+}
+
+pub(super) fn drain() -> Drain {
+    if engine::is_lent_thread() { Drain::Forbidden } else { Drain::Allowed }
+}
+
+pub(super) fn space_of(context: Context) -> Space {
+    if context.device_type == DeviceType::CpuPinned { Space::Pinned } else { Space::Device }
+}
+
+fn role(access: Access) -> Role {
+    if access == Access::Read { Role::Read } else { Role::Write }
+}
+
+impl Storage {
+    /// With this thread's or its task's turn taken, waits until the host may touch the memory.
+    #[inline]
+    pub fn wait_for_gpu(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
+        self.region().map_or(Ok(true), |region| region.wait(role(access), deadline))
+    }
+
+    /// Whether [`Self::wait_for_gpu`] is known to return at once.
+    #[inline]
+    pub fn is_clear_of_gpu(&self, access: Access) -> bool {
+        self.region().is_none_or(|region| region.is_known_ready(role(access)))
+    }
+
+    /// Notes that another library has the address, and may queue work on it which we never hear of.
+    #[inline]
+    pub fn note_export(&self) {
+        self.region().inspect(|region| region.note_export());
+    }
+
+    /// Orders a consumer after all our earlier work on the memory.
+    pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
+        let region = self.region().ok_or_else(|| {
+            let context = self.context;
+            error!(
+                Value,
+                "the array is on the CPU, in {context}, so it has no stream; use MXNDArrayWaitToWrite"
+            )
+        })?;
+        region.note_export();
+        let wait_for_host = || engine::wait(&[(&self.var, Access::Write)], None);
+        match consumer {
+            Consumer::Unordered => Ok(()),
+            Consumer::On(stream) => wait_for_host().and_then(|_| region.hold_back(stream)),
+            Consumer::OnAnyStream => wait_for_host().and_then(|_| region.wait(Role::Write, None)).map(drop),
+        }
+    }
+}
+
+/// Where another library is going to use an array.
+#[derive(Clone, Copy)]
+pub enum Consumer {
+    /// It sees to the ordering itself.
+    Unordered,
+    On(StreamId),
+    /// Its stream is unknown, so the host waits.
+    OnAnyStream,
+}
+
+/// Counts what is now on the current stream as a write of the region: its producer has ordered that stream.
+pub fn note_import(region: &Region) -> Result<()> {
+    let gpu = region.gpu();
+    gpu.issue(gpu.current_stream(), [(region, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))
+}
+
+/// Waits for the host's work on `uses`, then has `work` queue on the current stream, behind their GPU work.
+///
+/// Storage in plain host memory is held only until `work` returns, so it must finish with it.
+pub fn issue<T>(
+    gpu: &Gpu,
+    uses: &[(&Storage, Access)],
+    work: impl FnOnce(&Stream) -> Result<T>,
+) -> Result<T> {
+    let vars: SmallVec<[_; 4]> = uses.iter().map(|(storage, access)| (storage.var(), *access)).collect();
+    let _turn = Turn::take(&vars)?;
+    let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
+    gpu.issue(gpu.current_stream(), regions, drain(), work)
+}
+
+/// Waits for the work on every GPU. Without a deadline that is all work in our contexts, which also frees the
+/// exported memory that waited for it. With one it is our own work alone, as nothing else can be polled.
+pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
+    let wait = |gpu: Gpu| match deadline {
+        Some(deadline) => crate::platform::poll_until(deadline, || gpu.is_idle()),
+        None => gpu.drain().map(|()| true),
+    };
+    // One broken device must not keep the others from being waited for.
+    let outcomes: SmallVec<[_; 4]> = cuda::open_gpus().map(wait).collect();
+    outcomes.into_iter().try_fold(true, |all, done| Ok(done? && all))
+}
+
+/// Makes a change of context, and then calls the deleters that were waiting for work in the old one, so that
+/// its owner may destroy it.
+pub fn change_context(change: impl FnOnce() -> Result<()>) -> Result<()> {
+    change()?;
+    if !engine::is_lent_thread() {
+        release::flush();
+    }
+    Ok(())
+}
+
+/// The GPU's side of a function that a caller pushed to the engine.
+pub struct PushedWork {
+    /// `None` for a function on the host.
+    gpu: Option<Gpu>,
+    uses: Vec<(Arc<Storage>, Access)>,
+    stream: Mutex<Option<LentStream>>,
+}
+
+impl PushedWork {
+    /// Returns `None` if no GPU is involved.
+    #[inline]
+    pub fn new<'a>(
+        context: Context,
+        uses: impl Iterator<Item = (&'a Arc<Storage>, Access)> + Clone,
+    ) -> Result<Option<Arc<Self>>> {
+        if !context.is_gpu() && uses.clone().all(|(storage, _)| storage.region().is_none()) {
+            return Ok(None);
+        }
+        let gpu = context.is_gpu().then(|| Gpu::get(context.id)).transpose()?;
+        let uses = uses.map(|(storage, access)| (storage.clone(), access)).collect();
+        Ok(Some(Arc::new(Self { gpu, uses, stream: Mutex::new(None) })))
+    }
+
+    fn regions(&self) -> impl Iterator<Item = (&Region, Role)> {
+        self.uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))))
+    }
+
+    /// Calls `function` with the run context's stream, which follows the GPU work on the arrays. On the host
+    /// there is none, and that work is waited for.
+    pub fn run(self: Arc<Self>, function: impl FnOnce(*mut c_void)) -> Result<()> {
+        let Some(gpu) = &self.gpu else {
+            self.regions().try_for_each(|(region, role)| region.wait(role, None).map(drop))?;
+            // The function may complete the operation, after which the arrays must not be held.
+            drop(self);
+            function(std::ptr::null_mut());
+            return Ok(());
+        };
+        let stream = LentStream::new(gpu.clone(), self.regions())?;
+        let run = stream.runner();
+        *self.stream.lock() = Some(stream);
+        drop(self);
+        run(function)
+    }
+
+    /// Counts what the function has queued as work on the arrays. Makes no driver call.
+    pub fn end(&self) {
+        self.stream.lock().take().into_iter().for_each(|stream| stream.end(self.regions()));
+    }
+
+    /// Plain host memory has no events, so work that was queued on any must be over before the next task starts.
+    pub fn finish_with_host_memory(&self) -> Result<()> {
+        match &*self.stream.lock() {
+            Some(stream) if self.regions().count() < self.uses.len() => stream.finish(),
+            _ => Ok(()),
+        }
+    }
+}
