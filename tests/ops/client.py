@@ -95,6 +95,14 @@ class Library:
         if getattr(self.raw, function)(*arguments) != 0:
             raise CallFailed(self.raw.MXGetLastError().decode())
 
+    def in_use(self):
+        """The live handles and bytes."""
+        counts = ctypes.c_uint64(), ctypes.c_uint64()
+        self.call("MXNDArrayWaitAll")
+        self.call("MXGetLiveHandleCount", byref(counts[0]))
+        self.call("MXGetLiveByteCount", byref(counts[1]))
+        return [count.value for count in counts]
+
     def none(self):
         handle = c_void_p()
         self.call("MXNDArrayCreateNone", byref(handle))

@@ -1,0 +1,76 @@
+"""Operators on float32, from C.
+
+Small calls follow each other with one wait at the end, which suits MXNet's engine best. Each large call is
+waited for. Unless it updates in place, a call makes a new array, which is then freed. 16M is 4096 x 4096
+elements, or 64 MiB. Both libraries run with their default threads; NumPy uses one.
+"""
+
+import ctypes
+from collections.abc import Iterator, Mapping
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
+from typing import Any
+
+import numpy as np
+from harness import OURS, Row, compare, load, native, native_timer, timer
+from numpy.typing import NDArray
+
+Values = NDArray[np.float32]
+
+
+class Call(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("inputs", POINTER(c_void_p)),
+        ("keys", POINTER(c_char_p)),
+        ("values", POINTER(c_char_p)),
+        ("out", c_void_p),
+        ("num_inputs", c_int),
+        ("num_params", c_int),
+        ("wait_for_each", ctypes.c_bool),
+    )
+
+
+def copy_into(library: ctypes.CDLL, values: Values) -> c_void_p:
+    handle, shape = c_void_p(), (c_int64 * values.ndim)(*values.shape)
+    assert library.MXNDArrayCreate64(shape, values.ndim, 1, 0, 0, 0, byref(handle)) == 0
+    assert library.MXNDArraySyncCopyFromCPU(handle, c_void_p(values.ctypes.data), c_size_t(values.size)) == 0
+    return handle
+
+
+def describe(name: str, inputs: list[c_void_p], params: Mapping[str, Any], in_place: bool, large: bool) -> Call:
+    keys, values = ((c_char_p * len(params))(*(str(x).encode() for x in part)) for part in (params, params.values()))
+    handles, out = (c_void_p * len(inputs))(*inputs), inputs[0] if in_place else None
+    return Call(name.encode(), handles, keys, values, out, len(inputs), len(params), large)
+
+
+def rows() -> Iterator[Row]:
+    loops, peers = native("operators.c"), {name: load(name) for name in (OURS, "MXNet")}
+    rng = np.random.default_rng(0)
+    for size, side in [("16", 4), ("16M", 4096)]:
+        large = side > 4
+        a, b, c, d = rng.random((4, side, side), np.float32) + np.float32(0.5)
+        indices = rng.permutation(side).astype(np.float32)
+        cases: list[tuple[str, str, list[Values], dict[str, Any]]] = [
+            ("add", "broadcast_add", [a, b], {}),
+            ("add in place", "broadcast_add", [a, b], {}),
+            ("greater than a scalar", "_greater_scalar", [a], {"scalar": 1.0}),
+            ("transpose", "transpose", [a], {}),
+            ("take rows", "take", [a, indices], {}),
+            ("sum of each row", "sum", [a], {"axis": 1}),
+            ("uniform random numbers", "_random_uniform", [], {"shape": a.shape, "ctx": "cpu(0)"}),
+            ("Adam in place", "adam_update", [a, b, c, d], {"lr": 0.001}),
+        ]
+        for case, name, inputs, params in cases:
+            arrays = {peer: [copy_into(library, x) for x in inputs] for peer, library in peers.items()}
+            calls = {peer: describe(name, arrays[peer], params, "in place" in case, large) for peer in peers}
+            timers = {
+                peer: native_timer(loops, "invoke", library, ctypes.addressof(calls[peer]))
+                for peer, library in peers.items()
+            }
+            targets = {"MXNet": 10.0 if case == "add" and not large else 1.0}
+            if case == "add" and large:
+                timers["NumPy"], targets["NumPy"] = timer(partial(np.add, a, b)), 1.0
+            yield Row(f"{case}, {size} elements", compare(timers, rounds=7), targets)
+            for peer, library in peers.items():
+                assert all(library.MXNDArrayFree(array) == 0 for array in arrays[peer])
