@@ -140,10 +140,13 @@ pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
 }
 
 /// The lists that `MXImperativeInvoke` last returned on a thread.
-#[derive(Default)]
 struct Returned {
     handles: List<NDArrayHandle>,
     storage_types: List<c_int>,
+}
+
+impl Returned {
+    const EMPTY: Self = Self { handles: List::new_const(), storage_types: List::new_const() };
 }
 
 /// Frees the thread's lists when it ends, if they have outgrown their place.
@@ -151,15 +154,14 @@ struct FreeReturned;
 
 impl Drop for FreeReturned {
     fn drop(&mut self) {
-        RETURNED.with(|returned| drop(returned.take()));
+        RETURNED.with(|returned| drop(returned.replace(Returned::EMPTY)));
     }
 }
 
 thread_local! {
     // It has no destructor of its own, so that operators still work in `atexit` handlers and C++ destructors.
-    static RETURNED: ManuallyDrop<RefCell<Returned>> = const {
-        ManuallyDrop::new(RefCell::new(Returned { handles: List::new_const(), storage_types: List::new_const() }))
-    };
+    static RETURNED: ManuallyDrop<RefCell<Returned>> =
+        const { ManuallyDrop::new(RefCell::new(Returned::EMPTY)) };
     static FREE_RETURNED: FreeReturned = const { FreeReturned };
 }
 

@@ -229,8 +229,8 @@ macro_rules! with_step {
             Reduction::Sum | Reduction::Mean => |total: T, x: T| total.add(x),
             Reduction::Norm1 => |total: T, x: T| total.add(x.abs()),
             Reduction::Norm2 => |total: T, x: T| total.add(x.mul(x)),
-            Reduction::Max | Reduction::ArgMax => |best: T, x: T| if (x > best) | x.is_nan() { x } else { best },
-            Reduction::Min | Reduction::ArgMin => |best: T, x: T| if (x < best) | x.is_nan() { x } else { best })
+            Reduction::Max | Reduction::ArgMax => |y: T, x: T| if (x > y) | x.is_nan() { x } else { y },
+            Reduction::Min | Reduction::ArgMin => |y: T, x: T| if (x < y) | x.is_nan() { x } else { y })
     };
     ($reduction:expr, $step:ident => $body:expr; $($pattern:pat => $function:expr),+) => {
         match $reduction {

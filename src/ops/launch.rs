@@ -1,9 +1,12 @@
 //! Starts kernels on checked arrays, in order with other work, on the host or on the arrays' device.
 
-use super::call::check_computable;
+use super::call::{check_computable, same_memory};
+use crate::context::Context;
 use crate::error::Result;
-use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut};
-use crate::ndarray::{Dense, compute, compute_elementwise};
+use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut, gpu};
+use crate::ndarray::{
+    Dense, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
+};
 
 /// Sets `out` to `function` of terms that have its dtype and broadcast to its shape.
 pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()> {
@@ -13,6 +16,11 @@ pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()
             Term::Array(array) => (inputs[count], count) = (array, count + 1),
             Term::Constant(element) => *constant = Some(element),
         }
+    }
+    if out.context().is_gpu() {
+        return compute_elementwise_on_gpu(&inputs[..count], &[out], |stream, inputs, outputs| {
+            gpu::map(stream, function, &with_views(constants, inputs)[..terms.len()], &outputs[0])
+        });
     }
     compute_elementwise(&inputs[..count], &[out], move |inputs, outputs| {
         kernels::map(function, &with_views(constants, inputs)[..function.arity()], &outputs[0]);
@@ -32,6 +40,9 @@ fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Term<
 /// Sets each element of `out`, whose dtype is one of MXNet's, to `value`.
 pub fn fill(value: Element, out: &Dense) -> Result<()> {
     let value = value.cast(out.scalar()?);
+    if out.context().is_gpu() {
+        return compute_on_gpu(&[], &[out], |stream, _, outputs| gpu::fill(stream, value, &outputs[0]));
+    }
     compute(&[], &[out], move |_, outputs| {
         kernels::fill(value, &outputs[0]);
         Ok(())
@@ -39,6 +50,11 @@ pub fn fill(value: Element, out: &Dense) -> Result<()> {
 }
 
 pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Result<()> {
+    if out.context().is_gpu() {
+        return compute_on_gpu(&[], &[out], |stream, _, outputs| {
+            gpu::arange(stream, start, step, repeat, &outputs[0])
+        });
+    }
     compute(&[], &[out], move |_, outputs| {
         kernels::arange(start, step, repeat, &outputs[0]);
         Ok(())
@@ -52,6 +68,14 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
     }
     check_computable(from.scalar()?, "the input")?;
     check_computable(to.scalar()?, "the output")?;
+    if !same_memory(from.context(), to.context()) {
+        return copy(&from.duplicate(if to.context().is_gpu() { to.context() } else { Context::CPU })?, to);
+    }
+    if to.context().is_gpu() {
+        return compute_elementwise_on_gpu(&[from], &[to], |stream, from, to| {
+            gpu::cast(stream, &from[0], &to[0])
+        });
+    }
     compute_elementwise(&[from], &[to], |inputs, outputs| {
         kernels::cast(&inputs[0], &outputs[0]);
         Ok(())
@@ -66,17 +90,37 @@ pub fn is_same_array(a: &Dense, b: &Dense) -> bool {
 /// Updates the weight and then the states in `targets`, which have the gradient's shape and floating-point
 /// dtype.
 pub fn update(step: Step, grad: &Dense, targets: &[&Dense]) -> Result<()> {
+    if grad.context().is_gpu() {
+        return compute_elementwise_on_gpu(&[grad], targets, |stream, inputs, targets| {
+            gpu::update(stream, &step, &inputs[0], None, targets)
+        });
+    }
     compute_elementwise(&[grad], targets, move |inputs, targets| {
         step.apply(&inputs[0], targets);
         Ok(())
     })
 }
 
-/// Runs a kernel that exists only for the host. No input that it gets overlaps the output.
+/// Runs a kernel that exists only for the host, on copies of arrays that are on a GPU. No input that it gets
+/// overlaps the output, all of which it must write unless that is on the host.
 pub fn on_host(
     inputs: &[&Dense],
     out: &Dense,
     kernel: impl FnOnce(&[View], &ViewMut) -> Result<()> + Send + 'static,
 ) -> Result<()> {
+    if out.context().is_gpu() {
+        return through_host(inputs, out, Box::new(kernel));
+    }
     compute(inputs, &[out], |inputs, outputs| kernel(inputs, &outputs[0]))
+}
+
+type HostKernel = Box<dyn FnOnce(&[View], &ViewMut) -> Result<()>>;
+
+fn through_host(inputs: &[&Dense], out: &Dense, kernel: HostKernel) -> Result<()> {
+    let copies = inputs.iter().map(|input| input.duplicate(Context::CPU)).collect::<Result<Vec<_>>>()?;
+    let result = Dense::empty(out.shape(), out.scalar()?, Context::CPU)?;
+    compute_now(&copies.iter().collect::<Vec<_>>(), &[&result], |inputs, outputs| {
+        kernel(inputs, &outputs[0])
+    })?;
+    out.copy_from(&result)
 }

@@ -116,7 +116,8 @@ extern "C" __global__ void map_elements(const MapParams p) {
 __device__ inline u64 to_integer(double value, u32 scalar) {
   const double two_63 = 9223372036854775808.0;
   if (value != value) return 0;
-  if (scalar != INT64 && scalar != UINT64 && scalar != UINT32) return (i64)clip(value, -2147483648.0, 2147483647.0);
+  bool is_wide = scalar == INT64 || scalar == UINT64 || scalar == UINT32;
+  if (!is_wide) return (i64)clip(value, -2147483648.0, 2147483647.0);
   if (value < two_63) return (i64)(value < -two_63 ? -two_63 : value);
   if (scalar != UINT64) return ~0ull >> 1;
   return value < 2 * two_63 ? (u64)value : ~0ull;

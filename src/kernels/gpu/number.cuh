@@ -111,7 +111,8 @@ __device__ inline i64 decode(u64 bits, u32 scalar) {
 }
 
 __device__ inline u64 encode(float value, u32 scalar) {
-  return scalar == FLOAT32 ? reinterpret<u32>(value) : scalar == FLOAT16 ? to_float16(value) : to_bfloat16(value);
+  if (scalar == FLOAT32) return reinterpret<u32>(value);
+  return scalar == FLOAT16 ? to_float16(value) : to_bfloat16(value);
 }
 __device__ inline u64 encode(double value, u32) { return reinterpret<u64>(value); }
 __device__ inline u64 encode(u64 value, u32) { return value; }
