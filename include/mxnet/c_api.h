@@ -500,6 +500,8 @@ MXNET_DLL int MXNDArrayGetStorageType(NDArrayHandle handle, int *out_storage_typ
  *
  * It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine function on
  * its own array. The memory is valid while the handle is. Do not write to it if the array is read-only.
+ *
+ * For a sparse array it gives the stored values, which are valid until the array is next written.
  */
 MXNET_DLL
 int MXNDArrayGetData(NDArrayHandle handle,
@@ -592,14 +594,126 @@ int MXNDArraySyncCopyToCPU(NDArrayHandle handle,
                            size_t size);
 
 /**
- * Waits for both arrays, then copies the elements in row-major order. The sizes must be equal. `i` must be -1.
+ * Waits for both arrays, then copies the elements in row-major order. A sparse source gives its values.
  *
- * The arrays may overlap: the result is as if the source had been read first.
+ * For a dense target, `i` is -1, and the sizes and dtypes must be equal. The arrays may overlap: the result is as if
+ * the source had been read first.
+ *
+ * For a sparse target, `i` is -1 for the values or the number of an aux array. That part is replaced by a copy of the
+ * source, of any length, converted to the part's dtype. Parts may be set in any order, and are checked when used.
  */
 MXNET_DLL
 int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst,
                                  NDArrayHandle handle_src,
                                  int i);
+
+/**
+ * Makes a sparse array. `storage_type` is 1 for row_sparse or 2 for csr, and `delay_alloc` is ignored.
+ *
+ * A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and then the
+ * column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for each, and `aux_shape`
+ * their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise set each part with
+ * `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL
+int MXNDArrayCreateSparseEx(int storage_type,
+                            const uint32_t *shape,
+                            uint32_t ndim,
+                            int dev_type,
+                            int dev_id,
+                            int delay_alloc,
+                            int dtype,
+                            uint32_t num_aux,
+                            int *aux_type,
+                            uint32_t *aux_ndims,
+                            const uint32_t *aux_shape,
+                            NDArrayHandle *out);
+
+/**
+ * As `MXNDArrayCreateSparseEx`, with 64-bit extents.
+ */
+MXNET_DLL
+int MXNDArrayCreateSparseEx64(int storage_type,
+                              const int64_t *shape,
+                              int ndim,
+                              int dev_type,
+                              int dev_id,
+                              int delay_alloc,
+                              int dtype,
+                              uint32_t num_aux,
+                              int *aux_type,
+                              int *aux_ndims,
+                              const int64_t *aux_shape,
+                              NDArrayHandle *out);
+
+/**
+ * Makes a sparse array from dense arrays on one device: its values, and its aux arrays in any integer dtype.
+ *
+ * It waits for the aux arrays and checks them. If the indices ascend with no repeats, the result shares the memory of
+ * all the parts until it is next written. If not, as in PyTorch's sparse gradients, it holds a sorted copy in which
+ * repeats are summed. The caller keeps the handles that it passed. Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL
+int MXNDArrayCreateSparseFromParts(int storage_type,
+                                   const int64_t *shape,
+                                   int ndim,
+                                   NDArrayHandle data,
+                                   uint32_t num_aux,
+                                   const NDArrayHandle *aux,
+                                   NDArrayHandle *out);
+
+/**
+ * Gives the `MXDType` of aux array `i`. It is int64 in every array that mxbridge computes.
+ */
+MXNET_DLL int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type);
+
+/**
+ * As `MXNDArrayGetAuxType`.
+ */
+MXNET_DLL int MXNDArrayGetAuxType64(NDArrayHandle handle, int64_t i, int *out_type);
+
+/**
+ * Makes a copy of aux array `i`, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle *out);
+
+/**
+ * As `MXNDArrayGetAuxNDArray`.
+ */
+MXNET_DLL int MXNDArrayGetAuxNDArray64(NDArrayHandle handle, int64_t i, NDArrayHandle *out);
+
+/**
+ * Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL
+int MXNDArrayGetDataNDArray(NDArrayHandle handle,
+                            NDArrayHandle *out);
+
+/**
+ * Makes a view of the stored values, which shares their memory and their place in the engine's order.
+ *
+ * A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL
+int MXNDArrayGetDataView(NDArrayHandle handle,
+                         NDArrayHandle *out);
+
+/**
+ * As `MXNDArrayGetDataView`, for aux array `i`.
+ *
+ * The view may be written, so until its next write the sparse array's indices are checked each time it is read.
+ */
+MXNET_DLL
+int MXNDArrayGetAuxView(NDArrayHandle handle,
+                        int64_t i,
+                        NDArrayHandle *out);
+
+/**
+ * Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always passes.
+ *
+ * With `full_check` it also fails if an index is out of range, out of order or repeated.
+ */
+MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 
 /**
  * Waits for all earlier writes to the array's memory. If one failed, this fails with its error, once.

@@ -6,6 +6,7 @@ use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use crate::error::ensure;
+use crate::ndarray::Array;
 
 /// Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in bytes.
 ///
@@ -41,9 +42,13 @@ pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(
     })
 }
 
-/// Waits for both arrays, then copies the elements in row-major order. The sizes must be equal. `i` must be -1.
+/// Waits for both arrays, then copies the elements in row-major order. A sparse source gives its values.
 ///
-/// The arrays may overlap: the result is as if the source had been read first.
+/// For a dense target, `i` is -1, and the sizes and dtypes must be equal. The arrays may overlap: the result is as if
+/// the source had been read first.
+///
+/// For a sparse target, `i` is -1 for the values or the number of an aux array. That part is replaced by a copy of the
+/// source, of any length, converted to the part's dtype. Parts may be set in any order, and are checked when used.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArraySyncCopyFromNDArray(
     handle_dst: NDArrayHandle,
@@ -53,7 +58,13 @@ pub extern "C" fn MXNDArraySyncCopyFromNDArray(
     guard(|| {
         let target = ARRAYS.get(handle_dst).map_err(|error| error.about("handle_dst"))?;
         let source = ARRAYS.get(handle_src).map_err(|error| error.about("handle_src"))?;
-        ensure!(i < 0, Index, "i is {i}, but a dense array has no index parts; use -1");
-        target.dense()?.assign_now(source.dense()?)
+        let source = source.array()?.values();
+        match target.array()? {
+            Array::Sparse(target) => target.set_part((i >= 0).then_some(i.into()), &source),
+            Array::Dense(target) => {
+                ensure!(i < 0, Index, "i is {i}, but a dense array has no index parts; use -1");
+                target.assign_now(&source)
+            }
+        }
     })
 }

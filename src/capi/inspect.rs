@@ -180,9 +180,11 @@ pub unsafe extern "C" fn MXNDArrayGetStorageType(
 ///
 /// It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine function on
 /// its own array. The memory is valid while the handle is. Do not write to it if the array is read-only.
+///
+/// For a sparse array it gives the stored values, which are valid until the array is next written.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetData(handle: NDArrayHandle, out_pdata: *mut *mut c_void) -> c_int {
-    let data = |array: &Array| Ok(array.dense()?.contiguous_data()?.cast());
+    let data = |array: &Array| Ok(array.values().contiguous_data()?.cast());
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { get(handle, (out_pdata, "out_pdata"), ptr::null_mut(), data) })
 }
@@ -190,7 +192,7 @@ pub unsafe extern "C" fn MXNDArrayGetData(handle: NDArrayHandle, out_pdata: *mut
 /// Gives 1 if the array's producer forbade writing to it, and else 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayIsReadOnly(handle: NDArrayHandle, out: *mut c_int) -> c_int {
-    let is_read_only = |array: &Array| Ok(array.dense().is_ok_and(|dense| dense.is_read_only()).into());
+    let is_read_only = |array: &Array| Ok(array.values().is_read_only().into());
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { get(handle, (out, "out"), 0, is_read_only) })
 }

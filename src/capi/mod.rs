@@ -25,6 +25,8 @@ mod views;
 
 mod copy;
 
+mod sparse;
+
 mod wait;
 
 mod dlpack;

@@ -11,7 +11,9 @@ mod number;
 mod optimizer;
 pub mod parallel;
 mod plan;
+mod prefetch;
 mod reduce;
+pub mod sparse;
 mod view;
 
 pub use convert::Element;

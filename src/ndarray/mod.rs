@@ -4,6 +4,7 @@
 mod compute;
 mod copy;
 mod dense;
+pub mod sparse;
 #[allow(unsafe_code)]
 mod transfer;
 mod views;
@@ -11,6 +12,9 @@ mod wait;
 
 #[cfg(test)]
 mod properties;
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
 
 use once_cell::sync::OnceCell;
 
@@ -20,6 +24,7 @@ use crate::error::{Result, bail};
 
 pub use compute::{compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 pub use dense::{Dense, Placement};
+pub use sparse::Sparse;
 pub use wait::{shut_down, wait_all};
 
 /// How an array stores its elements.
@@ -33,6 +38,17 @@ pub enum StorageType {
     Csr = 2,
 }
 
+impl Display for StorageType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Undefined => "none",
+            Self::Dense => "dense",
+            Self::RowSparse => "row_sparse",
+            Self::Csr => "csr",
+        })
+    }
+}
+
 /// An array, or the place for one. A clone shares the memory, but a clone of a none array is filled separately.
 #[derive(Clone, Default)]
 pub struct NDArray(OnceCell<Array>);
@@ -40,6 +56,7 @@ pub struct NDArray(OnceCell<Array>);
 #[derive(Clone)]
 pub enum Array {
     Dense(Dense),
+    Sparse(Sparse),
 }
 
 impl NDArray {
@@ -64,6 +81,7 @@ impl NDArray {
     }
 
     /// Gives a none array its content. Hands `array` back if there already is some.
+    #[expect(clippy::result_large_err, reason = "it is the argument, handed back")]
     pub fn fill(&self, array: Array) -> Result<(), Array> {
         self.0.set(array)
     }
@@ -78,12 +96,33 @@ impl Array {
     pub fn dense(&self) -> Result<&Dense> {
         match self {
             Self::Dense(dense) => Ok(dense),
+            Self::Sparse(sparse) => bail!(
+                Type,
+                "the array is {}, but a dense one is needed; convert it with cast_storage, or view its parts",
+                sparse.format()
+            ),
+        }
+    }
+
+    pub fn sparse(&self) -> Result<&Sparse> {
+        match self {
+            Self::Dense(_) => bail!(Type, "the array is dense, but a row_sparse or csr one is needed"),
+            Self::Sparse(sparse) => Ok(sparse),
+        }
+    }
+
+    /// The elements that are stored: all of a dense array's.
+    pub fn values(&self) -> Cow<'_, Dense> {
+        match self {
+            Self::Dense(dense) => Cow::Borrowed(dense),
+            Self::Sparse(sparse) => Cow::Owned(sparse.values()),
         }
     }
 
     pub fn storage_type(&self) -> StorageType {
         match self {
             Self::Dense(_) => StorageType::Dense,
+            Self::Sparse(sparse) => sparse.format().storage_type(),
         }
     }
 
@@ -91,18 +130,21 @@ impl Array {
     pub fn shape(&self) -> &[i64] {
         match self {
             Self::Dense(dense) => dense.shape(),
+            Self::Sparse(sparse) => sparse.shape(),
         }
     }
 
     pub fn dtype(&self) -> DType {
         match self {
             Self::Dense(dense) => dense.dtype(),
+            Self::Sparse(sparse) => sparse.scalar().into(),
         }
     }
 
     pub fn context(&self) -> Context {
         match self {
             Self::Dense(dense) => dense.context(),
+            Self::Sparse(sparse) => sparse.context(),
         }
     }
 
@@ -111,6 +153,7 @@ impl Array {
     pub fn try_for_each_part(&self, mut visit: impl FnMut(&Dense) -> Result<()>) -> Result<()> {
         match self {
             Self::Dense(dense) => visit(dense),
+            Self::Sparse(sparse) => sparse.try_for_each_part(visit),
         }
     }
 }
@@ -126,5 +169,11 @@ impl From<Dense> for NDArray {
     #[inline(always)]
     fn from(dense: Dense) -> Self {
         Array::Dense(dense).into()
+    }
+}
+
+impl From<Sparse> for NDArray {
+    fn from(sparse: Sparse) -> Self {
+        Array::Sparse(sparse).into()
     }
 }

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use super::argument::Kind;
 use super::{Operator, Params};
 use crate::context::{Context, DeviceType};
-use crate::dtype::Scalar;
+use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::layout::{Layout, Tuple};
 use crate::ndarray::{Array, Dense, NDArray};
@@ -155,23 +155,23 @@ impl<'a> Wanted<'a> {
     }
 
     pub fn check<'b>(&self, out: &'b Dense) -> Result<&'b Dense> {
-        let Self { shape, scalar, context } = *self;
-        let (found, wanted) = (Tuple(out.shape()), Tuple(shape));
-        ensure!(found.0.iter().eq(shape), Value, "the output has shape {found}, but the result has {wanted}");
-        ensure!(
-            out.dtype() == scalar.into(),
-            Type,
-            "the output has dtype {}, but the result has {scalar}",
-            out.dtype()
-        );
-        ensure!(
-            same_memory(out.context(), context),
-            Value,
-            "the output is on {}, but the inputs are on {context}",
-            out.context()
-        );
+        self.check_like(out.shape(), out.dtype(), out.context())?;
         out.check_writable().map_err(|error| error.about("the output"))?;
         Ok(out)
+    }
+
+    #[inline]
+    pub fn check_like(&self, out_shape: &[i64], dtype: DType, place: Context) -> Result<()> {
+        let Self { shape, scalar, context } = *self;
+        let (found, wanted) = (Tuple(out_shape), Tuple(shape));
+        ensure!(found.0.iter().eq(shape), Value, "the output has shape {found}, but the result has {wanted}");
+        ensure!(dtype == scalar.into(), Type, "the output has dtype {dtype}, but the result has {scalar}");
+        ensure!(
+            same_memory(place, context),
+            Value,
+            "the output is on {place}, but the inputs are on {context}"
+        );
+        Ok(())
     }
 }
 

@@ -11,15 +11,15 @@ use crate::ndarray::Dense;
 
 /// The parameter `shape`, or else the given output's shape, or else a scalar's.
 pub fn shape(call: &Call) -> Result<Dims> {
-    let of_output = || call.given_output(0).map_or_else(Dims::new, |out| out.shape().into());
+    let of_output = || call.outputs[0].get().map_or_else(Dims::new, |out| out.shape().into());
     Ok(call.params.given("shape")?.unwrap_or_else(of_output))
 }
 
 /// The parameter `dtype`, or else the given output's dtype, or else float32.
 pub fn scalar(call: &Call) -> Result<Scalar> {
-    let scalar = match (call.params.given("dtype")?, call.given_output(0)) {
+    let scalar = match (call.params.given("dtype")?, call.outputs[0].get()) {
         (Some(scalar), _) => scalar,
-        (None, Some(out)) => out.scalar()?,
+        (None, Some(out)) => out.dtype().scalar()?,
         (None, None) => Scalar::Float32,
     };
     check_computable(scalar, "the output")

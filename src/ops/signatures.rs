@@ -62,6 +62,11 @@ pub const WITH_SCALAR: Signature = &[
     optional("is_int", BOOL, "1", "If false, an integer or bool input gives float64."),
 ];
 pub const CAST: Signature = &[DATA, required("dtype", Kind::DType, "The dtype of the result.")];
+pub const CAST_STORAGE: Signature = &[
+    DATA,
+    required("stype", Kind::Choice(&["csr", "default", "row_sparse"]), "The storage type of the result."),
+];
+pub const RETAIN: Signature = &[DATA, array("indices", "The rows to keep, in any order. They may repeat.")];
 pub const CLIP: Signature =
     &[DATA, required("a_min", FLOAT, "The lower bound."), required("a_max", FLOAT, "The upper bound.")];
 pub const ADD_N: Signature = &[required("args", Kind::Arrays, "The inputs, of one shape.")];

@@ -1,8 +1,197 @@
-//! Calls that have a sparse input or output.
+//! Calls that have a sparse input or output. As in MXNet, an operator with no sparse form works on dense copies.
 
-use super::call::Call;
-use crate::error::{Result, bail};
+use super::call::{Call, Wanted};
+use super::{creation, launch};
+use crate::context::Context;
+use crate::dtype::Scalar;
+use crate::error::{Result, ensure};
+use crate::kernels::Element;
+use crate::kernels::sparse::Recipe;
+use crate::ndarray::sparse::{Entries, Format, distinct_rows};
+use crate::ndarray::{Array, Dense, NDArray, Sparse, StorageType};
 
 pub fn run(call: &Call) -> Result<()> {
-    bail!(Type, "{} takes only dense arrays", call.operator.name)
+    let number = |name| call.params.get::<Element>(name).map(Element::get::<f64>);
+    match call.operator.name {
+        "cast_storage" | "_sparse_retain" => (call.operator.run)(call),
+        "_zeros" => zeros(call),
+        "zeros_like" => zeros_like(call),
+        "_copyto" => copy_to(call),
+        "_copy" | "Cast" | "negative" | "abs" | "sqrt" | "square" | "_mul_scalar" | "_div_scalar" => {
+            on_stored_rows(call)
+        }
+        "clip" if number("a_min")? <= 0.0 && number("a_max")? >= 0.0 => on_stored_rows(call),
+        "elemwise_add" | "elemwise_sub" | "elemwise_mul" | "add_n" => on_stored_rows(call),
+        // MXNet's results of these are dense, unless the output says otherwise.
+        "broadcast_add" | "broadcast_sub" | "broadcast_mul" if sparse(call.outputs[0]).is_some() => {
+            on_stored_rows(call)
+        }
+        _ => on_dense_copies(call),
+    }
+}
+
+fn sparse(array: &NDArray) -> Option<&Sparse> {
+    match array.get()? {
+        Array::Sparse(sparse) => Some(sparse),
+        Array::Dense(_) => None,
+    }
+}
+
+fn input<'a>(call: &Call<'a>, index: usize) -> Result<&'a Array> {
+    call.inputs[index].array().map_err(|error| error.about(call.input_name(index)))
+}
+
+fn entries(call: &Call, index: usize, input: &Sparse) -> Result<Entries> {
+    input.entries().map_err(|error| error.about(call.input_name(index)))
+}
+
+/// Where a result goes: to the given output's context if that is near the input, so that it need not move.
+fn result_context(call: &Call, input: &Array) -> Context {
+    let values = input.values();
+    let given = call.outputs[0].get().map(Array::context).filter(|context| values.is_near(*context));
+    given.unwrap_or_else(|| Wanted::beside(&values, &[], Scalar::Float32).context)
+}
+
+/// Makes `result`, whose memory nothing else has, the only output.
+pub fn deliver(call: &Call, result: Array) -> Result<()> {
+    let Err(result) = call.outputs[0].fill(result) else { return Ok(()) };
+    let out = call.outputs[0].array()?;
+    check_output(
+        out,
+        &Wanted { shape: result.shape(), scalar: result.dtype().scalar()?, context: result.context() },
+    )?;
+    match (out, &result) {
+        (Array::Sparse(out), Array::Sparse(new))
+            if (out.format(), out.context()) == (new.format(), new.context()) =>
+        {
+            out.replace(new.entries()?)
+        }
+        _ => out.copy_from(&result),
+    }
+}
+
+fn deliver_entries(call: &Call, format: Format, shape: &[i64], entries: Entries) -> Result<()> {
+    deliver(call, Array::Sparse(Sparse::from_entries(format, shape, entries)?))
+}
+
+fn check_output(out: &Array, wanted: &Wanted) -> Result<()> {
+    match out {
+        Array::Dense(out) => wanted.check(out).map(drop),
+        Array::Sparse(out) => wanted.check_like(out.shape(), out.scalar().into(), out.context()),
+    }
+}
+
+/// Runs the dense operator on other arrays.
+fn run_on(call: &Call, inputs: &[NDArray], outputs: &[&NDArray]) -> Result<()> {
+    (call.operator.run)(&Call { inputs: &inputs.iter().collect::<Vec<_>>(), outputs, ..*call })
+}
+
+/// Runs an elementwise operator that keeps zeros on just the rows that some input stores. That takes inputs of one
+/// format and shape.
+fn on_stored_rows(call: &Call) -> Result<()> {
+    let inputs: Option<Vec<_>> = call.inputs.iter().map(|input| sparse(input)).collect();
+    let are_alike =
+        |pair: &[&Sparse]| (pair[0].format(), pair[0].shape()) == (pair[1].format(), pair[1].shape());
+    let Some(inputs) = inputs.filter(|inputs| inputs.windows(2).all(are_alike)) else {
+        return on_dense_copies(call);
+    };
+    let terms = inputs.iter().enumerate().map(|(index, input)| entries(call, index, input));
+    let terms = terms.collect::<Result<Vec<_>>>()?;
+    let (rows, _) = Recipe::unite(&terms.iter().map(|term| &term.rows).collect::<Vec<_>>())?;
+    let widened = |term: &Entries| match term.rows == rows {
+        true => Ok(term.values.clone().into()),
+        false => Ok(term.select(&rows, term.values.context())?.values.into()),
+    };
+    let values = NDArray::default();
+    run_on(call, &terms.iter().map(widened).collect::<Result<Vec<_>>>()?, &[&values])?;
+    deliver_entries(
+        call,
+        inputs[0].format(),
+        inputs[0].shape(),
+        Entries { rows, values: values.dense()?.clone() },
+    )
+}
+
+fn on_dense_copies(call: &Call) -> Result<()> {
+    let dense = |(index, input): (usize, &&NDArray)| match sparse(input) {
+        Some(input) => input
+            .to_dense(input.context())
+            .map(NDArray::from)
+            .map_err(|error| error.about(call.input_name(index))),
+        None => Ok((*input).clone()),
+    };
+    let inputs = call.inputs.iter().enumerate().map(dense).collect::<Result<Vec<_>>>()?;
+    let stand_in = |out: &Sparse| Dense::empty(out.shape(), out.scalar(), out.context()).map(NDArray::from);
+    let stand_ins = call.outputs.iter().map(|out| sparse(out).map(stand_in).transpose());
+    let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?;
+    let pairs = || call.outputs.iter().zip(&stand_ins);
+    run_on(
+        call,
+        &inputs,
+        &pairs().map(|(out, stand_in)| stand_in.as_ref().unwrap_or(out)).collect::<Vec<_>>(),
+    )?;
+    pairs().try_for_each(|(out, stand_in)| {
+        stand_in.as_ref().map_or(Ok(()), |it| out.array()?.copy_from(it.array()?))
+    })
+}
+
+/// With no input, it is the output that is sparse.
+fn zeros(call: &Call) -> Result<()> {
+    let out = call.outputs[0].array()?.sparse()?;
+    let (shape, scalar) = (creation::shape(call)?, creation::scalar(call)?);
+    deliver(call, Array::Sparse(Sparse::zeros(out.format(), &shape, scalar, out.context())?))
+}
+
+fn zeros_like(call: &Call) -> Result<()> {
+    let (data, Some(like)) = (input(call, 0)?, sparse(call.inputs[0])) else { return on_dense_copies(call) };
+    let zeros = Sparse::zeros(like.format(), like.shape(), like.scalar(), result_context(call, data))?;
+    deliver(call, Array::Sparse(zeros))
+}
+
+fn copy_to(call: &Call) -> Result<()> {
+    let data = input(call, 0)?;
+    let Some(out) = call.outputs[0].get() else { return on_stored_rows(call) };
+    let scalar = out.dtype().scalar()?;
+    check_output(out, &Wanted { shape: data.shape(), scalar, context: out.context() })?;
+    if data.dtype() == out.dtype() {
+        return out.copy_from(data);
+    }
+    let cast = |values: &Dense| {
+        let copy = Dense::empty(values.shape(), scalar, out.context())?;
+        launch::copy(values, &copy).map(|()| copy)
+    };
+    match data {
+        Array::Dense(data) => deliver(call, Array::Dense(cast(data)?)),
+        Array::Sparse(data) => {
+            let Entries { rows, values } = entries(call, 0, data)?;
+            deliver_entries(call, data.format(), data.shape(), Entries { rows, values: cast(&values)? })
+        }
+    }
+}
+
+pub fn cast_storage(call: &Call) -> Result<()> {
+    // In the order of the parameter's choices.
+    let format = [Some(Format::Csr), None, Some(Format::RowSparse)][call.params.choice("stype")?];
+    let data = input(call, 0)?;
+    let (context, wanted) =
+        (result_context(call, data), format.map_or(StorageType::Dense, Format::storage_type));
+    let found = call.outputs[0].get().map_or(wanted, Array::storage_type);
+    ensure!(found == wanted, Type, "the output is {found}, but stype asks for {wanted}");
+    match format {
+        Some(format) => deliver_entries(call, format, data.shape(), data.to_entries(format, context)?),
+        None => {
+            let wanted = Wanted { shape: data.shape(), scalar: data.dtype().scalar()?, context };
+            call.write_at(0, &wanted, |out| Array::Dense(out.clone()).copy_from(data))
+        }
+    }
+}
+
+pub fn retain(call: &Call) -> Result<()> {
+    let (data, indices) = (input(call, 0)?, input(call, 1)?);
+    let found = data.storage_type();
+    ensure!(found == StorageType::RowSparse, Type, "data is {found}, but it must be row_sparse");
+    let wanted = indices.dense().and_then(|indices| distinct_rows(indices, data.shape()[0]));
+    let wanted = wanted.map_err(|error| error.about(call.input_name(1)))?;
+    let kept = entries(call, 0, data.sparse()?)?.retain(&wanted, result_context(call, data))?;
+    deliver_entries(call, Format::RowSparse, data.shape(), kept)
 }

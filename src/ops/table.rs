@@ -2,7 +2,7 @@
 
 use super::arithmetic::{self, binary, reversed, same_shape, unary, with_scalar};
 use super::signatures::*;
-use super::{Operator, creation, indexing, op, optimizer, random, reduction, shape};
+use super::{Operator, creation, indexing, op, optimizer, random, reduction, shape, sparse};
 use crate::kernels::Function::*;
 use crate::kernels::Reduction::*;
 
@@ -27,6 +27,9 @@ pub static OPERATORS: &[Operator] = &[
         .aliases(&["identity"]),
     op("Cast", CAST, shape::cast, "A copy in another dtype.")
         .aliases(&["cast", "_npi_cast", "_npx_cast"]),
+    op("cast_storage", CAST_STORAGE, sparse::cast_storage, "A copy in another storage type.")
+        .aliases(&["_sparse_cast_storage"]),
+    op("_sparse_retain", RETAIN, sparse::retain, "Keeps only some rows of a row-sparse array."),
     op("Reshape", RESHAPE, shape::reshape, "A copy in another shape.")
         .aliases(&["reshape"]),
     op("Flatten", UNARY, shape::flatten, "A copy with all axes after the first merged into one.")

@@ -6,7 +6,9 @@ mod copy;
 mod elementwise;
 mod operands;
 mod optimizer;
+mod sum_rows;
 
 pub use copy::copy;
 pub use elementwise::{arange, cast, fill, map};
 pub use optimizer::update;
+pub use sum_rows::sum_rows;

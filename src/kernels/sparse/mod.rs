@@ -1,0 +1,30 @@
+//! Sets of rows, and the loops that gather and sum rows.
+//!
+//! Ids are checked as they are copied out of their array, so no kernel follows memory that its owner can change.
+
+mod ids;
+mod recipe;
+mod rows;
+mod sum;
+
+pub use ids::{Ids, nonzero_rows};
+pub use recipe::Recipe;
+pub use rows::Rows;
+pub(super) use sum::Tables;
+pub use sum::sum_rows;
+
+use crate::error::{Result, error};
+
+/// An empty list with room for `count` items, or an error where that much cannot be had.
+pub fn list_for<T>(count: usize) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(count).map_err(|_| error!(Memory, "out of memory: cannot list {count} rows"))?;
+    Ok(list)
+}
+
+/// Collects with [`list_for`].
+pub fn list_of<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut list = list_for(items.len())?;
+    list.extend(items);
+    Ok(list)
+}

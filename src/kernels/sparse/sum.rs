@@ -1,0 +1,235 @@
+//! Follows a [`Recipe`] on the host. Each byte of the sources is read once, and each of the result written once.
+
+use std::ops::Range;
+use std::ptr;
+
+use multiversion::multiversion;
+use smallvec::SmallVec;
+
+use super::recipe::Place;
+use super::{Recipe, Rows};
+use crate::dtype::Scalar;
+use crate::kernels::convert::{BLOCK, Block, Run, convert};
+use crate::kernels::number::{Number, with_number, working_type};
+use crate::kernels::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
+use crate::kernels::{View, ViewMut, parallel};
+
+/// How many elements are summed at a time, in registers.
+const LANES: usize = 32;
+
+type Terms = SmallVec<[*const u8; 8]>;
+
+/// The addresses of contiguous arrays with rows of one width and dtype, checked against a recipe.
+pub struct Tables {
+    pub sources: Terms,
+    pub result: *mut u8,
+    /// The result's. For [`Recipe::Aligned`], each element is a row.
+    pub rows: usize,
+    /// In elements.
+    pub width: usize,
+    pub scalar: Scalar,
+}
+
+// SAFETY: it stands for borrows of views.
+unsafe impl Sync for Tables {}
+
+impl Tables {
+    /// `None` if the result has no elements.
+    pub fn new(recipe: &Recipe, sources: &[View], result: &ViewMut) -> Option<Self> {
+        let rows_of = |view: &View| match recipe {
+            Recipe::Aligned => view.layout().size(),
+            _ => view.layout().shape()[0] as usize,
+        };
+        let (rows, scalar) = (rows_of(result), result.scalar());
+        let width = result.layout().size().checked_div(rows).filter(|width| *width > 0)?;
+        for view in sources.iter().chain([&**result]) {
+            assert!(view.layout().is_contiguous() && view.scalar() == scalar);
+            assert_eq!(view.layout().size(), rows_of(view) * width);
+        }
+        recipe.assert_fits(&sources.iter().map(rows_of).collect::<SmallVec<[_; 8]>>(), rows);
+        Some(Self {
+            sources: sources.iter().map(View::data).collect(),
+            result: result.data_mut(),
+            rows,
+            width,
+            scalar,
+        })
+    }
+
+    #[inline(always)]
+    pub fn row_bytes(&self) -> usize {
+        self.width * self.scalar.size()
+    }
+}
+
+/// Fills `result`, which lies apart from the sources. Rows are added only in MXNet's dtypes, but copied in any.
+pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
+    let Some(tables) = &Tables::new(recipe, sources, result) else { return };
+    let bytes = tables.row_bytes();
+    let touched = match recipe {
+        Recipe::Aligned => bytes * (sources.len() + 1),
+        _ => 2 * bytes.max(CACHE_LINE / 4),
+    };
+    // SAFETY: the tables were checked against the recipe, and threads have different rows of the result.
+    parallel::for_each_range(tables.rows, touched, &|rows| unsafe {
+        match recipe {
+            Recipe::Aligned => {
+                let terms: Terms =
+                    tables.sources.iter().map(|source| source.add(rows.start * bytes)).collect();
+                adder(tables.scalar)(
+                    tables.scalar,
+                    tables.result.add(rows.start * bytes),
+                    &terms,
+                    rows.len(),
+                );
+            }
+            Recipe::Picked(places) => by_width!(bytes, pick(tables, places, rows)),
+            Recipe::Summed { starts, places } => by_width!(bytes, sum(tables, starts, places, rows)),
+            Recipe::Spread(targets) => by_width!(bytes, spread(tables, targets, rows)),
+        }
+    });
+}
+
+/// Passes a row's bytes as a last argument. A length that the compiler knows makes a move of what would be a call.
+macro_rules! by_width {
+    ($bytes:expr, $function:ident($($argument:expr),+)) => {
+        match $bytes {
+            4 => $function($($argument),+, 4),
+            8 => $function($($argument),+, 8),
+            bytes => $function($($argument),+, bytes),
+        }
+    };
+}
+use by_width;
+
+/// Gives the address of a place, which is that of no row for [`Place::NOWHERE`].
+#[inline(always)]
+fn locator(tables: &Tables, bytes: usize) -> impl Fn(Place) -> *const u8 {
+    let sources = &tables.sources[..];
+    move |place| {
+        sources.get(place.source()).map_or(ptr::null(), |first| first.wrapping_add(place.position() * bytes))
+    }
+}
+
+/// # Safety
+///
+/// The tables must be checked against the recipe, with `bytes` in a row, and `rows` of the result be this thread's.
+#[inline(always)]
+unsafe fn pick(tables: &Tables, places: &[Place], rows: Range<usize>, bytes: usize) {
+    let (locate, result) = (locator(tables, bytes), tables.result);
+    for row in rows {
+        if let Some(ahead) = places.get(row + ROWS_AHEAD) {
+            prefetch(locate(*ahead), bytes);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match places[row] {
+                Place::NOWHERE => result.add(row * bytes).write_bytes(0, bytes),
+                place => result.add(row * bytes).copy_from_nonoverlapping(locate(place), bytes),
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`pick`].
+#[inline(always)]
+unsafe fn sum(tables: &Tables, starts: &[usize], places: &[Place], rows: Range<usize>, bytes: usize) {
+    let (locate, result, add) = (locator(tables, bytes), tables.result, adder(tables.scalar));
+    let mut terms = Terms::new();
+    for row in rows {
+        let own = starts[row]..starts[row + 1];
+        for ahead in places.get(own.start + ROWS_AHEAD..own.end + ROWS_AHEAD).unwrap_or_default() {
+            prefetch(locate(*ahead), bytes);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let [place] = places[own.clone()] {
+                result.add(row * bytes).copy_from_nonoverlapping(locate(place), bytes);
+            } else {
+                terms.clear();
+                terms.extend(places[own].iter().map(|place| locate(*place)));
+                add(tables.scalar, result.add(row * bytes), &terms, tables.width);
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`pick`].
+#[inline(always)]
+unsafe fn spread(tables: &Tables, targets: &Rows, rows: Range<usize>, bytes: usize) {
+    let (source, result, mut next) = (tables.sources[0], tables.result, rows.start);
+    // SAFETY: the caller's promise. The targets ascend, so each lies between `next` and the end of `rows`.
+    unsafe {
+        for position in targets.positions_within(rows.start as i64..rows.end as i64) {
+            let row = targets.at(position) as usize;
+            result.add(next * bytes).write_bytes(0, (row - next) * bytes);
+            result.add(row * bytes).copy_from_nonoverlapping(source.add(position * bytes), bytes);
+            next = row + 1;
+        }
+        result.add(next * bytes).write_bytes(0, (rows.end - next) * bytes);
+    }
+}
+
+/// Sets `len` elements at the first address to the sum of as many at each term. None need be aligned.
+type Adder = unsafe fn(Scalar, *mut u8, &[*const u8], usize);
+
+fn adder(scalar: Scalar) -> Adder {
+    match working_type(scalar) {
+        working if working == scalar => with_number!(working, T => add_directly::<T>),
+        working => with_number!(working, T => add_widened::<T>),
+    }
+}
+
+/// # Safety
+///
+/// `to` must have `len` writable values of `T`, and each term as many readable ones elsewhere.
+#[multiversion(targets("x86_64+avx2"))]
+unsafe fn add_directly<T: Number>(_: Scalar, to: *mut u8, terms: &[*const u8], len: usize) {
+    #[inline(always)]
+    unsafe fn add_at<T: Number, const N: usize>(to: *mut u8, terms: &[*const u8], at: usize) {
+        // SAFETY: the caller stays within `len`.
+        unsafe {
+            let read = |term: &*const u8| term.cast::<T>().add(at).cast::<[T; N]>().read_unaligned();
+            let mut total = read(&terms[0]);
+            for term in terms[1..].iter().map(read) {
+                total = std::array::from_fn(|lane| total[lane].add(term[lane]));
+            }
+            to.cast::<T>().add(at).cast::<[T; N]>().write_unaligned(total);
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        for chunk in 0..len / LANES {
+            add_at::<T, LANES>(to, terms, chunk * LANES);
+        }
+        for at in len / LANES * LANES..len {
+            add_at::<T, 1>(to, terms, at);
+        }
+    }
+}
+
+/// Rounds once, after the last term.
+///
+/// # Safety
+///
+/// As for [`add_directly`], with elements of `scalar`, whose working type is `T`.
+unsafe fn add_widened<T: Number>(scalar: Scalar, to: *mut u8, terms: &[*const u8], len: usize) {
+    let (mut totals, mut block) = (Block::new(), Block::new());
+    for first in (0..len).step_by(BLOCK) {
+        let totals = totals.filled(T::ZERO, BLOCK.min(len - first));
+        let run = |start: *const u8| Run::packed(start.cast_mut(), scalar).skip(first);
+        // SAFETY: the caller's promise, for one block.
+        unsafe {
+            totals.copy_from_slice(block.read(run(terms[0]), totals.len()));
+            for term in &terms[1..] {
+                let values = block.read::<T>(run(*term), totals.len());
+                totals.iter_mut().zip(values).for_each(|(total, value)| *total = total.add(*value));
+            }
+            convert(run(to), Run::of(totals), totals.len());
+        }
+    }
+}

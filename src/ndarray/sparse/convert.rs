@@ -1,0 +1,69 @@
+//! Copies between storage types.
+
+use super::{Entries, Format, Sparse};
+use crate::context::Context;
+use crate::error::Result;
+use crate::layout::Dims;
+use crate::ndarray::{Array, Dense};
+
+/// The shape of the table whose rows `format` stores.
+fn table_shape(format: Format, shape: &[i64]) -> Dims {
+    format.values_shape(shape, format.table_rows(shape) as usize)
+}
+
+impl Sparse {
+    /// Fills a dense array of this shape and dtype, on any device.
+    pub fn copy_into(&self, target: &Dense) -> Result<()> {
+        if !target.layout().is_contiguous() {
+            return target.copy_from(&self.to_dense(target.context())?);
+        }
+        self.entries()?.spread_into(&target.reshape(&table_shape(self.format(), self.shape()))?)
+    }
+
+    pub fn to_dense(&self, context: Context) -> Result<Dense> {
+        let dense = Dense::empty(self.shape(), self.scalar(), context)?;
+        self.copy_into(&dense)?;
+        Ok(dense)
+    }
+}
+
+impl Array {
+    /// A copy on `context` of what `format` would store. Unless the array has that format, zeros are left out.
+    pub fn to_entries(&self, format: Format, context: Context) -> Result<Entries> {
+        format.check(self.shape(), self.dtype().scalar()?)?;
+        match self {
+            Self::Dense(dense) => {
+                Entries::nonzero(&dense.reshape_or_copy(&table_shape(format, dense.shape()))?, context)
+            }
+            Self::Sparse(sparse) if sparse.format() == format => {
+                let entries = sparse.entries()?;
+                entries.select(&entries.rows, context)
+            }
+            Self::Sparse(sparse) => {
+                Self::Dense(sparse.to_dense(sparse.context())?).to_entries(format, context)
+            }
+        }
+    }
+
+    /// A copy on `context`, of the same storage type.
+    pub fn duplicate(&self, context: Context) -> Result<Self> {
+        match self {
+            Self::Dense(dense) => dense.duplicate(context).map(Self::Dense),
+            Self::Sparse(sparse) => {
+                let entries = self.to_entries(sparse.format(), context)?;
+                Sparse::from_entries(sparse.format(), sparse.shape(), entries).map(Self::Sparse)
+            }
+        }
+    }
+
+    /// Takes the elements of an array of this shape and dtype, whatever the storage types and devices.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        match (self, source) {
+            (Self::Dense(target), Self::Dense(source)) => target.copy_from(source),
+            (Self::Dense(target), Self::Sparse(source)) => source.copy_into(target),
+            (Self::Sparse(target), _) => {
+                target.replace(source.to_entries(target.format(), target.context())?)
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Which rows of its table a sparse array stores: as a checked set, or as the arrays that callers see.
+
+use super::Format;
+use super::entries::read_ids;
+use crate::context::Context;
+use crate::dtype::Scalar;
+use crate::error::{Error, Result, ensure, error};
+use crate::kernels::sparse::{Ids, Rows, list_for};
+use crate::kernels::{self, View};
+use crate::layout::Tuple;
+use crate::ndarray::{Dense, compute_now};
+
+#[derive(Clone)]
+pub enum Index {
+    /// On the host, wherever the values are. Nothing outside can reach it, so it stays right.
+    Sealed(Rows),
+    /// Integer arrays of one axis, in MXNet's order. They may hold anything, and are checked at each use.
+    Open(Vec<Dense>),
+}
+
+impl Index {
+    pub fn open_arrays(&self) -> &[Dense] {
+        match self {
+            Self::Sealed(_) => &[],
+            Self::Open(aux) => aux,
+        }
+    }
+
+    /// The arrays of an open index, or new ones on `context`.
+    pub fn arrays(&self, format: Format, shape: &[i64], context: Context) -> Result<Vec<Dense>> {
+        let rows = match self {
+            Self::Open(aux) => return Ok(aux.clone()),
+            Self::Sealed(rows) => rows,
+        };
+        if format == Format::RowSparse {
+            return Ok(vec![array_of(&rows.to_slice()?, context)?]);
+        }
+        let (mut indptr, mut columns) = (list_for(shape[0] as usize + 1)?, list_for(rows.len())?);
+        for element in rows.iter() {
+            indptr.resize((element / shape[1]) as usize + 1, columns.len() as i64);
+            columns.push(element % shape[1]);
+        }
+        indptr.resize(shape[0] as usize + 1, columns.len() as i64);
+        Ok(vec![array_of(&indptr, context)?, array_of(&columns, context)?])
+    }
+
+    /// Checks what takes no look at the elements.
+    pub fn check_lengths(&self, format: Format, shape: &[i64], values: &Dense) -> Result<()> {
+        let (listed, count) = match self {
+            Self::Sealed(rows) => (rows.len() as i64, values.shape()[0]),
+            Self::Open(aux) => (aux[aux.len() - 1].shape()[0], values.shape()[0]),
+        };
+        ensure!(
+            listed == count,
+            Value,
+            "there are {listed} indices, but the values have shape {}",
+            Tuple(values.shape())
+        );
+        if let (Format::Csr, [indptr, _]) = (format, self.open_arrays()) {
+            let (found, rows) = (indptr.shape()[0], shape[0]);
+            ensure!(
+                found - 1 == rows,
+                Value,
+                "indptr has {found} items, but it needs one more than the {rows} rows"
+            );
+        }
+        Ok(())
+    }
+
+    /// The rows as a set if they ascend, and else as they stand. Any other fault is an error.
+    pub fn read(&self, format: Format, shape: &[i64], values: &Dense) -> Result<Result<Rows, Vec<i64>>> {
+        self.check_lengths(format, shape, values)?;
+        match self {
+            Self::Sealed(rows) => Ok(Ok(rows.clone())),
+            Self::Open(aux) if format == Format::RowSparse => {
+                read_ids(&aux[0], shape[0], "row index", |ids| ids.ascending())
+            }
+            Self::Open(aux) => {
+                let elements = csr_elements(shape, &aux[0], &aux[1])?;
+                let ascends = elements.is_sorted_by(|a, b| a < b);
+                Ok(if ascends { Ok(Rows::from_ascending(elements)) } else { Err(elements) })
+            }
+        }
+    }
+
+    pub fn rows(&self, format: Format, shape: &[i64], values: &Dense) -> Result<Rows> {
+        self.read(format, shape, values)?.map_err(|list| disorder(format, shape, &list))
+    }
+}
+
+/// The row-major position of each stored element.
+fn csr_elements(shape: &[i64], indptr: &Dense, columns: &Dense) -> Result<Vec<i64>> {
+    let list = |ids: Ids| ids.list();
+    let (mut elements, count) = (read_ids(columns, shape[1], "column index", list)?, columns.shape()[0]);
+    let indptr = read_ids(indptr, count + 1, "indptr item", list)?;
+    let (first, last) = (indptr[0], indptr[indptr.len() - 1]);
+    ensure!(
+        (first, last) == (0, count),
+        Value,
+        "indptr runs from {first} to {last}, but it must run from 0 to the number of indices, {count}"
+    );
+    for (row, (&start, &end)) in (0..).zip(indptr.iter().zip(&indptr[1..])) {
+        ensure!(start <= end, Value, "indptr falls from {start} to {end} at row {row}; it must never fall");
+        elements[start as usize..end as usize].iter_mut().for_each(|column| *column += row * shape[1]);
+    }
+    Ok(elements)
+}
+
+#[cold]
+fn disorder(format: Format, shape: &[i64], list: &[i64]) -> Error {
+    let pair = list.windows(2).find(|pair| pair[0] >= pair[1]).expect("the list does not ascend");
+    let fault = match format {
+        Format::RowSparse => format!("row index {} follows {}", pair[1], pair[0]),
+        Format::Csr => {
+            let (row, before, after) = (pair[0] / shape[1], pair[0] % shape[1], pair[1] % shape[1]);
+            format!("column index {after} follows {before} in row {row}")
+        }
+    };
+    error!(
+        Value,
+        "{fault}, but indices must ascend with no repeats; MXNDArrayCreateSparseFromParts sorts and sums them"
+    )
+}
+
+fn array_of(items: &[i64], context: Context) -> Result<Dense> {
+    let shape = [items.len() as i64];
+    let array = Dense::empty(&shape, Scalar::Int64, if context.is_gpu() { Context::CPU } else { context })?;
+    compute_now(&[], &[&array], |_, to| {
+        kernels::copy(&View::from_slice(items, Scalar::Int64, array.layout()), &to[0]);
+        Ok(())
+    })?;
+    if context.is_gpu() { array.duplicate(context) } else { Ok(array) }
+}

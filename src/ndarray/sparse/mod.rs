@@ -1,0 +1,152 @@
+//! Row-sparse and CSR arrays.
+//!
+//! A sparse array is a fixed shape, dtype and context, and a set of parts that a write replaces as a whole, when it
+//! is called. Each part is a dense array with its own place in the engine's order.
+
+mod convert;
+mod entries;
+mod format;
+mod index;
+mod parts;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::Dense;
+use crate::context::Context;
+use crate::dtype::Scalar;
+use crate::engine::{self, Access};
+use crate::error::{Result, ensure};
+use crate::kernels::sparse::Rows;
+use crate::layout::{Dims, Tuple};
+use index::Index;
+
+pub use entries::{Entries, Sum, distinct_rows};
+pub use format::Format;
+
+/// A clone is the same array, and sees later writes.
+#[derive(Clone)]
+pub struct Sparse(Arc<Shared>);
+
+struct Shared {
+    format: Format,
+    shape: Dims,
+    scalar: Scalar,
+    context: Context,
+    /// Not behind a lock, which a fork could leave held.
+    parts: ArcSwap<Parts>,
+}
+
+struct Parts {
+    /// Its extents after the first are right, but its length may disagree with an open index.
+    values: Dense,
+    index: Index,
+}
+
+impl Sparse {
+    pub fn zeros(format: Format, shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
+        format.check(shape, scalar)?;
+        let values = Dense::empty(&format.values_shape(shape, 0), scalar, context)?;
+        Self::from_entries(format, shape, Entries { rows: Rows::first(0), values })
+    }
+
+    /// Shares the entries' memory.
+    pub fn from_entries(format: Format, shape: &[i64], entries: Entries) -> Result<Self> {
+        Self::new(format, shape, entries.into())
+    }
+
+    fn new(format: Format, shape: &[i64], parts: Parts) -> Result<Self> {
+        let (scalar, context) = (parts.values.scalar()?, parts.values.context());
+        format.check(shape, scalar)?;
+        format.check_values(shape, &parts.values)?;
+        let parts = ArcSwap::from_pointee(parts);
+        Ok(Self(Arc::new(Shared { format, shape: shape.into(), scalar, context, parts })))
+    }
+
+    pub fn format(&self) -> Format {
+        self.0.format
+    }
+
+    pub fn shape(&self) -> &[i64] {
+        &self.0.shape
+    }
+
+    pub fn scalar(&self) -> Scalar {
+        self.0.scalar
+    }
+
+    pub fn context(&self) -> Context {
+        self.0.context
+    }
+
+    fn parts(&self) -> Arc<Parts> {
+        self.0.parts.load_full()
+    }
+
+    /// The parts once the work that writes them is done, since a caller's function may rewrite the index.
+    fn written_parts(&self) -> Result<Arc<Parts>> {
+        self.wait_on_host(Access::Read)?;
+        Ok(self.parts())
+    }
+
+    /// The stored values, which stay this array's until its next write.
+    pub fn values(&self) -> Dense {
+        self.parts().values.clone()
+    }
+
+    /// The stored values, and their rows after a full check. An index that was never given out needs none.
+    pub fn entries(&self) -> Result<Entries> {
+        self.entries_of(&*self.written_parts()?)
+    }
+
+    fn entries_of(&self, parts: &Parts) -> Result<Entries> {
+        let rows = parts.index.rows(self.format(), self.shape(), &parts.values)?;
+        Ok(Entries { rows, values: parts.values.clone() })
+    }
+
+    /// Checks the index, and parts it from any views of it, so that it need not be checked again.
+    pub fn seal(&self) -> Result<()> {
+        let parts = self.written_parts()?;
+        if let Index::Open(_) = parts.index {
+            self.0.parts.compare_and_swap(&parts, Arc::new(self.entries_of(&parts)?.into()));
+        }
+        Ok(())
+    }
+
+    /// Waits for the functions that may still look for the present parts through a handle.
+    pub fn prepare_to_write(&self) -> Result<()> {
+        self.wait_on_host(Access::Write)
+    }
+
+    fn wait_on_host(&self, access: Access) -> Result<()> {
+        self.try_for_each_part(|part| engine::wait(&[part.used_for(access)], None).map(drop))
+    }
+
+    /// Makes `entries` the array's content, and shares their memory. They must have its dtype and context.
+    pub fn replace(&self, entries: Entries) -> Result<()> {
+        let (values, shape) = (&entries.values, self.shape());
+        ensure!(
+            (values.scalar()?, values.context()) == (self.scalar(), self.context())
+                && values.shape() == &self.format().values_shape(shape, entries.rows.len())[..],
+            Internal,
+            "a bug in mxbridge: values of shape {} do not fit a sparse array of shape {}",
+            Tuple(values.shape()),
+            Tuple(shape)
+        );
+        self.prepare_to_write()?;
+        self.0.parts.store(Arc::new(entries.into()));
+        Ok(())
+    }
+
+    pub(super) fn try_for_each_part(&self, visit: impl FnMut(&Dense) -> Result<()>) -> Result<()> {
+        let parts = self.parts();
+        std::iter::once(&parts.values).chain(parts.index.open_arrays()).try_for_each(visit)
+    }
+}
+
+impl From<Entries> for Parts {
+    fn from(Entries { rows, values }: Entries) -> Self {
+        Self { values, index: Index::Sealed(rows) }
+    }
+}
