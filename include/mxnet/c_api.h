@@ -161,6 +161,28 @@ typedef enum MXFnProperty {
 } MXFnProperty;
 
 /**
+ * What an `MXIndexItem` stands for, in Python's notation.
+ */
+typedef enum MXIndexKind {
+  /**
+   * `begin`: fixes an axis and drops it. A negative position counts from the end.
+   */
+  MXIndexKind_Position = 0,
+  /**
+   * `begin:end:step`. Bounds are clamped, so `INT64_MIN` and `INT64_MAX` can stand for those left out.
+   */
+  MXIndexKind_Slice = 1,
+  /**
+   * `None`: adds an axis of extent 1.
+   */
+  MXIndexKind_NewAxis = 2,
+  /**
+   * `...`: keeps the axes that no other item names.
+   */
+  MXIndexKind_Ellipsis = 3,
+} MXIndexKind;
+
+/**
  * The values of a `dtype` argument. Those below 64 are MXNet's own.
  */
 typedef enum MXDType {
@@ -212,6 +234,28 @@ typedef struct LibFeature {
 } LibFeature;
 
 /**
+ * A dtype under its three names.
+ */
+typedef struct MXDTypeInfo {
+  /**
+   * As NumPy or ml_dtypes spell it.
+   */
+  const char *name;
+  /**
+   * The `MXDType`.
+   */
+  int flag;
+  /**
+   * DLPack's `DLDataTypeCode`.
+   */
+  int code;
+  /**
+   * The size of an element.
+   */
+  int bits;
+} MXDTypeInfo;
+
+/**
  * An array. It is a number and never an address: only mxbridge's functions can use it.
  */
 typedef void *NDArrayHandle;
@@ -220,6 +264,19 @@ typedef void *NDArrayHandle;
  * An extent.
  */
 typedef int64_t dim_t;
+
+/**
+ * One item of a subscript. Fields that its kind does not name are ignored.
+ */
+typedef struct MXIndexItem {
+  /**
+   * An `MXIndexKind`.
+   */
+  int kind;
+  int64_t begin;
+  int64_t end;
+  int64_t step;
+} MXIndexItem;
 
 /**
  * A `DLManagedTensor*`.
@@ -397,6 +454,11 @@ MXNET_DLL
 int MXNotifyShutdown(void);
 
 /**
+ * Lists every dtype that has a flag. The list is never freed.
+ */
+MXNET_DLL int MXListDTypes(const struct MXDTypeInfo **out_dtypes, size_t *out_size);
+
+/**
  * Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all threads.
  */
 MXNET_DLL int MXIsNumpyShape(int *curr);
@@ -572,6 +634,32 @@ MXNET_DLL int MXShallowCopyNDArray(NDArrayHandle src, NDArrayHandle *out);
  * The same as `MXShallowCopyNDArray`, since there is no autograd graph to detach from.
  */
 MXNET_DLL int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle *out);
+
+/**
+ * Makes the view that NumPy's basic indexing gives. Axes after the last item are kept whole.
+ *
+ * With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may outlive
+ * `handle`.
+ */
+MXNET_DLL
+int MXNDArrayIndex(NDArrayHandle handle,
+                   int num_items,
+                   const struct MXIndexItem *items,
+                   NDArrayHandle *out);
+
+/**
+ * Makes a view whose axis `i` is the array's axis `axes[i]`. A negative one counts from the end.
+ *
+ * With `ndim` 0, the axes are reversed. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
+ */
+MXNET_DLL int MXNDArrayTranspose(NDArrayHandle handle, int ndim, const int *axes, NDArrayHandle *out);
+
+/**
+ * Queues a copy between dense arrays of any contexts, as NumPy's `dst[...] = src`: it broadcasts and casts.
+ *
+ * The arrays may overlap: the result is as if the source had been read first.
+ */
+MXNET_DLL int MXNDArrayAssign(NDArrayHandle handle_dst, NDArrayHandle handle_src);
 
 /**
  * Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in bytes.

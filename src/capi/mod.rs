@@ -15,6 +15,8 @@ mod errors;
 
 mod library;
 
+mod dtypes;
+
 mod shape_mode;
 
 mod create;
@@ -22,6 +24,8 @@ mod create;
 mod inspect;
 
 mod views;
+
+mod indexing;
 
 mod copy;
 

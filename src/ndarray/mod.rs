@@ -4,6 +4,7 @@
 mod compute;
 mod copy;
 mod dense;
+mod index;
 pub mod sparse;
 #[allow(unsafe_code)]
 mod transfer;
@@ -24,6 +25,7 @@ use crate::error::{Result, bail};
 
 pub use compute::{compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 pub use dense::{Dense, Placement};
+pub use index::Index;
 pub use sparse::Sparse;
 pub use wait::{shut_down, wait_all};
 
