@@ -8,13 +8,27 @@ project(mxbridge VERSION ${crate_version} LANGUAGES C)
 option(MXBRIDGE_BUILD_TESTS "Build c_tests/ and examples/, and run them under ctest" ${PROJECT_IS_TOP_LEVEL})
 option(MXBRIDGE_INSTALL "Install the library, its headers and its package files" ON)
 set(MXBRIDGE_CARGO_PROFILE release CACHE STRING "Cargo's profile: release or dev")
-set(MXBRIDGE_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Cargo's target directory")
+if(SKBUILD)
+  # pip discards its build directory, so a wheel is built where cargo itself would build.
+  set(target_dir "$ENV{CARGO_TARGET_DIR}")
+  if(NOT target_dir)
+    set(target_dir target)
+  endif()
+  cmake_path(ABSOLUTE_PATH target_dir)
+else()
+  set(target_dir "${PROJECT_BINARY_DIR}/cargo")
+endif()
+set(MXBRIDGE_CARGO_TARGET_DIR "${target_dir}" CACHE PATH "Cargo's target directory")
 set(MXBRIDGE_PREBUILT "" CACHE FILEPATH "A libmxbridge.so to use in place of running cargo")
 
 include(cmake/Library.cmake)
 
 if(MXBRIDGE_INSTALL)
   include(cmake/Install.cmake)
+endif()
+
+if(SKBUILD)
+  add_subdirectory(python)
 endif()
 
 if(MXBRIDGE_BUILD_TESTS)

@@ -7,13 +7,21 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 include(GNUInstallDirs)
 
-set(MXBRIDGE_REAL_NAME libmxbridge.so.${PROJECT_VERSION})
 set(staging "${PROJECT_BINARY_DIR}/package")
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/mxbridge")
 
 file(MAKE_DIRECTORY "${staging}")
-file(CREATE_LINK ${MXBRIDGE_REAL_NAME} "${staging}/${MXBRIDGE_SONAME}" SYMBOLIC)
-file(CREATE_LINK ${MXBRIDGE_SONAME} "${staging}/libmxbridge.so" SYMBOLIC)
+set(other_names "${staging}/libmxbridge.so")
+if(SKBUILD)
+  # A wheel holds no links, and a copy would be a second library. A linker script serves -lmxbridge as well.
+  set(MXBRIDGE_REAL_NAME ${MXBRIDGE_SONAME})
+  file(WRITE "${staging}/libmxbridge.so" "INPUT(${MXBRIDGE_SONAME})\n")
+else()
+  set(MXBRIDGE_REAL_NAME libmxbridge.so.${PROJECT_VERSION})
+  file(CREATE_LINK ${MXBRIDGE_REAL_NAME} "${staging}/${MXBRIDGE_SONAME}" SYMBOLIC)
+  file(CREATE_LINK ${MXBRIDGE_SONAME} "${staging}/libmxbridge.so" SYMBOLIC)
+  list(APPEND other_names "${staging}/${MXBRIDGE_SONAME}")
+endif()
 
 configure_package_config_file(cmake/mxbridgeConfig.cmake.in "${staging}/mxbridgeConfig.cmake"
   INSTALL_DESTINATION "${package_dir}"
@@ -29,7 +37,7 @@ if(TARGET mxbridge_cargo AND CMAKE_VERSION VERSION_GREATER_EQUAL 4.5)
   set(after_cargo BUILD_DEPENDS mxbridge_cargo)
 endif()
 install(PROGRAMS "${MXBRIDGE_FILE}" TYPE LIB ${after_cargo} RENAME ${MXBRIDGE_REAL_NAME})
-install(FILES "${staging}/${MXBRIDGE_SONAME}" "${staging}/libmxbridge.so" TYPE LIB)
+install(FILES ${other_names} TYPE LIB)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES "${staging}/mxbridgeConfig.cmake" "${staging}/mxbridgeConfigVersion.cmake"
   DESTINATION "${package_dir}")

@@ -1,0 +1,67 @@
+"""Arrays with MXNet's C ABI behind them, shared with any DLPack library without a copy."""
+
+# Importing the package loads neither NumPy nor `typing`, since either takes longer than all of this. Hence
+# the `TYPE_CHECKING = False` in the modules below, which type checkers take as true.
+
+from mxbridge import _library, errors, operators, updates
+from mxbridge._context import Context, cpu, cpu_pinned, current_context, gpu
+from mxbridge._creation import arange, array, full, ones, zeros
+from mxbridge._interchange import asarray, from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
+from mxbridge._native import invoke
+from mxbridge._native import wait_all as waitall
+from mxbridge._ndarray import NDArray, empty
+from mxbridge.errors import MXNetError
+from mxbridge.operators import *  # noqa: F403
+from mxbridge.updates import *  # noqa: F403
+
+__version__ = _library.version()
+
+# What is imported on first use: each name, and the submodule that it is or that holds it.
+_LAZY = {
+    "cuda": "cuda",
+    "random": "random",
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mxbridge import cuda, random
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'mxbridge' has no attribute {name!r}")
+        module = __import__(f"mxbridge.{_LAZY[name]}", fromlist=["__name__"])
+        globals()[name] = module if name == _LAZY[name] else getattr(module, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
+
+
+__all__ = [
+    "Context",
+    "MXNetError",
+    "NDArray",
+    "arange",
+    "array",
+    "asarray",
+    "cpu",
+    "cpu_pinned",
+    "cuda",
+    "current_context",
+    "empty",
+    "errors",
+    "from_dlpack",
+    "from_numpy",
+    "full",
+    "gpu",
+    "invoke",
+    "ones",
+    "random",
+    "to_dlpack_for_read",
+    "to_dlpack_for_write",
+    "waitall",
+    "zeros",
+]
+__all__ += operators.__all__
+__all__ += updates.__all__

@@ -1,0 +1,122 @@
+"""NumPy's and Numba's array interfaces, in both directions: dictionaries that describe memory by address."""
+
+from __future__ import annotations
+
+from ctypes import POINTER, c_int, c_void_p
+
+from mxbridge import _dtypes, _native
+from mxbridge._library import declare
+from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError, MXNetValueError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    import numpy as np
+
+    from mxbridge._ndarray import NDArray
+
+# DLDeviceType.
+DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED = 1, 2, 3, 13
+LEGACY_STREAM = 1
+
+_get_dlpack_dtype = declare("MXNDArrayGetDLPackDType", c_void_p, *[POINTER(c_int)] * 3)
+
+
+def name_of_dtype(array: NDArray) -> str:
+    """Also names an imported type that has no flag."""
+    try:
+        return array._dtype.name
+    except MXNetTypeError:
+        code, bits, lanes = c_int(), c_int(), c_int()
+        _get_dlpack_dtype(array, code, bits, lanes)
+        return f"<code {code.value}, {bits.value} bits, {lanes.value} lanes>"
+
+
+def is_host_accessible(array: NDArray) -> bool:
+    return array.__dlpack_device__()[0] != DL_CUDA
+
+
+def _describe(array: NDArray, typestr: str) -> dict[str, Any]:
+    size = array._dtype.bits // 8
+    return {
+        "version": 3,
+        "data": (array._address(), array.read_only),
+        "shape": array.shape,
+        "strides": tuple(stride * size for stride in array.strides),
+        "typestr": typestr,
+    }
+
+
+class _HostMemory:
+    """The base of a NumPy array that shares ours. Unlike DLPack, it serves NumPy 1.x and ml_dtypes too."""
+
+    def __init__(self, array: NDArray) -> None:
+        self.array = array
+        self.__array_interface__ = _describe(array, f"|V{array._dtype.bits // 8}")
+
+
+def numpy_view(array: NDArray) -> np.ndarray[Any, Any]:
+    import numpy as np
+
+    dtype = array._dtype.numpy()
+    if array.size == 0:
+        return array.asnumpy()  # NumPy takes a NULL address for a request to allocate.
+    if array.read_only:
+        array.wait_to_read()
+    else:
+        array.wait_to_write()
+    return np.asarray(_HostMemory(array)).view(dtype)
+
+
+def cuda_interface(array: NDArray) -> dict[str, Any]:
+    # Consumers probe with hasattr.
+    if array.context.device_type != "gpu" or array.stype != "default":
+        raise AttributeError("only a dense array on a GPU has __cuda_array_interface__")
+    dtype = array._dtype.find_numpy()
+    if dtype is None or dtype.isbuiltin != 1:
+        raise AttributeError(f"__cuda_array_interface__ cannot describe {array._dtype.name}; use DLPack")
+    # The stream that we name must outlive the array, and only this one is sure to.
+    array.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
+    return {**_describe(array, dtype.str), "stream": LEGACY_STREAM}
+
+
+def _borrow(
+    owner: object, interface: dict[str, Any], dtype: np.dtype[Any], device: tuple[int, int], freeze: bool
+) -> NDArray:
+    ours, shape, strides = _dtypes.resolve(dtype), interface["shape"], interface.get("strides")
+    if not dtype.isnative:
+        raise CopyRequiredError(f"dtype {dtype} has the other byte order, so only a copy will do")
+    if strides is not None:
+        if any(
+            extent > 1 and stride % dtype.itemsize for extent, stride in zip(shape, strides, strict=False)
+        ):
+            raise CopyRequiredError(
+                f"strides {strides} are not whole {dtype} elements, so only a copy will do"
+            )
+        strides = [stride // dtype.itemsize for stride in strides]
+    address, read_only = interface["data"]
+    data = (address or 0, bool(read_only))
+    return _native.borrow_memory(owner, data, shape, strides, (ours.code, ours.bits), device, freeze)
+
+
+def borrow_numpy(array: np.ndarray[Any, Any], *, freeze: bool = False) -> NDArray:
+    if hasattr(array, "mask"):
+        raise MXNetTypeError("a masked array would lose its mask; pass its filled() or its data")
+    return _borrow(array, array.__array_interface__, array.dtype, (DL_CPU, 0), freeze)
+
+
+def borrow_cuda(owner: object, interface: dict[str, Any]) -> NDArray:
+    import numpy as np
+
+    from mxbridge import cuda
+
+    if interface.get("mask") is not None:
+        raise MXNetBufferError("the __cuda_array_interface__ has a mask, which an NDArray cannot hold")
+    stream = interface.get("stream")
+    if stream == 0:
+        raise MXNetValueError("the __cuda_array_interface__ names stream 0, which its standard forbids")
+    device = cuda._device_of(interface["data"][0])
+    if stream is not None:
+        cuda._wait_for(device[1], stream)
+    return _borrow(owner, interface, np.dtype(interface["typestr"]), device, False)

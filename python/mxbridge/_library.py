@@ -1,0 +1,78 @@
+"""Finds libmxbridge, and makes its functions callable."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+
+from mxbridge import _native
+from mxbridge.errors import MXNetError, MXNetValueError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+SONAME = "libmxbridge.so.0"
+
+
+def _load() -> ctypes.CDLL:
+    try:
+        # A second copy would have its own handles and its own engine.
+        return ctypes.CDLL(SONAME, os.RTLD_NOLOAD)
+    except OSError:
+        pass
+    chosen = os.environ.get("MXBRIDGE_LIBRARY")
+    path = os.path.abspath(chosen or os.path.join(os.path.dirname(__file__), "lib", SONAME))
+    try:
+        return ctypes.CDLL(path, os.RTLD_LOCAL)
+    except OSError as error:
+        origin = "the library that MXBRIDGE_LIBRARY names" if chosen else "its library"
+        raise ImportError(f"mxbridge cannot load {origin}: {error}", path=path) from None
+
+
+_library = _load()
+PATH = os.path.abspath(_native.bind(_library._handle))
+
+
+def _check(status: Any, _function: object, _arguments: object) -> Any:
+    if status:
+        _native.raise_last_error()
+
+
+def declare(name: str, *argument_types: Any) -> Callable[..., None]:
+    """A function of the C ABI that raises where it would return -1, and runs without the GIL.
+
+    An NDArray can be passed for a `c_void_p`.
+    """
+    function = _library[name]
+    function.argtypes, function.errcheck = argument_types, _check
+    return function
+
+
+def integers(item_type: Any, values: Iterable[int], name: str) -> ctypes.Array[Any]:
+    """A C array of the values. ctypes alone would silently wrap one that is too large."""
+    values = list(values)
+    result: ctypes.Array[Any] = (item_type * len(values))(*values)
+    if result[:] != values:
+        bits = 8 * ctypes.sizeof(item_type)
+        raise MXNetValueError(f"{name} is {tuple(values)}, but its items must fit in {bits} bits")
+    return result
+
+
+def version() -> str:
+    text = ctypes.c_char_p()
+    declare("MXBridgeGetVersion", ctypes.POINTER(ctypes.c_char_p))(text)
+    return (text.value or b"").decode()
+
+
+@atexit.register
+def _shut_down() -> None:
+    """Ends the library's threads, since a producer's deleter on one would abort an exiting interpreter."""
+    try:
+        _native.wait_all()  # Unlike the shutdown itself, this lets Ctrl-C end the wait.
+    except MXNetError as error:
+        print(f"mxbridge: queued work failed, and nothing waited for it: {error}", file=sys.stderr)
+    declare("MXNotifyShutdown")()

@@ -1,0 +1,57 @@
+"""Print the paths and flags that a C or C++ build needs.
+
+With no option it lists them all. Otherwise it prints those asked for, in that order, on one line.
+"""
+
+import argparse
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from mxbridge import _library
+
+PACKAGE = Path(_library.__file__).resolve().parent
+
+
+def _libdir() -> Path:
+    """That of the library in use, so that a program built with these flags shares it."""
+    return Path(_library.PATH).parent
+
+
+def _installed(relative: str) -> Path:
+    """A part of the wheel, or of the checkout that the package runs from."""
+    for root in (PACKAGE, PACKAGE.parent.parent):
+        if (root / relative).exists() and (root / "include/mxbridge").exists():
+            return root / relative
+    raise FileNotFoundError(f"{PACKAGE} has no {relative}; a package that pip installed has it")
+
+
+# Each option's help, and its answer.
+OPTIONS: dict[str, tuple[str, Callable[[], object]]] = {
+    "library": ("the shared library", lambda: _library.PATH),
+    "libdir": ("its directory", _libdir),
+    "includedir": ("the headers' directory", lambda: _installed("include")),
+    "cmakedir": ("the value for CMake's mxbridge_DIR", lambda: _installed("lib/cmake/mxbridge")),
+    "pkgconfigdir": ("the value for PKG_CONFIG_PATH", lambda: _installed("lib/pkgconfig")),
+    "cflags": ("the compiler's flags", lambda: shlex.quote(f"-I{_installed('include')}")),
+    "libs": (
+        "the linker's flags, with a run path",
+        lambda: shlex.join([f"-L{_libdir()}", f"-Wl,-rpath,{_libdir()}", "-lmxbridge"]),
+    ),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name, (about, answer) in OPTIONS.items():
+        parser.add_argument(f"--{name}", dest="answers", action="append_const", const=answer, help=about)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.answers:
+        print(*[answer() for answer in arguments.answers])
+        return
+    for name, (_, answer) in OPTIONS.items():
+        try:
+            print(f"{name:<13}{answer()}")
+        except FileNotFoundError:
+            print(f"{name:<13}(not installed)")

@@ -1,0 +1,223 @@
+"""CUDA devices, streams and contexts.
+
+Streams are numbered as in the array API: 1 is the legacy default stream, 2 the per-thread default stream,
+and a larger number is a `CUstream`.
+"""
+
+import ctypes
+import gc
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_int, c_int64, c_uint64, c_void_p
+from functools import cache
+from typing import Any
+
+from mxbridge import _native
+from mxbridge._context import Context, current_context, gpu
+from mxbridge._interfaces import DL_CUDA, DL_MANAGED, LEGACY_STREAM
+from mxbridge._library import declare
+from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
+
+__all__ = ["attach", "current_stream", "device_count", "empty_cache", "memory_info", "stream"]
+
+_PER_THREAD_STREAM = 2
+
+_get_count = declare("MXGetGPUCount", POINTER(c_int))
+_get_memory = declare("MXGetGPUMemoryInformation64", c_int, POINTER(c_uint64), POINTER(c_uint64))
+_empty_cache = declare("MXStorageEmptyCache", c_int, c_int)
+_get_stream = declare("MXGetCurrentStream64", c_int, POINTER(c_int64))
+_set_stream = declare("MXSetCurrentStream64", c_int, c_int64)
+_stream_wait = declare("MXStreamWaitStream", c_int, c_int64, c_int64)
+_attach = declare("MXCUDAContextAttach", c_void_p)
+_detach = declare("MXCUDAContextDetach", c_int)
+_get_context = declare("MXCUDAContextGet", c_int, POINTER(c_void_p))
+_get_pointer_device = declare("MXCUDAPointerGetDevice", c_void_p, POINTER(c_int), POINTER(c_int))
+
+# How many `attach` blocks are open on each device.
+_attachments: Counter[int] = Counter()
+
+
+def device_count() -> int:
+    """The number of GPUs, which is 0 without a driver."""
+    count = c_int()
+    _get_count(count)
+    return count.value
+
+
+def memory_info(device: int | Context | None = None) -> tuple[int, int]:
+    """A GPU's free and total bytes. What our pool caches is not free."""
+    free, total = c_uint64(), c_uint64()
+    _get_memory(_device_id(device), free, total)
+    return free.value, total.value
+
+
+def empty_cache(device: int | Context | None = None) -> None:
+    """Gives the freed memory that is pooled for a GPU back to the driver."""
+    context = gpu(_device_id(device))
+    _empty_cache(context.device_typeid, context.device_id)
+
+
+def current_stream(device: int | Context | None = None) -> int:
+    """The stream on which this thread's operators, copies and imports go."""
+    number = c_int64()
+    _get_stream(_device_id(device), number)
+    return number.value
+
+
+@contextmanager
+def stream(s: object, device: int | Context | None = None) -> Iterator[int]:
+    """Makes a stream current on its device, for this thread and this block. Yields its number.
+
+    `s` is a number, a PyTorch, CuPy, PyCUDA or Numba stream, or has `__cuda_stream__`. Only a default
+    stream's number needs `device`, which is otherwise the current context's, or 0.
+    """
+    number = _stream_number(s)
+    device_id = _device_of_stream(s, number) if device is None else _device_id(device)
+    previous = current_stream(device_id)
+    _set_stream(device_id, number)
+    try:
+        yield current_stream(device_id)
+    finally:
+        _set_stream(device_id, previous)
+
+
+@contextmanager
+def attach(context: object = None) -> Iterator[Context]:
+    """Uses another library's `CUcontext` on its device for this block. Yields that device.
+
+    `context` is an address or has one as its `handle`, as PyCUDA's does. None is the thread's current one.
+    Arrays on the device must be gone when the block starts and when it ends; the owner may then destroy it.
+    """
+    if context is None:
+        current = c_void_p()
+        _call_driver("cuCtxGetCurrent", byref(current))
+        address = current.value or 0
+    else:
+        address = _address(getattr(context, "handle", context), "context")
+    _despite_garbage(_attach, address)
+    device_id = _device_of_context(address)
+    _attachments[device_id] += 1
+    try:
+        yield gpu(device_id)
+    finally:
+        _attachments[device_id] -= 1
+        if not _attachments[device_id]:
+            _despite_garbage(_detach, device_id)
+
+
+def _despite_garbage(change: Callable[[int], None], argument: int) -> None:
+    """Arrays that only a reference cycle holds must not stand in the way of a change of context."""
+    try:
+        return change(argument)
+    except MXNetError:
+        gc.collect()
+    return change(argument)
+
+
+def _device_id(device: int | Context | None) -> int:
+    if device is None:
+        context = current_context()
+        return context.device_id if context.device_type == "gpu" else 0
+    if not isinstance(device, Context):
+        return gpu(device).device_id
+    if device.device_type != "gpu":
+        raise MXNetValueError(f"device is {device}, which is not a GPU")
+    return device.device_id
+
+
+def _address(value: object, name: str) -> int:
+    if isinstance(value, c_void_p):
+        return value.value or 0
+    if isinstance(value, bool | float) or not hasattr(value, "__int__"):
+        raise MXNetTypeError(f"a {type(value).__name__} is not a CUDA {name}")
+    if not 0 <= (number := int(value)) < 2**63:
+        raise MXNetValueError(f"{number} is not a CUDA {name}")
+    return number
+
+
+def _stream_number(s: Any) -> int:
+    if (protocol := getattr(s, "__cuda_stream__", None)) is not None:
+        # It was an attribute before it became a method.
+        version, s = protocol() if callable(protocol) else protocol
+        if version != 0:
+            raise MXNetValueError(f"__cuda_stream__ has version {version}, but mxbridge reads version 0")
+    else:
+        s = next((getattr(s, name) for name in ("cuda_stream", "ptr", "handle") if hasattr(s, name)), s)
+    return _address(s, "stream")
+
+
+def _device_of_stream(s: object, number: int) -> int:
+    for name in ("device_index", "device_id"):  # PyTorch's and CuPy's
+        if isinstance(stated := getattr(s, name, None), int) and stated >= 0:
+            return stated
+    if number <= _PER_THREAD_STREAM:
+        return _device_id(None)
+    context = c_void_p()
+    _call_driver("cuStreamGetCtx", c_void_p(number), byref(context))
+    return _device_of_context(context.value or 0)
+
+
+def _device_of_context(context: int) -> int:
+    device = c_int()
+    with _made_current(context):
+        _call_driver("cuCtxGetDevice", byref(device))
+    return device.value
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    if not device_count():
+        raise MXNetError("there is no CUDA driver, or it has no GPU")
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _call_driver(name: str, *arguments: object) -> None:
+    if status := getattr(_driver(), name)(*arguments):
+        raise MXNetError(f"{name} failed with CUDA error {status}")
+
+
+@contextmanager
+def _made_current(context: int) -> Iterator[None]:
+    _call_driver("cuCtxPushCurrent_v2", c_void_p(context))
+    try:
+        yield
+    finally:
+        _call_driver("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+# What the rest of the package needs to import GPU memory
+
+
+def _device_of(address: int | None) -> tuple[int, int]:
+    """The DLPack device of the memory at an address. An empty array has none."""
+    if not address:
+        return DL_CUDA, _device_id(None)
+    kind, device_id = c_int(), c_int()
+    _get_pointer_device(address, kind, device_id)
+    return kind.value, device_id.value
+
+
+def _wait_for(device_id: int, other: object) -> None:
+    """Orders our current stream after another."""
+    _stream_wait(device_id, current_stream(device_id), _address(other, "stream"))
+
+
+def _capsule_in_order(dlpack_method: Callable[..., object], device: tuple[int, int]) -> object:
+    """Asks a producer for a capsule whose memory is ready on our current stream."""
+    kind, device_id = device
+    if kind == DL_MANAGED:
+        # NumPy can hold such memory, and refuses any stream. With none, a producer orders the legacy one.
+        capsule = _native.request_capsule(dlpack_method)
+        if address := _native.capsule_address(capsule):
+            _wait_for(_device_of(address)[1], LEGACY_STREAM)
+        return capsule
+    # PyTorch takes a missing stream for -1, refuses stream 2, and needs the tensor's device to be current.
+    ours, context = current_stream(device_id), c_void_p()
+    offered = LEGACY_STREAM if ours == _PER_THREAD_STREAM else ours
+    _get_context(device_id, context)
+    with _made_current(context.value or 0):
+        capsule = _native.request_capsule(dlpack_method, stream=offered)
+    if offered != ours:
+        _wait_for(device_id, offered)
+    return capsule

@@ -1,0 +1,61 @@
+"""Random arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from ctypes import c_int
+from typing import TYPE_CHECKING
+
+from mxbridge import _dtypes
+from mxbridge._context import Context, or_current
+from mxbridge._library import declare, integers
+from mxbridge._native import invoke
+from mxbridge._ndarray import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+__all__ = ["normal", "seed", "uniform"]
+
+_seed_all = declare("MXRandomSeed", c_int)
+_seed_context = declare("MXRandomSeedContext", c_int, c_int, c_int)
+
+
+def seed(seed_state: int, ctx: Context | None = None) -> None:
+    """Restarts the random numbers of every context, or of one."""
+    (number,) = integers(c_int, [seed_state], "seed_state")
+    if ctx is None:
+        _seed_all(number)
+    else:
+        _seed_context(number, or_current(ctx).device_typeid, ctx.device_id)
+
+
+def uniform(
+    low: float = 0,
+    high: float = 1,
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+) -> NDArray:
+    """Uniformly distributed numbers from `low` up to, and not including, `high`."""
+    return _draw("_random_uniform", shape, dtype, ctx, out, low=low, high=high)
+
+
+def normal(
+    loc: float = 0,
+    scale: float = 1,
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+) -> NDArray:
+    """Normally distributed numbers, of mean `loc` and standard deviation `scale`."""
+    return _draw("_random_normal", shape, dtype, ctx, out, loc=loc, scale=scale)
+
+
+def _draw(
+    name: str, shape: object, dtype: object, ctx: Context | None, out: NDArray | None, **parameters: float
+) -> NDArray:
+    dtype = None if dtype is None else _dtypes.resolve(dtype).name
+    return invoke(name, shape=shape, dtype=dtype, ctx=or_current(ctx), out=out, **parameters)

@@ -1,0 +1,155 @@
+//! The object that owns a handle. `NDArray` is its subclass in Python.
+
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::OnceLock;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyCapsule, PyTuple, PyType};
+use smallvec::SmallVec;
+
+use crate::library::{Handle, check, fetch, list, mx};
+use crate::tensor::{Tensor, shielding_exception};
+use crate::wait::{self, Access};
+use crate::{exchange, export, index};
+
+/// Values of `MXDeviceType`.
+pub const CPU: c_int = 1;
+pub const GPU: c_int = 2;
+pub const CPU_PINNED: c_int = 3;
+
+#[pyclass(frozen, subclass, weakref, module = "mxbridge._native")]
+pub struct Array {
+    pub handle: Handle,
+    /// Keeps the shape and strides alive for consumers that view the array without owning a tensor.
+    pub standing_export: OnceLock<Tensor>,
+}
+
+impl Drop for Array {
+    fn drop(&mut self) {
+        self.standing_export.take();
+        // This fails only if C code has freed the handle already, and then nothing is left to do.
+        shielding_exception(|| (mx().MXNDArrayFree)(self.handle));
+    }
+}
+
+#[pymethods]
+impl Array {
+    #[new]
+    #[pyo3(signature = (handle, /))]
+    fn new(handle: Handle) -> Self {
+        Self { handle, standing_export: OnceLock::new() }
+    }
+
+    #[getter]
+    fn _handle(&self) -> Handle {
+        self.handle
+    }
+
+    /// The extent of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        self.dims(py, mx().MXNDArrayGetShape64)
+    }
+
+    /// The distance between neighbours on each axis. As in DLPack, and unlike in NumPy, it counts elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        self.dims(py, mx().MXNDArrayGetStrides64)
+    }
+
+    /// Whether the memory's owner forbade writing to it.
+    #[getter]
+    pub fn read_only(&self, py: Python) -> PyResult<bool> {
+        Ok(fetch(py, |out| (mx().MXNDArrayIsReadOnly)(self.handle, out))? != 0)
+    }
+
+    /// The device's type and id.
+    pub fn _context(&self, py: Python) -> PyResult<(c_int, c_int)> {
+        fetch(py, |(kind, id): &mut _| (mx().MXNDArrayGetContext)(self.handle, kind, id))
+    }
+
+    /// The address of the first element. Taking it counts as an export.
+    fn _address(&self, py: Python) -> PyResult<usize> {
+        Ok(Tensor::export(py, self.handle, true)?.describe().data as usize)
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
+        adopt_dense(key.py(), index::view(self.handle, key)?)
+    }
+
+    /// Waits until all earlier writes to the array are done. If one failed, this raises its error.
+    fn wait_to_read(&self, py: Python) -> PyResult<()> {
+        wait::on_host(py, self.handle, Access::Read)
+    }
+
+    /// As `wait_to_read`, and also waits for earlier reads.
+    fn wait_to_write(&self, py: Python) -> PyResult<()> {
+        wait::on_host(py, self.handle, Access::Write)
+    }
+
+    /// Lends the memory as a DLPack capsule, as the array API standard describes.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    fn __dlpack__<'py>(
+        this: &Bound<'py, Self>,
+        stream: Option<&Bound<'py, PyAny>>,
+        max_version: Option<(i64, i64)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let versioned = max_version.is_some_and(|(major, _)| major >= 1);
+        export::lend(this, &export::Request { stream: export::stream(stream)?, versioned, dl_device, copy })
+    }
+
+    /// The device's type and id, as DLPack numbers them.
+    fn __dlpack_device__(&self, py: Python) -> PyResult<(i32, i32)> {
+        Ok(export::Memory::of(py, self)?.device())
+    }
+
+    #[classattr]
+    fn __dlpack_c_exchange_api__(py: Python) -> PyResult<Bound<PyCapsule>> {
+        exchange::capsule(py)
+    }
+}
+
+impl Array {
+    fn dims<'py>(
+        &self,
+        py: Python<'py>,
+        get: extern "C" fn(Handle, &mut c_int, &mut *const i64) -> c_int,
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        let (mut rank, mut start) = (0, ptr::null());
+        check(py, get(self.handle, &mut rank, &mut start))?;
+        // SAFETY: the list is valid until this thread's next such call. Making a tuple may run a finalizer that
+        // makes one, hence the copy.
+        let dims = SmallVec::<[i64; 8]>::from_slice(unsafe { list(start, rank.max(0) as usize) });
+        PyTuple::new(py, dims)
+    }
+}
+
+/// Gives a handle to a new object of `class`, or frees it.
+#[inline]
+fn instantiate<'py>(class: PyResult<&Bound<'py, PyType>>, handle: Handle) -> PyResult<Bound<'py, Array>> {
+    let made = class.and_then(|class| Ok(class.call1((handle,))?.cast_into()?));
+    made.inspect_err(|_| _ = (mx().MXNDArrayFree)(handle))
+}
+
+/// Takes over the handle of a dense array.
+#[inline]
+pub fn adopt_dense(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
+    static NDARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    instantiate(NDARRAY.import(py, "mxbridge._ndarray", "NDArray"), handle)
+}
+
+/// Takes over a handle, in the class that suits its storage type.
+#[pyfunction]
+pub fn adopt(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
+    static ROW_SPARSE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static CSR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    match fetch(py, |out| (mx().MXNDArrayGetStorageType)(handle, out))? {
+        1 => instantiate(ROW_SPARSE.import(py, "mxbridge.sparse", "RowSparseNDArray"), handle),
+        2 => instantiate(CSR.import(py, "mxbridge.sparse", "CSRNDArray"), handle),
+        _ => adopt_dense(py, handle),
+    }
+}

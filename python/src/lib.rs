@@ -1,0 +1,33 @@
+//! `mxbridge._native`: the parts of the Python package that ctypes can do neither safely nor fast.
+//!
+//! It links neither libpython nor libmxbridge. The package finds the library and hands it to `bind`.
+
+#[path = "../../src/dlpack/abi.rs"]
+#[allow(dead_code, unfulfilled_lint_expectations)]
+mod abi;
+
+mod array;
+mod capsule;
+mod exchange;
+mod export;
+mod import;
+mod index;
+mod invoke;
+mod library;
+mod memory;
+mod tensor;
+mod wait;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        array::{Array, adopt},
+        capsule::capsule_address,
+        import::{borrow, request_capsule},
+        invoke::invoke,
+        library::{bind, raise_last_error},
+        memory::borrow_memory,
+        wait::wait_all,
+    };
+}

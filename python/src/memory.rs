@@ -1,0 +1,125 @@
+//! Arrays over memory that a Python object describes by address, and keeps valid by being alive.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+
+use crate::abi::*;
+use crate::array::{Array, adopt_dense};
+use crate::library::error;
+use crate::tensor::Tensor;
+
+/// How NumPy's `PyArrayObject` starts, in 1.x and 2.x alike. Extensions read these fields inline, so they are fixed.
+#[repr(C)]
+struct NumpyArray {
+    object: ffi::PyObject,
+    data: *mut c_void,
+    rank: c_int,
+    dimensions_strides_base_and_dtype: [*mut c_void; 4],
+    flags: c_int,
+}
+
+const NPY_ARRAY_WRITEABLE: c_int = 0x400;
+
+/// How many loans keep each NumPy array read-only, by the array's address.
+fn frozen() -> MutexGuard<'static, BTreeMap<usize, usize>> {
+    static FROZEN: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    FROZEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps a NumPy array read-only. It is made and dropped with the GIL held.
+///
+/// It sets the flag directly, because NumPy's setter refuses to restore it on an array that views a PyTorch tensor,
+/// a capsule, or another array that is frozen just then.
+struct Freeze(Py<PyAny>);
+
+impl Freeze {
+    /// `None` for an array that its user made read-only.
+    fn new(array: &Bound<PyAny>) -> PyResult<Option<Self>> {
+        if !array.get_type().is_subclass(&array.py().import("numpy")?.getattr("ndarray")?)? {
+            return Err(error(array.py(), "MXNetTypeError", "only a NumPy array can be made read-only"));
+        }
+        let (fields, mut frozen) = (array.as_ptr().cast::<NumpyArray>(), frozen());
+        // SAFETY: it is a NumPy array, and the GIL is held.
+        let flags = unsafe { &mut (*fields).flags };
+        if *flags & NPY_ARRAY_WRITEABLE == 0 && !frozen.contains_key(&fields.addr()) {
+            return Ok(None);
+        }
+        *flags &= !NPY_ARRAY_WRITEABLE;
+        *frozen.entry(fields.addr()).or_default() += 1;
+        Ok(Some(Self(array.clone().unbind())))
+    }
+}
+
+impl Drop for Freeze {
+    fn drop(&mut self) {
+        let (fields, mut frozen) = (self.0.as_ptr().cast::<NumpyArray>(), frozen());
+        let others = frozen.remove(&fields.addr()).unwrap_or(1) - 1;
+        if others > 0 {
+            frozen.insert(fields.addr(), others);
+        } else {
+            // SAFETY: it is a NumPy array, and the GIL is held.
+            unsafe { (*fields).flags |= NPY_ARRAY_WRITEABLE };
+        }
+    }
+}
+
+#[repr(C)]
+struct Loan {
+    managed: DLManagedTensorVersioned,
+    shape: Vec<i64>,
+    strides: Option<Vec<i64>>,
+    freeze: Option<Freeze>,
+    owner: Py<PyAny>,
+}
+
+unsafe extern "C" fn end_loan(managed: *mut DLManagedTensorVersioned) {
+    // Once the interpreter is finalizing, nothing of Python may be touched, and the loan leaks.
+    // SAFETY: the struct is the first field of a boxed loan, and its deleter is called once.
+    Python::try_attach(|_| drop(unsafe { Box::from_raw(managed.cast::<Loan>()) }));
+}
+
+/// Makes an array over memory that is valid while `owner` lives. `strides` count elements.
+///
+/// With `freeze`, the owner is a NumPy array that stays read-only for as long as its memory is shared.
+#[pyfunction]
+#[pyo3(signature = (owner, data, shape, strides, dtype, device, freeze = false))]
+pub fn borrow_memory<'py>(
+    owner: Bound<'py, PyAny>,
+    data: (usize, bool),
+    mut shape: Vec<i64>,
+    mut strides: Option<Vec<i64>>,
+    dtype: (u8, u8),
+    device: (i32, i32),
+    freeze: bool,
+) -> PyResult<Bound<'py, Array>> {
+    let (py, (address, read_only)) = (owner.py(), data);
+    if strides.as_ref().is_some_and(|strides| strides.len() != shape.len()) {
+        let message =
+            format!("shape {shape:?} and strides {:?} differ in length", strides.unwrap_or_default());
+        return Err(error(py, "MXNetValueError", message));
+    }
+    let freeze = if freeze { Freeze::new(&owner)? } else { None };
+    let managed = DLManagedTensorVersioned {
+        version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION },
+        manager_ctx: std::ptr::null_mut(),
+        deleter: Some(end_loan),
+        flags: if read_only && freeze.is_none() { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 },
+        dl_tensor: DLTensor {
+            data: address as *mut c_void,
+            device: DLDevice { device_type: device.0, device_id: device.1 },
+            ndim: shape.len().try_into().unwrap_or(i32::MAX),
+            dtype: DLDataType { code: dtype.0, bits: dtype.1, lanes: 1 },
+            shape: shape.as_mut_ptr(),
+            strides: strides.as_mut().map_or(std::ptr::null_mut(), Vec::as_mut_ptr),
+            byte_offset: 0,
+        },
+    };
+    let loan = Box::new(Loan { managed, shape, strides, freeze, owner: owner.unbind() });
+    // SAFETY: the loan starts with its struct, whose deleter frees it.
+    let tensor = unsafe { Tensor::from_raw(Box::into_raw(loan).cast(), true) };
+    adopt_dense(py, tensor.import(py)?)
+}
