@@ -48,6 +48,13 @@ static void check_serial_result(unsigned seed, NDArrayHandle array, uint64_t exp
   if (actual != expected) FAIL("seed %u does not give the serial result", seed);
 }
 
+/* Small operators run inline when they can, so they take another path through the engine. */
+static void add_into(NDArrayHandle inputs[2], NDArrayHandle *output) {
+  void *add;
+  OK(NNGetOpHandle("broadcast_add", &add));
+  OK(MXImperativeInvoke(add, 2, inputs, &(int){1}, &output, 0, NULL, NULL, NULL));
+}
+
 static void run_program(const unsigned seed) {
   unsigned state = seed;
   NDArrayHandle arrays[ARRAYS];
@@ -83,6 +90,10 @@ static void run_program(const unsigned seed) {
     if (kind == 1) {
       *serial.writes[0] = *serial.reads[0];
       OK(MXNDArraySyncCopyFromNDArray(writes[0], reads[0], -1));
+    }
+    if (kind % 4 == 2) {
+      *serial.writes[1] = *serial.reads[1] + *serial.reads[2];
+      add_into(reads + 1, writes + 1);
     }
   }
   for (int i = 0; i < ARRAYS; i++) {
