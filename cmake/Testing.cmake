@@ -32,14 +32,23 @@ function(mxbridge_add_test name)
   endif()
 endfunction()
 
+# Adds tests to those that `make test-asan` and `make test-valgrind` run.
+add_custom_target(memory_tests)
+function(mxbridge_check_memory)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS memory)
+  add_dependencies(memory_tests ${ARGN})
+endfunction()
+
 # Makes a test of each C and C++ file in the current directory: a.c is <prefix>a, a.cpp is <prefix>a_cpp.
-# Further arguments are labels. `make test-asan` and `make test-valgrind` run those labelled "memory".
+# With the further argument "memory", they run under the memory checkers too.
 function(mxbridge_add_tests_here prefix)
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c *.cpp)
   foreach(source IN LISTS sources)
     string(REGEX REPLACE "\\.c$" "" name "${prefix}${source}")
     string(REPLACE . _ name ${name})
     mxbridge_add_test(${name} ${source})
-    set_tests_properties(${name} PROPERTIES LABELS "${ARGN}")
+    if(memory IN_LIST ARGN)
+      mxbridge_check_memory(${name})
+    endif()
   endforeach()
 endfunction()

@@ -1,7 +1,7 @@
 foreach(name order faults chain process random)
   mxbridge_add_test(engine_${name} ${name}.c)
 endforeach()
-set_tests_properties(engine_order engine_faults engine_random PROPERTIES LABELS memory)
+mxbridge_check_memory(engine_order engine_faults engine_random)
 
 # The engine reads its settings once, so each needs a process of its own.
 function(add_test_with name variables)
