@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use super::args::{Out, pointer};
 use super::errors::guard;
-use super::tables::{ARRAYS, new_array};
+use super::tables::ARRAYS;
 use super::types::{CBool, DLManagedTensorHandle, DLManagedTensorVersionedHandle, NDArrayHandle};
 use crate::dlpack::{self, DLManagedTensor, DLManagedTensorVersioned, Managed};
 use crate::error::Result;
@@ -24,8 +24,11 @@ unsafe fn import<M: Managed>(
     out: *mut NDArrayHandle,
 ) -> Result<()> {
     let tensor = pointer(tensor.cast::<M>(), "dlpack")?;
-    // SAFETY: the caller passes a tensor that it owns, and NULL or a writable pointer.
-    unsafe { new_array(out, || dlpack::import(tensor, is_transient.get())) }
+    // SAFETY: the caller passes NULL or a writable pointer.
+    let out = unsafe { Out::new(out, "out_handle") }?;
+    // SAFETY: the caller passes a tensor that it owns.
+    out.set(unsafe { dlpack::import(tensor, is_transient.get(), ARRAYS.reserve()?) }?.into());
+    Ok(())
 }
 
 #[inline(always)]

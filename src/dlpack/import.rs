@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 
 use super::abi::*;
 use super::device::{adopt, device_of, is_host};
@@ -11,9 +10,9 @@ use super::managed::{Deleter, Managed};
 use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::handle::Handle;
-use crate::layout::{Layout, check_rank};
-use crate::ndarray::{Dense, Placement};
+use crate::handle::{Handle, Vacancy};
+use crate::layout::{Outline, check_rank};
+use crate::ndarray::{Dense, NDArray, Placement};
 use crate::storage::{self, Loan, Storage};
 
 /// The other flags are passed on as they came. `IS_COPIED` is not, since a re-export has more than one owner.
@@ -27,25 +26,19 @@ const KNOWN_FLAGS: u64 = DLPACK_FLAG_BITMASK_READ_ONLY
 ///
 /// `pointer` must point to a struct whose pointers are NULL or valid, and which the caller gives up on success.
 #[inline(always)]
-pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
-    // SAFETY: the caller's promise.
-    let (managed, manager) = unsafe { (M::open(pointer)?, M::manager(pointer)) };
-    if let Some(export) = own_export(manager)
-        // SAFETY: the caller's promise.
-        && let Some(array) = unsafe { reclaim(export, managed) }?
-    {
-        return Ok(array);
-    }
-    if !is_host(managed.tensor().device) {
-        // SAFETY: the caller's promise.
-        return unsafe { import_from_device(pointer, is_transient) };
-    }
-    // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
+pub unsafe fn import<M: Managed>(
+    pointer: NonNull<M>,
+    is_transient: bool,
+    vacancy: Vacancy<NDArray>,
+) -> Result<Handle> {
+    // SAFETY: the caller's promise; `open` checks the version.
     unsafe {
-        let (placement, read_only) = (place(managed)?, is_read_only(managed));
-        let storage =
-            Storage::borrow(placement.range(), Context::CPU, Some(take_loan(pointer, is_transient)));
-        Ok(Dense::new(Arc::new(storage), placement, read_only))
+        let managed = M::open(pointer)?;
+        if own_export(M::manager(pointer)).is_some() || !is_host(managed.tensor().device) {
+            return import_special(pointer, is_transient, vacancy);
+        }
+        // With no other way to this `fill`, the array is built in its slot and never moved.
+        Ok(vacancy.fill(borrow_from_host(pointer, is_transient)?.into()))
     }
 }
 
@@ -53,7 +46,41 @@ pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Res
 ///
 /// As for [`import`], and the struct's version must have been checked.
 #[inline(never)]
-unsafe fn import_from_device<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
+unsafe fn import_special<M: Managed>(
+    pointer: NonNull<M>,
+    is_transient: bool,
+    vacancy: Vacancy<NDArray>,
+) -> Result<Handle> {
+    // SAFETY: the caller's promise.
+    let array = unsafe {
+        let managed = pointer.as_ref();
+        match own_export(M::manager(pointer)).map(|export| reclaim(export, managed)).transpose()?.flatten() {
+            Some(array) => array,
+            None if is_host(managed.tensor().device) => borrow_from_host(pointer, is_transient)?,
+            None => borrow_from_device(pointer, is_transient)?,
+        }
+    };
+    Ok(vacancy.fill(array.into()))
+}
+
+/// # Safety
+///
+/// As for [`import_special`].
+#[inline(always)]
+unsafe fn borrow_from_host<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
+    // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
+    unsafe {
+        let (placement, read_only) = (place(pointer.as_ref())?, is_read_only(pointer.as_ref()));
+        let storage =
+            Storage::borrow(placement.range(), Context::CPU, Some(take_loan(pointer, is_transient)));
+        Ok(Dense::new(storage, placement, read_only))
+    }
+}
+
+/// # Safety
+///
+/// As for [`import_special`].
+unsafe fn borrow_from_device<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
     // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
     unsafe {
         let managed = pointer.as_ref();
@@ -62,7 +89,7 @@ unsafe fn import_from_device<M: Managed>(pointer: NonNull<M>, is_transient: bool
         let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
         let region = adopt(managed.tensor().device, data)?;
         let storage = Storage::borrow_region(range, region, take_loan(pointer, is_transient));
-        Ok(Dense::new(Arc::new(storage), placement, read_only))
+        Ok(Dense::new(storage, placement, read_only))
     }
 }
 
@@ -87,7 +114,6 @@ unsafe fn take_loan<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Loan
 /// # Safety
 ///
 /// As for [`place`].
-#[inline(never)]
 unsafe fn reclaim<M: Managed>(export: Handle, managed: &M) -> Result<Option<Dense>> {
     let lent = EXPORTS.get(export)?;
     // SAFETY: the caller's promise.
@@ -113,7 +139,7 @@ fn is_read_only(managed: &impl Managed) -> bool {
 ///
 /// The tensor's shape and strides must each be NULL or hold `ndim` numbers.
 #[inline(always)]
-unsafe fn place(managed: &impl Managed) -> Result<Placement> {
+unsafe fn place(managed: &impl Managed) -> Result<Placement<'_>> {
     let tensor = managed.tensor();
     let DLDataType { code, bits, lanes } = tensor.dtype;
     let dtype = DType::from_dlpack(
@@ -127,11 +153,8 @@ unsafe fn place(managed: &impl Managed) -> Result<Placement> {
     let (shape, strides) =
         unsafe { (dims(tensor.shape, rank, "shape")?, dims(tensor.strides, rank, "strides")?) };
     let shape = shape.ok_or_else(|| error!(Value, "the tensor has ndim {rank}, but its shape is NULL"))?;
-    let layout = match strides {
-        Some(strides) => Layout::strided(shape, strides)?,
-        None => Layout::contiguous(shape)?,
-    };
-    let size = layout.size();
+    let outline = Outline::new(shape, strides)?;
+    let size = outline.size;
     ensure!(
         !tensor.data.is_null() || size == 0,
         Value,
@@ -140,7 +163,7 @@ unsafe fn place(managed: &impl Managed) -> Result<Placement> {
     let address = tensor.data.expose_provenance().checked_add(tensor.byte_offset as usize);
     let address = address
         .ok_or_else(|| error!(Value, "byte_offset {} overflows the address space", tensor.byte_offset))?;
-    Placement::new(address, layout, dtype)
+    Placement::new(address, outline, dtype)
 }
 
 /// # Safety

@@ -14,7 +14,7 @@ use std::ffi::c_void;
 
 use crate::error::{Error, error};
 
-pub use table::{Pinned, Table};
+pub use table::{Pinned, Table, Vacancy};
 
 /// What [`slot`] is built from. The model check swaps these for loom's.
 mod sync {

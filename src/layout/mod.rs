@@ -4,7 +4,6 @@ mod reshape;
 mod views;
 
 use std::fmt::{self, Display};
-use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -35,24 +34,26 @@ pub struct Layout {
 }
 
 /// Someone else's shape and strides, checked but not yet copied into a [`Layout`].
+#[derive(Clone, Copy)]
 pub struct Outline<'a> {
     pub shape: &'a [i64],
     /// `None` stands for row-major.
     strides: Option<&'a [i64]>,
     pub size: usize,
-    /// The offsets, from the first element, between which all elements lie.
-    pub span: Range<i64>,
+    /// All elements lie among `extent` consecutive ones, of which `before` come before the first.
+    pub extent: i64,
+    pub before: i64,
 }
 
 impl<'a> Outline<'a> {
     #[inline(always)]
     pub fn new(shape: &'a [i64], strides: Option<&'a [i64]>) -> Result<Self> {
         let size = checked_size(shape)?;
-        let span = match strides {
+        let (extent, before) = match strides {
             Some(strides) if size > 0 => span(shape, strides).ok_or_else(|| bad_strides(shape, strides))?,
-            _ => 0..size as i64,
+            _ => (size as i64, 0),
         };
-        Ok(Self { shape, strides, size, span })
+        Ok(Self { shape, strides, size, extent, before })
     }
 
     #[inline(always)]
@@ -74,14 +75,14 @@ impl<'a> Outline<'a> {
 }
 
 #[inline(always)]
-fn span(shape: &[i64], strides: &[i64]) -> Option<Range<i64>> {
-    let (mut before, mut length) = (0_i64, 1_i64);
+fn span(shape: &[i64], strides: &[i64]) -> Option<(i64, i64)> {
+    let (mut total, mut before) = (1_i64, 0);
     for (extent, stride) in shape.iter().zip(strides) {
         let reach = (extent - 1).checked_mul(*stride)?;
-        length = length.checked_add_unsigned(reach.unsigned_abs())?;
-        before += reach.min(0);
+        total = total.checked_add_unsigned(reach.unsigned_abs())?;
+        before -= reach.min(0);
     }
-    Some(before..before + length)
+    Some((total, before))
 }
 
 impl Layout {
@@ -115,7 +116,7 @@ impl Layout {
 
     #[inline]
     pub fn outline(&self) -> Outline<'_> {
-        Outline { shape: self.shape(), strides: Some(self.strides()), size: self.size, span: self.span() }
+        Outline::new(self.shape(), Some(self.strides())).expect("a layout is checked")
     }
 
     #[inline]
@@ -156,12 +157,6 @@ impl Layout {
         let next =
             |expected, (extent, stride)| (extent == 1 || stride == expected).then_some(expected * extent);
         self.is_empty() || self.axes().rev().try_fold(1, next).is_some()
-    }
-
-    /// The offsets, from the first element, between which all elements lie.
-    #[inline]
-    pub fn span(&self) -> Range<i64> {
-        if self.is_empty() { 0..0 } else { span(self.shape(), self.strides()).expect("a layout is checked") }
     }
 
     /// Whether two indices may name one element.

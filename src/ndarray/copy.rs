@@ -1,13 +1,11 @@
 //! Copies between arrays, and between an array and a caller's buffer.
 
-use std::sync::Arc;
-
 use super::{Dense, Placement, compute_elementwise, compute_now};
 use crate::context::Context;
 use crate::engine::Access;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::kernels::{self, View, ViewMut};
-use crate::layout::{Layout, Tuple};
+use crate::layout::{Outline, Tuple};
 use crate::storage::Storage;
 
 fn copy_kernel(from: &[View], to: &[ViewMut]) -> Result<()> {
@@ -85,9 +83,9 @@ impl Dense {
         );
         ensure!(!data.is_null() || size == 0, Value, "data is NULL");
         let placement =
-            Placement::new(data.expose_provenance(), Layout::contiguous(self.shape())?, scalar.into())?;
+            Placement::new(data.expose_provenance(), Outline::new(self.shape(), None)?, scalar.into())?;
         // SAFETY: the caller's promise.
         let storage = unsafe { Storage::borrow(placement.range(), Context::CPU, None) };
-        Ok(Self::new(Arc::new(storage), placement, false))
+        Ok(Self::new(storage, placement, false))
     }
 }

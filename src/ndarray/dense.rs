@@ -1,20 +1,19 @@
 //! A strided array over part of a storage.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use crate::context::Context;
 use crate::device::cuda::{Gpu, Region};
 use crate::dtype::{DType, Scalar};
 use crate::engine::{self, Access, Use};
 use crate::error::{Error, Result, ensure, error};
-use crate::layout::{Layout, Tuple};
-use crate::storage::{FirstUser, Storage};
+use crate::layout::{Layout, Outline, Tuple};
+use crate::storage::{FirstUser, SharedStorage, Storage};
 
 /// Every element lies within the storage. A clone shares the memory.
 #[derive(Clone)]
 pub struct Dense {
-    storage: Arc<Storage>,
+    storage: SharedStorage,
     layout: Layout,
     dtype: DType,
     /// Of the first element, or 0 if there is none.
@@ -22,20 +21,23 @@ pub struct Dense {
     read_only: bool,
 }
 
-/// An array's layout, dtype and address, checked to describe a possible range of memory.
-pub struct Placement {
-    layout: Layout,
+/// Where an array's elements would lie, checked to be a possible range of memory.
+pub struct Placement<'a> {
+    outline: Outline<'a>,
     dtype: DType,
     address: usize,
     range: Range<usize>,
 }
 
-impl Placement {
+impl<'a> Placement<'a> {
     #[inline(always)]
-    pub fn new(address: usize, layout: Layout, dtype: DType) -> Result<Self> {
-        let address = if layout.is_empty() { 0 } else { address };
-        let range = covered(address, &layout, dtype)?;
-        Ok(Self { layout, dtype, address, range })
+    pub fn new(address: usize, outline: Outline<'a>, dtype: DType) -> Result<Self> {
+        let address = if outline.size == 0 { 0 } else { address };
+        let range = match dtype.as_scalar() {
+            Some(scalar) => covered(address, &outline, scalar.size()),
+            None => covered_whole(address, outline, dtype)?,
+        };
+        Ok(Self { range: range.ok_or_else(|| too_large(outline, dtype))?, outline, dtype, address })
     }
 
     #[inline]
@@ -50,54 +52,52 @@ impl Placement {
     }
 }
 
-/// The addresses between which all elements lie.
+/// The addresses between which all elements lie, unless they or a copy of them would overflow.
 #[inline(always)]
-fn covered(address: usize, layout: &Layout, dtype: DType) -> Result<Range<usize>> {
-    let bytes = dtype.bytes(layout.size()).ok_or_else(|| too_large(layout, dtype))?;
-    let range = match dtype.as_scalar() {
-        Some(scalar) => {
-            let at = |offset: i64| {
-                address.checked_add_signed((offset as isize).checked_mul(scalar.size() as isize)?)
-            };
-            let span = layout.span();
-            at(span.start).zip(at(span.end))
-        }
-        None => {
-            ensure!(layout.is_contiguous(), Buffer, "a tensor of dtype {dtype} must be contiguous");
-            Some(address).zip(address.checked_add(bytes))
-        }
-    };
-    let range = range.filter(|(start, end)| isize::try_from(end - start).is_ok());
-    range.map(|(start, end)| start..end).ok_or_else(|| too_large(layout, dtype))
+fn covered(address: usize, outline: &Outline, width: usize) -> Option<Range<usize>> {
+    let bytes = |count: i64| (count as isize).checked_mul(width as isize).map(isize::cast_unsigned);
+    bytes(outline.size as i64)?;
+    let start = address.checked_sub(bytes(outline.before)?)?;
+    Some(start..start.checked_add(bytes(outline.extent)?)?)
+}
+
+/// As [`covered`], for a dtype whose elements cannot be addressed.
+#[cold]
+fn covered_whole(address: usize, outline: Outline, dtype: DType) -> Result<Option<Range<usize>>> {
+    ensure!(outline.to_layout().is_contiguous(), Buffer, "a tensor of dtype {dtype} must be contiguous");
+    Ok(dtype.bytes(outline.size).and_then(|bytes| Some(address..address.checked_add(bytes)?)))
 }
 
 #[cold]
-fn too_large(layout: &Layout, dtype: DType) -> Error {
+#[inline(never)]
+fn too_large(outline: Outline, dtype: DType) -> Error {
+    let layout = outline.to_layout();
     let (shape, strides) = (Tuple(layout.shape()), Tuple(layout.strides()));
     error!(Value, "shape {shape} with strides {strides} and dtype {dtype} overflows the address space")
 }
 
 impl Dense {
     /// A contiguous array whose elements are not initialized.
-    #[inline]
     pub fn empty(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         Self::empty_for(FirstUser::Library, shape, scalar, context)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn empty_for(first_user: FirstUser, shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
-        let (layout, dtype) = (Layout::contiguous(shape)?, DType::from(scalar));
-        let bytes = dtype.bytes(layout.size()).ok_or_else(|| too_large(&layout, dtype))?;
-        let storage = Arc::new(Storage::allocate(bytes, context, first_user)?);
-        Ok(Self { address: storage.range().start, storage, layout, dtype, read_only: false })
+        let (outline, dtype) = (Outline::new(shape, None)?, DType::from(scalar));
+        let bytes = covered(0, &outline, scalar.size()).ok_or_else(|| too_large(outline, dtype))?.end;
+        let storage = SharedStorage::new(Storage::allocate(bytes, context, first_user)?);
+        let address = storage.range().start;
+        Ok(Self { layout: outline.to_layout(), storage, dtype, address, read_only: false })
     }
 
     /// The placement must lie within the storage.
     #[inline(always)]
-    pub fn new(storage: Arc<Storage>, placement: Placement, read_only: bool) -> Self {
+    pub fn new(storage: impl Into<SharedStorage>, placement: Placement, read_only: bool) -> Self {
+        let storage = storage.into();
         assert!(placement.lies_within(&storage));
-        let Placement { layout, dtype, address, .. } = placement;
-        Self { storage, layout, dtype, address, read_only }
+        let Placement { outline, dtype, address, .. } = placement;
+        Self { layout: outline.to_layout(), storage, dtype, address, read_only }
     }
 
     /// Shares the memory under a layout that `derive` makes from this one's: it names only elements that this one
@@ -122,7 +122,7 @@ impl Dense {
     }
 
     #[inline]
-    pub fn storage(&self) -> &Arc<Storage> {
+    pub fn storage(&self) -> &SharedStorage {
         &self.storage
     }
 
@@ -208,8 +208,10 @@ impl Dense {
     /// Whether the two may share an element. It goes by addresses, since one buffer can be imported twice.
     pub fn may_overlap(&self, other: &Self) -> bool {
         let meet = |a: Range<usize>, b: Range<usize>| a.start.max(b.start) < a.end.min(b.end);
-        let covered =
-            |array: &Self| covered(array.address, &array.layout, array.dtype).unwrap_or(0..usize::MAX);
+        let covered = |array: &Self| {
+            let placement = Placement::new(array.address, array.layout.outline(), array.dtype);
+            placement.map_or(0..usize::MAX, |placement| placement.range)
+        };
         meet(self.storage.range(), other.storage.range()) && meet(covered(self), covered(other))
     }
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Loan, Storage, release};
+use super::{Loan, SharedStorage, Storage, release};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Drain, Gpu, LentStream, Region, Role, Space, Stream, StreamId};
 use crate::engine::{self, Access, Turn};
@@ -142,7 +142,7 @@ pub fn change_context(change: impl FnOnce() -> Result<()>) -> Result<()> {
 pub struct PushedWork {
     /// `None` for a function on the host.
     gpu: Option<Gpu>,
-    uses: Vec<(Arc<Storage>, Access)>,
+    uses: Vec<(SharedStorage, Access)>,
     stream: Mutex<Option<LentStream>>,
 }
 
@@ -151,7 +151,7 @@ impl PushedWork {
     #[inline]
     pub fn new<'a>(
         context: Context,
-        uses: impl Iterator<Item = (&'a Arc<Storage>, Access)> + Clone,
+        uses: impl Iterator<Item = (&'a SharedStorage, Access)> + Clone,
     ) -> Result<Option<Arc<Self>>> {
         if !context.is_gpu() && uses.clone().all(|(storage, _)| storage.region().is_none()) {
             return Ok(None);

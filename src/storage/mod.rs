@@ -20,6 +20,9 @@ pub use loan::Loan;
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
+/// With no weak count, the last release takes one atomic operation and not two.
+pub type SharedStorage = triomphe::Arc<Storage>;
+
 pub struct Storage {
     /// The addresses, with their provenance exposed. They are not the host's if the context is a GPU.
     range: Range<usize>,
@@ -56,7 +59,7 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
 
 impl Storage {
     /// Allocates uninitialized memory.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<Self> {
         let (start, owner) = match context.device_type {
             DeviceType::Cpu if bytes == 0 => (0, Owner::Nobody),

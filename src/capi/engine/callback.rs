@@ -14,7 +14,7 @@ use crate::capi::types::MXContext;
 use crate::context::Context;
 use crate::engine::{self, JobId, Work};
 use crate::error::{Error, Result, error};
-use crate::storage::{PushedWork, Storage};
+use crate::storage::{PushedWork, SharedStorage};
 
 /// A function that is done when it returns. `run_ctx` points to an `MXRunContext`. It must not throw.
 pub type EngineSyncFunc = Option<unsafe extern "C" fn(run_ctx: *mut c_void, param: *mut c_void)>;
@@ -85,7 +85,7 @@ pub struct Call {
     pub param: Param,
     pub context: Context,
     pub name: Name,
-    pub storages: SmallVec<[Arc<Storage>; 2]>,
+    pub storages: SmallVec<[SharedStorage; 2]>,
     pub gpu_work: Option<Arc<PushedWork>>,
 }
 

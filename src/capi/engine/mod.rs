@@ -4,7 +4,6 @@ mod callback;
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -16,7 +15,7 @@ use crate::context::Context;
 use crate::engine::{self, Access, Task, Work};
 use crate::error::{Result, ensure};
 use crate::handle::{Handle, Kind};
-use crate::storage::{PushedWork, Storage};
+use crate::storage::{PushedWork, SharedStorage};
 use callback::{Call, EngineAsyncFunc, EngineFuncParamDeleter, EngineSyncFunc, Name, Param};
 
 /// Points to an `MXContext`.
@@ -55,7 +54,7 @@ struct Push {
     waits: bool,
 }
 
-type Storages = SmallVec<[Arc<Storage>; 2]>;
+type Storages = SmallVec<[SharedStorage; 2]>;
 
 impl Push {
     /// A push on arrays that does not wait. From here on, the parameter is deleted whatever happens.
