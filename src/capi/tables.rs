@@ -4,10 +4,10 @@ use super::args::Out;
 use super::types::NDArrayHandle;
 use crate::dlpack;
 use crate::error::Result;
-use crate::handle::{Kind, Table};
+use crate::handle::declare_table;
 use crate::ndarray::NDArray;
 
-pub static ARRAYS: Table<NDArray> = Table::new(Kind::Array);
+declare_table!(pub static ARRAYS: NDArray as Array);
 
 pub fn live_handles() -> usize {
     ARRAYS.live() + dlpack::live_exports()

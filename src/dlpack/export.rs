@@ -12,10 +12,10 @@ use super::abi::*;
 use super::device::device_of;
 use super::managed::{Deleter, Managed};
 use crate::error::{Result, ensure};
-use crate::handle::{Handle, Kind, Pinned, Table};
+use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
 
-pub(super) static EXPORTS: Table<Export> = Table::new(Kind::Export);
+declare_table!(pub(super) static EXPORTS: Export as Export);
 
 pub(super) struct Export {
     /// The struct points at this array's own shape and strides, which never move or change.

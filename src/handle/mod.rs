@@ -3,6 +3,7 @@
 #[allow(unsafe_code)]
 mod slot;
 mod spare;
+pub mod stack;
 #[allow(unsafe_code)]
 mod table;
 
@@ -33,7 +34,51 @@ mod sync {
     }
 }
 
-/// What a handle stands for. At most one [`Table`] exists for each.
+/// A type that has a [`Table`]. Only [`declare_table!`] implements this.
+pub trait Handled: Send + Sync + Sized + 'static {
+    const KIND: Kind;
+
+    fn with_stack<R>(work: impl FnOnce(&stack::Stack<Self>) -> R) -> R;
+
+    /// Has this thread's stack emptied when it ends. Returns `false` if it is too late for that.
+    fn arm_emptier() -> bool;
+}
+
+/// Declares the one table of a type: `declare_table!(static ARRAYS: NDArray as Array)`, where the last word is its [`Kind`].
+///
+/// It is a macro because each table needs thread-locals of its own, and those cannot be generic.
+macro_rules! declare_table {
+    ($visibility:vis static $name:ident: $type:ty as $kind:ident) => {
+        $visibility static $name: $crate::handle::Table<$type> = $crate::handle::Table::new();
+
+        const _: () = {
+            use $crate::handle::stack::{Emptier, Stack};
+            use $crate::handle::{Handled, Kind};
+
+            thread_local! {
+                static STACK: Stack<$type> = const { Stack::new() };
+                static EMPTIER: Emptier<$type> = const { Emptier(std::marker::PhantomData) };
+            }
+
+            impl Handled for $type {
+                const KIND: Kind = Kind::$kind;
+
+                #[inline(always)]
+                fn with_stack<R>(work: impl FnOnce(&Stack<Self>) -> R) -> R {
+                    STACK.with(work)
+                }
+
+                fn arm_emptier() -> bool {
+                    EMPTIER.try_with(|_| ()).is_ok()
+                }
+            }
+        };
+    };
+}
+
+pub(crate) use declare_table;
+
+/// What a handle stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Array,

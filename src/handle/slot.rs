@@ -9,8 +9,8 @@ use super::sync::{AtomicU64, UnsafeCell};
 const LIVE: u64 = 1 << 31;
 const PINS: u64 = LIVE - 1;
 
-/// All zeros is a vacant slot of generation 0. Slots share no cache line, so threads do not slow each other.
-#[repr(C, align(64))]
+/// All zeros is a vacant slot of generation 0.
+#[repr(C)]
 pub struct Slot<T> {
     pub(super) word: AtomicU64,
     pub(super) value: UnsafeCell<MaybeUninit<T>>,

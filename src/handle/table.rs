@@ -5,156 +5,149 @@ use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::slot::Slot;
-use super::{FIELD_BITS, FIELD_MAX, Handle, Kind, spare};
+use super::stack::{Node, Stack};
+use super::{FIELD_MAX, Handle, Handled, spare};
 use crate::error::{Error, Result, error};
 use crate::platform;
 
-/// The first segment has two to this power slots, and each other one twice as many as the one before.
-const FIRST_BITS: u32 = 8;
-const SEGMENTS: usize = (FIELD_BITS - FIRST_BITS + 1) as usize;
+const SEGMENT_NODES: usize = 8192;
+const SEGMENTS: usize = (FIELD_MAX as usize + 1) / SEGMENT_NODES;
 
-pub struct Table<T> {
-    kind: Kind,
-    segments: [AtomicPtr<Slot<T>>; SEGMENTS],
+/// Declared with `declare_table!`. It is all zeros at first, so it takes no room in the file, and memory only
+/// for the pages that are used.
+pub struct Table<T: Handled> {
+    segments: [AtomicPtr<Node<T>>; SEGMENTS],
     owns: PhantomData<T>,
 }
 
 /// A slot that is set aside, so that filling it cannot fail.
-pub struct Vacancy<T: 'static>(Place<T>);
+pub struct Vacancy<T: Handled>(&'static Node<T>);
 
 /// Keeps a value alive, even after its handle is freed.
-pub struct Pinned<T: 'static>(Place<T>);
-
-struct Place<T: 'static> {
-    slot: &'static Slot<T>,
-    index: u32,
-    kind: Kind,
-}
+pub struct Pinned<T: Handled>(&'static Node<T>);
 
 // SAFETY: a pin shares its value between threads and may drop it on any, as an `Arc` does.
-unsafe impl<T: Send + Sync> Send for Pinned<T> {}
+unsafe impl<T: Handled> Send for Pinned<T> {}
 // SAFETY: as above.
-unsafe impl<T: Send + Sync> Sync for Pinned<T> {}
+unsafe impl<T: Handled> Sync for Pinned<T> {}
 
-/// The segment of a slot, and its position there.
-#[inline]
-fn locate(index: u32) -> (usize, usize) {
-    let shifted = index + (1 << FIRST_BITS);
-    ((shifted.ilog2() - FIRST_BITS) as usize, (shifted - (1 << shifted.ilog2())) as usize)
-}
-
-impl<T: Send + Sync> Table<T> {
-    /// Two tables of one kind would hand out each other's slots.
-    pub const fn new(kind: Kind) -> Self {
-        Self { kind, segments: [const { AtomicPtr::new(ptr::null_mut()) }; SEGMENTS], owns: PhantomData }
+impl<T: Handled> Table<T> {
+    pub const fn new() -> Self {
+        Self { segments: [const { AtomicPtr::new(ptr::null_mut()) }; SEGMENTS], owns: PhantomData }
     }
 
     #[inline(always)]
-    pub fn insert<H: From<Handle>>(&'static self, value: impl Into<T>) -> Result<H> {
+    pub fn insert<H: From<Handle>>(&self, value: impl Into<T>) -> Result<H> {
         Ok(self.reserve()?.fill(value.into()).into())
     }
 
     #[inline(always)]
-    pub fn reserve(&'static self) -> Result<Vacancy<T>> {
-        let index =
-            spare::take(self.kind).ok_or_else(|| error!(Memory, "all {FIELD_MAX} handles are in use"))?;
-        match self.place(index) {
-            Some(place) => Ok(Vacancy(place)),
-            None => self.grow(index).map(Vacancy),
+    pub fn reserve(&self) -> Result<Vacancy<T>> {
+        match T::with_stack(Stack::pop) {
+            Some(node) => Ok(Vacancy(node)),
+            None => self.restock().map(Vacancy),
         }
     }
 
     #[inline(always)]
-    pub fn get(&'static self, handle: impl Into<Handle>) -> Result<Pinned<T>> {
+    pub fn get(&self, handle: impl Into<Handle>) -> Result<Pinned<T>> {
         let handle = handle.into();
         match self.find(handle) {
-            Some(place) if place.slot.pin(handle.generation()) => Ok(Pinned(place)),
+            Some(node) if node.slot.pin(handle.generation()) => Ok(Pinned(node)),
             _ => Err(self.refuse(handle)),
         }
     }
 
     /// Ends the handle. Its value is dropped now, or with the last pin on it.
     #[inline(always)]
-    pub fn remove(&'static self, handle: impl Into<Handle>) -> Result<()> {
+    pub fn remove(&self, handle: impl Into<Handle>) -> Result<()> {
         let handle = handle.into();
-        let killed = self.find(handle).and_then(|place| Some((place.slot.kill(handle.generation())?, place)));
-        let (was_last, place) = killed.ok_or_else(|| self.refuse(handle))?;
+        let killed = self.find(handle).and_then(|node| Some((node.slot.kill(handle.generation())?, node)));
+        let (was_last, node) = killed.ok_or_else(|| self.refuse(handle))?;
         if was_last {
             // SAFETY: the slot said so.
-            unsafe { place.recycle() };
+            unsafe { recycle(node) };
         }
         Ok(())
     }
 
     /// Counts by looking at every slot, so that making and freeing a handle pays nothing for it.
-    pub fn live(&'static self) -> usize {
-        (0..spare::bound(self.kind))
-            .filter_map(|index| self.place(index))
-            .filter(|place| place.slot.is_live())
+    pub fn live(&self) -> usize {
+        (0..spare::bound(T::KIND))
+            .filter_map(|index| self.node(index))
+            .filter(|node| node.slot.is_live())
             .count()
     }
 
     #[inline(always)]
-    fn find(&'static self, handle: Handle) -> Option<Place<T>> {
-        if handle.is(self.kind) { self.place(handle.index()) } else { None }
+    fn find(&self, handle: Handle) -> Option<&'static Node<T>> {
+        if handle.is(T::KIND) { self.node(handle.index()) } else { None }
     }
 
     #[inline(always)]
-    fn place(&'static self, index: u32) -> Option<Place<T>> {
-        let (segment, position) = locate(index);
-        let slots = self.segments[segment].load(Ordering::Acquire);
-        // SAFETY: a published segment stays for ever, holds this position, and began as zeros, which are vacant slots.
-        (!slots.is_null()).then(|| Place { slot: unsafe { &*slots.add(position) }, index, kind: self.kind })
+    fn node(&self, index: u32) -> Option<&'static Node<T>> {
+        let nodes = self.segments[index as usize / SEGMENT_NODES].load(Ordering::Acquire);
+        // SAFETY: a published segment stays for ever, has this position, and began as zeros, which are vacant nodes.
+        (!nodes.is_null()).then(|| unsafe { &*nodes.add(index as usize % SEGMENT_NODES) })
     }
 
+    /// Fetches a batch of slots for this thread's empty stack, and returns one more.
     #[cold]
-    fn grow(&'static self, index: u32) -> Result<Place<T>> {
-        let (segment, _) = locate(index);
-        let bytes = size_of::<Slot<T>>() << (FIRST_BITS as usize + segment);
-        if let Some(pages) = platform::map_pages(bytes) {
-            let (none, slots) = (ptr::null_mut(), pages.as_ptr().cast());
-            if self.segments[segment]
-                .compare_exchange(none, slots, Ordering::Release, Ordering::Relaxed)
-                .is_err()
-            {
-                // SAFETY: another thread published first, so nobody has seen these pages.
-                unsafe { platform::unmap_pages(pages, bytes) };
-            }
+    fn restock(&self) -> Result<&'static Node<T>> {
+        let (batch, mut last) = (spare::take(T::KIND), None);
+        for (position, &index) in batch.iter().enumerate() {
+            let Some(node) = self.node(index).or_else(|| self.grow(index)) else {
+                spare::give(T::KIND, &batch[position..]);
+                return last.ok_or_else(|| error!(Memory, "out of memory: cannot allocate more handles"));
+            };
+            node.index.set(index);
+            last.replace(node).into_iter().for_each(|node| T::with_stack(|stack| stack.push(node)));
         }
-        self.place(index).ok_or_else(|| {
-            spare::give(self.kind, index);
-            error!(Memory, "out of memory: cannot allocate {bytes} bytes for more handles")
-        })
+        last.ok_or_else(|| error!(Memory, "all {FIELD_MAX} handles are in use"))
+    }
+
+    fn grow(&self, index: u32) -> Option<&'static Node<T>> {
+        let (segment, bytes) =
+            (&self.segments[index as usize / SEGMENT_NODES], size_of::<[Node<T>; SEGMENT_NODES]>());
+        let pages = platform::map_pages(bytes)?;
+        let published = segment.compare_exchange(
+            ptr::null_mut(),
+            pages.as_ptr().cast(),
+            Ordering::Release,
+            Ordering::Relaxed,
+        );
+        if published.is_err() {
+            // SAFETY: another thread published first, so nobody has seen these pages.
+            unsafe { platform::unmap_pages(pages, bytes) };
+        }
+        self.node(index)
     }
 
     #[cold]
-    fn refuse(&'static self, handle: Handle) -> Error {
+    fn refuse(&self, handle: Handle) -> Error {
         match self.find(handle) {
-            Some(place) if (1..=place.slot.generation()).contains(&handle.generation()) => {
-                handle.refuse_stale(self.kind)
+            Some(node) if (1..=node.slot.generation()).contains(&handle.generation()) => {
+                handle.refuse_stale(T::KIND)
             }
-            _ => handle.refuse(self.kind),
+            _ => handle.refuse(T::KIND),
         }
     }
 }
 
-impl<T> Place<T> {
-    /// # Safety
-    ///
-    /// As for [`Slot::clear`].
-    #[inline(always)]
-    unsafe fn recycle(&self) {
-        // SAFETY: the caller's promise. No lock is held, so the value's destructor may use the table.
-        unsafe { self.slot.clear() };
-        // A slot whose generations are spent is retired, so that no handle is ever valid twice.
-        if self.slot.generation() < FIELD_MAX {
-            spare::give(self.kind, self.index);
-        }
+/// # Safety
+///
+/// The node's slot must have said that the caller was the last to claim its value.
+#[inline(always)]
+unsafe fn recycle<T: Handled>(node: &'static Node<T>) {
+    // SAFETY: the caller's promise. No lock is held, so the value's destructor may use the table.
+    unsafe { node.slot.clear() };
+    // A slot whose generations are spent is retired, so that no handle is ever valid twice.
+    if node.slot.generation() < FIELD_MAX {
+        T::with_stack(|stack| stack.push(node));
     }
 }
 
-impl<T> Vacancy<T> {
+impl<T: Handled> Vacancy<T> {
     #[inline(always)]
     pub fn fill(self, value: T) -> Handle {
         self.fill_then(value, |handle, _| handle)
@@ -163,43 +156,45 @@ impl<T> Vacancy<T> {
     /// Fills the slot, and shows the value in its final place before anyone else can know its handle.
     #[inline(always)]
     pub fn fill_then<R>(self, value: T, finish: impl FnOnce(Handle, &T) -> R) -> R {
-        let Place { slot, index, kind } = std::mem::ManuallyDrop::new(self).0;
-        // SAFETY: an index from the spare lists names a vacant slot, and is held by one thread.
-        let generation = unsafe { slot.fill(value) };
+        let node = std::mem::ManuallyDrop::new(self).0;
+        let index = node.index.get();
+        // SAFETY: a node from a stack is vacant, and is held by one thread.
+        let generation = unsafe { node.slot.fill(value) };
         // SAFETY: the value lives until its handle is freed, and that is not yet known to anyone.
-        finish(Handle::new(kind, generation, index), unsafe { slot.value() })
+        finish(Handle::new(T::KIND, generation, index), unsafe { node.slot.value() })
     }
 }
 
-impl<T> Drop for Vacancy<T> {
+impl<T: Handled> Drop for Vacancy<T> {
+    #[inline(always)]
     fn drop(&mut self) {
-        spare::give(self.0.kind, self.0.index);
+        T::with_stack(|stack| stack.push(self.0));
     }
 }
 
-impl<T> Deref for Pinned<T> {
+impl<T: Handled> Deref for Pinned<T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: `self` is a pin.
         unsafe { self.0.slot.value() }
     }
 }
 
-impl<T> Drop for Pinned<T> {
+impl<T: Handled> Drop for Pinned<T> {
     #[inline(always)]
     fn drop(&mut self) {
         /// Out of line, since the handle usually outlives a call's pin.
         #[inline(never)]
-        unsafe fn recycle<T>(place: Place<T>) {
+        unsafe fn recycle_late<T: Handled>(node: &'static Node<T>) {
             // SAFETY: the caller's promise.
-            unsafe { place.recycle() }
+            unsafe { recycle(node) }
         }
         // SAFETY: `self` is a pin, and recycles only when the slot says that it was the last.
         unsafe {
             if self.0.slot.unpin() {
-                recycle(Place { ..self.0 });
+                recycle_late(self.0);
             }
         }
     }
@@ -211,10 +206,11 @@ mod tests {
 
     use super::*;
 
+    crate::handle::declare_table!(static TABLE: Arc<()> as Variable);
+
     // One test, since a kind has one table and the steps depend on which slot comes next.
     #[test]
     fn a_handle_is_valid_once_and_its_value_lives_while_pinned() {
-        static TABLE: Table<Arc<()>> = Table::new(Kind::Variable);
         let value = Arc::new(());
         let insert = || TABLE.insert::<Handle>(value.clone()).unwrap();
 
@@ -226,7 +222,7 @@ mod tests {
         assert_eq!(Arc::strong_count(&value), 1);
         assert!(TABLE.remove(handle).unwrap_err().to_string().contains("already freed"));
 
-        let slot = TABLE.place(handle.index()).unwrap().slot;
+        let slot = &TABLE.node(handle.index()).unwrap().slot;
         slot.word.store(u64::from(FIELD_MAX - 1) << 32, Ordering::Relaxed);
         let last = insert();
         assert_eq!((last.index(), last.generation()), (handle.index(), FIELD_MAX));

@@ -34,7 +34,7 @@ impl<'a> Placement<'a> {
     pub fn new(address: usize, outline: Outline<'a>, dtype: DType) -> Result<Self> {
         let address = if outline.size == 0 { 0 } else { address };
         let range = match dtype.as_scalar() {
-            Some(scalar) => covered(address, &outline, scalar.size()),
+            Some(_) => covered(address, &outline, usize::from(dtype.bits / 8)),
             None => covered_whole(address, outline, dtype)?,
         };
         Ok(Self { range: range.ok_or_else(|| too_large(outline, dtype))?, outline, dtype, address })
@@ -86,15 +86,14 @@ impl Dense {
     pub fn empty_for(first_user: FirstUser, shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         let (outline, dtype) = (Outline::new(shape, None)?, DType::from(scalar));
         let bytes = covered(0, &outline, scalar.size()).ok_or_else(|| too_large(outline, dtype))?.end;
-        let storage = SharedStorage::new(Storage::allocate(bytes, context, first_user)?);
+        let storage = Storage::allocate(bytes, context, first_user)?;
         let address = storage.range().start;
         Ok(Self { layout: outline.to_layout(), storage, dtype, address, read_only: false })
     }
 
     /// The placement must lie within the storage.
     #[inline(always)]
-    pub fn new(storage: impl Into<SharedStorage>, placement: Placement, read_only: bool) -> Self {
-        let storage = storage.into();
+    pub fn new(storage: SharedStorage, placement: Placement, read_only: bool) -> Self {
         assert!(placement.lies_within(&storage));
         let Placement { outline, dtype, address, .. } = placement;
         Self { layout: outline.to_layout(), storage, dtype, address, read_only }

@@ -5,8 +5,11 @@ mod gpu;
 mod loan;
 pub mod release;
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use triomphe::UniqueArc;
 
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Gpu, Region, Space};
@@ -60,7 +63,7 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
 impl Storage {
     /// Allocates uninitialized memory.
     #[inline(always)]
-    pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<Self> {
+    pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<SharedStorage> {
         let (start, owner) = match context.device_type {
             DeviceType::Cpu if bytes == 0 => (0, Owner::Nobody),
             DeviceType::Cpu => {
@@ -71,7 +74,7 @@ impl Storage {
             _ => bail!(Unsupported, "arrays cannot be made on {context}; use cpu(i)"),
         };
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
-        Ok(Self { range: start..start + bytes, context, var: Var::default(), owner })
+        Ok(Self::share(start..start + bytes, context, owner))
     }
 
     /// Stands for someone else's memory, and ends the loan when dropped.
@@ -80,10 +83,10 @@ impl Storage {
     ///
     /// The elements that arrays will place in `range` must stay valid on `context` until the loan ends, or, where
     /// there is none, until the storage is dropped.
-    #[inline]
+    #[inline(always)]
     #[allow(unsafe_code)]
-    pub unsafe fn borrow(range: Range<usize>, context: Context, loan: Option<Loan>) -> Self {
-        Self { range, context, var: Var::default(), owner: loan.map_or(Owner::Nobody, Owner::Lender) }
+    pub unsafe fn borrow(range: Range<usize>, context: Context, loan: Option<Loan>) -> SharedStorage {
+        Self::share(range, context, loan.map_or(Owner::Nobody, Owner::Lender))
     }
 
     /// As [`Self::borrow`], for memory that a GPU can use. The loan ends only after our work on it.
@@ -92,12 +95,24 @@ impl Storage {
     ///
     /// The elements that arrays will place in `range` must be the region's, and stay valid until the loan ends.
     #[allow(unsafe_code)]
-    pub unsafe fn borrow_region(range: Range<usize>, region: Region, loan: Loan) -> Self {
+    pub unsafe fn borrow_region(range: Range<usize>, region: Region, loan: Loan) -> SharedStorage {
         let device_type =
             if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
         let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(loan) }));
-        Self { range, context, var: Var::default(), owner }
+        Self::share(range, context, owner)
+    }
+
+    /// Allocates first, so that the fields are stored once and not copied from the stack.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn share(range: Range<usize>, context: Context, owner: Owner) -> SharedStorage {
+        // Nothing below unwinds, and saying so lets the compiler keep the owner in registers.
+        let owner = ManuallyDrop::new(owner);
+        let mut shared = UniqueArc::new_uninit();
+        shared.write(Self { range, context, var: Var::default(), owner: ManuallyDrop::into_inner(owner) });
+        // SAFETY: it was just written.
+        unsafe { UniqueArc::assume_init(shared) }.shareable()
     }
 
     /// `None` for plain host memory.
