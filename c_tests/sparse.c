@@ -1,8 +1,6 @@
 /* Sparse arrays: how they are made, read, viewed and checked. */
 #include "sparse.h"
 
-static const Dims NOTHING = {0};
-
 static int invoke(const char *name, NDArrayHandle input, NDArrayHandle out) {
   AtomicSymbolCreator op;
   NDArrayHandle *outputs = &out;

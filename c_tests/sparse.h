@@ -6,6 +6,8 @@
 
 enum { ROW_SPARSE = MXStorageType_RowSparse, CSR = MXStorageType_Csr, INT64 = MXDType_Int64 };
 
+static const Dims NOTHING = {0};
+
 static inline NDArrayHandle integers(Dims items) {
   NDArrayHandle array;
   OK(MXNDArrayCreate64((int64_t[]){items.ndim}, 1, CPU, 0, 0, INT64, &array));

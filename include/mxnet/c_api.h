@@ -55,6 +55,10 @@ typedef void *ProfileHandle;
 typedef void *RtcHandle;
 typedef void *SymbolHandle;
 
+/* See MXKVStoreSetUpdater. `recv` and `local` are NDArrayHandles. */
+typedef void(MXKVStoreUpdater)(int key, void *recv, void *local, void *handle);
+typedef void(MXKVStoreStrUpdater)(const char *key, void *recv, void *local, void *handle);
+
 /**
  * The values of a `dev_type` argument.
  */
@@ -1186,6 +1190,249 @@ MXNET_DLL int MXRandomSeed(int seed);
  * The same seed gives the same numbers on each.
  */
 MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
+
+/**
+ * Makes an empty store. Free `*out` with `MXKVStoreFree`.
+ *
+ * The type "local" sums on the host. "device" sums values from GPUs on one of those GPUs, and spreads the keys over
+ * them. Both take values and outputs on any device. A store's keys are all integers, or all UTF-8 strings, which the
+ * functions that end in `Ex` take. Those functions' `priority` is ignored: work runs in the order of the calls.
+ */
+MXNET_DLL
+int MXKVStoreCreate(const char *type,
+                    KVStoreHandle *out);
+
+/**
+ * Ends a handle. NULL is accepted. Queued pushes and pulls still finish, and so do calls on other threads.
+ */
+MXNET_DLL int MXKVStoreFree(KVStoreHandle handle);
+
+/**
+ * Gives the type's name in lower case. The text is never freed.
+ */
+MXNET_DLL int MXKVStoreGetType(KVStoreHandle handle, const char **type);
+
+/**
+ * Gives this process's number among those that share the store, from 0.
+ */
+MXNET_DLL int MXKVStoreGetRank(KVStoreHandle handle, int *ret);
+
+/**
+ * Gives the number of processes that share the store.
+ */
+MXNET_DLL int MXKVStoreGetGroupSize(KVStoreHandle handle, int *ret);
+
+/**
+ * Returns once every process that shares the store has called it. It does not wait for queued work.
+ */
+MXNET_DLL int MXKVStoreBarrier(KVStoreHandle handle);
+
+/**
+ * Gives 1: every process is a worker.
+ */
+MXNET_DLL int MXKVStoreIsWorkerNode(int *ret);
+
+/**
+ * Gives 0: there are no servers.
+ */
+MXNET_DLL int MXKVStoreIsServerNode(int *ret);
+
+/**
+ * Gives 0: there is no scheduler.
+ */
+MXNET_DLL int MXKVStoreIsSchedulerNode(int *ret);
+
+/**
+ * Adds keys, each with a copy of its value. That fixes the key's shape and dtype. A key is added only once.
+ */
+MXNET_DLL int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals);
+
+/**
+ * As `MXKVStoreInit`, with string keys.
+ */
+MXNET_DLL int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals);
+
+/**
+ * Sums the values of each key, in the order given, and applies the sum. A key may repeat.
+ *
+ * The sum replaces the stored value, storage type included, unless an updater or an optimizer is set. It is row_sparse
+ * if all its values are, and else dense. The work is queued, and reads the values as they are at this call. The call
+ * waits only for the values of an updater, for sparse values, and for host work on what goes to or from a GPU.
+ */
+MXNET_DLL
+int MXKVStorePush(KVStoreHandle handle,
+                  uint32_t num,
+                  const int *keys,
+                  NDArrayHandle *vals,
+                  int priority);
+
+/**
+ * As `MXKVStorePush`, with string keys.
+ */
+MXNET_DLL
+int MXKVStorePushEx(KVStoreHandle handle,
+                    uint32_t num,
+                    const char **keys,
+                    NDArrayHandle *vals,
+                    int priority);
+
+/**
+ * Queues a copy of each key's value into its output. A key may repeat. A sparse output is left as it is.
+ */
+MXNET_DLL
+int MXKVStorePull(KVStoreHandle handle,
+                  uint32_t num,
+                  const int *keys,
+                  NDArrayHandle *vals,
+                  int priority);
+
+/**
+ * As `MXKVStorePull`, with string keys.
+ */
+MXNET_DLL
+int MXKVStorePullEx(KVStoreHandle handle,
+                    uint32_t num,
+                    const char **keys,
+                    NDArrayHandle *vals,
+                    int priority);
+
+/**
+ * As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own format.
+ */
+MXNET_DLL
+int MXKVStorePullWithSparse(KVStoreHandle handle,
+                            uint32_t num,
+                            const int *keys,
+                            NDArrayHandle *vals,
+                            int priority,
+                            bool ignore_sparse);
+
+/**
+ * As `MXKVStorePullWithSparse`, with string keys.
+ */
+MXNET_DLL
+int MXKVStorePullWithSparseEx(KVStoreHandle handle,
+                              uint32_t num,
+                              const char **keys,
+                              NDArrayHandle *vals,
+                              int priority,
+                              bool ignore_sparse);
+
+/**
+ * Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no others.
+ *
+ * The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call waits for
+ * them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless the key has no rows.
+ */
+MXNET_DLL
+int MXKVStorePullRowSparse(KVStoreHandle handle,
+                           uint32_t num,
+                           const int *keys,
+                           NDArrayHandle *vals,
+                           const NDArrayHandle *row_ids,
+                           int priority);
+
+/**
+ * As `MXKVStorePullRowSparse`, with string keys.
+ */
+MXNET_DLL
+int MXKVStorePullRowSparseEx(KVStoreHandle handle,
+                             uint32_t num,
+                             const char **keys,
+                             NDArrayHandle *vals,
+                             const NDArrayHandle *row_ids,
+                             int priority);
+
+/**
+ * `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`, which may be the same arrays.
+ */
+MXNET_DLL
+int MXKVStorePushPull(KVStoreHandle handle,
+                      uint32_t vnum,
+                      const int *vkeys,
+                      uint32_t onum,
+                      const int *okeys,
+                      NDArrayHandle *vals,
+                      NDArrayHandle *outs,
+                      int priority);
+
+/**
+ * As `MXKVStorePushPull`, with string keys.
+ */
+MXNET_DLL
+int MXKVStorePushPullEx(KVStoreHandle handle,
+                        uint32_t vnum,
+                        const char **vkeys,
+                        uint32_t onum,
+                        const char **okeys,
+                        NDArrayHandle *vals,
+                        NDArrayHandle *outs,
+                        int priority);
+
+/**
+ * `MXKVStoreInit` with `vals`, and then `MXKVStorePull` into `outs`.
+ */
+MXNET_DLL
+int MXKVStoreBroadcast(KVStoreHandle handle,
+                       uint32_t vnum,
+                       const int *vkeys,
+                       uint32_t onum,
+                       const int *okeys,
+                       NDArrayHandle *vals,
+                       NDArrayHandle *outs,
+                       int priority);
+
+/**
+ * As `MXKVStoreBroadcast`, with string keys.
+ */
+MXNET_DLL
+int MXKVStoreBroadcastEx(KVStoreHandle handle,
+                         uint32_t vnum,
+                         const char **vkeys,
+                         uint32_t onum,
+                         const char **okeys,
+                         NDArrayHandle *vals,
+                         NDArrayHandle *outs,
+                         int priority);
+
+/**
+ * Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL unsets it.
+ *
+ * It gets the key, the sum of the pushed values, the stored value and `updater_handle`. It changes the stored value in
+ * place, and must free both handles. A string key comes as the number of keys that were initialized before it.
+ *
+ * It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at a time
+ * runs a store's updater, so it must not wait for a push to that store on another thread. The caller keeps
+ * `updater_handle` valid until the pushes that began while it was set have returned.
+ */
+MXNET_DLL
+int MXKVStoreSetUpdater(KVStoreHandle handle,
+                        MXKVStoreUpdater updater,
+                        void *updater_handle);
+
+/**
+ * As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys. Its key lasts for that call.
+ */
+MXNET_DLL
+int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
+                          MXKVStoreUpdater updater,
+                          MXKVStoreStrUpdater str_updater,
+                          void *updater_handle);
+
+/**
+ * Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer before.
+ *
+ * The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd also takes
+ * momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update, which is the default, a
+ * row_sparse sum changes only its own rows. Setting the same optimizer again, as with a new learning rate, keeps what
+ * it remembers for each key.
+ */
+MXNET_DLL
+int MXKVStoreSetOptimizer(KVStoreHandle handle,
+                          const char *name,
+                          uint32_t num_params,
+                          const char **keys,
+                          const char **vals);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -40,3 +40,5 @@ mod cuda;
 mod engine;
 
 mod ops;
+
+mod kvstore;

@@ -5,12 +5,14 @@ use super::types::NDArrayHandle;
 use crate::dlpack;
 use crate::error::Result;
 use crate::handle::declare_table;
+use crate::kvstore::KvStore;
 use crate::ndarray::NDArray;
 
 declare_table!(pub static ARRAYS: NDArray as Array);
+declare_table!(pub static STORES: KvStore as KvStore);
 
 pub fn live_handles() -> usize {
-    ARRAYS.live() + dlpack::live_exports()
+    ARRAYS.live() + STORES.live() + dlpack::live_exports()
 }
 
 /// The body of a function that returns a new array. Nothing can fail after `make` has succeeded.

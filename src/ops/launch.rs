@@ -3,6 +3,7 @@
 use super::call::{check_computable, same_memory};
 use crate::context::Context;
 use crate::error::Result;
+use crate::kernels::sparse::Rows;
 use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut, gpu};
 use crate::ndarray::{
     Dense, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
@@ -97,6 +98,22 @@ pub fn update(step: Step, grad: &Dense, targets: &[&Dense]) -> Result<()> {
     }
     compute_elementwise(&[grad], targets, move |inputs, targets| {
         step.apply(&inputs[0], targets);
+        Ok(())
+    })
+}
+
+/// As [`update`], for only these rows of the targets. `grad` has one row for each.
+pub fn update_rows(step: Step, grad: &Dense, rows: Rows, targets: &[&Dense]) -> Result<()> {
+    if grad.shape() == targets[0].shape() {
+        return update(step, grad, targets);
+    }
+    if grad.context().is_gpu() {
+        return compute_on_gpu(&[grad], targets, |stream, inputs, targets| {
+            gpu::update(stream, &step, &inputs[0], Some(&rows.to_slice()?), targets)
+        });
+    }
+    compute(&[grad], targets, move |inputs, targets| {
+        step.apply_to_rows(&inputs[0], &rows.to_slice()?, targets);
         Ok(())
     })
 }

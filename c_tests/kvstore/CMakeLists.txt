@@ -1,0 +1,2 @@
+mxbridge_add_tests_here(kvstore_)
+mxbridge_check_memory(kvstore_values kvstore_updaters)

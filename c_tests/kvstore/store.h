@@ -1,0 +1,52 @@
+/* Short ways to call a store that has integer keys. */
+#ifndef MXBRIDGE_STORE_H_
+#define MXBRIDGE_STORE_H_
+
+#include "sparse.h"
+
+static inline KVStoreHandle new_store(const char *type) {
+  KVStoreHandle store;
+  OK(MXKVStoreCreate(type, &store));
+  return store;
+}
+
+/* Frees the value. */
+static inline void init(KVStoreHandle store, int key, NDArrayHandle value) {
+  OK(MXKVStoreInit(store, 1, &key, &value));
+  FREE(value);
+}
+
+static inline int push(KVStoreHandle store, int key, NDArrayHandle value) {
+  return MXKVStorePush(store, 1, &key, &value, 0);
+}
+
+static inline int pull(KVStoreHandle store, int key, NDArrayHandle out) {
+  return MXKVStorePull(store, 1, &key, &out, 0);
+}
+
+static inline int pull_rows(KVStoreHandle store, int key, NDArrayHandle out, NDArrayHandle ids) {
+  return MXKVStorePullRowSparse(store, 1, &key, &out, &ids, 0);
+}
+
+static inline NDArrayHandle vector(Dims items) { return floats(DIMS(items.ndim), items); }
+
+/* Whether a key holds these numbers, whatever its storage type. */
+static inline int stores(KVStoreHandle store, int key, Dims shape, Dims items) {
+  NDArrayHandle out = counting(shape);
+  OK(pull(store, key, out));
+  int same = holds(out, items);
+  FREE(out);
+  return same;
+}
+
+/* An updater that adds, by way of an operator. */
+static inline void add_to_stored(int key, NDArrayHandle recv, NDArrayHandle local, void *unused) {
+  (void)key, (void)unused;
+  AtomicSymbolCreator add;
+  NDArrayHandle inputs[] = {local, recv}, *outputs = &local;
+  OK(NNGetOpHandle("elemwise_add", &add));
+  OK(MXImperativeInvoke(add, 2, inputs, &(int){1}, &outputs, 0, NULL, NULL, NULL));
+  FREE(recv, local);
+}
+
+#endif

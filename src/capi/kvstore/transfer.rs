@@ -1,0 +1,294 @@
+//! Init, push and pull, each with integer and with string keys.
+
+use std::ffi::{c_char, c_int};
+
+use crate::capi::args::{list, string};
+use crate::capi::errors::guard;
+use crate::capi::tables::{ARRAYS, STORES};
+use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
+use crate::error::Result;
+use crate::kvstore::{Key, Pairs};
+use crate::ndarray::Array;
+
+trait RawKey: Copy {
+    /// # Safety
+    ///
+    /// A pointer must be NULL or a C string.
+    unsafe fn read(self) -> Result<Key>;
+}
+
+impl RawKey for c_int {
+    unsafe fn read(self) -> Result<Key> {
+        Ok(Key::Integer(self))
+    }
+}
+
+impl RawKey for *const c_char {
+    unsafe fn read(self) -> Result<Key> {
+        // SAFETY: the caller's promise.
+        Ok(Key::String(unsafe { string(self, "a key") }?.into()))
+    }
+}
+
+/// A count, and as many keys and arrays.
+type Lists<K> = (u32, *const K, *const NDArrayHandle);
+
+/// # Safety
+///
+/// `handles` must be NULL or have `count` items.
+unsafe fn arrays<T>(
+    handles: *const NDArrayHandle,
+    count: u32,
+    name: &str,
+    read: impl Fn(&Array) -> Result<T>,
+) -> Result<Vec<T>> {
+    let get = |(i, &handle): (usize, &NDArrayHandle)| {
+        let array = ARRAYS.get(handle).and_then(|array| read(array.array()?));
+        array.map_err(|error| error.about(format_args!("{name}[{i}]")))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { list(handles, count, name) }?.iter().enumerate().map(get).collect()
+}
+
+/// # Safety
+///
+/// Each list must be NULL or have as many items as the count says. That holds for all functions below.
+unsafe fn pairs<K: RawKey>((count, keys, handles): Lists<K>, names: [&str; 2]) -> Result<Pairs> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (keys, arrays) =
+            (list(keys, count, names[0])?, arrays(handles, count, names[1], |it| Ok(it.clone()))?);
+        keys.iter().zip(arrays).map(|(key, array)| Ok((key.read()?, array))).collect()
+    }
+}
+
+unsafe fn only<K: RawKey>(lists: Lists<K>) -> Result<Pairs> {
+    // SAFETY: the caller's promise.
+    unsafe { pairs(lists, ["keys", "vals"]) }
+}
+
+/// Values, with no outputs.
+unsafe fn values<K: RawKey>(lists: Lists<K>) -> Result<(Pairs, Pairs)> {
+    // SAFETY: the caller's promise.
+    Ok((unsafe { only(lists) }?, Pairs::new()))
+}
+
+unsafe fn both<K: RawKey>(values: Lists<K>, outputs: Lists<K>) -> Result<(Pairs, Pairs)> {
+    // SAFETY: the caller's promise.
+    unsafe { Ok((pairs(values, ["vkeys", "vals"])?, pairs(outputs, ["okeys", "outs"])?)) }
+}
+
+unsafe fn pull_rows<K: RawKey>(
+    handle: KVStoreHandle,
+    lists: Lists<K>,
+    row_ids: *const NDArrayHandle,
+) -> Result<()> {
+    let store = STORES.get(handle)?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        store.pull_rows(only(lists)?, &arrays(row_ids, lists.0, "row_ids", |ids| ids.dense().cloned())?)
+    }
+}
+
+/// Adds keys, each with a copy of its value. That fixes the key's shape and dtype. A key is added only once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreInit(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.broadcast(values((num, keys, vals))) })
+}
+
+/// As `MXKVStoreInit`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreInitEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.broadcast(values((num, keys, vals))) })
+}
+
+/// Sums the values of each key, in the order given, and applies the sum. A key may repeat.
+///
+/// The sum replaces the stored value, storage type included, unless an updater or an optimizer is set. It is row_sparse
+/// if all its values are, and else dense. The work is queued, and reads the values as they are at this call. The call
+/// waits only for the values of an updater, for sparse values, and for host work on what goes to or from a GPU.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePush(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.push_pull(values((num, keys, vals))) })
+}
+
+/// As `MXKVStorePush`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePushEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.push_pull(values((num, keys, vals))) })
+}
+
+/// Queues a copy of each key's value into its output. A key may repeat. A sparse output is left as it is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePull(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, true) })
+}
+
+/// As `MXKVStorePull`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, true) })
+}
+
+/// As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own format.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullWithSparse(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+    ignore_sparse: CBool,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, ignore_sparse.get()) })
+}
+
+/// As `MXKVStorePullWithSparse`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+    ignore_sparse: CBool,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, ignore_sparse.get()) })
+}
+
+/// Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no others.
+///
+/// The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call waits for
+/// them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless the key has no rows.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullRowSparse(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *const c_int,
+    vals: *mut NDArrayHandle,
+    row_ids: *const NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
+}
+
+/// As `MXKVStorePullRowSparse`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePullRowSparseEx(
+    handle: KVStoreHandle,
+    num: u32,
+    keys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    row_ids: *const NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
+}
+
+/// `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`, which may be the same arrays.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePushPull(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *const c_int,
+    onum: u32,
+    okeys: *const c_int,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.push_pull(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+}
+
+/// As `MXKVStorePushPull`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStorePushPullEx(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *mut *const c_char,
+    onum: u32,
+    okeys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.push_pull(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+}
+
+/// `MXKVStoreInit` with `vals`, and then `MXKVStorePull` into `outs`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreBroadcast(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *const c_int,
+    onum: u32,
+    okeys: *const c_int,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.broadcast(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+}
+
+/// As `MXKVStoreBroadcast`, with string keys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreBroadcastEx(
+    handle: KVStoreHandle,
+    vnum: u32,
+    vkeys: *mut *const c_char,
+    onum: u32,
+    okeys: *mut *const c_char,
+    vals: *mut NDArrayHandle,
+    outs: *mut NDArrayHandle,
+    #[expect(unused_variables)] priority: c_int,
+) -> c_int {
+    // SAFETY: each list is NULL or has as many items as its count says.
+    guard(|| unsafe { STORES.get(handle)?.broadcast(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+}

@@ -1,0 +1,120 @@
+//! Choosing what a push does to a stored value.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+
+use crate::capi::args::{list, string};
+use crate::capi::errors::guard;
+use crate::capi::tables::{ARRAYS, STORES};
+use crate::capi::types::{KVStoreHandle, NDArrayHandle};
+use crate::error::{Result, ensure};
+use crate::kvstore::{Key, Optimizer, Updater};
+use crate::ndarray::Array;
+
+// MXNet names the functions' types and not their pointers', which cbindgen cannot write, so cbindgen.toml has these.
+pub type MXKVStoreUpdater = Option<unsafe extern "C" fn(c_int, NDArrayHandle, NDArrayHandle, *mut c_void)>;
+pub type MXKVStoreStrUpdater =
+    Option<unsafe extern "C" fn(*const c_char, NDArrayHandle, NDArrayHandle, *mut c_void)>;
+
+struct Callbacks {
+    by_integer: MXKVStoreUpdater,
+    by_string: MXKVStoreStrUpdater,
+    argument: *mut c_void,
+}
+
+// SAFETY: the header says that an updater runs on whichever thread pushes.
+unsafe impl Send for Callbacks {}
+// SAFETY: as above.
+unsafe impl Sync for Callbacks {}
+
+impl Updater for Callbacks {
+    fn check(&self, key: &Key) -> Result<()> {
+        let is_callable = self.by_integer.is_some() || matches!(key, Key::String(_));
+        ensure!(is_callable, Value, "key {key} is an integer, but only an updater for string keys is set");
+        Ok(())
+    }
+
+    fn update(&self, key: &Key, number: usize, pushed: Array, stored: Array) -> Result<()> {
+        let (first, second) = (ARRAYS.reserve()?, ARRAYS.reserve()?);
+        let (recv, local) = (first.fill(pushed.into()).into(), second.fill(stored.into()).into());
+        // SAFETY: the caller who set the functions keeps them, and their argument, valid.
+        unsafe {
+            match (key, self.by_string, self.by_integer) {
+                (Key::String(name), Some(update), _) => {
+                    let name = CString::new(&**name).expect("it came from a C string");
+                    update(name.as_ptr(), recv, local, self.argument);
+                }
+                (Key::String(_), None, Some(update)) => update(number as c_int, recv, local, self.argument),
+                (Key::Integer(key), _, Some(update)) => update(*key, recv, local, self.argument),
+                _ => unreachable!("the key was checked"),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn set_updater(handle: KVStoreHandle, callbacks: Callbacks) -> Result<()> {
+    let is_any = callbacks.by_integer.is_some() || callbacks.by_string.is_some();
+    STORES.get(handle)?.set_updater(is_any.then(|| Box::new(callbacks) as _));
+    Ok(())
+}
+
+/// Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL unsets it.
+///
+/// It gets the key, the sum of the pushed values, the stored value and `updater_handle`. It changes the stored value in
+/// place, and must free both handles. A string key comes as the number of keys that were initialized before it.
+///
+/// It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at a time
+/// runs a store's updater, so it must not wait for a push to that store on another thread. The caller keeps
+/// `updater_handle` valid until the pushes that began while it was set have returned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetUpdater(
+    handle: KVStoreHandle,
+    updater: MXKVStoreUpdater,
+    updater_handle: *mut c_void,
+) -> c_int {
+    guard(|| {
+        set_updater(handle, Callbacks { by_integer: updater, by_string: None, argument: updater_handle })
+    })
+}
+
+/// As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys. Its key lasts for that call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
+    handle: KVStoreHandle,
+    updater: MXKVStoreUpdater,
+    str_updater: MXKVStoreStrUpdater,
+    updater_handle: *mut c_void,
+) -> c_int {
+    guard(|| {
+        set_updater(
+            handle,
+            Callbacks { by_integer: updater, by_string: str_updater, argument: updater_handle },
+        )
+    })
+}
+
+/// Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer before.
+///
+/// The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd also takes
+/// momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update, which is the default, a
+/// row_sparse sum changes only its own rows. Setting the same optimizer again, as with a new learning rate, keeps what
+/// it remembers for each key.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSetOptimizer(
+    handle: KVStoreHandle,
+    name: *const c_char,
+    num_params: u32,
+    keys: *mut *const c_char,
+    vals: *mut *const c_char,
+) -> c_int {
+    // SAFETY: each list is NULL or has `num_params` items, and each text is NULL or a C string.
+    guard(|| unsafe {
+        let (store, mut settings) = (STORES.get(handle)?, Vec::new());
+        for (&key, &value) in list(keys, num_params, "keys")?.iter().zip(list(vals, num_params, "vals")?) {
+            let key = string(key, "a setting's key")?;
+            settings.push((key, string(value, key)?));
+        }
+        store.set_optimizer(Optimizer::new(string(name, "name")?, &settings)?);
+        Ok(())
+    })
+}

@@ -1,0 +1,67 @@
+//! What a store holds for one key.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use once_cell::race::OnceBox;
+
+use super::Key;
+use super::optimizer::State;
+use crate::context::Context;
+use crate::dtype::Scalar;
+use crate::error::{Result, ensure};
+use crate::layout::{Dims, Tuple};
+use crate::ndarray::Array;
+
+pub struct Entry {
+    pub key: Key,
+    /// How many keys were initialized before it.
+    pub number: usize,
+    pub shape: Dims,
+    pub scalar: Scalar,
+    /// Where its pushes are summed, once one has come from a GPU.
+    pub home: OnceBox<Context>,
+    /// The optimizer's, from its first step on.
+    pub state: ArcSwapOption<State>,
+    /// Contiguous, and in memory that only the store and its updater have.
+    value: ArcSwap<Array>,
+}
+
+impl Entry {
+    pub fn new(key: Key, number: usize, value: Array) -> Result<Self> {
+        let (shape, scalar) = (value.shape().into(), value.dtype().scalar()?);
+        let (home, state, value) = (OnceBox::new(), ArcSwapOption::empty(), ArcSwap::from_pointee(value));
+        Ok(Self { key, number, shape, scalar, home, state, value })
+    }
+
+    pub fn value(&self) -> Arc<Array> {
+        self.value.load_full()
+    }
+
+    pub fn set_value(&self, value: Array) {
+        self.value.store(Arc::new(value));
+    }
+
+    /// The value, which is first moved to `context` if it is elsewhere.
+    pub fn value_on(&self, context: Context) -> Result<Arc<Array>> {
+        let value = self.value();
+        if value.context() != context {
+            self.set_value(value.duplicate(context)?);
+        }
+        Ok(self.value())
+    }
+
+    /// The size of the dense value.
+    pub fn bytes(&self) -> usize {
+        (self.shape.iter().product::<i64>() as usize).saturating_mul(self.scalar.size())
+    }
+
+    pub fn check_like(&self, array: &Array, label: impl Display) -> Result<()> {
+        let (found, held) = (Tuple(array.shape()), Tuple(&self.shape));
+        ensure!(found.0 == held.0, Value, "{label} has shape {found}, but the key holds {held}");
+        let (found, held) = (array.dtype(), self.scalar);
+        ensure!(found == held.into(), Type, "{label} has dtype {found}, but the key holds {held}");
+        Ok(())
+    }
+}

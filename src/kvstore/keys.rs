@@ -1,0 +1,119 @@
+//! Keys, and the check of a call's arrays against what they hold.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use rpds::HashTrieMapSync;
+
+use super::Pairs;
+use super::entry::Entry;
+use crate::error::{Result, ensure, error};
+use crate::ndarray::Array;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Integer(i32),
+    String(Arc<str>),
+}
+
+impl Key {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Integer(_) => "integers",
+            Self::String(_) => "strings",
+        }
+    }
+}
+
+impl Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(number) => number.fmt(f),
+            Self::String(name) => write!(f, "{name:?}"),
+        }
+    }
+}
+
+/// The keys of one moment. A longer set shares most of its memory with this one, so an init does not copy them all.
+#[derive(Clone, Default)]
+pub struct Keys(HashTrieMapSync<Key, Arc<Entry>>);
+
+/// An array that a call names, checked against its key.
+pub struct Checked {
+    pub entry: Arc<Entry>,
+    pub array: Array,
+    pub label: Label,
+}
+
+/// What a message calls one of a call's arrays.
+pub struct Label(&'static str, usize, Key);
+
+impl Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} for key {}", self.0, self.1, self.2)
+    }
+}
+
+impl Keys {
+    /// These keys and new ones, which share the memory of their values.
+    pub fn with(&self, values: &Pairs) -> Result<Self> {
+        let mut keys = self.clone();
+        for (key, value) in values {
+            keys.check_kind(key)?;
+            ensure!(
+                !keys.0.contains_key(key),
+                Key,
+                "key {key} is already initialized; push to change its value"
+            );
+            let entry = Entry::new(key.clone(), keys.0.size(), value.clone())?;
+            keys.0.insert_mut(key.clone(), Arc::new(entry));
+        }
+        Ok(keys)
+    }
+
+    fn check_kind(&self, key: &Key) -> Result<()> {
+        let kind = self.0.keys().next().map_or(key.kind(), Key::kind);
+        ensure!(
+            kind == key.kind(),
+            Key,
+            "the key is {key}, but this store's keys are {kind}; they cannot be mixed"
+        );
+        Ok(())
+    }
+
+    fn find(&self, key: &Key) -> Result<&Arc<Entry>> {
+        self.0.get(key).ok_or_else(|| {
+            self.check_kind(key).err().unwrap_or_else(|| error!(Key, "key {key} is unknown; init it first"))
+        })
+    }
+
+    /// In the order of their init.
+    pub fn entries(&self) -> Vec<&Entry> {
+        let mut entries: Vec<_> = self.0.values().map(|entry| &**entry).collect();
+        entries.sort_unstable_by_key(|entry| entry.number);
+        entries
+    }
+
+    pub fn check(&self, role: &'static str, position: usize, (key, array): (Key, Array)) -> Result<Checked> {
+        let (entry, label) = (self.find(&key)?.clone(), Label(role, position, key));
+        entry.check_like(&array, &label)?;
+        Ok(Checked { entry, array, label })
+    }
+
+    /// The outputs that a pull will write.
+    pub fn outputs(&self, outputs: Pairs, ignore_sparse: bool) -> Result<Vec<Checked>> {
+        let mut checked = Vec::with_capacity(outputs.len());
+        for (position, pair) in outputs.into_iter().enumerate() {
+            if ignore_sparse && matches!(pair.1, Array::Sparse(_)) {
+                self.find(&pair.0)?;
+                continue;
+            }
+            let output = self.check("output", position, pair)?;
+            if let Array::Dense(dense) = &output.array {
+                dense.check_writable().map_err(|error| error.about(&output.label))?;
+            }
+            checked.push(output);
+        }
+        Ok(checked)
+    }
+}

@@ -1,0 +1,55 @@
+//! Copies of stored values, whole or by rows.
+
+use super::keys::Checked;
+use crate::error::{Result, ensure};
+use crate::kernels::sparse::Rows;
+use crate::ndarray::sparse::{Entries, distinct_rows};
+use crate::ndarray::{Array, Dense, Sparse, StorageType};
+use crate::ops::launch::is_same_array;
+
+/// Gives each output its key's value, in the output's own storage type.
+pub fn whole(outputs: &[Checked]) -> Result<()> {
+    let mut contents = Vec::new();
+    for Checked { entry, array, label } in outputs {
+        if let Array::Sparse(output) = array {
+            let entries = entry.value().to_entries(output.format(), output.context());
+            contents.push((output, entries.map_err(|error| error.about(label))?));
+        }
+    }
+    replace_all(contents)?;
+    let mut dense = outputs.iter().filter(|output| matches!(output.array, Array::Dense(_)));
+    dense.try_for_each(|output| output.array.copy_from(&output.entry.value()))
+}
+
+pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
+    let (mut contents, mut last) = (Vec::new(), None::<(&Dense, i64, Rows)>);
+    for (Checked { entry, array, label }, ids) in outputs.iter().zip(row_ids) {
+        let (stored, found) = (entry.value(), array.storage_type());
+        let (key, held) = (&entry.key, stored.storage_type());
+        ensure!(
+            held == StorageType::RowSparse,
+            Type,
+            "key {key} is {held}, but rows are pulled only from row_sparse"
+        );
+        ensure!(found == StorageType::RowSparse, Type, "{label} is {found}, but it must be row_sparse");
+        let (output, bound) = (array.sparse()?, entry.shape[0]);
+        // Outputs often share one array of ids.
+        let wanted = match last {
+            Some((same, same_bound, wanted))
+                if same_bound == bound && is_same_array(same, ids) && same.dtype() == ids.dtype() =>
+            {
+                wanted
+            }
+            _ => distinct_rows(ids, bound).map_err(|error| error.about(label))?,
+        };
+        contents.push((output, stored.sparse()?.entries()?.retain(&wanted, output.context())?));
+        last = Some((ids, bound, wanted));
+    }
+    replace_all(contents)
+}
+
+/// Whatever can fail comes before the first change.
+fn replace_all(contents: Vec<(&Sparse, Entries)>) -> Result<()> {
+    contents.iter().try_for_each(|(output, _)| output.prepare_to_write())?;
+    contents.into_iter().try_for_each(|(output, entries)| output.replace(entries))
+}
