@@ -63,8 +63,8 @@ fn hand_over(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
 
 /// As `MXPushStreamDep64` for -1, 0, 1 and 2.
 ///
-/// Any other value is taken for half of a `CUstream` and never given to the driver. The host waits for the array
-/// instead, which is right for any stream.
+/// Any other value is taken for half of a `CUstream` and never given to the driver. The host waits for the
+/// array instead, which is right for any stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int {
     let consumer = match i64::from(stream) {
@@ -76,9 +76,10 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
 
 /// Makes work that is put on `stream` from now on run after all our earlier reads and writes of the array.
 ///
-/// `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default stream, or a
-/// `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must be on a GPU or pinned.
-/// The host waits for the engine functions that were pushed on the array, and for no GPU work.
+/// `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default
+/// stream, or a `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must
+/// be on a GPU or pinned. The host waits for the engine functions that were pushed on the array, and for no
+/// GPU work.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -> c_int {
     guard(|| match stream {
@@ -99,7 +100,8 @@ pub unsafe extern "C" fn MXGetCurrentStream(device_id: c_int, stream: *mut c_int
     })
 }
 
-/// Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first, and never 0.
+/// Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first,
+/// and never 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGetCurrentStream64(device_id: c_int, stream: *mut i64) -> c_int {
     guard(|| {
@@ -112,34 +114,38 @@ pub unsafe extern "C" fn MXGetCurrentStream64(device_id: c_int, stream: *mut i64
 
 /// Sets the stream on which this thread's operators, copies and imports go on a device.
 ///
-/// `stream` is 0, 1, 2 or a `CUstream` of our context, which stays the caller's and must live until another is set.
-/// When the device changes its context, a `CUstream` gives way to 1.
+/// `stream` is 0, 1, 2 or a `CUstream` of our context, which stays the caller's and must live until another
+/// is set. When the device changes its context, a `CUstream` gives way to 1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSetCurrentStream64(device_id: c_int, stream: i64) -> c_int {
     // SAFETY: the caller passes a stream that lives while it is current.
     guard(|| cuda::set_current_stream(device_id, unsafe { StreamId::new(stream) }?))
 }
 
-/// Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does not wait.
+/// Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does
+/// not wait.
 ///
-/// Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this returns.
+/// Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this
+/// returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXStreamWaitStream(device_id: c_int, stream: i64, after: i64) -> c_int {
     // SAFETY: the caller passes live streams.
     guard(|| unsafe { Gpu::get(device_id)?.order_streams(StreamId::new(stream)?, StreamId::new(after)?) })
 }
 
-/// Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current one.
+/// Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current
+/// one.
 ///
-/// The context stays its owner's, who must call `MXCUDAContextDetach` before destroying it. This fails while arrays
-/// live in the context that the device has used so far, unless that is the same one.
+/// The context stays its owner's, who must call `MXCUDAContextDetach` before destroying it. This fails while
+/// arrays live in the context that the device has used so far, unless that is the same one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXCUDAContextAttach(context: *mut c_void) -> c_int {
     // SAFETY: the caller passes NULL, or a context that lives until it is detached.
     guard(|| storage::change_context(|| unsafe { cuda::attach(context) }))
 }
 
-/// Waits for a device's attached context, and releases all that mxbridge holds in it. It fails while arrays live there.
+/// Waits for a device's attached context, and releases all that mxbridge holds in it. It fails while arrays
+/// live there.
 ///
 /// The owner may then destroy the context. The device goes back to its primary context.
 #[unsafe(no_mangle)]
@@ -149,7 +155,8 @@ pub extern "C" fn MXCUDAContextDetach(device_id: c_int) -> c_int {
 
 /// Gives the `CUcontext` that mxbridge uses on a device, for another library to attach to. Do not destroy it.
 ///
-/// Unless one was attached, it is the device's primary context, which stays valid for the life of the process.
+/// Unless one was attached, it is the device's primary context, which stays valid for the life of the
+/// process.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXCUDAContextGet(device_id: c_int, out: *mut *mut c_void) -> c_int {
     guard(|| {
@@ -162,8 +169,8 @@ pub unsafe extern "C" fn MXCUDAContextGet(device_id: c_int, out: *mut *mut c_voi
 
 /// Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.
 ///
-/// `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory was
-/// allocated for. This fails for any other memory. `data` is not read.
+/// `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory
+/// was allocated for. This fails for any other memory. `data` is not read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXCUDAPointerGetDevice(
     data: *const c_void,

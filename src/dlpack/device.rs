@@ -22,7 +22,8 @@ pub fn device_type_of(space: Space) -> DLDeviceType {
     }
 }
 
-/// Checks a tensor that is not in plain host memory, and orders it. `data` is its first element, if it has any.
+/// Checks a tensor that is not in plain host memory, and orders it. `data` is its first element, if it has
+/// any.
 pub fn adopt(device: DLDevice, data: Option<*const u8>) -> Result<Region> {
     let mut spaces = [Space::Device, Space::Pinned, Space::Managed].into_iter();
     let space = spaces.find(|space| device_type_of(*space) as i32 == device.device_type);

@@ -1,4 +1,5 @@
-//! Copies that involve a GPU. Between devices only contiguous bytes travel: each side packs or unpacks its own.
+//! Copies that involve a GPU. Between devices only contiguous bytes travel: each side packs or unpacks its
+//! own.
 
 use super::{Dense, compute_elementwise_on_gpu};
 use crate::context::{Context, DeviceType};
@@ -45,8 +46,8 @@ impl Dense {
         let uses = [(&**source.storage(), Access::Read), (&**self.storage(), Access::Write)];
         let [from_space, to_space] = uses.map(|(storage, _)| storage.region().map(Region::space));
         let (to, from) = (self.data(), source.data());
-        // SAFETY: each array holds `bytes` bytes, the stream is ordered against both, and a copy of plain host
-        // memory is over before the turn ends.
+        // SAFETY: each array holds `bytes` bytes, the stream is ordered against both, and a copy of plain
+        // host memory is over before the turn ends.
         storage::issue(gpu, &uses, |stream| unsafe {
             match from_space.zip(to_space) {
                 _ if bytes == 0 => Ok(()),

@@ -1,7 +1,8 @@
 //! Storage that a GPU can use, and the GPU work on it.
 //!
-//! The engine orders the host's side of things: who may queue work, or touch the memory, next. The region's events
-//! order the GPU's side. So whoever has their turn in the engine must still follow the events, on a stream or by a wait.
+//! The engine orders the host's side of things: who may queue work, or touch the memory, next. The region's
+//! events order the GPU's side. So whoever has their turn in the engine must still follow the events, on a
+//! stream or by a wait.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -161,7 +162,7 @@ impl PushedWork {
         Ok(Some(Arc::new(Self { gpu, uses, stream: Mutex::new(None) })))
     }
 
-    fn regions(&self) -> impl Iterator<Item = (&Region, Role)> {
+    fn regions(&self) -> impl Iterator<Item = (&Region, Role)> + Clone {
         self.uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))))
     }
 
@@ -187,7 +188,8 @@ impl PushedWork {
         self.stream.lock().take().into_iter().for_each(|stream| stream.end(self.regions()));
     }
 
-    /// Plain host memory has no events, so work that was queued on any must be over before the next task starts.
+    /// Plain host memory has no events, so work that was queued on any must be over before the next task
+    /// starts.
     pub fn finish_with_host_memory(&self) -> Result<()> {
         match &*self.stream.lock() {
             Some(stream) if self.regions().count() < self.uses.len() => stream.finish(),

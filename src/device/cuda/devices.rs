@@ -158,8 +158,8 @@ pub fn detach(id: i32) -> Result<()> {
 
 impl Slot {
     fn change(&self, change: impl FnOnce(&mut Tenant) -> Result<()>) -> Result<()> {
-        // A consumer on any device may be reading exported pinned memory. That drain looks at every slot, so it
-        // comes before the lock.
+        // A consumer on any device may be reading exported pinned memory. That drain looks at every slot, so
+        // it comes before the lock.
         let gpu = self.tenant.read().gpu.clone();
         if let Some(gpu) = gpu {
             gpu.pool(Space::Pinned).reclaim_exported(&gpu).map(drop).or_else(Fault::unless_fatal)?;

@@ -1,4 +1,5 @@
-//! Hidden `cu*` symbols for `cust` to link with. They forward to `libcuda.so.1`, which is opened on first use.
+//! Hidden `cu*` symbols for `cust` to link with. They forward to `libcuda.so.1`, which is opened on first
+//! use.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -37,7 +38,8 @@ pub fn refuse_forked_children() {
     platform::around_fork(nothing, nothing, in_child);
 }
 
-/// Fails in a forked child and during exit. Callers check before they take a lock, which a child may find held.
+/// Fails in a forked child and during exit. Callers check before they take a lock, which a child may find
+/// held.
 pub fn check_present() -> Result<(), Fault> {
     match GONE.load(Relaxed) {
         0 => Ok(()),
@@ -67,8 +69,8 @@ fn resolve(name: &CStr) -> *mut c_void {
     if library.is_null() { null_mut() } else { unsafe { platform::find_symbol(library, name) } }
 }
 
-/// `CUresult` is a closed enum, which a newer driver's code must never become. So every failure reaches `cust`
-/// as "unknown", and the real code waits in [`last_fault`].
+/// `CUresult` is a closed enum, which a newer driver's code must never become. So every failure reaches
+/// `cust` as "unknown", and the real code waits in [`last_fault`].
 #[inline]
 fn forward(
     name: &'static str,
@@ -109,8 +111,8 @@ macro_rules! jump {
     };
 }
 
-/// Rust cannot define a symbol that is global but hidden. `no_mangle` would export these names, and they would
-/// shadow the real driver for the whole process.
+/// Rust cannot define a symbol that is global but hidden. `no_mangle` would export these names, and they
+/// would shadow the real driver for the whole process.
 macro_rules! entry_points {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -123,7 +125,8 @@ macro_rules! entry_points {
             unsafe extern "C" fn target($($argument: $type),*) -> CUresult {
                 static ENTRY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
                 forward(concat!(stringify!($name), "\0"), &ENTRY, |address| {
-                    // SAFETY: the constant above proves the signature, and the caller vouches for the arguments.
+                    // SAFETY: the constant above proves the signature, and the caller vouches for the
+                    // arguments.
                     unsafe { transmute::<*mut c_void, Entry>(address)($($argument),*) }
                 })
             }
@@ -143,7 +146,8 @@ macro_rules! entry_points {
     )*};
 }
 
-// The names without `_ptsz` take the null stream as the legacy one. We always name the default streams anyway.
+// The names without `_ptsz` take the null stream as the legacy one. We always name the default streams
+// anyway.
 entry_points! {
     cuInit(flags: c_uint);
     cuDriverGetVersion(version: *mut c_int);
@@ -166,7 +170,9 @@ entry_points! {
     cuMemFree_v2(address: CUdeviceptr);
     cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: c_uint);
     cuMemFreeHost(address: *mut c_void);
-    cuPointerGetAttributes(count: c_uint, keys: *mut CUpointer_attribute, values: *mut *mut c_void, at: CUdeviceptr);
+    cuPointerGetAttributes(
+        count: c_uint, keys: *mut CUpointer_attribute, values: *mut *mut c_void, address: CUdeviceptr
+    );
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
     cuMemcpyPeerAsync(
         to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr, from_context: CUcontext, bytes: usize,
@@ -190,7 +196,8 @@ entry_points! {
     cuModuleUnload(module: CUmodule);
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuLaunchKernel(
-        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
-        block_z: c_uint, shared_bytes: c_uint, stream: CUstream, params: *mut *mut c_void, extra: *mut *mut c_void
+        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint,
+        block_y: c_uint, block_z: c_uint, shared_bytes: c_uint, stream: CUstream, params: *mut *mut c_void,
+        extra: *mut *mut c_void
     );
 }

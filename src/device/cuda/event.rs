@@ -56,8 +56,8 @@ impl Events {
         Ok(self.mark(lane, OnceCell::with_value(self.record_event(lane.stream())?)))
     }
 
-    /// Makes a mark with no driver call, which a stream callback may not make. It is recorded when first used,
-    /// so the stream must be one of our own, which live as long as the events.
+    /// Makes a mark with no driver call, which a stream callback may not make. It is recorded when first
+    /// used, so the stream must be one of our own, which live as long as the events.
     pub fn promise(self: &Arc<Self>, lane: Lane) -> Mark {
         self.mark(lane, OnceCell::new())
     }

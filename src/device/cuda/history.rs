@@ -16,24 +16,33 @@ const CROWDED: usize = 16;
 pub enum Role {
     Read,
     Write,
-    /// Stands for a producer's writes. It orders as a write does, but the producer's memory need not outlive it.
+    /// Stands for a producer's writes. It orders as a write does, but the producer's memory need not outlive
+    /// it.
     Import,
 }
 
 #[derive(Default)]
-pub struct History(Mutex<Entries>);
+pub struct History(Mutex<State>);
 
 #[derive(Default)]
-struct Entries {
-    marks: SmallVec<[(Mark, Role); 2]>,
+struct State {
+    entries: SmallVec<[Entry; 2]>,
     has_our_work: bool,
+}
+
+struct Entry {
+    mark: Mark,
+    writes: bool,
+    /// A write that a later read follows. Whoever waits for the reads has waited for it too.
+    is_implied: bool,
 }
 
 impl History {
     /// The history of a reused block, whose previous owner's work may still be queued.
     pub fn inherit(marks: Marks) -> Self {
-        let marks = marks.into_iter().filter(|mark| !mark.has_ended()).map(|mark| (mark, Role::Write));
-        Self(Mutex::new(Entries { marks: marks.collect(), has_our_work: true }))
+        let unfinished = marks.into_iter().filter(|mark| !mark.has_ended());
+        let entries = unfinished.map(|mark| Entry { mark, writes: true, is_implied: false }).collect();
+        Self(Mutex::new(State { entries, has_our_work: true }))
     }
 
     /// The marks that work in `role` must follow.
@@ -41,42 +50,54 @@ impl History {
     /// A read on a `lane` also follows the earlier reads there. That costs nothing if it is still the same
     /// stream, and lets the new mark stand for them even if it is not.
     pub fn before(&self, role: Role, lane: Option<Lane>) -> Marks {
-        let entries = self.0.lock();
-        let conflicts = |(mark, theirs): &&(Mark, Role)| {
-            (role != Role::Read || *theirs != Role::Read || Some(mark.lane()) == lane)
-                && !mark.has_succeeded()
+        let conflicts = |entry: &&Entry| match role {
+            Role::Read => entry.writes || Some(entry.mark.lane()) == lane,
+            Role::Write | Role::Import => !entry.is_implied,
         };
-        entries.marks.iter().filter(conflicts).map(|(mark, _)| mark.clone()).collect()
+        let state = self.0.lock();
+        let marks = state.entries.iter().filter(conflicts).map(|entry| &entry.mark);
+        marks.filter(|mark| !mark.has_succeeded()).cloned().collect()
     }
 
     /// Adds work that ends at `mark`, and forgets what it stands for among the marks that it `followed`.
     pub fn add(&self, mark: &Mark, role: Role, followed: &[Mark]) {
-        let mut entries = self.0.lock();
-        entries.marks.retain(|(earlier, theirs)| {
-            let is_covered = (role != Role::Read || *theirs == Role::Read) && followed.contains(earlier);
-            !is_covered && !earlier.has_succeeded()
+        let (mut state, mut writes) = (self.0.lock(), role != Role::Read);
+        // Work in place names the memory twice.
+        if let Some(position) = state.entries.iter().position(|entry| entry.mark == *mark) {
+            writes |= state.entries.remove(position).writes;
+        }
+        // An import takes no turn, so a read that it has not followed may have come in meanwhile.
+        let follows_all_reads =
+            state.entries.iter().all(|entry| entry.writes || followed.contains(&entry.mark));
+        state.entries.retain(|entry| {
+            let is_followed =
+                followed.contains(&entry.mark) || (writes && entry.is_implied && follows_all_reads);
+            entry.is_implied |= is_followed && entry.writes;
+            !(is_followed && (writes || !entry.writes)) && !entry.mark.has_succeeded()
         });
-        entries.marks.push((mark.clone(), role));
-        entries.has_our_work |= role != Role::Import;
+        state.entries.push(Entry { mark: mark.clone(), writes, is_implied: false });
+        state.has_our_work |= role != Role::Import;
     }
 
-    /// Keeps the history short when it is read on ever new streams. The next `add` drops what this finds done.
+    /// Keeps the history short when it is read on ever new streams. The next `add` drops what this finds
+    /// done.
     pub fn look_for_finished(&self) {
-        let entries = self.0.lock();
-        if entries.marks.len() >= CROWDED {
-            let oldest: Marks = entries.marks.iter().take(4).map(|(mark, _)| mark.clone()).collect();
-            drop(entries);
+        let state = self.0.lock();
+        if state.entries.len() >= CROWDED {
+            let oldest: Marks = state.entries.iter().take(4).map(|entry| entry.mark.clone()).collect();
+            drop(state);
             oldest.iter().for_each(|mark| _ = mark.poll());
         }
     }
 
     pub fn forget_ended(&self, among: &[Mark]) {
-        self.0.lock().marks.retain(|(mark, _)| !(mark.has_ended() && among.contains(mark)));
+        self.0.lock().entries.retain(|entry| !(entry.mark.has_ended() && among.contains(&entry.mark)));
     }
 
     /// The marks that the memory must outlive.
     pub fn take_unfinished(&mut self) -> Marks {
-        let Entries { marks, has_our_work } = std::mem::take(self.0.get_mut());
-        marks.into_iter().map(|(mark, _)| mark).filter(|mark| has_our_work && !mark.has_ended()).collect()
+        let State { entries, has_our_work } = std::mem::take(self.0.get_mut());
+        let last = entries.into_iter().filter(|entry| has_our_work && !entry.is_implied);
+        last.map(|entry| entry.mark).filter(|mark| !mark.has_ended()).collect()
     }
 }

@@ -63,8 +63,8 @@ impl Stream<'_> {
     ///
     /// # Safety
     ///
-    /// Given `params`, the kernel must touch only memory of this device that the work was ordered against, or that
-    /// came from this stream, and must align each access.
+    /// Given `params`, the kernel must touch only memory of this device that the work was ordered against, or
+    /// that came from this stream, and must align each access.
     pub unsafe fn launch<P: Pod>(&self, kernel: &'static Kernel<P>, items: usize, params: &P) -> Result<()> {
         if items == 0 {
             return Ok(());

@@ -1,7 +1,8 @@
 //! CUDA: contexts, streams, events, memory and kernels. The only user of `cust`.
 //!
-//! A [`Region`] is memory together with the GPU work still queued on it. [`Gpu::issue`] queues more, behind the
-//! work that it conflicts with. No call leaves the thread's current context changed. `docs/cuda.md` has the rules.
+//! A [`Region`] is memory together with the GPU work still queued on it. [`Gpu::issue`] queues more, behind
+//! the work that it conflicts with. No call leaves the thread's current context changed. `docs/cuda.md` has
+//! the rules.
 
 mod context;
 mod devices;

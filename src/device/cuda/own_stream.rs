@@ -14,8 +14,8 @@ use super::history::{Marks, Role};
 use super::{Drain, Gpu, Region, Stream, StreamId, stream_id};
 use crate::error::Result;
 
-/// What MXNet's run context points to: an `mshadow::Stream<gpu>`. Its first field is the `CUstream`. The rest, which
-/// holds library handles and a `cudaDeviceProp`, reads as zeros.
+/// What MXNet's run context points to: an `mshadow::Stream<gpu>`. Its first field is the `CUstream`. The
+/// rest, which holds library handles and a `cudaDeviceProp`, reads as zeros.
 #[repr(C)]
 struct Mshadow {
     stream: StreamId,
@@ -75,12 +75,12 @@ pub struct LentStream {
 
 impl LentStream {
     /// Borrows a stream, and makes it wait for the GPU work that `uses` conflict with.
-    pub fn new<'r>(gpu: Gpu, mut uses: impl Iterator<Item = (&'r Region, Role)>) -> Result<Self> {
+    pub fn new<'r>(gpu: Gpu, uses: impl Iterator<Item = (&'r Region, Role)> + Clone) -> Result<Self> {
         let _entered = gpu.context().enter()?;
         let mut loan = Self { stream: gpu.own_streams().take()?, gpu, followed: Marks::new() };
         loan.stream.fix_mark()?;
         let stream = Stream::new(&loan.gpu, loan.stream.mshadow.stream, Drain::Forbidden);
-        uses.try_for_each(|(region, role)| stream.follow(region, role))?;
+        stream.follow_all(uses)?;
         loan.followed = stream.into_followed();
         Ok(loan)
     }
@@ -104,7 +104,8 @@ impl LentStream {
         Ok(Stream::new(&self.gpu, self.stream.mshadow.stream, Drain::Forbidden).finish()?)
     }
 
-    /// Counts all that is now on the stream as work on `uses`. Makes no driver call, so a stream callback may.
+    /// Counts all that is now on the stream as work on `uses`. Makes no driver call, so a stream callback
+    /// may.
     pub fn end<'r>(self, uses: impl Iterator<Item = (&'r Region, Role)>) {
         let mark = self.gpu.events().promise(self.gpu.lane(self.stream.mshadow.stream));
         uses.for_each(|(region, role)| region.history.add(&mark, role, &self.followed));

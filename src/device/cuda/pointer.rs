@@ -63,7 +63,8 @@ pub fn locate(data: *const u8) -> Result<(Space, i32)> {
 }
 
 impl Region {
-    /// Takes in memory that its producer says is in `space`, on the device `id`. `data` is its first element, if any.
+    /// Takes in memory that its producer says is in `space`, on the device `id`. `data` is its first element,
+    /// if any.
     pub fn adopt(data: Option<*const u8>, space: Space, id: i32) -> Result<Self> {
         let Some(data) = data else { return Ok(Self::borrowed(Gpu::get(id)?, space)) };
         devices::check_id(id)?;
@@ -79,8 +80,8 @@ impl Region {
                 ensure!(
                     context.is_null() || context == gpu.context().handle(),
                     Buffer,
-                    "the tensor's memory belongs to the CUDA context {context:p}, and gpu({id}) uses {:p}; call \
-                     MXCUDAContextAttach with that context first, or have the producer use ours, from \
+                    "the tensor's memory belongs to the CUDA context {context:p}, and gpu({id}) uses {:p}; \
+                     call MXCUDAContextAttach with that context first, or have the producer use ours, from \
                      MXCUDAContextGet",
                     gpu.context_handle()
                 );

@@ -19,8 +19,8 @@ const EXPORTED_LIMIT: usize = 256 << 20;
 /// What a small block counts for against that limit, so that at most 1024 wait.
 const EXPORTED_MINIMUM: usize = EXPORTED_LIMIT / 1024;
 
-/// Whether the pool may wait for a whole context. On a thread of ours that would break another library's graph
-/// capture, at a moment that the program cannot foresee.
+/// Whether the pool may wait for a whole context. On a thread of ours that would break another library's
+/// graph capture, at a moment that the program cannot foresee.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Drain {
     Allowed,

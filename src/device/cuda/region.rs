@@ -82,8 +82,8 @@ impl Region {
         Ok(())
     }
 
-    /// Waits on the host for the work that `role` conflicts with. Returns `false` if the deadline comes first.
-    /// Work that failed is reported once.
+    /// Waits on the host for the work that `role` conflicts with. Returns `false` if the deadline comes
+    /// first. Work that failed is reported once.
     pub fn wait(&self, role: Role, deadline: Option<Instant>) -> Result<bool> {
         driver::check_present()?;
         let marks = self.history.before(role, None);

@@ -1,6 +1,7 @@
 //! Queues work on a stream, behind the earlier work on the memory that it uses.
 
 use std::cell::RefCell;
+use std::ptr;
 
 use bytemuck::Pod;
 use cust::sys;
@@ -23,8 +24,8 @@ pub struct Stream<'a> {
 }
 
 impl Gpu {
-    /// Has `work` queue on `stream`, after the GPU work that `uses` conflict with, and before any that is issued
-    /// later. The caller sees to it that conflicting calls take turns.
+    /// Has `work` queue on `stream`, after the GPU work that `uses` conflict with, and before any that is
+    /// issued later. The caller sees to it that conflicting calls take turns.
     pub fn issue<'r, T>(
         &self,
         stream: StreamId,
@@ -34,7 +35,7 @@ impl Gpu {
     ) -> Result<T> {
         let _entered = self.context().enter()?;
         let stream = Stream::new(self, stream, drain);
-        uses.clone().try_for_each(|(region, role)| stream.follow(region, role))?;
+        stream.follow_all(uses.clone())?;
         // Work that fails half way has still queued something.
         let outcome = work(&stream);
         match self.events().record(stream.lane) {
@@ -67,7 +68,18 @@ impl<'a> Stream<'a> {
         self.lane.stream()
     }
 
-    pub(super) fn follow(&self, region: &Region, role: Role) -> Result<(), Fault> {
+    pub(super) fn follow_all<'r>(
+        &self,
+        uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
+    ) -> Result<(), Fault> {
+        // A write's waits imply a read's, so work in place needs only those.
+        let is_written =
+            |region| uses.clone().any(|(other, role)| ptr::eq(region, other) && role != Role::Read);
+        let mut needed = uses.clone().filter(|(region, role)| *role != Role::Read || !is_written(*region));
+        needed.try_for_each(|(region, role)| self.follow(region, role))
+    }
+
+    fn follow(&self, region: &Region, role: Role) -> Result<(), Fault> {
         driver::check_present()?;
         region.history.look_for_finished();
         let mut followed = self.followed.borrow_mut();
@@ -120,18 +132,19 @@ impl<'a> Stream<'a> {
     ///
     /// # Safety
     ///
-    /// Each range must lie in memory that the work was ordered against or that came from this stream, and they
-    /// must not overlap.
+    /// Each range must lie in memory that the work was ordered against or that came from this stream, and
+    /// they must not overlap.
     pub unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
         if bytes > 0 {
-            // SAFETY: the caller's promise. With unified addressing, the driver knows where each address lies.
+            // SAFETY: the caller's promise. With unified addressing, the driver knows where each address
+            // lies.
             unsafe { sys::cuMemcpyAsync(address(to), address(from), bytes, self.id().handle()) }.check()?;
         }
         Ok(())
     }
 
-    /// Copies to or from any host memory, and waits for that. For pageable memory the driver promises neither to
-    /// wait nor not to.
+    /// Copies to or from any host memory, and waits for that. For pageable memory the driver promises neither
+    /// to wait nor not to.
     ///
     /// # Safety
     ///
@@ -157,7 +170,8 @@ impl<'a> Stream<'a> {
         self.gpu.try_to_map(peer);
         let (here, there, stream) =
             (self.gpu.context().handle(), peer.context().handle(), self.id().handle());
-        // SAFETY: the caller's promise. Naming the contexts makes it work for memory that has none of its own.
+        // SAFETY: the caller's promise. Naming the contexts makes it work for memory that has none of its
+        // own.
         Ok(unsafe { sys::cuMemcpyPeerAsync(address(to), here, address(from), there, bytes, stream) }
             .check()?)
     }
@@ -166,7 +180,8 @@ impl<'a> Stream<'a> {
     ///
     /// # Safety
     ///
-    /// The range must lie in memory of this device that the work was ordered against or that came from this stream.
+    /// The range must lie in memory of this device that the work was ordered against or that came from this
+    /// stream.
     pub unsafe fn zero(&self, to: *mut u8, bytes: usize) -> Result<()> {
         if bytes > 0 {
             // SAFETY: the caller's promise.

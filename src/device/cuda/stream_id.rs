@@ -70,7 +70,8 @@ impl Lane {
         self.stream
     }
 
-    /// Whether the two are one stream for certain. Equal handles are no proof: a destroyed stream's comes back.
+    /// Whether the two are one stream for certain. Equal handles are no proof: a destroyed stream's comes
+    /// back.
     pub fn is_surely(self, other: Self) -> bool {
         self == other && self.stream.is_default()
     }
