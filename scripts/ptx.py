@@ -21,7 +21,7 @@ OPTIONS = ["--gpu-architecture=compute_60", "--std=c++17", "--fmad=false", f"--i
 # The driver compiles PTX for the GPU that it finds. These stand for the oldest and the newest of each.
 ASSEMBLERS = {"oldest": "sm_60", "newest": "sm_120"}
 
-# NVRTC 12.0 defines the constants of its own <nv/target> in every module, where they would take device memory.
+# NVRTC 12.0 defines the constants of its <nv/target> in every module, where they would take device memory.
 UNUSED_GLOBALS = re.compile(r"^\.global .*2nv6target.*\n", re.MULTILINE)
 
 

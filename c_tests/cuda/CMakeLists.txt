@@ -1,1 +1,30 @@
+# The GPU suite. Each program runs on the simulated driver, and again as <name>_gpu where there is a real one.
 add_subdirectory(sim)
+find_library(NVIDIA_DRIVER libcuda.so.1)
+
+function(add_cuda_test name source)
+  mxbridge_add_test(${name} ${source})
+  target_include_directories(${name} PRIVATE sim sim/include)
+  target_compile_definitions(${name} PRIVATE PEER_PTX="${CMAKE_CURRENT_SOURCE_DIR}/peer.ptx")
+  # Linked by name and with no run path, so that the environment decides which driver is loaded.
+  add_dependencies(${name} cusim)
+  target_link_libraries(${name} PRIVATE "-L$<TARGET_FILE_DIR:cusim>" -l:libcuda.so.1)
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cusim>")
+  if(NVIDIA_DRIVER)
+    add_test(NAME ${name}_gpu COMMAND ${name})
+    set_tests_properties(${name}_gpu PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 RUN_SERIAL ON)
+  endif()
+endfunction()
+
+mxbridge_add_test(cuda_no_driver no_driver.cpp)
+add_cuda_test(example_cuda_handover "${PROJECT_SOURCE_DIR}/examples/cuda/handover.c")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/no_driver.cpp$")
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_cuda_test(cuda_${name} "${source}")
+endforeach()
+
+mxbridge_check_memory(cuda_contexts cuda_engine cuda_handover)

@@ -15,16 +15,17 @@ foreach(source IN LISTS kernel_sources)
   set(code "#include \"host_kernel.h\"\n#include \"${source}\"\n")
   foreach(entry IN LISTS entries)
     string(REGEX REPLACE ".*\\.entry ([A-Za-z0-9_]+).*" "\\1" name "${entry}")
-    string(APPEND code "static const bool ${name}_registered = cusim::register_kernel(\"${name}\", ${name});\n")
+    string(APPEND code "static bool has_${name} = cusim::register_kernel(\"${name}\", ${name});\n")
   endforeach()
   file(CONFIGURE OUTPUT "kernels/${stem}.cc" CONTENT "${code}")
   list(APPEND host_kernels "${CMAKE_CURRENT_BINARY_DIR}/kernels/${stem}.cc")
 endforeach()
 
 # A misaligned access faults on a GPU, so it traps here.
-set_source_files_properties(${host_kernels} PROPERTIES COMPILE_OPTIONS
-  "-O1;-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-fno-strict-aliasing;-ffp-contract=off;-Wno-unknown-pragmas"
-  SKIP_UNITY_BUILD_INCLUSION ON)
+set(kernel_options -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error -fno-strict-aliasing
+  -ffp-contract=off -Wno-unknown-pragmas)
+set_source_files_properties(${host_kernels} PROPERTIES
+  COMPILE_OPTIONS "${kernel_options}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(cusim SHARED
   allocation.cc call.cc context.cc control.cc copy.cc device.cc module.cc queue.cc stream.cc ${host_kernels})

@@ -1,10 +1,10 @@
 // The controls that cusim.h declares.
 #include <algorithm>
 
+#include "allocation.h"
 #include "call.h"
 #include "context.h"
 #include "cusim.h"
-#include "allocation.h"
 #include "queue.h"
 
 using namespace cusim;

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "allocation.h"
 #include "call.h"
 #include "context.h"
-#include "allocation.h"
 #include "queue.h"
 
 using namespace cusim;

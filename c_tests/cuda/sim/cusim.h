@@ -2,8 +2,8 @@
  *
  * The simulator is as hostile as NVIDIA's rules allow. Stream work runs only when a wait forces it, or after
  * repeated queries, and unordered work runs newest first. The host cannot touch device memory, fresh memory
- * holds 0xCD, a stream handle needs all 64 bits and is reused once destroyed, and cuMemAllocAsync gives memory
- * with no context. A broken rule is a "violation": it is printed, and the process aborts.
+ * holds 0xCD, a stream handle needs all 64 bits and is reused once destroyed, and cuMemAllocAsync gives
+ * memory with no context. A broken rule is a "violation": it is printed, and the process aborts.
  *
  * Every argument here is an integer, a double or a string, for the sake of ctypes. */
 #ifndef CUSIM_H_

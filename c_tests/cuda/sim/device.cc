@@ -18,7 +18,10 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
-#define NAMED(code) {code, #code}
+#define NAMED(code) \
+  {                 \
+    code, #code     \
+  }
   static const std::pair<CUresult, const char*> names[] = {
       NAMED(CUDA_SUCCESS),
       NAMED(CUDA_ERROR_INVALID_VALUE),

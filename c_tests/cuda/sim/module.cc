@@ -4,10 +4,10 @@
 
 #include <cstdio>
 
+#include "allocation.h"
 #include "call.h"
 #include "context.h"
 #include "host_kernel.h"
-#include "allocation.h"
 #include "queue.h"
 
 Index3 gridDim, blockDim, blockIdx, threadIdx;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <thread>
 
+#include "allocation.h"
 #include "call.h"
 #include "context.h"
-#include "allocation.h"
 
 namespace cusim {
 namespace {
@@ -107,6 +107,9 @@ OperationPtr enqueue(Stream& stream, const char* name, std::vector<Access> acces
   order_after(*operation, stream.tail);
   order_after(*operation, event);
   order_with_legacy_stream(*operation, stream);
+  // `force` takes them from the back, so that the newest runs first.
+  auto is_older = [](const OperationPtr& a, const OperationPtr& b) { return a->id < b->id; };
+  std::sort(operation->after.begin(), operation->after.end(), is_older);
   operation->clock[stream.id] = operation->id;
   for (const Access& access : operation->accesses) track(operation, access);
   ++driver().counters["queued"];

@@ -1,0 +1,257 @@
+// When memory is reused or given back: the pools, and both sides' deleters.
+#include <array>
+
+#include "ours.h"
+
+constexpr int64_t kMiB = 1 << 20;
+
+static void empty_caches() {
+  MX(MXNDArrayWaitAll());
+  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
+  MX(MXStorageEmptyCache(MXDeviceType_CpuPinned, 0));
+}
+
+// An array's address, seen in a way that does not count as giving it to another library.
+static void* address_of(const Array& array) {
+  void* data = nullptr;
+  MX(push(kCpu, {array}, {}, [&](CUstream) { OK(MXNDArrayGetData(array, &data)); }));
+  MX(MXNDArrayWaitToWrite(array));
+  return data;
+}
+
+// A consumer queues a read, lets go, and then we fill a new array of the same size.
+static bool consumer_reads_old_values(MXContext context, const std::function<void*(Array&)>& lend,
+                                      const std::function<void()>& meanwhile) {
+  empty_caches();
+  Kernels kernels;
+  Stream c;
+  Memory result;
+  Array array = Array::full(context, 1);
+  void* data = lend(array);
+  kernels.delay(c);
+  copy(c, result.data, data);
+  array.free();
+  meanwhile();
+  Array next = Array::full(context, 2);
+  return read(c, result.data) == 1;
+}
+
+static void* by_dlpack(Array& array) { return Borrowed(array).data(); }
+
+TEST(an_exported_block_is_not_reused_under_the_consumers_kernel) {
+  In device(0);
+  for (MXContext context : {gpu(0), kPinned}) {
+    CHECK(consumer_reads_old_values(context, by_dlpack, [] {}));
+    CHECK(consumer_reads_old_values(context, [](Array& array) { return array.data(); }, [] {}));
+    if (!simulated()) continue;
+    // The control: the same block, had we not known of the consumer.
+    Setting tolerant("abort", 0, 1);
+    CHECK(!consumer_reads_old_values(context, address_of, [] {}));
+  }
+}
+
+TEST(an_exported_block_is_reused_once_its_context_has_drained) {
+  In device(0);
+  check_ordering("cuCtxSynchronize", 1,
+                 [] { return consumer_reads_old_values(gpu(0), by_dlpack, [] { MX(MXNDArrayWaitAll()); }); });
+  empty_caches();
+  void* exported = Borrowed(Array(gpu(0))).data();
+  CHECK(address_of(Array(gpu(0))) != exported);
+  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
+  CHECK(!simulated() || cusimCount("live_memory") == 0);
+}
+
+TEST(exported_blocks_are_drained_in_batches) {
+  SIMULATOR_ONLY();
+  for (auto [bytes, batch] : {std::pair<int64_t, int>{32 * kMiB, 8}, {4, 1024}}) {
+    empty_caches();
+    int64_t drains = cusimCount("cuCtxSynchronize");
+    for (int i = 0; i < 3 * batch; i++) Array(gpu(0), bytes / 4).data();
+    CHECK_EQ(cusimCount("cuCtxSynchronize") - drains, 2);
+    CHECK_EQ(cusimCount("live_memory"), batch);
+  }
+  empty_caches();
+}
+
+// The producer overwrites its memory as soon as we give it back.
+static bool our_kernel_reads_old_values(const Kernels& kernels, CUstream b, const Memory& memory,
+                                        bool query_lies) {
+  Lent lent(memory.data);
+  lent.on_delete = [&] {
+    In device(0);
+    Stream a;
+    fill(a, memory.data, 2);
+    CU(cuStreamSynchronize(a));
+  };
+  On ours(b);
+  fill(b, memory.data, 1);
+  CU(cuStreamSynchronize(b));
+  Array array(lent), result(gpu(0));
+  kernels.delay(b);
+  result.copy_from(array);
+  if (query_lies) cusimFailCall("cuEventQuery", 1, CUDA_SUCCESS);
+  {
+    NoHostWait no_wait(b);
+    array.free();
+  }
+  becomes_true([&] { return lent.deleted == 1; }, query_lies ? 10'000 : 10);
+  float value = result.value();
+  // Nothing but the end of our work is needed to have it called.
+  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  return value == 1;
+}
+
+TEST(a_producers_deleter_runs_only_after_our_queued_work) {
+  In device(0);
+  Kernels kernels;
+  Stream b;
+  Memory memory;
+  Frozen frozen;
+  CHECK(our_kernel_reads_old_values(kernels, b, memory, false));
+  if (!simulated()) return;
+  // The control: a query that says too early that the work is over.
+  Setting tolerant("abort", 0, 1);
+  CHECK(!our_kernel_reads_old_values(kernels, b, memory, true));
+}
+
+TEST(a_deleter_that_waits_for_work_is_called_with_no_further_call_of_ours) {
+  In device(0);
+  Memory memory;
+  Lent lent(memory.data);
+  Array(lent).add(1);
+  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+}
+
+TEST(a_deleter_runs_at_once_when_our_work_is_known_to_be_over) {
+  In device(0);
+  Memory memory;
+  for (auto wait : {+[](NDArrayHandle array) { return MXNDArrayWaitToWrite(array); },
+                    +[](NDArrayHandle) { return MXNDArrayWaitAll(); }}) {
+    Lent lent(memory.data);
+    std::thread::id caller;
+    lent.on_delete = [&] { caller = std::this_thread::get_id(); };
+    Array array(lent);
+    array.add(1);
+    MX(wait(array));
+    array.free();
+    CHECK(lent.deleted == 1 && caller == std::this_thread::get_id());
+  }
+}
+
+TEST(a_stream_callback_may_free_arrays_and_call_our_deleter) {
+  In device(0);
+  Stream c;
+  Memory memory;
+  Lent lent(memory.data);
+  for (Array& array : std::array{Array(gpu(0)), Array(lent)}) {
+    array.add(1);
+    MX(MXPushStreamDep64(array, number(c)));
+    Borrowed borrowed(array);
+    array.free();
+    auto release = [](void* tensor) { OK(MXNDArrayCallDLPackDeleter(tensor)); };
+    CU(cuLaunchHostFunc(c, release, std::exchange(borrowed.managed, nullptr)));
+    CU(cuStreamSynchronize(c));
+  }
+  MX(MXNDArrayWaitAll());
+  CHECK_EQ(lent.deleted, 1);
+}
+
+TEST(a_caller_never_gets_a_block_that_has_work_queued) {
+  In device(0);
+  Kernels kernels;
+  Frozen frozen;
+  for (MXContext context : {gpu(0), kPinned}) {
+    empty_caches();
+    Array source = Array::full(gpu(0), 1), array(context);
+    void* busy = address_of(array);
+    kernels.delay(CU_STREAM_LEGACY);
+    array.copy_from(source);
+    array.free();
+    Array next(context);
+    CHECK(address_of(next) != busy);
+    MX(MXNDArrayWaitAll());
+    CHECK(address_of(Array(context)) == busy);
+  }
+}
+
+TEST(an_operators_output_reuses_a_busy_block_of_its_own_stream_alone) {
+  SIMULATOR_ONLY();
+  In device(0);
+  Stream b1, b2;
+  Frozen frozen;
+  Array input = Array::full(gpu(0), 1);
+  empty_caches();
+  auto allocations_of_a_temporary = [&] {
+    int64_t before = cusimCount("cuMemAlloc");
+    NDArrayHandle output = nullptr;
+    MX(MXNDArrayCreateNone(&output));
+    MX(invoke("_plus_scalar", input, output, "1"));
+    MX(MXNDArrayFree(output));
+    return cusimCount("cuMemAlloc") - before;
+  };
+  CHECK_EQ(on(b1, allocations_of_a_temporary), 1);
+  CHECK_EQ(on(b1, allocations_of_a_temporary), 0);
+  CHECK_EQ(on(b2, allocations_of_a_temporary), 1);
+  empty_caches();
+}
+
+TEST(the_pool_empties_itself_before_it_reports_no_memory) {
+  SIMULATOR_ONLY();
+  Setting small("memory", 8 * kMiB, 1024 * kMiB);
+  Frozen frozen;
+  for (MXContext context : {gpu(0), kPinned}) {
+    empty_caches();
+    {
+      Array idle(context, kMiB / 4), exported(context, kMiB / 2), busy(context, kMiB / 2);
+      Borrowed borrowed(exported);
+      busy.copy_from(Array(gpu(1), kMiB / 2));
+    }
+    int64_t all = 2 * kMiB;
+    Array whole(context, all);
+    NDArrayHandle more = nullptr;
+    FAILS(MXNDArrayCreate64(&all, 1, context.dev_type, 0, 0, MXDType_Float32, &more),
+          "cannot allocate 8388608 bytes");
+    CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Memory);
+  }
+  empty_caches();
+  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 1));
+}
+
+TEST(memory_information_follows_what_we_hold) {
+  empty_caches();
+  uint64_t before = 0, during = 0, total = 0;
+  MX(MXGetGPUMemoryInformation64(0, &before, &total));
+  CHECK(0 < before && before <= total);
+  Array array(gpu(0), 16 * kMiB);
+  MX(MXGetGPUMemoryInformation64(0, &during, &total));
+  CHECK(!simulated() || before - during == 64 * kMiB);
+
+  int narrow_free = 0, narrow_total = 0;
+  if (total <= INT32_MAX) {
+    MX(MXGetGPUMemoryInformation(0, &narrow_free, &narrow_total));
+    CHECK_EQ(narrow_total, total);
+  }
+  Setting large("memory", 4096 * kMiB, 1024 * kMiB);
+  if (simulated() || total > INT32_MAX) {
+    FAILS(MXGetGPUMemoryInformation(0, &narrow_free, &narrow_total), "use MXGetGPUMemoryInformation64");
+  }
+}
+
+TEST(another_threads_graph_capture_survives_our_work) {
+  SIMULATOR_ONLY();
+  In device(0);
+  Memory memory;
+  empty_caches();
+  Lent lent(memory.data);
+  Setting capturing("capturing", 1, 0);
+  Array array = Array::full(gpu(0), 1), imported(lent);
+  // Enough to make a caller's thread drain at its next allocation.
+  std::vector<Array> exported;
+  for (int i = 0; i < 1024; i++) exported.emplace_back(gpu(0), 1).data();
+  exported.clear();
+  MX(push(kCpu, {}, {array}, [](CUstream) { Array on_a_worker(gpu(0), 123'456); }));
+  imported.copy_from(array);
+  imported.free();
+  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  CHECK_EQ(array.value(), 1);
+}
