@@ -919,23 +919,20 @@ MXNET_DLL int MXGetGPUMemoryInformation64(int dev, uint64_t *free_mem, uint64_t 
 /**
  * As `MXPushStreamDep64` for -1, 0, 1 and 2.
  *
- * Any other value is taken for half of a `CUstream` and never given to the driver. The host waits for the array
- * instead, which is right for any stream.
+ * Any other value is taken for half of a `CUstream` and never given to the driver. The host waits for the
+ * array instead, which is right for any stream.
  */
-MXNET_DLL
-int MXPushStreamDep(NDArrayHandle handle,
-                    int stream);
+MXNET_DLL int MXPushStreamDep(NDArrayHandle handle, int stream);
 
 /**
  * Makes work that is put on `stream` from now on run after all our earlier reads and writes of the array.
  *
- * `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default stream, or a
- * `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must be on a GPU or pinned.
- * The host waits for the engine functions that were pushed on the array, and for no GPU work.
+ * `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default
+ * stream, or a `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must
+ * be on a GPU or pinned. The host waits for the engine functions that were pushed on the array, and for no
+ * GPU work.
  */
-MXNET_DLL
-int MXPushStreamDep64(NDArrayHandle handle,
-                      int64_t stream);
+MXNET_DLL int MXPushStreamDep64(NDArrayHandle handle, int64_t stream);
 
 /**
  * As `MXGetCurrentStream64`. It fails if the stream does not fit in an `int`, as a `CUstream` rarely does.
@@ -943,66 +940,60 @@ int MXPushStreamDep64(NDArrayHandle handle,
 MXNET_DLL int MXGetCurrentStream(int device_id, int *stream);
 
 /**
- * Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first, and never 0.
+ * Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first,
+ * and never 0.
  */
-MXNET_DLL
-int MXGetCurrentStream64(int device_id,
-                         int64_t *stream);
+MXNET_DLL int MXGetCurrentStream64(int device_id, int64_t *stream);
 
 /**
  * Sets the stream on which this thread's operators, copies and imports go on a device.
  *
- * `stream` is 0, 1, 2 or a `CUstream` of our context, which stays the caller's and must live until another is set.
- * When the device changes its context, a `CUstream` gives way to 1.
+ * `stream` is 0, 1, 2 or a `CUstream` of our context, which stays the caller's and must live until another
+ * is set. When the device changes its context, a `CUstream` gives way to 1.
  */
-MXNET_DLL
-int MXSetCurrentStream64(int device_id,
-                         int64_t stream);
+MXNET_DLL int MXSetCurrentStream64(int device_id, int64_t stream);
 
 /**
- * Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does not wait.
+ * Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does
+ * not wait.
  *
- * Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this returns.
+ * Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this
+ * returns.
  */
-MXNET_DLL
-int MXStreamWaitStream(int device_id,
-                       int64_t stream,
-                       int64_t after);
+MXNET_DLL int MXStreamWaitStream(int device_id, int64_t stream, int64_t after);
 
 /**
- * Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current one.
+ * Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current
+ * one.
  *
- * The context stays its owner's, who must call `MXCUDAContextDetach` before destroying it. This fails while arrays
- * live in the context that the device has used so far, unless that is the same one.
+ * The context stays its owner's, who must call `MXCUDAContextDetach` before destroying it. This fails while
+ * arrays live in the context that the device has used so far, unless that is the same one.
  */
-MXNET_DLL
-int MXCUDAContextAttach(void *context);
+MXNET_DLL int MXCUDAContextAttach(void *context);
 
 /**
- * Waits for a device's attached context, and releases all that mxbridge holds in it. It fails while arrays live there.
+ * Waits for a device's attached context, and releases all that mxbridge holds in it. It fails while arrays
+ * live there.
  *
  * The owner may then destroy the context. The device goes back to its primary context.
  */
-MXNET_DLL
-int MXCUDAContextDetach(int device_id);
+MXNET_DLL int MXCUDAContextDetach(int device_id);
 
 /**
  * Gives the `CUcontext` that mxbridge uses on a device, for another library to attach to. Do not destroy it.
  *
- * Unless one was attached, it is the device's primary context, which stays valid for the life of the process.
+ * Unless one was attached, it is the device's primary context, which stays valid for the life of the
+ * process.
  */
 MXNET_DLL int MXCUDAContextGet(int device_id, void **out);
 
 /**
  * Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.
  *
- * `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory was
- * allocated for. This fails for any other memory. `data` is not read.
+ * `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory
+ * was allocated for. This fails for any other memory. `data` is not read.
  */
-MXNET_DLL
-int MXCUDAPointerGetDevice(const void *data,
-                           int *device_type,
-                           int *device_id);
+MXNET_DLL int MXCUDAPointerGetDevice(const void *data, int *device_type, int *device_id);
 
 /**
  * Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that it writes.
