@@ -156,8 +156,15 @@ pub struct DType {
 
 impl DType {
     /// Checks a DLPack triple.
-    #[inline]
+    #[inline(always)]
     pub fn from_dlpack(code: u8, bits: u8, lanes: u16, padded: bool) -> Result<Self> {
+        let plain = Self { code, bits, lanes, padded: false };
+        if plain.as_scalar().is_some() { Ok(plain) } else { Self::from_unusual(code, bits, lanes, padded) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn from_unusual(code: u8, bits: u8, lanes: u16, padded: bool) -> Result<Self> {
         ensure!(code <= LAST_CODE, Type, "the dtype has code {code}, but DLPack's codes end at {LAST_CODE}");
         ensure!(bits > 0 && lanes > 0, Type, "the dtype has {bits} bits and {lanes} lanes; neither may be 0");
         if (code, bits, lanes) == (UINT, 1, 1) {

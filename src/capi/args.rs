@@ -1,10 +1,10 @@
 //! The one place where a C caller's pointers become Rust values.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::ptr::NonNull;
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, error};
 use crate::handle::Handle;
 use crate::layout::{Dims, check_rank};
 
@@ -17,7 +17,7 @@ impl<T> Out<T> {
     /// `pointer` must be NULL, or writable for as long as the `Out` lives.
     #[inline(always)]
     pub unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
-        non_null(pointer, name).map(Self)
+        NonNull::new(pointer).map(Self).ok_or_else(|| refuse(std::ptr::null(), 1, name))
     }
 
     /// For a result that the caller may decline with NULL.
@@ -36,19 +36,25 @@ impl<T> Out<T> {
     }
 }
 
-#[inline(always)]
-fn non_null<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
-    NonNull::new(pointer.cast_mut()).ok_or_else(|| error!(Value, "{name} is NULL"))
-}
-
 /// Checks what can be checked of a pointer that is to be read.
 #[inline(always)]
 pub fn pointer<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
-    // Handles are `void*` too, so the compiler does not catch this mistake.
-    let is_handle = Handle::from(pointer.cast_mut().cast()).is_any();
-    ensure!(!is_handle, Value, "{name} is a handle, but a pointer is needed");
-    ensure!(pointer.is_aligned(), Value, "{name} is not aligned to {} bytes", align_of::<T>());
-    non_null(pointer, name)
+    // Handles are `void*` too, so the compiler does not catch that mistake.
+    let is_plausible = pointer.is_aligned() && !Handle::from(pointer.cast_mut().cast()).is_any();
+    let checked = NonNull::new(pointer.cast_mut()).filter(|_| is_plausible);
+    checked.ok_or_else(|| refuse(pointer.cast(), align_of::<T>(), name))
+}
+
+#[cold]
+#[inline(never)]
+fn refuse(pointer: *const c_void, alignment: usize, name: &str) -> Error {
+    match pointer {
+        _ if pointer.is_null() => error!(Value, "{name} is NULL"),
+        _ if Handle::from(pointer.cast_mut()).is_any() => {
+            error!(Value, "{name} is a handle, but a pointer is needed")
+        }
+        _ => error!(Value, "{name} is not aligned to {alignment} bytes"),
+    }
 }
 
 /// # Safety

@@ -57,7 +57,7 @@ impl HostBlock {
 }
 
 impl Drop for HostBlock {
-    #[inline]
+    #[inline(never)]
     fn drop(&mut self) {
         if !POOL.get().keep(self.start, self.class) {
             // SAFETY: the block owned the memory, and the pool declined it.

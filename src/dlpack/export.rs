@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 use super::abi::*;
 use super::device::device_of;
 use super::managed::{Deleter, Managed};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
 
@@ -34,10 +34,8 @@ unsafe impl Sync for Export {}
 pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
     const { assert!(size_of::<M>() <= size_of::<DLManagedTensorVersioned>()) };
     let dense = array.dense()?;
-    if !M::HAS_FLAGS {
-        let advice = "which only a versioned tensor can say; use MXNDArrayToDLPackVersioned";
-        ensure!(!dense.is_read_only(), Buffer, "the array is read-only, {advice}");
-        ensure!(!dense.dtype().padded, Buffer, "the array's sub-byte elements are padded, {advice}");
+    if !M::HAS_FLAGS && (dense.is_read_only() || dense.dtype().padded) {
+        return Err(needs_flags(dense));
     }
     let vacancy = EXPORTS.reserve()?;
     dense.storage().note_export();
@@ -49,6 +47,17 @@ pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
         unsafe { managed.write(M::exported(tensor, handle.into(), flags)) };
         managed
     }))
+}
+
+#[cold]
+#[inline(never)]
+fn needs_flags(array: &Dense) -> Error {
+    let fact = if array.is_read_only() {
+        "the array is read-only"
+    } else {
+        "the array's sub-byte elements are padded"
+    };
+    error!(Buffer, "{fact}, which only a versioned tensor can say; use MXNDArrayToDLPackVersioned")
 }
 
 #[inline(always)]

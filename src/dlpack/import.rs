@@ -7,11 +7,10 @@ use super::abi::*;
 use super::device::{adopt, device_of, is_host};
 use super::export::{EXPORTS, own_export};
 use super::managed::{Deleter, Managed};
-use crate::context::Context;
 use crate::dtype::DType;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Vacancy};
-use crate::layout::{Outline, check_rank};
+use crate::layout::{MAX_RANK, Outline, check_rank};
 use crate::ndarray::{Dense, NDArray, Placement};
 use crate::storage::{self, Loan, Storage};
 
@@ -71,8 +70,7 @@ unsafe fn borrow_from_host<M: Managed>(pointer: NonNull<M>, is_transient: bool) 
     // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
     unsafe {
         let (placement, read_only) = (place(pointer.as_ref())?, is_read_only(pointer.as_ref()));
-        let storage =
-            Storage::borrow(placement.range(), Context::CPU, Some(take_loan(pointer, is_transient)));
+        let storage = Storage::borrow(placement.range(), || take_loan(pointer, is_transient))?;
         Ok(Dense::new(storage, placement, read_only))
     }
 }
@@ -88,7 +86,7 @@ unsafe fn borrow_from_device<M: Managed>(pointer: NonNull<M>, is_transient: bool
         let range = placement.range();
         let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
         let region = adopt(managed.tensor().device, data)?;
-        let storage = Storage::borrow_region(range, region, take_loan(pointer, is_transient));
+        let storage = Storage::borrow_region(range, region, || take_loan(pointer, is_transient))?;
         Ok(Dense::new(storage, placement, read_only))
     }
 }
@@ -148,35 +146,54 @@ unsafe fn place(managed: &impl Managed) -> Result<Placement<'_>> {
         lanes,
         managed.flags() & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0,
     )?;
-    let rank = check_rank(tensor.ndim)?;
     // SAFETY: the caller's promise.
-    let (shape, strides) =
-        unsafe { (dims(tensor.shape, rank, "shape")?, dims(tensor.strides, rank, "strides")?) };
-    let shape = shape.ok_or_else(|| error!(Value, "the tensor has ndim {rank}, but its shape is NULL"))?;
+    let (shape, strides) = unsafe { dims(tensor) }.ok_or_else(|| bad_dims(tensor))?;
     let outline = Outline::new(shape, strides)?;
-    let size = outline.size;
-    ensure!(
-        !tensor.data.is_null() || size == 0,
-        Value,
-        "the tensor has {size} elements, but its data is NULL"
-    );
     let address = tensor.data.expose_provenance().checked_add(tensor.byte_offset as usize);
-    let address = address
-        .ok_or_else(|| error!(Value, "byte_offset {} overflows the address space", tensor.byte_offset))?;
-    Placement::new(address, outline, dtype)
+    let address = address.filter(|_| !tensor.data.is_null() || outline.size == 0);
+    Placement::new(address.ok_or_else(|| bad_data(tensor, outline.size))?, outline, dtype)
 }
 
+/// The shape and the strides, unless [`bad_dims`] has something to say.
+///
 /// # Safety
 ///
-/// `start` must be NULL, or hold `rank` numbers for `'a`.
+/// As for [`place`].
 #[inline(always)]
-unsafe fn dims<'a>(start: *const i64, rank: usize, name: &str) -> Result<Option<&'a [i64]>> {
-    if rank == 0 {
-        return Ok(Some(&[]));
+unsafe fn dims(tensor: &DLTensor) -> Option<(&[i64], Option<&[i64]>)> {
+    let DLTensor { shape, strides, ndim, .. } = *tensor;
+    if !(1..=MAX_RANK as i32).contains(&ndim) {
+        return (ndim == 0).then_some((&[], None));
     }
-    ensure!(start.is_aligned(), Value, "the tensor's {name} pointer is not aligned to 8 bytes");
-    // SAFETY: the caller's promise.
-    Ok((!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, rank) }))
+    // SAFETY: the caller's promise, and the checks below.
+    let list = |start| unsafe { std::slice::from_raw_parts(start, ndim as usize) };
+    (!shape.is_null() && shape.is_aligned() && strides.is_aligned())
+        .then(|| (list(shape), (!strides.is_null()).then(|| list(strides))))
+}
+
+#[cold]
+#[inline(never)]
+fn bad_dims(tensor: &DLTensor) -> Error {
+    match check_rank(tensor.ndim) {
+        Err(error) => error,
+        Ok(rank) if tensor.shape.is_null() => {
+            error!(Value, "the tensor has ndim {rank}, but its shape is NULL")
+        }
+        Ok(_) => {
+            let name = if tensor.shape.is_aligned() { "strides" } else { "shape" };
+            error!(Value, "the tensor's {name} pointer is not aligned to 8 bytes")
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn bad_data(tensor: &DLTensor, size: usize) -> Error {
+    if tensor.data.is_null() {
+        error!(Value, "the tensor has {size} elements, but its data is NULL")
+    } else {
+        error!(Value, "byte_offset {} overflows the address space", tensor.byte_offset)
+    }
 }
 
 fn erase<M>(deleter: Deleter<M>) -> Deleter<c_void> {

@@ -90,11 +90,12 @@ pub enum Kind {
     RecordWriter,
     FileReader,
     FileWriter,
+    Storage,
 }
 
 impl Kind {
     /// In the order of the variants.
-    const NAMES: [&str; 9] = [
+    const NAMES: [&str; 10] = [
         "an NDArray",
         "an exported DLPack tensor",
         "an engine variable",
@@ -104,6 +105,7 @@ impl Kind {
         "a RecordIO writer",
         "a file reader",
         "a file writer",
+        "a buffer",
     ];
 }
 

@@ -48,6 +48,27 @@ impl<T> Slot<T> {
         generation
     }
 
+    /// Stores `value` under one pin and no handle.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::fill`].
+    #[inline(always)]
+    pub unsafe fn fill_pinned(&self, value: T) {
+        // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
+        self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
+        self.word.store(u64::from(self.generation()) << 32 | 1, Relaxed);
+    }
+
+    /// Adds to a pin that the caller holds.
+    #[inline]
+    pub fn pin_again(&self) {
+        // Half the range is left for threads that race past this check.
+        if self.word.fetch_add(1, Relaxed) & PINS > PINS / 2 {
+            std::process::abort();
+        }
+    }
+
     /// Keeps the value alive until [`Self::unpin`], if it is live and of this generation.
     #[inline]
     pub fn pin(&self, generation: u32) -> bool {
@@ -60,7 +81,9 @@ impl<T> Slot<T> {
     /// The caller must hold a pin, and gives it up.
     #[inline]
     pub unsafe fn unpin(&self) -> WasLast {
-        self.word.fetch_sub(1, AcqRel) & (LIVE | PINS) == 1
+        // With no handle and no other pin, nobody can add one, so the word need not change.
+        let is_last = |word| word & (LIVE | PINS) == 1;
+        is_last(self.word.load(Acquire)) || is_last(self.word.fetch_sub(1, AcqRel))
     }
 
     /// Refuses all new pins, if the value is live and of this generation.

@@ -153,6 +153,15 @@ impl<T: Handled> Vacancy<T> {
         self.fill_then(value, |handle, _| handle)
     }
 
+    /// Fills the slot with a value that has no handle, and lives while it is pinned: an `Arc` that needs no `malloc`.
+    #[inline(always)]
+    pub fn share(self, value: T) -> Pinned<T> {
+        let node = std::mem::ManuallyDrop::new(self).0;
+        // SAFETY: a node from a stack is vacant, and is held by one thread.
+        unsafe { node.slot.fill_pinned(value) };
+        Pinned(node)
+    }
+
     /// Fills the slot, and shows the value in its final place before anyone else can know its handle.
     #[inline(always)]
     pub fn fill_then<R>(self, value: T, finish: impl FnOnce(Handle, &T) -> R) -> R {
@@ -169,6 +178,14 @@ impl<T: Handled> Drop for Vacancy<T> {
     #[inline(always)]
     fn drop(&mut self) {
         T::with_stack(|stack| stack.push(self.0));
+    }
+}
+
+impl<T: Handled> Clone for Pinned<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.0.slot.pin_again();
+        Self(self.0)
     }
 }
 

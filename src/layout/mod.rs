@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 
 use smallvec::SmallVec;
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, ensure, error};
 
 pub use reshape::resolve_reshape;
 pub use views::broadcast_shapes;
@@ -48,16 +48,21 @@ pub struct Outline<'a> {
 impl<'a> Outline<'a> {
     #[inline(always)]
     pub fn new(shape: &'a [i64], strides: Option<&'a [i64]>) -> Result<Self> {
-        let size = checked_size(shape)?;
-        let (extent, before) = match strides {
-            Some(strides) if size > 0 => span(shape, strides).ok_or_else(|| bad_strides(shape, strides))?,
-            _ => (size as i64, 0),
+        let Some((size, extent, before)) = measure(shape, strides) else {
+            // An empty array's strides lead nowhere, so they can be anything.
+            return check_empty(shape, strides).map(|()| Self {
+                shape,
+                strides,
+                size: 0,
+                extent: 0,
+                before: 0,
+            });
         };
         Ok(Self { shape, strides, size, extent, before })
     }
 
     #[inline(always)]
-    pub fn to_layout(&self) -> Layout {
+    pub fn to_layout(self) -> Layout {
         match self.strides {
             Some(strides) => {
                 Layout::build(self.shape.len(), self.size, |axis| (self.shape[axis], strides[axis]))
@@ -74,15 +79,41 @@ impl<'a> Outline<'a> {
     }
 }
 
+/// An outline's size, `extent` and `before`, in one pass. `None` if it is empty or invalid.
 #[inline(always)]
-fn span(shape: &[i64], strides: &[i64]) -> Option<(i64, i64)> {
-    let (mut total, mut before) = (1_i64, 0);
-    for (extent, stride) in shape.iter().zip(strides) {
-        let reach = (extent - 1).checked_mul(*stride)?;
-        total = total.checked_add_unsigned(reach.unsigned_abs())?;
-        before -= reach.min(0);
+fn measure(shape: &[i64], strides: Option<&[i64]>) -> Option<(usize, i64, i64)> {
+    let grow = |size: i64, &extent: &i64| if extent > 0 { size.checked_mul(extent) } else { None };
+    if shape.len() > MAX_RANK {
+        return None;
     }
-    Some((total, before))
+    let Some(strides) = strides else {
+        return shape.iter().try_fold(1, grow).map(|size| (size as usize, size, 0));
+    };
+    let (mut size, mut total, mut before) = (1, 1_i64, 0);
+    for (extent, stride) in shape.iter().zip(strides) {
+        size = grow(size, extent)?;
+        let reach = (extent - 1).checked_mul(*stride)?;
+        if reach >= 0 {
+            total = total.checked_add(reach)?;
+        } else {
+            total = total.checked_sub(reach)?;
+            before -= reach;
+        }
+    }
+    Some((size as usize, total, before))
+}
+
+/// Tells an empty array from the mistakes that also stop [`measure`].
+#[cold]
+#[inline(never)]
+fn check_empty(shape: &[i64], strides: Option<&[i64]>) -> Result<()> {
+    let (extents, strides) = (Tuple(shape), Tuple(strides.unwrap_or_default()));
+    ensure!(
+        checked_size(shape)? == 0,
+        Value,
+        "shape {extents} with strides {strides} overflows the address space"
+    );
+    Ok(())
 }
 
 impl Layout {
@@ -183,7 +214,6 @@ pub fn check_rank<T: TryInto<usize> + Display + Copy>(rank: T) -> Result<usize> 
 }
 
 /// The number of elements of `shape`. Its other extents must not overflow even where one is 0.
-#[inline(always)]
 pub fn checked_size(shape: &[i64]) -> Result<usize> {
     check_rank(shape.len())?;
     let (mut size, mut empty) = (1_i64, false);
@@ -204,11 +234,6 @@ fn bad_shape(shape: &[i64]) -> Error {
     } else {
         error!(Value, "the size of shape {} overflows 64 bits", Tuple(shape))
     }
-}
-
-#[cold]
-fn bad_strides(shape: &[i64], strides: &[i64]) -> Error {
-    error!(Value, "shape {} with strides {} overflows the address space", Tuple(shape), Tuple(strides))
 }
 
 /// Prints extents as Python prints a tuple.

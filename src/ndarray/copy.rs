@@ -6,7 +6,7 @@ use crate::engine::Access;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::kernels::{self, View, ViewMut};
 use crate::layout::{Outline, Tuple};
-use crate::storage::Storage;
+use crate::storage::{Loan, Storage};
 
 fn copy_kernel(from: &[View], to: &[ViewMut]) -> Result<()> {
     kernels::copy(&from[0], &to[0]);
@@ -85,7 +85,7 @@ impl Dense {
         let placement =
             Placement::new(data.expose_provenance(), Outline::new(self.shape(), None)?, scalar.into())?;
         // SAFETY: the caller's promise.
-        let storage = unsafe { Storage::borrow(placement.range(), Context::CPU, None) };
+        let storage = unsafe { Storage::borrow(placement.range(), Loan::default) }?;
         Ok(Self::new(storage, placement, false))
     }
 }

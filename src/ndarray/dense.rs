@@ -94,7 +94,7 @@ impl Dense {
     /// The placement must lie within the storage.
     #[inline(always)]
     pub fn new(storage: SharedStorage, placement: Placement, read_only: bool) -> Self {
-        assert!(placement.lies_within(&storage));
+        debug_assert!(placement.lies_within(&storage));
         let Placement { outline, dtype, address, .. } = placement;
         Self { layout: outline.to_layout(), storage, dtype, address, read_only }
     }

@@ -25,6 +25,7 @@ pub(super) struct GpuMemory {
 
 impl Drop for GpuMemory {
     /// Makes no driver call, since a deleter or a completion may come from a stream callback.
+    #[inline(never)]
     fn drop(&mut self) {
         let Some(loan) = self.loan.take() else { return };
         if cuda::is_gone() {

@@ -8,6 +8,8 @@ use crate::engine;
 
 pub type Deleter = unsafe extern "C" fn(*mut c_void);
 
+/// The default is a loan whose end nobody needs to hear of.
+#[derive(Default)]
 pub struct Loan {
     due: Option<Due>,
     pub(super) flags: u64,

@@ -5,17 +5,15 @@ mod gpu;
 mod loan;
 pub mod release;
 
-use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use triomphe::UniqueArc;
 
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Gpu, Region, Space};
 use crate::device::host::{self, HostBlock};
 use crate::engine::{self, Var};
 use crate::error::{Result, bail};
+use crate::handle::{Pinned, declare_table};
 
 use gpu::GpuMemory;
 pub use gpu::{Consumer, PushedWork, change_context, issue, note_import, wait_for_gpus};
@@ -23,8 +21,9 @@ pub use loan::Loan;
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
-/// With no weak count, the last release takes one atomic operation and not two.
-pub type SharedStorage = triomphe::Arc<Storage>;
+declare_table!(static STORAGES: Storage as Storage);
+
+pub type SharedStorage = Pinned<Storage>;
 
 pub struct Storage {
     /// The addresses, with their provenance exposed. They are not the host's if the context is a GPU.
@@ -35,7 +34,7 @@ pub struct Storage {
 }
 
 enum Owner {
-    /// The storage is empty, or its maker keeps the memory alive.
+    /// The storage is empty.
     Nobody,
     Host(#[expect(dead_code, reason = "held for its destructor")] HostBlock),
     Lender(Loan),
@@ -64,6 +63,7 @@ impl Storage {
     /// Allocates uninitialized memory.
     #[inline(always)]
     pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<SharedStorage> {
+        let vacancy = STORAGES.reserve()?;
         let (start, owner) = match context.device_type {
             DeviceType::Cpu if bytes == 0 => (0, Owner::Nobody),
             DeviceType::Cpu => {
@@ -74,19 +74,25 @@ impl Storage {
             _ => bail!(Unsupported, "arrays cannot be made on {context}; use cpu(i)"),
         };
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
-        Ok(Self::share(start..start + bytes, context, owner))
+        Ok(vacancy.share(Self { range: start..start + bytes, context, var: Var::default(), owner }))
     }
 
-    /// Stands for someone else's memory, and ends the loan when dropped.
+    /// Stands for someone else's host memory, and ends the loan when dropped. It takes the loan only if it succeeds.
     ///
     /// # Safety
     ///
-    /// The elements that arrays will place in `range` must stay valid on `context` until the loan ends, or, where
-    /// there is none, until the storage is dropped.
+    /// The elements that arrays will place in `range` must stay valid until the storage is dropped or, if the loan has
+    /// a deleter, until that is called.
     #[inline(always)]
     #[allow(unsafe_code)]
-    pub unsafe fn borrow(range: Range<usize>, context: Context, loan: Option<Loan>) -> SharedStorage {
-        Self::share(range, context, loan.map_or(Owner::Nobody, Owner::Lender))
+    pub unsafe fn borrow(range: Range<usize>, take_loan: impl FnOnce() -> Loan) -> Result<SharedStorage> {
+        let vacancy = STORAGES.reserve()?;
+        Ok(vacancy.share(Self {
+            range,
+            context: Context::CPU,
+            var: Var::default(),
+            owner: Owner::Lender(take_loan()),
+        }))
     }
 
     /// As [`Self::borrow`], for memory that a GPU can use. The loan ends only after our work on it.
@@ -95,24 +101,17 @@ impl Storage {
     ///
     /// The elements that arrays will place in `range` must be the region's, and stay valid until the loan ends.
     #[allow(unsafe_code)]
-    pub unsafe fn borrow_region(range: Range<usize>, region: Region, loan: Loan) -> SharedStorage {
+    pub unsafe fn borrow_region(
+        range: Range<usize>,
+        region: Region,
+        take_loan: impl FnOnce() -> Loan,
+    ) -> Result<SharedStorage> {
+        let vacancy = STORAGES.reserve()?;
         let device_type =
             if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
-        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(loan) }));
-        Self::share(range, context, owner)
-    }
-
-    /// Allocates first, so that the fields are stored once and not copied from the stack.
-    #[inline(always)]
-    #[allow(unsafe_code)]
-    fn share(range: Range<usize>, context: Context, owner: Owner) -> SharedStorage {
-        // Nothing below unwinds, and saying so lets the compiler keep the owner in registers.
-        let owner = ManuallyDrop::new(owner);
-        let mut shared = UniqueArc::new_uninit();
-        shared.write(Self { range, context, var: Var::default(), owner: ManuallyDrop::into_inner(owner) });
-        // SAFETY: it was just written.
-        unsafe { UniqueArc::assume_init(shared) }.shareable()
+        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_loan()) }));
+        Ok(vacancy.share(Self { range, context, var: Var::default(), owner }))
     }
 
     /// `None` for plain host memory.
