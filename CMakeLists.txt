@@ -6,6 +6,8 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" crate_version "${version_line}")
 project(mxbridge VERSION ${crate_version} LANGUAGES C)
 
 option(MXBRIDGE_BUILD_TESTS "Build c_tests/ and examples/, and run them under ctest" ${PROJECT_IS_TOP_LEVEL})
+option(MXBRIDGE_BUILD_COMPAT "Build the stand-ins for MXNet's libmxnet.so" ${PROJECT_IS_TOP_LEVEL})
+option(MXBRIDGE_WERROR "Treat warnings in compat/ as errors" OFF)
 option(MXBRIDGE_INSTALL "Install the library, its headers and its package files" ON)
 set(MXBRIDGE_CARGO_PROFILE release CACHE STRING "Cargo's profile: release or dev")
 if(SKBUILD)
@@ -25,6 +27,10 @@ include(cmake/Library.cmake)
 
 if(MXBRIDGE_INSTALL)
   include(cmake/Install.cmake)
+endif()
+
+if(MXBRIDGE_BUILD_COMPAT)
+  add_subdirectory(compat)
 endif()
 
 if(SKBUILD)

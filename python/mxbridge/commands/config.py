@@ -6,11 +6,13 @@ With no option it lists them all. Otherwise it prints those asked for, in that o
 import argparse
 import shlex
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from mxbridge import _library
 
 PACKAGE = Path(_library.__file__).resolve().parent
+MXNET_VERSIONS = ("1", "2")
 
 
 def _libdir() -> Path:
@@ -24,6 +26,20 @@ def _installed(relative: str) -> Path:
         if (root / relative).exists() and (root / "include/mxbridge").exists():
             return root / relative
     raise FileNotFoundError(f"{PACKAGE} has no {relative}; a package that pip installed has it")
+
+
+def _libmxnet(version: str) -> Path:
+    """The stand-in beside the library in use, which it shares."""
+    path = _libdir() / f"mxbridge-compat/mxnet{version}/libmxnet.so"
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing; in a checkout, `make compat` builds it")
+    return path
+
+
+def _libmxnet_answer(version: str) -> Callable[[], object]:
+    if version not in MXNET_VERSIONS:
+        raise argparse.ArgumentTypeError(f"MXNet's major version is 1 or 2, not {version!r}")
+    return partial(_libmxnet, version)
 
 
 # Each option's help, and its answer.
@@ -44,13 +60,23 @@ OPTIONS: dict[str, tuple[str, Callable[[], object]]] = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (about, answer) in OPTIONS.items():
         parser.add_argument(f"--{name}", dest="answers", action="append_const", const=answer, help=about)
+    parser.add_argument(
+        "--libmxnet",
+        dest="answers",
+        action="append",
+        type=_libmxnet_answer,
+        metavar="{1,2}",
+        help="the value for MXNET_LIBRARY_PATH, by MXNet's major version",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.answers:
         print(*[answer() for answer in arguments.answers])
         return
-    for name, (_, answer) in OPTIONS.items():
+    answers = {name: answer for name, (_, answer) in OPTIONS.items()}
+    answers |= {f"libmxnet {version}": _libmxnet_answer(version) for version in MXNET_VERSIONS}
+    for name, answer in answers.items():
         try:
             print(f"{name:<13}{answer()}")
         except FileNotFoundError:

@@ -1,0 +1,50 @@
+# Turns our header and names/*.txt into lists of macro calls, which the C sources include.
+
+# Gives the names in names/<kind>.txt that a version of MXNet has.
+function(mxbridge_read_names kind version out)
+  set(file "${CMAKE_CURRENT_SOURCE_DIR}/names/${kind}.txt")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  file(STRINGS "${file}" names REGEX "^[^#].* ${version}")
+  list(TRANSFORM names REPLACE " .*" "")
+  set(${out} ${names} PARENT_SCOPE)
+endfunction()
+
+# Gives each function of our header that returns int, as "name(parameters)".
+function(mxbridge_read_prototypes out)
+  set(file "${PROJECT_SOURCE_DIR}/include/mxnet/c_api.h")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  file(READ "${file}" text)
+  string(REGEX REPLACE " DEFAULT\\([A-Za-z0-9_]+\\)" "" text "${text}")
+  string(REGEX REPLACE "[ \n]+" " " text "${text}")
+  string(REGEX MATCHALL "MXNET_DLL int [A-Za-z0-9]+\\([^)]*\\)" prototypes "${text}")
+  list(TRANSFORM prototypes REPLACE "^MXNET_DLL int " "")
+  set(${out} ${prototypes} PARENT_SCOPE)
+endfunction()
+
+# Writes a line for each further argument. An unchanged file keeps its date, so nothing is rebuilt for it.
+function(mxbridge_write_list file format)
+  list(TRANSFORM ARGN REPLACE "^(.+)$" "${format}\n" OUTPUT_VARIABLE lines)
+  list(JOIN lines "" text)
+  file(CONFIGURE OUTPUT "${file}" CONTENT "${text}")
+endfunction()
+
+function(mxbridge_generate_lists version directory)
+  mxbridge_read_names(functions ${version} absent)
+  mxbridge_read_prototypes(prototypes)
+  foreach(prototype IN LISTS prototypes)
+    string(REGEX MATCH "^([^(]+)(.*)" _ "${prototype}")
+    set(name "${CMAKE_MATCH_1}")
+    set(parameters "${CMAKE_MATCH_2}")
+    string(REGEX REPLACE "[^(,]*[ *]([A-Za-z0-9_]+[,)])" "\\1" arguments "${parameters}")
+    string(REPLACE "(void)" "()" arguments "${arguments}")
+    list(APPEND forwarded "${name}, ${parameters}, ${arguments}")
+    list(REMOVE_ITEM absent ${name})
+  endforeach()
+  mxbridge_write_list("${directory}/forwarded.inc" "FUNCTION(\\1)" ${forwarded})
+  mxbridge_write_list("${directory}/absent.inc" "ABSENT(\\1)" ${absent})
+
+  foreach(kind operators packed_functions)
+    mxbridge_read_names(${kind} ${version} names)
+    mxbridge_write_list("${directory}/${kind}.inc" "\"\\1\"," ${names})
+  endforeach()
+endfunction()

@@ -1,0 +1,59 @@
+/* Switches that the frontends read and restore. One whose feature is missing can be turned off, but not on. */
+
+#include <stdlib.h>
+
+#include "compat.h"
+
+/* It is only kept: none of our operators depends on it. */
+static _Thread_local bool is_training;
+
+int MXAutogradIsTraining(bool *curr) {
+  REQUIRE(curr);
+  *curr = is_training;
+  return 0;
+}
+
+int MXAutogradSetIsTraining(int value, int *prev) {
+  REQUIRE(prev);
+  *prev = is_training;
+  is_training = value;
+  return 0;
+}
+
+int MXAutogradIsRecording(bool *curr) {
+  REQUIRE(curr);
+  *curr = false;
+  return 0;
+}
+
+int MXAutogradSetIsRecording(int value, int *prev) {
+  REQUIRE(prev);
+  if (value) return lack(__func__, "autograd");
+  *prev = 0;
+  return 0;
+}
+
+/* NULL means that no gradient is attached, and none can be. */
+int MXNDArrayGetGrad(NDArrayHandle handle, NDArrayHandle *out) {
+  REQUIRE(out);
+  int storage_type;
+  if (bridge_MXNDArrayGetStorageType(handle, &storage_type)) return -1;
+  *out = NULL;
+  return 0;
+}
+
+int MXGetEnv(const char *name, const char **value) {
+  REQUIRE(name);
+  REQUIRE(value);
+  *value = getenv(name);
+  return 0;
+}
+
+/* A NULL value removes the variable. */
+int MXSetEnv(const char *name, const char *value) {
+  REQUIRE(name);
+  if (value ? setenv(name, value, 1) : unsetenv(name)) {
+    return fail(MXErrorKind_System, "MXSetEnv: cannot set \"%s\": %m", name);
+  }
+  return 0;
+}

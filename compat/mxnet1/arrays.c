@@ -1,0 +1,60 @@
+/* The array functions of MXNet 1.x. Version 2.0 gave each Ex function the name of its plain sibling. */
+
+#include <inttypes.h>
+
+#include "compat.h"
+
+/* libmxbridge's limit. */
+enum { MOST_AXES = 64 };
+
+REDEFINE(MXNDArrayCreate, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc,
+         NDArrayHandle *out) {
+  return bridge_MXNDArrayCreate(shape, ndim, dev_type, dev_id, delay_alloc, MXDType_Float32, out);
+}
+
+REDEFINE(MXNDArrayCreateEx, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc,
+         int dtype, NDArrayHandle *out) {
+  return bridge_MXNDArrayCreate(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
+}
+
+int MXNDArrayCreateEx64(const int64_t *shape, int ndim, int dev_type, int dev_id, int delay_alloc, int dtype,
+                        NDArrayHandle *out) {
+  return bridge_MXNDArrayCreate64(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
+}
+
+REDEFINE(MXNDArrayGetShape, NDArrayHandle handle, uint32_t *out_dim, const uint32_t **out_pdata) {
+  static _Thread_local uint32_t extents[MOST_AXES];
+  if (!out_dim || !out_pdata) {
+    return fail(MXErrorKind_Value, "MXNDArrayGetShape: %s is NULL", out_dim ? "out_pdata" : "out_dim");
+  }
+  int ndim;
+  const int64_t *shape;
+  if (bridge_MXNDArrayGetShape64(handle, &ndim, &shape)) return -1;
+  for (int axis = 0; axis < ndim; axis++) {
+    if (shape[axis] > UINT32_MAX) {
+      return fail(MXErrorKind_Value,
+                  "MXNDArrayGetShape: the extent %" PRId64 " needs 64 bits; use MXNDArrayGetShapeEx64",
+                  shape[axis]);
+    }
+  }
+  for (int axis = 0; axis < ndim; axis++) extents[axis] = shape[axis];
+  *out_dim = ndim < 0 ? 0 : ndim;
+  *out_pdata = extents;
+  return 0;
+}
+
+int MXNDArrayGetShapeEx(NDArrayHandle handle, int *out_dim, const int **out_pdata) {
+  return bridge_MXNDArrayGetShape(handle, out_dim, out_pdata);
+}
+
+int MXNDArrayGetShapeEx64(NDArrayHandle handle, int *out_dim, const int64_t **out_pdata) {
+  return bridge_MXNDArrayGetShape64(handle, out_dim, out_pdata);
+}
+
+REDEFINE(MXNDArrayFromDLPack, DLManagedTensorHandle dlpack, NDArrayHandle *out_handle) {
+  return bridge_MXNDArrayFromDLPack(dlpack, false, out_handle);
+}
+
+int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle *out_handle) {
+  return bridge_MXNDArrayFromDLPack(dlpack, transient_handle, out_handle);
+}

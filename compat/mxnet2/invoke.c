@@ -1,0 +1,10 @@
+/* Runs operators for MXNet 2.0, whose rules are libmxbridge's own. */
+
+#include "compat.h"
+
+int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
+                       NDArrayHandle **outputs, int num_params, const char **param_keys,
+                       const char **param_vals, const int **out_stypes) {
+  return invoke(&(Invocation){creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
+                              param_vals, out_stypes});
+}

@@ -1,0 +1,128 @@
+/*
+ * Lists every operator of MXNet, and makes those that libmxbridge lacks fail by name.
+ *
+ * The wheels hold a Python placeholder for each operator, which returns (0,) unless the library lists that name.
+ */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compat.h"
+
+/* Sorted. The address of a name is the handle of an operator that we lack. */
+static const char *NAMES[] = {
+#include "operators.inc"
+};
+
+/* What NNGetOpHandle gives for each name. */
+static AtomicSymbolCreator handles[COUNT(NAMES)];
+
+static int compare_names(const void *name, const void *item) {
+  return strcmp(name, *(const char *const *)item);
+}
+
+static const char **find(const char *name) {
+  return bsearch(name, NAMES, COUNT(NAMES), sizeof *NAMES, compare_names);
+}
+
+static bool is_lacking(AtomicSymbolCreator creator) { return is_listed(creator, NAMES, COUNT(NAMES)); }
+
+/* Goes by libmxbridge's list, because a failed lookup would leave a last error. */
+__attribute__((constructor)) static void find_handles(void) {
+  uint32_t count = 0;
+  const char **present;
+  for (size_t i = 0; i < COUNT(NAMES); i++) handles[i] = &NAMES[i];
+  bridge_MXListAllOpNames(&count, &present);
+  for (uint32_t i = 0; i < count; i++) {
+    const char **item = find(present[i]);
+    if (item) bridge_NNGetOpHandle(*item, &handles[item - NAMES]);
+  }
+}
+
+int MXListAllOpNames(uint32_t *out_size, const char ***out_array) {
+  REQUIRE(out_size);
+  REQUIRE(out_array);
+  *out_size = COUNT(NAMES);
+  *out_array = NAMES;
+  return 0;
+}
+
+int NNListAllOpNames(uint32_t *out_size, const char ***out_array) {
+  return MXListAllOpNames(out_size, out_array);
+}
+
+int NNGetOpHandle(const char *op_name, OpHandle *op_out) {
+  const char **item = op_name && op_out ? find(op_name) : NULL;
+  if (!item) return bridge_NNGetOpHandle(op_name, op_out);
+  *op_out = handles[item - NAMES];
+  return 0;
+}
+
+/* An operator that has aliases appears once for each. */
+int MXSymbolListAtomicSymbolCreators(uint32_t *out_size, AtomicSymbolCreator **out_array) {
+  REQUIRE(out_size);
+  REQUIRE(out_array);
+  *out_size = COUNT(NAMES);
+  *out_array = handles;
+  return 0;
+}
+
+/*
+ * The frontends build a Python signature from the arguments that we report. With these, whatever a program passes
+ * by position gets as far as our error.
+ */
+static const char *ANY_NAMES[] = {"arg0", "arg1", "arg2", "arg3", "arg4",  "arg5",
+                                  "arg6", "arg7", "arg8", "arg9", "arg10", "arg11"};
+static const char *ANY_TEXTS[] = {"", "", "", "", "", "", "", "", "", "", "", ""};
+_Static_assert(sizeof ANY_NAMES == sizeof ANY_TEXTS, "each argument has a type and a description");
+
+int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char **name, const char **description,
+                                uint32_t *num_args, const char ***arg_names, const char ***arg_type_infos,
+                                const char ***arg_descriptions, const char **key_var_num_args,
+                                const char **return_type) {
+  if (!is_lacking(creator)) {
+    return bridge_MXSymbolGetAtomicSymbolInfo(creator, name, description, num_args, arg_names, arg_type_infos,
+                                              arg_descriptions, key_var_num_args, return_type);
+  }
+  REQUIRE(name);
+  REQUIRE(description);
+  REQUIRE(num_args);
+  REQUIRE(arg_names);
+  REQUIRE(arg_type_infos);
+  REQUIRE(arg_descriptions);
+  REQUIRE(key_var_num_args);
+  *name = *(const char **)creator;
+  *description = "mxbridge does not have this operator. A call raises an error.";
+  *num_args = COUNT(ANY_NAMES);
+  *arg_names = ANY_NAMES;
+  *arg_type_infos = *arg_descriptions = ANY_TEXTS;
+  *key_var_num_args = "";
+  if (return_type) *return_type = "";
+  return 0;
+}
+
+int NNGetOpInfo(OpHandle op, const char **name, const char **description, uint32_t *num_args,
+                const char ***arg_names, const char ***arg_type_infos, const char ***arg_descriptions,
+                const char **return_type) {
+  const char *count_key;
+  return MXSymbolGetAtomicSymbolInfo(op, name, description, num_args, arg_names, arg_type_infos,
+                                     arg_descriptions, &count_key, return_type);
+}
+
+int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char **name) {
+  uint32_t count;
+  const char *text, **list;
+  return NNGetOpInfo(creator, name, &text, &count, &list, &list, &list, NULL);
+}
+
+int invoke(const Invocation *call) {
+  if (is_lacking(call->creator)) {
+    char feature[128];
+    snprintf(feature, sizeof feature, "operator %s", *(const char **)call->creator);
+    return lack("MXImperativeInvoke", feature);
+  }
+  return bridge_MXImperativeInvoke(call->creator, call->num_inputs, call->inputs, call->num_outputs,
+                                   call->outputs, call->num_params, call->keys, call->values,
+                                   call->out_stypes);
+}

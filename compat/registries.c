@@ -1,0 +1,127 @@
+/*
+ * What the frontends enumerate when they are imported: iterators, datasets and packed functions.
+ *
+ * Only the names are here, so that an import succeeds and a use fails with our message. A handle is the address
+ * of its name.
+ */
+
+#include <stdio.h>
+#include <string.h>
+
+#include "compat.h"
+
+enum { MOST_CREATORS = 12 };
+
+typedef struct Registry {
+  uint32_t count;
+  const char *names[MOST_CREATORS];
+  void *handles[MOST_CREATORS];
+} Registry;
+
+static Registry iterators = {
+    .names = {"CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter", "ImageRecordIter_v1",
+              "ImageRecordUInt8Iter", "ImageRecordUInt8Iter_v1", "LibSVMIter", "MNISTIter",
+#if MXNET_MAJOR == 2
+              "RandomSampler", "SequentialSampler", "ThreadedDataLoader"
+#endif
+    }};
+static Registry datasets = {
+    .names = {"GroupDataset", "ImageRecordFileDataset", "ImageSequenceDataset", "IndexedDataset",
+              "LazyTransformDataset", "NDArrayDataset", "RecordFileDataset"}};
+static Registry batchifiers = {.names = {"GroupBatchify", "PadBatchify", "StackBatchify"}};
+static Registry legacy_functions;
+
+__attribute__((constructor)) static void make_handles(void) {
+  Registry *all[] = {&iterators, &datasets, &batchifiers};
+  for (size_t i = 0; i < COUNT(all); i++) {
+    for (Registry *one = all[i]; one->count < MOST_CREATORS && one->names[one->count]; one->count++) {
+      one->handles[one->count] = &one->names[one->count];
+    }
+  }
+}
+
+static int describe(const char *function, const Registry *registry, void *creator, const char **name,
+                    const char **description, uint32_t *num_args, const char ***arg_names,
+                    const char ***arg_type_infos, const char ***arg_descriptions) {
+  if (!is_listed(creator, registry->names, registry->count)) {
+    return fail(MXErrorKind_Handle, "%s: creator is not one of those listed", function);
+  }
+  if (!name || !description || !num_args || !arg_names || !arg_type_infos || !arg_descriptions) {
+    return fail(MXErrorKind_Value, "%s: a pointer for a result is NULL", function);
+  }
+  *name = *(const char **)creator;
+  *description = "mxbridge does not have this. Creating one raises an error.";
+  *num_args = 0;
+  *arg_names = *arg_type_infos = *arg_descriptions = NULL;
+  return 0;
+}
+
+#define LIST(function, registry)                        \
+  int function(uint32_t *out_size, void ***out_array) { \
+    REQUIRE(out_size);                                  \
+    REQUIRE(out_array);                                 \
+    *out_size = registry.count;                         \
+    *out_array = registry.handles;                      \
+    return 0;                                           \
+  }
+
+#define DESCRIBE(function, registry)                                                                \
+  int function(void *creator, const char **name, const char **description, uint32_t *num_args,      \
+               const char ***names, const char ***types, const char ***descriptions) {              \
+    return describe(__func__, &registry, creator, name, description, num_args, names, types, descriptions); \
+  }
+
+LIST(MXListFunctions, legacy_functions)
+LIST(MXListDataIters, iterators)
+DESCRIBE(MXDataIterGetIterInfo, iterators)
+#if MXNET_MAJOR == 2
+LIST(MXListDatasets, datasets)
+DESCRIBE(MXDatasetGetDatasetInfo, datasets)
+LIST(MXListBatchifyFunctions, batchifiers)
+DESCRIBE(MXBatchifyFunctionGetFunctionInfo, batchifiers)
+#endif
+
+static const char *PACKED_FUNCTIONS[] = {
+#include "packed_functions.inc"
+};
+
+int MXNetFuncListGlobalNames(int *out_size, const char ***out_array) {
+  REQUIRE(out_size);
+  REQUIRE(out_array);
+  *out_size = COUNT(PACKED_FUNCTIONS);
+  *out_array = PACKED_FUNCTIONS;
+  return 0;
+}
+
+/* As in MXNet, an unknown name gives NULL. */
+int MXNetFuncGetGlobal(const char *name, void **out) {
+  REQUIRE(name);
+  REQUIRE(out);
+  *out = NULL;
+  for (size_t i = 0; i < COUNT(PACKED_FUNCTIONS) && !*out; i++) {
+    if (strcmp(PACKED_FUNCTIONS[i], name) == 0) *out = &PACKED_FUNCTIONS[i];
+  }
+  return 0;
+}
+
+/* Nothing was allocated for the handle. */
+int MXNetFuncFree(void *function) {
+  (void)function;
+  return 0;
+}
+
+/* The arguments after the handle are never read. */
+int MXNetFuncCall(void *function) {
+  bool is_known = is_listed(function, PACKED_FUNCTIONS, COUNT(PACKED_FUNCTIONS));
+  char feature[160];
+  snprintf(feature, sizeof feature, "packed functions, such as %s; the operators of mx.nd do not need them",
+           is_known ? *(const char **)function : "this one");
+  return lack(__func__, feature);
+}
+
+/* Each frontend registers four operators of its own. They can only be run by the operator Custom, which fails. */
+int MXCustomOpRegister(const char *op_type, void *creator) {
+  REQUIRE(op_type);
+  REQUIRE(creator);
+  return 0;
+}

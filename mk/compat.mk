@@ -1,0 +1,20 @@
+# The two libmxnet.so. They are installed beside the library, as in a prefix or the wheel.
+
+COMPAT_DIR := build/compat-$(PROFILE)
+
+.PHONY: compat compat-lists
+
+compat: build venv ## Build the stand-ins for MXNet's libmxnet.so, under target/
+	cmake -S . -B $(COMPAT_DIR) --log-level=WARNING -DMXBRIDGE_PREBUILT=$(MXBRIDGE_LIBRARY) \
+	    -DMXBRIDGE_BUILD_TESTS=OFF -DMXBRIDGE_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+	    -DCMAKE_INSTALL_PREFIX=$(TARGET_DIR) -DCMAKE_INSTALL_LIBDIR:STRING=$(notdir $(LIBRARY_DIR)) \
+	    -DCMAKE_INSTALL_MESSAGE=NEVER
+	MAKEFLAGS= cmake --build $(COMPAT_DIR) --parallel $(JOBS) -- --silent
+	cmake --install $(COMPAT_DIR) --component compat
+
+compat-lists: compat peers ## Regenerate compat/names/ and the table in docs/compatibility.md
+	cd tests && python -m compat.names
+	$(MAKE) compat
+	cd tests && python -m compat.table
+
+test-python: compat
