@@ -32,6 +32,8 @@ mod dlpack;
 
 mod ops;
 
+mod io;
+
 mod kvstore;
 
 #[allow(unsafe_code)]

@@ -82,6 +82,28 @@ typedef enum MXDeviceType {
 } MXDeviceType;
 
 /**
+ * The values of a `format` argument.
+ */
+typedef enum MXFileFormat {
+  /**
+   * MXNet's own, as in `model-0000.params`.
+   */
+  MXFileFormat_Params = 0,
+  /**
+   * NumPy's, for one dense array with no name.
+   */
+  MXFileFormat_Npy = 1,
+  /**
+   * NumPy's zip archive of `.npy` files.
+   */
+  MXFileFormat_Npz = 2,
+  /**
+   * Hugging Face's, for dense arrays.
+   */
+  MXFileFormat_Safetensors = 3,
+} MXFileFormat;
+
+/**
  * What kind of mistake or fault made a call fail. Later releases may add kinds.
  */
 typedef enum MXErrorKind {
@@ -353,6 +375,48 @@ typedef void *AtomicSymbolCreator;
 typedef void *KVStoreHandle;
 
 /**
+ * A file of arrays that is open for reading.
+ */
+typedef void *NDArrayReaderHandle;
+
+/**
+ * What a file's list says of one array.
+ */
+typedef struct MXNDArrayInfo {
+  /**
+   * NULL if the file's arrays have no names.
+   */
+  const char *name;
+  /**
+   * `ndim` extents.
+   */
+  const int64_t *shape;
+  int ndim;
+  /**
+   * An `MXDType`, or -1 for a none array.
+   */
+  int dtype;
+  /**
+   * An `MXStorageType`.
+   */
+  int storage_type;
+  /**
+   * The bytes of its elements, and of a sparse array's indices. A writer ignores it.
+   */
+  uint64_t nbytes;
+} MXNDArrayInfo;
+
+/**
+ * A file of arrays that is being written.
+ */
+typedef void *NDArrayWriterHandle;
+
+/**
+ * A RecordIO reader or writer.
+ */
+typedef void *RecordIOHandle;
+
+/**
  * A device, laid out as `mxnet::Context`.
  */
 typedef struct MXContext {
@@ -382,11 +446,6 @@ typedef struct MXRunContext {
    */
   void *event_pool;
 } MXRunContext;
-
-/**
- * A RecordIO reader or writer.
- */
-typedef void *RecordIOHandle;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1424,6 +1483,207 @@ int MXKVStoreSetOptimizer(KVStoreHandle handle,
                           uint32_t num_params,
                           const char **keys,
                           const char **vals);
+
+/**
+ * Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
+ *
+ * It waits for writes to the arrays, which may have any layout and be on any device. A file that was at `fname` stays
+ * whole unless the call succeeds. As in MXNet, NumPy's shape mode selects version 3, which MXNet reads only in that
+ * mode; a scalar selects it too, and a sparse array rules it out.
+ */
+MXNET_DLL
+int MXNDArrayLegacySave(const char *fname,
+                        uint32_t num_args,
+                        NDArrayHandle *args,
+                        const char **keys);
+
+/**
+ * As `MXNDArrayLegacySave`, but writes `.npy` for one dense array with no key, and `.npz` for anything else.
+ *
+ * In a `.npz` file, arrays with no keys are called `arr_0`, `arr_1` and so on, except that a lone sparse one is "".
+ */
+MXNET_DLL
+int MXNDArraySave(const char *fname,
+                  uint32_t num_args,
+                  NDArrayHandle *args,
+                  const char **keys);
+
+/**
+ * As `MXNDArrayLegacySave`, in any `MXFileFormat`. It refuses what that format cannot hold.
+ *
+ * It ignores the shape mode: a `.params` file has version 2 unless it holds a scalar.
+ */
+MXNET_DLL
+int MXNDArraySaveAs(const char *fname,
+                    int format,
+                    uint32_t num_args,
+                    NDArrayHandle *args,
+                    const char **keys);
+
+/**
+ * Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
+ *
+ * `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each array with `MXNDArrayFree`. mxbridge owns
+ * the two lists and the names, which are valid until this thread loads again. Each array is contiguous. One that was
+ * saved from a GPU goes to that GPU if it exists, and all others to cpu(0).
+ */
+MXNET_DLL
+int MXNDArrayLoad(const char *fname,
+                  uint32_t *out_size,
+                  NDArrayHandle **out_arr,
+                  uint32_t *out_name_size,
+                  const char ***out_names);
+
+/**
+ * As `MXNDArrayLoad`, from the `size` bytes of a file's content. The arrays are copies.
+ */
+MXNET_DLL
+int MXNDArrayLoadFromBuffer(const void *ndarray_buffer,
+                            size_t size,
+                            uint32_t *out_size,
+                            NDArrayHandle **out_arr,
+                            uint32_t *out_name_size,
+                            const char ***out_names);
+
+/**
+ * Waits for writes to the array, and encodes it as it would be inside a `.params` file. Any `MXDType` is allowed.
+ *
+ * mxbridge owns `*out_buf`, which is valid until this thread calls this function again.
+ */
+MXNET_DLL
+int MXNDArraySaveRawBytes(NDArrayHandle handle,
+                          size_t *out_size,
+                          const char **out_buf);
+
+/**
+ * Makes an array from what `MXNDArraySaveRawBytes` gave, on the device that `MXNDArrayLoad` would choose.
+ *
+ * Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL int MXNDArrayLoadFromRawBytes(const void *buf, size_t size, NDArrayHandle *out);
+
+/**
+ * Opens a file of any `MXFileFormat` and checks its list, without reading the arrays.
+ *
+ * Free `*out` with `MXNDArrayReaderFree`.
+ */
+MXNET_DLL int MXNDArrayReaderCreate(const char *fname, NDArrayReaderHandle *out);
+
+/**
+ * Gives the file's `MXFileFormat` and its arrays in order. The reader owns `*out_infos` and all that it points to.
+ */
+MXNET_DLL
+int MXNDArrayReaderList(NDArrayReaderHandle handle,
+                        int *out_format,
+                        size_t *out_size,
+                        const struct MXNDArrayInfo **out_infos);
+
+/**
+ * Reads the array at `index` of the list into a new contiguous array on cpu(0). Any order will do.
+ *
+ * Free `*out` with `MXNDArrayFree`. It may outlive the reader.
+ */
+MXNET_DLL int MXNDArrayReaderRead(NDArrayReaderHandle handle, size_t index, NDArrayHandle *out);
+
+/**
+ * Closes the file and ends the handle. NULL is accepted.
+ */
+MXNET_DLL int MXNDArrayReaderFree(NDArrayReaderHandle handle);
+
+/**
+ * Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
+ *
+ * Write each array in order, then call `MXNDArrayWriterFinish`: until that succeeds, `fname` is not touched. The file is
+ * the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
+ */
+MXNET_DLL
+int MXNDArrayWriterCreate(const char *fname,
+                          int format,
+                          size_t size,
+                          const struct MXNDArrayInfo *infos,
+                          NDArrayWriterHandle *out);
+
+/**
+ * Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
+ *
+ * An array that does not match its entry is refused. After any other failure, the writer can only be freed.
+ */
+MXNET_DLL int MXNDArrayWriterWrite(NDArrayWriterHandle handle, NDArrayHandle array);
+
+/**
+ * Puts the file in place, all at once. It fails if an array of the list has not been written.
+ */
+MXNET_DLL int MXNDArrayWriterFinish(NDArrayWriterHandle handle);
+
+/**
+ * Ends the handle, and discards the file unless it was finished. NULL is accepted.
+ */
+MXNET_DLL int MXNDArrayWriterFree(NDArrayWriterHandle handle);
+
+/**
+ * Creates a RecordIO file, or empties the one at `uri`. Free `*out` with `MXRecordIOWriterFree`.
+ */
+MXNET_DLL int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
+
+/**
+ * Closes the file, and reports a write error that only shows then. The handle ends either way. NULL is accepted.
+ */
+MXNET_DLL
+int MXRecordIOWriterFree(RecordIOHandle handle);
+
+/**
+ * Appends `size` bytes, fewer than 2^29, as one record. Nothing is buffered: a reader can see it on return.
+ */
+MXNET_DLL int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size);
+
+/**
+ * Gives the offset at which the next record will start, which is what an index holds.
+ */
+MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
+
+/**
+ * Opens a RecordIO file. A forked child may go on using the reader, with a position of its own.
+ *
+ * Free `*out` with `MXRecordIOReaderFree`.
+ */
+MXNET_DLL int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out);
+
+/**
+ * Closes the file and ends the handle. NULL is accepted.
+ */
+MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle handle);
+
+/**
+ * Reads the next record. At the end of the file, `*buf` is NULL and `*size` is 0.
+ *
+ * The reader owns `*buf`, which is followed by a NUL and is valid until the next call of this function on it.
+ */
+MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size);
+
+/**
+ * As `MXRecordIOReaderReadRecord`, for the record at offset `pos`. `*next` is the offset of the one after it.
+ *
+ * It neither uses nor moves the reader's position, so threads can share a reader. mxbridge owns `*buf`, which is valid
+ * until this thread calls this function again.
+ */
+MXNET_DLL
+int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
+                                 size_t pos,
+                                 const char **buf,
+                                 size_t *size,
+                                 size_t *next);
+
+/**
+ * Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
+ */
+MXNET_DLL
+int MXRecordIOReaderSeek(RecordIOHandle handle,
+                         size_t pos);
+
+/**
+ * Gives the offset of the next record.
+ */
+MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
 
 #ifdef __cplusplus
 }  // extern "C"

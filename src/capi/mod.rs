@@ -42,3 +42,5 @@ mod engine;
 mod ops;
 
 mod kvstore;
+
+mod files;

@@ -12,7 +12,7 @@ declare_table!(pub static ARRAYS: NDArray as Array);
 declare_table!(pub static STORES: KvStore as KvStore);
 
 pub fn live_handles() -> usize {
-    ARRAYS.live() + STORES.live() + dlpack::live_exports()
+    ARRAYS.live() + STORES.live() + dlpack::live_exports() + super::files::live_handles()
 }
 
 /// The body of a function that returns a new array. Nothing can fail after `make` has succeeded.

@@ -1,5 +1,7 @@
 //! What mxbridge asks of the operating system.
 
+pub mod files;
+
 use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};

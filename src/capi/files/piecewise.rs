@@ -1,0 +1,197 @@
+//! Listing a file's arrays, and reading or writing them one at a time.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr;
+
+use parking_lot::Mutex;
+
+use super::path;
+use crate::capi::args::{Out, c_string, dims, list};
+use crate::capi::errors::guard;
+use crate::capi::tables::{ARRAYS, new_array};
+use crate::capi::types::NDArrayHandle;
+use crate::dtype::Scalar;
+use crate::error::Result;
+use crate::handle::declare_table;
+use crate::io::Source;
+use crate::io::arrays::{Entry, FileFormat, Reader, Writer, storage_type_from};
+use crate::layout::checked_size;
+use crate::ndarray::StorageType;
+
+/// A file of arrays that is open for reading.
+pub type NDArrayReaderHandle = *mut c_void;
+/// A file of arrays that is being written.
+pub type NDArrayWriterHandle = *mut c_void;
+
+/// What a file's list says of one array.
+#[repr(C)]
+pub struct MXNDArrayInfo {
+    /// NULL if the file's arrays have no names.
+    pub name: *const c_char,
+    /// `ndim` extents.
+    pub shape: *const i64,
+    pub ndim: c_int,
+    /// An `MXDType`, or -1 for a none array.
+    pub dtype: c_int,
+    /// An `MXStorageType`.
+    pub storage_type: c_int,
+    /// The bytes of its elements, and of a sparse array's indices. A writer ignores it.
+    pub nbytes: u64,
+}
+
+/// A reader with its list in C's terms.
+struct Listed {
+    /// They point into the reader's entries, which are on the heap and never change.
+    infos: Vec<MXNDArrayInfo>,
+    reader: Reader<'static>,
+}
+
+// SAFETY: the pointers stand for shared borrows of the reader's entries.
+unsafe impl Send for Listed {}
+// SAFETY: as above.
+unsafe impl Sync for Listed {}
+
+declare_table!(static READERS: Listed as FileReader);
+declare_table!(static WRITERS: Mutex<Writer> as FileWriter);
+
+pub fn live_handles() -> usize {
+    READERS.live() + WRITERS.live()
+}
+
+impl MXNDArrayInfo {
+    fn new((entry, nbytes): (&Entry, u64)) -> Self {
+        Self {
+            name: entry.name.as_ref().map_or(ptr::null(), |name| name.as_ptr()),
+            shape: entry.shape.as_ptr(),
+            ndim: entry.shape.len() as c_int,
+            dtype: if entry.storage_type == StorageType::Undefined { -1 } else { entry.scalar as c_int },
+            storage_type: entry.storage_type as c_int,
+            nbytes,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The pointers must be NULL or as their comments say.
+    unsafe fn parse(&self) -> Result<Entry> {
+        // SAFETY: the caller's promise.
+        let name = (!self.name.is_null()).then(|| unsafe { c_string(self.name, "name") }).transpose()?;
+        let (name, storage_type) = (name.map(Into::into), storage_type_from(self.storage_type)?);
+        if storage_type == StorageType::Undefined {
+            return Ok(Entry { name, ..Entry::none() });
+        }
+        // SAFETY: the caller's promise.
+        let shape = unsafe { dims(self.shape, self.ndim, "shape") }?;
+        checked_size(&shape)?;
+        Ok(Entry { name, storage_type, scalar: Scalar::from_flag(self.dtype)?, shape })
+    }
+}
+
+/// Opens a file of any `MXFileFormat` and checks its list, without reading the arrays.
+///
+/// Free `*out` with `MXNDArrayReaderFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayReaderCreate(fname: *const c_char, out: *mut NDArrayReaderHandle) -> c_int {
+    guard(|| {
+        // SAFETY: `fname` is NULL or a C string, and `out` is NULL or writable.
+        let (path, out) = unsafe { (path(fname, "fname")?, Out::new(out, "out")?) };
+        let reader = Reader::new(Source::open(path)?)?;
+        out.set(
+            READERS.insert(Listed { infos: reader.entries().map(MXNDArrayInfo::new).collect(), reader })?,
+        );
+        Ok(())
+    })
+}
+
+/// Gives the file's `MXFileFormat` and its arrays in order. The reader owns `*out_infos` and all that it points to.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayReaderList(
+    handle: NDArrayReaderHandle,
+    out_format: *mut c_int,
+    out_size: *mut usize,
+    out_infos: *mut *const MXNDArrayInfo,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (format, size, infos) = unsafe {
+            (
+                Out::new(out_format, "out_format")?,
+                Out::new(out_size, "out_size")?,
+                Out::new(out_infos, "out_infos")?,
+            )
+        };
+        let listed = READERS.get(handle)?;
+        format.set(listed.reader.format() as c_int);
+        size.set(listed.infos.len());
+        infos.set(listed.infos.as_ptr());
+        Ok(())
+    })
+}
+
+/// Reads the array at `index` of the list into a new contiguous array on cpu(0). Any order will do.
+///
+/// Free `*out` with `MXNDArrayFree`. It may outlive the reader.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayReaderRead(
+    handle: NDArrayReaderHandle,
+    index: usize,
+    out: *mut NDArrayHandle,
+) -> c_int {
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe { new_array(out, || READERS.get(handle)?.reader.read(index)) })
+}
+
+/// Closes the file and ends the handle. NULL is accepted.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayReaderFree(handle: NDArrayReaderHandle) -> c_int {
+    guard(|| if handle.is_null() { Ok(()) } else { READERS.remove(handle) })
+}
+
+/// Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
+///
+/// Write each array in order, then call `MXNDArrayWriterFinish`: until that succeeds, `fname` is not touched. The file is
+/// the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayWriterCreate(
+    fname: *const c_char,
+    format: c_int,
+    size: usize,
+    infos: *const MXNDArrayInfo,
+    out: *mut NDArrayWriterHandle,
+) -> c_int {
+    guard(|| {
+        // SAFETY: each pointer is NULL or as the header says.
+        let (path, infos, out) =
+            unsafe { (path(fname, "fname")?, list(infos, size, "infos")?, Out::new(out, "out")?) };
+        let parse = |(index, info): (usize, &MXNDArrayInfo)| {
+            // SAFETY: as above.
+            unsafe { info.parse() }.map_err(|error| error.about(format_args!("infos[{index}]")))
+        };
+        let entries = infos.iter().enumerate().map(parse).collect::<Result<_>>()?;
+        out.set(WRITERS.insert(Writer::create(path, FileFormat::from_flag(format)?, entries, false)?)?);
+        Ok(())
+    })
+}
+
+/// Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
+///
+/// An array that does not match its entry is refused. After any other failure, the writer can only be freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayWriterWrite(handle: NDArrayWriterHandle, array: NDArrayHandle) -> c_int {
+    guard(|| {
+        let array = ARRAYS.get(array).map_err(|error| error.about("array"))?;
+        WRITERS.get(handle)?.lock().write(&array)
+    })
+}
+
+/// Puts the file in place, all at once. It fails if an array of the list has not been written.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayWriterFinish(handle: NDArrayWriterHandle) -> c_int {
+    guard(|| WRITERS.get(handle)?.lock().finish())
+}
+
+/// Ends the handle, and discards the file unless it was finished. NULL is accepted.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayWriterFree(handle: NDArrayWriterHandle) -> c_int {
+    guard(|| if handle.is_null() { Ok(()) } else { WRITERS.remove(handle) })
+}

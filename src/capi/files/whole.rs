@@ -1,0 +1,217 @@
+//! Saving and loading all of a file's arrays in one call.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+
+use super::path;
+use crate::capi::args::{Out, c_string, list};
+use crate::capi::errors::guard;
+use crate::capi::shape_mode::is_numpy_shape;
+use crate::capi::tables::{ARRAYS, new_array};
+use crate::capi::types::NDArrayHandle;
+use crate::error::{Error, Result, error};
+use crate::io::Source;
+use crate::io::arrays::{self, FileFormat, Reader};
+use crate::ndarray::{NDArray, StorageType};
+
+/// The lists that a load gave out.
+#[derive(Default)]
+struct Loaded {
+    handles: Vec<NDArrayHandle>,
+    pointers: Vec<*const c_char>,
+    names: Vec<CString>,
+}
+
+thread_local! {
+    static LOADED: RefCell<Loaded> = RefCell::default();
+    static RAW_BYTES: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+type Named<'a> = (Option<&'a CStr>, NDArray);
+
+/// # Safety
+///
+/// `args` and `keys` must each be NULL or have `count` items, and each key must be NULL or a C string.
+unsafe fn named<'a>(
+    count: u32,
+    args: *mut NDArrayHandle,
+    keys: *mut *const c_char,
+) -> Result<Vec<Named<'a>>> {
+    // SAFETY: the caller's promise.
+    let (args, keys) =
+        unsafe { (list(args, count, "args")?, list(keys, if keys.is_null() { 0 } else { count }, "keys")?) };
+    let one = |(index, &handle): (usize, &NDArrayHandle)| {
+        let array = ARRAYS.get(handle).map_err(|error| error.about(format_args!("args[{index}]")))?;
+        // SAFETY: the caller's promise.
+        let key = keys.get(index).map(|&key| unsafe { c_string(key, &format!("keys[{index}]")) });
+        Ok((key.transpose()?, NDArray::clone(&array)))
+    };
+    args.iter().enumerate().map(one).collect()
+}
+
+/// Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
+///
+/// It waits for writes to the arrays, which may have any layout and be on any device. A file that was at `fname` stays
+/// whole unless the call succeeds. As in MXNet, NumPy's shape mode selects version 3, which MXNet reads only in that
+/// mode; a scalar selects it too, and a sparse array rules it out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayLegacySave(
+    fname: *const c_char,
+    num_args: u32,
+    args: *mut NDArrayHandle,
+    keys: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: each pointer is NULL or as the header says.
+        let (path, arrays) = unsafe { (path(fname, "fname")?, named(num_args, args, keys)?) };
+        arrays::save(path, FileFormat::Params, &arrays, is_numpy_shape())
+    })
+}
+
+/// As `MXNDArrayLegacySave`, but writes `.npy` for one dense array with no key, and `.npz` for anything else.
+///
+/// In a `.npz` file, arrays with no keys are called `arr_0`, `arr_1` and so on, except that a lone sparse one is "".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArraySave(
+    fname: *const c_char,
+    num_args: u32,
+    args: *mut NDArrayHandle,
+    keys: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: each pointer is NULL or as the header says.
+        let (path, arrays) = unsafe { (path(fname, "fname")?, named(num_args, args, keys)?) };
+        let is_npy = matches!(&arrays[..], [(None, only)] if only.storage_type() == StorageType::Dense);
+        arrays::save(path, if is_npy { FileFormat::Npy } else { FileFormat::Npz }, &arrays, false)
+    })
+}
+
+/// As `MXNDArrayLegacySave`, in any `MXFileFormat`. It refuses what that format cannot hold.
+///
+/// It ignores the shape mode: a `.params` file has version 2 unless it holds a scalar.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArraySaveAs(
+    fname: *const c_char,
+    format: c_int,
+    num_args: u32,
+    args: *mut NDArrayHandle,
+    keys: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: each pointer is NULL or as the header says.
+        let (path, arrays) = unsafe { (path(fname, "fname")?, named(num_args, args, keys)?) };
+        arrays::save(path, FileFormat::from_flag(format)?, &arrays, false)
+    })
+}
+
+/// # Safety
+///
+/// Each pointer must be NULL or writable.
+unsafe fn load<'a>(
+    open: impl FnOnce() -> Result<Source<'a>>,
+    out_size: *mut u32,
+    out_arr: *mut *mut NDArrayHandle,
+    out_name_size: *mut u32,
+    out_names: *mut *mut *const c_char,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (out_size, out_arr, out_name_size, out_names) = unsafe {
+        (
+            Out::new(out_size, "out_size")?,
+            Out::new(out_arr, "out_arr")?,
+            Out::new(out_name_size, "out_name_size")?,
+            Out::new(out_names, "out_names")?,
+        )
+    };
+    let reader = Reader::new(open()?)?;
+    let vacancies = reader.entries().map(|_| ARRAYS.reserve()).collect::<Result<Vec<_>>>()?;
+    let arrays = reader.restore_all()?;
+    let publish = |loaded: &RefCell<Loaded>| {
+        let loaded = &mut *loaded.borrow_mut();
+        loaded.names = reader.entries().filter_map(|(entry, _)| entry.name.clone()).collect();
+        loaded.pointers = loaded.names.iter().map(|name| name.as_ptr()).collect();
+        loaded.handles =
+            vacancies.into_iter().zip(arrays).map(|(slot, array)| slot.fill(array).into()).collect();
+        // There are fewer handles than a u32 can count.
+        out_size.set(loaded.handles.len() as u32);
+        out_arr.set(loaded.handles.as_mut_ptr());
+        out_name_size.set(loaded.pointers.len() as u32);
+        out_names.set(loaded.pointers.as_mut_ptr());
+    };
+    LOADED.try_with(publish).map_err(thread_is_exiting)
+}
+
+pub(super) fn thread_is_exiting(_: std::thread::AccessError) -> Error {
+    error!(Unsupported, "this thread is exiting, so it has nowhere to keep the result")
+}
+
+/// Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
+///
+/// `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each array with `MXNDArrayFree`. mxbridge owns
+/// the two lists and the names, which are valid until this thread loads again. Each array is contiguous. One that was
+/// saved from a GPU goes to that GPU if it exists, and all others to cpu(0).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayLoad(
+    fname: *const c_char,
+    out_size: *mut u32,
+    out_arr: *mut *mut NDArrayHandle,
+    out_name_size: *mut u32,
+    out_names: *mut *mut *const c_char,
+) -> c_int {
+    // SAFETY: each pointer is NULL or as the header says.
+    guard(|| unsafe {
+        load(|| Source::open(path(fname, "fname")?), out_size, out_arr, out_name_size, out_names)
+    })
+}
+
+/// As `MXNDArrayLoad`, from the `size` bytes of a file's content. The arrays are copies.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayLoadFromBuffer(
+    ndarray_buffer: *const c_void,
+    size: usize,
+    out_size: *mut u32,
+    out_arr: *mut *mut NDArrayHandle,
+    out_name_size: *mut u32,
+    out_names: *mut *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the buffer is NULL or has `size` bytes.
+        let open = || unsafe { list(ndarray_buffer.cast(), size, "ndarray_buffer") }.map(Source::buffer);
+        // SAFETY: the caller passes NULL or writable pointers.
+        unsafe { load(open, out_size, out_arr, out_name_size, out_names) }
+    })
+}
+
+/// Waits for writes to the array, and encodes it as it would be inside a `.params` file. Any `MXDType` is allowed.
+///
+/// mxbridge owns `*out_buf`, which is valid until this thread calls this function again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArraySaveRawBytes(
+    handle: NDArrayHandle,
+    out_size: *mut usize,
+    out_buf: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (out_size, out_buf) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_buf, "out_buf")?) };
+        let bytes = arrays::to_raw_bytes(&*ARRAYS.get(handle)?, is_numpy_shape())?;
+        let (start, size) = (bytes.as_ptr(), bytes.len());
+        RAW_BYTES.try_with(|kept| kept.replace(bytes)).map_err(thread_is_exiting)?;
+        out_size.set(size);
+        out_buf.set(start.cast());
+        Ok(())
+    })
+}
+
+/// Makes an array from what `MXNDArraySaveRawBytes` gave, on the device that `MXNDArrayLoad` would choose.
+///
+/// Free `*out` with `MXNDArrayFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(
+    buf: *const c_void,
+    size: usize,
+    out: *mut NDArrayHandle,
+) -> c_int {
+    // SAFETY: `buf` is NULL or has `size` bytes, and `out` is NULL or writable.
+    guard(|| unsafe { new_array(out, || arrays::from_raw_bytes(list(buf.cast(), size, "buf")?)) })
+}

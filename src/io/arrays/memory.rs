@@ -1,0 +1,63 @@
+//! Arrays as the blocks of bytes that files hold.
+
+use std::slice;
+
+use super::Entry;
+use crate::context::Context;
+use crate::dtype::Scalar;
+use crate::error::Result;
+use crate::ndarray::{Array, Dense, NDArray, Sparse, compute_now, sparse};
+
+/// Makes a contiguous host array. `fill` must write all of its bytes before it reads any.
+pub fn filled(shape: &[i64], scalar: Scalar, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Dense> {
+    let array = Dense::empty(shape, scalar, Context::CPU)?;
+    match array.layout().size() * scalar.size() {
+        0 => fill(&mut [])?,
+        // SAFETY: the array has this many bytes on the host, and nobody else knows of it yet.
+        bytes => fill(unsafe { slice::from_raw_parts_mut(array.data(), bytes) })?,
+    }
+    Ok(array)
+}
+
+/// Waits for writes to the array, and lends its elements in row-major order.
+pub fn with_bytes(array: &Dense, read: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+    if array.context().is_gpu() || !array.layout().is_contiguous() {
+        let copy = Dense::empty(array.shape(), array.scalar()?, Context::CPU)?;
+        copy.copy_now_from(array)?;
+        return with_bytes(&copy, read);
+    }
+    compute_now(&[array], &[], |views, _| match views[0].layout().size() * views[0].scalar().size() {
+        0 => read(&[]),
+        // SAFETY: the view is contiguous, and nothing writes to it while it is lent.
+        bytes => read(unsafe { slice::from_raw_parts(views[0].data(), bytes) }),
+    })
+}
+
+/// The values, and then a sparse array's index parts in MXNet's order.
+pub fn take_apart(array: &NDArray) -> Result<Vec<Dense>> {
+    Ok(match array.get() {
+        None => Vec::new(),
+        Some(Array::Dense(dense)) => vec![dense.clone()],
+        Some(Array::Sparse(sparse)) => {
+            // By way of its entries, so that the index is checked and is int64, which MXNet's operators assume.
+            let (values, index) =
+                Sparse::from_entries(sparse.format(), sparse.shape(), sparse.entries()?)?.to_parts()?;
+            [vec![values], index].concat()
+        }
+    })
+}
+
+/// The reverse of [`take_apart`]. It checks a sparse array's index, and sorts it, as SciPy's may need.
+pub fn put_together(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array>> {
+    if !entry.is_sparse() {
+        return Ok(parts.pop().map(Array::Dense));
+    }
+    let format = sparse::Format::from_flag(entry.storage_type as i32)?;
+    let sparse = if parts.iter().all(|part| part.shape().first() == Some(&0)) {
+        // MXNet gives an array that was never written no indptr, and the shape alone must not cost memory.
+        Sparse::zeros(format, &entry.shape, entry.scalar, Context::CPU)
+    } else {
+        Sparse::from_parts(format, &entry.shape, parts.remove(0), parts)
+    };
+    Ok(Some(Array::Sparse(sparse?)))
+}

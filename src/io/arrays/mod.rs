@@ -1,0 +1,188 @@
+//! Files of arrays. A reader lists a file without reading its data, and a writer is told its whole list before the
+//! first array, so both need only one array in memory, and a list that cannot be written is refused at once.
+
+#[allow(unsafe_code)]
+mod memory;
+pub(super) mod npy;
+mod npz;
+pub(super) mod params;
+mod reader;
+mod safetensors;
+mod writer;
+
+use std::collections::HashSet;
+use std::ffi::{CStr, CString};
+use std::fmt::{self, Display};
+
+use crate::context::Context;
+use crate::dtype::{DType, Scalar};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::layout::{Dims, Tuple, checked_size};
+use crate::ndarray::{NDArray, StorageType};
+
+pub use reader::{Reader, from_raw_bytes};
+pub use writer::{Writer, save, to_raw_bytes};
+
+/// The values of a `format` argument.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileFormat {
+    /// MXNet's own, as in `model-0000.params`.
+    Params = 0,
+    /// NumPy's, for one dense array with no name.
+    Npy = 1,
+    /// NumPy's zip archive of `.npy` files.
+    Npz = 2,
+    /// Hugging Face's, for dense arrays.
+    Safetensors = 3,
+}
+
+impl FileFormat {
+    pub const ALL: [Self; 4] = [Self::Params, Self::Npy, Self::Npz, Self::Safetensors];
+
+    pub fn from_flag(flag: i32) -> Result<Self> {
+        Self::ALL.into_iter().find(|format| *format as i32 == flag).ok_or_else(|| {
+            error!(Value, "format is {flag}; use 0 (.params), 1 (.npy), 2 (.npz) or 3 (.safetensors)")
+        })
+    }
+
+    fn holds(self, scalar: Scalar) -> bool {
+        match self {
+            Self::Params => scalar.is_mxnet(),
+            Self::Npy | Self::Npz => npy::descr(scalar).is_some(),
+            Self::Safetensors => safetensors::dtype(scalar).is_some(),
+        }
+    }
+}
+
+impl Display for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str([".params", ".npy", ".npz", ".safetensors"][*self as usize])
+    }
+}
+
+/// A file's list says this much of each array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// All of a file's arrays have one, or none has.
+    pub name: Option<CString>,
+    pub storage_type: StorageType,
+    /// These two mean nothing for a none array.
+    pub scalar: Scalar,
+    pub shape: Dims,
+}
+
+impl Entry {
+    pub fn none() -> Self {
+        Self { name: None, storage_type: StorageType::Undefined, scalar: Scalar::Float32, shape: Dims::new() }
+    }
+
+    fn of(array: &NDArray) -> Result<Self> {
+        let Some(array) = array.get() else { return Ok(Self::none()) };
+        let (storage_type, scalar) = (array.storage_type(), array.dtype().scalar()?);
+        Ok(Self { name: None, storage_type, scalar, shape: array.shape().into() })
+    }
+
+    fn is_sparse(&self) -> bool {
+        matches!(self.storage_type, StorageType::RowSparse | StorageType::Csr)
+    }
+
+    /// How a message refers to the array at `index`.
+    fn label(&self, index: usize) -> String {
+        self.name
+            .as_deref()
+            .map_or_else(|| format!("array {index}"), |name| format!("array {}", quoted(name)))
+    }
+
+    /// The name in a format that has no unnamed arrays, and whose names are text.
+    fn text_name(&self, index: usize) -> Result<String> {
+        let Some(name) = &self.name else { return Ok(format!("arr_{index}")) };
+        let text = name.to_str().map_err(|_| error!(Value, "the name {name:?} is not UTF-8"))?;
+        Ok(text.to_owned())
+    }
+}
+
+impl Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scalar, shape) = (self.scalar, Tuple(&self.shape));
+        match self.storage_type {
+            StorageType::Undefined => f.write_str("a none array"),
+            StorageType::Dense => write!(f, "an array of dtype {scalar} and shape {shape}"),
+            sparse => write!(f, "a {sparse} array of dtype {scalar} and shape {shape}"),
+        }
+    }
+}
+
+/// An array in a file.
+struct Stored {
+    entry: Entry,
+    /// Where it was when it was saved.
+    context: Context,
+    /// The values, and then a sparse array's index parts in MXNet's order.
+    parts: Vec<Part>,
+}
+
+/// A dense block of elements in a file.
+#[derive(Clone)]
+struct Part {
+    scalar: Scalar,
+    shape: Dims,
+    bytes: u64,
+    /// The offset of the first element: in the zip member, if there is one, and else in the file.
+    offset: u64,
+    member: Option<usize>,
+    is_column_major: bool,
+    is_big_endian: bool,
+}
+
+impl Part {
+    fn new(scalar: Scalar, shape: Dims, offset: u64) -> Result<Self> {
+        let bytes = byte_count(scalar, &shape)?;
+        Ok(Self { scalar, shape, bytes, offset, member: None, is_column_major: false, is_big_endian: false })
+    }
+
+    fn into_dense(self, name: Option<CString>) -> Stored {
+        let entry =
+            Entry { name, storage_type: StorageType::Dense, scalar: self.scalar, shape: self.shape.clone() };
+        Stored { entry, context: Context::CPU, parts: vec![self] }
+    }
+}
+
+fn byte_count(scalar: Scalar, shape: &[i64]) -> Result<u64> {
+    let bytes = DType::from(scalar).bytes(checked_size(shape)?);
+    let too_large = || error!(Value, "shape {} with dtype {scalar} overflows 64 bits", Tuple(shape));
+    bytes.map(|bytes| bytes as u64).ok_or_else(too_large)
+}
+
+/// Turns a complaint about a value that was read at `offset` into one about the file.
+fn invalid_at(offset: u64) -> impl Fn(Error) -> Error {
+    move |error| error!(Format, "at offset {offset}: {error}")
+}
+
+/// A name from a file. It must survive as a C string.
+fn name_from(bytes: impl Into<Vec<u8>>) -> Result<CString> {
+    CString::new(bytes).map_err(|error| {
+        error!(Format, "the name {:?} contains a NUL", String::from_utf8_lossy(&error.into_vec()))
+    })
+}
+
+fn quoted(name: &CStr) -> String {
+    format!("{:?}", name.to_string_lossy())
+}
+
+fn check_distinct<'a>(entries: impl Iterator<Item = &'a Entry>, kind: ErrorKind) -> Result<()> {
+    let mut seen = HashSet::new();
+    match entries.filter_map(|entry| entry.name.as_deref()).find(|name| !seen.insert(*name)) {
+        Some(name) => {
+            Err(Error::new(kind, format_args!("duplicate name: two arrays are called {}", quoted(name))))
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn storage_type_from(flag: i32) -> Result<StorageType> {
+    let all = [StorageType::Undefined, StorageType::Dense, StorageType::RowSparse, StorageType::Csr];
+    all.into_iter().find(|known| *known as i32 == flag).ok_or_else(|| {
+        error!(Type, "storage_type is {flag}; use -1 (none), 0 (dense), 1 (row_sparse) or 2 (csr)")
+    })
+}

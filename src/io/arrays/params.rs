@@ -1,0 +1,199 @@
+//! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` has the layout.
+
+use super::memory::{take_apart, with_bytes};
+use super::{Entry, Part, Stored, invalid_at, name_from, storage_type_from};
+use crate::context::{Context, DeviceType};
+use crate::dtype::Scalar;
+use crate::error::{Error, Result, ensure};
+use crate::io::source::Cursor;
+use crate::io::{Source, corrupt, reserve};
+use crate::layout::{Dims, MAX_RANK, checked_size};
+use crate::ndarray::{NDArray, StorageType};
+
+pub const LIST_MAGIC: u64 = 0x112;
+
+/// How an array starts. The oldest ones have no tag, and start with their rank.
+const V1: i32 = 0xf993_fac8_u32.cast_signed();
+/// Adds the storage type. Rank 0 stands for a none array.
+const V2: i32 = V1 + 1;
+/// As version 2, but rank 0 is a scalar. MXNet reads it only in NumPy's shape mode, and never as a sparse array.
+const V3: i32 = V1 + 2;
+
+pub fn is_one_array(bytes: &[u8]) -> bool {
+    [V1, V2, V3].iter().any(|tag| bytes.starts_with(&tag.to_le_bytes()))
+}
+
+pub(super) fn list(source: &Source) -> Result<Vec<Stored>> {
+    let mut cursor = source.cursor(0);
+    cursor.skip(16, "the file's header")?;
+    let count = cursor.u64("the number of arrays")?;
+    let mut arrays = Vec::new();
+    for index in 0..count {
+        reserve(&mut arrays, 1)?;
+        arrays.push(
+            describe(&mut cursor).map_err(|error| error.about(format_args!("array {index} of {count}")))?,
+        );
+    }
+    let offset = cursor.position();
+    match cursor.u64("the number of names")? {
+        0 => return Ok(arrays),
+        names if names == count => {}
+        names => {
+            return Err(corrupt(offset, format_args!("0 or {count} names"), format_args!("found {names}")));
+        }
+    }
+    for array in &mut arrays {
+        let (offset, length) = (cursor.position(), cursor.u64("a name's length")?);
+        array.entry.name = Some(name_from(cursor.bytes(length, "a name")?).map_err(invalid_at(offset))?);
+    }
+    Ok(arrays)
+}
+
+/// Reads one array's fields, and steps over its data.
+pub(super) fn describe(cursor: &mut Cursor) -> Result<Stored> {
+    let start = cursor.position();
+    let tag = cursor.i32("a version tag")?;
+    let storage_type = if matches!(tag, V2 | V3) { storage_type(cursor)? } else { StorageType::Dense };
+    let index_parts = index_parts(storage_type);
+    let values_shape = (index_parts > 0).then(|| known_shape(cursor)).transpose()?;
+    let shape = match tag {
+        V1 | V2 | V3 => shape(cursor)?,
+        rank if (0..=MAX_RANK as i32).contains(&rank) => {
+            Some(extents(cursor, rank, |bytes| u32::from_le_bytes(bytes).into())?)
+        }
+        _ => return Err(corrupt(start, "an array's version tag", format_args!("found {tag:#010x}"))),
+    };
+    let is_none = |shape: &Dims| storage_type == StorageType::Undefined || (shape.is_empty() && tag != V3);
+    let Some(shape) = shape.filter(|shape| !is_none(shape)) else {
+        return Ok(Stored { entry: Entry::none(), context: Context::CPU, parts: Vec::new() });
+    };
+    let (dev_type, dev_id) = (cursor.i32("a device type")?, cursor.i32("a device id")?);
+    let context = Context::new(dev_type, dev_id).unwrap_or(Context::CPU);
+    let entry = Entry { name: None, storage_type, scalar: scalar(cursor)?, shape };
+
+    let mut blocks = vec![(entry.scalar, values_shape.unwrap_or_else(|| entry.shape.clone()))];
+    for _ in 0..index_parts {
+        blocks.push((scalar(cursor)?, known_shape(cursor)?));
+    }
+    let step_over = |(scalar, shape)| {
+        let part = Part::new(scalar, shape, cursor.position()).map_err(invalid_at(start))?;
+        cursor.skip(part.bytes, format_args!("data for {entry}")).map(|()| part)
+    };
+    let parts = blocks.into_iter().map(step_over).collect::<Result<_>>()?;
+    Ok(Stored { entry, context, parts })
+}
+
+fn index_parts(storage_type: StorageType) -> usize {
+    match storage_type {
+        StorageType::Undefined | StorageType::Dense => 0,
+        StorageType::RowSparse => 1,
+        StorageType::Csr => 2,
+    }
+}
+
+fn bad_field(cursor: &Cursor, expected: &str, found: i32) -> Error {
+    corrupt(cursor.position() - 4, expected, format_args!("found {found}"))
+}
+
+fn storage_type(cursor: &mut Cursor) -> Result<StorageType> {
+    let flag = cursor.i32("a storage type")?;
+    storage_type_from(flag).map_err(|_| bad_field(cursor, "a storage type from -1 to 2", flag))
+}
+
+fn scalar(cursor: &mut Cursor) -> Result<Scalar> {
+    let flag = cursor.i32("a dtype")?;
+    Scalar::from_flag(flag).map_err(|_| bad_field(cursor, "a dtype from 0 to 12", flag))
+}
+
+/// `None` for the rank -1, which MXNet gives a shape that it does not know.
+fn shape(cursor: &mut Cursor) -> Result<Option<Dims>> {
+    match cursor.i32("a rank")? {
+        -1 => Ok(None),
+        rank if (0..=MAX_RANK as i32).contains(&rank) => extents(cursor, rank, i64::from_le_bytes).map(Some),
+        rank => Err(bad_field(cursor, "a rank from 0 to 64", rank)),
+    }
+}
+
+fn known_shape(cursor: &mut Cursor) -> Result<Dims> {
+    shape(cursor)?.ok_or_else(|| bad_field(cursor, "a rank from 0 to 64", -1))
+}
+
+fn extents<const N: usize>(cursor: &mut Cursor, rank: i32, decode: fn([u8; N]) -> i64) -> Result<Dims> {
+    let start = cursor.position();
+    let shape: Dims = (0..rank).map(|_| cursor.array("an extent").map(decode)).collect::<Result<_>>()?;
+    checked_size(&shape).map_err(invalid_at(start))?;
+    Ok(shape)
+}
+
+/// The version that all arrays of one file are written in, since MXNet reads a file in one shape mode.
+#[derive(Clone, Copy)]
+pub(super) struct Version(i32);
+
+impl Version {
+    /// Version 3 where there is a scalar, or where the caller is in NumPy's shape mode and nothing is sparse.
+    pub fn choose(entries: &[Entry], is_numpy_shape: bool) -> Result<Self> {
+        let is_scalar = |entry: &Entry| entry.storage_type == StorageType::Dense && entry.shape.is_empty();
+        let (has_scalar, has_sparse) = (entries.iter().any(is_scalar), entries.iter().any(Entry::is_sparse));
+        ensure!(
+            !(has_scalar && has_sparse),
+            Unsupported,
+            "MXNet cannot read a .params file that has both scalars and sparse arrays; \
+             give the scalars shape (1,), or use .npz"
+        );
+        Ok(Self(if has_scalar || (is_numpy_shape && !has_sparse) { V3 } else { V2 }))
+    }
+
+    pub fn encode(self, array: &NDArray, mut put: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut fields = Fields::default();
+        fields.int(self.0).int(array.storage_type() as i32);
+        let Some(whole) = array.get() else {
+            return put(&fields.int(if self.0 == V3 { -1 } else { 0 }).0);
+        };
+        let parts = take_apart(array)?;
+        if parts.len() > 1 {
+            fields.shape(parts[0].shape());
+        }
+        // Pinned and shared memory are ways to move data, which a reader has no use for.
+        let context = Some(whole.context()).filter(|context| context.device_type == DeviceType::Gpu);
+        let context = context.unwrap_or(Context::CPU);
+        fields
+            .shape(whole.shape())
+            .int(context.device_type as i32)
+            .int(context.id)
+            .int(parts[0].scalar()? as i32);
+        for part in &parts[1..] {
+            fields.int(part.scalar()? as i32).shape(part.shape());
+        }
+        put(&fields.0)?;
+        parts.iter().try_for_each(|part| with_bytes(part, &mut put))
+    }
+}
+
+pub(super) fn opening(count: usize) -> Vec<u8> {
+    [LIST_MAGIC, 0, count as u64].map(u64::to_le_bytes).concat()
+}
+
+pub(super) fn names(entries: &[Entry]) -> Vec<u8> {
+    let names: Vec<_> = entries.iter().filter_map(|entry| entry.name.as_ref()).collect();
+    let mut bytes = (names.len() as u64).to_le_bytes().to_vec();
+    for name in names {
+        bytes.extend((name.count_bytes() as u64).to_le_bytes());
+        bytes.extend(name.as_bytes());
+    }
+    bytes
+}
+
+#[derive(Default)]
+struct Fields(Vec<u8>);
+
+impl Fields {
+    fn int(&mut self, value: i32) -> &mut Self {
+        self.0.extend(value.to_le_bytes());
+        self
+    }
+
+    fn shape(&mut self, shape: &[i64]) -> &mut Self {
+        self.int(shape.len() as i32).0.extend(shape.iter().flat_map(|extent| extent.to_le_bytes()));
+        self
+    }
+}

@@ -1,0 +1,73 @@
+//! Tells what a file is from its first bytes, so that the wrong kind of file is called what it is.
+
+use super::arrays::{FileFormat, npy, params};
+use super::{Source, corrupt, records};
+use crate::error::{Error, Result, error};
+
+/// The start of a file.
+pub struct Opening(Vec<u8>);
+
+impl Opening {
+    pub fn of(source: &Source) -> Result<Self> {
+        let mut bytes = vec![0; 512];
+        let count = source.read_at_least(bytes.len(), &mut bytes, 0)?;
+        bytes.truncate(count);
+        Ok(Self(bytes))
+    }
+
+    pub fn array_format(&self) -> Option<FileFormat> {
+        match self.0[..] {
+            // First, since the length of this header may spell the start of any other.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(FileFormat::Safetensors),
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(FileFormat::Npz),
+            _ if self.0.starts_with(&params::LIST_MAGIC.to_le_bytes()) => Some(FileFormat::Params),
+            _ if self.0.starts_with(npy::MAGIC) => Some(FileFormat::Npy),
+            _ => None,
+        }
+    }
+
+    fn description(&self) -> Option<&'static str> {
+        let text = String::from_utf8_lossy(&self.0).to_lowercase();
+        let text = text.trim_start_matches('\u{feff}').trim_start();
+        let is_index_line =
+            |line: &str| line.split_whitespace().map(|word| word.parse::<u64>().is_ok()).eq([true, true]);
+        Some(match self.0[..] {
+            [] => "empty",
+            _ if self.array_format().is_some() => "a file of arrays; load it as one",
+            _ if self.0.starts_with(&records::MAGIC) => "a RecordIO file; open it with a record reader",
+            _ if params::is_one_array(&self.0) => "one array's raw bytes; use MXNDArrayLoadFromRawBytes",
+            [0x80, 2..=5, ..] => "a Python pickle, which mxbridge never loads because it can run code",
+            [0x1f, 0x8b, ..] => "compressed with gzip; unpack it first",
+            [0x89, b'H', b'D', b'F', ..] => "an HDF5 file",
+            _ if self.0.get(257..262) == Some(b"ustar") => "a tar archive; unpack it first",
+            _ if text.starts_with("version https://git-lfs") => {
+                "a Git LFS pointer, and not the file that it stands for; run `git lfs pull`"
+            }
+            _ if text.starts_with('<') && (text.contains("<html") || text.contains("<!doctype html")) => {
+                "an HTML page; the download probably failed or needed a login"
+            }
+            _ if text.starts_with("<?xml") => "an XML document; the download probably failed",
+            _ if text.starts_with('{') && text.contains("\"nodes\"") => {
+                "an MXNet symbol (-symbol.json), which holds no data; the weights are in the .params file"
+            }
+            _ if text.starts_with('{') => "JSON text",
+            _ if text.lines().next().is_some_and(is_index_line) => {
+                "a RecordIO index (.idx); the records are in the .rec file"
+            }
+            _ => return None,
+        })
+    }
+
+    /// The error for a file that does not start as `expected` does.
+    pub fn refuse(&self, expected: &str) -> Error {
+        match self.description() {
+            Some(description) => {
+                error!(Format, "at offset 0: expected {expected}, but this is {description}")
+            }
+            None if self.0.len() <= 8 => {
+                corrupt(0, expected, format_args!("the end is at offset {}; it is truncated", self.0.len()))
+            }
+            None => corrupt(0, expected, format_args!("it starts with \"{}\"", self.0[..8].escape_ascii())),
+        }
+    }
+}

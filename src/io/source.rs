@@ -1,0 +1,216 @@
+//! Bytes to read, from a file or a caller's buffer, and a cursor that reads fields from them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{corrupt, refused, reserve, shown};
+use crate::error::{Error, Result, ensure};
+use crate::kernels::parallel;
+use crate::platform::files;
+
+/// It has no position, so threads and forked processes can share it. A clone shares the file.
+#[derive(Clone)]
+pub struct Source<'a> {
+    content: Content<'a>,
+    /// As of opening.
+    length: u64,
+}
+
+#[derive(Clone)]
+enum Content<'a> {
+    File(Arc<(File, String)>),
+    Buffer(&'a [u8]),
+}
+
+impl<'a> Source<'a> {
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            let file = files::open_without_blocking(path).map_err(|error| refused("open", &error))?;
+            let metadata = file.metadata().map_err(|error| refused("open", &error))?;
+            let kind = if metadata.is_dir() { "a directory" } else { "a pipe or device" };
+            ensure!(metadata.is_file(), System, "this is {kind}, but a regular file is needed");
+            Ok(Self { content: Content::File(Arc::new((file, shown(path)))), length: metadata.len() })
+        };
+        open().map_err(|error: Error| error.about(shown(path)))
+    }
+
+    pub fn buffer(bytes: &'a [u8]) -> Self {
+        Self { content: Content::Buffer(bytes), length: bytes.len() as u64 }
+    }
+
+    /// What messages call it.
+    pub(super) fn name(&self) -> &str {
+        match &self.content {
+            Content::File(file) => &file.1,
+            Content::Buffer(_) => "the buffer",
+        }
+    }
+
+    pub(super) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// The length now, for a file that is still being written.
+    pub(super) fn current_length(&self) -> u64 {
+        match &self.content {
+            Content::File(file) => file.0.metadata().map_or(self.length, |metadata| metadata.len()),
+            Content::Buffer(_) => self.length,
+        }
+    }
+
+    fn read_once(&self, target: &mut [u8], offset: u64) -> io::Result<usize> {
+        match &self.content {
+            // The kernel takes offsets to be signed.
+            Content::File(_) if offset >= 1 << 62 => Ok(0),
+            Content::File(file) => file.0.read_at(target, offset),
+            Content::Buffer(bytes) => (&bytes[offset.min(self.length) as usize..]).read(target),
+        }
+    }
+
+    /// Reads until it has `least` bytes or meets the end, takes any more that came with them, and returns the count.
+    #[inline]
+    pub(super) fn read_at_least(&self, least: usize, target: &mut [u8], offset: u64) -> Result<usize> {
+        let mut done = 0;
+        while done < least {
+            match self.read_once(&mut target[done..], offset + done as u64) {
+                Ok(0) => break,
+                Ok(count) => done += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(refused(&format!("read at offset {offset}"), &error)),
+            }
+        }
+        Ok(done)
+    }
+
+    /// Fills `target` with bytes that were there on opening.
+    pub(super) fn read_exact(&self, target: &mut [u8], offset: u64) -> Result<()> {
+        if self.read_at_least(target.len(), target, offset)? < target.len() {
+            let found = format_args!("the file has shrunk to {} bytes", self.current_length());
+            return Err(corrupt(offset, format_args!("{} bytes of data", target.len()), found));
+        }
+        Ok(())
+    }
+
+    /// As [`Self::read_exact`], on several threads: from a warm cache, the time goes to page faults and copying.
+    pub(super) fn read_in_parallel(&self, target: &mut [u8], offset: u64) -> Result<()> {
+        const PIECE: usize = 1 << 20;
+        if target.len() <= PIECE {
+            return self.read_exact(target, offset);
+        }
+        let pieces: Vec<_> = target.chunks_mut(PIECE).map(Mutex::new).collect();
+        let outcome = Mutex::new(Ok(()));
+        parallel::for_each_range(pieces.len(), PIECE, &|mut range| {
+            let read =
+                |index: usize| self.read_exact(&mut pieces[index].lock(), offset + (index * PIECE) as u64);
+            if let Err(error) = range.try_for_each(read) {
+                *outcome.lock() = Err(error);
+            }
+        });
+        outcome.into_inner()
+    }
+
+    pub(super) fn stream(&self, position: u64) -> Stream<'a> {
+        Stream { source: self.clone(), position }
+    }
+
+    pub(super) fn cursor(&self, position: u64) -> Cursor<'a> {
+        // Enough for one array's fields, after which comes a jump over its data.
+        Cursor { stream: BufReader::with_capacity(512, self.stream(position)), position, length: self.length }
+    }
+}
+
+/// A source with a position of its own.
+#[derive(Clone)]
+pub struct Stream<'a> {
+    source: Source<'a>,
+    position: u64,
+}
+
+impl Read for Stream<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read_once(target, self.position)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Stream<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+            SeekFrom::End(step) => self.source.length.checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+/// Reads little-endian fields. It checks each size against the bytes that are left before it acts on it.
+pub struct Cursor<'a> {
+    stream: BufReader<Stream<'a>>,
+    position: u64,
+    length: u64,
+}
+
+impl Cursor<'_> {
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub fn left(&self) -> u64 {
+        self.length.saturating_sub(self.position)
+    }
+
+    fn advance(&mut self, count: u64, what: impl Display) -> Result<()> {
+        if count > self.left() {
+            return Err(truncated(self.position, count, what, self.length));
+        }
+        self.position += count;
+        Ok(())
+    }
+
+    fn fill(&mut self, target: &mut [u8]) -> Result<()> {
+        let offset = self.position - target.len() as u64;
+        self.stream.read_exact(target).map_err(|error| refused(&format!("read at offset {offset}"), &error))
+    }
+
+    pub fn array<const N: usize>(&mut self, what: impl Display) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.advance(N as u64, what)?;
+        self.fill(&mut bytes).map(|()| bytes)
+    }
+
+    pub fn i32(&mut self, what: impl Display) -> Result<i32> {
+        self.array(what).map(i32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self, what: impl Display) -> Result<u64> {
+        self.array(what).map(u64::from_le_bytes)
+    }
+
+    pub fn bytes(&mut self, count: u64, what: impl Display) -> Result<Vec<u8>> {
+        self.advance(count, what)?;
+        let mut bytes = Vec::new();
+        reserve(&mut bytes, count as usize)?;
+        bytes.resize(count as usize, 0);
+        self.fill(&mut bytes).map(|()| bytes)
+    }
+
+    pub fn skip(&mut self, count: u64, what: impl Display) -> Result<()> {
+        self.advance(count, what)?;
+        self.stream.seek_relative(count as i64).map_err(|error| refused("seek", &error))
+    }
+}
+
+#[cold]
+pub fn truncated(offset: u64, count: u64, what: impl Display, length: u64) -> Error {
+    let found = format_args!("the end is at offset {length}; it is truncated or corrupt");
+    corrupt(offset, format_args!("{count} bytes of {what}"), found)
+}
