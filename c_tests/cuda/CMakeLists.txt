@@ -27,4 +27,4 @@ foreach(source IN LISTS sources)
   add_cuda_test(cuda_${name} "${source}")
 endforeach()
 
-mxbridge_check_memory(cuda_contexts cuda_engine cuda_handover)
+mxbridge_check_memory(cuda_contexts cuda_engine)

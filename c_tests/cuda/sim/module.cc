@@ -62,7 +62,7 @@ bool is_mapped(uint64_t word) {
 std::vector<Access> pointers_in(const std::vector<uint64_t>& params) {
   std::vector<Access> accesses;
   for (uint64_t word : params) {
-    if (!is_mapped(word)) continue;
+    if (!find_allocation(word) && !is_mapped(word)) continue;
     accesses.push_back({word, 1, false});
     require_reachable(current_context(), accesses.back());
   }
