@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::convert::{BLOCK, Block, Element, Run, convert};
 use super::plan::Axis;
-use super::{Plan, Row, View, ViewMut};
+use super::{Plan, Row, View, ViewMut, cache};
 use crate::dtype::Scalar;
 use crate::layout::Layout;
 
@@ -15,6 +15,9 @@ pub const OPERANDS: usize = 4;
 
 /// Below this length, setting up a row costs more than gathering its elements along the next axis.
 const SHORT_ROW: usize = 12;
+
+/// A result of this size would push everything else out of the caches, and not stay there itself.
+const UNCACHED_BYTES: usize = 32 << 20;
 
 /// Gets the start of each operand's slice, and their length. Slices that it may write overlap no other.
 pub type Body<'a> = &'a (dyn Fn([*mut u8; OPERANDS], usize) + Sync);
@@ -48,6 +51,12 @@ impl<'a> Operand<'a> {
 
     pub fn update(view: &ViewMut<'a>) -> Self {
         Self { writes: true, ..Self::read(view) }
+    }
+
+    /// Whether each index names the same element in both.
+    #[inline]
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.data == other.data && self.scalar == other.scalar && self.layout == other.layout
     }
 
     /// The bytes between neighbours, if one step visits the operand as a row-major walk of `whole` would.
@@ -109,8 +118,12 @@ pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
         unsafe { feeder.feed(Row { start, strides, len: whole.size() }) };
     } else {
         let plan = Plan { start, axes: smallvec![Axis { extent: whole.size(), strides }] };
-        // SAFETY: each row is a part of each operand, and rows do not overlap.
-        plan.for_each_row(feeder.element_bytes(), &|row| unsafe { feeder.feed(row) });
+        let Operand { scalar, reads, .. } = operands[0];
+        let uncached = !reads && scalar == working && whole.size() * scalar.size() >= UNCACHED_BYTES;
+        plan.for_each_row(feeder.element_bytes(), &|row| {
+            // SAFETY: each row is a part of each operand, and rows do not overlap.
+            unsafe { if uncached { feeder.feed_past_cache(row) } else { feeder.feed(row) } }
+        });
     }
 }
 
@@ -148,25 +161,54 @@ impl Feeder<'_> {
     /// The row must lie within the operands, and no other thread may be fed its written elements.
     #[inline]
     pub unsafe fn feed(&self, row: Row<OPERANDS>) {
+        let staged = self.needs_block(row);
+        if staged == [false; OPERANDS] {
+            (self.body)(row.start, row.len);
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { self.feed_staged(row, staged, convert) };
+        }
+    }
+
+    /// Writes the first operand without reading its old cache lines, which saves a share of the memory
+    /// traffic.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::feed`], with only the first operand written, which is packed and of the working type.
+    unsafe fn feed_past_cache(&self, row: Row<OPERANDS>) {
+        let mut staged = self.needs_block(row);
+        staged[0] = true;
+        // SAFETY: the caller's promise, and the guard lives until the last store.
+        unsafe {
+            let _fence = cache::Fence;
+            self.feed_staged(row, staged, |to, from, len| {
+                cache::copy_past(to.data, from.data, len * to.scalar.size())
+            });
+        }
+    }
+
+    #[inline]
+    fn needs_block(&self, row: Row<OPERANDS>) -> [bool; OPERANDS] {
         let mut staged = [false; OPERANDS];
         for (i, operand) in self.operands.iter().enumerate() {
             let overwrites = |(j, other): (usize, &Operand)| other.writes && row.start[j] == row.start[i];
             staged[i] = !row.run(i, operand.scalar).is_slice_of(self.working)
                 || !operand.writes && self.operands.iter().enumerate().any(overwrites);
         }
-        if staged == [false; OPERANDS] {
-            (self.body)(row.start, row.len);
-        } else {
-            // SAFETY: the caller's promise.
-            unsafe { self.feed_staged(row, staged) };
-        }
+        staged
     }
 
     /// # Safety
     ///
     /// As for [`Self::feed`].
     #[inline(never)]
-    unsafe fn feed_staged(&self, row: Row<OPERANDS>, staged: [bool; OPERANDS]) {
+    unsafe fn feed_staged(
+        &self,
+        row: Row<OPERANDS>,
+        staged: [bool; OPERANDS],
+        store: unsafe fn(Run, Run, usize),
+    ) {
         let mut blocks = [const { Block::new() }; OPERANDS];
         let blocks = blocks.each_mut().map(|block| block.run(self.working));
         let staged = || self.operands.iter().enumerate().filter(|(i, _)| staged[*i]);
@@ -183,7 +225,7 @@ impl Feeder<'_> {
             (self.body)(start, part.len);
             for (i, operand) in staged().filter(|(_, operand)| operand.writes) {
                 // SAFETY: from a block that the body filled into a writable part of the row.
-                unsafe { convert(part.run(i, operand.scalar), blocks[i], part.len) };
+                unsafe { store(part.run(i, operand.scalar), blocks[i], part.len) };
             }
         }
     }

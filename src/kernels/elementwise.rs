@@ -73,54 +73,74 @@ pub enum Term<A> {
 /// Sets each element of `out` to `function` of the terms, which are broadcast to its shape.
 #[inline]
 pub fn map(function: Function, terms: &[Term<View>], out: &ViewMut) {
-    let operands = function.operands(terms, out);
-    let working = working_type(out.scalar());
-    let apply: unsafe fn(_, _, _) = with_number!(working, T => apply::<T>);
-    // SAFETY: the slices are of the working type, one to write and one for each argument.
-    for_each_block(working, &operands[..=terms.len()], &|start, len| unsafe { apply(function, start, len) });
+    let (mut operands, working) = (function.operands(terms, out), working_type(out.scalar()));
+    let in_place = operands[1].is_same_as(&operands[0]);
+    let (operands, apply): (_, unsafe fn(_, _, _)) = if in_place {
+        operands[1] = Operand::update(out);
+        (&operands[1..=terms.len()], with_number!(working, T => apply::<T, true>))
+    } else {
+        (&operands[..=terms.len()], with_number!(working, T => apply::<T, false>))
+    };
+    // SAFETY: the slices are of the working type, and are those that this `apply` expects.
+    for_each_block(working, operands, &|start, len| unsafe { apply(function, start, len) });
 }
 
 /// # Safety
 ///
-/// `start` must hold a writable slice of `len` values of `T`, then a readable one for each argument.
-unsafe fn apply<T: Number>(function: Function, start: [*mut u8; OPERANDS], len: usize) {
-    // SAFETY: the caller's promise. An argument that the function lacks repeats its last.
+/// `start` must hold a writable slice of `len` values of `T`, then a readable one for each argument. In
+/// place, the writable slice is the first argument too.
+unsafe fn apply<T: Number, const IN_PLACE: bool>(function: Function, start: [*mut u8; OPERANDS], len: usize) {
+    // SAFETY: the caller's promise.
     unsafe {
-        let argument = |i: usize| slice::from_raw_parts(start[i.min(function.arity())].cast::<T>(), len);
+        let argument = |number: usize| match number - usize::from(IN_PLACE) {
+            place if place > 0 && number <= function.arity() => {
+                slice::from_raw_parts(start[place].cast(), len)
+            }
+            _ => &[],
+        };
         let out = slice::from_raw_parts_mut(start[0].cast(), len);
-        apply_to_slices(function, out, argument(1), argument(2), argument(3));
+        apply_to_slices::<T, IN_PLACE>(function, out, argument(1), argument(2), argument(3));
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn apply_to_slices<T: Number>(function: Function, out: &mut [T], a: &[T], b: &[T], c: &[T]) {
-    let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
+fn apply_to_slices<T: Number, const IN_PLACE: bool>(
+    function: Function,
+    out: &mut [T],
+    a: &[T],
+    b: &[T],
+    c: &[T],
+) {
     macro_rules! each {
-        (|$i:ident| $value:expr) => {
-            for $i in 0..out.len() {
-                out[$i] = $value;
+        (|$first:ident $(, $other:ident)*| $value:expr) => {{
+            let first = if IN_PLACE { a } else { &a[..out.len()] };
+            $(let $other = &$other[..out.len()];)*
+            for i in 0..out.len() {
+                let ($first, $($other,)*) = (if IN_PLACE { out[i] } else { first[i] }, $($other[i],)*);
+                out[i] = $value;
             }
-        };
+        }};
     }
     let truth = |holds| if holds { T::ONE } else { T::ZERO };
     match function {
-        Function::Negative => each!(|i| a[i].neg()),
-        Function::Abs => each!(|i| a[i].abs()),
-        Function::Sqrt => each!(|i| a[i].sqrt()),
-        Function::Add => each!(|i| a[i].add(b[i])),
-        Function::Sub => each!(|i| a[i].sub(b[i])),
-        Function::Mul | Function::Square => each!(|i| a[i].mul(b[i])),
-        Function::Div => each!(|i| a[i].div(b[i])),
-        Function::Mod => each!(|i| a[i].modulo(b[i])),
-        Function::Power => each!(|i| a[i].pow(b[i])),
-        Function::Equal => each!(|i| truth(a[i] == b[i])),
-        Function::NotEqual => each!(|i| truth(a[i] != b[i])),
-        Function::Greater => each!(|i| truth(a[i] > b[i])),
-        Function::GreaterEqual => each!(|i| truth(a[i] >= b[i])),
-        Function::Lesser => each!(|i| truth(a[i] < b[i])),
-        Function::LesserEqual => each!(|i| truth(a[i] <= b[i])),
-        Function::Clip => each!(|i| a[i].clip(b[i], c[i])),
-        Function::AddThree => each!(|i| a[i].add(b[i]).add(c[i])),
+        Function::Negative => each!(|a| a.neg()),
+        Function::Abs => each!(|a| a.abs()),
+        Function::Sqrt => each!(|a| a.sqrt()),
+        Function::Square => each!(|a| a.mul(a)),
+        Function::Add => each!(|a, b| a.add(b)),
+        Function::Sub => each!(|a, b| a.sub(b)),
+        Function::Mul => each!(|a, b| a.mul(b)),
+        Function::Div => each!(|a, b| a.div(b)),
+        Function::Mod => each!(|a, b| a.modulo(b)),
+        Function::Power => each!(|a, b| a.pow(b)),
+        Function::Equal => each!(|a, b| truth(a == b)),
+        Function::NotEqual => each!(|a, b| truth(a != b)),
+        Function::Greater => each!(|a, b| truth(a > b)),
+        Function::GreaterEqual => each!(|a, b| truth(a >= b)),
+        Function::Lesser => each!(|a, b| truth(a < b)),
+        Function::LesserEqual => each!(|a, b| truth(a <= b)),
+        Function::Clip => each!(|a, b, c| a.clip(b, c)),
+        Function::AddThree => each!(|a, b, c| a.add(b).add(c)),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Loops over memory. Whoever makes a [`View`] has seen to lifetime and ordering.
 
 mod blocks;
+mod cache;
 mod convert;
 mod copy;
 mod elementwise;

@@ -7,13 +7,12 @@ use smallvec::SmallVec;
 
 use super::blocks::{Feeder, OPERANDS, Operand, axes, for_each_block, starts};
 use super::number::{Number, working_type};
-use super::{Plan, Row, View, ViewMut, parallel};
+use super::{Plan, Row, View, ViewMut, cache, parallel};
 use crate::dtype::Scalar;
 
 /// How many rows ahead of the one in hand are fetched, and how much of each.
 const PREFETCH_ROWS: usize = 6;
 const PREFETCH_BYTES: usize = 512;
-const CACHE_LINE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -76,10 +75,12 @@ impl Step {
             let index = |i| if i == 0 { number as isize } else { rows[number] as isize };
             std::array::from_fn(|i| start[i].wrapping_offset(strides[i].wrapping_mul(index(i))))
         };
-        parallel::for_each_range(rows.len(), operands.len() * row_bytes.max(CACHE_LINE), &|numbers| {
+        parallel::for_each_range(rows.len(), operands.len() * row_bytes.max(cache::LINE), &|numbers| {
             for number in numbers {
                 let ahead = place(plan.start, (number + PREFETCH_ROWS).min(rows.len() - 1));
-                ahead[1..operands.len()].iter().for_each(|row| prefetch(*row, row_bytes));
+                ahead[1..operands.len()]
+                    .iter()
+                    .for_each(|row| cache::prefetch(*row, row_bytes.min(PREFETCH_BYTES)));
                 let feed = |row: Row<OPERANDS>| {
                     // SAFETY: the rows were checked to be distinct and within the targets.
                     unsafe { feeder.feed(Row { start: place(row.start, number), ..row }) }
@@ -129,17 +130,6 @@ impl Step {
 pub(super) fn row_strides(grad: &View, targets: &[ViewMut]) -> [isize; OPERANDS] {
     let mut views = std::iter::once(grad).chain(targets.iter().map(|target| &**target));
     std::array::from_fn(|_| views.next().map_or(0, |view| view.axes()[0].strides[0]))
-}
-
-#[inline(always)]
-fn prefetch(row: *const u8, bytes: usize) {
-    for _line in (0..bytes.min(PREFETCH_BYTES)).step_by(CACHE_LINE).map(|offset| row.wrapping_add(offset)) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a hint, which reads nothing.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast())
-        };
-    }
 }
 
 /// # Safety

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::convert::{BLOCK, Block, Run, convert};
-use super::number::Number;
+use super::number::{Number, working_type};
 use super::plan::Axis;
 use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
@@ -83,13 +83,15 @@ pub fn reduce(reduction: Reduction, input: &View, axes: u64, out: &ViewMut) {
         kept: Plan::in_memory_order([input.data().cast_mut(), out.data_mut()], kept),
         reduced: order([input.data().cast_mut()], reduced),
     };
-    match input.scalar() {
-        scalar if scalar.is_float() || reduction == Reduction::Norm2 => reducer.run::<f64>(),
-        Scalar::Uint64 => reducer.run::<u64>(),
-        _ => reducer.run::<i64>(),
+    match working_type(input.scalar()) {
+        Scalar::Float32 => reducer.run::<f32, f64>(),
+        scalar if scalar == Scalar::Float64 || reduction == Reduction::Norm2 => reducer.run::<f64, f64>(),
+        Scalar::Uint64 => reducer.run::<u64, u64>(),
+        _ => reducer.run::<i64, i64>(),
     }
 }
 
+/// Its methods read elements as `E`, and accumulate in `T`.
 struct Reducer {
     reduction: Reduction,
     input: Scalar,
@@ -107,10 +109,11 @@ struct Partial<'a, T> {
 }
 
 impl Reducer {
-    fn run<T: Number>(&self) {
+    fn run<E: Number, T: Number>(&self) {
         let (results, count) = (self.kept.size(), self.reduced.size());
         let segmented = results < 4 * BLOCK && results * count >= SEGMENTED_SIZE;
-        let visit = |row: Row<2>| row.chunks(BLOCK).for_each(|tile| self.reduce_tile::<T>(tile, segmented));
+        let visit =
+            |row: Row<2>| row.chunks(BLOCK).for_each(|tile| self.reduce_tile::<E, T>(tile, segmented));
         if segmented {
             self.kept.rows(0..results, visit);
         } else {
@@ -119,7 +122,7 @@ impl Reducer {
     }
 
     /// Computes and stores up to a block of results.
-    fn reduce_tile<T: Number>(&self, tile: Row<2>, segmented: bool) {
+    fn reduce_tile<E: Number, T: Number>(&self, tile: Row<2>, segmented: bool) {
         let (mut values, mut positions) = (Block::new(), Block::new());
         let mut total = Partial {
             values: values.filled(self.reduction.identity::<T>(), tile.len),
@@ -127,9 +130,9 @@ impl Reducer {
         };
         let shift = tile.start[0].addr().wrapping_sub(self.kept.start[0].addr()).cast_signed();
         if segmented {
-            self.accumulate_in_segments(shift, tile.strides[0], &mut total);
+            self.accumulate_in_segments::<E, T>(shift, tile.strides[0], &mut total);
         } else {
-            self.accumulate(shift, tile.strides[0], 0..self.reduced.size(), &mut total);
+            self.accumulate::<E, T>(shift, tile.strides[0], 0..self.reduced.size(), &mut total);
         }
         let count = T::from_u64(self.reduced.size() as u64);
         match self.reduction {
@@ -143,7 +146,12 @@ impl Reducer {
         unsafe { convert(tile.run(1, self.output), results, tile.len) };
     }
 
-    fn accumulate_in_segments<T: Number>(&self, shift: isize, stride: isize, total: &mut Partial<T>) {
+    fn accumulate_in_segments<E: Number, T: Number>(
+        &self,
+        shift: isize,
+        stride: isize,
+        total: &mut Partial<T>,
+    ) {
         let (count, len) = (self.reduced.size(), total.values.len());
         let parts: Vec<_> =
             (0..SEGMENTS).map(|_| Mutex::new((total.values.to_vec(), total.positions.to_vec()))).collect();
@@ -152,7 +160,7 @@ impl Reducer {
             for segment in segments {
                 let (values, positions) = &mut *parts[segment].lock();
                 let range = count.min(segment * step)..count.min((segment + 1) * step);
-                self.accumulate(shift, stride, range, &mut Partial { values, positions });
+                self.accumulate::<E, T>(shift, stride, range, &mut Partial { values, positions });
             }
         });
         for (values, positions) in parts.into_iter().map(Mutex::into_inner) {
@@ -165,7 +173,7 @@ impl Reducer {
 
     /// Adds in the elements numbered `range` of results that lie `stride` bytes apart, `shift` bytes from the
     /// first.
-    fn accumulate<T: Number>(
+    fn accumulate<E: Number, T: Number>(
         &self,
         shift: isize,
         stride: isize,
@@ -179,17 +187,21 @@ impl Reducer {
             if (row.len < LANES && row.len < len) || (closer && len >= LANES) {
                 for i in 0..row.len {
                     // SAFETY: one element of each result, all within the readable input.
-                    let values = unsafe { block.read(Run { stride, ..along.skip(i) }, len) };
+                    let values = unsafe { block.read::<E>(Run { stride, ..along.skip(i) }, len) };
                     total.add_one_to_each(self.reduction, values, position + i);
                 }
             } else {
-                for first in (0..row.len).step_by(BLOCK) {
-                    for result in 0..len {
-                        let data = Run { stride, ..along.skip(first) }.skip(result).data;
-                        // SAFETY: some elements of one result, all within the readable input.
-                        let values = unsafe { block.read(Run { data, ..along }, BLOCK.min(row.len - first)) };
-                        total.add_to_one(self.reduction, result, values, position + first);
-                    }
+                let blocks = row.len.div_ceil(BLOCK);
+                for step in 0..blocks * len {
+                    // In the order of memory, whether the results interleave or follow each other.
+                    let (result, number) =
+                        if closer { (step % len, step / len) } else { (step / blocks, step % blocks) };
+                    let first = number * BLOCK;
+                    let data = Run { stride, ..along.skip(first) }.skip(result).data;
+                    // SAFETY: some elements of one result, all within the readable input.
+                    let values =
+                        unsafe { block.read::<E>(Run { data, ..along }, BLOCK.min(row.len - first)) };
+                    total.add_to_one(self.reduction, result, values, position + first);
                 }
             }
             position += row.len;
@@ -198,24 +210,30 @@ impl Reducer {
 }
 
 impl<T: Number> Partial<'_, T> {
-    fn add_one_to_each(&mut self, reduction: Reduction, values: &[T], position: usize) {
+    fn add_one_to_each<E: Number>(&mut self, reduction: Reduction, values: &[E], position: usize) {
         if reduction.finds_position() {
             for ((best_position, &best), &value) in self.positions.iter_mut().zip(&*self.values).zip(values) {
                 *best_position =
-                    if reduction.prefers(value, best) { position as i64 } else { *best_position };
+                    if reduction.prefers(value.cast(), best) { position as i64 } else { *best_position };
             }
         }
         combine(reduction, self.values, values);
     }
 
-    fn add_to_one(&mut self, reduction: Reduction, result: usize, values: &[T], first_position: usize) {
-        let (folded, total) = (fold(reduction, values), &mut self.values[result]);
+    fn add_to_one<E: Number>(
+        &mut self,
+        reduction: Reduction,
+        result: usize,
+        values: &[E],
+        first_position: usize,
+    ) {
+        let (folded, total) = (fold::<E, T>(reduction, values), &mut self.values[result]);
         if !reduction.selects() {
             *total = total.add(folded);
         } else if reduction.prefers(folded, *total) {
             *total = folded;
             if reduction.finds_position() {
-                let offset = values.iter().take_while(|value| **value != folded && !value.is_nan()).count();
+                let offset = values.iter().take_while(|x| x.cast::<T>() != folded && !x.is_nan()).count();
                 self.positions[result] = (first_position + offset) as i64;
             }
         }
@@ -244,22 +262,27 @@ macro_rules! with_step {
 
 /// Adds each of `values` to the partial result at the same index.
 #[multiversion(targets("x86_64+avx2"))]
-fn combine<T: Number>(reduction: Reduction, totals: &mut [T], values: &[T]) {
+fn combine<E: Number, T: Number>(reduction: Reduction, totals: &mut [T], values: &[E]) {
     with_step!(reduction, step => for (total, value) in totals.iter_mut().zip(values) {
-        *total = step(*total, *value);
+        *total = step(*total, value.cast());
     })
 }
 
 /// The partial result of `values`.
 #[multiversion(targets("x86_64+avx2"))]
-fn fold<T: Number>(reduction: Reduction, values: &[T]) -> T {
+fn fold<E: Number, T: Number>(reduction: Reduction, values: &[E]) -> T {
     let (groups, rest) = values.as_chunks::<LANES>();
     let mut lanes = [reduction.identity::<T>(); LANES];
     with_step!(reduction, step => for group in groups {
         for lane in 0..LANES {
-            lanes[lane] = step(lanes[lane], group[lane]);
+            lanes[lane] = step(lanes[lane], group[lane].cast());
         }
     });
     combine(reduction, &mut lanes, rest);
-    with_step!(reduction.joiner(), step => lanes[1..].iter().fold(lanes[0], |total, lane| step(total, *lane)))
+    with_step!(reduction.joiner(), step => for half in [LANES / 2, LANES / 4, LANES / 8, LANES / 16] {
+        for lane in 0..half {
+            lanes[lane] = step(lanes[lane], lanes[lane + half]);
+        }
+    });
+    lanes[0]
 }

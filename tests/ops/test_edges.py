@@ -196,6 +196,14 @@ def test_arrays_large_enough_for_threads_give_numpys_results(mx, layout):
     assert mx.invoke("_contrib_allclose", x, mx.array(np.where(a == a[-1, -1], 1e4, a))).numpy() == 0
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_result_too_large_for_the_caches_is_complete_at_any_alignment(mx, offset):
+    values = np.arange(2.0**22 + 3)
+    out = np.zeros(values.size + 1)[offset:][: values.size]
+    mx.invoke("negative", mx.borrow(values), out=mx.borrow(out)).wait()
+    assert np.array_equal(out, -values)
+
+
 @pytest.mark.parametrize("size", [10, 70_000])
 def test_an_output_that_partly_overlaps_an_input_gets_the_result_for_the_old_values(mx, size):
     values = np.arange(size + 1, dtype="f4")
