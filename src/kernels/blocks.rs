@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::convert::{BLOCK, Block, Element, Run, convert};
 use super::plan::Axis;
-use super::{Plan, Row, View, ViewMut, cache};
+use super::{Plan, Row, View, ViewMut, uncached};
 use crate::dtype::Scalar;
 use crate::layout::Layout;
 
@@ -119,10 +119,10 @@ pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
     } else {
         let plan = Plan { start, axes: smallvec![Axis { extent: whole.size(), strides }] };
         let Operand { scalar, reads, .. } = operands[0];
-        let uncached = !reads && scalar == working && whole.size() * scalar.size() >= UNCACHED_BYTES;
+        let is_huge = !reads && scalar == working && whole.size() * scalar.size() >= UNCACHED_BYTES;
         plan.for_each_row(feeder.element_bytes(), &|row| {
             // SAFETY: each row is a part of each operand, and rows do not overlap.
-            unsafe { if uncached { feeder.feed_past_cache(row) } else { feeder.feed(row) } }
+            unsafe { if is_huge { feeder.feed_past_cache(row) } else { feeder.feed(row) } }
         });
     }
 }
@@ -181,9 +181,9 @@ impl Feeder<'_> {
         staged[0] = true;
         // SAFETY: the caller's promise, and the guard lives until the last store.
         unsafe {
-            let _fence = cache::Fence;
+            let _fence = uncached::Fence;
             self.feed_staged(row, staged, |to, from, len| {
-                cache::copy_past(to.data, from.data, len * to.scalar.size())
+                uncached::copy(to.data, from.data, len * to.scalar.size())
             });
         }
     }

@@ -1,10 +1,13 @@
 //! Copies between any two layouts of one shape.
 
 use super::plan::Axis;
+use super::prefetch::{ROWS_AHEAD, prefetch};
 use super::{Plan, Row, View, ViewMut, parallel};
 
-/// The side of a transposed tile, in elements. Its lines stay in the first-level cache.
-const TILE: usize = 32;
+/// The side of a transposed tile, in elements. Each of its rows is several cache lines, and all stay near.
+const TILE: usize = 64;
+/// Rows of the tile's buffer are longer than that, or a column would fall into a few sets of the cache.
+const PITCH: usize = TILE + 16;
 
 /// Copies each element of `from` to the same index of `to`. Their shapes and element sizes must be equal.
 pub fn copy(from: &View, to: &ViewMut) {
@@ -63,17 +66,23 @@ unsafe fn copy_elements<const WIDTH: usize>(mut plan: Plan<2>) {
 ///
 /// As for [`copy_row`], for each row of the tile, whose sides are at most [`TILE`].
 unsafe fn copy_tile<const WIDTH: usize>(corner: [*mut u8; 2], across: Axis<2>, along: Axis<2>) {
-    let mut buffer = [[std::mem::MaybeUninit::<[u8; WIDTH]>::uninit(); TILE]; TILE];
+    let mut buffer = std::mem::MaybeUninit::<[[[u8; WIDTH]; PITCH]; TILE]>::uninit();
     let buffer = buffer.as_mut_ptr().cast::<u8>();
+    let source = |column: usize| corner[1].wrapping_offset(along.strides[1].wrapping_mul(column as isize));
+    let target = |row: usize| corner[0].wrapping_offset(across.strides[0].wrapping_mul(row as isize));
     for column in 0..along.extent {
-        let start = [buffer.wrapping_add(column * WIDTH), along.advance(corner, column as isize)[1]];
-        let strides = [(TILE * WIDTH) as isize, across.strides[1]];
+        prefetch(source(column + ROWS_AHEAD), across.extent * WIDTH);
+        let (start, strides) = (
+            [buffer.wrapping_add(column * WIDTH), source(column)],
+            [(PITCH * WIDTH) as isize, across.strides[1]],
+        );
         // SAFETY: from a column of the source's tile to a column of the buffer.
         unsafe { copy_row::<WIDTH>(Row { start, strides, len: across.extent }) };
     }
     for row in 0..across.extent {
-        let start = [across.advance(corner, row as isize)[0], buffer.wrapping_add(row * TILE * WIDTH)];
-        let strides = [along.strides[0], WIDTH as isize];
+        prefetch(target(row + ROWS_AHEAD), along.extent * WIDTH);
+        let (start, strides) =
+            ([target(row), buffer.wrapping_add(row * PITCH * WIDTH)], [along.strides[0], WIDTH as isize]);
         // SAFETY: from a row of the buffer, filled above, to a row of the target's tile.
         unsafe { copy_row::<WIDTH>(Row { start, strides, len: along.extent }) };
     }

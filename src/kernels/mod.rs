@@ -1,7 +1,6 @@
 //! Loops over memory. Whoever makes a [`View`] has seen to lifetime and ordering.
 
 mod blocks;
-mod cache;
 mod convert;
 mod copy;
 mod elementwise;
@@ -15,6 +14,7 @@ mod plan;
 mod prefetch;
 mod reduce;
 pub mod sparse;
+mod uncached;
 mod view;
 
 pub use convert::Element;

@@ -7,12 +7,9 @@ use smallvec::SmallVec;
 
 use super::blocks::{Feeder, OPERANDS, Operand, axes, for_each_block, starts};
 use super::number::{Number, working_type};
-use super::{Plan, Row, View, ViewMut, cache, parallel};
+use super::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
+use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
-
-/// How many rows ahead of the one in hand are fetched, and how much of each.
-const PREFETCH_ROWS: usize = 6;
-const PREFETCH_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -75,12 +72,10 @@ impl Step {
             let index = |i| if i == 0 { number as isize } else { rows[number] as isize };
             std::array::from_fn(|i| start[i].wrapping_offset(strides[i].wrapping_mul(index(i))))
         };
-        parallel::for_each_range(rows.len(), operands.len() * row_bytes.max(cache::LINE), &|numbers| {
+        parallel::for_each_range(rows.len(), operands.len() * row_bytes.max(CACHE_LINE), &|numbers| {
             for number in numbers {
-                let ahead = place(plan.start, (number + PREFETCH_ROWS).min(rows.len() - 1));
-                ahead[1..operands.len()]
-                    .iter()
-                    .for_each(|row| cache::prefetch(*row, row_bytes.min(PREFETCH_BYTES)));
+                let ahead = place(plan.start, (number + ROWS_AHEAD).min(rows.len() - 1));
+                ahead[1..operands.len()].iter().for_each(|row| prefetch(*row, row_bytes));
                 let feed = |row: Row<OPERANDS>| {
                     // SAFETY: the rows were checked to be distinct and within the targets.
                     unsafe { feeder.feed(Row { start: place(row.start, number), ..row }) }

@@ -32,7 +32,7 @@ pub fn unary(call: &Call, function: Function) -> Result<()> {
 }
 
 pub fn binary(call: &Call, function: Function) -> Result<()> {
-    let ((lhs, scalar), rhs) = (first_operand(call, function)?, call.alike(1, 0)?);
+    let ((lhs, scalar), rhs) = (first_operand(call, function)?, call.alike(1, 0)?.dense()?);
     let broadcast;
     let shape = if lhs.shape().iter().eq(rhs.shape()) {
         lhs.shape()
@@ -99,8 +99,8 @@ pub fn add_n(call: &Call) -> Result<()> {
     let (first, scalar) = first_operand(call, Function::Add)?;
     // The first pass reads three inputs. Those after them must outlast its write.
     let term = |index| {
-        call.twin(index, 0)
-            .and_then(|term| if index < 3 { Ok(Cow::Borrowed(term)) } else { call.apart(term) })
+        let term = call.twin(index, 0)?.dense()?;
+        if index < 3 { Ok(Cow::Borrowed(term)) } else { call.apart(term) }
     };
     let terms = (1..call.inputs.len()).map(term).collect::<Result<SmallVec<[_; 4]>>>()?;
     call.write(first, first.shape(), scalar, |out| {
@@ -120,7 +120,7 @@ pub fn add_n(call: &Call) -> Result<()> {
 }
 
 pub fn all_close(call: &Call) -> Result<()> {
-    let ((a, _), b) = (call.numbers(0)?, call.twin(1, 0)?);
+    let ((a, _), b) = (call.numbers(0)?, call.twin(1, 0)?.dense()?);
     let tolerance = Tolerance {
         relative: call.params.get("rtol")?,
         absolute: call.params.get("atol")?,

@@ -28,19 +28,26 @@ impl<'a> Call<'a> {
         InputName(argument.map(|argument| argument.name), index)
     }
 
-    /// A dense input, which must be where the first one is.
+    /// An input of any storage type, which must be where the first one is.
+    #[inline]
+    pub fn array(&self, index: usize) -> Result<&'a Array> {
+        let input = self.inputs[index].array().map_err(|error| error.about(self.input_name(index)))?;
+        if index > 0 {
+            let (context, first) = (input.context(), self.inputs[0].array()?.context());
+            ensure!(
+                same_memory(context, first),
+                Value,
+                "{} is on {context}, but {} is on {first}; move one with _copyto",
+                self.input_name(index),
+                self.input_name(0)
+            );
+        }
+        Ok(input)
+    }
+
     #[inline]
     pub fn input(&self, index: usize) -> Result<&'a Dense> {
-        let input = self.inputs[index].dense().map_err(|error| error.about(self.input_name(index)))?;
-        let (context, first) = (input.context(), self.inputs[0].array()?.context());
-        ensure!(
-            same_memory(context, first),
-            Value,
-            "{} is on {context}, but {} is on {first}; move one with _copyto",
-            self.input_name(index),
-            self.input_name(0)
-        );
-        Ok(input)
+        self.array(index)?.dense()
     }
 
     /// An input that can be computed with, and its dtype.
@@ -52,8 +59,8 @@ impl<'a> Call<'a> {
 
     /// An input that must have the dtype of the input `model`.
     #[inline]
-    pub fn alike(&self, index: usize, model: usize) -> Result<&'a Dense> {
-        let input = self.input(index)?;
+    pub fn alike(&self, index: usize, model: usize) -> Result<&'a Array> {
+        let input = self.array(index)?;
         let (found, wanted) = (input.dtype(), self.inputs[model].array()?.dtype());
         let name = |index| self.input_name(index);
         ensure!(
@@ -67,7 +74,7 @@ impl<'a> Call<'a> {
     }
 
     /// An input that must have the dtype and the shape of the input `model`.
-    pub fn twin(&self, index: usize, model: usize) -> Result<&'a Dense> {
+    pub fn twin(&self, index: usize, model: usize) -> Result<&'a Array> {
         let input = self.alike(index, model)?;
         let (found, wanted) = (Tuple(input.shape()), Tuple(self.inputs[model].array()?.shape()));
         let name = |index| self.input_name(index);
@@ -93,7 +100,10 @@ impl<'a> Call<'a> {
     /// An output that the caller gave, if that is a dense array.
     #[inline]
     pub fn given_output(&self, index: usize) -> Option<&'a Dense> {
-        self.outputs[index].get()?.dense().ok()
+        match self.outputs[index].get()? {
+            Array::Dense(out) => Some(out),
+            Array::Sparse(_) => None,
+        }
     }
 
     /// Has `make` write the only output, which is where the input `beside` is.

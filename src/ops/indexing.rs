@@ -51,7 +51,7 @@ pub fn slice(call: &Call) -> Result<()> {
 }
 
 pub fn slice_assign(call: &Call) -> Result<()> {
-    let (lhs, rhs, slices) = (call.input(0)?, call.alike(1, 0)?, Slices::new(call.params)?);
+    let (lhs, rhs, slices) = (call.input(0)?, call.alike(1, 0)?.dense()?, Slices::new(call.params)?);
     check_values(rhs, slices.of(lhs)?.shape())?;
     call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
         let rhs = if launch::is_same_array(lhs, out) { Cow::Borrowed(rhs) } else { call.apart(rhs)? };
@@ -122,7 +122,7 @@ fn write_picks(call: &Call, shape: &[i64], axes: Range<usize>, bounds: Bounds) -
 }
 
 pub fn scatter(call: &Call) -> Result<()> {
-    let (lhs, rhs, (indices, _)) = (call.input(0)?, call.alike(1, 0)?, call.numbers(2)?);
+    let (lhs, rhs, (indices, _)) = (call.input(0)?, call.alike(1, 0)?.dense()?, call.numbers(2)?);
     let stated: Dims = call.params.get("shape")?;
     ensure!(
         *stated == *lhs.shape(),

@@ -92,12 +92,12 @@ pub fn is_same_array(a: &Dense, b: &Dense) -> bool {
 /// dtype.
 pub fn update(step: Step, grad: &Dense, targets: &[&Dense]) -> Result<()> {
     if grad.context().is_gpu() {
-        return compute_elementwise_on_gpu(&[grad], targets, |stream, inputs, targets| {
-            gpu::update(stream, &step, &inputs[0], None, targets)
+        return compute_elementwise_on_gpu(&[grad], targets, |stream, grad, targets| {
+            gpu::update(stream, &step, &grad[0], None, targets)
         });
     }
-    compute_elementwise(&[grad], targets, move |inputs, targets| {
-        step.apply(&inputs[0], targets);
+    compute_elementwise(&[grad], targets, move |grad, targets| {
+        step.apply(&grad[0], targets);
         Ok(())
     })
 }

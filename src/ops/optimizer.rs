@@ -7,9 +7,11 @@ use smallvec::SmallVec;
 use super::argument::Params;
 use super::call::{Call, Wanted};
 use super::launch;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
+use crate::kernels::sparse::Rows;
 use crate::kernels::{Rule, Step};
-use crate::ndarray::Dense;
+use crate::ndarray::sparse::{Entries, Format};
+use crate::ndarray::{Array, Dense, Sparse};
 
 /// Reads the parameters that belong to one rule.
 pub type ReadRule = fn(Params) -> Result<Rule>;
@@ -46,7 +48,8 @@ fn step(params: Params, rule: Rule, lr: f32, wd: f32) -> Result<Step> {
 
 pub fn single(call: &Call, rule: ReadRule) -> Result<()> {
     let step = step(call.params, rule(call.params)?, call.params.get("lr")?, call.params.get("wd")?)?;
-    Update::new(call, step, 0)?.run(call)
+    let is_lazy = matches!(step.rule, Rule::AdaGrad { .. }) || call.params.get("lazy_update")?;
+    Update::new(call, step, 0, is_lazy)?.run(call)
 }
 
 pub fn num_weights(params: Params, inputs: usize) -> Result<usize> {
@@ -69,60 +72,121 @@ pub fn multi(call: &Call, rule: ReadRule) -> Result<()> {
         ensure!(len == count, Value, "{name} has {len} items, but num_weights is {count}");
     }
     // Every weight is checked before any is changed.
-    let update = |number| Update::new(call, step(call.params, rule, lrs[number], wds[number])?, number);
+    let update =
+        |number| Update::new(call, step(call.params, rule, lrs[number], wds[number])?, number, false);
     (0..count).map(update).collect::<Result<Vec<_>>>()?.iter().try_for_each(|update| update.run(call))
 }
 
-/// The checked arrays of one weight's update.
+/// The checked arrays of one weight's update, with dense ones standing for those that are sparse.
 struct Update<'a> {
     step: Step,
     number: usize,
-    weight: &'a Dense,
+    weight: Cow<'a, Dense>,
     grad: Cow<'a, Dense>,
-    states: SmallVec<[&'a Dense; 2]>,
+    /// The rows that `grad` has, if only they are updated.
+    rows: Option<Rows>,
+    /// Absent for a none array.
+    out: Option<Cow<'a, Dense>>,
+    states: SmallVec<[Cow<'a, Dense>; 2]>,
 }
 
 impl<'a> Update<'a> {
-    fn new(call: &Call<'a>, step: Step, number: usize) -> Result<Self> {
+    fn new(call: &Call<'a>, step: Step, number: usize, mut is_lazy: bool) -> Result<Self> {
         let first = number * (2 + step.rule.states());
-        let (weight, scalar) = call.numbers(first)?;
+        let about = |index| move |error: Error| error.about(call.input_name(index));
+        let (weight, grad) = (call.array(first)?, call.twin(first + 1, first)?);
+        let scalar = weight.dtype().scalar()?;
         ensure!(
             scalar.is_float(),
             Type,
             "{} has dtype {scalar}, but it must be floating-point",
             call.input_name(first)
         );
-        let mut grad = Cow::Borrowed(call.twin(first + 1, first)?);
-        let mut written: SmallVec<[_; 3]> = call.given_output(number).into_iter().collect();
-        if let Some(out) = written.first() {
-            Wanted::beside(weight, weight.shape(), scalar).check(out)?;
-            // The weight is first copied there, which must not change the gradient.
-            if !launch::is_same_array(out, weight) && out.may_overlap(&grad) {
-                grad = Cow::Owned(grad.duplicate(grad.context())?);
-            }
-        }
-        let mut states = SmallVec::new();
+
+        let wanted = Wanted { shape: weight.shape(), scalar, context: weight.context() };
+        let out = call.outputs[number].get().map(|out| {
+            wanted.check_like(out.shape(), out.dtype(), out.context())?;
+            writable(out).map_err(|error| error.about("the output"))
+        });
+        let (out, mut states) = (out.transpose()?, SmallVec::<[Cow<Dense>; 2]>::new());
         for index in first + 2..first + 2 + step.rule.states() {
             let state = call.twin(index, first)?;
-            state.check_writable().map_err(|error| error.about(call.input_name(index)))?;
+            // As in MXNet, a state of another storage type asks for the standard update.
+            is_lazy &= state.storage_type() == weight.storage_type();
+            let state = writable(state).map_err(about(index))?;
             ensure!(
-                !written.iter().any(|other| other.may_overlap(state)),
+                !out.iter().chain(&states).any(|other| other.may_overlap(&state)),
                 Value,
                 "{} shares memory with the output or another state, and both would be written",
                 call.input_name(index)
             );
-            written.push(state);
             states.push(state);
         }
-        Ok(Self { step, number, weight, grad, states })
+
+        let weight = readable(weight).map_err(about(first))?;
+        let (mut grad, rows) = match grad {
+            Array::Sparse(grad) if is_lazy && grad.format() == Format::RowSparse => {
+                let Entries { rows, values } = grad.entries().map_err(about(first + 1))?;
+                (Cow::Owned(values), Some(rows))
+            }
+            _ => (readable(grad).map_err(about(first + 1))?, None),
+        };
+        // The weight is first copied to the output, which must not change the gradient.
+        if out.as_ref().is_some_and(|out| !launch::is_same_array(out, &weight) && out.may_overlap(&grad)) {
+            grad = Cow::Owned(grad.duplicate(grad.context())?);
+        }
+        Ok(Self { step, number, weight, grad, rows, out, states })
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let weight = self.weight;
-        call.write_at(self.number, &Wanted::beside(weight, weight.shape(), weight.scalar()?), |out| {
+        let weight = &*self.weight;
+        let write = |out: &Dense| {
             launch::copy(weight, out)?;
-            let targets: SmallVec<[_; 3]> = std::iter::once(out).chain(self.states.iter().copied()).collect();
-            launch::update(self.step, &self.grad, &targets)
-        })
+            let targets: SmallVec<[_; 3]> =
+                std::iter::once(out).chain(self.states.iter().map(|state| &**state)).collect();
+            match &self.rows {
+                Some(rows) => launch::update_rows(self.step, &self.grad, rows.clone(), &targets),
+                None => launch::update(self.step, &self.grad, &targets),
+            }
+        };
+        match &self.out {
+            Some(out) => write(out),
+            None => {
+                call.write_at(self.number, &Wanted::beside(weight, weight.shape(), weight.scalar()?), write)
+            }
+        }
     }
+}
+
+/// The stored values of a row-sparse array that has all its rows.
+fn whole_table(array: &Sparse) -> Result<Option<Dense>> {
+    Ok(Some(array.entries()?.values).filter(|values| values.shape() == array.shape()))
+}
+
+fn readable(array: &Array) -> Result<Cow<'_, Dense>> {
+    match array {
+        Array::Dense(dense) => Ok(Cow::Borrowed(dense)),
+        Array::Sparse(sparse) => {
+            whole_table(sparse)?.map_or_else(|| sparse.to_dense(sparse.context()), Ok).map(Cow::Owned)
+        }
+    }
+}
+
+/// The memory in which to update `array`. A row-sparse one first gets its missing rows, as zeros.
+fn writable(array: &Array) -> Result<Cow<'_, Dense>> {
+    let table = match array {
+        Array::Dense(dense) => Cow::Borrowed(dense),
+        Array::Sparse(sparse) => {
+            ensure!(sparse.format() == Format::RowSparse, Type, "it is csr, but must be dense or row_sparse");
+            Cow::Owned(whole_table(sparse)?.map_or_else(|| store_all_rows(sparse), Ok)?)
+        }
+    };
+    table.check_writable()?;
+    Ok(table)
+}
+
+fn store_all_rows(array: &Sparse) -> Result<Dense> {
+    let values = array.to_dense(array.context())?;
+    array.replace(Entries { rows: Rows::first(array.shape()[0] as usize), values: values.clone() })?;
+    Ok(values)
 }

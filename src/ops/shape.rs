@@ -113,7 +113,7 @@ pub fn broadcast_to(call: &Call) -> Result<()> {
 pub fn stack(call: &Call) -> Result<()> {
     let first = call.input(0)?;
     let (shape, axis) = with_new_axis(first.shape(), call.params.get("axis")?, call.inputs.len() as i64)?;
-    let parts = (0..call.inputs.len()).map(|index| call.apart(call.twin(index, 0)?));
+    let parts = (0..call.inputs.len()).map(|index| call.apart(call.twin(index, 0)?.dense()?));
     let parts = parts.collect::<Result<SmallVec<[_; 4]>>>()?;
     call.write(first, &shape, first.scalar()?, |out| {
         parts.iter().zip(0..).try_for_each(|(part, index)| launch::copy(part, &out.select(axis, index)?))
@@ -122,7 +122,7 @@ pub fn stack(call: &Call) -> Result<()> {
 
 pub fn concat(call: &Call) -> Result<()> {
     let dim: Option<i64> = call.params.get("dim")?;
-    let part = |index| match (call.apart(call.alike(index, 0)?)?, dim) {
+    let part = |index| match (call.apart(call.alike(index, 0)?.dense()?)?, dim) {
         (part, Some(_)) => Ok(part),
         (part, None) => part.reshape_or_copy(&[part.layout().size() as i64]).map(Cow::Owned),
     };

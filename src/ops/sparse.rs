@@ -1,12 +1,14 @@
 //! Calls that have a sparse input or output. As in MXNet, an operator with no sparse form works on dense copies.
 
 use super::call::{Call, Wanted};
+use super::indexing::Slices;
 use super::{creation, launch};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::kernels::Element;
-use crate::kernels::sparse::Recipe;
+use crate::kernels::sparse::{Recipe, Rows};
+use crate::layout::Layout;
 use crate::ndarray::sparse::{Entries, Format, distinct_rows};
 use crate::ndarray::{Array, Dense, NDArray, Sparse, StorageType};
 
@@ -14,6 +16,9 @@ pub fn run(call: &Call) -> Result<()> {
     let number = |name| call.params.get::<Element>(name).map(Element::get::<f64>);
     match call.operator.name {
         "cast_storage" | "_sparse_retain" => (call.operator.run)(call),
+        // Optimizers take every storage type themselves.
+        name if name.ends_with("_update") => (call.operator.run)(call),
+        "slice" => slice(call),
         "_zeros" => zeros(call),
         "zeros_like" => zeros_like(call),
         "_copyto" => copy_to(call),
@@ -167,6 +172,29 @@ fn copy_to(call: &Call) -> Result<()> {
             deliver_entries(call, data.format(), data.shape(), Entries { rows, values: cast(&values)? })
         }
     }
+}
+
+/// A block of a csr array is csr, and costs what its rows store.
+fn slice(call: &Call) -> Result<()> {
+    let slices = Slices::new(call.params)?;
+    let is_block = slices.axes().all(|(_, _, step)| step == 1);
+    let Some(data) = sparse(call.inputs[0]).filter(|data| data.format() == Format::Csr && is_block) else {
+        return on_dense_copies(call);
+    };
+    let (mut block, mut corner) = (Layout::contiguous(data.shape())?, 0);
+    for (axis, (begin, end, step)) in slices.axes().enumerate() {
+        let (narrower, offset) = block.slice(axis, begin, end, step)?;
+        (block, corner) = (narrower, corner + offset);
+    }
+    let (all, pitch, width) = (entries(call, 0, data)?, data.shape()[1], block.shape()[1]);
+    // The "rows" of a csr array's entries are the row-major positions of its elements.
+    let within = all.rows.positions_within(corner..corner.saturating_add(block.shape()[0] * pitch));
+    let kept: Vec<_> =
+        within.map(|i| all.rows.at(i)).filter(|place| (place - corner) % pitch < width).collect();
+    let moved = kept.iter().map(|place| (place - corner) / pitch * width + (place - corner) % pitch);
+    let rows = Rows::from_ascending(moved.collect());
+    let values = all.select(&Rows::from_ascending(kept), result_context(call, input(call, 0)?))?.values;
+    deliver_entries(call, Format::Csr, block.shape(), Entries { rows, values })
 }
 
 pub fn cast_storage(call: &Call) -> Result<()> {

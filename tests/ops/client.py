@@ -68,6 +68,13 @@ class Array:
     def address(self):
         return self._get("MXNDArrayGetData", c_void_p())[0].value
 
+    @property
+    def storage_type(self):
+        return ["default", "row_sparse", "csr"][self._get("MXNDArrayGetStorageType", c_int())[0].value]
+
+    def tostype(self, storage_type):
+        return self.library.invoke("cast_storage", self, stype=storage_type)
+
     def wait(self):
         self.library.call("MXNDArrayWaitToRead", self.handle)
 

@@ -11,6 +11,8 @@ from ops.client import CPU, DTYPES, GPU, PINNED, CallFailed, Library
 from ops.extremes import extremes
 from ops.table import THROUGH_HOST
 
+from ops import sparse_cases
+
 mx = Library(os.environ["MXBRIDGE_LIBRARY"])
 DEVICE = (GPU, 0)
 
@@ -99,6 +101,12 @@ def only_copyto_crosses_contexts():
     with refused("index 2 is out of bounds"):
         mx.invoke("_scatter_set_nd", device, device, mx.array([[0, 2]], DEVICE), shape=2, out=device)
     assert device.numpy().tolist() == [1, 2]
+
+
+def sparse_gradients_and_csr_slices_work():
+    for case in sparse_cases.UPDATES:
+        sparse_cases.check_update(mx, *case, DEVICE)
+    sparse_cases.check_csr_slices(mx, DEVICE)
 
 
 def each_context_has_its_own_random_numbers():

@@ -34,7 +34,7 @@ def row(mx, name, aliases):
 def page_with_table(mx):
     rows = "".join(row(mx, name, aliases) for name, aliases in mx.aliases().items())
     header = "| Operator | Inputs and parameters | Result | On a GPU | Aliases |\n" + "| --- " * 5 + "|\n"
-    return PAGE.read_text().split("| Operator |")[0] + header + rows
+    return PAGE.read_text().split("| Operator | Inputs")[0] + header + rows
 
 
 if __name__ == "__main__":

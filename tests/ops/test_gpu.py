@@ -11,6 +11,7 @@ CHECKS = [
     "an_output_may_be_an_input",
     "extreme_values_give_the_hosts_results",
     "only_copyto_crosses_contexts",
+    "sparse_gradients_and_csr_slices_work",
     "each_context_has_its_own_random_numbers",
 ]
 

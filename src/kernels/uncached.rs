@@ -1,27 +1,14 @@
-//! Hints to the processor's caches. They act on x86-64, and change no result anywhere.
+//! Stores that go past the caches on x86-64, and are ordinary ones elsewhere.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m128i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm_stream_si128};
-
-pub const LINE: usize = 64;
-
-/// Starts to fetch memory that will soon be needed. Any address will do.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub fn prefetch(start: *const u8, bytes: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..bytes).step_by(LINE) {
-        // SAFETY: a hint, which reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
-    }
-}
+use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
 
 /// Copies to memory that will not be read soon.
 ///
 /// # Safety
 ///
 /// As for `copy_nonoverlapping`. The thread must drop a [`Fence`] before anything else reaches the target.
-pub unsafe fn copy_past(to: *mut u8, from: *const u8, bytes: usize) {
+pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     if to.cast::<__m128i>().is_aligned() && bytes.is_multiple_of(size_of::<__m128i>()) {
         for i in 0..bytes / size_of::<__m128i>() {
@@ -36,7 +23,7 @@ pub unsafe fn copy_past(to: *mut u8, from: *const u8, bytes: usize) {
     unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
 }
 
-/// When dropped, orders this thread's [`copy_past`] stores as ordinary ones are ordered.
+/// When dropped, orders this thread's [`copy`] stores as ordinary ones are ordered.
 pub struct Fence;
 
 impl Drop for Fence {
