@@ -1,13 +1,6 @@
 /* Sparse arrays: how they are made, read, viewed and checked. */
 #include "sparse.h"
 
-static int invoke(const char *name, NDArrayHandle input, NDArrayHandle out) {
-  AtomicSymbolCreator op;
-  NDArrayHandle *outputs = &out;
-  OK(NNGetOpHandle(name, &op));
-  return MXImperativeInvoke(op, input != NULL, &input, &(int){1}, &outputs, 0, NULL, NULL, NULL);
-}
-
 static int from_parts(int type, Dims shape, NDArrayHandle values, NDArrayHandle *aux, NDArrayHandle *out) {
   return MXNDArrayCreateSparseFromParts(type, shape.at, shape.ndim, values, type == CSR ? 2 : 1, aux, out);
 }

@@ -67,6 +67,14 @@ static inline int has_rows(NDArrayHandle array, Dims rows, Dims values) {
   return has_aux(array, 0, rows) && has_values(array, values);
 }
 
+/* Runs an operator that has no parameters, and one input or none. */
+static inline int invoke(const char *name, NDArrayHandle input, NDArrayHandle out) {
+  AtomicSymbolCreator op;
+  NDArrayHandle *outputs = &out;
+  OK(NNGetOpHandle(name, &op));
+  return MXImperativeInvoke(op, input != NULL, &input, &(int){1}, &outputs, 0, NULL, NULL, NULL);
+}
+
 #define FREE(...)                                                          \
   do {                                                                     \
     NDArrayHandle freed_[] = {__VA_ARGS__};                                \

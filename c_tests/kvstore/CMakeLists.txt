@@ -1,2 +1,5 @@
-mxbridge_add_tests_here(kvstore_)
+foreach(name values updaters fork)
+  mxbridge_add_test(kvstore_${name} ${name}.c)
+endforeach()
 mxbridge_check_memory(kvstore_values kvstore_updaters)
+add_cuda_test(kvstore_devices devices.c)

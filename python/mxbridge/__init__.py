@@ -19,12 +19,14 @@ __version__ = _library.version()
 # What is imported on first use: each name, and the submodule that it is or that holds it.
 _LAZY = {
     "cuda": "cuda",
+    "kv": "kv",
     "random": "random",
+    "sparse": "sparse",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mxbridge import cuda, random
+    from mxbridge import cuda, kv, random, sparse
 else:
 
     def __getattr__(name: str) -> object:
@@ -56,8 +58,10 @@ __all__ = [
     "full",
     "gpu",
     "invoke",
+    "kv",
     "ones",
     "random",
+    "sparse",
     "to_dlpack_for_read",
     "to_dlpack_for_write",
     "waitall",

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 
 def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """A copy of anything that `asarray` takes. A source that has a dtype keeps it by default."""
+    """A copy of anything that `asarray` takes, or of a SciPy matrix. A source's dtype is kept by default."""
+    if hasattr(source_array, "tocsr") or getattr(source_array, "stype", None) in ("row_sparse", "csr"):
+        from mxbridge import sparse
+
+        return sparse.array(source_array, ctx, dtype)
     return asarray(source_array, dtype=dtype, device=or_current(ctx), copy=True)
 
 

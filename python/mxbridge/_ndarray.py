@@ -203,6 +203,10 @@ class NDArray(_native.Array):
             return self.copy() if copy else self
         return invoke("Cast", self, dtype=wanted.name)
 
+    def tostype(self, stype: str) -> NDArray:
+        """A copy in the storage type "default", "row_sparse" or "csr"."""
+        return invoke("cast_storage", self, stype=stype)
+
     # Views
 
     def reshape(self, *shape: int | Sequence[int], reverse: bool = False) -> NDArray:

@@ -1,0 +1,294 @@
+"""The key-value store, with MXNet's method names.
+
+A key is an `int` or a `str`. Where a method takes a key and an array, it also takes a list of arrays for that
+key, or a list of keys with an array or a list of arrays for each. An array may be any DLPack producer's, or a
+sparse one of PyTorch or SciPy. Work on those is done when the call returns; work on ours may still be queued.
+"""
+
+from __future__ import annotations
+
+import operator
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_uint32, c_void_p
+from typing import Any
+
+from mxbridge import sparse
+from mxbridge._interchange import asarray, finish_reading
+from mxbridge._library import declare, integers
+from mxbridge._native import adopt
+from mxbridge._ndarray import NDArray
+from mxbridge.errors import MXNetTypeError, MXNetValueError
+
+__all__ = ["KVStore", "create"]
+
+Key = int | str
+Keys = Key | Sequence[Key]
+Updater = Callable[[Any, NDArray, NDArray], object]
+
+_ARRAYS, _TEXTS = POINTER(c_void_p), POINTER(c_char_p)
+_ONE_LIST, _TWO_LISTS = (c_uint32, c_void_p, _ARRAYS), (c_uint32, c_void_p) * 2 + (_ARRAYS,) * 2
+_BY_INTEGER = CFUNCTYPE(None, c_int, c_void_p, c_void_p, c_void_p)
+_BY_STRING = CFUNCTYPE(None, c_char_p, c_void_p, c_void_p, c_void_p)
+
+
+def _siblings(name: str, *argument_types: Any) -> dict[bool, Callable[..., None]]:
+    """A function of the store, by whether the keys are strings."""
+    return {ex: declare(f"MXKVStore{name}{'Ex' * ex}", c_void_p, *argument_types) for ex in (False, True)}
+
+
+_create = declare("MXKVStoreCreate", c_char_p, POINTER(c_void_p))
+_free = declare("MXKVStoreFree", c_void_p)
+_get_type = declare("MXKVStoreGetType", c_void_p, POINTER(c_char_p))
+_get_rank = declare("MXKVStoreGetRank", c_void_p, POINTER(c_int))
+_get_group_size = declare("MXKVStoreGetGroupSize", c_void_p, POINTER(c_int))
+_barrier = declare("MXKVStoreBarrier", c_void_p)
+_set_updater = declare("MXKVStoreSetUpdaterEx", c_void_p, c_void_p, c_void_p, c_void_p)
+_set_optimizer = declare("MXKVStoreSetOptimizer", c_void_p, c_char_p, c_uint32, _TEXTS, _TEXTS)
+_init = _siblings("Init", *_ONE_LIST)
+_push = _siblings("Push", *_ONE_LIST, c_int)
+_pull = _siblings("PullWithSparse", *_ONE_LIST, c_int, c_bool)
+_pull_rows = _siblings("PullRowSparse", *_ONE_LIST, _ARRAYS, c_int)
+_push_pull = _siblings("PushPull", *_TWO_LISTS, c_int)
+_broadcast = _siblings("Broadcast", *_TWO_LISTS, c_int)
+
+
+def _text(text: str | bytes, name: str) -> bytes:
+    """C would stop reading at a NUL, and take another key or file."""
+    if not isinstance(text, str | bytes):
+        raise MXNetTypeError(f"{name} is a {type(text).__name__}, but it must be a str")
+    encoded = text.encode() if isinstance(text, str) else text
+    if b"\0" in encoded:
+        raise MXNetValueError(f"{name} is {text!r}, but it cannot hold a NUL")
+    return encoded
+
+
+def _flatten(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, list | tuple):
+        for item in nested:
+            yield from _flatten(item)
+    else:
+        yield nested
+
+
+def _id_arrays(nested: Any) -> Iterator[NDArray]:
+    """As `_flatten`, except that a list of integers is one array."""
+    if isinstance(nested, list | tuple) and not all(map(sparse._is_integer, nested)):
+        for item in nested:
+            yield from _id_arrays(item)
+    else:
+        yield sparse._index_array(nested)
+
+
+def _ours(given: Any, is_output: bool) -> NDArray:
+    if isinstance(given, NDArray):
+        return given
+    if sparse._is_sparse(given):
+        if is_output:
+            raise MXNetTypeError("a sparse output must be mxbridge's, since a pull gives it new parts")
+        return sparse.asarray(given)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(given, torch.Tensor):
+        given = given.detach()
+    elif isinstance(given, int | float):
+        raise MXNetTypeError("a list stands for several arrays, and a number is not one; use mxbridge.array")
+    return asarray(given, copy=False if is_output else None)
+
+
+def _handles(arrays: Sequence[NDArray]) -> Any:
+    return (c_void_p * len(arrays))(*(array._handle for array in arrays))
+
+
+class _Pairs:
+    """A call's keys and arrays as C lists, with a key for each array."""
+
+    def __init__(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> None:
+        groups: Any = [(key, arrays)]
+        if isinstance(key, Sequence) and not isinstance(key, str | bytes):
+            if not isinstance(arrays, list | tuple) or len(arrays) != len(key):
+                raise MXNetValueError(f"there are {len(key)} keys, so a list of as many items is needed")
+            groups = zip(key, arrays, strict=True)
+        pairs = [(key, given) for key, group in groups for given in _flatten(group)]
+        self.are_strings = any(isinstance(key, str) for key in _flatten(key))
+        self.keys: Any = self._c_keys([key for key, _ in pairs])
+        self.arrays = [_ours(given, are_outputs) for _, given in pairs]
+        self.foreign = [
+            ours for ours, (_, given) in zip(self.arrays, pairs, strict=True) if ours is not given
+        ]
+        self.count, self.handles, self.are_outputs = len(pairs), _handles(self.arrays), are_outputs
+
+    def _c_keys(self, keys: list[Any]) -> Any:
+        if self.are_strings and all(isinstance(key, str) for key in keys):
+            return (c_char_p * len(keys))(*(_text(key, "a key") for key in keys))
+        if not all(hasattr(key, "__index__") for key in keys):
+            raise MXNetTypeError(f"the keys are {keys}, but they must be all integers or all strings")
+        return integers(c_int, map(operator.index, keys), "key")
+
+    def finish(self) -> None:
+        """Another library knows nothing of our queue."""
+        for array in self.foreign:
+            if self.are_outputs:
+                array.wait_to_write()
+            else:
+                finish_reading(array)
+
+
+class _Failures(threading.local):
+    """For each push in progress on this thread, innermost last, what its updater raised."""
+
+    def __init__(self) -> None:
+        self.pushes: list[list[BaseException]] = []
+
+
+_failures = _Failures()
+
+
+class _Relay:
+    """The C callbacks of one store. They never change, since a push may be using them at any time."""
+
+    def __init__(self) -> None:
+        self.updater: Updater | None = None
+        self.callbacks = _BY_INTEGER(self._call), _BY_STRING(self._call)
+
+    def _call(self, key: int | bytes, pushed: int, stored: int, _argument: object) -> None:
+        arrays = adopt(pushed), adopt(stored)
+        raised = _failures.pushes[-1] if _failures.pushes else None
+        try:
+            if self.updater is not None and not raised:
+                self.updater(key.decode() if isinstance(key, bytes) else key, *arrays)
+        except BaseException as error:
+            if raised is None:
+                raise  # C pushed, so there is no caller to tell. ctypes prints it.
+            raised.append(error)
+
+
+class KVStore:
+    """Arrays by key. What is pushed for a key is summed, and replaces or updates its value.
+
+    A call that is refused changes nothing. `priority` is accepted for MXNet's programs, and ignored.
+    """
+
+    def __init__(self, name: str = "local") -> None:
+        self.handle = c_void_p()
+        """The `KVStoreHandle`. It is valid while this object lives, and must not be freed."""
+        _create(_text(name, "name"), self.handle)
+        # At exit a daemon thread may still be pushing, and the system takes the memory back anyway.
+        weakref.finalize(self, _free, self.handle).atexit = False
+        self._relay: _Relay | None = None
+
+    def __repr__(self) -> str:
+        return f"KVStore({self.type!r})"
+
+    def __reduce__(self) -> Any:
+        raise MXNetTypeError("a KVStore cannot be pickled or copied; pull its values instead")
+
+    @property
+    def type(self) -> str:
+        name = c_char_p()
+        _get_type(self.handle, name)
+        return (name.value or b"").decode()
+
+    @property
+    def rank(self) -> int:
+        """This process's number among those that share the store."""
+        _get_rank(self.handle, rank := c_int())
+        return rank.value
+
+    @property
+    def num_workers(self) -> int:
+        """The number of processes that share the store."""
+        _get_group_size(self.handle, size := c_int())
+        return size.value
+
+    def barrier(self) -> None:
+        """Returns once every process that shares the store has called it."""
+        _barrier(self.handle)
+
+    def init(self, key: Keys, value: Any) -> None:
+        """Adds keys, each with a copy of its value, which fixes its shape and dtype."""
+        self._call(_init, _Pairs(key, value))
+
+    def push(self, key: Keys, value: Any, priority: int = 0) -> None:
+        """Sums each key's values, and applies the sum. What an updater raises is raised here."""
+        self._call(_push, _Pairs(key, value), 0)
+
+    def pull(self, key: Keys, out: Any, priority: int = 0, ignore_sparse: bool = True) -> None:
+        """Copies each key's value into its outputs. A sparse output needs `ignore_sparse=False`."""
+        self._call(_pull, _Pairs(key, out, are_outputs=True), 0, ignore_sparse)
+
+    def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
+        """A push and then a pull, by default into the arrays that were pushed."""
+        outputs = _Pairs(key, value if out is None else out, are_outputs=True)
+        self._call_with_both(_push_pull, _Pairs(key, value), outputs)
+
+    def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
+        """An init and then a pull."""
+        self._call_with_both(_broadcast, _Pairs(key, value), _Pairs(key, out, are_outputs=True))
+
+    def row_sparse_pull(self, key: Keys, out: Any, priority: int = 0, row_ids: Any = None) -> None:
+        """Gives each row-sparse output only the rows that its ids name, in any order and with any repeats.
+
+        `row_ids` is one array or list of integers for all outputs, or a list with one for each.
+        """
+        if row_ids is None:
+            raise MXNetValueError("row_ids must be given")
+        outputs, ids = _Pairs(key, out, are_outputs=True), list(_id_arrays(row_ids))
+        if len(ids) not in (1, outputs.count):
+            raise MXNetValueError(f"there are {len(ids)} arrays of row ids for {outputs.count} outputs")
+        self._call(_pull_rows, outputs, _handles(ids * outputs.count if len(ids) == 1 else ids), 0)
+
+    def set_updater(self, updater: Updater | None) -> None:
+        """Has each push call `updater(key, pushed, stored)`, which changes `stored` in place.
+
+        It runs on the pushing thread, one thread at a time, and may use this store. If it raises, the push's
+        later keys are left as they were. With None, a push replaces the value again.
+        """
+        if updater is None:
+            _set_updater(self.handle, None, None, None)
+            return
+        if not callable(updater):
+            raise MXNetTypeError(f"the updater is a {type(updater).__name__}, which cannot be called")
+        self._relay = self._relay or _Relay()
+        self._relay.updater = updater
+        _set_updater(self.handle, *self._relay.callbacks, None)
+
+    _set_updater = set_updater
+
+    def set_optimizer(self, optimizer: str, **settings: float | bool | None) -> None:
+        """Has each push run a step of "sgd", "adam" or "adagrad" inside the library, in place of an updater.
+
+        All take `learning_rate`, `wd`, `rescale_grad`, `clip_gradient` and `lazy_update`. "sgd" also takes
+        `momentum`, "adam" takes `beta1`, `beta2` and `epsilon`, and "adagrad" takes `epsilon`. Setting the
+        same optimizer again, as with a new learning rate, keeps its state.
+        """
+        names = (c_char_p * len(settings))(*(_text(name, "a setting") for name in settings))
+        values = (c_char_p * len(settings))(*(_text(str(value), "a setting") for value in settings.values()))
+        _set_optimizer(self.handle, _text(optimizer, "optimizer"), len(settings), names, values)
+
+    def _call(self, siblings: dict[bool, Callable[..., None]], pairs: _Pairs, *rest: object) -> None:
+        self._run(siblings[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)
+
+    def _call_with_both(
+        self, siblings: dict[bool, Callable[..., None]], values: _Pairs, outs: _Pairs
+    ) -> None:
+        arguments = (values.count, values.keys, outs.count, outs.keys, values.handles, outs.handles, 0)
+        self._run(siblings[values.are_strings], arguments, values, outs)
+
+    def _run(self, function: Callable[..., None], arguments: tuple[object, ...], *used: _Pairs) -> None:
+        raised: list[BaseException] = []
+        _failures.pushes.append(raised)
+        try:
+            function(self.handle, *arguments)
+        finally:
+            _failures.pushes.pop()
+            for pairs in used:
+                pairs.finish()
+            if raised:
+                raise raised.pop()
+
+
+def create(name: str = "local") -> KVStore:
+    """A new store. "local" sums on the host, and "device" sums values from GPUs on a GPU."""
+    return KVStore(name)
