@@ -77,8 +77,8 @@ static bool survives_failure_of(int64_t nth, int code) {
 
 TEST(each_driver_call_may_fail_with_no_leak_and_no_wrong_value) {
   SIMULATOR_ONLY();
-  // 12345 stands for the code of a driver newer than we are.
-  for (int code : {int{CUDA_ERROR_OUT_OF_MEMORY}, 12345}) {
+  // 987 stands for the code of a driver newer than we are.
+  for (int code : {int{CUDA_ERROR_OUT_OF_MEMORY}, 987}) {
     int64_t nth = 1;
     while (survives_failure_of(nth, code)) nth++;
     printf("  %d calls failed in turn\n", static_cast<int>(nth - 1));
@@ -89,9 +89,9 @@ TEST(each_driver_call_may_fail_with_no_leak_and_no_wrong_value) {
 TEST(an_error_names_the_call_and_the_drivers_own_code) {
   SIMULATOR_ONLY();
   uint64_t memory[2];
-  cusimFailCall("cuMemGetInfo", 1, 12345);
+  cusimFailCall("cuMemGetInfo", 1, 987);
   FAILS(MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]),
-        "cuMemGetInfo_v2 failed with an unknown error (12345)");
+        "cuMemGetInfo_v2 failed with an unknown error (987)");
   cusimFailCall("cuMemGetInfo", 1, CUDA_ERROR_INVALID_VALUE);
   FAILS(MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]), "CUDA_ERROR_INVALID_VALUE (1)");
 }
