@@ -1,16 +1,32 @@
 # The C tests again, under memory and race checkers.
 
-.PHONY: test-asan test-valgrind test-tsan
+.PHONY: asan-library fuzz test-asan test-valgrind test-tsan
 
 ci: test-asan test-valgrind test-tsan
 
-SANITIZERS := address,undefined
+# The library is instrumented too, by stable Rust and for the C compiler's runtime. Naming the target keeps the flags
+# away from build scripts.
+HOST := $(shell rustc --print host-tuple)
+ASAN_LIBRARY := $(abspath build/asan/$(HOST)/debug/libmxbridge.so)
+ASAN_FLAGS := -Zsanitizer=address -Zexternal-clangrt -Cunsafe-allow-abi-mismatch=sanitizer -Clink-arg=-lasan
+ASAN_CMAKE := -DMXBRIDGE_SANITIZE=address,undefined -DMXBRIDGE_PREBUILT=$(ASAN_LIBRARY)
 
-test-asan: build venv peers ## Run the C tests under AddressSanitizer, LeakSanitizer and UBSan
-	$(call cmake-build,$(CMAKE_DIR)-asan,-DMXBRIDGE_SANITIZE=$(SANITIZERS),memory_tests)
-	ASAN_OPTIONS=allocator_may_return_null=1 $(CTEST) --test-dir $(CMAKE_DIR)-asan -L memory
+asan-library:
+	RUSTC_BOOTSTRAP=1 RUSTFLAGS='$(ASAN_FLAGS)' $(CARGO) build --target $(HOST) --target-dir build/asan
 
-# AddressSanitizer sees only the C side's loads and stores. Valgrind sees the library's too.
+test-asan: asan-library venv peers ## Run the C tests, and the library, under AddressSanitizer and UBSan
+	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),memory_tests)
+	ASAN_OPTIONS=allocator_may_return_null=1 $(CTEST) --test-dir build/cmake-asan -L memory
+
+FUZZ_SECONDS ?= 600
+FUZZ_SEED ?= $(shell date +%s)000
+
+# With no pool, the sanitizer sees each array's memory end when the array does.
+fuzz: asan-library venv peers ## Fuzz sequences of C calls under AddressSanitizer for FUZZ_SECONDS
+	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),fuzz_calls)
+	MXBRIDGE_HOST_POOL_MIB=0 FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) build/cmake-asan/c_tests/fuzz/fuzz_calls
+
+# Valgrind sees the library as it is shipped, and reads of memory that was never written.
 VALGRIND := --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
     --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
 
