@@ -152,3 +152,12 @@ def test_bad_pointers_counts_and_handles_are_errors(mx):
         with pytest.raises(CallFailed, match=message):
             mx.call("MXImperativeInvoke", *arguments)
         assert not outputs
+
+
+@pytest.mark.parametrize("size", [4, 100_000])
+def test_a_bad_index_leaves_a_strided_output_as_it_was(mx, size):
+    values = np.zeros(size)[::-1]
+    out, indices = mx.borrow(values), mx.array(np.arange(1, size + 1))
+    with pytest.raises(CallFailed, match="out of bounds"):
+        mx.invoke("take", mx.array(np.ones(size)), indices, mode="raise", out=out).wait()
+    assert not values.any()
