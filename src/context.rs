@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use crate::error::{Result, bail, ensure};
 
 /// The values of a `dev_type` argument.
-#[repr(C)]
+#[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DeviceType {
     /// Host memory. The id is only a label.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use crate::error::{Result, bail, ensure, error};
 
 /// The values of a `dtype` argument. Those below 64 are MXNet's own.
-#[repr(C)]
+#[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Float32 = 0,

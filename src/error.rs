@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of mistake or fault made a call fail. Later releases may add kinds.
-#[repr(C)]
+#[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// No call has failed on this thread.

@@ -5,31 +5,41 @@
  *
  * These rules hold for every function unless it says otherwise.
  *
- * Errors.    A function returns 0, or -1 with the reason in MXGetLastError and MXGetLastErrorKind. A call that
- *            fails writes no result, changes nothing and keeps nothing.
+ * Errors.    A function returns 0, or -1 with the reason in MXGetLastError and MXGetLastErrorKind. A call
+ *            that fails writes no result, changes nothing and keeps nothing.
  * Handles.   A handle is a checked number. A NULL, freed or forged one, or one of another kind, is an error.
- * Pointers.  A NULL pointer is an error, unless it stands for a list of no items. Any other must point to what the
- *            function says. What it points to stays the caller's, and is not used after the call returns.
- * Threads.   Any thread may call any function at any time, on any handle.
+ *            One that you pass stays yours, and may be freed as soon as the call returns.
+ * Pointers.  A NULL pointer is an error, unless it stands for a list of no items. Any other must point to
+ *            what the function says. What it points to stays yours, and is not used after the call returns.
+ *            A list that you pass is only read, even where its type, which is MXNet's, lacks `const`.
+ * Results.   Never free or write to a list or text that a function gives. One that is valid "until this
+ *            thread" does something also ends with that thread.
+ * Threads.   Any thread may call any function at any time, on any handle. A callback or deleter may run on a
+ *            thread that you did not start. It must return: no exception, panic or longjmp may leave it.
  */
 
 #ifndef MXNET_C_API_H_
 #define MXNET_C_API_H_
 
+/* Define this for a parser that knows the standard integer types and cannot read system headers, as cffi. */
+#ifndef MXBRIDGE_NO_INCLUDES
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#endif
 
 #define MXNET_DLL
 
-/* An argument that C++ callers may leave out. */
+/* DEFAULT marks an argument that C++ callers may leave out. Enums are signed, as the ints that hold them. */
 #ifdef __cplusplus
 #define DEFAULT(x) = x
+#define MXBRIDGE_ENUM(name) enum name : int32_t
 #else
 #define DEFAULT(x)
+#define MXBRIDGE_ENUM(name) typedef int32_t name; enum name
 #endif
 
-/* Names from MXNet's header that its clients use. */
+/* Names from MXNet's header that its clients use. No function here needs them. */
 #ifndef MXNET_BRANCH
 #define MXNET_BRANCH "NotProvided"
 #endif
@@ -55,14 +65,10 @@ typedef void *ProfileHandle;
 typedef void *RtcHandle;
 typedef void *SymbolHandle;
 
-/* See MXKVStoreSetUpdater. `recv` and `local` are NDArrayHandles. */
-typedef void(MXKVStoreUpdater)(int key, void *recv, void *local, void *handle);
-typedef void(MXKVStoreStrUpdater)(const char *key, void *recv, void *local, void *handle);
-
 /**
  * The values of a `dev_type` argument.
  */
-typedef enum MXDeviceType {
+MXBRIDGE_ENUM(MXDeviceType) {
   /**
    * Host memory. The id is only a label.
    */
@@ -79,12 +85,12 @@ typedef enum MXDeviceType {
    * Host memory that other processes can map.
    */
   MXDeviceType_CpuShared = 5,
-} MXDeviceType;
+};
 
 /**
  * The values of a `format` argument.
  */
-typedef enum MXFileFormat {
+MXBRIDGE_ENUM(MXFileFormat) {
   /**
    * MXNet's own, as in `model-0000.params`.
    */
@@ -101,12 +107,12 @@ typedef enum MXFileFormat {
    * Hugging Face's, for dense arrays.
    */
   MXFileFormat_Safetensors = 3,
-} MXFileFormat;
+};
 
 /**
  * What kind of mistake or fault made a call fail. Later releases may add kinds.
  */
-typedef enum MXErrorKind {
+MXBRIDGE_ENUM(MXErrorKind) {
   /**
    * No call has failed on this thread.
    */
@@ -167,12 +173,12 @@ typedef enum MXErrorKind {
    * A bug in mxbridge.
    */
   MXErrorKind_Internal = 14,
-} MXErrorKind;
+};
 
 /**
  * MXNet's hints about a pushed function. Only `NoSkip` changes anything here.
  */
-typedef enum MXFnProperty {
+MXBRIDGE_ENUM(MXFnProperty) {
   MXFnProperty_Normal = 0,
   MXFnProperty_CopyFromGpu = 1,
   MXFnProperty_CopyToGpu = 2,
@@ -184,12 +190,12 @@ typedef enum MXFnProperty {
    * The function runs even if one of its arrays carries a failure.
    */
   MXFnProperty_NoSkip = 7,
-} MXFnProperty;
+};
 
 /**
  * What an `MXIndexItem` stands for, in Python's notation.
  */
-typedef enum MXIndexKind {
+MXBRIDGE_ENUM(MXIndexKind) {
   /**
    * `begin`: fixes an axis and drops it. A negative position counts from the end.
    */
@@ -206,12 +212,12 @@ typedef enum MXIndexKind {
    * `...`: keeps the axes that no other item names.
    */
   MXIndexKind_Ellipsis = 3,
-} MXIndexKind;
+};
 
 /**
  * The values of a `dtype` argument. Those below 64 are MXNet's own.
  */
-typedef enum MXDType {
+MXBRIDGE_ENUM(MXDType) {
   MXDType_Float32 = 0,
   MXDType_Float64 = 1,
   MXDType_Float16 = 2,
@@ -236,12 +242,12 @@ typedef enum MXDType {
   MXDType_Float8E5M2 = 72,
   MXDType_Float8E5M2Fnuz = 73,
   MXDType_Float8E8M0Fnu = 74,
-} MXDType;
+};
 
 /**
  * How an array stores its elements.
  */
-typedef enum MXStorageType {
+MXBRIDGE_ENUM(MXStorageType) {
   /**
    * A none array.
    */
@@ -249,7 +255,7 @@ typedef enum MXStorageType {
   MXStorageType_Dense = 0,
   MXStorageType_RowSparse = 1,
   MXStorageType_Csr = 2,
-} MXStorageType;
+};
 
 /**
  * An optional part of MXNet, and whether this library has it.
@@ -283,6 +289,8 @@ typedef struct MXDTypeInfo {
 
 /**
  * An array. It is a number and never an address: only mxbridge's functions can use it.
+ *
+ * Whoever is given one frees it once, with `MXNDArrayFree`. Copying the number makes no second handle.
  */
 typedef void *NDArrayHandle;
 
@@ -305,22 +313,22 @@ typedef struct MXIndexItem {
 } MXIndexItem;
 
 /**
- * A `DLManagedTensor*`.
+ * A `DLManagedTensor*`. Unlike other handles it is an address, so its misuse cannot be caught.
  */
 typedef void *DLManagedTensorHandle;
 
 /**
- * A `DLManagedTensorVersioned*`.
+ * A `DLManagedTensorVersioned*`, and so an address too.
  */
 typedef void *DLManagedTensorVersionedHandle;
 
 /**
- * A function that is done when it returns. `run_ctx` points to an `MXRunContext`. It must not throw.
+ * A function that is done when it returns. `run_ctx` points to an `MXRunContext`, which is valid until then.
  */
 typedef void (*EngineSyncFunc)(void *run_ctx, void *param);
 
 /**
- * Frees a pushed function's parameter. It may call mxbridge, and must not throw.
+ * Frees a pushed function's parameter. It may call mxbridge.
  */
 typedef void (*EngineFuncParamDeleter)(void *param);
 
@@ -335,10 +343,11 @@ typedef const void *ContextHandle;
 typedef const void *EngineFnPropertyHandle;
 
 /**
- * A function whose work is done when someone completes it. It must not throw.
+ * A function whose work is done when someone completes it.
  *
- * `run_ctx` points to an `MXRunContext`, and `on_start` and `on_complete` each to an `MXEngineCallback`. Calling
- * `on_start` is optional. All three stay valid until the function has returned and the operation is completed.
+ * `run_ctx` points to an `MXRunContext`, and `on_start` and `on_complete` each to an `MXEngineCallback`.
+ * Calling `on_start` is optional. All three stay valid until the function has returned and the operation is
+ * completed.
  */
 typedef void (*EngineAsyncFunc)(void *run_ctx, void *on_start, void *on_complete, void *param);
 
@@ -350,8 +359,8 @@ typedef void *EngineVarHandle;
 /**
  * Laid out as `mxnet::engine::CallbackOnStart` and `CallbackOnComplete`. A copy stays safe to use for ever.
  *
- * From C, pass it to `MXEngineComplete` or `MXEngineFail`. MXNet's C++ calls `callback(engine, param, error)`, where
- * any `error` but NULL fails the operation.
+ * From C, pass it to `MXEngineComplete` or `MXEngineFail`. MXNet's C++ calls `callback(engine, param,
+ * error)`, where any `error` but NULL fails the operation.
  */
 typedef struct MXEngineCallback {
   void (*callback)(void *engine, void *param, const void *error);
@@ -370,9 +379,21 @@ typedef void *OpHandle;
 typedef void *AtomicSymbolCreator;
 
 /**
- * A key-value store.
+ * A key-value store. Whoever is given one frees it once, with `MXKVStoreFree`.
  */
 typedef void *KVStoreHandle;
+
+/**
+ * Applies `recv`, the sum of a push, to `local`, the stored value. It owns both handles, and must free them.
+ *
+ * `handle` is the `updater_handle` that was given to `MXKVStoreSetUpdater`.
+ */
+typedef void (MXKVStoreUpdater)(int key, NDArrayHandle recv, NDArrayHandle local, void *handle);
+
+/**
+ * As `MXKVStoreUpdater`, for string keys. `key` is valid until it returns.
+ */
+typedef void (MXKVStoreStrUpdater)(const char *key, NDArrayHandle recv, NDArrayHandle local, void *handle);
 
 /**
  * A file of arrays that is open for reading.
@@ -433,8 +454,9 @@ typedef struct MXContext {
 typedef struct MXRunContext {
   struct MXContext ctx;
   /**
-   * NULL on the CPU. On a GPU it points to a struct laid out as `mshadow::Stream<gpu>`, which is all zeros but for its
-   * first field, the `CUstream`.
+   * NULL on the CPU. On a GPU it points to a struct laid out as `mshadow::Stream<gpu>`, which is all zeros
+   * but for its first field, the `CUstream`. mxbridge owns the stream, which is for this operation's work
+   * only.
    */
   void *stream;
   /**
@@ -452,12 +474,12 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it alone.
+ * Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it
+ * alone.
  *
  * mxbridge owns the text. It is valid until the next failed call on this thread.
  */
-MXNET_DLL
-const char *MXGetLastError(void);
+MXNET_DLL const char *MXGetLastError(void);
 
 /**
  * Returns the `MXErrorKind` of this thread's last failed call, for bindings to choose an exception by.
@@ -480,7 +502,8 @@ MXNET_DLL int MXBridgeGetVersion(const char **out);
 MXNET_DLL int MXLibInfoFeatures(const struct LibFeature **libFeature, size_t *size);
 
 /**
- * Counts the handles of all kinds that were not freed, and the exported tensors whose deleter was not called.
+ * Counts the handles of all kinds that were not freed, and the exported tensors whose deleter was not
+ * called.
  *
  * It is for finding leaks: it takes time in proportion to the most handles that ever lived at once.
  */
@@ -489,10 +512,10 @@ MXNET_DLL int MXGetLiveHandleCount(uint64_t *out);
 /**
  * Counts the bytes of array data that mxbridge allocated and that are still in use, on all devices.
  *
- * Imported and pooled memory is not counted. Queued work keeps its arrays in use, so call `MXNDArrayWaitAll` first.
+ * Imported and pooled memory is not counted. Queued work keeps its arrays in use, so call `MXNDArrayWaitAll`
+ * first.
  */
-MXNET_DLL
-int MXGetLiveByteCount(uint64_t *out);
+MXNET_DLL int MXGetLiveByteCount(uint64_t *out);
 
 /**
  * Gives the freed memory that is pooled for a device back to the system.
@@ -509,12 +532,11 @@ MXNET_DLL int MXSetNumOMPThreads(int thread_num);
 /**
  * Does what `MXNDArrayWaitAll` does, then ends the library's threads.
  *
- * Call it before an interpreter that lent tensors exits, without holding its lock. Arrays and exports stay valid, and
- * all calls still work. But no thread is started again to call producers' deleters: one that queued work leaves due
- * runs in the next `MXNDArrayWaitAll`.
+ * Call it before an interpreter that lent tensors exits, without holding its lock. Arrays and exports stay
+ * valid, and all calls still work. But no thread is started again to call producers' deleters: one that
+ * queued work leaves due runs in the next `MXNDArrayWaitAll`.
  */
-MXNET_DLL
-int MXNotifyShutdown(void);
+MXNET_DLL int MXNotifyShutdown(void);
 
 /**
  * Lists every dtype that has a flag. The list is never freed.
@@ -522,25 +544,24 @@ int MXNotifyShutdown(void);
 MXNET_DLL int MXListDTypes(const struct MXDTypeInfo **out_dtypes, size_t *out_size);
 
 /**
- * Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all threads.
+ * Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all
+ * threads.
  */
 MXNET_DLL int MXIsNumpyShape(int *curr);
 
 /**
  * Sets the shape mode, numbered as in `MXIsNumpyShape`. `*prev` is 1 if NumPy's was on, and else 0.
  *
- * Scalars and arrays with no elements are valid in both. The mode decides whether a result that has no axis left is a
- * scalar or has shape (1,), and whether a none array's ndim is -1 or 0.
+ * Scalars and arrays with no elements are valid in both. The mode decides whether a result that has no axis
+ * left is a scalar or has shape (1,), and whether a none array's ndim is -1 or 0.
  */
-MXNET_DLL
-int MXSetIsNumpyShape(int is_np_shape,
-                      int *prev);
+MXNET_DLL int MXSetIsNumpyShape(int is_np_shape, int *prev);
 
 /**
  * Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes.
  *
- * `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of memory fails
- * this call and not a later one. Free `*out` with `MXNDArrayFree`.
+ * `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of
+ * memory fails this call and not a later one. Free `*out` with `MXNDArrayFree`.
  */
 MXNET_DLL
 int MXNDArrayCreate(const uint32_t *shape,
@@ -580,13 +601,10 @@ MXNET_DLL int MXNDArrayFree(NDArrayHandle handle);
 /**
  * Gives the number of axes and their extents. It fails if an extent does not fit in an `int`.
  *
- * mxbridge owns `*out_pdata`, which is valid until this thread calls this function again. A none array has 0 axes, or
- * -1 in NumPy's shape mode.
+ * mxbridge owns `*out_pdata`, which is valid until this thread calls this function again. A none array has 0
+ * axes, or -1 in NumPy's shape mode.
  */
-MXNET_DLL
-int MXNDArrayGetShape(NDArrayHandle handle,
-                      int *out_dim,
-                      const int **out_pdata);
+MXNET_DLL int MXNDArrayGetShape(NDArrayHandle handle, int *out_dim, const int **out_pdata);
 
 /**
  * As `MXNDArrayGetShape`, with 64-bit extents.
@@ -594,7 +612,8 @@ int MXNDArrayGetShape(NDArrayHandle handle,
 MXNET_DLL int MXNDArrayGetShape64(NDArrayHandle handle, int *out_dim, const int64_t **out_pdata);
 
 /**
- * Gives the number of axes of a dense array and their strides, which count elements and may be negative or 0.
+ * Gives the number of axes of a dense array and their strides, which count elements and may be negative or
+ * 0.
  *
  * mxbridge owns `*out_pdata`, which is valid until this thread calls this function again.
  */
@@ -621,16 +640,16 @@ MXNET_DLL int MXNDArrayGetContext(NDArrayHandle handle, int *out_dev_type, int *
 MXNET_DLL int MXNDArrayGetStorageType(NDArrayHandle handle, int *out_storage_type);
 
 /**
- * Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other layout.
+ * Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other
+ * layout.
  *
- * It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine function on
- * its own array. The memory is valid while the handle is. Do not write to it if the array is read-only.
+ * It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine
+ * function on its own array. The memory is valid while the handle is. Do not write to it if the array is
+ * read-only.
  *
  * For a sparse array it gives the stored values, which are valid until the array is next written.
  */
-MXNET_DLL
-int MXNDArrayGetData(NDArrayHandle handle,
-                     void **out_pdata);
+MXNET_DLL int MXNDArrayGetData(NDArrayHandle handle, void **out_pdata);
 
 /**
  * Gives 1 if the array's producer forbade writing to it, and else 0.
@@ -658,7 +677,8 @@ int MXNDArraySlice64(NDArrayHandle handle,
                      NDArrayHandle *out);
 
 /**
- * Makes a view of one row, without the first axis. A vector's has shape (1,), or none in NumPy's shape mode.
+ * Makes a view of one row, without the first axis. A vector's has shape (1,), or is a scalar in NumPy's
+ * shape mode.
  *
  * Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
@@ -675,11 +695,12 @@ MXNET_DLL int MXNDArrayAt64(NDArrayHandle handle, int64_t idx, NDArrayHandle *ou
 MXNET_DLL int MXNDArrayReshape(NDArrayHandle handle, int ndim, int *dims, NDArrayHandle *out);
 
 /**
- * Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such view.
+ * Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such
+ * view.
  *
- * In `dims`, 0 keeps an extent, -1 is inferred from the size, -2 keeps all remaining axes, -3 merges two axes, and -4
- * splits one into the two extents that follow. With `reverse`, `dims` and the shape are both read from the right.
- * Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
+ * In `dims`, 0 keeps an extent, -1 is inferred from the size, -2 keeps all remaining axes, -3 merges two
+ * axes, and -4 splits one into the two extents that follow. With `reverse`, `dims` and the shape are both
+ * read from the right. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
 MXNET_DLL
 int MXNDArrayReshape64(NDArrayHandle handle,
@@ -701,8 +722,8 @@ MXNET_DLL int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle *out);
 /**
  * Makes the view that NumPy's basic indexing gives. Axes after the last item are kept whole.
  *
- * With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may outlive
- * `handle`.
+ * With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may
+ * outlive `handle`.
  */
 MXNET_DLL
 int MXNDArrayIndex(NDArrayHandle handle,
@@ -725,46 +746,40 @@ MXNET_DLL int MXNDArrayTranspose(NDArrayHandle handle, int ndim, const int *axes
 MXNET_DLL int MXNDArrayAssign(NDArrayHandle handle_dst, NDArrayHandle handle_src);
 
 /**
- * Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in bytes.
+ * Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in
+ * bytes.
  *
  * The caller keeps `data`, which is not used after the call.
  */
-MXNET_DLL
-int MXNDArraySyncCopyFromCPU(NDArrayHandle handle,
-                             const void *data,
-                             size_t size);
+MXNET_DLL int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void *data, size_t size);
 
 /**
- * Waits for writes to the array, then copies its `size` elements out in row-major order. `size` is not in bytes.
+ * Waits for writes to the array, then copies its `size` elements out in row-major order. `size` is not in
+ * bytes.
  *
  * The caller keeps `data`, which is not used after the call.
  */
-MXNET_DLL
-int MXNDArraySyncCopyToCPU(NDArrayHandle handle,
-                           void *data,
-                           size_t size);
+MXNET_DLL int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void *data, size_t size);
 
 /**
  * Waits for both arrays, then copies the elements in row-major order. A sparse source gives its values.
  *
- * For a dense target, `i` is -1, and the sizes and dtypes must be equal. The arrays may overlap: the result is as if
- * the source had been read first.
+ * For a dense target, `i` is -1, and the sizes and dtypes must be equal. The arrays may overlap: the result
+ * is as if the source had been read first.
  *
- * For a sparse target, `i` is -1 for the values or the number of an aux array. That part is replaced by a copy of the
- * source, of any length, converted to the part's dtype. Parts may be set in any order, and are checked when used.
+ * For a sparse target, `i` is -1 for the values or the number of an aux array. That part is replaced by a
+ * copy of the source, of any length, converted to the part's dtype. Parts may be set in any order, and are
+ * checked when used.
  */
-MXNET_DLL
-int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst,
-                                 NDArrayHandle handle_src,
-                                 int i);
+MXNET_DLL int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i);
 
 /**
- * Makes a sparse array. `storage_type` is 1 for row_sparse or 2 for csr, and `delay_alloc` is ignored.
+ * Makes a sparse array. `storage_type` is an `MXStorageType`, and `delay_alloc` is ignored.
  *
- * A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and then the
- * column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for each, and `aux_shape`
- * their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise set each part with
- * `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
+ * A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and
+ * then the column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for
+ * each, and `aux_shape` their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise
+ * set each part with `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
  */
 MXNET_DLL
 int MXNDArrayCreateSparseEx(int storage_type,
@@ -800,9 +815,10 @@ int MXNDArrayCreateSparseEx64(int storage_type,
 /**
  * Makes a sparse array from dense arrays on one device: its values, and its aux arrays in any integer dtype.
  *
- * It waits for the aux arrays and checks them. If the indices ascend with no repeats, the result shares the memory of
- * all the parts until it is next written. If not, as in PyTorch's sparse gradients, it holds a sorted copy in which
- * repeats are summed. The caller keeps the handles that it passed. Free `*out` with `MXNDArrayFree`.
+ * It waits for the aux arrays and checks them. If the indices ascend with no repeats, the result shares the
+ * memory of all the parts until it is next written. If not, as in PyTorch's sparse gradients, it holds a
+ * sorted copy in which repeats are summed. The caller keeps the handles that it passed. Free `*out` with
+ * `MXNDArrayFree`.
  */
 MXNET_DLL
 int MXNDArrayCreateSparseFromParts(int storage_type,
@@ -819,7 +835,7 @@ int MXNDArrayCreateSparseFromParts(int storage_type,
 MXNET_DLL int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type);
 
 /**
- * As `MXNDArrayGetAuxType`.
+ * As `MXNDArrayGetAuxType`, with a 64-bit `i`.
  */
 MXNET_DLL int MXNDArrayGetAuxType64(NDArrayHandle handle, int64_t i, int *out_type);
 
@@ -829,38 +845,35 @@ MXNET_DLL int MXNDArrayGetAuxType64(NDArrayHandle handle, int64_t i, int *out_ty
 MXNET_DLL int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle *out);
 
 /**
- * As `MXNDArrayGetAuxNDArray`.
+ * As `MXNDArrayGetAuxNDArray`, with a 64-bit `i`.
  */
 MXNET_DLL int MXNDArrayGetAuxNDArray64(NDArrayHandle handle, int64_t i, NDArrayHandle *out);
 
 /**
- * Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
+ * Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with
+ * `MXNDArrayFree`.
  */
-MXNET_DLL
-int MXNDArrayGetDataNDArray(NDArrayHandle handle,
-                            NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle *out);
 
 /**
  * Makes a view of the stored values, which shares their memory and their place in the engine's order.
  *
- * A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with `MXNDArrayFree`.
+ * A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with
+ * `MXNDArrayFree`.
  */
-MXNET_DLL
-int MXNDArrayGetDataView(NDArrayHandle handle,
-                         NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetDataView(NDArrayHandle handle, NDArrayHandle *out);
 
 /**
  * As `MXNDArrayGetDataView`, for aux array `i`.
  *
- * The view may be written, so until its next write the sparse array's indices are checked each time it is read.
+ * The view may be written, so until its next write the sparse array's indices are checked each time it is
+ * read.
  */
-MXNET_DLL
-int MXNDArrayGetAuxView(NDArrayHandle handle,
-                        int64_t i,
-                        NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetAuxView(NDArrayHandle handle, int64_t i, NDArrayHandle *out);
 
 /**
- * Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always passes.
+ * Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always
+ * passes.
  *
  * With `full_check` it also fails if an index is out of range, out of order or repeated.
  */
@@ -869,11 +882,10 @@ MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 /**
  * Waits for all earlier writes to the array's memory. If one failed, this fails with its error, once.
  *
- * The calling thread may run some of the work that it waits for. From an engine function, a wait on one of its own
- * arrays, or one that depends on the function in any other way, is an error.
+ * The calling thread may run some of the work that it waits for. From an engine function, a wait on one of
+ * its own arrays, or one that depends on the function in any other way, is an error.
  */
-MXNET_DLL
-int MXNDArrayWaitToRead(NDArrayHandle handle);
+MXNET_DLL int MXNDArrayWaitToRead(NDArrayHandle handle);
 
 /**
  * As `MXNDArrayWaitToRead`, and also waits for earlier reads.
@@ -881,13 +893,13 @@ int MXNDArrayWaitToRead(NDArrayHandle handle);
 MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle);
 
 /**
- * Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left due.
+ * Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left
+ * due.
  *
- * It fails with the oldest error that no wait has reported, and clears all errors. From an engine function it is an
- * error.
+ * It fails with the oldest error that no wait has reported, and clears all errors. From an engine function
+ * it is an error.
  */
-MXNET_DLL
-int MXNDArrayWaitAll(void);
+MXNET_DLL int MXNDArrayWaitAll(void);
 
 /**
  * As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
@@ -909,23 +921,23 @@ MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
 /**
  * Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array.
  *
- * The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of it. Until
- * then the memory, shape and strides stay valid, even after `MXNDArrayFree`, `MXNotifyShutdown` or `dlclose`. Do not
- * write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first.
+ * The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of
+ * it. Until then the memory, shape and strides stay valid, even after `MXNDArrayFree`, `MXNotifyShutdown` or
+ * `dlclose`. Do not write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or
+ * `MXNDArrayWaitToWrite` first.
  */
-MXNET_DLL
-int MXNDArrayToDLPack(NDArrayHandle handle,
-                      DLManagedTensorHandle *out_dlpack);
+MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out_dlpack);
 
 /**
  * Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
  *
- * On success mxbridge owns the tensor. It calls the deleter once, when the last handle, view, export and queued
- * operation is gone: inside the call that lets go of it, or on a thread of its own if queued work was last. On failure
- * the caller still owns the tensor.
+ * On success mxbridge owns the tensor. It calls the deleter once, when the last handle, view, export and
+ * queued operation is gone: inside the call that lets go of it, or on a thread of its own if queued work was
+ * last. On failure the caller still owns the tensor.
  *
- * If `transient_handle` is false, the struct must live until the deleter is called with it. If it is true, the caller
- * may free the struct, shape and strides as soon as this returns: the deleter gets a copy, which it must not free.
+ * If `transient_handle` is false, the struct must live until the deleter is called with it. If it is true,
+ * the caller may free the struct, shape and strides as soon as this returns: the deleter gets a copy, which
+ * it must not free.
  *
  * Free `*out_handle` with `MXNDArrayFree`.
  */
@@ -935,13 +947,15 @@ int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack,
                         NDArrayHandle *out_handle);
 
 /**
- * Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter is fine.
+ * Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter
+ * is fine.
  */
-MXNET_DLL
-int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
+MXNET_DLL int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
 
 /**
  * As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is lent with that flag set.
+ *
+ * The caller owns `*out_dlpack` and calls its deleter once.
  */
 MXNET_DLL int MXNDArrayToDLPackVersioned(NDArrayHandle handle, DLManagedTensorVersionedHandle *out_dlpack);
 
@@ -1055,18 +1069,21 @@ MXNET_DLL int MXCUDAContextGet(int device_id, void **out);
 MXNET_DLL int MXCUDAPointerGetDevice(const void *data, int *device_type, int *device_id);
 
 /**
- * Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that it writes.
+ * Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that
+ * it writes.
  *
- * It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose turn has
- * come, a higher `priority` goes first. An array may be named twice, or in both lists, where it counts as written. Its
- * memory lives until the function is done, even if its handle is freed. The function may call mxbridge.
+ * It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose
+ * turn has come, a higher `priority` goes first. An array may be named twice, or in both lists, where it
+ * counts as written. Its memory lives until the function is done, even if its handle is freed. The function
+ * may call mxbridge. To reach an array it needs a live handle: put one from `MXShallowCopyNDArray` in
+ * `func_param`, and free it in `deleter`.
  *
- * With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with its own
- * work queued there. With any other context it starts once that work is over.
+ * With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with
+ * its own work queued there. With any other context it starts once that work is over.
  *
- * mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the function, or
- * without it if this call fails or the function is skipped. All other arguments are copied. `prop_handle` and
- * `opr_name` may be NULL.
+ * mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the
+ * function, or without it if this call fails or the function is skipped. All other arguments are copied.
+ * `prop_handle` and `opr_name` may be NULL.
  */
 MXNET_DLL
 int MXEnginePushSyncND(EngineSyncFunc sync_func,
@@ -1084,9 +1101,11 @@ int MXEnginePushSyncND(EngineSyncFunc sync_func,
 /**
  * As `MXEnginePushSyncND`, but the operation keeps its arrays until it is completed, from any thread.
  *
- * Work on its stream need not be over by then, unless it uses a `cpu` array. A stream callback may complete it.
+ * Work on its stream need not be over by then, unless it uses a `cpu` array. A stream callback may complete
+ * it.
  *
- * With `wait`, the function runs inside this call, which returns the operation's outcome once it is completed.
+ * With `wait`, the function runs inside this call, which returns the operation's outcome once it is
+ * completed.
  */
 MXNET_DLL
 int MXEnginePushAsyncND(EngineAsyncFunc async_func,
@@ -1145,35 +1164,32 @@ int MXEnginePushAsync(EngineAsyncFunc async_func,
 /**
  * Keeps `bulk_size` for this thread and gives the one before, which is 0 at first.
  *
- * It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs them at once.
+ * It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs
+ * them at once.
  */
-MXNET_DLL
-int MXEngineSetBulkSize(int bulk_size,
-                        int *prev_bulk_size);
+MXNET_DLL int MXEngineSetBulkSize(int bulk_size, int *prev_bulk_size);
 
 /**
  * Ends an asynchronous operation, from any thread, so that the work behind it can start.
  *
- * `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an error; only
- * with a copy is that mistake safe, since the original is freed with the operation.
+ * `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an
+ * error; only with a copy is that mistake safe, since the original is freed with the operation.
  */
-MXNET_DLL
-int MXEngineComplete(const struct MXEngineCallback *on_complete);
+MXNET_DLL int MXEngineComplete(const struct MXEngineCallback *on_complete);
 
 /**
  * As `MXEngineComplete`, but the next wait on each array that the operation writes fails with `message`.
  *
- * Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is copied.
+ * Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is
+ * copied.
  */
-MXNET_DLL
-int MXEngineFail(const struct MXEngineCallback *on_complete,
-                 const char *message);
+MXNET_DLL int MXEngineFail(const struct MXEngineCallback *on_complete, const char *message);
 
 /**
- * Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is copied.
+ * Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is
+ * copied.
  */
-MXNET_DLL
-int MXEngineFailSync(const char *message);
+MXNET_DLL int MXEngineFailSync(const char *message);
 
 /**
  * Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
@@ -1305,9 +1321,10 @@ MXNET_DLL int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **k
 /**
  * Sums the values of each key, in the order given, and applies the sum. A key may repeat.
  *
- * The sum replaces the stored value, storage type included, unless an updater or an optimizer is set. It is row_sparse
- * if all its values are, and else dense. The work is queued, and reads the values as they are at this call. The call
- * waits only for the values of an updater, for sparse values, and for host work on what goes to or from a GPU.
+ * The sum replaces the stored value, storage type included, unless an updater or an optimizer is set. It is
+ * row_sparse if all its values are, and else dense. The work is queued, and reads the values as they are at
+ * this call. The call waits only for the values of an updater, for sparse values, and for host work on what
+ * goes to or from a GPU.
  */
 MXNET_DLL
 int MXKVStorePush(KVStoreHandle handle,
@@ -1347,7 +1364,8 @@ int MXKVStorePullEx(KVStoreHandle handle,
                     int priority);
 
 /**
- * As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own format.
+ * As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own
+ * format.
  */
 MXNET_DLL
 int MXKVStorePullWithSparse(KVStoreHandle handle,
@@ -1369,10 +1387,12 @@ int MXKVStorePullWithSparseEx(KVStoreHandle handle,
                               bool ignore_sparse);
 
 /**
- * Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no others.
+ * Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
+ * others.
  *
- * The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call waits for
- * them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless the key has no rows.
+ * The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call
+ * waits for them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless
+ * the key has no rows.
  */
 MXNET_DLL
 int MXKVStorePullRowSparse(KVStoreHandle handle,
@@ -1446,22 +1466,21 @@ int MXKVStoreBroadcastEx(KVStoreHandle handle,
                          int priority);
 
 /**
- * Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL unsets it.
+ * Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL
+ * unsets it.
  *
- * It gets the key, the sum of the pushed values, the stored value and `updater_handle`. It changes the stored value in
- * place, and must free both handles. A string key comes as the number of keys that were initialized before it.
+ * It gets the key, the sum of the pushed values, the stored value and `updater_handle`. It changes the
+ * stored value in place, and must free both handles. A string key comes as the number of keys that were
+ * initialized before it.
  *
- * It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at a time
- * runs a store's updater, so it must not wait for a push to that store on another thread. The caller keeps
- * `updater_handle` valid until the pushes that began while it was set have returned.
+ * It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at
+ * a time runs a store's updater, so it must not wait for a push to that store on another thread. The caller
+ * keeps `updater_handle` valid until the pushes that began while it was set have returned.
  */
-MXNET_DLL
-int MXKVStoreSetUpdater(KVStoreHandle handle,
-                        MXKVStoreUpdater updater,
-                        void *updater_handle);
+MXNET_DLL int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
 
 /**
- * As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys. Its key lasts for that call.
+ * As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys.
  */
 MXNET_DLL
 int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
@@ -1470,12 +1489,13 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
                           void *updater_handle);
 
 /**
- * Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer before.
+ * Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
+ * before.
  *
- * The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd also takes
- * momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update, which is the default, a
- * row_sparse sum changes only its own rows. Setting the same optimizer again, as with a new learning rate, keeps what
- * it remembers for each key.
+ * The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd
+ * also takes momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update,
+ * which is the default, a row_sparse sum changes only its own rows. Setting the same optimizer again, as
+ * with a new learning rate, keeps what it remembers for each key.
  */
 MXNET_DLL
 int MXKVStoreSetOptimizer(KVStoreHandle handle,

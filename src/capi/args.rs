@@ -8,7 +8,8 @@ use crate::error::{Error, Result, error};
 use crate::handle::Handle;
 use crate::layout::{Dims, check_rank};
 
-/// A result's destination. It is checked before the work, so that a NULL fails the call while nothing has changed.
+/// A result's destination. It is checked before the work, so that a NULL fails the call while nothing has
+/// changed.
 pub struct Out<T>(NonNull<T>);
 
 impl<T> Out<T> {

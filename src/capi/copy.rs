@@ -8,7 +8,8 @@ use super::types::NDArrayHandle;
 use crate::error::ensure;
 use crate::ndarray::Array;
 
-/// Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in bytes.
+/// Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in
+/// bytes.
 ///
 /// The caller keeps `data`, which is not used after the call.
 #[unsafe(no_mangle)]
@@ -25,7 +26,8 @@ pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(
     })
 }
 
-/// Waits for writes to the array, then copies its `size` elements out in row-major order. `size` is not in bytes.
+/// Waits for writes to the array, then copies its `size` elements out in row-major order. `size` is not in
+/// bytes.
 ///
 /// The caller keeps `data`, which is not used after the call.
 #[unsafe(no_mangle)]
@@ -44,11 +46,12 @@ pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(
 
 /// Waits for both arrays, then copies the elements in row-major order. A sparse source gives its values.
 ///
-/// For a dense target, `i` is -1, and the sizes and dtypes must be equal. The arrays may overlap: the result is as if
-/// the source had been read first.
+/// For a dense target, `i` is -1, and the sizes and dtypes must be equal. The arrays may overlap: the result
+/// is as if the source had been read first.
 ///
-/// For a sparse target, `i` is -1 for the values or the number of an aux array. That part is replaced by a copy of the
-/// source, of any length, converted to the part's dtype. Parts may be set in any order, and are checked when used.
+/// For a sparse target, `i` is -1 for the values or the number of an aux array. That part is replaced by a
+/// copy of the source, of any length, converted to the part's dtype. Parts may be set in any order, and are
+/// checked when used.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArraySyncCopyFromNDArray(
     handle_dst: NDArrayHandle,

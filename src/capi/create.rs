@@ -19,8 +19,8 @@ fn create(shape: &[i64], dev_type: c_int, dev_id: c_int, dtype: c_int) -> Result
 
 /// Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes.
 ///
-/// `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of memory fails
-/// this call and not a later one. Free `*out` with `MXNDArrayFree`.
+/// `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of
+/// memory fails this call and not a later one. Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayCreate(
     shape: *const u32,

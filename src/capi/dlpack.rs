@@ -42,9 +42,10 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
 
 /// Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array.
 ///
-/// The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of it. Until
-/// then the memory, shape and strides stay valid, even after `MXNDArrayFree`, `MXNotifyShutdown` or `dlclose`. Do not
-/// write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first.
+/// The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of
+/// it. Until then the memory, shape and strides stay valid, even after `MXNDArrayFree`, `MXNotifyShutdown` or
+/// `dlclose`. Do not write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or
+/// `MXNDArrayWaitToWrite` first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayToDLPack(
     handle: NDArrayHandle,
@@ -56,12 +57,13 @@ pub unsafe extern "C" fn MXNDArrayToDLPack(
 
 /// Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
 ///
-/// On success mxbridge owns the tensor. It calls the deleter once, when the last handle, view, export and queued
-/// operation is gone: inside the call that lets go of it, or on a thread of its own if queued work was last. On failure
-/// the caller still owns the tensor.
+/// On success mxbridge owns the tensor. It calls the deleter once, when the last handle, view, export and
+/// queued operation is gone: inside the call that lets go of it, or on a thread of its own if queued work was
+/// last. On failure the caller still owns the tensor.
 ///
-/// If `transient_handle` is false, the struct must live until the deleter is called with it. If it is true, the caller
-/// may free the struct, shape and strides as soon as this returns: the deleter gets a copy, which it must not free.
+/// If `transient_handle` is false, the struct must live until the deleter is called with it. If it is true,
+/// the caller may free the struct, shape and strides as soon as this returns: the deleter gets a copy, which
+/// it must not free.
 ///
 /// Free `*out_handle` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
@@ -74,7 +76,8 @@ pub unsafe extern "C" fn MXNDArrayFromDLPack(
     guard(|| unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) })
 }
 
-/// Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter is fine.
+/// Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter
+/// is fine.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayCallDLPackDeleter(dlpack: DLManagedTensorHandle) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns.
@@ -82,6 +85,8 @@ pub unsafe extern "C" fn MXNDArrayCallDLPackDeleter(dlpack: DLManagedTensorHandl
 }
 
 /// As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is lent with that flag set.
+///
+/// The caller owns `*out_dlpack` and calls its deleter once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayToDLPackVersioned(
     handle: NDArrayHandle,

@@ -10,7 +10,8 @@ thread_local! {
     static MESSAGE: RefCell<Option<CString>> = const { RefCell::new(None) };
 }
 
-/// Runs the body of an exported function, which must be a closure written in that function: its type gives the name.
+/// Runs the body of an exported function, which must be a closure written in that function: its type gives
+/// the name.
 #[inline(always)]
 pub fn guard<Body: FnOnce() -> Result<()>>(body: Body) -> c_int {
     match catch_panic(body) {
@@ -29,7 +30,8 @@ fn fail(closure: &str, error: Error) -> c_int {
     -1
 }
 
-/// Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it alone.
+/// Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it
+/// alone.
 ///
 /// mxbridge owns the text. It is valid until the next failed call on this thread.
 #[unsafe(no_mangle)]

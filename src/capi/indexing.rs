@@ -15,7 +15,7 @@ use crate::ndarray::Index;
 use crate::ops::launch;
 
 /// What an `MXIndexItem` stands for, in Python's notation.
-#[repr(C)]
+#[repr(i32)]
 pub enum MXIndexKind {
     /// `begin`: fixes an axis and drops it. A negative position counts from the end.
     Position = 0,
@@ -49,8 +49,8 @@ fn parse(&MXIndexItem { kind, begin, end, step }: &MXIndexItem) -> Result<Index>
 
 /// Makes the view that NumPy's basic indexing gives. Axes after the last item are kept whole.
 ///
-/// With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may outlive
-/// `handle`.
+/// With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may
+/// outlive `handle`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayIndex(
     handle: NDArrayHandle,

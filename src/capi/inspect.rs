@@ -65,8 +65,8 @@ unsafe fn get<T>(
 
 /// Gives the number of axes and their extents. It fails if an extent does not fit in an `int`.
 ///
-/// mxbridge owns `*out_pdata`, which is valid until this thread calls this function again. A none array has 0 axes, or
-/// -1 in NumPy's shape mode.
+/// mxbridge owns `*out_pdata`, which is valid until this thread calls this function again. A none array has 0
+/// axes, or -1 in NumPy's shape mode.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetShape(
     handle: NDArrayHandle,
@@ -89,7 +89,8 @@ pub unsafe extern "C" fn MXNDArrayGetShape64(
     guard(|| unsafe { get_shape(handle, out_dim, out_pdata, &SHAPE_64, Ok) })
 }
 
-/// Gives the number of axes of a dense array and their strides, which count elements and may be negative or 0.
+/// Gives the number of axes of a dense array and their strides, which count elements and may be negative or
+/// 0.
 ///
 /// mxbridge owns `*out_pdata`, which is valid until this thread calls this function again.
 #[unsafe(no_mangle)]
@@ -176,10 +177,12 @@ pub unsafe extern "C" fn MXNDArrayGetStorageType(
     })
 }
 
-/// Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other layout.
+/// Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other
+/// layout.
 ///
-/// It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine function on
-/// its own array. The memory is valid while the handle is. Do not write to it if the array is read-only.
+/// It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine
+/// function on its own array. The memory is valid while the handle is. Do not write to it if the array is
+/// read-only.
 ///
 /// For a sparse array it gives the stored values, which are valid until the array is next written.
 #[unsafe(no_mangle)]

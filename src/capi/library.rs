@@ -81,7 +81,8 @@ pub unsafe extern "C" fn MXLibInfoFeatures(libFeature: *mut *const LibFeature, s
     })
 }
 
-/// Counts the handles of all kinds that were not freed, and the exported tensors whose deleter was not called.
+/// Counts the handles of all kinds that were not freed, and the exported tensors whose deleter was not
+/// called.
 ///
 /// It is for finding leaks: it takes time in proportion to the most handles that ever lived at once.
 #[unsafe(no_mangle)]
@@ -92,7 +93,8 @@ pub unsafe extern "C" fn MXGetLiveHandleCount(out: *mut u64) -> c_int {
 
 /// Counts the bytes of array data that mxbridge allocated and that are still in use, on all devices.
 ///
-/// Imported and pooled memory is not counted. Queued work keeps its arrays in use, so call `MXNDArrayWaitAll` first.
+/// Imported and pooled memory is not counted. Queued work keeps its arrays in use, so call `MXNDArrayWaitAll`
+/// first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGetLiveByteCount(out: *mut u64) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
@@ -119,9 +121,9 @@ pub extern "C" fn MXSetNumOMPThreads(thread_num: c_int) -> c_int {
 
 /// Does what `MXNDArrayWaitAll` does, then ends the library's threads.
 ///
-/// Call it before an interpreter that lent tensors exits, without holding its lock. Arrays and exports stay valid, and
-/// all calls still work. But no thread is started again to call producers' deleters: one that queued work leaves due
-/// runs in the next `MXNDArrayWaitAll`.
+/// Call it before an interpreter that lent tensors exits, without holding its lock. Arrays and exports stay
+/// valid, and all calls still work. But no thread is started again to call producers' deleters: one that
+/// queued work leaves due runs in the next `MXNDArrayWaitAll`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNotifyShutdown() -> c_int {
     #[expect(clippy::redundant_closure, reason = "the closure names this function in messages")]

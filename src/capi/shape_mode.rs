@@ -27,7 +27,8 @@ pub fn is_numpy_shape() -> bool {
     mode() != OFF
 }
 
-/// Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all threads.
+/// Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all
+/// threads.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXIsNumpyShape(curr: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
@@ -36,8 +37,8 @@ pub unsafe extern "C" fn MXIsNumpyShape(curr: *mut c_int) -> c_int {
 
 /// Sets the shape mode, numbered as in `MXIsNumpyShape`. `*prev` is 1 if NumPy's was on, and else 0.
 ///
-/// Scalars and arrays with no elements are valid in both. The mode decides whether a result that has no axis left is a
-/// scalar or has shape (1,), and whether a none array's ndim is -1 or 0.
+/// Scalars and arrays with no elements are valid in both. The mode decides whether a result that has no axis
+/// left is a scalar or has shape (1,), and whether a none array's ndim is -1 or 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXSetIsNumpyShape(is_np_shape: c_int, prev: *mut c_int) -> c_int {
     guard(|| {

@@ -45,12 +45,12 @@ unsafe fn create<Extent: Copy + Into<i64>, Rank: Copy + Into<i64>>(
     Sparse::with_room(format, &shape, scalar, context, &aux)
 }
 
-/// Makes a sparse array. `storage_type` is 1 for row_sparse or 2 for csr, and `delay_alloc` is ignored.
+/// Makes a sparse array. `storage_type` is an `MXStorageType`, and `delay_alloc` is ignored.
 ///
-/// A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and then the
-/// column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for each, and `aux_shape`
-/// their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise set each part with
-/// `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
+/// A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and
+/// then the column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for
+/// each, and `aux_shape` their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise
+/// set each part with `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayCreateSparseEx(
     storage_type: c_int,
@@ -94,9 +94,10 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseEx64(
 
 /// Makes a sparse array from dense arrays on one device: its values, and its aux arrays in any integer dtype.
 ///
-/// It waits for the aux arrays and checks them. If the indices ascend with no repeats, the result shares the memory of
-/// all the parts until it is next written. If not, as in PyTorch's sparse gradients, it holds a sorted copy in which
-/// repeats are summed. The caller keeps the handles that it passed. Free `*out` with `MXNDArrayFree`.
+/// It waits for the aux arrays and checks them. If the indices ascend with no repeats, the result shares the
+/// memory of all the parts until it is next written. If not, as in PyTorch's sparse gradients, it holds a
+/// sorted copy in which repeats are summed. The caller keeps the handles that it passed. Free `*out` with
+/// `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayCreateSparseFromParts(
     storage_type: c_int,
@@ -138,7 +139,7 @@ pub unsafe extern "C" fn MXNDArrayGetAuxType(handle: NDArrayHandle, i: u32, out_
     guard(|| unsafe { get_aux_type(handle, i.into(), out_type) })
 }
 
-/// As `MXNDArrayGetAuxType`.
+/// As `MXNDArrayGetAuxType`, with a 64-bit `i`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetAuxType64(handle: NDArrayHandle, i: i64, out_type: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
@@ -173,7 +174,7 @@ pub unsafe extern "C" fn MXNDArrayGetAuxNDArray(
     guard(|| unsafe { get_part(handle, out, |array| finished(array.sparse()?.copy_of_aux(i.into())?)) })
 }
 
-/// As `MXNDArrayGetAuxNDArray`.
+/// As `MXNDArrayGetAuxNDArray`, with a 64-bit `i`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetAuxNDArray64(
     handle: NDArrayHandle,
@@ -184,7 +185,8 @@ pub unsafe extern "C" fn MXNDArrayGetAuxNDArray64(
     guard(|| unsafe { get_part(handle, out, |array| finished(array.sparse()?.copy_of_aux(i)?)) })
 }
 
-/// Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
+/// Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with
+/// `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetDataNDArray(handle: NDArrayHandle, out: *mut NDArrayHandle) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
@@ -193,7 +195,8 @@ pub unsafe extern "C" fn MXNDArrayGetDataNDArray(handle: NDArrayHandle, out: *mu
 
 /// Makes a view of the stored values, which shares their memory and their place in the engine's order.
 ///
-/// A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with `MXNDArrayFree`.
+/// A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with
+/// `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetDataView(handle: NDArrayHandle, out: *mut NDArrayHandle) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
@@ -202,7 +205,8 @@ pub unsafe extern "C" fn MXNDArrayGetDataView(handle: NDArrayHandle, out: *mut N
 
 /// As `MXNDArrayGetDataView`, for aux array `i`.
 ///
-/// The view may be written, so until its next write the sparse array's indices are checked each time it is read.
+/// The view may be written, so until its next write the sparse array's indices are checked each time it is
+/// read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetAuxView(
     handle: NDArrayHandle,
@@ -213,7 +217,8 @@ pub unsafe extern "C" fn MXNDArrayGetAuxView(
     guard(|| unsafe { get_part(handle, out, |array| array.sparse()?.view_of_aux(i)) })
 }
 
-/// Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always passes.
+/// Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always
+/// passes.
 ///
 /// With `full_check` it also fails if an index is out of range, out of order or repeated.
 #[unsafe(no_mangle)]

@@ -53,7 +53,8 @@ pub unsafe extern "C" fn MXNDArraySlice64(
     guard(|| unsafe { new_view(handle, out, |array| array.narrow(0, slice_begin..slice_end)) })
 }
 
-/// Makes a view of one row, without the first axis. A vector's has shape (1,), or none in NumPy's shape mode.
+/// Makes a view of one row, without the first axis. A vector's has shape (1,), or is a scalar in NumPy's
+/// shape mode.
 ///
 /// Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
 #[unsafe(no_mangle)]
@@ -83,11 +84,12 @@ pub unsafe extern "C" fn MXNDArrayReshape(
     })
 }
 
-/// Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such view.
+/// Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such
+/// view.
 ///
-/// In `dims`, 0 keeps an extent, -1 is inferred from the size, -2 keeps all remaining axes, -3 merges two axes, and -4
-/// splits one into the two extents that follow. With `reverse`, `dims` and the shape are both read from the right.
-/// Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
+/// In `dims`, 0 keeps an extent, -1 is inferred from the size, -2 keeps all remaining axes, -3 merges two
+/// axes, and -4 splits one into the two extents that follow. With `reverse`, `dims` and the shape are both
+/// read from the right. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayReshape64(
     handle: NDArrayHandle,

@@ -24,8 +24,8 @@ unsafe fn wait_for(
 
 /// Waits for all earlier writes to the array's memory. If one failed, this fails with its error, once.
 ///
-/// The calling thread may run some of the work that it waits for. From an engine function, a wait on one of its own
-/// arrays, or one that depends on the function in any other way, is an error.
+/// The calling thread may run some of the work that it waits for. From an engine function, a wait on one of
+/// its own arrays, or one that depends on the function in any other way, is an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
     guard(|| ARRAYS.get(handle)?.wait(Access::Read, None).map(drop))
@@ -37,10 +37,11 @@ pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
     guard(|| ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
 }
 
-/// Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left due.
+/// Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left
+/// due.
 ///
-/// It fails with the oldest error that no wait has reported, and clears all errors. From an engine function it is an
-/// error.
+/// It fails with the oldest error that no wait has reported, and clears all errors. From an engine function
+/// it is an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitAll() -> c_int {
     guard(|| ndarray::wait_all(None).map(drop))

@@ -30,7 +30,7 @@ pub use sparse::Sparse;
 pub use wait::{shut_down, wait_all};
 
 /// How an array stores its elements.
-#[repr(C)]
+#[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StorageType {
     /// A none array.

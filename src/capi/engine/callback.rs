@@ -16,13 +16,14 @@ use crate::engine::{self, JobId, Work};
 use crate::error::{Error, Result, error};
 use crate::storage::{PushedWork, SharedStorage};
 
-/// A function that is done when it returns. `run_ctx` points to an `MXRunContext`. It must not throw.
+/// A function that is done when it returns. `run_ctx` points to an `MXRunContext`, which is valid until then.
 pub type EngineSyncFunc = Option<unsafe extern "C" fn(run_ctx: *mut c_void, param: *mut c_void)>;
 
-/// A function whose work is done when someone completes it. It must not throw.
+/// A function whose work is done when someone completes it.
 ///
-/// `run_ctx` points to an `MXRunContext`, and `on_start` and `on_complete` each to an `MXEngineCallback`. Calling
-/// `on_start` is optional. All three stay valid until the function has returned and the operation is completed.
+/// `run_ctx` points to an `MXRunContext`, and `on_start` and `on_complete` each to an `MXEngineCallback`.
+/// Calling `on_start` is optional. All three stay valid until the function has returned and the operation is
+/// completed.
 pub type EngineAsyncFunc = Option<
     unsafe extern "C" fn(
         run_ctx: *mut c_void,
@@ -32,15 +33,16 @@ pub type EngineAsyncFunc = Option<
     ),
 >;
 
-/// Frees a pushed function's parameter. It may call mxbridge, and must not throw.
+/// Frees a pushed function's parameter. It may call mxbridge.
 pub type EngineFuncParamDeleter = Option<unsafe extern "C" fn(param: *mut c_void)>;
 
 /// Where a pushed function runs, laid out as `mxnet::RunContext`.
 #[repr(C)]
 pub struct MXRunContext {
     pub ctx: MXContext,
-    /// NULL on the CPU. On a GPU it points to a struct laid out as `mshadow::Stream<gpu>`, which is all zeros but for its
-    /// first field, the `CUstream`.
+    /// NULL on the CPU. On a GPU it points to a struct laid out as `mshadow::Stream<gpu>`, which is all zeros
+    /// but for its first field, the `CUstream`. mxbridge owns the stream, which is for this operation's work
+    /// only.
     pub stream: *mut c_void,
     /// Always NULL.
     pub aux_stream: *mut c_void,
@@ -50,8 +52,8 @@ pub struct MXRunContext {
 
 /// Laid out as `mxnet::engine::CallbackOnStart` and `CallbackOnComplete`. A copy stays safe to use for ever.
 ///
-/// From C, pass it to `MXEngineComplete` or `MXEngineFail`. MXNet's C++ calls `callback(engine, param, error)`, where
-/// any `error` but NULL fails the operation.
+/// From C, pass it to `MXEngineComplete` or `MXEngineFail`. MXNet's C++ calls `callback(engine, param,
+/// error)`, where any `error` but NULL fails the operation.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct MXEngineCallback {
@@ -196,6 +198,9 @@ impl Call {
 
 impl MXEngineCallback {
     /// The two pointers are no addresses. They hold the job's id, which is checked when it comes back.
+    ///
+    /// Its bits are inverted, since Go aborts on finding a pointer that is small or lies in a gap of its
+    /// heap.
     fn completing(id: JobId) -> Self {
         extern "C" fn on_complete(engine: *mut c_void, param: *mut c_void, error: *const c_void) {
             // The error is a C++ object, whose layout is not ours to know.
@@ -203,12 +208,15 @@ impl MXEngineCallback {
                 if error.is_null() { Ok(()) } else { Err(error!(Operation, "it completed with an error")) };
             guard(|| MXEngineCallback { callback: None, engine, param }.complete(outcome));
         }
-        let [engine, param] = id.to_words().map(|word| ptr::without_provenance_mut(word as usize));
+        let [engine, param] = id.to_words().map(|word| ptr::without_provenance_mut(!word as usize));
         Self { callback: Some(on_complete), engine, param }
     }
 
     fn complete(self, outcome: Result<()>) -> Result<()> {
-        engine::complete(JobId::from_words([self.engine, self.param].map(|word| word.addr() as u64)), outcome)
+        engine::complete(
+            JobId::from_words([self.engine, self.param].map(|word| !word.addr() as u64)),
+            outcome,
+        )
     }
 }
 
@@ -223,8 +231,8 @@ unsafe fn failure(message: *const c_char) -> Error {
 
 /// Ends an asynchronous operation, from any thread, so that the work behind it can start.
 ///
-/// `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an error; only
-/// with a copy is that mistake safe, since the original is freed with the operation.
+/// `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an
+/// error; only with a copy is that mistake safe, since the original is freed with the operation.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEngineComplete(on_complete: *const MXEngineCallback) -> c_int {
     // SAFETY: the caller passes NULL or a readable pointer.
@@ -233,14 +241,16 @@ pub unsafe extern "C" fn MXEngineComplete(on_complete: *const MXEngineCallback) 
 
 /// As `MXEngineComplete`, but the next wait on each array that the operation writes fails with `message`.
 ///
-/// Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is copied.
+/// Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is
+/// copied.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEngineFail(on_complete: *const MXEngineCallback, message: *const c_char) -> c_int {
     // SAFETY: the caller passes NULL or a readable pointer, and NULL or a C string.
     guard(|| unsafe { pointer(on_complete, "on_complete")?.read().complete(Err(failure(message))) })
 }
 
-/// Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is copied.
+/// Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is
+/// copied.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEngineFailSync(message: *const c_char) -> c_int {
     guard(|| {

@@ -26,7 +26,7 @@ pub type EngineFnPropertyHandle = *const c_void;
 pub type EngineVarHandle = *mut c_void;
 
 /// MXNet's hints about a pushed function. Only `NoSkip` changes anything here.
-#[repr(C)]
+#[repr(i32)]
 #[expect(dead_code, reason = "only C uses most of these names")]
 pub enum FnProperty {
     Normal = 0,
@@ -145,18 +145,21 @@ impl Push {
     }
 }
 
-/// Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that it writes.
+/// Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that
+/// it writes.
 ///
-/// It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose turn has
-/// come, a higher `priority` goes first. An array may be named twice, or in both lists, where it counts as written. Its
-/// memory lives until the function is done, even if its handle is freed. The function may call mxbridge.
+/// It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose
+/// turn has come, a higher `priority` goes first. An array may be named twice, or in both lists, where it
+/// counts as written. Its memory lives until the function is done, even if its handle is freed. The function
+/// may call mxbridge. To reach an array it needs a live handle: put one from `MXShallowCopyNDArray` in
+/// `func_param`, and free it in `deleter`.
 ///
-/// With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with its own
-/// work queued there. With any other context it starts once that work is over.
+/// With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with
+/// its own work queued there. With any other context it starts once that work is over.
 ///
-/// mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the function, or
-/// without it if this call fails or the function is skipped. All other arguments are copied. `prop_handle` and
-/// `opr_name` may be NULL.
+/// mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the
+/// function, or without it if this call fails or the function is skipped. All other arguments are copied.
+/// `prop_handle` and `opr_name` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEnginePushSyncND(
     sync_func: EngineSyncFunc,
@@ -179,9 +182,11 @@ pub unsafe extern "C" fn MXEnginePushSyncND(
 
 /// As `MXEnginePushSyncND`, but the operation keeps its arrays until it is completed, from any thread.
 ///
-/// Work on its stream need not be over by then, unless it uses a `cpu` array. A stream callback may complete it.
+/// Work on its stream need not be over by then, unless it uses a `cpu` array. A stream callback may complete
+/// it.
 ///
-/// With `wait`, the function runs inside this call, which returns the operation's outcome once it is completed.
+/// With `wait`, the function runs inside this call, which returns the operation's outcome once it is
+/// completed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEnginePushAsyncND(
     async_func: EngineAsyncFunc,
@@ -266,7 +271,8 @@ pub unsafe extern "C" fn MXEnginePushAsync(
 
 /// Keeps `bulk_size` for this thread and gives the one before, which is 0 at first.
 ///
-/// It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs them at once.
+/// It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs
+/// them at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEngineSetBulkSize(bulk_size: c_int, prev_bulk_size: *mut c_int) -> c_int {
     thread_local!(static BULK_SIZE: Cell<c_int> = const { Cell::new(0) });

@@ -116,9 +116,10 @@ pub unsafe extern "C" fn MXKVStoreInitEx(
 
 /// Sums the values of each key, in the order given, and applies the sum. A key may repeat.
 ///
-/// The sum replaces the stored value, storage type included, unless an updater or an optimizer is set. It is row_sparse
-/// if all its values are, and else dense. The work is queued, and reads the values as they are at this call. The call
-/// waits only for the values of an updater, for sparse values, and for host work on what goes to or from a GPU.
+/// The sum replaces the stored value, storage type included, unless an updater or an optimizer is set. It is
+/// row_sparse if all its values are, and else dense. The work is queued, and reads the values as they are at
+/// this call. The call waits only for the values of an updater, for sparse values, and for host work on what
+/// goes to or from a GPU.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePush(
     handle: KVStoreHandle,
@@ -170,7 +171,8 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, true) })
 }
 
-/// As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own format.
+/// As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own
+/// format.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePullWithSparse(
     handle: KVStoreHandle,
@@ -198,10 +200,12 @@ pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, ignore_sparse.get()) })
 }
 
-/// Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no others.
+/// Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
+/// others.
 ///
-/// The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call waits for
-/// them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless the key has no rows.
+/// The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call
+/// waits for them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless
+/// the key has no rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePullRowSparse(
     handle: KVStoreHandle,

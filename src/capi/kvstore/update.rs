@@ -10,10 +10,16 @@ use crate::error::{Result, ensure};
 use crate::kvstore::{Key, Optimizer, Updater};
 use crate::ndarray::Array;
 
-// MXNet names the functions' types and not their pointers', which cbindgen cannot write, so cbindgen.toml has these.
-pub type MXKVStoreUpdater = Option<unsafe extern "C" fn(c_int, NDArrayHandle, NDArrayHandle, *mut c_void)>;
-pub type MXKVStoreStrUpdater =
-    Option<unsafe extern "C" fn(*const c_char, NDArrayHandle, NDArrayHandle, *mut c_void)>;
+/// Applies `recv`, the sum of a push, to `local`, the stored value. It owns both handles, and must free them.
+///
+/// `handle` is the `updater_handle` that was given to `MXKVStoreSetUpdater`.
+pub type MXKVStoreUpdater =
+    Option<unsafe extern "C" fn(key: c_int, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void)>;
+
+/// As `MXKVStoreUpdater`, for string keys. `key` is valid until it returns.
+pub type MXKVStoreStrUpdater = Option<
+    unsafe extern "C" fn(key: *const c_char, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void),
+>;
 
 struct Callbacks {
     by_integer: MXKVStoreUpdater,
@@ -58,14 +64,16 @@ fn set_updater(handle: KVStoreHandle, callbacks: Callbacks) -> Result<()> {
     Ok(())
 }
 
-/// Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL unsets it.
+/// Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL
+/// unsets it.
 ///
-/// It gets the key, the sum of the pushed values, the stored value and `updater_handle`. It changes the stored value in
-/// place, and must free both handles. A string key comes as the number of keys that were initialized before it.
+/// It gets the key, the sum of the pushed values, the stored value and `updater_handle`. It changes the
+/// stored value in place, and must free both handles. A string key comes as the number of keys that were
+/// initialized before it.
 ///
-/// It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at a time
-/// runs a store's updater, so it must not wait for a push to that store on another thread. The caller keeps
-/// `updater_handle` valid until the pushes that began while it was set have returned.
+/// It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at
+/// a time runs a store's updater, so it must not wait for a push to that store on another thread. The caller
+/// keeps `updater_handle` valid until the pushes that began while it was set have returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetUpdater(
     handle: KVStoreHandle,
@@ -77,7 +85,7 @@ pub unsafe extern "C" fn MXKVStoreSetUpdater(
     })
 }
 
-/// As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys. Its key lasts for that call.
+/// As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     handle: KVStoreHandle,
@@ -93,12 +101,13 @@ pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     })
 }
 
-/// Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer before.
+/// Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
+/// before.
 ///
-/// The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd also takes
-/// momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update, which is the default, a
-/// row_sparse sum changes only its own rows. Setting the same optimizer again, as with a new learning rate, keeps what
-/// it remembers for each key.
+/// The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd
+/// also takes momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update,
+/// which is the default, a row_sparse sum changes only its own rows. Setting the same optimizer again, as
+/// with a new learning rate, keeps what it remembers for each key.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetOptimizer(
     handle: KVStoreHandle,

@@ -24,7 +24,7 @@ pub use reader::{Reader, from_raw_bytes};
 pub use writer::{Writer, save, to_raw_bytes};
 
 /// The values of a `format` argument.
-#[repr(C)]
+#[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileFormat {
     /// MXNet's own, as in `model-0000.params`.
