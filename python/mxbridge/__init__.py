@@ -6,8 +6,8 @@
 from mxbridge import _library, errors, operators, updates
 from mxbridge._context import Context, cpu, cpu_pinned, current_context, gpu
 from mxbridge._creation import arange, array, full, ones, zeros
-from mxbridge._interchange import asarray, from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
-from mxbridge._native import invoke
+from mxbridge._interchange import asarray, from_numpy, to_dlpack_for_read, to_dlpack_for_write
+from mxbridge._native import from_dlpack, invoke
 from mxbridge._native import wait_all as waitall
 from mxbridge._ndarray import NDArray, empty
 from mxbridge.errors import MXNetError

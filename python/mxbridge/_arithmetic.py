@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxbridge._native import invoke
+from mxbridge._native import Array, invoke
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def as_number(value: object) -> int | float | None:
 def _method(on_arrays: str, on_scalar: str, *, reflected: bool = False, in_place: bool = False) -> Method:
     def method(self: NDArray, other: Any) -> NDArray:
         out = self if in_place else None
-        if not hasattr(type(other), "_handle"):
+        if not isinstance(other, Array):
             number = as_number(other)
             if number is not None:
                 return invoke(on_scalar, self, scalar=number, is_int=type(number) is int, out=out)

@@ -28,6 +28,10 @@ def full(
     shape: int | Sequence[int], val: complex, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
     """An array of one value."""
+    resolved = _dtypes.resolve(dtype)
+    if type(shape) in (int, tuple) and type(val) in (int, float) and resolved.has_operators:
+        # The usual case, in one call and not three.
+        return invoke("_full", shape=shape, value=val, ctx=or_current(ctx), dtype=resolved.name)
     result = empty(shape, ctx, dtype)
     result[...] = val
     return result

@@ -20,18 +20,12 @@ if TYPE_CHECKING:
 _VERSION = (1, 0)
 
 
-def from_dlpack(x: object, /, *, device: Context | None = None, copy: bool | None = None) -> NDArray:
-    """An array over the memory of a DLPack producer or capsule, whatever its layout.
-
-    The memory is copied if `copy` is true, or if it is not on `device`, which `copy=False` forbids. A GPU
-    producer's work is ordered before our current stream.
-    """
-    if device is None and not copy:
-        return _native.borrow(x)
+def _from_dlpack_to(x: object, device: Context | None, copy: bool | None) -> NDArray:
+    """The extension's `from_dlpack` comes here when it may have to copy."""
     if device is not None and or_current(device).device_type != "gpu" and _is_on_foreign_device(x):
         # Only its own library can bring it to the host.
-        x = _native.request_capsule(x.__dlpack__, dl_device=(DL_CPU, 0), copy=copy)  # type: ignore[attr-defined]
-    return _converted(_native.borrow(x), device, None, copy, is_foreign=not isinstance(x, NDArray))
+        x = _native.request_capsule(x, dl_device=(DL_CPU, 0), copy=copy)
+    return _converted(_native.from_dlpack(x), device, None, copy, is_foreign=not isinstance(x, NDArray))
 
 
 def _is_on_foreign_device(x: Any) -> bool:
@@ -100,7 +94,7 @@ def _shared(obj: Any, *, may_copy: bool) -> NDArray | None:
         return obj
     if not _is_numpy(obj):
         if hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule":
-            return _native.borrow(obj)
+            return _native.from_dlpack(obj)
         if (interface := getattr(obj, "__cuda_array_interface__", None)) is not None:
             return _interfaces.borrow_cuda(obj, interface)
         if not hasattr(obj, "__array_interface__") and not hasattr(obj, "__array__"):
@@ -141,7 +135,7 @@ def _converted(
         if device == source.context:
             return source
         if device == Context("cpu") and source.stype == "default" and _interfaces.is_host_accessible(source):
-            return _native.borrow(source.__dlpack__(max_version=_VERSION, dl_device=(DL_CPU, 0)))
+            return _native.from_dlpack(source.__dlpack__(max_version=_VERSION, dl_device=(DL_CPU, 0)))
     if copy is False:
         wanted = f"{(dtype or source._dtype).name} on {device}"
         raise CopyRequiredError(

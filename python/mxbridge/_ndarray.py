@@ -27,7 +27,6 @@ _reshape = declare("MXNDArrayReshape64", c_void_p, c_int, POINTER(c_int64), c_bo
 _transpose = declare("MXNDArrayTranspose", c_void_p, c_int, POINTER(c_int), _OUT)
 _assign = declare("MXNDArrayAssign", c_void_p, c_void_p)
 _copy_to_host = declare("MXNDArraySyncCopyToCPU", c_void_p, c_void_p, c_size_t)
-_get_dtype = declare("MXNDArrayGetDType", c_void_p, POINTER(c_int))
 _get_storage_type = declare("MXNDArrayGetStorageType", c_void_p, POINTER(c_int))
 
 _STORAGE_TYPES = {-1: "undefined", 0: "default", 1: "row_sparse", 2: "csr"}
@@ -84,11 +83,10 @@ class NDArray(_native.Array):
 
     @property
     def _dtype(self) -> _dtypes.DType:
-        flag = c_int()
-        _get_dtype(self, flag)
-        if flag.value < 0:
+        flag = self._dtype_flag()
+        if flag < 0:
             raise MXNetValueError("the array is none: it has no dtype until it is first an operator's output")
-        return _dtypes.BY_FLAG[flag.value]
+        return _dtypes.BY_FLAG[flag]
 
     @property
     def dtype(self) -> Any:
@@ -148,7 +146,7 @@ class NDArray(_native.Array):
 
         result = np.empty(self.shape, self._dtype.numpy())
         self.wait_to_read()  # The copy would wait too, but Ctrl-C could not end that.
-        _copy_to_host(self, result.ctypes.data, result.size)
+        _copy_to_host(self._handle, result.ctypes.data, result.size)
         return result
 
     def tolist(self) -> Any:

@@ -90,9 +90,7 @@ def attach(context: object = None) -> Iterator[Context]:
     Arrays on the device must be gone when the block starts and when it ends; the owner may then destroy it.
     """
     if context is None:
-        current = c_void_p()
-        _call_driver("cuCtxGetCurrent", byref(current))
-        address = current.value or 0
+        address = _threads_context()
     else:
         address = _address(getattr(context, "handle", context), "context")
     _despite_garbage(_attach, address)
@@ -154,8 +152,22 @@ def _device_of_stream(s: object, number: int) -> int:
     if number <= _PER_THREAD_STREAM:
         return _device_id(None)
     context = c_void_p()
-    _call_driver("cuStreamGetCtx", c_void_p(number), byref(context))
+    # The driver may refuse a thread that has no context at all.
+    with _made_current(_threads_context() or _our_context(_device_id(None))):
+        _call_driver("cuStreamGetCtx", c_void_p(number), byref(context))
     return _device_of_context(context.value or 0)
+
+
+def _threads_context() -> int:
+    context = c_void_p()
+    _call_driver("cuCtxGetCurrent", byref(context))
+    return context.value or 0
+
+
+def _our_context(device_id: int) -> int:
+    context = c_void_p()
+    _get_context(device_id, context)
+    return context.value or 0
 
 
 def _device_of_context(context: int) -> int:
@@ -203,21 +215,20 @@ def _wait_for(device_id: int, other: object) -> None:
     _stream_wait(device_id, current_stream(device_id), _address(other, "stream"))
 
 
-def _capsule_in_order(dlpack_method: Callable[..., object], device: tuple[int, int]) -> object:
+def _capsule_in_order(source: object, device: tuple[int, int]) -> object:
     """Asks a producer for a capsule whose memory is ready on our current stream."""
     kind, device_id = device
     if kind == DL_MANAGED:
         # NumPy can hold such memory, and refuses any stream. With none, a producer orders the legacy one.
-        capsule = _native.request_capsule(dlpack_method)
+        capsule = _native.request_capsule(source)
         if address := _native.capsule_address(capsule):
             _wait_for(_device_of(address)[1], LEGACY_STREAM)
         return capsule
     # PyTorch takes a missing stream for -1, refuses stream 2, and needs the tensor's device to be current.
-    ours, context = current_stream(device_id), c_void_p()
+    ours = current_stream(device_id)
     offered = LEGACY_STREAM if ours == _PER_THREAD_STREAM else ours
-    _get_context(device_id, context)
-    with _made_current(context.value or 0):
-        capsule = _native.request_capsule(dlpack_method, stream=offered)
+    with _made_current(_our_context(device_id)):
+        capsule = _native.request_capsule(source, stream=offered)
     if offered != ours:
         _wait_for(device_id, offered)
     return capsule

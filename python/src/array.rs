@@ -3,7 +3,9 @@
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyTuple, PyType};
@@ -21,7 +23,8 @@ pub const CPU_PINNED: c_int = 3;
 
 #[pyclass(frozen, subclass, weakref, module = "mxbridge._native")]
 pub struct Array {
-    pub handle: Handle,
+    /// Set once, before Python sees the object.
+    handle: AtomicUsize,
     /// Keeps the shape and strides alive for consumers that view the array without owning a tensor.
     pub standing_export: OnceLock<Tensor>,
 }
@@ -30,21 +33,21 @@ impl Drop for Array {
     fn drop(&mut self) {
         self.standing_export.take();
         // This fails only if C code has freed the handle already, and then nothing is left to do.
-        shielding_exception(|| (mx().MXNDArrayFree)(self.handle));
+        shielding_exception(|| (mx().MXNDArrayFree)(self.handle()));
     }
 }
 
 #[pymethods]
 impl Array {
     #[new]
-    #[pyo3(signature = (handle, /))]
+    #[pyo3(signature = (handle = 0, /))]
     fn new(handle: Handle) -> Self {
-        Self { handle, standing_export: OnceLock::new() }
+        Self { handle: handle.into(), standing_export: OnceLock::new() }
     }
 
     #[getter]
     fn _handle(&self) -> Handle {
-        self.handle
+        self.handle()
     }
 
     /// The extent of each axis.
@@ -62,31 +65,36 @@ impl Array {
     /// Whether the memory's owner forbade writing to it.
     #[getter]
     pub fn read_only(&self, py: Python) -> PyResult<bool> {
-        Ok(fetch(py, |out| (mx().MXNDArrayIsReadOnly)(self.handle, out))? != 0)
+        Ok(fetch(py, |out| (mx().MXNDArrayIsReadOnly)(self.handle(), out))? != 0)
+    }
+
+    /// The `MXDType`.
+    fn _dtype_flag(&self, py: Python) -> PyResult<c_int> {
+        fetch(py, |out| (mx().MXNDArrayGetDType)(self.handle(), out))
     }
 
     /// The device's type and id.
     pub fn _context(&self, py: Python) -> PyResult<(c_int, c_int)> {
-        fetch(py, |(kind, id): &mut _| (mx().MXNDArrayGetContext)(self.handle, kind, id))
+        fetch(py, |(kind, id): &mut _| (mx().MXNDArrayGetContext)(self.handle(), kind, id))
     }
 
     /// The address of the first element. Taking it counts as an export.
     fn _address(&self, py: Python) -> PyResult<usize> {
-        Ok(Tensor::export(py, self.handle, true)?.describe().data as usize)
+        Ok(Tensor::export(py, self.handle(), true)?.describe().data as usize)
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
-        adopt_dense(key.py(), index::view(self.handle, key)?)
+        adopt_dense(key.py(), index::view(self.handle(), key)?)
     }
 
     /// Waits until all earlier writes to the array are done. If one failed, this raises its error.
     fn wait_to_read(&self, py: Python) -> PyResult<()> {
-        wait::on_host(py, self.handle, Access::Read)
+        wait::on_host(py, self.handle(), Access::Read)
     }
 
     /// As `wait_to_read`, and also waits for earlier reads.
     fn wait_to_write(&self, py: Python) -> PyResult<()> {
-        wait::on_host(py, self.handle, Access::Write)
+        wait::on_host(py, self.handle(), Access::Write)
     }
 
     /// Lends the memory as a DLPack capsule, as the array API standard describes.
@@ -114,13 +122,18 @@ impl Array {
 }
 
 impl Array {
+    #[inline]
+    pub fn handle(&self) -> Handle {
+        self.handle.load(Relaxed)
+    }
+
     fn dims<'py>(
         &self,
         py: Python<'py>,
         get: extern "C" fn(Handle, &mut c_int, &mut *const i64) -> c_int,
     ) -> PyResult<Bound<'py, PyTuple>> {
         let (mut rank, mut start) = (0, ptr::null());
-        check(py, get(self.handle, &mut rank, &mut start))?;
+        check(py, get(self.handle(), &mut rank, &mut start))?;
         // SAFETY: the list is valid until this thread's next such call. Making a tuple may run a finalizer that
         // makes one, hence the copy.
         let dims = SmallVec::<[i64; 8]>::from_slice(unsafe { list(start, rank.max(0) as usize) });
@@ -131,8 +144,20 @@ impl Array {
 /// Gives a handle to a new object of `class`, or frees it.
 #[inline]
 fn instantiate<'py>(class: PyResult<&Bound<'py, PyType>>, handle: Handle) -> PyResult<Bound<'py, Array>> {
-    let made = class.and_then(|class| Ok(class.call1((handle,))?.cast_into()?));
+    let made = class.and_then(allocate).inspect(|array| array.get().handle.store(handle, Relaxed));
     made.inspect_err(|_| _ = (mx().MXNDArrayFree)(handle))
+}
+
+/// `class.__new__(class)`. Calling the class with the handle would take twice as long.
+#[inline]
+fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, Array>> {
+    let (py, class) = (class.py(), class.as_type_ptr());
+    // SAFETY: a subclass of `Array` has this slot, of this type. The result is a new reference or NULL.
+    let made = unsafe {
+        let new: ffi::newfunc = std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_new));
+        Bound::from_owned_ptr_or_err(py, new(class, PyTuple::empty(py).as_ptr(), ptr::null_mut()))
+    };
+    Ok(made?.cast_into()?)
 }
 
 /// Takes over the handle of a dense array.

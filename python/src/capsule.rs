@@ -1,11 +1,13 @@
 //! The capsules in which DLPack tensors travel through Python.
 
 use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use crate::abi::{DLPACK_MAJOR_VERSION, DLTensor};
 use crate::library::{Handle, error, fetch};
 use crate::tensor::{self, Tensor};
 
@@ -17,26 +19,32 @@ fn used_name(versioned: bool) -> &'static CStr {
     if versioned { c"used_dltensor_versioned" } else { c"used_dltensor" }
 }
 
-/// The tensor that a capsule still owns, and whether it is versioned. This never raises.
+/// The tensor that a capsule still owns. It is used only while the capsule is held, and the GIL too.
+#[derive(Clone, Copy)]
+struct Content {
+    pointer: *mut c_void,
+    versioned: bool,
+}
+
+/// This never raises.
 ///
 /// # Safety
 ///
 /// `capsule` must be a capsule, and the GIL held.
 #[inline]
-unsafe fn content(capsule: *mut ffi::PyObject) -> Option<(*mut c_void, bool)> {
-    [true, false].into_iter().find_map(|versioned| {
-        let name = fresh_name(versioned).as_ptr();
-        // SAFETY: the caller's promise.
-        unsafe {
-            (ffi::PyCapsule_IsValid(capsule, name) != 0)
-                .then(|| (ffi::PyCapsule_GetPointer(capsule, name), versioned))
-        }
-    })
+unsafe fn content(capsule: *mut ffi::PyObject) -> Option<Content> {
+    // SAFETY: the caller's promise. A capsule always has a pointer, which its own name unlocks.
+    unsafe {
+        let name = NonNull::new(ffi::PyCapsule_GetName(capsule).cast_mut())?.as_ptr();
+        let text = CStr::from_ptr(name);
+        let versioned = [true, false].into_iter().find(|&versioned| text == fresh_name(versioned))?;
+        Some(Content { pointer: ffi::PyCapsule_GetPointer(capsule, name), versioned })
+    }
 }
 
 unsafe extern "C" fn release_unless_consumed(capsule: *mut ffi::PyObject) {
     // SAFETY: Python passes the dying capsule, which owns its tensor unless a consumer renamed it.
-    unsafe { content(capsule).map(|(pointer, versioned)| Tensor::from_raw(pointer, versioned)) };
+    unsafe { content(capsule).map(|Content { pointer, versioned }| Tensor::from_raw(pointer, versioned)) };
 }
 
 #[inline]
@@ -54,7 +62,7 @@ pub fn wrap(py: Python, tensor: Tensor) -> PyResult<Bound<PyAny>> {
 }
 
 #[inline]
-fn open(capsule: &Bound<PyAny>) -> PyResult<(*mut c_void, bool)> {
+fn open(capsule: &Bound<PyAny>) -> PyResult<Content> {
     let Ok(capsule) = capsule.cast::<PyCapsule>() else {
         let message = format!("__dlpack__ returned {}, which is not a capsule", capsule.get_type());
         return Err(error(capsule.py(), "MXNetTypeError", message));
@@ -69,7 +77,19 @@ fn open(capsule: &Bound<PyAny>) -> PyResult<(*mut c_void, bool)> {
 /// Makes an array of a capsule's tensor. On failure the capsule still owns it.
 #[inline]
 pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Handle> {
-    let (pointer, versioned) = open(capsule)?;
+    take(capsule, open(capsule)?)
+}
+
+/// As [`consume`], but a tensor on any other device is left alone.
+#[inline]
+pub fn consume_if_on(capsule: &Bound<PyAny>, device_type: i32) -> PyResult<Option<Handle>> {
+    let content = open(capsule)?;
+    let is_there = describe(content).is_some_and(|tensor| tensor.device.device_type == device_type);
+    is_there.then(|| take(capsule, content)).transpose()
+}
+
+#[inline]
+fn take(capsule: &Bound<PyAny>, Content { pointer, versioned }: Content) -> PyResult<Handle> {
     // SAFETY: the name says what the capsule holds. The GIL is held until it is renamed, so nobody else takes it.
     unsafe {
         let handle = fetch(capsule.py(), |out| tensor::import(pointer, versioned, out))?;
@@ -78,13 +98,18 @@ pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Handle> {
     }
 }
 
-/// The data pointer of a capsule's tensor, or 0 under a major version that puts it elsewhere.
-#[pyfunction]
-pub fn capsule_address(capsule: &Bound<PyAny>) -> PyResult<usize> {
-    let (pointer, versioned) = open(capsule)?;
+/// What a capsule's tensor says of itself, unless its major version puts that elsewhere.
+#[inline]
+fn describe(Content { pointer, versioned }: Content) -> Option<DLTensor> {
     // SAFETY: the name says what the capsule holds, and every versioned tensor starts with its major version.
     unsafe {
-        let is_readable = !versioned || *pointer.cast::<u32>() == crate::abi::DLPACK_MAJOR_VERSION;
-        Ok(if is_readable { (*tensor::describe(pointer, versioned)).data as usize } else { 0 })
+        let is_readable = !versioned || *pointer.cast::<u32>() == DLPACK_MAJOR_VERSION;
+        is_readable.then(|| *tensor::describe(pointer, versioned))
     }
+}
+
+/// The data pointer of a capsule's tensor, or 0.
+#[pyfunction]
+pub fn capsule_address(capsule: &Bound<PyAny>) -> PyResult<usize> {
+    Ok(describe(open(capsule)?).map_or(0, |tensor| tensor.data as usize))
 }

@@ -5,8 +5,7 @@ use std::ptr::{self, NonNull};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCapsule, PyDict, PyType};
+use pyo3::types::{PyCapsule, PyType};
 use pyo3::{ffi, intern};
 
 use crate::abi::{DLDataTypeCode, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLPackVersion, DLTensor};
@@ -25,12 +24,15 @@ type SetError = unsafe extern "C" fn(context: *mut c_void, kind: *const c_char, 
 #[repr(C)]
 struct Header {
     version: DLPackVersion,
-    previous: Option<&'static Header>,
+    previous: *const Header,
 }
+
+// SAFETY: a header never changes.
+unsafe impl Sync for Header {}
 
 /// `DLPackExchangeAPI`.
 #[repr(C)]
-struct Table {
+pub struct Table {
     header: Header,
     allocate: Option<unsafe extern "C" fn(*mut DLTensor, *mut Managed, *mut c_void, SetError) -> c_int>,
     managed_from_object: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut Managed) -> c_int>,
@@ -41,7 +43,10 @@ struct Table {
 
 static OURS: Table = Table {
     // The table first had this form in DLPack 1.3.
-    header: Header { version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 3 }, previous: None },
+    header: Header {
+        version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 3 },
+        previous: ptr::null(),
+    },
     allocate: Some(allocate),
     managed_from_object: Some(managed_from_object),
     managed_to_object: Some(managed_to_object),
@@ -78,7 +83,7 @@ unsafe fn answer<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>) -> c_
 fn order_before_consumer(py: Python, array: &Array) -> PyResult<()> {
     match array._context(py)? {
         (GPU, id) => {
-            wait::on_stream(py, array.handle, fetch(py, |out| (mx().MXGetCurrentStream64)(id, out))?)
+            wait::on_stream(py, array.handle(), fetch(py, |out| (mx().MXGetCurrentStream64)(id, out))?)
         }
         _ => wait_for_consumer(py, array),
     }
@@ -89,7 +94,7 @@ unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut M
     unsafe {
         answer(out, |py| {
             let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
-            let tensor = Tensor::export(py, array.get().handle, true)?;
+            let tensor = Tensor::export(py, array.get().handle(), true)?;
             order_before_consumer(py, array.get())?;
             Ok(tensor.into_raw().cast())
         })
@@ -104,7 +109,7 @@ unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTe
             let array = array.get();
             if array.standing_export.get().is_none() {
                 // Unversioned, so that a read-only array is refused: a bare DLTensor cannot say so either.
-                _ = array.standing_export.set(Tensor::export(py, array.handle, false)?);
+                _ = array.standing_export.set(Tensor::export(py, array.handle(), false)?);
             }
             order_before_consumer(py, array)?;
             Ok(*array.standing_export.wait().describe())
@@ -198,13 +203,16 @@ unsafe fn allocate_like(prototype: &DLTensor) -> Result<Managed, (&'static CStr,
 
 /// Imports through the table of the source's type. `None` leaves the source to `__dlpack__`.
 #[inline]
-pub fn borrow(source: &Bound<PyAny>) -> PyResult<Option<Handle>> {
+pub fn borrow(source: &Bound<PyAny>, table: &Table) -> PyResult<Option<Handle>> {
     let py = source.py();
-    let Some(Table { managed_from_object: Some(export), current_stream: Some(their_stream), .. }) =
-        table_of(&source.get_type())?
-    else {
+    let (Some(export), Some(their_stream)) = (table.managed_from_object, table.current_stream) else {
         return Ok(None);
     };
+    // PyTorch's table skips two refusals of its `__dlpack__`: this one, and that of a conjugate view below.
+    if source.getattr_opt(intern!(py, "requires_grad"))?.is_some_and(|flag| flag.is_truthy().unwrap_or(true))
+    {
+        return Ok(None);
+    }
     let mut managed = ptr::null_mut();
     // SAFETY: the table is that of the source's type.
     if unsafe { export(source.as_ptr(), &mut managed) } != 0 {
@@ -218,7 +226,7 @@ pub fn borrow(source: &Bound<PyAny>) -> PyResult<Option<Handle>> {
         return Ok(None);
     }
     let DLTensor { device, dtype, .. } = *tensor.describe();
-    // PyTorch's table drops a tensor's conjugate bit silently, where its `__dlpack__` refuses.
+    // Any complex tensor may be a conjugate view. Managed memory does not say whose stream to ask for.
     if dtype.code == DLDataTypeCode::kDLComplex as u8 || device.device_type == DL_MANAGED {
         return Ok(None);
     }
@@ -235,31 +243,8 @@ pub fn borrow(source: &Bound<PyAny>) -> PyResult<Option<Handle>> {
     tensor.import(py).map(Some)
 }
 
-/// Looking for an attribute that is missing costs more than a whole import, so the answers are kept.
-#[inline]
-fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
-    /// The cache keeps its classes alive, so it must not grow with a program that keeps making them.
-    const MOST_CLASSES: usize = 64;
-    static ADDRESSES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-    let py = class.py();
-    let addresses = ADDRESSES.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
-    let address = match addresses.get_item(class)? {
-        Some(address) => address.extract()?,
-        None => {
-            let address = find_table(class)?.map_or(0, |table| ptr::from_ref(table) as usize);
-            if addresses.len() >= MOST_CLASSES {
-                addresses.clear();
-            }
-            addresses.set_item(class, address)?;
-            address
-        }
-    };
-    // SAFETY: DLPack requires a table to live as long as the process.
-    Ok(unsafe { (address as *const Table).as_ref() })
-}
-
-#[cold]
-fn find_table(class: &Bound<PyType>) -> PyResult<Option<&'static Header>> {
+/// The table that a class offers, in the version that we know.
+pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
     let py = class.py();
     for ancestor in class.mro() {
         let members = ancestor.getattr(intern!(py, "__dict__"))?;
@@ -271,9 +256,7 @@ fn find_table(class: &Bound<PyType>) -> PyResult<Option<&'static Header>> {
                 return Ok(None);
             };
             // SAFETY: a capsule of this name holds a header that lives as long as the process.
-            let newest = unsafe { table.cast::<Header>().as_ref() };
-            let mut versions = std::iter::successors(Some(newest), |header| header.previous);
-            return Ok(versions.find(|header| header.version.major == DLPACK_MAJOR_VERSION));
+            return Ok(unsafe { known_version(table.as_ptr().cast()) });
         }
         // A subclass with its own way to export must not be bypassed by a table that it only inherits.
         if members.contains("__dlpack__")? || members.contains("__torch_dispatch__")? {
@@ -281,4 +264,17 @@ fn find_table(class: &Bound<PyType>) -> PyResult<Option<&'static Header>> {
         }
     }
     Ok(None)
+}
+
+/// # Safety
+///
+/// `header` must be NULL, or start a chain of tables that live for ever.
+unsafe fn known_version(mut header: *const Header) -> Option<&'static Table> {
+    // SAFETY: the caller's promise. Under our major version, a header starts a whole table.
+    unsafe {
+        while header.as_ref()?.version.major != DLPACK_MAJOR_VERSION {
+            header = (*header).previous;
+        }
+        header.cast::<Table>().as_ref()
+    }
 }

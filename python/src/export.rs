@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt};
 
-use crate::abi::{DLDevice, DLDeviceType, DLPACK_FLAG_BITMASK_IS_COPIED};
+use crate::abi::{DLDevice, DLDeviceType, DLPACK_FLAG_BITMASK_IS_COPIED, DLPACK_FLAG_BITMASK_READ_ONLY};
 use crate::array::{Array, CPU, CPU_PINNED, GPU};
 use crate::capsule;
 use crate::library::error;
@@ -40,7 +40,7 @@ impl Memory {
     pub fn of(py: Python, array: &Array) -> PyResult<Self> {
         Ok(match array._context(py)? {
             // Both kinds have a GPU's context, and only an export tells them apart.
-            (GPU, id) => match Tensor::export(py, array.handle, true)?.describe().device.device_type {
+            (GPU, id) => match Tensor::export(py, array.handle(), true)?.describe().device.device_type {
                 DL_MANAGED => Self::Managed,
                 _ => Self::Device(id),
             },
@@ -79,6 +79,19 @@ pub fn stream(stream: Option<&Bound<PyAny>>) -> PyResult<Option<i64>> {
 
 #[inline]
 pub fn lend<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound<'py, PyAny>> {
+    let py = array.py();
+    // What NumPy and PyTorch ask of a host array. Here the export itself says all that we need to know.
+    if let Request { stream: None, versioned: true, dl_device: None, copy: None | Some(false) } = request {
+        let tensor = Tensor::export(py, array.get().handle(), true)?;
+        if tensor.describe().device.device_type == DL_CPU {
+            wait_on_host(py, array.get(), tensor.flags() & DLPACK_FLAG_BITMASK_READ_ONLY != 0)?;
+            return capsule::wrap(py, tensor);
+        }
+    }
+    lend_as_asked(array, request)
+}
+
+fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound<'py, PyAny>> {
     let py = array.py();
     let memory = Memory::of(py, array.get())?;
     let device = request.dl_device.unwrap_or(memory.device());
@@ -129,20 +142,24 @@ fn check_stream(py: Python, stream: Option<i64>, is_plain_host: bool) -> PyResul
 
 #[inline]
 fn export_in_order(py: Python, array: &Array, memory: Memory, request: &Request) -> PyResult<Tensor> {
-    let tensor = Tensor::export(py, array.handle, request.versioned)?;
+    let tensor = Tensor::export(py, array.handle(), request.versioned)?;
     match (request.stream, memory) {
         (Some(NO_ORDERING), _) => {}
-        (Some(stream), _) => wait::on_stream(py, array.handle, stream)?,
-        (None, Memory::Device(_)) => wait::on_stream(py, array.handle, LEGACY_STREAM)?,
+        (Some(stream), _) => wait::on_stream(py, array.handle(), stream)?,
+        (None, Memory::Device(_)) => wait::on_stream(py, array.handle(), LEGACY_STREAM)?,
         (None, _) => wait_for_consumer(py, array)?,
     }
     Ok(tensor)
 }
 
+pub fn wait_for_consumer(py: Python, array: &Array) -> PyResult<()> {
+    wait_on_host(py, array, array.read_only(py)?)
+}
+
 /// A consumer that may write must come after earlier reads too.
 #[inline]
-pub fn wait_for_consumer(py: Python, array: &Array) -> PyResult<()> {
-    wait::on_host(py, array.handle, if array.read_only(py)? { Access::Read } else { Access::Write })
+fn wait_on_host(py: Python, array: &Array, read_only: bool) -> PyResult<()> {
+    wait::on_host(py, array.handle(), if read_only { Access::Read } else { Access::Write })
 }
 
 #[cold]

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::ptr;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::array::{Array, adopt};
@@ -14,7 +14,7 @@ type List<T> = SmallVec<[T; 8]>;
 
 fn handles<'py>(arrays: &Bound<'py, PyTuple>, role: &str) -> PyResult<List<Handle>> {
     let handle = |(position, array): (usize, Bound<'py, PyAny>)| match array.cast::<Array>() {
-        Ok(array) => Ok(array.get().handle),
+        Ok(array) => Ok(array.get().handle()),
         Err(_) => {
             let found = array.get_type().fully_qualified_name()?;
             let message = format!("{role} {position} is a {found}; make it an NDArray with asarray or array");
@@ -33,7 +33,7 @@ struct Texts {
 
 impl Texts {
     fn push(&mut self, value: &Bound<PyAny>) -> PyResult<()> {
-        let text = value.str()?;
+        let text = value.cast_exact::<PyString>().cloned().or_else(|_| value.str())?;
         let text = text.to_str()?;
         if text.contains('\0') {
             return Err(error(value.py(), "MXNetValueError", format!("{text:?} holds a NUL character")));

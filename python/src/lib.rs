@@ -24,7 +24,7 @@ mod _native {
     use crate::{
         array::{Array, adopt},
         capsule::capsule_address,
-        import::{borrow, request_capsule},
+        import::{from_dlpack, request_capsule},
         invoke::invoke,
         library::{bind, raise_last_error},
         memory::borrow_memory,

@@ -55,6 +55,7 @@ functions! {
     safe fn MXNDArrayFree(Handle);
     safe fn MXNDArrayGetShape64(Handle, &mut c_int, &mut *const i64);
     safe fn MXNDArrayGetStrides64(Handle, &mut c_int, &mut *const i64);
+    safe fn MXNDArrayGetDType(Handle, &mut c_int);
     safe fn MXNDArrayGetContext(Handle, &mut c_int, &mut c_int);
     safe fn MXNDArrayGetStorageType(Handle, &mut c_int);
     safe fn MXNDArrayIsReadOnly(Handle, &mut c_int);

@@ -66,6 +66,12 @@ impl Tensor {
         change(unsafe { &mut *describe(self.pointer, self.versioned) });
     }
 
+    /// An unversioned tensor has none.
+    pub fn flags(&self) -> u64 {
+        // SAFETY: `self` owns a struct of this kind.
+        if self.versioned { unsafe { (*self.pointer.cast::<DLManagedTensorVersioned>()).flags } } else { 0 }
+    }
+
     /// Does nothing to an unversioned tensor.
     pub fn add_flags(&mut self, flags: u64) {
         if self.versioned {
