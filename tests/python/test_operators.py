@@ -1,0 +1,154 @@
+"""Each Python spelling reaches the right operator and arguments. tests/ops checks the operators."""
+
+import inspect
+import operator
+
+import mxbridge as mx
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+X = np.float32([[1, 4, 2], [6, 3, 5]])
+Y = np.float32([2, 4, 1])
+
+BINARY = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "modulo": operator.mod,
+    "power": operator.pow,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "lesser": operator.lt,
+    "lesser_equal": operator.le,
+}
+
+# The arguments, of which NumPy arrays become ours, and the result.
+CASES = {
+    "zeros_like": ([X], {}, X * 0),
+    "ones_like": ([X], {}, X**0),
+    "cast": ([X / 2, np.int8], {}, X // 2),
+    "reshape": ([X, (-1, 0, 1)], {"reverse": True}, X.reshape(3, 2, 1)),
+    "transpose": ([X[None], (2, 0, 1)], {}, X[None].transpose(2, 0, 1)),
+    "flatten": ([X[None]], {}, X.reshape(1, 6)),
+    "expand_dims": ([X, 1], {}, X[:, None]),
+    "squeeze": ([X[None, None], 1], {}, X[None]),
+    "broadcast_to": ([Y[None], (2, 0)], {}, [Y, Y]),
+    "stack": ([Y, -Y], {"axis": 1}, np.stack([Y, -Y], 1)),
+    "concat": ([X, Y[None]], {"dim": 0}, [*X, Y]),
+    "slice": ([X, (1, None), (None, None), (1, -2)], {}, X[1:, ::-2]),
+    "take": ([X, np.int64([4])], {"axis": 1, "mode": "wrap"}, X[:, [1]]),
+    "gather_nd": ([X, np.int64([[1, 0], [2, 1]])], {}, [5, 4]),
+    "scatter_set_nd": ([Y, np.float32([9]), np.int64([[1]])], {}, [2, 9, 1]),
+    "negative": ([X], {}, -X),
+    "abs": ([-X], {}, X),
+    "sqrt": ([X], {}, X**0.5),
+    "square": ([X], {}, X**2),
+    "clip": ([X, 2, 5], {}, X.clip(2, 5)),
+    "add_n": ([X, X, X], {}, 3 * X),
+    "allclose": ([X, X + 0.5], {"atol": 0.6}, 1),
+    "sum": ([X, 0], {"exclude": True}, X.sum(1)),
+    "mean": ([X, (0, 1)], {"keepdims": True}, [[3.5]]),
+    "max": ([X], {}, [6]),
+    "min": ([X, -1], {}, [1, 3]),
+    "norm": ([-X, 1, 0], {}, X.sum(0)),
+    "argmax": ([X, 1], {}, [1, 0]),
+    "argmin": ([X, 0, True], {}, [[0, 1, 0]]),
+    "sgd_update": ([Y, Y, 0.5], {"wd": 1, "rescale_grad": 2, "clip_gradient": 4}, [-1, 0, -0.5]),
+    "sgd_mom_update": ([Y, Y, Y, 0.25, 0.5], {}, 1.25 * Y),
+    "adam_update": ([Y, Y, 0 * Y, 0 * Y, 1, 0.5, 0.75], {}, Y - 1),
+    "adagrad_update": ([Y, Y, 3 * Y * Y, 1], {}, Y - 0.5),
+}
+
+
+def close(ours, expected):
+    assert type(ours) is mx.NDArray and ours.shape == np.shape(expected)
+    assert_allclose(ours.asnumpy(), expected, rtol=1e-6, atol=1e-6)
+
+
+def ours(value):
+    return mx.array(value) if isinstance(value, np.ndarray) else value
+
+
+def test_every_function_has_a_case_and_a_docstring():
+    names = {*mx.operators.__all__, *mx.updates.__all__}
+    assert names == {*BINARY, *CASES, "multi_sgd_update", "multi_sgd_mom_update"}
+    assert names <= set(dir(mx)) and all(inspect.getdoc(getattr(mx, name)) for name in names)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_function_gives_its_result_or_writes_it_to_out(name):
+    arguments, keywords, expected = CASES[name]
+    result = getattr(mx, name)(*map(ours, arguments), **keywords)
+    close(result, expected)
+    out = mx.full(result.shape, 99, dtype=result.dtype)
+    assert getattr(mx, name)(*map(ours, arguments), **keywords, out=out) is out
+    close(out, expected)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if hasattr(mx.NDArray, name)])
+def test_a_method_gives_what_its_function_does(name):
+    (first, *rest), keywords, expected = CASES[name]
+    close(getattr(ours(first), name)(*map(ours, rest), **keywords), expected)
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_arithmetic_takes_arrays_and_numbers_on_either_side(name):
+    function = BINARY[name]
+    for left, right in (X, Y), (X, 4), (4, X), (X, 2.5), (np.float32(2.5), X), (X, np.int8(2)), (True, X):
+        expected = function(left, right)
+        close(function(ours(left), ours(right)), expected)
+        close(getattr(mx, name)(ours(left), ours(right)), expected)
+    close(function(ours(X), Y), function(X, Y))
+    close(function(Y, ours(X)), function(Y, X))
+
+
+@pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "imod", "ipow"])
+@pytest.mark.parametrize("other", [3, Y])
+def test_augmented_assignment_writes_through_a_view(name, other):
+    array, function = mx.array(X), getattr(operator, name)
+    view = array[:]
+    assert function(view, ours(other)) is view
+    close(array, function(X.copy(), other))
+
+
+def test_a_number_keeps_its_bits_and_a_float_widens_integers():
+    big = mx.zeros(1, dtype="int64") + (2**62 + 1)
+    assert big.item() == 2**62 + 1 and (big * 0.5).dtype == "float64"
+    assert (mx.ones(1) * float("inf")).item() == float("inf")
+    with pytest.raises(TypeError, match="float64"):
+        big *= 0.5
+
+
+def test_other_operands_are_left_to_python():
+    a = mx.ones(2)
+    assert (a == None) is False and a in {a}  # noqa: E711
+    close(-a, [-1, -1])
+    close(abs(-a), [1, 1])
+    with pytest.raises(TypeError, match="unsupported operand"):
+        a + "1"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_update_of_several_weights_returns_a_list(count):
+    weights, lrs = [mx.array(Y) for _ in range(count)], [0.5, 1][:count]
+    new = mx.multi_sgd_update(*[a for w in weights for a in (w, w)], lrs=lrs, wds=[0] * count)
+    data = [a for w in weights for a in (w, mx.array(Y), mx.array(Y))]
+    mx.multi_sgd_mom_update(*data, lrs=lrs, wds=[0] * count, momentum=1, out=weights)
+    for lr, plain, with_momentum in zip(lrs, new, weights, strict=True):
+        close(plain, Y - lr * Y)
+        close(with_momentum, 2 * Y - lr * Y)
+
+
+def test_random_numbers_follow_their_seed_and_parameters():
+    def draw(seed, ctx=None):
+        mx.random.seed(seed, ctx)
+        return mx.random.uniform(2, 3, (100,), "float64").tolist()
+
+    assert draw(1) == draw(1) == draw(1, mx.cpu()) != draw(2) and 2 <= min(draw(1)) < max(draw(1)) < 3
+    out = mx.empty(10_000, dtype="float64")
+    values = mx.random.normal(5, 2, out=out).asnumpy()
+    assert abs(values.mean() - 5) < 0.1 and abs(values.std() - 2) < 0.1
