@@ -36,8 +36,8 @@ build: ## Build libmxbridge.so under target/
 headers: ## Regenerate the headers in include/
 	MXBRIDGE_WRITE_HEADERS=1 $(CARGO) test --test headers
 
-demo: build venv ## Pass a strided NumPy array through the library to JAX and back
-	python examples/exchange.py
+demo: build venv ## Pass a strided NumPy array through the Python package to JAX and back
+	python examples/quickstart.py
 
 bench: venv peers ## Time the release library against its peers
 	$(CARGO) build --release

@@ -9,7 +9,7 @@ cuda-sim: venv ## Build the simulated CUDA driver, build/cuda-sim/libcuda.so.1
 	cmake -S c_tests/cuda/sim -B $(CUDA_SIM_DIR) --log-level=WARNING
 	MAKEFLAGS= cmake --build $(CUDA_SIM_DIR) --parallel $(JOBS) -- --silent
 
-check-gpu: build ## Check and time hand-overs on a real GPU; needs PyTorch and CuPy in PYTHON
+check-gpu: python ## Check and time hand-overs on a real GPU; needs PyTorch and CuPy in PYTHON
 	$(PYTHON) scripts/check_gpu.py
 
 ptx: $(CUDA_TOOLS)/oldest ## Regenerate the PTX of the CUDA kernels
