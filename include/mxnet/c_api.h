@@ -1705,6 +1705,33 @@ int MXRecordIOReaderSeek(RecordIOHandle handle,
  */
 MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
 
+/**
+ * Waits for writes to a dense array, and gives this process's id and a file descriptor for the array's memory.
+ *
+ * Another process gets the descriptor over a Unix socket or by `fork`. A cpu_shared array keeps its descriptor, and
+ * closes it when its memory is freed; a view of one must be contiguous and start where the array does. Any other array
+ * is copied, and the caller owns the descriptor: close it, or pass it to `MXNDArrayCreateFromSharedMem`.
+ */
+MXNET_DLL
+int MXNDArrayGetSharedMemHandle(NDArrayHandle handle,
+                                int *shared_pid,
+                                int *shared_id);
+
+/**
+ * Makes a contiguous array on cpu_shared(0) over memory from `MXNDArrayGetSharedMemHandle`, ours or MXNet's.
+ *
+ * `shared_id` is the descriptor as this process knows it. On success the array owns it, unless another array here
+ * already does. `shared_pid` is ignored, as MXNet does on Linux. Work on this array is not ordered with work on others
+ * over the same memory. Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL
+int MXNDArrayCreateFromSharedMem(int shared_pid,
+                                 int shared_id,
+                                 const int *shape,
+                                 int ndim,
+                                 int dtype,
+                                 NDArrayHandle *out);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -44,3 +44,5 @@ mod ops;
 mod kvstore;
 
 mod files;
+
+mod shared;

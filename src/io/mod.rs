@@ -1,4 +1,4 @@
-//! Files: arrays in four formats, and RecordIO.
+//! What leaves the process: arrays in four formats, RecordIO, and shared memory.
 //!
 //! Files are read with `pread` and never mapped, so one that shrinks meanwhile gives an error and no `SIGBUS`.
 
@@ -6,7 +6,11 @@ pub mod arrays;
 mod identify;
 mod output;
 pub mod records;
+pub mod shared;
 mod source;
+
+#[cfg(test)]
+mod fuzz;
 
 use std::ffi::{CStr, OsStr};
 use std::fmt::Display;

@@ -1,6 +1,7 @@
 //! What mxbridge asks of the operating system.
 
 pub mod files;
+pub mod shared_memory;
 
 use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
@@ -89,7 +90,7 @@ pub fn map_pages(bytes: usize) -> Option<NonNull<u8>> {
 
 /// # Safety
 ///
-/// The range must come from [`map_pages`], and nothing may use it afterwards.
+/// The range must come from [`map_pages`] or [`shared_memory::map`], and nothing may use it afterwards.
 pub unsafe fn unmap_pages(pages: NonNull<u8>, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe { libc::munmap(pages.as_ptr().cast(), bytes) };

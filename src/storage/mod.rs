@@ -4,6 +4,8 @@ mod gpu;
 #[allow(unsafe_code)]
 mod loan;
 pub mod release;
+#[allow(unsafe_code)]
+mod shared;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,7 +14,7 @@ use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Gpu, Region, Space};
 use crate::device::host::{self, HostBlock};
 use crate::engine::{self, Var};
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
 
 use gpu::GpuMemory;
@@ -40,6 +42,7 @@ enum Owner {
     Lender(Loan),
     /// Boxed, so that host storage pays nothing for it.
     Cuda(Box<GpuMemory>),
+    Shared(Box<shared::Segment>),
 }
 
 /// Who touches new memory first.
@@ -71,7 +74,7 @@ impl Storage {
                 (block.start().expose_provenance(), Owner::Host(block))
             }
             DeviceType::Gpu | DeviceType::CpuPinned => allocate_with_cuda(bytes, context, first_user)?,
-            _ => bail!(Unsupported, "arrays cannot be made on {context}; use cpu(i)"),
+            DeviceType::CpuShared => shared::allocate(bytes)?,
         };
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
         Ok(vacancy.share(Self { range: start..start + bytes, context, var: Var::default(), owner }))
@@ -155,6 +158,7 @@ impl Drop for Storage {
         engine::forget(&self.var);
         let is_ours = match &self.owner {
             Owner::Cuda(memory) => memory.loan.is_none(),
+            Owner::Shared(segment) => segment.is_ours,
             owner => matches!(owner, Owner::Host(_)),
         };
         if is_ours {

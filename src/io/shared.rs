@@ -1,0 +1,44 @@
+//! Passing an array to another process.
+
+use std::os::fd::{IntoRawFd, RawFd};
+
+use crate::context::{Context, DeviceType};
+use crate::dtype::Scalar;
+use crate::engine::Access;
+use crate::error::{Result, ensure};
+use crate::layout::Outline;
+use crate::ndarray::{Dense, Placement};
+use crate::storage::Storage;
+
+/// Waits for writes, and returns the descriptor of a `cpu_shared` array, which stays the array's. For any other array it
+/// returns that of a copy, which becomes the caller's.
+pub fn share(array: &Dense) -> Result<RawFd> {
+    let Some(segment) = array.storage().segment() else {
+        let context = Context { device_type: DeviceType::CpuShared, id: 0 };
+        let copy = Dense::empty(array.shape(), array.scalar()?, context)?;
+        copy.copy_now_from(array)?;
+        return Ok(copy.storage().segment().expect("it is on cpu_shared").give()?.into_raw_fd());
+    };
+    let starts_memory = array.layout().is_empty() || array.data().addr() == array.storage().range().start;
+    ensure!(
+        starts_memory && array.layout().is_contiguous(),
+        Buffer,
+        "a descriptor cannot tell a view's offset or strides; share the whole array, or a copy of the view"
+    );
+    array.wait(Access::Read, None)?;
+    Ok(segment.lend())
+}
+
+/// A contiguous array over the memory that [`share`] gave.
+///
+/// # Safety
+///
+/// As for [`Storage::attach`].
+#[allow(unsafe_code)]
+pub unsafe fn attach(descriptor: RawFd, shape: &[i64], scalar: Scalar) -> Result<Dense> {
+    let place = |address| Placement::new(address, Outline::new(shape, None)?, scalar.into());
+    // SAFETY: the caller's promise.
+    let storage = unsafe { Storage::attach(descriptor, place(0)?.range().len()) }?;
+    let placement = place(storage.range().start)?;
+    Ok(Dense::new(storage, placement, false))
+}

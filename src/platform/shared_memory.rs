@@ -1,0 +1,59 @@
+//! Memory that is passed between processes as a file descriptor. It has no name, so it ends with its last user.
+
+use std::ffi::c_int;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::ptr::{self, NonNull};
+
+use super::files::check;
+
+/// Makes zeroed memory that nobody can shrink, which would raise `SIGBUS` in all who have mapped it.
+pub fn create(bytes: usize) -> io::Result<OwnedFd> {
+    // The kernel would agree to any size, and kill some process once the pages are touched.
+    if bytes > machine_memory() {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
+    // SAFETY: the name is a C string, and the new descriptor is nobody else's.
+    unsafe {
+        let number =
+            check(libc::memfd_create(c"mxbridge".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING))?;
+        let descriptor = OwnedFd::from_raw_fd(number);
+        check(libc::ftruncate(number, bytes as libc::off_t))?;
+        check(libc::fcntl(number, libc::F_ADD_SEALS, libc::F_SEAL_SHRINK))?;
+        Ok(descriptor)
+    }
+}
+
+fn machine_memory() -> usize {
+    let mut info = MaybeUninit::<libc::sysinfo>::zeroed();
+    // SAFETY: the call fills in a struct for which zeros are valid too.
+    let (status, info) = unsafe { (libc::sysinfo(info.as_mut_ptr()), info.assume_init()) };
+    if status == 0 { (info.totalram + info.totalswap) as usize * info.mem_unit as usize } else { usize::MAX }
+}
+
+/// The size of the memory, or `None` if the descriptor stands for anything else, such as a file that has a name by
+/// which some other program could truncate it.
+pub fn size(number: RawFd) -> io::Result<Option<usize>> {
+    let mut status = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: these calls only ask, and fail on a number that is not open. On success, `status` is filled in.
+    unsafe {
+        check(libc::fstat(number, status.as_mut_ptr()))?;
+        let (status, is_in_memory) = (status.assume_init(), libc::fcntl(number, libc::F_GET_SEALS) >= 0);
+        Ok((is_in_memory && status.st_nlink == 0).then_some(status.st_size as usize))
+    }
+}
+
+/// A second descriptor for the same memory.
+pub fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the new descriptor is nobody else's.
+    unsafe { check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)).map(|copy| OwnedFd::from_raw_fd(copy)) }
+}
+
+/// Undo it with [`super::unmap_pages`].
+pub fn map(number: RawFd, bytes: usize) -> io::Result<NonNull<u8>> {
+    const ACCESS: c_int = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: a mapping at an address of the kernel's choice touches no existing memory.
+    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, ACCESS, libc::MAP_SHARED, number, 0) };
+    NonNull::new(pages.cast()).filter(|_| pages != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)
+}

@@ -1,0 +1,135 @@
+//! The memory of `cpu_shared` arrays, laid out as MXNet's so that a process with either library can take the other's.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+
+use super::{Owner, STORAGES, SharedStorage, Storage};
+use crate::context::{Context, DeviceType};
+use crate::engine::Var;
+use crate::error::{Error, Result, bail, ensure, error};
+use crate::platform::{self, shared_memory};
+
+/// The elements follow a header of this size, which starts with MXNet's count of users. On Linux the count frees
+/// nothing, but MXNet aborts if it falls below zero. So we add to it as MXNet does, and never subtract.
+const HEADER: usize = 16;
+
+/// A bit for each descriptor that a segment holds. It needs no lock, and stays true in a forked child.
+static HELD: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
+
+fn held_bit(number: RawFd) -> Option<(&'static AtomicU64, u64)> {
+    Some((HELD.get(usize::try_from(number).ok()? / 64)?, 1 << (number % 64)))
+}
+
+/// A mapping, and the descriptor by which it can be passed on.
+pub struct Segment {
+    descriptor: OwnedFd,
+    start: usize,
+    bytes: usize,
+    /// Whether this process allocated it.
+    pub(super) is_ours: bool,
+}
+
+impl Segment {
+    fn new(descriptor: OwnedFd, pages: NonNull<u8>, bytes: usize, is_ours: bool) -> Box<Self> {
+        if let Some((word, bit)) = held_bit(descriptor.as_raw_fd()) {
+            word.fetch_or(bit, Relaxed);
+        }
+        Box::new(Self { descriptor, start: pages.as_ptr().expose_provenance(), bytes, is_ours })
+    }
+
+    fn pages(&self) -> NonNull<u8> {
+        NonNull::new(ptr::with_exposed_provenance_mut(self.start)).expect("a mapping is not at NULL")
+    }
+
+    /// Counts one more user, and returns the descriptor, which stays this segment's.
+    pub fn lend(&self) -> RawFd {
+        // SAFETY: the header is mapped, aligned, and only ever changed atomically.
+        unsafe { AtomicI32::from_ptr(self.pages().as_ptr().cast()) }.fetch_add(1, Relaxed);
+        self.descriptor.as_raw_fd()
+    }
+
+    /// As [`Self::lend`], but the descriptor is a new one that keeps the memory alive by itself.
+    pub fn give(&self) -> Result<OwnedFd> {
+        shared_memory::duplicate(self.lend()).map_err(|error| refuse(self.bytes, &error))
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        if let Some((word, bit)) = held_bit(self.descriptor.as_raw_fd()) {
+            word.fetch_and(!bit, Relaxed);
+        }
+        // SAFETY: the segment owned the mapping.
+        unsafe { platform::unmap_pages(self.pages(), HEADER + self.bytes) };
+    }
+}
+
+fn refuse(bytes: usize, error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::OutOfMemory => {
+            error!(Memory, "out of memory: cannot map {bytes} bytes of shared memory")
+        }
+        _ => error!(System, "cannot get shared memory, which takes one file descriptor per array: {error}"),
+    }
+}
+
+/// Returns the address of the first element, and the owner.
+#[inline(never)]
+pub(super) fn allocate(bytes: usize) -> Result<(usize, Owner)> {
+    let failed = |error| refuse(bytes, &error);
+    let descriptor = shared_memory::create(bytes.saturating_add(HEADER)).map_err(failed)?;
+    let pages = shared_memory::map(descriptor.as_raw_fd(), HEADER + bytes).map_err(failed)?;
+    let segment = Segment::new(descriptor, pages, bytes, true);
+    segment.lend();
+    Ok((segment.start + HEADER, Owner::Shared(segment)))
+}
+
+impl Storage {
+    /// Maps the first `bytes` of shared memory. On success it takes the descriptor over, unless a segment holds it.
+    ///
+    /// # Safety
+    ///
+    /// If `number` is open and no segment holds it, it must be the caller's to give away.
+    pub unsafe fn attach(number: RawFd, bytes: usize) -> Result<SharedStorage> {
+        let vacancy = STORAGES.reserve()?;
+        let size = match shared_memory::size(number) {
+            Ok(Some(size)) if size >= HEADER => size - HEADER,
+            found => bail!(
+                Value,
+                "shared_id is {number}, which in this process is {}; it is a file descriptor, \
+                 so send it over a Unix socket or inherit it by fork",
+                if found.is_ok() { "not an array's shared memory" } else { "not open" }
+            ),
+        };
+        ensure!(
+            bytes <= size,
+            Value,
+            "the shape and dtype need {bytes} bytes, but the shared memory has {size}"
+        );
+        let failed = |error| refuse(bytes, &error);
+        // Beyond the table, a leaked descriptor is better than one that is closed twice.
+        let is_held = held_bit(number).is_none_or(|(word, bit)| word.load(Relaxed) & bit != 0);
+        let copy = is_held.then(|| shared_memory::duplicate(number)).transpose().map_err(failed)?;
+        let pages = shared_memory::map(number, HEADER + bytes).map_err(failed)?;
+        // SAFETY: the caller's promise.
+        let descriptor = copy.unwrap_or_else(|| unsafe { OwnedFd::from_raw_fd(number) });
+        let segment = Segment::new(descriptor, pages, bytes, false);
+        let (start, context) =
+            (segment.start + HEADER, Context { device_type: DeviceType::CpuShared, id: 0 });
+        Ok(vacancy.share(Self {
+            range: start..start + bytes,
+            context,
+            var: Var::default(),
+            owner: Owner::Shared(segment),
+        }))
+    }
+
+    pub fn segment(&self) -> Option<&Segment> {
+        match &self.owner {
+            Owner::Shared(segment) => Some(segment),
+            _ => None,
+        }
+    }
+}
