@@ -18,15 +18,23 @@ __version__ = _library.version()
 
 # What is imported on first use: each name, and the submodule that it is or that holds it.
 _LAZY = {
+    "cpu_shared": "shared",
     "cuda": "cuda",
+    "files": "files",
     "kv": "kv",
+    "load": "files",
+    "load_frombuffer": "files",
     "random": "random",
+    "recordio": "recordio",
+    "save": "files",
     "sparse": "sparse",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mxbridge import cuda, kv, random, sparse
+    from mxbridge import cuda, files, kv, random, recordio, sparse
+    from mxbridge.files import load, load_frombuffer, save
+    from mxbridge.shared import cpu_shared
 else:
 
     def __getattr__(name: str) -> object:
@@ -49,18 +57,24 @@ __all__ = [
     "asarray",
     "cpu",
     "cpu_pinned",
+    "cpu_shared",
     "cuda",
     "current_context",
     "empty",
     "errors",
+    "files",
     "from_dlpack",
     "from_numpy",
     "full",
     "gpu",
     "invoke",
     "kv",
+    "load",
+    "load_frombuffer",
     "ones",
     "random",
+    "recordio",
+    "save",
     "sparse",
     "to_dlpack_for_read",
     "to_dlpack_for_write",

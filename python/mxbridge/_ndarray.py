@@ -190,6 +190,11 @@ class NDArray(_native.Array):
     def __deepcopy__(self, _memo: object) -> NDArray:
         return self.copy()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from mxbridge.files import _pickle
+
+        return _pickle(self)
+
     def as_in_context(self, context: Context) -> NDArray:
         """This array if it is on `context`, or else a copy there."""
         return self if self.context == or_current(context) else self.copyto(context)

@@ -15,6 +15,7 @@ mod index;
 mod invoke;
 mod library;
 mod memory;
+mod records;
 mod tensor;
 mod wait;
 
@@ -28,6 +29,7 @@ mod _native {
         invoke::invoke,
         library::{bind, raise_last_error},
         memory::borrow_memory,
+        records::read_record,
         wait::wait_all,
     };
 }

@@ -76,6 +76,8 @@ functions! {
     unsafe fn MXNDArrayCallDLPackDeleter(*mut c_void);
     unsafe fn MXNDArrayCallDLPackVersionedDeleter(*mut c_void);
 
+    safe fn MXRecordIOReaderReadRecordAt(Handle, usize, &mut *const u8, &mut usize, &mut usize);
+
     unsafe fn NNGetOpHandle(*const c_char, &mut Handle);
     unsafe fn MXImperativeInvoke(
         Handle, c_int, *const Handle, &mut c_int, &mut *const Handle,

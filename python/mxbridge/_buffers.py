@@ -1,0 +1,36 @@
+"""Paths, names and bytes as the C functions for files take them."""
+
+import ctypes
+import os
+from typing import Any
+
+from mxbridge.errors import MXNetTypeError, MXNetValueError
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def _whole(text: bytes, what: str) -> bytes:
+    """C would take a NUL for the end."""
+    if b"\0" in text:
+        raise MXNetValueError(f"{what} is {text!r}, which contains a NUL")
+    return text
+
+
+def c_path(path: Path) -> bytes:
+    return _whole(os.fsencode(path), "the path")
+
+
+def c_string(text: str, what: str) -> bytes:
+    if not isinstance(text, str):
+        raise MXNetTypeError(f"{what} must be a str, not {text!r}")
+    return _whole(text.encode(errors="surrogateescape"), what)
+
+
+def lend_bytes(buffer: Any) -> tuple[Any, int]:
+    """The arguments for a pointer and a size. Only a read-only or strided view is copied."""
+    if isinstance(buffer, bytes):
+        return buffer, len(buffer)
+    view = memoryview(buffer)
+    if view.readonly or not view.c_contiguous:
+        return view.tobytes(), view.nbytes
+    return (ctypes.c_char * view.nbytes).from_buffer(view), view.nbytes

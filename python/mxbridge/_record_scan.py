@@ -1,0 +1,17 @@
+"""A pass over a whole RecordIO file, for the commands."""
+
+import os
+from collections.abc import Iterator
+
+from mxbridge._terminal import Progress
+from mxbridge.recordio import MXRecordIO
+
+
+def scan(path: str) -> Iterator[tuple[int, bytes]]:
+    """Each record with its offset. It shows progress."""
+    with MXRecordIO(path, "r") as reader, Progress(os.path.getsize(path)) as progress:
+        offset = 0
+        while (record := reader.read()) is not None:
+            yield offset, record
+            offset = reader.tell()
+            progress.show(offset)

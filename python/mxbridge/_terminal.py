@@ -1,0 +1,52 @@
+"""What the file commands show a person: sizes, names that are safe to print, and progress."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Escapes what could drive a terminal, break a line, or not be encoded."""
+    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+class Progress:
+    """A bar on stderr, if that is a terminal. It is erased at the end of a `with` block."""
+
+    WIDTH = 30
+    PAUSE = 0.1
+
+    def __init__(self, total_bytes: int) -> None:
+        self._total, self._is_shown, self._due = total_bytes, sys.stderr.isatty(), 0.0
+
+    def __enter__(self) -> Progress:
+        self.show(0)
+        return self
+
+    def show(self, done: int) -> None:
+        if self._is_shown and (now := time.monotonic()) >= self._due:
+            self._due, share = now + self.PAUSE, min(1, done / max(1, self._total))
+            bar = "#" * round(share * self.WIDTH)
+            self._draw(f"[{bar:{self.WIDTH}}] {share:4.0%}  {size(done)} of {size(self._total)}")
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_shown:
+            self._draw("")
+
+    def _draw(self, line: str) -> None:
+        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)

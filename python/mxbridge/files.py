@@ -1,0 +1,258 @@
+"""Files of arrays: MXNet's `.params`, NumPy's `.npy` and `.npz`, and safetensors."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any, NamedTuple, TypeVar
+
+from mxbridge import _dtypes
+from mxbridge._buffers import Path, c_path, c_string, lend_bytes
+from mxbridge._context import cpu
+from mxbridge._interchange import asarray
+from mxbridge._library import declare, integers
+from mxbridge._native import adopt
+from mxbridge._ndarray import _STORAGE_TYPES, NDArray, empty, new_array
+from mxbridge.errors import MXNetIndexError, MXNetKeyError, MXNetTypeError, MXNetValueError
+
+__all__ = ["FORMATS", "ArrayInfo", "Reader", "Writer", "load", "load_frombuffer", "save"]
+
+FORMATS = ("params", "npy", "npz", "safetensors")
+"""In the order of MXFileFormat. Each is also its files' suffix."""
+
+_STORAGE_FLAGS = {name: flag for flag, name in _STORAGE_TYPES.items()}
+
+
+class _Info(ctypes.Structure):
+    """MXNDArrayInfo."""
+
+    _fields_ = (
+        ("name", c_char_p),
+        ("shape", POINTER(c_int64)),
+        ("ndim", c_int),
+        ("dtype", c_int),
+        ("storage_type", c_int),
+        ("nbytes", c_uint64),
+    )
+
+
+_OUT = POINTER(c_void_p)
+_LOADED = POINTER(c_uint32), POINTER(_OUT), POINTER(c_uint32), POINTER(POINTER(c_char_p))
+_load = declare("MXNDArrayLoad", c_char_p, *_LOADED)
+_load_buffer = declare("MXNDArrayLoadFromBuffer", c_void_p, c_size_t, *_LOADED)
+_save_raw = declare("MXNDArraySaveRawBytes", c_void_p, POINTER(c_size_t), _OUT)
+_load_raw = declare("MXNDArrayLoadFromRawBytes", c_void_p, c_size_t, _OUT)
+_open = declare("MXNDArrayReaderCreate", c_char_p, _OUT)
+_list = declare("MXNDArrayReaderList", c_void_p, POINTER(c_int), POINTER(c_size_t), POINTER(POINTER(_Info)))
+_read = declare("MXNDArrayReaderRead", c_void_p, c_size_t, _OUT)
+_create = declare("MXNDArrayWriterCreate", c_char_p, c_int, c_size_t, POINTER(_Info), _OUT)
+_write = declare("MXNDArrayWriterWrite", c_void_p, c_void_p)
+_finish = declare("MXNDArrayWriterFinish", c_void_p)
+
+
+class ArrayInfo(NamedTuple):
+    """What a file's list says of one array. A none array has the stype "undefined" and no dtype."""
+
+    name: str | None
+    dtype: str | None
+    shape: tuple[int, ...]
+    stype: str = "default"
+    nbytes: int = 0
+    """What it takes in memory. A `Writer` ignores this."""
+
+
+def _decode(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _from_c(info: _Info) -> ArrayInfo:
+    return ArrayInfo(
+        None if info.name is None else _decode(info.name),
+        None if info.dtype < 0 else _dtypes.BY_FLAG[info.dtype].name,
+        tuple(info.shape[: info.ndim]),
+        _STORAGE_TYPES[info.storage_type],
+        info.nbytes,
+    )
+
+
+def _to_c(info: ArrayInfo) -> _Info:
+    if info.stype not in _STORAGE_FLAGS:
+        raise MXNetValueError(f"stype is {info.stype!r}; use one of {', '.join(_STORAGE_FLAGS)}")
+    name = None if info.name is None else c_string(info.name, "an array's name")
+    shape = integers(c_int64, info.shape, "shape")
+    return _Info(name, shape, len(shape), _dtypes.resolve(info.dtype).flag, _STORAGE_FLAGS[info.stype])
+
+
+def format_of(fname: Path) -> str | None:
+    """The format that a path's suffix names, if it names one."""
+    suffix = os.fsdecode(fname).rpartition(".")[2].lower()
+    return suffix if suffix in FORMATS and "." in os.fsdecode(fname) else None
+
+
+_File = TypeVar("_File", bound="_Open")
+
+
+class _Open:
+    """Owns the handle of a reader or writer."""
+
+    _free: Any
+    _handle: c_void_p | None = None
+
+    def _live(self) -> c_void_p:
+        if not self._handle:
+            raise MXNetValueError("the file is closed")
+        return self._handle
+
+    def close(self) -> None:
+        """Closes the file. A writer that was not finished leaves its path as it was."""
+        handle, self._handle = self._handle, None
+        if handle:
+            self._free(handle)
+
+    __del__ = close
+
+    def __enter__(self: _File) -> _File:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self.close()
+
+
+class Reader(_Open):
+    """Lists a file's arrays in `infos` without reading them, and reads one at a time into host memory."""
+
+    _free = declare("MXNDArrayReaderFree", c_void_p)
+
+    def __init__(self, fname: Path) -> None:
+        self._handle, flag, count, infos = c_void_p(), c_int(), c_size_t(), POINTER(_Info)()
+        _open(c_path(fname), self._handle)
+        _list(self._handle, flag, count, infos)
+        self.format: str = FORMATS[flag.value]
+        self.infos: list[ArrayInfo] = [_from_c(info) for info in infos[: count.value]]
+        self._positions = {info.name: position for position, info in enumerate(self.infos)}
+
+    def __len__(self) -> int:
+        return len(self.infos)
+
+    def __getitem__(self, key: int | str) -> NDArray:
+        """Reads the array of this name, or at this position."""
+        if isinstance(key, str):
+            if key not in self._positions:
+                raise MXNetKeyError(f"the file has no array called {key!r}")
+            key = self._positions[key]
+        if not -len(self) <= key < len(self):
+            raise MXNetIndexError(f"index is {key}, but the file has {len(self)} arrays")
+        return new_array(_read, self._live(), key % len(self))
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions
+
+
+class Writer(_Open):
+    """Writes the arrays that `infos` lists, one at a time, or refuses at once if the format cannot hold them.
+
+    The file appears, whole, at `finish` or at the end of a `with` block that raised nothing.
+    """
+
+    _free = declare("MXNDArrayWriterFree", c_void_p)
+
+    def __init__(self, fname: Path, infos: Iterable[ArrayInfo], format: str | None = None) -> None:
+        path, format = c_path(fname), format or format_of(fname) or "params"
+        if format not in FORMATS:
+            raise MXNetValueError(f"format is {format!r}; use one of {', '.join(FORMATS)}")
+        self._handle, items = c_void_p(), [_to_c(info) for info in infos]
+        _create(path, FORMATS.index(format), len(items), (_Info * len(items))(*items), self._handle)
+
+    def write(self, array: object) -> None:
+        """Writes the next array of the list."""
+        array = _as_array(array)
+        array.wait_to_read()
+        _write(self._live(), array)
+
+    def finish(self) -> None:
+        _finish(self._live())
+        self.close()
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if failure is None and self._handle:
+                self.finish()
+        finally:
+            self.close()
+
+
+def _is_array(value: object) -> bool:
+    return any(hasattr(value, name) for name in ("__dlpack__", "__array__", "__cuda_array_interface__"))
+
+
+def _as_array(value: object) -> NDArray:
+    if isinstance(value, NDArray):
+        return value
+    if not _is_array(value):
+        raise MXNetTypeError(f"only arrays can be saved, and a {type(value).__name__} is not one")
+    return asarray(value)
+
+
+def _describe(name: str | None, array: NDArray) -> ArrayInfo:
+    dtype = None if array.stype == "undefined" else array._dtype.name
+    return ArrayInfo(name, dtype, array.shape if dtype else (), array.stype)
+
+
+def save(fname: Path, data: object, format: str | None = None) -> None:
+    """Saves an array, a list of arrays, or a dict of them by name. They may be any library's.
+
+    `format` is one of `FORMATS`. By default the suffix chooses, and any other suffix means "params". A file
+    that was there stays whole unless this succeeds.
+    """
+    named: list[tuple[Any, object]]
+    if isinstance(data, Mapping):
+        named = list(data.items())
+        if None in data:
+            raise MXNetTypeError("an array's name must be a str, not None")
+    else:
+        named = [(None, value) for value in (data if isinstance(data, (list, tuple)) else [data])]
+    arrays = [(name, _as_array(value)) for name, value in named]
+    with Writer(fname, [_describe(*pair) for pair in arrays], format) as writer:
+        for _, array in arrays:
+            writer.write(array)
+
+
+def _loaded(function: Any, *source: object) -> list[NDArray] | dict[str, NDArray]:
+    count, handles, name_count, names = c_uint32(), _OUT(), c_uint32(), POINTER(c_char_p)()
+    function(*source, count, handles, name_count, names)
+    numbers, keys = handles[: count.value], names[: name_count.value]
+    arrays = [adopt(number) for number in numbers]
+    return dict(zip(map(_decode, keys), arrays, strict=True)) if keys else arrays
+
+
+def load(fname: Path) -> Any:
+    """Loads a file of any format: a dict if its arrays have names, and else a list.
+
+    An array that was saved from a GPU goes back there if that GPU exists. `Reader` always gives host arrays.
+    """
+    return _loaded(_load, c_path(fname))
+
+
+def load_frombuffer(buf: Any) -> Any:
+    """As `load`, from a file's content."""
+    return _loaded(_load_buffer, *lend_bytes(buf))
+
+
+def _pickle(array: NDArray) -> tuple[Any, ...]:
+    size, start = c_size_t(), c_void_p()
+    array.wait_to_read()
+    _save_raw(array, size, start)
+    content = (ctypes.c_char * size.value).from_address(start.value or 0).raw
+    # The library keeps its copy until the next call.
+    _save_raw(empty(0, cpu()), size, start)
+    return _unpickle, (content,)
+
+
+def _unpickle(content: bytes) -> NDArray:
+    """Pickles name this function, so it must stay here."""
+    return new_array(_load_raw, content, len(content))
