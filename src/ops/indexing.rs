@@ -50,6 +50,12 @@ pub fn slice(call: &Call) -> Result<()> {
     write_copy(call, &*Slices::new(call.params)?.of(call.input(0)?)?)
 }
 
+pub fn slice_axis(call: &Call) -> Result<()> {
+    let data = call.input(0)?;
+    let axis = data.layout().axis(call.params.get("axis")?)?;
+    write_copy(call, &data.slice(axis, Some(call.params.get("begin")?), call.params.get("end")?, 1)?)
+}
+
 pub fn slice_assign(call: &Call) -> Result<()> {
     let (lhs, rhs, slices) = (call.input(0)?, call.alike(1, 0)?.dense()?, Slices::new(call.params)?);
     check_values(rhs, slices.of(lhs)?.shape())?;

@@ -104,6 +104,12 @@ const STEP: Argument = optional("step", BOUNDS, "[]", "The step on each leading 
 const COORDINATES: Argument = array("indices", "Row i holds each pick's index on axis i.");
 
 pub const SLICE: Signature = &[DATA, BEGIN, END, STEP];
+pub const SLICE_AXIS: Signature = &[
+    DATA,
+    required("axis", INT, "The axis to slice."),
+    required("begin", Kind::Named("long"), "Where the slice begins, as in Python."),
+    required("end", Kind::Named("long or None"), "Where the slice ends, as in Python."),
+];
 pub const SLICE_ASSIGN: Signature = &[LHS, array("rhs", "The slice's new values."), BEGIN, END, STEP];
 pub const SLICE_ASSIGN_SCALAR: Signature =
     &[DATA, optional("scalar", DOUBLE, "0", "The slice's new value."), BEGIN, END, STEP];

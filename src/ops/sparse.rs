@@ -7,9 +7,9 @@ use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::kernels::Element;
-use crate::kernels::sparse::{Recipe, Rows};
+use crate::kernels::sparse::{Recipe, Rows, list_for};
 use crate::layout::Layout;
-use crate::ndarray::sparse::{Entries, Format, distinct_rows};
+use crate::ndarray::sparse::{Entries, Format, array_of, distinct_rows, listed_rows};
 use crate::ndarray::{Array, Dense, NDArray, Sparse, StorageType};
 
 pub fn run(call: &Call) -> Result<()> {
@@ -19,6 +19,7 @@ pub fn run(call: &Call) -> Result<()> {
         // Optimizers take every storage type themselves.
         name if name.ends_with("_update") => (call.operator.run)(call),
         "slice" => slice(call),
+        "take" => take(call),
         "_zeros" => zeros(call),
         "zeros_like" => zeros_like(call),
         "_copyto" => copy_to(call),
@@ -26,6 +27,19 @@ pub fn run(call: &Call) -> Result<()> {
             on_stored_rows(call)
         }
         "clip" if number("a_min")? <= 0.0 && number("a_max")? >= 0.0 => on_stored_rows(call),
+        "_equal_scalar" if number("scalar")? != 0.0 => compared(call),
+        "_not_equal_scalar" if number("scalar")? == 0.0 => compared(call),
+        "_greater_scalar" if number("scalar")? >= 0.0 => compared(call),
+        "_greater_equal_scalar" if number("scalar")? > 0.0 => compared(call),
+        "_lesser_scalar" if number("scalar")? <= 0.0 => compared(call),
+        "_lesser_equal_scalar" if number("scalar")? < 0.0 => compared(call),
+        "elemwise_mul" if sparse(call.inputs[1]).is_none() => where_stored(call, 0),
+        "elemwise_mul" if sparse(call.inputs[0]).is_none() => where_stored(call, 1),
+        "broadcast_mul" | "broadcast_div"
+            if csr(call.inputs[0]).is_some() && sparse(call.inputs[1]).is_none() =>
+        {
+            where_stored(call, 0)
+        }
         "elemwise_add" | "elemwise_sub" | "elemwise_mul" | "add_n" => on_stored_rows(call),
         // MXNet's results of these are dense, unless the output says otherwise.
         "broadcast_add" | "broadcast_sub" | "broadcast_mul" if sparse(call.outputs[0]).is_some() => {
@@ -40,6 +54,10 @@ fn sparse(array: &NDArray) -> Option<&Sparse> {
         Array::Sparse(sparse) => Some(sparse),
         Array::Dense(_) => None,
     }
+}
+
+fn csr(array: &NDArray) -> Option<&Sparse> {
+    sparse(array).filter(|array| array.format() == Format::Csr)
 }
 
 fn input<'a>(call: &Call<'a>, index: usize) -> Result<&'a Array> {
@@ -117,6 +135,31 @@ fn on_stored_rows(call: &Call) -> Result<()> {
     )
 }
 
+/// Runs a comparison that is false for 0. In an integer dtype a fraction may become 0, and make it true after all.
+fn compared(call: &Call) -> Result<()> {
+    let is_whole = call.params.get::<Element>("scalar")?.get::<f64>().fract() == 0.0;
+    let is_exact = is_whole || input(call, 0)?.dtype().scalar()?.is_float();
+    if is_exact { on_stored_rows(call) } else { on_dense_copies(call) }
+}
+
+/// Runs a product or quotient of a sparse and a dense input, and keeps the elements that the sparse one stores.
+fn where_stored(call: &Call, index: usize) -> Result<()> {
+    let Some(pattern) = sparse(call.inputs[index]) else { return on_dense_copies(call) };
+    let result = NDArray::default();
+    on_dense_copies(&Call { outputs: &[&result], ..*call })?;
+    let result = result.dense()?;
+    if result.shape() != pattern.shape() {
+        return deliver(call, Array::Dense(result.clone()));
+    }
+    let values = match pattern.format() {
+        Format::Csr => result.reshape(&[result.layout().size() as i64])?,
+        Format::RowSparse => result.clone(),
+    };
+    let whole = Entries { rows: Rows::first(values.shape()[0] as usize), values };
+    let kept = whole.select(&entries(call, index, pattern)?.rows, result.context())?;
+    deliver_entries(call, pattern.format(), pattern.shape(), kept)
+}
+
 fn on_dense_copies(call: &Call) -> Result<()> {
     let dense = |(index, input): (usize, &&NDArray)| match sparse(input) {
         Some(input) => input
@@ -178,7 +221,7 @@ fn copy_to(call: &Call) -> Result<()> {
 fn slice(call: &Call) -> Result<()> {
     let slices = Slices::new(call.params)?;
     let is_block = slices.axes().all(|(_, _, step)| step == 1);
-    let Some(data) = sparse(call.inputs[0]).filter(|data| data.format() == Format::Csr && is_block) else {
+    let Some(data) = csr(call.inputs[0]).filter(|_| is_block) else {
         return on_dense_copies(call);
     };
     let (mut block, mut corner) = (Layout::contiguous(data.shape())?, 0);
@@ -195,6 +238,34 @@ fn slice(call: &Call) -> Result<()> {
     let rows = Rows::from_ascending(moved.collect());
     let values = all.select(&Rows::from_ascending(kept), result_context(call, input(call, 0)?))?.values;
     deliver_entries(call, Format::Csr, block.shape(), Entries { rows, values })
+}
+
+/// Rows of a csr array are csr. The dense operator picks the rows' numbers first, and then their values.
+fn take(call: &Call) -> Result<()> {
+    let is_rows = call.params.get::<i64>("axis")? == 0 && input(call, 1)?.shape().len() == 1;
+    let Some(data) = csr(call.inputs[0]).filter(|_| is_rows && sparse(call.inputs[1]).is_none()) else {
+        return on_dense_copies(call);
+    };
+    let (all, height, width) = (entries(call, 0, data)?, data.shape()[0], data.shape()[1]);
+    let pick = |table: Dense, indices: NDArray| {
+        let picked = NDArray::default();
+        run_on(call, &[table.into(), indices], &[&picked])?;
+        picked.dense().cloned()
+    };
+    let numbers = array_of(&Rows::first(height as usize).to_slice()?, data.context())?;
+    let picked = listed_rows(&pick(numbers, call.inputs[1].clone())?, height)?;
+    let shape = [picked.len() as i64, width];
+    Layout::contiguous(&shape)?;
+
+    let stored_in = |row: i64| all.rows.positions_within(row * width..(row + 1) * width);
+    let count = picked.iter().map(|&row| stored_in(row).len()).sum();
+    let (mut sources, mut places) = (list_for(count)?, list_for(count)?);
+    for (new_row, &row) in (0..).zip(&picked) {
+        sources.extend(stored_in(row).map(|position| position as i64));
+        places.extend(stored_in(row).map(|position| all.rows.at(position) + (new_row - row) * width));
+    }
+    let values = pick(all.values.clone(), array_of(&sources, data.context())?.into())?;
+    deliver_entries(call, Format::Csr, &shape, Entries { rows: Rows::from_ascending(places), values })
 }
 
 pub fn cast_storage(call: &Call) -> Result<()> {

@@ -46,6 +46,7 @@ pub static OPERATORS: &[Operator] = &[
 
     op("slice", SLICE, indexing::slice, "A copy of a slice.")
         .aliases(&["crop", "_npi_slice", "_npx_slice", "_sparse_slice"]),
+    op("slice_axis", SLICE_AXIS, indexing::slice_axis, "A copy of a slice on one axis."),
     op("_slice_assign", SLICE_ASSIGN, indexing::slice_assign, "lhs, with a slice replaced by rhs.")
         .aliases(&["_crop_assign", "_npi_slice_assign"]),
     op("_slice_assign_scalar", SLICE_ASSIGN_SCALAR, indexing::slice_fill, "The input, with a slice filled.")

@@ -159,6 +159,8 @@ def indexing(dtype):
         yield Case("slice", [a], a[key], bounds)
         yield Case("_slice_assign", [a, values], assigned(a, key, values), bounds)
         yield Case("_slice_assign_scalar", [a], assigned(a, key, 9), {"scalar": 9.0, **bounds})
+    yield Case("slice_axis", [a], a[..., 1:], {"axis": -1, "begin": 1, "end": None})
+    yield Case("slice_axis", [a], a[-2:-1], {"axis": 0, "begin": -2, "end": -1})
     for index_dtype in ("f4", "i4", "i8"):
         indices = np.array([[0, 3, 9], [-1, 2, 2]])
         for axis, mode in [(0, "clip"), (1, "wrap"), (-1, "clip"), (0, "raise")]:

@@ -160,6 +160,11 @@ pub fn distinct_rows(ids: &Dense, bound: i64) -> Result<Rows> {
     read_ids(ids, bound, "row id", |ids| ids.distinct())
 }
 
+/// As [`distinct_rows`], in their order and with repeats.
+pub fn listed_rows(ids: &Dense, bound: i64) -> Result<Vec<i64>> {
+    read_ids(ids, bound, "row id", |ids| ids.list())
+}
+
 /// Waits for `ids`, and lends them on the host.
 pub(super) fn read_ids<T>(
     ids: &Dense,

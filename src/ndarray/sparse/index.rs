@@ -122,7 +122,8 @@ fn disorder(format: Format, shape: &[i64], list: &[i64]) -> Error {
     )
 }
 
-fn array_of(items: &[i64], context: Context) -> Result<Dense> {
+/// A new int64 vector.
+pub fn array_of(items: &[i64], context: Context) -> Result<Dense> {
     let shape = [items.len() as i64];
     let array = Dense::empty(&shape, Scalar::Int64, if context.is_gpu() { Context::CPU } else { context })?;
     compute_now(&[], &[&array], |_, to| {

@@ -22,8 +22,9 @@ use crate::kernels::sparse::Rows;
 use crate::layout::{Dims, Tuple};
 use index::Index;
 
-pub use entries::{Entries, Sum, distinct_rows};
+pub use entries::{Entries, Sum, distinct_rows, listed_rows};
 pub use format::Format;
+pub use index::array_of;
 
 /// A clone is the same array, and sees later writes.
 #[derive(Clone)]
