@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use crate::error::{Result, error};
-use crate::platform::{self, PerProcess};
+use crate::platform::{self, PageSize, PerProcess};
 
 /// JAX copies a tensor that is aligned to less.
 const ALIGNMENT: usize = 64;
@@ -119,7 +119,7 @@ impl Pool {
         let attempt = || match heap_layout(class) {
             // SAFETY: no class is empty.
             Some(layout) => NonNull::new(unsafe { alloc::alloc(layout) }),
-            None => platform::map_pages(capacity(class)),
+            None => platform::map_pages(capacity(class), PageSize::Huge),
         };
         let retry = || {
             self.empty();

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use super::stack::{Node, Stack};
 use super::{FIELD_MAX, Handle, Handled, spare};
 use crate::error::{Error, Result, error};
-use crate::platform;
+use crate::platform::{self, PageSize};
 
 const SEGMENT_NODES: usize = 8192;
 const SEGMENTS: usize = (FIELD_MAX as usize + 1) / SEGMENT_NODES;
@@ -109,7 +109,7 @@ impl<T: Handled> Table<T> {
     fn grow(&self, index: u32) -> Option<&'static Node<T>> {
         let (segment, bytes) =
             (&self.segments[index as usize / SEGMENT_NODES], size_of::<[Node<T>; SEGMENT_NODES]>());
-        let pages = platform::map_pages(bytes)?;
+        let pages = platform::map_pages(bytes, PageSize::Small)?;
         let published = segment.compare_exchange(
             ptr::null_mut(),
             pages.as_ptr().cast(),

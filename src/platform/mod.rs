@@ -75,16 +75,27 @@ pub fn poll_until<E>(deadline: Instant, mut is_done: impl FnMut() -> Result<bool
     Ok(true)
 }
 
-/// Maps zeroed pages, and asks for huge ones: they save most of the page faults of a large array's first write.
-pub fn map_pages(bytes: usize) -> Option<NonNull<u8>> {
+pub enum PageSize {
+    /// For memory that is used little by little.
+    Small,
+    /// Where the kernel has them, these save most of the page faults of a large array's first write.
+    Huge,
+}
+
+/// Maps zeroed pages.
+pub fn map_pages(bytes: usize, size: PageSize) -> Option<NonNull<u8>> {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: an anonymous mapping at an address of the kernel's choice touches no existing memory.
     let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) };
     if pages == libc::MAP_FAILED {
         return None;
     }
+    let advice = match size {
+        PageSize::Small => libc::MADV_NOHUGEPAGE,
+        PageSize::Huge => libc::MADV_HUGEPAGE,
+    };
     // SAFETY: the range was just mapped, and the advice changes no content.
-    unsafe { libc::madvise(pages, bytes, libc::MADV_HUGEPAGE) };
+    unsafe { libc::madvise(pages, bytes, advice) };
     NonNull::new(pages.cast())
 }
 
