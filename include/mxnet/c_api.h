@@ -1505,6 +1505,22 @@ int MXKVStoreSetOptimizer(KVStoreHandle handle,
                           const char **vals);
 
 /**
+ * Saves what the optimizer remembers for each key, as a `.params` file. It waits for the steps that are queued.
+ *
+ * The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set.
+ */
+MXNET_DLL
+int MXKVStoreSaveOptimizerStates(KVStoreHandle handle,
+                                 const char *fname);
+
+/**
+ * Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
+ *
+ * A key that the file lacks starts afresh. Anything in the file that fits no key is an error.
+ */
+MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fname);
+
+/**
  * Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
  *
  * It waits for writes to the arrays, which may have any layout and be on any device. A file that was at `fname` stays

@@ -8,6 +8,7 @@ sparse one of PyTorch or SciPy. Work on those is done when the call returns; wor
 from __future__ import annotations
 
 import operator
+import os
 import sys
 import threading
 import weakref
@@ -47,6 +48,8 @@ _get_group_size = declare("MXKVStoreGetGroupSize", c_void_p, POINTER(c_int))
 _barrier = declare("MXKVStoreBarrier", c_void_p)
 _set_updater = declare("MXKVStoreSetUpdaterEx", c_void_p, c_void_p, c_void_p, c_void_p)
 _set_optimizer = declare("MXKVStoreSetOptimizer", c_void_p, c_char_p, c_uint32, _TEXTS, _TEXTS)
+_save_states = declare("MXKVStoreSaveOptimizerStates", c_void_p, c_char_p)
+_load_states = declare("MXKVStoreLoadOptimizerStates", c_void_p, c_char_p)
 _init = _siblings("Init", *_ONE_LIST)
 _push = _siblings("Push", *_ONE_LIST, c_int)
 _pull = _siblings("PullWithSparse", *_ONE_LIST, c_int, c_bool)
@@ -266,6 +269,14 @@ class KVStore:
         names = (c_char_p * len(settings))(*(_text(name, "a setting") for name in settings))
         values = (c_char_p * len(settings))(*(_text(str(value), "a setting") for value in settings.values()))
         _set_optimizer(self.handle, _text(optimizer, "optimizer"), len(settings), names, values)
+
+    def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
+        """Writes what the optimizer remembers for each key. The values and the settings are not included."""
+        _save_states(self.handle, _text(os.fsencode(fname), "fname"))
+
+    def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
+        """Reads that back, into a store that has the same keys and optimizer."""
+        _load_states(self.handle, _text(os.fsencode(fname), "fname"))
 
     def _call(self, siblings: dict[bool, Callable[..., None]], pairs: _Pairs, *rest: object) -> None:
         self._run(siblings[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)

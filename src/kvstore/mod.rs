@@ -4,6 +4,7 @@
 //! threads share is swapped whole and never locked, so neither an updater nor a fork can find a lock in its way. The
 //! one exception is [`update::Turnstile`].
 
+mod checkpoint;
 mod entry;
 mod group;
 mod keys;

@@ -141,6 +141,15 @@ def test_pytorch_tensors_come_in_sorted_and_summed():
         assert_holds(mx.sparse.asarray(matrix), "csr", DENSE)
 
 
+def test_rows_of_a_csr_matrix_are_csr():
+    matrix = mx.sparse.csr_matrix(DENSE)
+    assert_holds(matrix[1:], "csr", DENSE[1:])
+    assert_holds(matrix[-2], "csr", DENSE[2:3])
+    for key in (4, slice(None, None, 2), (0, 0)):
+        with pytest.raises(IndexError):
+            matrix[key]
+
+
 def test_a_sparse_array_is_not_a_dlpack_tensor():
     with pytest.raises(mx.MXNetError, match="row_sparse"):
         np.from_dlpack(mx.sparse.row_sparse_array(DENSE))

@@ -2,11 +2,12 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use crate::capi::args::{list, string};
+use crate::capi::args::{c_string, list, string};
 use crate::capi::errors::guard;
 use crate::capi::tables::{ARRAYS, STORES};
 use crate::capi::types::{KVStoreHandle, NDArrayHandle};
 use crate::error::{Result, ensure};
+use crate::io::local_path;
 use crate::kvstore::{Key, Optimizer, Updater};
 use crate::ndarray::Array;
 
@@ -126,4 +127,22 @@ pub unsafe extern "C" fn MXKVStoreSetOptimizer(
         store.set_optimizer(Optimizer::new(string(name, "name")?, &settings)?);
         Ok(())
     })
+}
+
+/// Saves what the optimizer remembers for each key, as a `.params` file. It waits for the steps that are queued.
+///
+/// The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: *const c_char) -> c_int {
+    // SAFETY: the caller passes NULL or a C string.
+    guard(|| STORES.get(handle)?.save_optimizer_states(local_path(unsafe { c_string(fname, "fname") }?)?))
+}
+
+/// Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
+///
+/// A key that the file lacks starts afresh. Anything in the file that fits no key is an error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreLoadOptimizerStates(handle: KVStoreHandle, fname: *const c_char) -> c_int {
+    // SAFETY: the caller passes NULL or a C string.
+    guard(|| STORES.get(handle)?.load_optimizer_states(local_path(unsafe { c_string(fname, "fname") }?)?))
 }
