@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 SONAME = "libmxbridge.so.0"
+# Where the built files are. After an editable install, the sources are elsewhere.
+PREFIX = os.path.dirname(_native.__file__)
 
 
 def _load() -> ctypes.CDLL:
@@ -25,7 +27,7 @@ def _load() -> ctypes.CDLL:
     except OSError:
         pass
     chosen = os.environ.get("MXBRIDGE_LIBRARY")
-    path = os.path.abspath(chosen or os.path.join(os.path.dirname(__file__), "lib", SONAME))
+    path = os.path.abspath(chosen or os.path.join(PREFIX, "lib", SONAME))
     try:
         return ctypes.CDLL(path, os.RTLD_LOCAL)
     except OSError as error:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import time
 import zipfile
 
 import pytest
@@ -50,7 +51,8 @@ def as_built(library_path):
 @pytest.fixture(scope="module")
 def from_scratch(library_path):
     """For a copy of the sources, whose output must not replace the checkout's. It skips the optimizer."""
-    return {"CARGO_TARGET_DIR": library_path.parents[1] / "install-tests", "MXBRIDGE_PROFILE": "dev"}
+    cheaply = {"MXBRIDGE_PROFILE": "dev", "CARGO_INCREMENTAL": 0, "CARGO_PROFILE_DEV_DEBUG": "false"}
+    return {"CARGO_TARGET_DIR": library_path.parents[1] / "install-tests", **cheaply}
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +96,9 @@ def test_the_checkout_installs(as_built, tmp_path):
 
 
 def test_the_sdist_installs(from_scratch, tmp_path):
-    run("uv", "build", "--sdist", "--python", sys.executable, "--out-dir", tmp_path / "dist", ROOT)
+    # With an sdist's usual fixed date, cargo would take an earlier run's output for current.
+    dated = {"SOURCE_DATE_EPOCH": int(time.time())}
+    run("uv", "build", "--sdist", "--python", sys.executable, "--out-dir", tmp_path / "dist", ROOT, env=dated)
     (sdist,) = (tmp_path / "dist").glob("*.tar.gz")
     install(sdist, tmp_path, from_scratch)
 

@@ -7,6 +7,7 @@ import argparse
 import importlib
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Sequence
 
@@ -36,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (mxbridge.MXNetError, OSError) as error:
-        print(f"mxbridge: {error}", file=sys.stderr)
+        # The name of the C function that failed means nothing on a command line.
+        print("mxbridge:", re.sub(r"^MX\w+: ", "", str(error)), file=sys.stderr)
         return 1
     return status

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mxbridge import _library
 
-PACKAGE = Path(_library.__file__).resolve().parent
+PACKAGE = Path(_library.PREFIX).resolve()
 MXNET_VERSIONS = ("1", "2")
 
 
