@@ -9,7 +9,7 @@ from mxbridge._buffers import Path
 from mxbridge.errors import MXNetFileNotFoundError, MXNetValueError
 
 MAGIC = (0xCED7230A).to_bytes(4, "little")
-_REBUILD = "`mxbridge index` rebuilds it from the .rec file"
+REBUILD = "`mxbridge index` rebuilds it from the .rec file"
 
 
 def line_for(key: object, offset: int) -> bytes:
@@ -31,7 +31,7 @@ def _text(path: str) -> str:
                 )
             content = file.read()
     except FileNotFoundError:
-        raise MXNetFileNotFoundError(f"{path}: there is no such index; {_REBUILD}") from None
+        raise MXNetFileNotFoundError(f"{path}: there is no such index; {REBUILD}") from None
     if content.startswith(b"version https://git-lfs"):
         raise MXNetValueError(f"{path}: this is a Git LFS pointer, not an index; run `git lfs pull`")
     if content.lstrip().lower().startswith((b"<!doctype html", b"<html")):
@@ -40,7 +40,7 @@ def _text(path: str) -> str:
     try:
         text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise MXNetValueError(f"{path}: at offset {error.start}: expected UTF-8 text; {_REBUILD}") from None
+        raise MXNetValueError(f"{path}: at offset {error.start}: expected UTF-8 text; {REBUILD}") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -73,5 +73,5 @@ def read(idx_path: Path, key_type: Callable[[str], Any]) -> dict[Any, int]:
             else:
                 offsets[key] = offset
                 continue
-        raise MXNetValueError(f"{path}: line {number}: {problem}; {_REBUILD}")
+        raise MXNetValueError(f"{path}: line {number}: {problem}; {REBUILD}")
     return offsets

@@ -160,6 +160,10 @@ class MXIndexedRecordIO(MXRecordIO):
             self.idx = _record_index.read(self.idx_path, self.key_type)
             self.keys = list(self.idx)
         super().open()
+        if not self.idx and read_record(self._reader, 0)[0] is not None:
+            self.close()
+            problem = f"the index is empty, but {os.fsdecode(self.uri)} has records"
+            raise MXNetValueError(f"{os.fsdecode(self.idx_path)}: {problem}; {_record_index.REBUILD}")
 
     def close(self) -> None:
         index, self.fidx = self.fidx, None

@@ -75,6 +75,13 @@ pub(super) fn describe(cursor: &mut Cursor) -> Result<Stored> {
     for _ in 0..index_parts {
         blocks.push((scalar(cursor)?, known_shape(cursor)?));
     }
+    if let [(_, values), .., (_, indices)] = &mut blocks[..]
+        && let (Some(count), [listed]) = (values.first_mut(), &indices[..])
+    {
+        // MXNet writes the values' shape before it waits for the array, and all the rest after, so only the
+        // index is sure to tell how many there are.
+        *count = *listed;
+    }
     let step_over = |(scalar, shape)| {
         let part = Part::new(scalar, shape, cursor.position()).map_err(invalid_at(start))?;
         cursor.skip(part.bytes, format_args!("data for {entry}")).map(|()| part)
