@@ -558,7 +558,8 @@ MXNET_DLL int MXIsNumpyShape(int *curr);
 MXNET_DLL int MXSetIsNumpyShape(int is_np_shape, int *prev);
 
 /**
- * Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes.
+ * Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes,
+ * or to 16 on cpu_shared, which keeps MXNet's layout.
  *
  * `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of
  * memory fails this call and not a later one. Free `*out` with `MXNDArrayFree`.

@@ -17,7 +17,8 @@ fn create(shape: &[i64], dev_type: c_int, dev_id: c_int, dtype: c_int) -> Result
     Dense::empty_for(FirstUser::Caller, shape, Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)
 }
 
-/// Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes.
+/// Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes,
+/// or to 16 on cpu_shared, which keeps MXNet's layout.
 ///
 /// `dev_type` is an `MXDeviceType` and `dtype` an `MXDType`. `delay_alloc` is ignored, so that a lack of
 /// memory fails this call and not a later one. Free `*out` with `MXNDArrayFree`.
