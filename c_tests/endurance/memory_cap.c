@@ -30,7 +30,9 @@ static int to_row_sparse(void) { return run("cast_storage", 1, &ones, &out, "sty
 static int to_csr(void) { return run("cast_storage", 1, &ones, &out, "stype", "csr"); }
 static int to_dense(void) { return run("cast_storage", 1, &sparse, &out, "stype", "default"); }
 static int retain(void) { return run("_sparse_retain", 2, (NDArrayHandle[]){sparse, ids}, &out, NULL, NULL); }
-__attribute__((unused)) static int sort_parts(void) { return MXNDArrayCreateSparseFromParts(ROW_SPARSE, (int64_t[]){ROWS, 1}, 2, ones, 1, &ids, &out); }
+static int sort_parts(void) {
+  return MXNDArrayCreateSparseFromParts(ROW_SPARSE, (int64_t[]){ROWS, 1}, 2, ones, 1, &ids, &out);
+}
 
 static int copy_onto_itself_reversed(void) {
   OK(MXNDArrayIndex(ones, 1, &(MXIndexItem){MXIndexKind_Slice, INT64_MAX, INT64_MIN, -1}, &out));
@@ -147,7 +149,7 @@ TEST(a_call_that_cannot_allocate_fails_cleanly_and_then_works) {
     int (*call)(void);
   } cases[] = {CASE(create),     CASE(add),       CASE(take),       CASE(gather),     CASE(sum),
                CASE(argmax),     CASE(to_csr),    CASE(to_dense),   CASE(retain),     CASE(to_row_sparse),
-               CASE(push_rows), CASE(init_a_key), CASE(pull_all_rows),
+               CASE(push_rows), CASE(init_a_key), CASE(pull_all_rows), CASE(sort_parts),
                CASE(step_adam),  CASE(params),    CASE(npz),        CASE(raw_bytes),  CASE(safetensors),
                CASE(record),     CASE(many_handles), CASE(copy_onto_itself_reversed)};
   int failures = 0;

@@ -1,4 +1,5 @@
-//! Host memory. Freed blocks are kept for reuse, up to a bound, since fresh pages cost more than most work on them.
+//! Host memory. Freed blocks are kept for reuse, up to a bound, since fresh pages cost more than most work on
+//! them.
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
@@ -84,6 +85,14 @@ fn capacity(class: usize) -> usize {
     (ALIGNMENT / STEPS * (STEPS + class % STEPS)) << (class / STEPS)
 }
 
+/// Neighbouring blocks of a round size would lie a multiple of 256 MiB apart. AMD's first-level cache cannot
+/// hold two such addresses at once, which halves the speed of a loop over both. A spacer that is never
+/// touched prevents it.
+fn mapped_length(class: usize) -> usize {
+    let bytes = capacity(class);
+    if bytes.is_multiple_of(64 << 20) { bytes + MAPPED_BYTES } else { bytes }
+}
+
 fn heap_layout(class: usize) -> Option<Layout> {
     Layout::from_size_align(capacity(class), ALIGNMENT).ok().filter(|layout| layout.size() < MAPPED_BYTES)
 }
@@ -96,7 +105,7 @@ unsafe fn free(start: Start, class: usize) {
     unsafe {
         match heap_layout(class) {
             Some(layout) => alloc::dealloc(start.0.as_ptr(), layout),
-            None => platform::unmap_pages(start.0, capacity(class)),
+            None => platform::unmap_pages(start.0, mapped_length(class)),
         }
     }
 }
@@ -119,7 +128,7 @@ impl Pool {
         let attempt = || match heap_layout(class) {
             // SAFETY: no class is empty.
             Some(layout) => NonNull::new(unsafe { alloc::alloc(layout) }),
-            None => platform::map_pages(capacity(class), PageSize::Huge),
+            None => platform::map_pages(mapped_length(class), PageSize::Huge),
         };
         let retry = || {
             self.empty();

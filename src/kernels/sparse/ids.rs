@@ -2,6 +2,7 @@
 
 use multiversion::multiversion;
 
+use super::sort::sort_by_row;
 use super::{Rows, list_for, list_of};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
@@ -45,7 +46,7 @@ impl Ids<'_> {
             return self.distinct_by_marking(counted, words);
         }
         let mut list = self.list_after(counted)?;
-        list.sort_unstable();
+        sort_by_row(&mut list, |id| *id)?;
         list.dedup();
         Ok(Rows::from_ascending(list))
     }

@@ -1,10 +1,12 @@
 //! Sets of rows, and the loops that gather and sum rows.
 //!
-//! Ids are checked as they are copied out of their array, so no kernel follows memory that its owner can change.
+//! Ids are checked as they are copied out of their array, so no kernel follows memory that its owner can
+//! change.
 
 mod ids;
 mod recipe;
 mod rows;
+mod sort;
 mod sum;
 
 pub use ids::{Ids, nonzero_rows};

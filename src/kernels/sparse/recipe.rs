@@ -1,7 +1,9 @@
-//! Which rows of some sources make up each row of a result. It is worked out on the host, wherever the rows are.
+//! Which rows of some sources make up each row of a result. It is worked out on the host, wherever the rows
+//! are.
 
 use bytemuck::{Pod, Zeroable};
 
+use super::sort::sort_by_row;
 use super::{Rows, list_for, list_of};
 use crate::error::{Result, ensure};
 
@@ -9,14 +11,14 @@ const POSITION_BITS: u32 = 40;
 
 /// A row of one of the sources. gpu/sum_rows.cu reads the same bits.
 #[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 pub struct Place(u64);
 
 impl Place {
     /// Stands for a row of zeros.
     pub const NOWHERE: Self = Self(u64::MAX);
 
-    fn new(source: usize, position: usize) -> Self {
+    pub(super) fn new(source: usize, position: usize) -> Self {
         Self((source as u64) << POSITION_BITS | position as u64)
     }
 
@@ -79,8 +81,7 @@ impl Recipe {
         for (source, rows) in sources.enumerate() {
             terms.extend(rows.enumerate().map(|(position, row)| (row, Place::new(source, position))));
         }
-        // A stable sort keeps the terms in order, and merges sources that are sorted already.
-        terms.sort_by_key(|term| term.0);
+        sort_by_row(&mut terms, |term| term.0)?;
         let (mut rows, mut starts) = (list_for(count)?, list_for(count + 1)?);
         for (start, &(row, _)) in terms.iter().enumerate() {
             if rows.last() != Some(&row) {

@@ -74,7 +74,8 @@ impl Rows {
         before(range.start)..before(range.end)
     }
 
-    /// The position here of each of `wanted`. A search costs the logarithm of its distance from the one before.
+    /// The position here of each of `wanted`. A search costs the logarithm of its distance from the one
+    /// before.
     pub fn positions_of(&self, wanted: &Self) -> impl ExactSizeIterator<Item = Option<usize>> {
         let mut next = 0;
         wanted.iter().map(move |row| {

@@ -1,4 +1,5 @@
-//! Follows a [`Recipe`] on the host. Each byte of the sources is read once, and each of the result written once.
+//! Follows a [`Recipe`] on the host. Each byte of the sources is read once, and each of the result written
+//! once.
 
 use std::ops::Range;
 use std::ptr;
@@ -17,11 +18,11 @@ use crate::kernels::{View, ViewMut, parallel};
 /// How many elements are summed at a time, in registers.
 const LANES: usize = 32;
 
-type Terms = SmallVec<[*const u8; 8]>;
+type Addresses = SmallVec<[*const u8; 8]>;
 
 /// The addresses of contiguous arrays with rows of one width and dtype, checked against a recipe.
 pub struct Tables {
-    pub sources: Terms,
+    pub sources: Addresses,
     pub result: *mut u8,
     /// The result's. For [`Recipe::Aligned`], each element is a row.
     pub rows: usize,
@@ -62,7 +63,8 @@ impl Tables {
     }
 }
 
-/// Fills `result`, which lies apart from the sources. Rows are added only in MXNet's dtypes, but copied in any.
+/// Fills `result`, which lies apart from the sources. Rows are added only in MXNet's dtypes, but copied in
+/// any.
 pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
     let Some(tables) = &Tables::new(recipe, sources, result) else { return };
     let bytes = tables.row_bytes();
@@ -73,16 +75,7 @@ pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
     // SAFETY: the tables were checked against the recipe, and threads have different rows of the result.
     parallel::for_each_range(tables.rows, touched, &|rows| unsafe {
         match recipe {
-            Recipe::Aligned => {
-                let terms: Terms =
-                    tables.sources.iter().map(|source| source.add(rows.start * bytes)).collect();
-                adder(tables.scalar)(
-                    tables.scalar,
-                    tables.result.add(rows.start * bytes),
-                    &terms,
-                    rows.len(),
-                );
-            }
+            Recipe::Aligned => add_aligned(tables, rows),
             Recipe::Picked(places) => by_width!(bytes, pick(tables, places, rows)),
             Recipe::Summed { starts, places } => by_width!(bytes, sum(tables, starts, places, rows)),
             Recipe::Spread(targets) => by_width!(bytes, spread(tables, targets, rows)),
@@ -90,7 +83,8 @@ pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
     });
 }
 
-/// Passes a row's bytes as a last argument. A length that the compiler knows makes a move of what would be a call.
+/// Passes a row's bytes as a last argument. A length that the compiler knows makes a move of what would be a
+/// call.
 macro_rules! by_width {
     ($bytes:expr, $function:ident($($argument:expr),+)) => {
         match $bytes {
@@ -102,30 +96,59 @@ macro_rules! by_width {
 }
 use by_width;
 
-/// Gives the address of a place, which is that of no row for [`Place::NOWHERE`].
-#[inline(always)]
-fn locator(tables: &Tables, bytes: usize) -> impl Fn(Place) -> *const u8 {
-    let sources = &tables.sources[..];
-    move |place| {
-        sources.get(place.source()).map_or(ptr::null(), |first| first.wrapping_add(place.position() * bytes))
+/// Rows of some sources.
+#[derive(Clone, Copy)]
+struct Terms<'a> {
+    sources: &'a [*const u8],
+    row_bytes: usize,
+    places: &'a [Place],
+}
+
+impl Terms<'_> {
+    /// The address of a term, which is that of no row for [`Place::NOWHERE`].
+    #[inline(always)]
+    fn at(self, term: usize) -> *const u8 {
+        let place = self.places[term];
+        match self.sources.get(place.source()) {
+            Some(first) => first.wrapping_add(place.position() * self.row_bytes),
+            None => ptr::null(),
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_after(self, term: usize) {
+        if term + ROWS_AHEAD < self.places.len() {
+            prefetch(self.at(term + ROWS_AHEAD), self.row_bytes);
+        }
     }
 }
 
 /// # Safety
 ///
-/// The tables must be checked against the recipe, with `bytes` in a row, and `rows` of the result be this thread's.
+/// As for [`pick`].
+unsafe fn add_aligned(tables: &Tables, elements: Range<usize>) {
+    let offset = elements.start * tables.scalar.size();
+    let sources: Addresses = tables.sources.iter().map(|source| source.wrapping_add(offset)).collect();
+    let places: SmallVec<[_; 8]> = (0..sources.len()).map(|source| Place::new(source, 0)).collect();
+    let terms = Terms { sources: &sources, row_bytes: 0, places: &places };
+    // SAFETY: the caller's promise.
+    unsafe { adder(tables.scalar)(tables.scalar, tables.result.add(offset), terms, elements.len()) }
+}
+
+/// # Safety
+///
+/// The tables must be checked against the recipe, with `bytes` in a row, and `rows` of the result be this
+/// thread's.
 #[inline(always)]
 unsafe fn pick(tables: &Tables, places: &[Place], rows: Range<usize>, bytes: usize) {
-    let (locate, result) = (locator(tables, bytes), tables.result);
+    let (terms, result) = (Terms { sources: &tables.sources, row_bytes: bytes, places }, tables.result);
     for row in rows {
-        if let Some(ahead) = places.get(row + ROWS_AHEAD) {
-            prefetch(locate(*ahead), bytes);
-        }
+        terms.prefetch_after(row);
         // SAFETY: the caller's promise.
         unsafe {
             match places[row] {
                 Place::NOWHERE => result.add(row * bytes).write_bytes(0, bytes),
-                place => result.add(row * bytes).copy_from_nonoverlapping(locate(place), bytes),
+                _ => result.add(row * bytes).copy_from_nonoverlapping(terms.at(row), bytes),
             }
         }
     }
@@ -136,21 +159,22 @@ unsafe fn pick(tables: &Tables, places: &[Place], rows: Range<usize>, bytes: usi
 /// As for [`pick`].
 #[inline(always)]
 unsafe fn sum(tables: &Tables, starts: &[usize], places: &[Place], rows: Range<usize>, bytes: usize) {
-    let (locate, result, add) = (locator(tables, bytes), tables.result, adder(tables.scalar));
-    let mut terms = Terms::new();
+    let terms = Terms { sources: &tables.sources, row_bytes: bytes, places };
+    let (result, add) = (tables.result, adder(tables.scalar));
     for row in rows {
         let own = starts[row]..starts[row + 1];
-        for ahead in places.get(own.start + ROWS_AHEAD..own.end + ROWS_AHEAD).unwrap_or_default() {
-            prefetch(locate(*ahead), bytes);
-        }
+        own.clone().for_each(|term| terms.prefetch_after(term));
         // SAFETY: the caller's promise.
         unsafe {
-            if let [place] = places[own.clone()] {
-                result.add(row * bytes).copy_from_nonoverlapping(locate(place), bytes);
+            if own.len() == 1 {
+                result.add(row * bytes).copy_from_nonoverlapping(terms.at(own.start), bytes);
             } else {
-                terms.clear();
-                terms.extend(places[own].iter().map(|place| locate(*place)));
-                add(tables.scalar, result.add(row * bytes), &terms, tables.width);
+                add(
+                    tables.scalar,
+                    result.add(row * bytes),
+                    Terms { places: &places[own], ..terms },
+                    tables.width,
+                );
             }
         }
     }
@@ -175,7 +199,7 @@ unsafe fn spread(tables: &Tables, targets: &Rows, rows: Range<usize>, bytes: usi
 }
 
 /// Sets `len` elements at the first address to the sum of as many at each term. None need be aligned.
-type Adder = unsafe fn(Scalar, *mut u8, &[*const u8], usize);
+type Adder = unsafe fn(Scalar, *mut u8, Terms, usize);
 
 fn adder(scalar: Scalar) -> Adder {
     match working_type(scalar) {
@@ -188,15 +212,17 @@ fn adder(scalar: Scalar) -> Adder {
 ///
 /// `to` must have `len` writable values of `T`, and each term as many readable ones elsewhere.
 #[multiversion(targets("x86_64+avx2"))]
-unsafe fn add_directly<T: Number>(_: Scalar, to: *mut u8, terms: &[*const u8], len: usize) {
+unsafe fn add_directly<T: Number>(_: Scalar, to: *mut u8, terms: Terms, len: usize) {
     #[inline(always)]
-    unsafe fn add_at<T: Number, const N: usize>(to: *mut u8, terms: &[*const u8], at: usize) {
+    unsafe fn add_at<T: Number, const N: usize>(to: *mut u8, terms: Terms, at: usize) {
         // SAFETY: the caller stays within `len`.
         unsafe {
-            let read = |term: &*const u8| term.cast::<T>().add(at).cast::<[T; N]>().read_unaligned();
-            let mut total = read(&terms[0]);
-            for term in terms[1..].iter().map(read) {
-                total = std::array::from_fn(|lane| total[lane].add(term[lane]));
+            let mut total = terms.at(0).cast::<T>().add(at).cast::<[T; N]>().read_unaligned();
+            for term in 1..terms.places.len() {
+                let term = terms.at(term).cast::<T>().add(at);
+                for (lane, total) in total.iter_mut().enumerate() {
+                    *total = total.add(term.add(lane).read_unaligned());
+                }
             }
             to.cast::<T>().add(at).cast::<[T; N]>().write_unaligned(total);
         }
@@ -217,16 +243,16 @@ unsafe fn add_directly<T: Number>(_: Scalar, to: *mut u8, terms: &[*const u8], l
 /// # Safety
 ///
 /// As for [`add_directly`], with elements of `scalar`, whose working type is `T`.
-unsafe fn add_widened<T: Number>(scalar: Scalar, to: *mut u8, terms: &[*const u8], len: usize) {
+unsafe fn add_widened<T: Number>(scalar: Scalar, to: *mut u8, terms: Terms, len: usize) {
     let (mut totals, mut block) = (Block::new(), Block::new());
     for first in (0..len).step_by(BLOCK) {
         let totals = totals.filled(T::ZERO, BLOCK.min(len - first));
         let run = |start: *const u8| Run::packed(start.cast_mut(), scalar).skip(first);
         // SAFETY: the caller's promise, for one block.
         unsafe {
-            totals.copy_from_slice(block.read(run(terms[0]), totals.len()));
-            for term in &terms[1..] {
-                let values = block.read::<T>(run(*term), totals.len());
+            totals.copy_from_slice(block.read(run(terms.at(0)), totals.len()));
+            for term in 1..terms.places.len() {
+                let values = block.read::<T>(run(terms.at(term)), totals.len());
                 totals.iter_mut().zip(values).for_each(|(total, value)| *total = total.add(*value));
             }
             convert(run(to), Run::of(totals), totals.len());
