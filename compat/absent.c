@@ -1,4 +1,4 @@
-/* MXNet's functions that mxbridge leaves out. Each links, and fails with a message that says what is missing. */
+/* MXNet's functions that mxbridge leaves out. Each links, and fails by saying what is missing. */
 
 #include <string.h>
 
@@ -11,6 +11,7 @@ static const struct {
 } FAMILIES[] = {
     {"Autograd", "autograd"},
     {"Symbol", "symbols"},
+    {"Compression", "gradient compression"},
     {"Grad", "autograd"},
     {"Graph", "symbols"},
     {"Subgraph", "symbols"},

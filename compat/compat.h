@@ -35,7 +35,7 @@ int relay(MXErrorKind kind, const char *message);
 #define REQUIRE(pointer) \
   if (!(pointer)) return fail(MXErrorKind_Value, "%s: %s is NULL", __func__, #pointer)
 
-/* Whether `handle` is the address of an item of `names`. Such an address stands for a thing that we only list. */
+/* The handle of a thing that we only list is the address of its name. */
 static inline bool is_listed(const void *handle, const char *const *names, size_t count) {
   uintptr_t offset = (uintptr_t)handle - (uintptr_t)names;
   return offset < count * sizeof *names && offset % sizeof *names == 0;

@@ -29,13 +29,27 @@ int lack(const char *function, const char *feature) {
   return fail(MXErrorKind_Unsupported, "NotImplementedError: %s: mxbridge has no %s", function, feature);
 }
 
+static bool is_shrinking_reshape(const char *message) {
+  const char *sizes = strstr(message, "MXNDArrayReshape64") ? strstr(message, "change from") : NULL;
+  long long before, after;
+  int is_numpy_shape = 0;
+  bridge_MXIsNumpyShape(&is_numpy_shape);
+  return sizes && !is_numpy_shape && sscanf(sizes, "change from %lld to %lld", &before, &after) == 2 &&
+         after < before;
+}
+
 /*
- * Programs catch MXNetError, and Python's ValueError or TypeError would slip past them. So an error gets another
- * type only where it has one in MXNet: when gather_nd meets an index that is out of bounds.
+ * Programs catch MXNetError, and Python's own exceptions would slip past them. So an error gets another type
+ * only where it has one on MXNet. In the legacy shape mode its library lets a reshape drop elements, and its
+ * frontend then raises ValueError.
  */
+static const char *prefix(MXErrorKind kind, const char *message) {
+  if (kind == MXErrorKind_Index && strstr(message, "gather_nd")) return "IndexError: ";
+  return is_shrinking_reshape(message) ? "ValueError: " : "";
+}
+
 int relay(MXErrorKind kind, const char *message) {
-  bool is_from_indices = kind == MXErrorKind_Index && strstr(message, "gather_nd");
-  return fail(kind, "%s%s", is_from_indices ? "IndexError: " : "", message);
+  return fail(kind, "%s%s", prefix(kind, message), message);
 }
 
 const char *MXGetLastError(void) { return last_message; }

@@ -1,10 +1,10 @@
-/* Exports every function of libmxbridge again, since a linker takes no symbol from a library's dependencies. */
+/* Exports libmxbridge's functions again, since a linker takes no symbol from a library's dependencies. */
 
 #include <dlfcn.h>
 
 #include "compat.h"
 
-/* A call by name would come back to our own export of that name, so each is looked up in libmxbridge itself. */
+/* A call by name would come back to our own export, so each is looked up in libmxbridge itself. */
 static struct {
   const char *(*MXGetLastError)(void);
 #define FUNCTION(name, parameters, arguments) int(*name) parameters;
@@ -30,9 +30,7 @@ static int missing(const char *name) {
   return fail(MXErrorKind_Unsupported, "%s: the loaded " MXBRIDGE_SONAME " is older than libmxnet.so", name);
 }
 
-#define FUNCTION(name, parameters, arguments)                           \
-  int bridge_##name parameters {                                        \
-    return found.name ? relayed(found.name arguments) : missing(#name); \
-  }                                                                     \
+#define FUNCTION(name, parameters, arguments)                                                          \
+  int bridge_##name parameters { return found.name ? relayed(found.name arguments) : missing(#name); } \
   __attribute__((weak, alias("bridge_" #name))) int name parameters;
 #include "forwarded.inc"

@@ -1,4 +1,4 @@
-/* Switches that the frontends read and restore. One whose feature is missing can be turned off, but not on. */
+/* Switches that the frontends read and restore. One whose feature is missing can only be turned off. */
 
 #include <stdlib.h>
 

@@ -1,7 +1,8 @@
 /*
  * Lists every operator of MXNet, and makes those that libmxbridge lacks fail by name.
  *
- * The wheels hold a Python placeholder for each operator, which returns (0,) unless the library lists that name.
+ * The wheels hold a Python placeholder for each operator, which returns (0,) unless the library lists that
+ * name.
  */
 
 #include <stdio.h>
@@ -69,8 +70,8 @@ int MXSymbolListAtomicSymbolCreators(uint32_t *out_size, AtomicSymbolCreator **o
 }
 
 /*
- * The frontends build a Python signature from the arguments that we report. With these, whatever a program passes
- * by position gets as far as our error.
+ * The frontends build a Python signature from the arguments that we report. With these, whatever a program
+ * passes by position gets as far as our error.
  */
 static const char *ANY_NAMES[] = {"arg0", "arg1", "arg2", "arg3", "arg4",  "arg5",
                                   "arg6", "arg7", "arg8", "arg9", "arg10", "arg11"};

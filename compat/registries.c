@@ -1,8 +1,8 @@
 /*
  * What the frontends enumerate when they are imported: iterators, datasets and packed functions.
  *
- * Only the names are here, so that an import succeeds and a use fails with our message. A handle is the address
- * of its name.
+ * Only the names are here, so that an import succeeds and a use fails with our message. A handle is the
+ * address of its name.
  */
 
 #include <stdio.h>
@@ -18,16 +18,16 @@ typedef struct Registry {
   void *handles[MOST_CREATORS];
 } Registry;
 
-static Registry iterators = {
-    .names = {"CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter", "ImageRecordIter_v1",
-              "ImageRecordUInt8Iter", "ImageRecordUInt8Iter_v1", "LibSVMIter", "MNISTIter",
+static Registry iterators = {.names = {"CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter",
+                                       "ImageRecordIter", "ImageRecordIter_v1", "ImageRecordUInt8Iter",
+                                       "ImageRecordUInt8Iter_v1", "LibSVMIter", "MNISTIter",
 #if MXNET_MAJOR == 2
-              "RandomSampler", "SequentialSampler", "ThreadedDataLoader"
+                                       "RandomSampler", "SequentialSampler", "ThreadedDataLoader"
 #endif
-    }};
-static Registry datasets = {
-    .names = {"GroupDataset", "ImageRecordFileDataset", "ImageSequenceDataset", "IndexedDataset",
-              "LazyTransformDataset", "NDArrayDataset", "RecordFileDataset"}};
+                             }};
+static Registry datasets = {.names = {"GroupDataset", "ImageRecordFileDataset", "ImageSequenceDataset",
+                                      "IndexedDataset", "LazyTransformDataset", "NDArrayDataset",
+                                      "RecordFileDataset"}};
 static Registry batchifiers = {.names = {"GroupBatchify", "PadBatchify", "StackBatchify"}};
 static Registry legacy_functions;
 
@@ -65,9 +65,9 @@ static int describe(const char *function, const Registry *registry, void *creato
     return 0;                                           \
   }
 
-#define DESCRIBE(function, registry)                                                                \
-  int function(void *creator, const char **name, const char **description, uint32_t *num_args,      \
-               const char ***names, const char ***types, const char ***descriptions) {              \
+#define DESCRIBE(function, registry)                                                                        \
+  int function(void *creator, const char **name, const char **description, uint32_t *num_args,              \
+               const char ***names, const char ***types, const char ***descriptions) {                      \
     return describe(__func__, &registry, creator, name, description, num_args, names, types, descriptions); \
   }
 
@@ -119,7 +119,7 @@ int MXNetFuncCall(void *function) {
   return lack(__func__, feature);
 }
 
-/* Each frontend registers four operators of its own. They can only be run by the operator Custom, which fails. */
+/* Each frontend registers four operators of its own. Only the operator Custom runs them, and it fails. */
 int MXCustomOpRegister(const char *op_type, void *creator) {
   REQUIRE(op_type);
   REQUIRE(creator);

@@ -33,8 +33,10 @@ static Pushed *wrap(const char *caller, OldAsyncFunc function, void *param, Engi
     return pushed;
   }
   if (deleter) deleter(param);
-  if (function) fail(MXErrorKind_Memory, "%s: out of memory", caller);
-  else fail(MXErrorKind_Value, "%s: async_func is NULL", caller);
+  if (function)
+    fail(MXErrorKind_Memory, "%s: out of memory", caller);
+  else
+    fail(MXErrorKind_Value, "%s: async_func is NULL", caller);
   return NULL;
 }
 

@@ -70,11 +70,20 @@ static NDArrayHandle densified(Scratch *scratch, NDArrayHandle array) {
   return run(scratch, "cast_storage", array, NULL, PARAMS("stype", "default"));
 }
 
-/* The given rows of a dense or row-sparse array, as a dense one. */
+static int64_t row_count(Scratch *scratch, NDArrayHandle array) {
+  int ndim = 0;
+  const int64_t *shape;
+  scratch->has_failed = scratch->has_failed || bridge_MXNDArrayGetShape64(array, &ndim, &shape);
+  return ndim > 0 ? shape[0] : 0;
+}
+
+/* The given rows, as a dense array. From its first update on, a row-sparse array stores all its rows. */
 static NDArrayHandle rows_of(Scratch *scratch, NDArrayHandle array, NDArrayHandle indices) {
-  if (storage_type(array) == MXStorageType_Dense) return run(scratch, "take", array, indices, NO_PARAMS);
-  NDArrayHandle kept = run(scratch, "_sparse_retain", array, indices, NO_PARAMS);
-  return MAKE(scratch, bridge_MXNDArrayGetDataView(kept, slot));
+  if (storage_type(array) == MXStorageType_RowSparse) {
+    NDArrayHandle stored = MAKE(scratch, bridge_MXNDArrayGetDataView(array, slot));
+    if (row_count(scratch, stored) == row_count(scratch, array)) array = stored;
+  }
+  return run(scratch, "take", densified(scratch, array), indices, NO_PARAMS);
 }
 
 static NDArrayHandle row_sparse_like(Scratch *scratch, NDArrayHandle like, NDArrayHandle values,
@@ -150,14 +159,15 @@ int old_adam(const Invocation *call) {
   return finish(s);
 }
 
-/* Computes the step first. Then libmxbridge's operator, at a rate of 0, checks the call and updates the history. */
+/* Computes the step first. Then our operator, at a rate of 0, checks the call and updates the history. */
 int old_adagrad(const Invocation *call) {
   const char *rate = is_well_formed(call, 3) ? param(call, "lr", NULL) : NULL;
   if (!rate) return invoke(call);
   NDArrayHandle grad = call->inputs[1], history = call->inputs[2];
   if (storage_type(grad) != MXStorageType_RowSparse || !is_zero(param(call, "wd", "0"))) {
-    return fail(MXErrorKind_Value, "MXImperativeInvoke: _sparse_adagrad_update: as in MXNet 1.x, grad must "
-                                   "be row_sparse and wd must be 0");
+    return fail(MXErrorKind_Value,
+                "MXImperativeInvoke: _sparse_adagrad_update: as in MXNet 1.x, grad must "
+                "be row_sparse and wd must be 0");
   }
 
   Scratch scratch = {0}, *s = &scratch;

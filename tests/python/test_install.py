@@ -91,6 +91,13 @@ def test_a_program_builds_against_the_wheel_with_cmake(config, tmp_path):
     assert run(tmp_path / "consumer") == "rank 2\n"
 
 
+def test_mxnets_frontends_run_on_the_wheels_stand_ins(config, mxnet1, mxnet2):
+    use = "import mxnet as mx; print(mx.nd.ones(3).sum().asscalar(), open('/proc/self/maps').read())"
+    for version, mxnet in {1: mxnet1, 2: mxnet2}.items():
+        printed = mxnet.python("-c", use, env={"MXNET_LIBRARY_PATH": config("--libmxnet", version)})
+        assert printed.startswith("3.0 ") and config("--library") in printed
+
+
 def test_the_checkout_installs(as_built, tmp_path):
     install(ROOT, tmp_path, as_built)
 

@@ -1,0 +1,57 @@
+"""What mxbridge leaves out raises an error that says so. Nothing returns a placeholder's result."""
+
+import inspect
+import sys
+from pathlib import Path
+
+from mapped import MAJOR, mx
+from samples import counting, error_of
+
+x = counting(2, 2)
+
+
+def check_refused(action, words):
+    error = error_of(action)
+    assert type(error) is NotImplementedError and f"mxbridge has no {words}" in str(error), repr(error)
+
+
+def record():
+    with mx.autograd.record():
+        pass
+
+
+check_refused(lambda: mx.nd.dot(x, x), "operator dot")
+check_refused(lambda: mx.nd.topk(x, 1, 2, "value"), "operator topk")
+check_refused(lambda: mx.nd.FullyConnected(data=x, weight=x, num_hidden=2), "operator FullyConnected")
+check_refused(lambda: x.exp(), "operator exp")
+check_refused(lambda: mx.nd.Custom(x, op_type="empty_like_fallback"), "operator Custom")
+check_refused(record, "autograd")
+check_refused(x.attach_grad, "autograd")
+check_refused(x.backward, "autograd")
+check_refused(lambda: mx.sym.Variable("x"), "symbols")
+check_refused(lambda: mx.io.CSVIter(data_csv="x.csv", data_shape=(1,), batch_size=1), "native data iterators")
+check_refused(lambda: mx.profiler.set_state("run"), "profiler")
+store = mx.kv.create("device")
+check_refused(lambda: store.set_gradient_compression({"type": "2bit"}), "gradient compression")
+assert "dist_sync" in str(error_of(lambda: mx.kv.create("dist_sync")))
+with mx.np_shape():
+    check_refused(lambda: mx.np.sin(mx.np.array([1])), "packed functions" if MAJOR == 2 else "operator")
+
+assert x.grad is None and not mx.autograd.is_recording()
+with mx.autograd.pause(train_mode=True):
+    assert mx.autograd.is_training() and (x + 1).sum().asscalar() == 10
+assert not mx.autograd.is_training()
+
+# The wheel's placeholders have all been replaced, but for one that the frontend keeps on any library.
+modules = [module for name, module in sys.modules.items() if name.startswith("mxnet") and ".gen_" not in name]
+placeholders = {
+    name
+    for module in modules
+    for name, value in vars(module).items()
+    if inspect.isfunction(value) and Path(value.__code__.co_filename).name.startswith("gen_")
+}
+assert placeholders == {"gs_retain"}, placeholders
+
+features = mx.runtime.Features()
+assert features.is_enabled("INT64_TENSOR_SIZE") and not features.is_enabled("TVM_OP")
+assert not features.is_enabled("MKLDNN" if MAJOR == 1 else "ONEDNN")

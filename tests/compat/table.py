@@ -1,0 +1,73 @@
+"""The table in docs/compatibility.md. Run as a program, it rewrites the table from the built libraries."""
+
+import os
+from pathlib import Path
+
+from programs import ROOT
+
+from compat import names
+
+PAGE = ROOT / "docs/compatibility.md"
+HEADER = "| Function | 1.9.1 | 2.0 | Note |\n| --- | --- | --- | --- |\n"
+ERROR_CALLS = ["MXGetLastError", "MXGetLastErrorKind", "NNGetLastError", "NNAPISetLastError"]
+
+# The functions that are different on purpose, by what the table says of them.
+DIFFERENT = {
+    "Takes any layout and more dtypes": "MXNDArrayFromDLPack MXNDArrayFromDLPackEx",
+    "Sets the strides; bool is `kDLBool`; refuses sparse arrays": "MXNDArrayToDLPack",
+    "Refuses an array that is not contiguous": "MXNDArrayGetData",
+    "Refuses to drop elements": "MXNDArrayReshape MXNDArrayReshape64",
+    "Refuses an extent that does not fit": "MXNDArrayGetShape MXNDArrayGetShapeEx",
+    "Refuses a size that does not fit": "MXGetGPUMemoryInformation",
+    "Refuses a stream that does not fit": "MXGetCurrentStream",
+    "Waits on the host for a stream above 2": "MXPushStreamDep",
+    "Loads files of either shape mode": "MXNDArrayLoad MXNDArrayLoadFromBuffer MXNDArrayLoadFromRawBytes",
+    "Only [our operators](operators.md) run": "MXImperativeInvoke MXImperativeInvokeEx",
+    "Describes only our operators' arguments": "MXSymbolGetAtomicSymbolInfo NNGetOpInfo",
+    "Lists an operator once for each alias": "MXSymbolListAtomicSymbolCreators",
+    "Other numbers for a seed": "MXRandomSeed MXRandomSeedContext",
+    "No `dist_` or `nccl` types": "MXKVStoreCreate",
+    "Checks shapes and dtypes; keeps a copy": "MXKVStorePush MXKVStorePushEx MXKVStorePushPull "
+    "MXKVStorePushPullEx",
+    "Refuses a row id out of range": "MXKVStorePullRowSparse MXKVStorePullRowSparseEx",
+    "Takes `MXNDArrayGetEngineVar`'s variables": "MXEnginePushSync MXEnginePushAsync",
+    "Kept, with no effect": "MXEngineSetBulkSize MXAutogradSetIsTraining",
+    "Only turns it off": "MXAutogradSetIsRecording MXNDArraySetIsDeferredCompute",
+    "Always NULL": "MXNDArrayGetGrad",
+    "Never flushes, and reports that": "MXSetFlushDenorms",
+    "Accepted, with no effect": "MXCustomOpRegister MXSetProfilerScope MXNetObjectTypeKey2Index",
+    "An empty list": "MXListFunctions",
+    "Names only; using one fails": "MXListDataIters MXDataIterGetIterInfo MXListDatasets "
+    "MXDatasetGetDatasetInfo MXListBatchifyFunctions MXBatchifyFunctionGetFunctionInfo "
+    "MXNetFuncListGlobalNames MXNetFuncGetGlobal",
+}
+NOTES = {name: note for note, functions in DIFFERENT.items() for name in functions.split()}
+
+
+def out_of_scope(stand_in, library):
+    """A symbol that stayed weak is generated. Unless it forwards to libmxbridge, it fails."""
+    generated = {name for name, letter in names.symbols(stand_in).items() if letter == "W"}
+    return generated - names.symbols(library).keys() | {"MXNetFuncCall"}
+
+
+def column(version, library):
+    absent = out_of_scope(library.parent / f"mxbridge-compat/mxnet{version}/libmxnet.so", library)
+    return {
+        name: "out of scope" if name in absent else "different" if name in NOTES else "supported"
+        for name in names.committed("functions", version)
+    }
+
+
+def page_with_table(library):
+    old, new = column(1, library), column(2, library)
+    assert NOTES.keys() == {name for each in (old, new) for name in each if each[name] == "different"}
+    rows = [
+        f"| `{name}` | {old.get(name, '')} | {new.get(name, '')} | {NOTES.get(name, '')} |\n"
+        for name in old.keys() | new.keys()
+    ]
+    rows.sort(key=lambda row: ("out of scope" in row, row))
+    return PAGE.read_text().split(HEADER)[0] + HEADER + "".join(rows)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page_with_table(Path(os.environ["MXBRIDGE_LIBRARY"])))
