@@ -1,76 +1,42 @@
-// Lends every other column of a std::vector to mxbridge through DLPack 1.x, with each owner in a type.
+// Lends every other column of a std::vector to mxbridge, and hands it on to a consumer through DLPack 1.x.
 //
-//   c++ exchange.cpp $(pkg-config --cflags --libs mxbridge)
-#include <mxbridge/dlpack.h>
-#include <mxnet/c_api.h>
+//   c++ -std=c++17 exchange.cpp $(pkg-config --cflags --libs mxbridge)
+#include <mxbridge/mxbridge.hpp>
 
 #include <iostream>
 #include <memory>
-#include <stdexcept>
 #include <vector>
+
+namespace mx = mxbridge;
 
 namespace {
 
-void check(int status) {
-  if (status != 0) throw std::runtime_error(MXGetLastError());
-}
-
-struct Release {
-  void operator()(NDArrayHandle array) const { MXNDArrayFree(array); }
-  void operator()(DLManagedTensorVersioned *tensor) const {
-    if (tensor->deleter) tensor->deleter(tensor);
-  }
-};
-using Array = std::unique_ptr<void, Release>;
-using Tensor = std::unique_ptr<DLManagedTensorVersioned, Release>;
 using Buffer = std::shared_ptr<std::vector<float>>;
 
-// Describes the even columns of a row-major matrix. The tensor keeps the buffer alive.
-Tensor even_columns(Buffer buffer, int64_t rows, int64_t columns) {
-  struct Loan {
-    Buffer buffer;
-    int64_t shape[2], strides[2];
-    DLManagedTensorVersioned managed;
-  };
-  auto *loan = new Loan{buffer, {rows, (columns + 1) / 2}, {columns, 2}, {}};
-  loan->managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-  loan->managed.dl_tensor = {buffer->data(), {kDLCPU, 0},   2, {kDLFloat, 32, 1},
-                             loan->shape,    loan->strides, 0};
-  loan->managed.manager_ctx = loan;
-  loan->managed.deleter = [](DLManagedTensorVersioned *self) {
-    delete static_cast<Loan *>(self->manager_ctx);
-  };
-  return Tensor(&loan->managed);
-}
-
-Array from_dlpack(Tensor tensor) {
-  NDArrayHandle array;
-  check(MXNDArrayFromDLPackVersioned(tensor.get(), false, &array));
-  tensor.release();  // A failed import would have left the tensor with us.
-  return Array(array);
-}
-
-Tensor to_dlpack(const Array &array) {
-  void *tensor;
-  check(MXNDArrayWaitToWrite(array.get()));
-  check(MXNDArrayToDLPackVersioned(array.get(), &tensor));
-  return Tensor(static_cast<DLManagedTensorVersioned *>(tensor));
+// Adds 99 to the even columns of a 2 x 4 matrix, and lends them. The tensor outlives the array.
+mx::Tensor even_columns_plus_99(const Buffer& buffer) {
+  mx::Array columns = mx::Array::from_memory(buffer->data(), {2, 2}, {4, 2}, /*owner=*/buffer);
+  mx::Operator("_plus_scalar").into(columns, columns, {{"scalar", "99"}});
+  columns.wait_to_write();  // An export does not wait for queued work.
+  return columns.to_dlpack();
 }
 
 }  // namespace
 
 int main() {
   Buffer buffer = std::make_shared<std::vector<float>>(2 * 4);
-  Tensor received = to_dlpack(from_dlpack(even_columns(buffer, 2, 4)));
+  mx::Tensor received = even_columns_plus_99(buffer);
 
-  const DLTensor &view = received->dl_tensor;
-  auto *data = reinterpret_cast<float *>(static_cast<char *>(view.data) + view.byte_offset);
-  data[view.strides[0] + view.strides[1]] = 99;
+  const DLTensor& view = received->dl_tensor;
+  auto* data = reinterpret_cast<float*>(static_cast<char*>(view.data) + view.byte_offset);
+  data[view.strides[0] + view.strides[1]] += 1;
   std::cout << "producer's data at " << buffer->data() << ", consumer's at " << data << '\n'
-            << "the producer sees the consumer's write: " << (*buffer)[6] << '\n'
+            << "the producer sees both writes: " << (*buffer)[6] << '\n'
             << "owners while the consumer holds it: " << buffer.use_count() << '\n';
 
   received.reset();
-  std::cout << "owners after its deleter: " << buffer.use_count() << '\n';
-  return (*buffer)[6] == 99 && buffer.use_count() == 1 ? 0 : 1;
+  uint64_t live;
+  mx::check(MXGetLiveHandleCount(&live));
+  std::cout << "owners after its deleter: " << buffer.use_count() << '\n' << "live handles: " << live << '\n';
+  return (*buffer)[6] == 100 && buffer.use_count() == 1 && live == 0 ? 0 : 1;
 }

@@ -1,0 +1,1 @@
+mxbridge_add_tests_here(layer_ memory)

@@ -1,0 +1,91 @@
+// Lambdas in the engine.
+#include <future>
+
+#include "throws.h"
+
+TEST(a_move_only_lambda_runs_in_order_and_outlives_the_callers_arrays) {
+  Array source = vector_of({2}), target = vector_of({0});
+  push(cpu(), source, target, [from = source.share(), to = target.share(), k = std::make_unique<int>(3)] {
+    *to.data<float>() = *from.data<const float>() * static_cast<float>(*k);
+  });
+  source = {};
+  CHECK(holds(Operator("negative")(target), {-6}));
+}
+
+static int calls;
+static void count_call() { calls++; }
+
+TEST(a_function_that_fits_in_a_pointer_keeps_its_captures) {
+  Array array = vector_of({0});
+  int device = 0;
+  push(cpu(5), {}, array, [&device](const MXRunContext& run) { device = run.ctx.dev_id; });
+  push(cpu(), {}, array, [step = char{40}]() mutable { calls += ++step; });
+  push(cpu(), {}, array, count_call);
+  array.wait_to_read();
+  CHECK(device == 5 && calls == 42);
+}
+
+TEST(an_exception_fails_the_next_wait_once) {
+  Array array = vector_of({0});
+  push(cpu(), {}, array, [] { throw std::out_of_range("too far"); }, {"walk"});
+  THROWS(Operation, "\"walk\" failed: too far", array.wait_to_read());
+  push(cpu(), {}, array, [] { throw 7; });
+  THROWS(Operation, "no std::exception", wait_all());
+  array.wait_to_read();
+}
+
+TEST(captures_are_destroyed_if_the_push_is_refused_or_skipped) {
+  auto captured = std::make_shared<int>();
+  THROWS(Handle, "NULL", push(cpu(), Array(), {}, [captured] {}));
+  THROWS(Handle, "NULL", push_async(cpu(), Array(), {}, [captured](Completion&) {}));
+
+  Array array = vector_of({0});
+  push(cpu(), {}, array, [] { throw std::runtime_error("first"); });
+  push(cpu(), {}, array, [captured] { *captured += 1; });
+  push(cpu(), {}, array, [captured] { *captured += 2; }, {nullptr, 0, MXFnProperty_NoSkip});
+  THROWS(Operation, "first", wait_all());
+  CHECK(*captured == 2 && captured.use_count() == 1);
+}
+
+// Pushes an operation on the array, and gives this thread the duty to end it.
+static Completion hold(ArrayRef array) {
+  std::promise<Completion> promise;
+  std::future<Completion> future = promise.get_future();
+  push_async(cpu(), {}, array, [promise = std::move(promise)](Completion& done, const MXRunContext&) mutable {
+    promise.set_value(std::move(done));
+  });
+  return future.get();
+}
+
+TEST(a_completion_holds_its_arrays_until_another_thread_uses_it) {
+  Array array = vector_of({1});
+  Completion done = hold(array);
+  Array doubled = Operator("add_n")({array, array});
+  *array.data<float>() = 4;
+  done.complete();
+  CHECK(holds(doubled, {8}));
+  THROWS(Value, "already used", done.complete());
+}
+
+TEST(a_completion_that_fails_or_is_dropped_fails_the_next_wait) {
+  Array first = vector_of({1}), second = vector_of({1});
+  Completion done = hold(first);
+  done = hold(second);
+  THROWS(Operation, "destroyed before it was completed", first.wait_to_read());
+  done.fail("the peer left");
+  THROWS(Operation, "the peer left", second.wait_to_read());
+
+  push_async(cpu(), {}, first, [](Completion&) { throw std::runtime_error("no route"); });
+  THROWS(Operation, "no route", first.wait_to_read());
+}
+
+TEST(no_pointer_in_a_completion_object_looks_like_an_address) {
+  // Go's runtime aborts on a pointer below 4096, or in an unused part of its heap.
+  auto inspect = [](void*, void*, void* on_complete, void*) {
+    auto* callback = static_cast<MXEngineCallback*>(on_complete);
+    for (void* field : {callback->engine, callback->param}) CHECK(reinterpret_cast<uintptr_t>(field) >> 56);
+    OK(MXEngineComplete(callback));
+  };
+  Context context = cpu();
+  OK(MXEnginePushAsyncND(inspect, nullptr, nullptr, &context, nullptr, 0, nullptr, 0, nullptr, 0, "", true));
+}

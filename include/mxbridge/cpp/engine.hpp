@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: Apache-2.0
+
+// Lambdas in the engine's order. Include <mxbridge/mxbridge.hpp>, not this file.
+
+#ifndef MXBRIDGE_CPP_ENGINE_HPP_
+#define MXBRIDGE_CPP_ENGINE_HPP_
+
+#include <mxbridge/cpp/array.hpp>
+
+#include <cstring>
+#include <new>
+
+namespace mxbridge {
+
+/// Waits for all work that was pushed so far.
+inline void wait_all() { check(MXNDArrayWaitAll()); }
+
+struct PushOptions {
+  /// For error messages.
+  const char* name = nullptr;
+  int priority = 0;
+  MXFnProperty property = MXFnProperty_Normal;
+};
+
+/// The duty to end an asynchronous operation. Move it to any thread. Dropping it fails the operation.
+class Completion {
+ public:
+  explicit Completion(const MXEngineCallback& on_complete) noexcept : callback_(on_complete) {}
+  Completion(Completion&& other) noexcept : callback_(std::exchange(other.callback_, {})) {}
+  Completion& operator=(Completion&& other) noexcept {
+    Completion old(std::exchange(callback_, std::exchange(other.callback_, {})));
+    return *this;
+  }
+  ~Completion() {
+    if (*this) MXEngineFail(&callback_, "its Completion was destroyed before it was completed");
+  }
+
+  /// Whether the duty is still here.
+  explicit operator bool() const noexcept { return callback_.callback != nullptr; }
+
+  // Ending the operation may destroy the lambda that holds this object, so these two work on a copy.
+  void complete() {
+    MXEngineCallback callback = take();
+    check(MXEngineComplete(&callback));
+  }
+  void fail(const char* message) {
+    MXEngineCallback callback = take();
+    check(MXEngineFail(&callback, message));
+  }
+
+ private:
+  MXEngineCallback take() {
+    if (!*this) throw Error(MXErrorKind_Value, "the Completion was already used, or moved from");
+    return std::exchange(callback_, {});
+  }
+
+  MXEngineCallback callback_;
+};
+
+namespace detail {
+
+template <typename Function>
+void destroy(void* function) noexcept {
+  delete static_cast<Function*>(function);
+}
+
+/// Passes the run context last, if the function takes it.
+template <typename Function, typename... Arguments>
+void call(Function& function, void* run_context, Arguments&... arguments) {
+  if constexpr (std::is_invocable_v<Function&, Arguments&..., const MXRunContext&>) {
+    function(arguments..., *static_cast<const MXRunContext*>(run_context));
+  } else {
+    function(arguments...);
+  }
+}
+
+template <typename Function>
+void run_sync(void* run_context, void* function) noexcept {
+  try {
+    call(*static_cast<Function*>(function), run_context);
+  } catch (...) {
+    MXEngineFailSync(current_message());
+  }
+}
+
+/// For a function whose bytes are the parameter itself.
+template <typename Function>
+void run_packed(void* run_context, void* packed) noexcept {
+  alignas(void*) unsigned char bytes[sizeof packed];
+  std::memcpy(bytes, &packed, sizeof packed);
+  run_sync<Function>(run_context, std::launder(reinterpret_cast<Function*>(bytes)));
+}
+
+template <typename Function>
+void run_async(void* run_context, void*, void* on_complete, void* function) noexcept {
+  Completion completion(*static_cast<const MXEngineCallback*>(on_complete));
+  try {
+    call(*static_cast<Function*>(function), run_context, completion);
+  } catch (...) {
+    if (completion) return completion.fail(current_message());
+    report("an engine function threw after it gave up its Completion", current_message());
+  }
+}
+
+}  // namespace detail
+
+/// Queues `function()`, or `function(const MXRunContext&)`, behind earlier work on the arrays.
+///
+/// It runs later and on any thread, so capture each array that it uses as `[x = x.share()]`. What it throws
+/// fails the next wait on the arrays that it writes.
+template <typename Function>
+void push(Context context, Arrays reads, Arrays writes, Function function, PushOptions options = {}) {
+  auto push_as = [&](EngineSyncFunc run, void* param, EngineFuncParamDeleter deleter) {
+    check(MXEnginePushSyncND(run, param, deleter, &context, reads.handles(), reads.size(), writes.handles(),
+                             writes.size(), &options.property, options.priority, options.name));
+  };
+  if constexpr (std::is_trivially_copyable_v<Function> && sizeof(Function) <= sizeof(void*)) {
+    void* packed = nullptr;
+    if constexpr (!std::is_empty_v<Function>) std::memcpy(&packed, &function, sizeof function);
+    push_as(detail::run_packed<Function>, packed, nullptr);
+  } else {
+    push_as(detail::run_sync<Function>, new Function(std::move(function)), detail::destroy<Function>);
+  }
+}
+
+/// As `push`, for `function(Completion&)` or `function(Completion&, const MXRunContext&)`.
+///
+/// The arrays are held, and the function's captures live, until the completion is used.
+template <typename Function>
+void push_async(Context context, Arrays reads, Arrays writes, Function function, PushOptions options = {}) {
+  check(MXEnginePushAsyncND(detail::run_async<Function>, new Function(std::move(function)),
+                            detail::destroy<Function>, &context, reads.handles(), reads.size(),
+                            writes.handles(), writes.size(), &options.property, options.priority,
+                            options.name, /*wait=*/false));
+}
+
+}  // namespace mxbridge
+
+#endif
