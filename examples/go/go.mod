@@ -1,0 +1,3 @@
+module mxbridge-example
+
+go 1.19

@@ -1,0 +1,108 @@
+"""The C ABI: types as the headers write them, numbers as the compiler computes them, and exported symbols.
+
+No system header is read and nothing compiled is run, so `CC` may name a compiler for another machine.
+"""
+
+import os
+import re
+import shlex
+import struct
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pycparser import c_ast, c_generator, c_parser  # type: ignore[import-untyped]
+
+STANDARD_TYPES = ["bool", "size_t", *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+# One rises with DLPack's releases, and what the other declares is recorded instead.
+UNFROZEN_VALUES = {"DLPACK_MINOR_VERSION", "MXBRIDGE_ENUM"}
+MARKER = 0x5354434146494241
+
+
+def output_of(*command: object, source: str = "") -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def compile_c(source: str, *options: object) -> str:
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    return output_of(*compiler, "-std=c11", "-ffreestanding", *options, "-xc", "-", source=source)
+
+
+def walk(node: Any) -> Iterator[Any]:
+    yield node
+    for child in node:
+        yield from walk(child)
+
+
+def spelled(type_node: Any) -> str:
+    """A type without the names of what it declares, which no caller can depend on."""
+    for node in walk(type_node):
+        if isinstance(node, c_ast.TypeDecl):
+            node.declname = None
+    text = c_generator.CGenerator().visit(c_ast.Typename(None, [], None, type_node))
+    # The members of a struct or an enum are facts of their own.
+    return " ".join(re.sub(r"(?s){.*}", "", text).split())
+
+
+def declarations(text: str) -> Iterator[tuple[str, str]]:
+    """Each fact. A number stands in it as a C expression in braces."""
+    prelude = "".join(f"typedef int {name};" for name in STANDARD_TYPES)
+    for declared in c_parser.CParser().parse(prelude + text).ext[len(STANDARD_TYPES) :]:
+        for node in walk(declared):
+            if isinstance(node, c_ast.Enum) and node.values:
+                yield f"c enum {node.name}", f"{{sizeof(enum {node.name})}} bytes"
+                for value in node.values:
+                    yield f"c enum {node.name}.{value.name}", f"{{{value.name}}}"
+            elif isinstance(node, c_ast.Struct | c_ast.Union) and node.decls:
+                name = f"{type(node).__name__.lower()} {node.name}"
+                # A new field changes this fact too, even one that fits in padding.
+                size = f"{{sizeof({name})}} bytes, aligned to {{_Alignof({name})}}"
+                yield f"c {name}", f"{len(node.decls)} fields, {size}"
+                for field in node.decls:
+                    offset = f"{{offsetof({name}, {field.name})}}"
+                    yield f"c {name}.{field.name}", f"{spelled(field.type)} at {offset}"
+        if isinstance(declared, c_ast.Typedef):
+            yield f"c typedef {declared.name}", spelled(declared.type)
+        elif isinstance(declared, c_ast.Decl) and declared.name:
+            yield f"c function {declared.name}", spelled(declared.type)
+
+
+def evaluate(expressions: list[str], includes: str, include: Path) -> dict[str, int]:
+    """Compiles the expressions into a table, and finds that in the object file."""
+    source = f"{includes}const int64_t table[] = {{{MARKER}, {', '.join(expressions)}}};\n"
+    with tempfile.TemporaryDirectory() as directory:
+        compiled = Path(directory, "table.o")
+        # MXBRIDGE_NO_INCLUDES keeps a dlpack.h of the system's from standing in for ours.
+        standard = [f"-include{name}.h" for name in ("stdbool", "stddef", "stdint")]
+        compile_c(source, "-DMXBRIDGE_NO_INCLUDES", *standard, "-I", include, "-c", "-o", compiled)
+        table = compiled.read_bytes().partition(struct.pack("<q", MARKER))[2]
+    return dict(zip(expressions, struct.unpack_from(f"<{len(expressions)}q", table), strict=True))
+
+
+def of_headers(include: Path) -> dict[str, str]:
+    headers = sorted(path.relative_to(include) for path in include.rglob("*.h"))
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    options = ["-E", "-DMXBRIDGE_NO_INCLUDES", "-I", include]
+
+    facts = dict(declarations(compile_c(includes, *options, "-P")))
+    expressions = re.findall(r"{(.*?)}", " ".join(facts.values()))
+    numbers = evaluate(expressions, includes, include)
+    facts = {key: re.sub(r"{(.*?)}", lambda found: str(numbers[found[1]]), facts[key]) for key in facts}
+
+    def macros(source: str) -> set[tuple[str, str]]:
+        return set(re.findall(r"#define (\w+) ?(.*)", compile_c(source, *options, "-dM")))
+
+    for name, value in macros(includes) - macros(""):
+        facts[f"c macro {name}"] = "any value" if name in UNFROZEN_VALUES else value.strip() or "empty"
+    return facts | {f"c header {header}": "installed" for header in headers}
+
+
+def of_library(library: Path) -> dict[str, str]:
+    lines = output_of("nm", "--dynamic", "--defined-only", "--format=posix", library).splitlines()
+    symbols = [line.split()[:2] for line in lines]
+    facts = {f"c symbol {name}": "function" if kind in "TWi" else "data" for name, kind in symbols}
+    soname = re.search(r"\(SONAME\).*\[(.*)\]", output_of("readelf", "--dynamic", library))
+    return facts | {"c soname": soname[1] if soname else "none"}
