@@ -111,13 +111,12 @@ struct Started {
   MXEngineCallback on_complete;
 };
 
-static Started start_async(Array& array) {
+static Started start_async(Array& array, MXContext context = gpu(0)) {
   std::promise<Started> promise;
   auto start = [](void* run_context, void*, void* on_complete, void* param) {
     auto moved = std::move(*static_cast<std::promise<Started>*>(param));
     moved.set_value({stream_of(run_context), *static_cast<MXEngineCallback*>(on_complete)});
   };
-  MXContext context = gpu(0);
   std::future<Started> started = promise.get_future();
   MX(MXEnginePushAsyncND(start, &promise, nullptr, &context, nullptr, 0, &array.handle, 1, nullptr, 0, "",
                          false));
@@ -148,6 +147,66 @@ TEST(a_stream_callback_may_complete_an_asynchronous_function) {
   CU(cuLaunchHostFunc(started.stream, complete, &started.on_complete));
   CU(cuStreamSynchronize(started.stream));
   CHECK_EQ(array.value(), 6);
+}
+
+// Gives another thread time to get as far as it can.
+static void linger() { std::this_thread::sleep_for(std::chrono::milliseconds(100)); }
+
+// Runs a stream callback. Until it returns, the driver may hold up every other thread's calls.
+static void in_a_stream_callback(CUstream stream, std::function<void()> body) {
+  CU(cuLaunchHostFunc(stream, [](void* param) { (*static_cast<decltype(body)*>(param))(); }, &body));
+  CU(cuStreamSynchronize(stream));
+}
+
+TEST(a_completion_never_waits_for_a_thread_that_is_in_the_driver) {
+  In device(0);
+  Array host(kCpu), array(gpu(0)), other(gpu(0));
+  Started first = start_async(host, kCpu);
+  auto waiter = std::async(std::launch::async, [] {
+    int done = 0;
+    OK(MXNDArrayWaitAllFor(60'000, &done));
+  });
+  linger();
+  Started second = start_async(array), third = start_async(other);
+  // This leaves a stream whose last work the waiter must ask the driver about.
+  MX(MXEngineComplete(&third.on_complete));
+  in_a_stream_callback(second.stream, [&] {
+    OK(MXEngineComplete(&first.on_complete));
+    linger();
+    OK(MXEngineComplete(&second.on_complete));
+  });
+  waiter.get();
+  MX(MXNDArrayWaitAll());
+}
+
+TEST(a_free_never_waits_for_a_thread_that_is_in_the_driver) {
+  In device(0);
+  Stream c;
+  MX(MXNDArrayWaitAll());
+  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
+  Array array(gpu(0));
+  // This leaves a block that the next allocation must ask the driver about.
+  Array(gpu(0)).add(1);
+  std::future<void> allocator;
+  in_a_stream_callback(c, [&] {
+    allocator = std::async(std::launch::async, [] {
+      NDArrayHandle next = nullptr;
+      OK(MXNDArrayCreate64(&kSize, 1, MXDeviceType_Gpu, 0, 0, MXDType_Float32, &next));
+      OK(MXNDArrayFree(next));
+    });
+    linger();
+    OK(MXNDArrayFree(std::exchange(array.handle, nullptr)));
+  });
+  allocator.get();
+}
+
+TEST(a_gpu_operator_on_an_array_that_the_function_holds_is_an_error) {
+  Array array = Array::full(gpu(0), 1);
+  MX(push(gpu(0), {}, {array}, [&](CUstream) {
+    FAILS(invoke("_plus_scalar", array, array, "1"), "its own array");
+    CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Deadlock);
+  }));
+  CHECK_EQ(array.value(), 1);
 }
 
 TEST(a_wait_with_a_time_limit_returns_while_the_gpu_is_busy) {

@@ -73,6 +73,40 @@ TEST(exported_blocks_are_drained_in_batches) {
   empty_caches();
 }
 
+TEST(a_block_that_a_function_uses_without_holding_it_is_not_reused_under_its_work) {
+  In device(0);
+  Kernels kernels;
+  Frozen frozen;
+  Array result = Array::full(gpu(0), 0);
+  empty_caches();
+  std::atomic<bool> is_queued{false};
+  MX(push(gpu(0), {}, {result}, [&](CUstream stream) {
+    Array scratch(gpu(0));
+    fill(stream, scratch.data(), 1);
+    kernels.delay(stream);
+    copy(stream, result.data(), scratch.data());
+    scratch.free();
+    is_queued = true;
+  }));
+  CHECK(becomes_true([&] { return is_queued.load(); }, 10'000));
+  Array next = Array::full(gpu(0), 2);
+  CHECK_EQ(result.value(), 1);
+}
+
+TEST(a_push_makes_the_drain_that_an_earlier_function_could_not) {
+  SIMULATOR_ONLY();
+  Array array(gpu(0), 1);
+  empty_caches();
+  int64_t before = cusimCount("live_memory");
+  for (int i = 0; i < 3 * 8; i++) {
+    MX(push(gpu(0), {}, {array}, [](CUstream) { Borrowed(Array(gpu(0), 8 * kMiB)).data(); }));
+    MX(MXNDArrayWaitToRead(array));
+  }
+  // A batch, and the block whose allocation found it full.
+  CHECK_EQ(cusimCount("live_memory") - before, 8 + 1);
+  empty_caches();
+}
+
 // The producer overwrites its memory as soon as we give it back.
 static bool our_kernel_reads_old_values(const Kernels& kernels, CUstream b, const Memory& memory,
                                         bool query_lies) {

@@ -181,6 +181,28 @@ TEST(a_callback_that_waits_for_its_own_array_gets_an_error) {
   OK(MXNDArrayFree(array));
 }
 
+static NDArrayHandle held;
+static pthread_t completer;
+
+static void wait_in_a_deleter(void *gate) {
+  /* On a busy machine the function may return last, when the operation no longer holds anything. */
+  if (pthread_equal(pthread_self(), completer)) wait_for_itself(gate, held);
+  else add_one(gate, data_of(held));
+}
+
+TEST(a_deleter_that_waits_for_its_own_array_gets_an_error_on_the_completing_thread) {
+  held = counting(DIMS(1)), completer = pthread_self();
+  Gate gate = {0};
+  OK(MXEnginePushAsyncND(start_gate, &gate, wait_in_a_deleter, &cpu, NULL, 0, &held, 1, NULL, 0, NULL,
+                         false));
+  EVENTUALLY(gate.started);
+  linger(); /* The function returns, so that the completion is what ends the parameter. */
+  open_gate(&gate);
+  OK(MXNDArrayWaitAll());
+  CHECK(holds(held, DIMS(1)));
+  OK(MXNDArrayFree(held));
+}
+
 static void complete_twice(void *run_context, void *on_start, void *on_complete, void *runs) {
   (void)on_start;
   count_run(run_context, runs);

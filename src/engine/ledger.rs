@@ -114,6 +114,11 @@ impl Ledger {
         Ok(id)
     }
 
+    /// Whether the task names any of these variables.
+    pub fn touches(&self, task: Running, uses: &[Use]) -> bool {
+        self.graph.touches(task.id, uses)
+    }
+
     pub fn is_ready(&self, id: JobId) -> bool {
         self.graph.is_ready(id)
     }
@@ -197,12 +202,17 @@ impl Ledger {
         (start, running)
     }
 
-    /// Claims the one right to complete an asynchronous task.
-    pub fn land(&mut self, id: JobId) -> Result<Finish> {
+    /// Claims the one right to complete an asynchronous task. The thread is in that task while it does so.
+    pub fn land(&mut self, id: JobId, inside: Option<Running>) -> Result<(Finish, Running)> {
         if self.graph.job(id).is_some_and(|job| matches!(job.stage, Stage::InFlight(_)))
             && let Some(Stage::InFlight(finish)) = self.set_stage(id, Stage::Active)
         {
-            return Ok(finish);
+            let job = self.graph.job_mut(id).expect("the job is there");
+            // Beneath a watched task is its pusher's.
+            if !job.watched {
+                job.beneath = inside.map(|inside| inside.id).filter(|inside| *inside != id);
+            }
+            return Ok((finish, Running { id, cohort: job.cohort }));
         }
         bail!(Value, "the operation was already completed, or this is not its on_complete object")
     }

@@ -125,6 +125,11 @@ pub fn is_lent_thread() -> bool {
     sync::with_thread(|thread| thread.is_lent.get())
 }
 
+/// Whether this thread is in a task that names the variable.
+pub fn holds(var: &Var) -> bool {
+    Lazy::get(&SCHEDULER).is_some_and(|scheduler| scheduler.holds(var))
+}
+
 /// Must be called when a variable is dropped, or a failure on it would be kept until the next wait for all.
 #[inline]
 pub fn forget(var: &Var) {

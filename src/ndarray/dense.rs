@@ -172,8 +172,8 @@ impl Dense {
             Tuple(self.shape()),
             Tuple(self.layout.strides())
         );
-        // What an engine function does with the address is over, or on our stream, when it is done.
-        if self.storage.region().is_some() && !engine::is_lent_thread() {
+        // What an engine function does to an array that it holds is over, or on record, when it is done.
+        if self.storage.region().is_some() && !engine::holds(self.storage.var()) {
             self.storage.note_export();
         }
         Ok(self.data())

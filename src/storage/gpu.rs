@@ -159,6 +159,8 @@ impl PushedWork {
             return Ok(None);
         }
         let gpu = context.is_gpu().then(|| Gpu::get(context.id)).transpose()?;
+        // A program that allocates only inside its functions would otherwise never get exported blocks back.
+        gpu.iter().filter(|_| drain() == Drain::Allowed).try_for_each(Gpu::drain_if_overdue)?;
         let uses = uses.map(|(storage, access)| (storage.clone(), access)).collect();
         Ok(Some(Arc::new(Self { gpu, uses, stream: Mutex::new(None) })))
     }

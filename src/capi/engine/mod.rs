@@ -156,6 +156,7 @@ impl Push {
 ///
 /// With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with
 /// its own work queued there. With any other context it starts once that work is over.
+/// Inside the function, a GPU operator or copy on one of its own arrays fails, as a wait on one does.
 ///
 /// mxbridge takes over `func_param`: `deleter`, unless NULL, is called on it exactly once, after the
 /// function, or without it if this call fails or the function is skipped. All other arguments are copied.

@@ -126,6 +126,12 @@ impl Gpu {
         Ok(self.0.pinned_pool.reclaim_exported(self).map(drop)?)
     }
 
+    /// Makes the drain that an allocation on one of our threads had to leave out, if there is one.
+    pub fn drain_if_overdue(&self) -> Result<()> {
+        self.0.device_pool.drain_if_overdue(self)?;
+        Ok(self.0.pinned_pool.drain_if_overdue(self)?)
+    }
+
     /// Lets copies from `peer` go directly where the hardware allows. They work without, through the host.
     /// The context must be current.
     pub(super) fn try_to_map(&self, peer: &Self) {

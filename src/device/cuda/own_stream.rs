@@ -28,6 +28,7 @@ struct OwnStream {
     last: Mutex<Option<Mark>>,
 }
 
+/// A completion takes the locks here, so none is held across a driver call while a stream may be on loan.
 #[derive(Default)]
 pub struct OwnStreams {
     idle: Mutex<Vec<Arc<OwnStream>>>,
@@ -48,7 +49,8 @@ impl OwnStreams {
     }
 
     pub fn fix_marks(&self) -> Result<(), Fault> {
-        self.idle.lock().iter().try_for_each(|stream| stream.fix_mark())
+        let idle = self.idle.lock().clone();
+        idle.iter().try_for_each(|stream| stream.fix_mark())
     }
 
     /// The context must be current, and no stream on loan.
@@ -62,7 +64,8 @@ impl OwnStreams {
 
 impl OwnStream {
     fn fix_mark(&self) -> Result<(), Fault> {
-        self.last.lock().as_ref().map_or(Ok(()), Mark::fix)
+        let last = self.last.lock().clone();
+        last.as_ref().map_or(Ok(()), Mark::fix)
     }
 }
 

@@ -36,6 +36,7 @@ pub struct Block {
 
 pub struct Pool {
     space: Space,
+    /// Never held across a driver call. That may wait for a stream callback, which may be freeing an array.
     blocks: Mutex<Blocks>,
 }
 
@@ -46,6 +47,8 @@ struct Blocks {
     /// Blocks that another library has seen. It may have work queued on them that no mark of ours covers.
     exported: Vec<Block>,
     exported_weight: usize,
+    /// An allocation found the limit reached, on a thread that may not drain.
+    is_drain_overdue: bool,
 }
 
 impl Blocks {
@@ -59,7 +62,7 @@ impl Blocks {
     }
 
     fn take_exported(&mut self) -> Vec<Block> {
-        self.exported_weight = 0;
+        (self.exported_weight, self.is_drain_overdue) = (0, false);
         std::mem::take(&mut self.exported)
     }
 }
@@ -86,6 +89,10 @@ impl Pool {
             )
         };
         let size = block_size(bytes).ok_or_else(no_memory)?;
+        if drain == Drain::Forbidden {
+            let mut blocks = self.blocks.lock();
+            blocks.is_drain_overdue = blocks.exported_weight >= EXPORTED_LIMIT;
+        }
         if let Some(block) = self.reuse(size, lane) {
             return Ok(block);
         }
@@ -108,21 +115,25 @@ impl Pool {
     }
 
     fn reuse(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
-        let mut blocks = self.blocks.lock();
         let in_order =
             |block: &Block| block.marks.iter().all(|mark| Some(mark.lane()) == lane || mark.has_ended());
-        blocks.free.range_mut(size..=size.saturating_add(size / 4)).find_map(|(_, same_size)| {
+        let (mut least, most) = (size, size.saturating_add(size / 4));
+        while least <= most {
+            let mut blocks = self.blocks.lock();
+            let (_, same_size) = blocks.free.range_mut(least..=most).find(|(_, list)| !list.is_empty())?;
             if let Some(newest) = same_size.iter().rev().take(8).position(in_order) {
                 return same_size.remove(same_size.len() - 1 - newest);
             }
             let oldest = same_size.pop_front()?;
+            drop(blocks);
             if oldest.marks.iter().all(|mark| mark.is_over()) {
                 return Some(oldest);
             }
+            least = oldest.bytes + 1;
             // To the back, or one stalled stream would keep every block behind this one from being asked.
-            same_size.push_back(oldest);
-            None
-        })
+            self.give_back(oldest, false);
+        }
+        None
     }
 
     /// Makes no driver call.
@@ -144,6 +155,11 @@ impl Pool {
         };
         exported.into_iter().for_each(|block| self.give_back(block, drained.is_err()));
         drained.map(|()| true)
+    }
+
+    pub fn drain_if_overdue(&self, gpu: &Gpu) -> Result<(), Fault> {
+        let is_overdue = self.blocks.lock().is_drain_overdue;
+        if is_overdue { self.reclaim_exported(gpu).map(drop) } else { Ok(()) }
     }
 
     pub fn assume_drained(&self) {

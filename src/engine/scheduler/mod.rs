@@ -8,7 +8,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::graph::{JobId, Use, Var};
+use super::graph::{Access, JobId, Use, Var};
 use super::ledger::{Ledger, Running, Start};
 use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
 use super::task::Task;
@@ -153,8 +153,9 @@ impl Scheduler {
     }
 
     pub fn complete(&'static self, id: JobId, outcome: Result<()>) -> Result<()> {
-        let finish = self.lock().ledger.land(id)?;
-        let outcome = lend(running(), || finish(outcome));
+        let (finish, task) = self.lock().ledger.land(id, running())?;
+        // The task still has its variables, so a destructor that waited for one would wait for itself.
+        let outcome = lend(Some(task), || finish(outcome));
         let mut state = self.lock();
         state.ledger.finish(id, outcome);
         self.announce(&mut state);
@@ -215,6 +216,10 @@ impl Scheduler {
             self.block(state, None, deadline, |state| state.ledger.cohorts.all_finished_before(now));
         self.announce(&mut state);
         if done { state.ledger.report_all().map(|()| true) } else { Ok(false) }
+    }
+
+    pub fn holds(&self, var: &Var) -> bool {
+        running().is_some_and(|task| self.lock().ledger.touches(task, &[(var, Access::Read)]))
     }
 
     pub fn forget(&self, var: &Var) {
