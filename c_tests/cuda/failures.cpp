@@ -96,6 +96,19 @@ TEST(an_error_names_the_call_and_the_drivers_own_code) {
   FAILS(MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]), "CUDA_ERROR_INVALID_VALUE (1)");
 }
 
+TEST(an_error_that_needs_a_new_process_ends_the_work_that_was_waited_for) {
+  SIMULATOR_ONLY();
+  In device(0);
+  // An illegal address, an MPS client that its server ended, and a fault in a device outside CUDA.
+  for (int code : {700, 810, 911}) {
+    Array array = Array::full(gpu(0), 1);
+    array.add(1);
+    CU(cuCtxSynchronize());
+    cusimFailCall("cuEventSynchronize", 1, code);
+    FAILS(MXNDArrayWaitToRead(array), "broken the context");
+  }
+}
+
 TEST(a_kernels_fault_surfaces_at_the_next_wait) {
   SIMULATOR_ONLY();
   In device(0);

@@ -18,6 +18,18 @@ TEST(a_driver_that_is_too_old_is_told_apart) {
   });
 }
 
+TEST(the_toolkits_stub_is_told_apart) {
+  SIMULATOR_ONLY();
+  // Older stubs return -1.
+  for (int code : {34, -1}) {
+    in_child([&] {
+      void* context = nullptr;
+      cusimFailCall("cuDriverGetVersion", 1, code);
+      FAILS(MXCUDAContextGet(0, &context), "no CUDA driver");
+    });
+  }
+}
+
 TEST(a_newer_driver_is_accepted) {
   SIMULATOR_ONLY();
   in_child([] {

@@ -12,13 +12,14 @@ pub const OUT_OF_MEMORY: c_int = 2;
 const NOT_INITIALIZED: c_int = 3;
 pub const DEINITIALIZED: c_int = 4;
 const STUB_LIBRARY: c_int = 34;
+const OLD_STUB_LIBRARY: c_int = -1;
 pub const NO_DEVICE: c_int = 100;
 pub const INVALID_CONTEXT: c_int = 201;
 pub const NOT_READY: c_int = 600;
 
 // Codes of our own, for calls that never reached the driver.
-pub const FORKED: c_int = -1;
-pub const MISSING_FUNCTION: c_int = -2;
+pub const FORKED: c_int = c_int::MIN;
+pub const MISSING_FUNCTION: c_int = c_int::MIN + 1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
@@ -29,10 +30,11 @@ pub struct Fault {
 impl Fault {
     /// Whether the context is lost for good, so that nothing queued in it will run any more.
     pub fn is_fatal(self) -> bool {
-        // ECC and NVLink errors, a kernel's fault or timeout, a destroyed context.
+        // ECC and NVLink errors, a kernel's fault or timeout, a destroyed context, an ended MPS client, a
+        // fault in a device outside CUDA.
         matches!(
             self.code,
-            FORKED | DEINITIALIZED | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721
+            FORKED | DEINITIALIZED | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 810 | 911
         )
     }
 
@@ -53,7 +55,9 @@ impl From<Fault> for Error {
                 error!(Device, "the CUDA driver failed to initialize; most likely {AFTER_FORK}")
             }
             DEINITIALIZED => error!(Device, "the CUDA driver has shut down, because the process is exiting"),
-            STUB_LIBRARY => error!(Device, "no CUDA driver: libcuda.so.1 is the toolkit's stub"),
+            STUB_LIBRARY | OLD_STUB_LIBRARY => {
+                error!(Device, "no CUDA driver: libcuda.so.1 is the toolkit's stub")
+            }
             NO_DEVICE => error!(Device, "no CUDA device: the driver sees none (check CUDA_VISIBLE_DEVICES)"),
             MISSING_FUNCTION => error!(Device, "the CUDA driver is too old: it lacks {function}"),
             _ => {
