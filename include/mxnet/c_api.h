@@ -1265,6 +1265,11 @@ MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
  * The type "local" sums on the host. "device" sums values from GPUs on one of those GPUs, and spreads the keys over
  * them. Both take values and outputs on any device. A store's keys are all integers, or all UTF-8 strings, which the
  * functions that end in `Ex` take. Those functions' `priority` is ignored: work runs in the order of the calls.
+ *
+ * "dist_sync" and "dist_device_sync" do the same, and then sum over the ranks of an MPI job. Every rank must make
+ * the same calls in the same order to create the store, init, push and wait at a barrier; each returns once the
+ * ranks have met, and a fault in one rank's arguments fails it on all. Pulls involve no other rank. MPI is started
+ * and finalized unless the program has started it. With no launcher there is one rank.
  */
 MXNET_DLL
 int MXKVStoreCreate(const char *type,
@@ -1272,6 +1277,8 @@ int MXKVStoreCreate(const char *type,
 
 /**
  * Ends a handle. NULL is accepted. Queued pushes and pulls still finish, and so do calls on other threads.
+ *
+ * It waits for no other rank. If they go on to init, push or wait at a barrier, that fails.
  */
 MXNET_DLL int MXKVStoreFree(KVStoreHandle handle);
 

@@ -7,6 +7,7 @@ sparse one of PyTorch or SciPy. Work on those is done when the call returns; wor
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 import sys
@@ -21,7 +22,7 @@ from mxbridge._interchange import asarray, finish_reading
 from mxbridge._library import declare, integers
 from mxbridge._native import adopt
 from mxbridge._ndarray import NDArray
-from mxbridge.errors import MXNetTypeError, MXNetValueError
+from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["KVStore", "create"]
 
@@ -211,11 +212,11 @@ class KVStore:
 
     def init(self, key: Keys, value: Any) -> None:
         """Adds keys, each with a copy of its value, which fixes its shape and dtype."""
-        self._call(_init, _Pairs(key, value))
+        self._call(_init, self._shared_pairs(key, value))
 
     def push(self, key: Keys, value: Any, priority: int = 0) -> None:
         """Sums each key's values, and applies the sum. What an updater raises is raised here."""
-        self._call(_push, _Pairs(key, value), 0)
+        self._call(_push, self._shared_pairs(key, value), 0)
 
     def pull(self, key: Keys, out: Any, priority: int = 0, ignore_sparse: bool = True) -> None:
         """Copies each key's value into its outputs. A sparse output needs `ignore_sparse=False`."""
@@ -223,12 +224,13 @@ class KVStore:
 
     def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
         """A push and then a pull, by default into the arrays that were pushed."""
-        outputs = _Pairs(key, value if out is None else out, are_outputs=True)
-        self._call_with_both(_push_pull, _Pairs(key, value), outputs)
+        outputs = self._shared_pairs(key, value if out is None else out, are_outputs=True)
+        self._call_with_both(_push_pull, self._shared_pairs(key, value), outputs)
 
     def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
         """An init and then a pull."""
-        self._call_with_both(_broadcast, _Pairs(key, value), _Pairs(key, out, are_outputs=True))
+        values = self._shared_pairs(key, value)
+        self._call_with_both(_broadcast, values, self._shared_pairs(key, out, are_outputs=True))
 
     def row_sparse_pull(self, key: Keys, out: Any, priority: int = 0, row_ids: Any = None) -> None:
         """Gives each row-sparse output only the rows that its ids name, in any order and with any repeats.
@@ -278,6 +280,16 @@ class KVStore:
         """Reads that back, into a store that has the same keys and optimizer."""
         _load_states(self.handle, _text(os.fsencode(fname), "fname"))
 
+    def _shared_pairs(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> _Pairs:
+        """For a call that every rank makes."""
+        try:
+            return _Pairs(key, arrays, are_outputs=are_outputs)
+        except Exception:
+            # The others would wait, and take this rank's next call for this one. A bad push fails theirs.
+            with contextlib.suppress(MXNetError):
+                _push[False](self.handle, 1, None, None, 0)
+            raise
+
     def _call(self, siblings: dict[bool, Callable[..., None]], pairs: _Pairs, *rest: object) -> None:
         self._run(siblings[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)
 
@@ -301,5 +313,9 @@ class KVStore:
 
 
 def create(name: str = "local") -> KVStore:
-    """A new store. "local" sums on the host, and "device" sums values from GPUs on a GPU."""
+    """A new store. "local" sums on the host, and "device" sums values from GPUs on a GPU.
+
+    "dist_sync" and "dist_device_sync" then also sum over the ranks of an MPI job, which must all create the
+    store, init, push and wait at barriers in the same order.
+    """
     return KVStore(name)

@@ -47,7 +47,7 @@ const FEATURES: &[LibFeature] = &[
     feature(c"LAPACK", false),
     feature(c"ONEDNN", false),
     feature(c"OPENCV", false),
-    feature(c"DIST_KVSTORE", false),
+    feature(c"DIST_KVSTORE", true),
     feature(c"INT64_TENSOR_SIZE", true),
     feature(c"SIGNAL_HANDLER", false),
     feature(c"DEBUG", cfg!(debug_assertions)),

@@ -18,6 +18,9 @@ pub trait Group: Send + Sync {
 
     /// Turns this member's totals, one for each key of a push, into the totals over all members.
     fn combine(&self, totals: Result<Vec<Total>>) -> Result<Vec<Total>>;
+
+    /// Makes every member's later calls fail, for one that could not keep its values in step with theirs.
+    fn leave(&self) {}
 }
 
 /// The group of a store that one process has to itself.

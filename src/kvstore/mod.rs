@@ -5,6 +5,7 @@
 //! one exception is [`update::Turnstile`].
 
 mod checkpoint;
+mod dist;
 mod entry;
 mod group;
 mod keys;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 use crate::ndarray::{Array, Dense};
 use group::{Alone, Group};
 use keys::Keys;
@@ -34,13 +35,17 @@ pub use update::Updater;
 pub type Pairs = Vec<(Key, Array)>;
 
 /// MXNet's names for the types, and whether each sums on a GPU.
-const TYPES: [(&CStr, bool); 5] = [
+const TYPES: [(&CStr, bool); 7] = [
     (c"local", false),
     (c"device", true),
     (c"local_update_cpu", false),
     (c"local_allreduce_cpu", false),
     (c"local_allreduce_device", true),
+    (c"dist_sync", false),
+    (c"dist_device_sync", true),
 ];
+
+const MAIN_TYPES: &str = r#""local" or "device", or across processes "dist_sync" or "dist_device_sync""#;
 
 /// Calls that every member of the group makes take their arguments as a `Result`, so that the others learn of a
 /// fault in them.
@@ -57,10 +62,11 @@ impl KvStore {
     pub fn new(type_name: &str) -> Result<Self> {
         let known = TYPES.iter().find(|known| known.0.to_bytes().eq_ignore_ascii_case(type_name.as_bytes()));
         let &(type_name, sums_on_gpu) =
-            known.ok_or_else(|| error!(Value, "type is {type_name:?}; use \"local\" or \"device\""))?;
+            known.ok_or_else(|| error!(Value, "type is {type_name:?}; use {MAIN_TYPES}"))?;
+        let is_shared = type_name.to_bytes().starts_with(b"dist_");
         Ok(Self {
             type_name,
-            group: Box::new(Alone),
+            group: if is_shared { dist::join()? } else { Box::new(Alone) },
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
             policy: ArcSwap::from_pointee(Policy::Replace),
@@ -85,8 +91,17 @@ impl KvStore {
         self.policy.store(Arc::new(Policy::Optimizer(optimizer)));
     }
 
+    /// Members stay alike only if each applies its calls in the order in which they met, whatever its threads do.
+    fn in_step<T>(&self, call: impl FnOnce() -> T) -> T {
+        if self.group.size() > 1 { self.turnstile.pass(call) } else { call() }
+    }
+
     /// Adds keys, and then pulls into the dense arrays among the outputs.
     pub fn broadcast(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
+        self.in_step(|| self.add_keys(arguments))
+    }
+
+    fn add_keys(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
         let mut outputs = Vec::new();
         let copies = arguments.and_then(|(values, given)| {
             self.keys.load().with(&values)?.outputs(given.clone(), true)?;
@@ -114,7 +129,14 @@ impl KvStore {
             outputs = keys.outputs(given, true)?;
             push::sum_locally(&keys, values, &policy, &self.placement)
         });
-        policy.apply(self.group.combine(totals)?, &self.turnstile)?;
+        self.in_step(|| {
+            policy.apply(self.group.combine(totals)?, &self.turnstile).inspect_err(|error| {
+                // The other members have most likely applied the push.
+                if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Device) {
+                    self.group.leave();
+                }
+            })
+        })?;
         pull::whole(&outputs)
     }
 

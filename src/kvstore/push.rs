@@ -20,12 +20,17 @@ pub struct Total {
     /// The rows that the sum has, or `None` if it is dense.
     pub rows: Option<Rows>,
     pub sum: Sum,
+    /// Whether the sum's one term is memory that nothing else has, so that it needs no copy.
+    pub owns_term: bool,
 }
 
 impl Total {
     /// Queues the sum, into memory that nothing else has.
     pub fn compute(self) -> Result<Array> {
-        let values = self.sum.compute()?;
+        let values = match self.sum.only_term() {
+            Some(term) if self.owns_term => term.clone(),
+            _ => self.sum.compute()?,
+        };
         let Some(rows) = self.rows else { return Ok(Array::Dense(values)) };
         Sparse::from_entries(Format::RowSparse, &self.entry.shape, Entries { rows, values })
             .map(Array::Sparse)
@@ -62,13 +67,13 @@ fn total(values: &[Checked], context: Context) -> Result<Total> {
     );
     if values.iter().all(|value| matches!(value.array, Array::Sparse(_))) {
         let (rows, sum) = Sum::of_entries(&each(values, |value| value.sparse()?.entries())?, context)?;
-        return Ok(Total { entry, rows: Some(rows), sum });
+        return Ok(Total { entry, rows: Some(rows), sum, owns_term: false });
     }
     let terms = each(values, |value| match value {
         Array::Dense(dense) => Ok(dense.clone()),
         Array::Sparse(sparse) => sparse.to_dense(context),
     })?;
-    Ok(Total { entry, rows: None, sum: Sum::of_dense(&terms, context)? })
+    Ok(Total { entry, rows: None, sum: Sum::of_dense(&terms, context)?, owns_term: false })
 }
 
 fn each<T>(values: &[Checked], read: impl Fn(&Array) -> Result<T>) -> Result<Vec<T>> {

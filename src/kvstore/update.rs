@@ -60,7 +60,9 @@ enum Replacement {
 impl Replacement {
     fn new(total: Total) -> Result<Self> {
         Ok(match &*total.entry.value() {
-            Array::Dense(stored) if total.rows.is_none() && stored.context() == total.sum.context() => {
+            Array::Dense(stored)
+                if total.rows.is_none() && !total.owns_term && stored.context() == total.sum.context() =>
+            {
                 Self::Overwrite(total.sum, stored.clone())
             }
             _ => Self::Swap(total.entry.clone(), total.compute()?),

@@ -18,6 +18,11 @@ use crate::kvstore::KvStore;
 /// The type "local" sums on the host. "device" sums values from GPUs on one of those GPUs, and spreads the keys over
 /// them. Both take values and outputs on any device. A store's keys are all integers, or all UTF-8 strings, which the
 /// functions that end in `Ex` take. Those functions' `priority` is ignored: work runs in the order of the calls.
+///
+/// "dist_sync" and "dist_device_sync" do the same, and then sum over the ranks of an MPI job. Every rank must make
+/// the same calls in the same order to create the store, init, push and wait at a barrier; each returns once the
+/// ranks have met, and a fault in one rank's arguments fails it on all. Pulls involve no other rank. MPI is started
+/// and finalized unless the program has started it. With no launcher there is one rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreCreate(r#type: *const c_char, out: *mut KVStoreHandle) -> c_int {
     guard(|| {
@@ -29,6 +34,8 @@ pub unsafe extern "C" fn MXKVStoreCreate(r#type: *const c_char, out: *mut KVStor
 }
 
 /// Ends a handle. NULL is accepted. Queued pushes and pulls still finish, and so do calls on other threads.
+///
+/// It waits for no other rank. If they go on to init, push or wait at a barrier, that fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
     guard(|| if handle.is_null() { Ok(()) } else { STORES.remove(handle) })

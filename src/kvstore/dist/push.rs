@@ -1,0 +1,104 @@
+//! A push: each rank's totals become the totals over all ranks.
+
+use std::sync::Arc;
+
+use super::dense::{DenseSums, Term};
+use super::meeting::{Agenda, Meeting, Transfer};
+use super::mpi::Communicator;
+use super::sparse::RowSum;
+use super::staging::{host_for, sum_on_host};
+use crate::error::{Result, ensure};
+use crate::kernels::sparse::Rows;
+use crate::kvstore::entry::Entry;
+use crate::kvstore::push::Total;
+use crate::ndarray::Dense;
+use crate::ndarray::sparse::Entries;
+
+pub struct Push {
+    entries: Vec<Arc<Entry>>,
+    dense: DenseSums,
+    /// Each with its key's place in `entries`.
+    sparse: Vec<(usize, RowSum)>,
+}
+
+/// Puts the keys in the order of their init, so that each rank may list them in its own.
+fn in_common_order(mut totals: Vec<Total>) -> Result<Vec<Total>> {
+    for Entry { key, scalar, .. } in totals.iter().map(|total| &*total.entry) {
+        ensure!(
+            scalar.is_mxnet(),
+            Type,
+            "key {key} has dtype {scalar}, which mxbridge moves but does not sum"
+        );
+    }
+    totals.sort_by_cached_key(|total| total.entry.number);
+    Ok(totals)
+}
+
+impl Push {
+    pub fn run(meeting: &mut Meeting, totals: Result<Vec<Total>>) -> Result<Self> {
+        let totals = totals.and_then(in_common_order);
+        // The ranks agreed on each key's shape and dtype at its init, and each has checked its values against those.
+        meeting.agree(totals.as_ref().map_err(Clone::clone).map(|totals| {
+            Agenda::new(
+                "pushes",
+                totals,
+                |total| total.entry.number,
+                |total| format!("key {}", total.entry.key),
+            )
+            .with_rows(totals.iter().any(|total| total.rows.is_some()))
+        }))?;
+        let totals = totals?;
+        let counts = meeting.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));
+        meeting.transfer(Self::new(meeting.communicator(), totals, counts))
+    }
+
+    fn new(communicator: &Communicator, totals: Vec<Total>, counts: Vec<Option<Vec<usize>>>) -> Result<Self> {
+        let mut entries = Vec::with_capacity(totals.len());
+        let (mut dense, mut sparse) = (Vec::with_capacity(totals.len()), Vec::new());
+        for (place, (Total { entry, rows, sum, .. }, counts)) in totals.into_iter().zip(counts).enumerate() {
+            let context = sum.context();
+            let values = sum_on_host(sum)?;
+            match (rows, counts) {
+                (None, _) => dense.push(Term { place, value: values, context }),
+                (Some(rows), Some(counts)) => {
+                    let own = Entries { rows, values };
+                    sparse.push((place, RowSum::new(own, communicator.rank(), &counts, context)?));
+                }
+                // As within one process, one dense value makes the sum dense.
+                (Some(rows), None) => {
+                    let value = Dense::empty(&entry.shape, entry.scalar, host_for(context))?;
+                    Entries { rows, values }.spread_into(&value)?;
+                    dense.push(Term { place, value, context });
+                }
+            }
+            entries.push(entry);
+        }
+        Ok(Self { entries, dense: DenseSums::new(dense, communicator.size())?, sparse })
+    }
+
+    pub fn into_totals(self) -> Result<Vec<Total>> {
+        let mut sums: Vec<_> = self.entries.iter().map(|_| None).collect();
+        self.dense.finish(|place, sum, owns_term| sums[place] = Some((None, sum, owns_term)))?;
+        for (place, rows) in self.sparse {
+            sums[place] = Some(rows.finish().map(|(rows, sum)| (Some(rows), sum, false))?);
+        }
+        let totals = self.entries.into_iter().zip(sums.into_iter().flatten());
+        Ok(totals.map(|(entry, (rows, sum, owns_term))| Total { entry, rows, sum, owns_term }).collect())
+    }
+}
+
+impl Transfer for Push {
+    fn arrays(&self) -> (Vec<Dense>, Vec<Dense>) {
+        let sparse = self.sparse.iter().map(|(_, rows)| rows);
+        let inputs = sparse.clone().map(|rows| &rows.own).chain(self.dense.inputs());
+        let outputs = sparse.map(|rows| &rows.received).chain(self.dense.outputs());
+        (inputs.cloned().collect(), outputs.cloned().collect())
+    }
+
+    fn run(&mut self, communicator: &Communicator, inputs: Vec<&[u8]>, mut outputs: Vec<&mut [u8]>) {
+        for (((_, rows), own), received) in self.sparse.iter_mut().zip(&inputs).zip(&mut outputs) {
+            rows.run(communicator, own, received);
+        }
+        self.dense.run(communicator, &inputs[self.sparse.len()..], &mut outputs[self.sparse.len()..]);
+    }
+}

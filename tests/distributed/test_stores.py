@@ -1,0 +1,45 @@
+"""What a store does across ranks. The checks are in the programs that these tests launch."""
+
+from pathlib import Path
+
+import pytest
+from programs import ROOT
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_ranks_get_the_bits_that_one_process_would(job, ranks):
+    assert job(ranks, "meaning").count("checks passed") == ranks
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_one_ranks_fault_fails_all_and_changes_nothing(job, ranks):
+    assert job(ranks, "faults").count("checks passed") == ranks
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_from_c(job, compiled, ranks):
+    assert job(ranks, compiled("store"), env={"RANKS": ranks}).count(" passed") == ranks
+
+
+def test_from_c_that_uses_mpi_itself(job, compiled, mpi):
+    assert job(3, compiled("hosted", mpi), env={"MXBRIDGE_MPI_LIBRARY": None}).count(" passed") == 3
+
+
+def test_values_above_2_gib(job, compiled):
+    assert job(2, compiled("large")).count(" passed") == 2
+
+
+def test_on_the_simulated_driver(job):
+    assert job(3, "gpu", env={"LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}).count("checks passed") == 3
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs a GPU")
+def test_on_hardware(job):
+    assert job(3, "gpu").count("checks passed") == 3
+
+
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_the_embedding_example_on_two_ranks_matches_one_process(job):
+    pytest.importorskip("torch")
+    assert job(2, "embedding").count("the same bits as one process") == 2
