@@ -118,7 +118,12 @@ TEST(parts_that_cannot_fit_are_refused) {
   FAILS(MXNDArrayGetAuxNDArray64(array, -1, &out), "i is -1");
   FAILS(MXNDArrayGetAuxView(wide, 0, &out), "the array is dense");
   FAILS(from_parts(ROW_SPARSE, DIMS(3, 3), wide, &rows, &out), "row index 3 is out of range");
-  FAILS(from_parts(ROW_SPARSE, DIMS(4, 3), wide, &wide, &out), "indices has dtype float32");
+  FAILS(from_parts(ROW_SPARSE, DIMS(4, 3), wide, &wide, &out), "indices has shape (2, 3)");
+  NDArrayHandle spoiled = counting(DIMS(2));
+  *(float *)data_of(spoiled) = __builtin_nanf("");
+  FAILS(from_parts(ROW_SPARSE, DIMS(4, 3), wide, &spoiled, &out), "a stored index is NaN");
+  FAILS(MXNDArraySyncCopyFromNDArray(array, spoiled, 0), "a stored index is NaN");
+  FREE(spoiled);
   FAILS(from_parts(ROW_SPARSE, DIMS(4, 3), wide, NULL, &out), "aux is NULL");
   FAILS(from_parts(0, DIMS(4, 3), wide, &rows, &out), "storage_type is 0");
   FAILS(from_parts(ROW_SPARSE, NOTHING, wide, &rows, &out), "at least 1 axis");

@@ -9,7 +9,7 @@ frontend calls them. Extra memory is what the call leaves allocated.
 
 import ctypes
 import importlib.util
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from functools import partial
 from typing import Any
@@ -82,7 +82,12 @@ class Store:
         return self.keyed("PullRowSparse", [self.sparse(shape)], items(c_void_p, [self.dense(ids)]), 0)
 
     def timer(self, *calls: Callable[[], None]) -> Timer:
-        return timer(lambda: [call() for call in (*calls, partial(self.call, "MXNDArrayWaitAll"))])
+        def run() -> None:
+            for call in calls:
+                call()
+            self.call("MXNDArrayWaitAll")
+
+        return timer(run)
 
     def update_by_operator(self, name: str, states: Sequence[c_void_p]) -> None:
         operator, keys = c_void_p(), items(c_char_p, [b"lr", b"lazy_update"])
@@ -160,12 +165,12 @@ def extra_bytes(rows: int) -> int:
     store, shape = Store(OURS), (rows, COLUMNS)
     store.keyed("Init", [store.sparse(shape)])()
     push = store.keyed("Push", [store.sparse(shape, each) for each in gradient_rows(rows)], 0)
-    both, before = store.timer(push, store.pull_rows(shape, random_ids(rows))), store.live_bytes()
-    both(1)
+    run, before = store.timer(push, store.pull_rows(shape, random_ids(rows))), store.live_bytes()
+    run(1)
     return store.live_bytes() - before
 
 
-def torch_timers(case: str) -> Mapping[str, Timer]:
+def torch_timers(case: str) -> dict[str, Timer]:
     if importlib.util.find_spec("torch") is None:
         return {}
     import torch

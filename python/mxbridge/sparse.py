@@ -303,8 +303,6 @@ def _split(stype: str, data: NDArray, index: tuple[Any, ...], shape: Any) -> tup
 def _assemble(stype: str, data: Any, aux: list[Any], shape: Any) -> BaseSparseNDArray:
     values, parts = _interchange.asarray(data), []
     for indices in map(_index_array, aux):
-        # MXNet's programs often hold indices as floats.
-        indices = indices if "int" in indices._dtype.name else indices.astype("int64")
         is_near = "gpu" not in (indices.context.device_type, values.context.device_type)
         parts.append(indices if is_near else indices.as_in_context(values.context))
     extents, handles = integers(c_int64, shape, "shape"), (c_void_p * len(parts))(*(p.handle for p in parts))

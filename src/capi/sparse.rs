@@ -93,6 +93,7 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseEx64(
 }
 
 /// Makes a sparse array from dense arrays on one device: its values, and its aux arrays in any integer dtype.
+/// Float indices are truncated, in a copy.
 ///
 /// It waits for the aux arrays and checks them. If the indices ascend with no repeats, the result shares the
 /// memory of all the parts until it is next written. If not, as in PyTorch's sparse gradients, it holds a

@@ -2,10 +2,9 @@
 
 import json
 
+import mxbridge as mx
 import numpy as np
 import pytest
-
-import mxbridge as mx
 
 SHARED = {"wd": 0.1, "rescale_grad": 0.5, "clip_gradient": 0.4}
 CASES = [

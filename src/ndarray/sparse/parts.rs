@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::entries::read_ids;
+use super::index::array_of;
 use super::{Entries, Format, Index, Parts, Sparse, Sum};
 use crate::context::Context;
 use crate::dtype::Scalar;
@@ -54,6 +56,7 @@ impl Sparse {
 
     /// Checks the parts, and shares them if the indices ascend. Else it sorts a copy, and sums what repeats.
     pub fn from_parts(format: Format, shape: &[i64], values: Dense, aux: Vec<Dense>) -> Result<Self> {
+        let aux = aux.iter().map(without_floats).collect::<Result<_>>()?;
         let array = Self::from_unchecked_parts(format, shape, values, aux)?;
         let parts = array.parts();
         let Err(unsorted) = parts.index.read(format, shape, &parts.values)? else { return Ok(array) };
@@ -109,7 +112,8 @@ impl Sparse {
             Some(number) => self.format().check_aux(number, &part)?,
             None => self.format().check_values(self.shape(), &part)?,
         }
-        part.assign_now(&converted(source, scalar)?)?;
+        let source = if number.is_some() { without_floats(source)? } else { source.clone() };
+        part.assign_now(&converted(&source, scalar)?)?;
         self.prepare_to_write()?;
         self.change_parts(|values, aux| *number.map_or(values, |number| &mut aux[number]) = part.clone())?;
         Ok(())
@@ -145,6 +149,15 @@ fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Dense> {
         "an aux array cannot have dtype {scalar}; use int64 or another integer type"
     );
     Dense::zeros(shape, scalar, context)
+}
+
+/// MXNet's programs often hold indices as floats. A plain cast would turn NaN into row 0.
+fn without_floats(indices: &Dense) -> Result<Dense> {
+    if !indices.scalar()?.is_float() {
+        return Ok(indices.clone());
+    }
+    let list = read_ids(indices, i64::MAX, "stored index", |ids| ids.list())?;
+    array_of(&list, indices.context())?.reshape(indices.shape())
 }
 
 /// `source` in another dtype, by way of the host.
