@@ -97,18 +97,29 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// As [`Self::read_exact`], on several threads: from a warm cache, the time goes to page faults and copying.
-    pub(super) fn read_in_parallel(&self, target: &mut [u8], offset: u64) -> Result<()> {
-        const PIECE: usize = 1 << 20;
-        if target.len() <= PIECE {
-            return self.read_exact(target, offset);
+    /// Fills each target from its offset, on several threads: from a warm cache, the time goes to page faults and
+    /// copying.
+    pub(super) fn read_in_parallel<'t>(
+        &self,
+        targets: impl Iterator<Item = (&'t mut [u8], u64)>,
+    ) -> Result<()> {
+        // Pieces end where huge pages do: two threads that fault in the same one would each clear a page for it.
+        const PIECE: usize = 2 << 20;
+        let (mut pieces, mut total) = (Vec::new(), 0);
+        for (mut rest, mut offset) in targets {
+            total += rest.len();
+            while !rest.is_empty() {
+                let count = rest.len().min(PIECE - rest.as_ptr().addr() % PIECE);
+                let (piece, after) = rest.split_at_mut(count);
+                pieces.push((Mutex::new(piece), offset));
+                (rest, offset) = (after, offset + count as u64);
+            }
         }
-        let pieces: Vec<_> = target.chunks_mut(PIECE).map(Mutex::new).collect();
         let outcome = Mutex::new(Ok(()));
-        parallel::for_each_range(pieces.len(), PIECE, &|mut range| {
+        parallel::for_each_range(pieces.len(), total / pieces.len().max(1), &|range| {
             let read =
-                |index: usize| self.read_exact(&mut pieces[index].lock(), offset + (index * PIECE) as u64);
-            if let Err(error) = range.try_for_each(read) {
+                |(piece, offset): &(Mutex<&mut [u8]>, u64)| self.read_exact(&mut piece.lock(), *offset);
+            if let Err(error) = pieces[range].iter().try_for_each(read) {
                 *outcome.lock() = Err(error);
             }
         });

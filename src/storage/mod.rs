@@ -3,6 +3,8 @@
 mod gpu;
 #[allow(unsafe_code)]
 mod loan;
+#[allow(unsafe_code)]
+mod pages;
 pub mod release;
 #[allow(unsafe_code)]
 mod shared;
@@ -39,6 +41,7 @@ enum Owner {
     /// The storage is empty.
     Nobody,
     Host(#[expect(dead_code, reason = "held for its destructor")] HostBlock),
+    Pages(#[expect(dead_code, reason = "held for its destructor")] Box<pages::Pages>),
     Lender(Loan),
     /// Boxed, so that host storage pays nothing for it.
     Cuda(Box<GpuMemory>),
@@ -159,7 +162,7 @@ impl Drop for Storage {
         let is_ours = match &self.owner {
             Owner::Cuda(memory) => memory.loan.is_none(),
             Owner::Shared(segment) => segment.is_ours,
-            owner => matches!(owner, Owner::Host(_)),
+            owner => matches!(owner, Owner::Host(_) | Owner::Pages(_)),
         };
         if is_ours {
             ALLOCATED_BYTES.fetch_sub(self.range.len(), Relaxed);

@@ -5,15 +5,10 @@ One array is in memory at a time. Nothing is written if the target cannot hold t
 
 import argparse
 import os
-from ctypes import c_int
 
-from mxbridge._context import cpu
-from mxbridge._library import declare
 from mxbridge._terminal import Progress, counted, printable, size
 from mxbridge.errors import MXNetValueError
 from mxbridge.files import FORMATS, Reader, Writer, format_of
-
-_empty_pool = declare("MXStorageEmptyCache", c_int, c_int)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +39,6 @@ def run(arguments: argparse.Namespace) -> None:
         ):
             for position, info in enumerate(infos):
                 writer.write(reader[position])
-                # Or the pool would hold on to each size of array that has passed through.
-                _empty_pool(cpu().device_typeid, 0)
                 done += info.nbytes
                 progress.show(done)
     print(f"{shown}: {counted(len(infos), 'array')}, {size(done)}{note}")

@@ -2,21 +2,40 @@
 
 use std::slice;
 
-use super::Entry;
+use super::{Entry, Part};
 use crate::context::Context;
-use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::ndarray::{Array, Dense, NDArray, Sparse, compute_now, sparse};
+use crate::layout::Outline;
+use crate::ndarray::{Array, Dense, NDArray, Placement, Sparse, compute_now, sparse};
+use crate::storage::Storage;
 
-/// Makes a contiguous host array. `fill` must write all of its bytes before it reads any.
-pub fn filled(shape: &[i64], scalar: Scalar, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Dense> {
-    let array = Dense::empty(shape, scalar, Context::CPU)?;
-    match array.layout().size() * scalar.size() {
-        0 => fill(&mut [])?,
+/// From this size on, the pool would map an array too.
+const MAPPED_BYTES: u64 = 2 << 20;
+
+/// Makes a contiguous host array for each part, with its axes reversed if it is column-major. `fill` must write all
+/// of their bytes before it reads any.
+pub fn filled(parts: &[&Part], fill: impl FnOnce(&mut [&mut [u8]]) -> Result<()>) -> Result<Vec<Dense>> {
+    let arrays = parts.iter().map(|part| allocate(part)).collect::<Result<Vec<_>>>()?;
+    let bytes = |(array, part): (&Dense, &&Part)| match part.bytes as usize {
+        0 => &mut [][..],
         // SAFETY: the array has this many bytes on the host, and nobody else knows of it yet.
-        bytes => fill(unsafe { slice::from_raw_parts_mut(array.data(), bytes) })?,
+        count => unsafe { slice::from_raw_parts_mut(array.data(), count) },
+    };
+    fill(&mut arrays.iter().zip(parts).map(bytes).collect::<Vec<_>>())?;
+    Ok(arrays)
+}
+
+fn allocate(part: &Part) -> Result<Dense> {
+    let mut shape = part.shape.clone();
+    if part.is_column_major {
+        shape.reverse();
     }
-    Ok(array)
+    if part.bytes < MAPPED_BYTES {
+        return Dense::empty(&shape, part.scalar, Context::CPU);
+    }
+    let storage = Storage::map(part.bytes as usize)?;
+    let placement = Placement::new(storage.range().start, Outline::new(&shape, None)?, part.scalar.into())?;
+    Ok(Dense::new(storage, placement, false))
 }
 
 /// Waits for writes to the array, and lends its elements in row-major order.

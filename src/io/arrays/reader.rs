@@ -1,11 +1,13 @@
 //! Reads a file of any format, one array at a time.
 
+use std::ops::Range;
+
 use super::memory::{filled, put_together};
 use super::npz::Archive;
 use super::{Entry, FileFormat, Part, Stored, check_distinct, invalid_at, npy, params, safetensors};
 use crate::context::Context;
 use crate::dtype::Scalar;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::io::Source;
 use crate::io::identify::Opening;
 use crate::layout::Dims;
@@ -51,57 +53,69 @@ impl<'a> Reader<'a> {
 
     /// Reads one array into host memory.
     pub fn read(&self, index: usize) -> Result<NDArray> {
-        self.read_to(index, |_| Context::CPU)
+        let count = self.arrays.len();
+        ensure!(index < count, Index, "index is {index}, but the file has {count} arrays");
+        Ok(self.read_range(index..index + 1, |_| Context::CPU)?.remove(0))
     }
 
     /// Reads all arrays. As in MXNet, one that was saved from a GPU goes back there if that GPU exists.
     pub fn restore_all(&self) -> Result<Vec<NDArray>> {
-        (0..self.arrays.len()).map(|index| self.read_to(index, home)).collect()
+        self.read_range(0..self.arrays.len(), home)
     }
 
-    fn read_to(&self, index: usize, place: fn(Context) -> Context) -> Result<NDArray> {
-        let count = self.arrays.len();
-        let out_of_range = || error!(Index, "index is {index}, but the file has {count} arrays");
-        let array = self.arrays.get(index).ok_or_else(out_of_range)?;
-        self.read_array(array, place(array.context))
-            .map_err(|error| error.about(array.entry.label(index)).about(self.source.name()))
-    }
-
-    fn read_array(&self, stored: &Stored, context: Context) -> Result<NDArray> {
-        let parts = stored.parts.iter().map(|part| self.read_part(part)).collect::<Result<_>>()?;
-        let blame_file = |error: Error| match &stored.parts[0] {
-            _ if error.kind() == ErrorKind::Memory => error,
-            Part { member: Some(_), .. } => error!(Format, "{error}"),
-            values => invalid_at(values.offset)(error),
+    fn read_range(&self, range: Range<usize>, place: fn(Context) -> Context) -> Result<Vec<NDArray>> {
+        let about_file = |error: Error| error.about(self.source.name());
+        let parts: Vec<_> = self.arrays[range.clone()].iter().flat_map(|array| &array.parts).collect();
+        let mut blocks =
+            filled(&parts, |targets| self.fill(&parts, targets)).map_err(about_file)?.into_iter();
+        let finish = |index: usize| {
+            let array = &self.arrays[index];
+            assemble(array, &mut blocks, place(array.context))
+                .map_err(|error| about_file(error.about(array.entry.label(index))))
         };
-        Ok(match put_together(&stored.entry, parts).map_err(blame_file)? {
-            None => NDArray::default(),
-            Some(array) if context == Context::CPU => array.into(),
-            Some(array) => array.duplicate(context)?.into(),
-        })
+        range.map(finish).collect()
     }
 
-    fn read_part(&self, part: &Part) -> Result<Dense> {
-        let fill = |bytes: &mut [u8]| {
-            match self.archive.as_ref().zip(part.member) {
-                Some((archive, member)) => archive.read(member, bytes)?,
-                None => self.source.read_in_parallel(bytes, part.offset)?,
-            }
-            if part.is_big_endian {
-                swap_bytes(bytes, part.scalar);
-            }
-            Ok(())
-        };
-        if !part.is_column_major {
-            return filled(&part.shape, part.scalar, fill);
+    /// All parts at once, so that threads share the work however small each is.
+    fn fill(&self, parts: &[&Part], targets: &mut [&mut [u8]]) -> Result<()> {
+        let mut pairs = targets.iter_mut().zip(parts);
+        match &self.archive {
+            Some(archive) => pairs.try_for_each(|(target, part)| {
+                archive.read(part.member.expect("it is in an archive"), target)
+            }),
+            None => self.source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
+        }?;
+        for (target, part) in targets.iter_mut().zip(parts).filter(|(_, part)| part.is_big_endian) {
+            swap_bytes(target, part.scalar);
         }
-        // Callers of MXNDArrayGetData count on a loaded array being row-major.
-        let reversed: Dims = part.shape.iter().rev().copied().collect();
-        let axes: Dims = (0..part.shape.len() as i64).rev().collect();
-        let array = Dense::empty(&part.shape, part.scalar, Context::CPU)?;
-        array.copy_now_from(&filled(&reversed, part.scalar, fill)?.permute(&axes)?)?;
-        Ok(array)
+        Ok(())
     }
+}
+
+/// Makes an array from the next of the blocks that were read.
+fn assemble(stored: &Stored, blocks: impl Iterator<Item = Dense>, context: Context) -> Result<NDArray> {
+    let parts = stored.parts.iter().zip(blocks).map(|(part, block)| row_major(part, block));
+    let blame_file = |error: Error| match &stored.parts[0] {
+        _ if error.kind() == ErrorKind::Memory => error,
+        Part { member: Some(_), .. } => error!(Format, "{error}"),
+        values => invalid_at(values.offset)(error),
+    };
+    Ok(match put_together(&stored.entry, parts.collect::<Result<_>>()?).map_err(blame_file)? {
+        None => NDArray::default(),
+        Some(array) if context == Context::CPU => array.into(),
+        Some(array) => array.duplicate(context)?.into(),
+    })
+}
+
+/// Callers of `MXNDArrayGetData` count on a loaded array being row-major.
+fn row_major(part: &Part, block: Dense) -> Result<Dense> {
+    if !part.is_column_major {
+        return Ok(block);
+    }
+    let axes: Dims = (0..part.shape.len() as i64).rev().collect();
+    let array = Dense::empty(&part.shape, part.scalar, Context::CPU)?;
+    array.copy_now_from(&block.permute(&axes)?)?;
+    Ok(array)
 }
 
 /// Where an array that was saved from `context` is restored.
@@ -132,5 +146,7 @@ pub fn from_raw_bytes(bytes: &[u8]) -> Result<NDArray> {
         return Err(about(opening.refuse("one array's raw bytes")));
     }
     let arrays = vec![params::describe(&mut source.cursor(0)).map_err(about)?];
-    Reader { source, format: FileFormat::Params, archive: None, arrays }.read_to(0, home)
+    Reader { source, format: FileFormat::Params, archive: None, arrays }
+        .restore_all()
+        .map(|mut all| all.remove(0))
 }
