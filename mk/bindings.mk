@@ -5,7 +5,7 @@
 abi-check: python venv ## Compare the C ABI, the Python package and the command line with abi/snapshot.txt
 	python scripts/abi check
 
-abi-accept: python venv ## Add what is new to abi/snapshot.txt; it refuses a removal or a change
+abi-accept: headers python venv ## Add what is new to abi/snapshot.txt; it refuses a removal or a change
 	python scripts/abi accept $(ARGS)
 
 # The examples find the library as a user's project would, so even their lints need a prefix.
