@@ -26,7 +26,7 @@ DIFFERENT = {
     "Describes only our operators' arguments": "MXSymbolGetAtomicSymbolInfo NNGetOpInfo",
     "Lists an operator once for each alias": "MXSymbolListAtomicSymbolCreators",
     "Other numbers for a seed": "MXRandomSeed MXRandomSeedContext",
-    "No `dist_` or `nccl` types": "MXKVStoreCreate",
+    "No `nccl` type, and no parameter servers": "MXKVStoreCreate",
     "Checks shapes and dtypes; keeps a copy": "MXKVStorePush MXKVStorePushEx MXKVStorePushPull "
     "MXKVStorePushPullEx",
     "Refuses a row id out of range": "MXKVStorePullRowSparse MXKVStorePullRowSparseEx",

@@ -33,7 +33,7 @@ check_refused(lambda: mx.io.CSVIter(data_csv="x.csv", data_shape=(1,), batch_siz
 check_refused(lambda: mx.profiler.set_state("run"), "profiler")
 store = mx.kv.create("device")
 check_refused(lambda: store.set_gradient_compression({"type": "2bit"}), "gradient compression")
-assert "dist_sync" in str(error_of(lambda: mx.kv.create("dist_sync")))
+assert "nccl" in str(error_of(lambda: mx.kv.create("nccl")))
 with mx.np_shape():
     check_refused(lambda: mx.np.sin(mx.np.array([1])), "packed functions" if MAJOR == 2 else "operator")
 
