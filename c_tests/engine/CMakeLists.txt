@@ -1,7 +1,7 @@
-foreach(name order faults chain process random)
+foreach(name order faults deadlock chain process random)
   mxbridge_add_test(engine_${name} ${name}.c)
 endforeach()
-mxbridge_check_memory(engine_order engine_faults engine_random)
+mxbridge_check_memory(engine_deadlock engine_order engine_faults engine_random)
 
 # The engine reads its settings once, so each needs a process of its own.
 function(add_test_with name variables)

@@ -22,8 +22,12 @@ pub fn take(kind: Kind) -> Batch {
     if let Some(kept) = (!returned.is_empty()).then(|| returned.len().saturating_sub(BATCH)) {
         return returned.drain(kept..).collect();
     }
-    let claim = |first| Some(first + BATCH as u32).filter(|end| *end <= FIELD_MAX);
-    let first = UNUSED[kind as usize].fetch_update(Relaxed, Relaxed, claim);
+    take_unused(&UNUSED[kind as usize])
+}
+
+fn take_unused(unused: &AtomicU32) -> Batch {
+    let claim = |first| Some(first + BATCH as u32).filter(|end| end - 1 <= FIELD_MAX);
+    let first = unused.fetch_update(Relaxed, Relaxed, claim);
     first.map_or_else(|_| Batch::new(), |first| (first..first + BATCH as u32).rev().collect())
 }
 
@@ -38,4 +42,16 @@ pub fn give(kind: Kind, indices: &[u32]) {
 /// All indices that were ever handed out are below this.
 pub fn bound(kind: Kind) -> u32 {
     UNUSED[kind as usize].load(Relaxed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indices_run_out_and_do_not_wrap() {
+        let unused = AtomicU32::new(FIELD_MAX + 1 - BATCH as u32);
+        assert_eq!(take_unused(&unused).iter().max(), Some(&FIELD_MAX));
+        assert!(take_unused(&unused).is_empty());
+    }
 }

@@ -103,7 +103,7 @@ impl<T: Handled> Table<T> {
             node.index.set(index);
             last.replace(node).into_iter().for_each(|node| T::with_stack(|stack| stack.push(node)));
         }
-        last.ok_or_else(|| error!(Memory, "all {FIELD_MAX} handles are in use"))
+        last.ok_or_else(|| error!(Memory, "all {} handles are in use", FIELD_MAX + 1))
     }
 
     fn grow(&self, index: u32) -> Option<&'static Node<T>> {

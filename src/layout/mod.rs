@@ -245,3 +245,14 @@ impl Display for Tuple<'_> {
         write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn axes_that_interleave_count_as_overlapping() {
+        let may_overlap = |strides| Layout::strided(&[3, 2], strides).unwrap().may_overlap_itself();
+        assert_eq!([&[2, 3][..], &[2, 5], &[1, 1], &[-2, 1]].map(may_overlap), [true, false, true, false]);
+    }
+}
