@@ -2,8 +2,6 @@
 //!
 //! Each module uses only those declared above it. `docs/architecture.md` says what each is for.
 
-#![allow(dead_code, unused_imports)]
-
 mod error;
 
 #[allow(unsafe_code)]

@@ -26,7 +26,7 @@ pub fn take(kind: Kind) -> Batch {
 }
 
 fn take_unused(unused: &AtomicU32) -> Batch {
-    let claim = |first| Some(first + BATCH as u32).filter(|end| end - 1 <= FIELD_MAX);
+    let claim = |first: u32| (first < FIELD_MAX).then_some(first + BATCH as u32);
     let first = unused.fetch_update(Relaxed, Relaxed, claim);
     first.map_or_else(|_| Batch::new(), |first| (first..first + BATCH as u32).rev().collect())
 }
