@@ -99,13 +99,6 @@ impl Scalar {
         })
     }
 
-    pub fn from_name(name: &str) -> Result<Self> {
-        Self::all().find(|scalar| scalar.name() == name).ok_or_else(|| {
-            let names: Vec<_> = Self::all().map(Self::name).collect();
-            error!(Type, "{name:?} is not a dtype; use one of {}", names.join(", "))
-        })
-    }
-
     #[inline]
     fn row(self) -> &'static (Self, &'static str, u8, u8) {
         &SCALARS[if self.is_mxnet() { self as usize } else { self as usize - 64 + MXNET_SCALARS }]
@@ -225,11 +218,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_scalar_survives_its_flag_name_and_triple() {
+    fn every_scalar_survives_its_flag_and_triple() {
         for scalar in Scalar::all() {
             assert_eq!(scalar.row().0, scalar);
             assert_eq!(Scalar::from_flag(scalar as i32).unwrap(), scalar);
-            assert_eq!(Scalar::from_name(scalar.name()).unwrap(), scalar);
             assert_eq!(DType::from(scalar).as_scalar(), Some(scalar));
         }
     }

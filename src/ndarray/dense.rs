@@ -116,10 +116,6 @@ impl Dense {
         })
     }
 
-    pub fn into_read_only(self) -> Self {
-        Self { read_only: true, ..self }
-    }
-
     #[inline]
     pub fn storage(&self) -> &SharedStorage {
         &self.storage
