@@ -52,7 +52,12 @@ test-rust: ## Run the unit, property and model tests, and check that the headers
 test-python: build venv peers ## Run the Python tests under tests/
 	python -m pytest $(ARGS)
 
+GENERATED := include/mxnet/c_api.h include/mxbridge/dlpack.h
+C_SOURCES = $(filter-out $(GENERATED),$(shell find benches c_tests compat examples include src tests \
+    -name target -prune -o -regextype egrep -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)' -print))
+
 lint: venv ## Check formatting, lints and types
+	@clang-format --dry-run --Werror $(C_SOURCES)
 	$(CARGO) fmt --check
 	$(CARGO) clippy --all-targets -- -D warnings
 	ruff format --check
@@ -60,7 +65,8 @@ lint: venv ## Check formatting, lints and types
 	$(if $(wildcard examples/*.py),mypy $(wildcard examples/*.py))
 	$(if $(wildcard benches/*.py),mypy benches)
 
-format: venv ## Format the Rust and Python sources
+format: venv ## Format the sources in every language
+	@clang-format -i $(C_SOURCES)
 	$(CARGO) fmt
 	ruff check --select I --fix
 	ruff format

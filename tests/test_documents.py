@@ -73,14 +73,10 @@ def add_command(path, line):
 
 
 @pages(RUN_ELSEWHERE)
-def test_the_code_works_as_printed(page, tmp_path, request):
+def test_the_code_works_as_printed(page, tmp_path):
     blocks = [Block(m[2], textwrap.dedent(m[3]), m[4]) for m in FENCED.finditer(page.read_text()) if m[2] != "text"]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     add_command(tmp_path / "bin/mxbridge", f"{sys.executable} -m mxbridge")
-    if any("mxnet-env/" in block.code for block in blocks):
-        mxnet = request.getfixturevalue("mxnet1")
-        python = mxnet.python("-c", "import sys; print(sys.executable)").strip()
-        add_command(tmp_path / "mxnet-env/bin/python", f"env PYTHONPATH={mxnet.root} {python}")
     steps = ["import numpy as np, mxbridge as mx"]
     steps += [f"{as_python(block)}\nprint(end={END_OF_BLOCK!r})" for block in blocks]
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}
