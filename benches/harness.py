@@ -52,9 +52,7 @@ def native(source: str, *flags: str) -> ctypes.CDLL:
     OUTPUT.mkdir(parents=True, exist_ok=True)
     built = (OUTPUT / source).with_suffix(".so")
     options = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-pthread", f"-I{ROOT}/include"]
-    subprocess.run(
-        ["cc", *options, ROOT / "benches/native" / source, "-o", built, "-ldl", *flags], check=True
-    )
+    subprocess.run(["cc", *options, ROOT / "benches/native" / source, "-o", built, "-ldl", *flags], check=True)
     return ctypes.CDLL(str(built))
 
 
@@ -80,9 +78,7 @@ def timer(call: Callable[[], object]) -> Timer:
 def compare(timers: Mapping[str, Timer], rounds: int = 9, round_seconds: float = 0.04) -> dict[str, float]:
     """The median seconds that one call takes each, over rounds in which they take turns after a warm-up."""
     counts = {name: calls_that_fill(run, round_seconds) for name, run in timers.items()}
-    samples = [
-        {name: run(counts[name]) / counts[name] for name, run in timers.items()} for _ in range(rounds)
-    ]
+    samples = [{name: run(counts[name]) / counts[name] for name, run in timers.items()} for _ in range(rounds)]
     return {name: statistics.median(sample[name] for sample in samples) for name in timers}
 
 

@@ -49,13 +49,9 @@ def lines(row: Row) -> list[list[str]]:
     result: list[list[str]] = []
     for peer in [name for name in row.costs if name != OURS]:
         target = row.targets.get(peer)
-        verdict = (
-            "" if target is None else f"{target:.3g}x" + ("" if ratio(row, peer) >= target else ", **short**")
-        )
+        verdict = "" if target is None else f"{target:.3g}x" + ("" if ratio(row, peer) >= target else ", **short**")
         ours = ["", ""] if result else [row.case, amount(row.costs[OURS], row.unit)]
-        result.append(
-            [*ours, peer, amount(row.costs[peer], row.unit), f"{rounded(ratio(row, peer))}x", verdict]
-        )
+        result.append([*ours, peer, amount(row.costs[peer], row.unit), f"{rounded(ratio(row, peer))}x", verdict])
     return result
 
 
@@ -88,9 +84,7 @@ def chart(sections: list[Section]) -> str:
         parts.append(f'<text x="{origin + max(length, 0) + 5:.0f}" y="{y + 11}">{label}</text>')
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {bottom + 12}"'
     style = 'font-family="sans-serif" font-size="12" fill="#1f2328">'
-    return "\n".join(
-        [f"{opening} {style}", '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"]
-    )
+    return "\n".join([f"{opening} {style}", '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"])
 
 
 def rewrite(page: Path, sections: list[Section]) -> None:

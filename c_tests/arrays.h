@@ -69,9 +69,7 @@ static inline void count_release(Producer *producer, void *tensor) {
   producer->releases++;
 }
 static inline void release_plain(DLManagedTensor *self) { count_release(self->manager_ctx, self); }
-static inline void release_versioned(DLManagedTensorVersioned *self) {
-  count_release(self->manager_ctx, self);
-}
+static inline void release_versioned(DLManagedTensorVersioned *self) { count_release(self->manager_ctx, self); }
 
 static inline void produce(Producer *producer, Dims shape) {
   *producer = (Producer){.shape = shape};
@@ -114,8 +112,6 @@ static inline DLManagedTensorVersioned *export_versioned(NDArrayHandle array) {
   return tensor;
 }
 
-static inline void *first_element(const DLTensor *tensor) {
-  return (char *)tensor->data + tensor->byte_offset;
-}
+static inline void *first_element(const DLTensor *tensor) { return (char *)tensor->data + tensor->byte_offset; }
 
 #endif

@@ -146,11 +146,8 @@ TEST(complex_and_float8_are_imported_viewed_copied_and_exported) {
 }
 
 TEST(packed_and_vector_types_pass_through_whole) {
-  const DLDataType dtypes[] = {{kDLInt, 4, 1},
-                               {kDLFloat4_e2m1fn, 4, 1},
-                               {kDLFloat6_e2m3fn, 6, 1},
-                               {kDLFloat4_e2m1fn, 4, 2},
-                               {kDLFloat, 32, 4}};
+  const DLDataType dtypes[] = {
+      {kDLInt, 4, 1}, {kDLFloat4_e2m1fn, 4, 1}, {kDLFloat6_e2m3fn, 6, 1}, {kDLFloat4_e2m1fn, 4, 2}, {kDLFloat, 32, 4}};
   for (int i = 0; i < COUNT(dtypes); i++) {
     Producer producer;
     produce(&producer, DIMS(4));

@@ -12,7 +12,7 @@ static const struct {
   const char *bytes;
   size_t size;
 } records[] = {
-    RECORD("first"),     RECORD(""),        RECORD(MAGIC), RECORD(MAGIC MAGIC "tail"),
+    RECORD("first"),          RECORD(""),        RECORD(MAGIC),  RECORD(MAGIC MAGIC "tail"),
     RECORD("head" MAGIC "x"), RECORD("x" MAGIC), RECORD("last"),
 };
 

@@ -23,8 +23,8 @@ TEST(parts_are_set_in_any_order_and_converted) {
   for (int first = 0; first < 3; first++) {
     NDArrayHandle matrix, dense = counting(DIMS(2, 3));
     NDArrayHandle parts[] = {integers(DIMS(7, 8, 9)), floats(DIMS(3), DIMS(0, 1, 3)), integers(DIMS(1, 0, 2))};
-    OK(MXNDArrayCreateSparseEx64(CSR, (int64_t[]){2, 3}, 2, CPU, 0, 0, FLOAT32, 2, (int[]){INT64, INT64},
-                                 (int[]){1, 1}, (int64_t[]){3, 3}, &matrix));
+    OK(MXNDArrayCreateSparseEx64(CSR, (int64_t[]){2, 3}, 2, CPU, 0, 0, FLOAT32, 2, (int[]){INT64, INT64}, (int[]){1, 1},
+                                 (int64_t[]){3, 3}, &matrix));
     for (int i = first; i < first + 3; i++) set_part(matrix, i % 3 - 1, parts[i % 3]);
     OK(invoke("_copyto", matrix, dense));
     CHECK(holds(dense, DIMS(0, 7, 0, 8, 0, 9)) && ((float *)data_of(matrix))[2] == 9);

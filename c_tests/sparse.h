@@ -24,8 +24,7 @@ static inline NDArrayHandle floats(Dims shape, Dims items) {
 
 static inline NDArrayHandle sparse_zeros_on(int type, Dims shape, int dev_type, int dev_id) {
   NDArrayHandle array;
-  OK(MXNDArrayCreateSparseEx64(type, shape.at, shape.ndim, dev_type, dev_id, 1, FLOAT32, 0, NULL, NULL, NULL,
-                               &array));
+  OK(MXNDArrayCreateSparseEx64(type, shape.at, shape.ndim, dev_type, dev_id, 1, FLOAT32, 0, NULL, NULL, NULL, &array));
   return array;
 }
 
@@ -75,9 +74,9 @@ static inline int invoke(const char *name, NDArrayHandle input, NDArrayHandle ou
   return MXImperativeInvoke(op, input != NULL, &input, &(int){1}, &outputs, 0, NULL, NULL, NULL);
 }
 
-#define FREE(...)                                                          \
-  do {                                                                     \
-    NDArrayHandle freed_[] = {__VA_ARGS__};                                \
+#define FREE(...)                                                             \
+  do {                                                                        \
+    NDArrayHandle freed_[] = {__VA_ARGS__};                                   \
     for (int i_ = 0; i_ < COUNT(freed_); i_++) OK(MXNDArrayFree(freed_[i_])); \
   } while (0)
 

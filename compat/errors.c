@@ -34,8 +34,7 @@ static bool is_shrinking_reshape(const char *message) {
   long long before, after;
   int is_numpy_shape = 0;
   bridge_MXIsNumpyShape(&is_numpy_shape);
-  return sizes && !is_numpy_shape && sscanf(sizes, "change from %lld to %lld", &before, &after) == 2 &&
-         after < before;
+  return sizes && !is_numpy_shape && sscanf(sizes, "change from %lld to %lld", &before, &after) == 2 && after < before;
 }
 
 /*
@@ -48,9 +47,7 @@ static const char *prefix(MXErrorKind kind, const char *message) {
   return is_shrinking_reshape(message) ? "ValueError: " : "";
 }
 
-int relay(MXErrorKind kind, const char *message) {
-  return fail(kind, "%s%s", prefix(kind, message), message);
-}
+int relay(MXErrorKind kind, const char *message) { return fail(kind, "%s%s", prefix(kind, message), message); }
 
 const char *MXGetLastError(void) { return last_message; }
 

@@ -19,13 +19,9 @@ static const char *NAMES[] = {
 /* What NNGetOpHandle gives for each name. */
 static AtomicSymbolCreator handles[COUNT(NAMES)];
 
-static int compare_names(const void *name, const void *item) {
-  return strcmp(name, *(const char *const *)item);
-}
+static int compare_names(const void *name, const void *item) { return strcmp(name, *(const char *const *)item); }
 
-static const char **find(const char *name) {
-  return bsearch(name, NAMES, COUNT(NAMES), sizeof *NAMES, compare_names);
-}
+static const char **find(const char *name) { return bsearch(name, NAMES, COUNT(NAMES), sizeof *NAMES, compare_names); }
 
 static bool is_lacking(AtomicSymbolCreator creator) { return is_listed(creator, NAMES, COUNT(NAMES)); }
 
@@ -49,9 +45,7 @@ int MXListAllOpNames(uint32_t *out_size, const char ***out_array) {
   return 0;
 }
 
-int NNListAllOpNames(uint32_t *out_size, const char ***out_array) {
-  return MXListAllOpNames(out_size, out_array);
-}
+int NNListAllOpNames(uint32_t *out_size, const char ***out_array) { return MXListAllOpNames(out_size, out_array); }
 
 int NNGetOpHandle(const char *op_name, OpHandle *op_out) {
   const char **item = op_name && op_out ? find(op_name) : NULL;
@@ -103,12 +97,11 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char **name, 
   return 0;
 }
 
-int NNGetOpInfo(OpHandle op, const char **name, const char **description, uint32_t *num_args,
-                const char ***arg_names, const char ***arg_type_infos, const char ***arg_descriptions,
-                const char **return_type) {
+int NNGetOpInfo(OpHandle op, const char **name, const char **description, uint32_t *num_args, const char ***arg_names,
+                const char ***arg_type_infos, const char ***arg_descriptions, const char **return_type) {
   const char *count_key;
-  return MXSymbolGetAtomicSymbolInfo(op, name, description, num_args, arg_names, arg_type_infos,
-                                     arg_descriptions, &count_key, return_type);
+  return MXSymbolGetAtomicSymbolInfo(op, name, description, num_args, arg_names, arg_type_infos, arg_descriptions,
+                                     &count_key, return_type);
 }
 
 int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char **name) {
@@ -123,7 +116,6 @@ int invoke(const Invocation *call) {
     snprintf(feature, sizeof feature, "operator %s", *(const char **)call->creator);
     return lack("MXImperativeInvoke", feature);
   }
-  return bridge_MXImperativeInvoke(call->creator, call->num_inputs, call->inputs, call->num_outputs,
-                                   call->outputs, call->num_params, call->keys, call->values,
-                                   call->out_stypes);
+  return bridge_MXImperativeInvoke(call->creator, call->num_inputs, call->inputs, call->num_outputs, call->outputs,
+                                   call->num_params, call->keys, call->values, call->out_stypes);
 }

@@ -18,16 +18,15 @@ typedef struct Registry {
   void *handles[MOST_CREATORS];
 } Registry;
 
-static Registry iterators = {.names = {"CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter",
-                                       "ImageRecordIter", "ImageRecordIter_v1", "ImageRecordUInt8Iter",
-                                       "ImageRecordUInt8Iter_v1", "LibSVMIter", "MNISTIter",
+static Registry iterators = {.names = {"CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter",
+                                       "ImageRecordIter_v1", "ImageRecordUInt8Iter", "ImageRecordUInt8Iter_v1",
+                                       "LibSVMIter", "MNISTIter",
 #if MXNET_MAJOR == 2
                                        "RandomSampler", "SequentialSampler", "ThreadedDataLoader"
 #endif
                              }};
 static Registry datasets = {.names = {"GroupDataset", "ImageRecordFileDataset", "ImageSequenceDataset",
-                                      "IndexedDataset", "LazyTransformDataset", "NDArrayDataset",
-                                      "RecordFileDataset"}};
+                                      "IndexedDataset", "LazyTransformDataset", "NDArrayDataset", "RecordFileDataset"}};
 static Registry batchifiers = {.names = {"GroupBatchify", "PadBatchify", "StackBatchify"}};
 static Registry legacy_functions;
 
@@ -41,8 +40,8 @@ __attribute__((constructor)) static void make_handles(void) {
 }
 
 static int describe(const char *function, const Registry *registry, void *creator, const char **name,
-                    const char **description, uint32_t *num_args, const char ***arg_names,
-                    const char ***arg_type_infos, const char ***arg_descriptions) {
+                    const char **description, uint32_t *num_args, const char ***arg_names, const char ***arg_type_infos,
+                    const char ***arg_descriptions) {
   if (!is_listed(creator, registry->names, registry->count)) {
     return fail(MXErrorKind_Handle, "%s: creator is not one of those listed", function);
   }
@@ -65,10 +64,10 @@ static int describe(const char *function, const Registry *registry, void *creato
     return 0;                                           \
   }
 
-#define DESCRIBE(function, registry)                                                                        \
-  int function(void *creator, const char **name, const char **description, uint32_t *num_args,              \
-               const char ***names, const char ***types, const char ***descriptions) {                      \
-    return describe(__func__, &registry, creator, name, description, num_args, names, types, descriptions); \
+#define DESCRIBE(function, registry)                                                                                \
+  int function(void *creator, const char **name, const char **description, uint32_t *num_args, const char ***names, \
+               const char ***types, const char ***descriptions) {                                                   \
+    return describe(__func__, &registry, creator, name, description, num_args, names, types, descriptions);         \
   }
 
 LIST(MXListFunctions, legacy_functions)

@@ -55,8 +55,7 @@ static void *serve(void *unused) {
 static void enqueue(void *run_context, void *on_start, void *on_complete, void *tensor) {
   (void)run_context, (void)on_start;
   Request request = {tensor, *(MXEngineCallback *)on_complete};
-  if (write(requests[1], &request, sizeof request) < 0)
-    check(MXEngineFail(on_complete, "the plug-in is gone"));
+  if (write(requests[1], &request, sizeof request) < 0) check(MXEngineFail(on_complete, "the plug-in is gone"));
 }
 
 static void free_handle(void *tensor) { check(MXNDArrayFree(tensor)); }
@@ -66,10 +65,8 @@ static int allreduce(NDArrayHandle tensor) {
   /* The operation gets a handle of its own, so that the caller may free theirs. */
   NDArrayHandle own;
   MXContext where;
-  if (MXNDArrayGetContext(tensor, &where.dev_type, &where.dev_id) || MXShallowCopyNDArray(tensor, &own))
-    return -1;
-  return MXEnginePushAsyncND(enqueue, own, free_handle, &where, NULL, 0, &own, 1, NULL, 0, "allreduce",
-                             false);
+  if (MXNDArrayGetContext(tensor, &where.dev_type, &where.dev_id) || MXShallowCopyNDArray(tensor, &own)) return -1;
+  return MXEnginePushAsyncND(enqueue, own, free_handle, &where, NULL, 0, &own, 1, NULL, 0, "allreduce", false);
 }
 
 /* The application. */

@@ -92,10 +92,7 @@ impl Scalar {
     #[inline]
     pub fn from_flag(flag: i32) -> Result<Self> {
         Self::all().find(|scalar| *scalar as i32 == flag).ok_or_else(|| {
-            error!(
-                Type,
-                "dtype is {flag}; use one of MXNet's flags, 0 to 12, or of ours, 64 to 74 (see MXDType)"
-            )
+            error!(Type, "dtype is {flag}; use one of MXNet's flags, 0 to 12, or of ours, 64 to 74 (see MXDType)")
         })
     }
 

@@ -79,8 +79,7 @@ impl std::error::Error for Error {}
 /// Runs `work`, and turns a panic into an error so that it reaches neither C nor a worker's loop.
 #[inline(always)]
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-        .unwrap_or_else(|panic| Err(from_panic(panic)))
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(from_panic(panic)))
 }
 
 #[cold]

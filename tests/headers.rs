@@ -45,8 +45,7 @@ fn generate(source: &str, config: Config) -> String {
 }
 
 fn with_defaults(declaration: &str) -> String {
-    let (comment, prototype) =
-        declaration.split_at(declaration.rfind("MXNET_DLL").unwrap_or(declaration.len()));
+    let (comment, prototype) = declaration.split_at(declaration.rfind("MXNET_DLL").unwrap_or(declaration.len()));
     let defaults = DEFAULTS.iter().filter(|(function, ..)| prototype.contains(function));
     let prototype = defaults.fold(prototype.to_owned(), |prototype, (_, parameter, value)| {
         [',', ')'].iter().fold(prototype, |prototype, end| {
@@ -79,8 +78,7 @@ fn check(path: &str, generated: &str) {
 
 #[test]
 fn the_c_api_header_is_current() {
-    let header: String =
-        generate("src/lib.rs", config()).split_inclusive(");\n").map(with_defaults).collect();
+    let header: String = generate("src/lib.rs", config()).split_inclusive(");\n").map(with_defaults).collect();
     let header = FUNCTION_TYPES
         .iter()
         .fold(header, |header, name| header.replace(&format!("(*{name})("), &format!("({name})(")));
@@ -97,8 +95,7 @@ fn the_dlpack_header_is_current() {
     config.after_includes = config.after_includes.and_then(|text| text.split("\n\n").next().map(Into::into));
     config.enumeration.prefix_with_name = false;
     config.export.item_types.push(ItemType::Constants);
-    config.export.include = ["DLDeviceType", "DLDataTypeCode", "DLManagedTensor", "DLManagedTensorVersioned"]
-        .map(Into::into)
-        .into();
+    config.export.include =
+        ["DLDeviceType", "DLDataTypeCode", "DLManagedTensor", "DLManagedTensorVersioned"].map(Into::into).into();
     check("include/mxbridge/dlpack.h", &generate("src/dlpack/abi.rs", config));
 }

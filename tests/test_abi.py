@@ -109,9 +109,7 @@ def test_each_shared_function_has_mxnets_default_arguments(ours, shared):
         return [argument.partition("=")[2].strip(" )") for argument in declaration.split(",")]
 
     assert defaults(shared["MXEnginePushAsyncND"])[-1] == "false"
-    assert {name: defaults(ours[name]) for name in shared} == {
-        name: defaults(shared[name]) for name in shared
-    }
+    assert {name: defaults(ours[name]) for name in shared} == {name: defaults(shared[name]) for name in shared}
 
 
 def test_mxnets_macros_and_plain_typedefs_are_kept(mxnet2):

@@ -27,9 +27,7 @@ def mxnet_output(mxnet2, tmp_path_factory):
 
 
 @pytest.mark.parametrize("header", ["ours", "MXNet's"])
-def test_the_conformance_program_prints_what_it_prints_on_mxnet(
-    header, mxnet_output, mxnet2, library_path, tmp_path
-):
+def test_the_conformance_program_prints_what_it_prints_on_mxnet(header, mxnet_output, mxnet2, library_path, tmp_path):
     headers = OUR_HEADERS if header == "ours" else mxnet2.include
     assert run(build("conformance.c", headers, library_path, tmp_path)).splitlines() == mxnet_output
 

@@ -95,9 +95,7 @@ def test_a_write_through_the_library_reaches_numpy_and_nothing_beside_it(take, l
     ours, expected = cube("int16"), cube("int16")
     target, model = NUMPY_LAYOUTS[layout](ours), NUMPY_LAYOUTS[layout](expected)
     values = np.arange(100, 100 + target.size, dtype="int16")
-    take(target).call(
-        "MXNDArraySyncCopyFromCPU", ctypes.c_void_p(values.ctypes.data), ctypes.c_size_t(values.size)
-    )
+    take(target).call("MXNDArraySyncCopyFromCPU", ctypes.c_void_p(values.ctypes.data), ctypes.c_size_t(values.size))
     model[...] = values.reshape(model.shape)
     np.testing.assert_array_equal(target, model)
     np.testing.assert_array_equal(ours, expected)

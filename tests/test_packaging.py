@@ -23,9 +23,7 @@ def test_find_package_works_from_a_moved_prefix(installed_prefix, tmp_path):
 
 def test_find_package_refuses_another_major_version(installed_prefix, tmp_path):
     with pytest.raises(AssertionError, match="compatible"):
-        build_and_run(
-            "find_package", tmp_path, f"-DCMAKE_PREFIX_PATH={installed_prefix}", "-DWANTED_VERSION=9"
-        )
+        build_and_run("find_package", tmp_path, f"-DCMAKE_PREFIX_PATH={installed_prefix}", "-DWANTED_VERSION=9")
 
 
 def test_pkg_config_works_from_a_moved_prefix(installed_prefix, tmp_path):

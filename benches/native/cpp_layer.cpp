@@ -22,7 +22,7 @@ mx::Array vector() { return mx::Array::from_values<float>({4}, {0, 0, 0, 0}); }
 
 }  // namespace
 
-#define LOOP(name) extern "C" double name(void*, long count, long)
+#define LOOP(name) extern "C" double name(void *, long count, long)
 
 LOOP(create_cpp) {
   return seconds(count, [] { mx::Array::empty({2, 3}); });
@@ -76,7 +76,7 @@ LOOP(push_cpp) {
 LOOP(push_c) {
   long calls = 0;
   return seconds(count, [&, array = vector()] {
-    auto add_one = [](void*, void* param) { ++*static_cast<long*>(param); };
+    auto add_one = [](void *, void *param) { ++*static_cast<long *>(param); };
     NDArrayHandle handle = array.get();
     MXContext cpu = {MXDeviceType_Cpu, 0};
     must(MXEnginePushSyncND(add_one, &calls, nullptr, &cpu, nullptr, 0, &handle, 1));

@@ -12,24 +12,23 @@ static NDArrayHandle values[MOST_KEYS], outputs[MOST_KEYS];
 static float *value_data[MOST_KEYS], *output_data[MOST_KEYS];
 static long bytes_sent;
 
-int MPI_Isend(const void* data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
-              MPI_Request* request) {
+int MPI_Isend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm, MPI_Request *request) {
   bytes_sent += count;
   return PMPI_Isend(data, count, type, to, tag, comm, request);
 }
 
-int MPI_Iallgather(const void* own, int count, MPI_Datatype type, void* all, int each, MPI_Datatype all_type,
-                   MPI_Comm comm, MPI_Request* request) {
+int MPI_Iallgather(const void *own, int count, MPI_Datatype type, void *all, int each, MPI_Datatype all_type,
+                   MPI_Comm comm, MPI_Request *request) {
   bytes_sent += count;
   return PMPI_Iallgather(own, count, type, all, each, all_type, comm, request);
 }
 
-static NDArrayHandle ones(void* library, long rows, float** data) {
+static NDArrayHandle ones(void *library, long rows, float **data) {
   USE(MXNDArrayCreate64);
   USE(MXNDArrayGetData);
   NDArrayHandle array;
   MUST(!MXNDArrayCreate64((int64_t[]){rows, COLUMNS}, 2, MXDeviceType_Cpu, 0, 0, MXDType_Float32, &array));
-  MUST(!MXNDArrayGetData(array, (void**)data));
+  MUST(!MXNDArrayGetData(array, (void **)data));
   for (long i = 0; i < rows * COLUMNS; i++) (*data)[i] = 1;
   return array;
 }

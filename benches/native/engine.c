@@ -1,12 +1,12 @@
 /* Pushes and waits on one array. */
 #include "loop.h"
 
-static void add_one(void* run_ctx, void* counter) {
+static void add_one(void *run_ctx, void *counter) {
   (void)run_ctx;
-  ++*(long*)counter;
+  ++*(long *)counter;
 }
 
-static double push(void* library, long count, bool wait_for_each) {
+static double push(void *library, long count, bool wait_for_each) {
   USE(MXEnginePushSyncND);
   USE(MXNDArrayWaitToRead);
   NDArrayHandle array = new_array(library, 4);
@@ -28,7 +28,7 @@ LOOP(chain) { return push(library, count, false); }
 
 LOOP(push_and_wait) { return push(library, count, true); }
 
-static double wait_idle(void* library, long count, const char* function) {
+static double wait_idle(void *library, long count, const char *function) {
   int (*wait)(NDArrayHandle) = dlsym(library, function);
   NDArrayHandle array = new_array(library, 4);
   double start = now();

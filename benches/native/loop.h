@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define LOOP(name) double name(void* library, long count, __attribute__((unused)) long argument)
+#define LOOP(name) double name(void *library, long count, __attribute__((unused)) long argument)
 
 /* Shadows a function of the header with the one in `library`. */
 #define USE(function) __typeof__(&function) function = dlsym(library, #function)
@@ -29,20 +29,20 @@ static inline double now(void) {
 }
 
 /* A square float32 array on the CPU. */
-static inline NDArrayHandle new_array(void* library, int64_t side) {
+static inline NDArrayHandle new_array(void *library, int64_t side) {
   USE(MXNDArrayCreate64);
   NDArrayHandle array;
   MUST(!MXNDArrayCreate64((int64_t[]){side, side}, 2, MXDeviceType_Cpu, 0, 0, MXDType_Float32, &array));
   return array;
 }
 
-static inline void free_array(void* library, NDArrayHandle array) {
+static inline void free_array(void *library, NDArrayHandle array) {
   USE(MXNDArrayFree);
   MUST(!MXNDArrayFree(array));
 }
 
 /* MXNet frees memory on its engine's threads, which is part of the cost. */
-static inline void drain(void* library) {
+static inline void drain(void *library) {
   USE(MXNDArrayWaitAll);
   MUST(!MXNDArrayWaitAll || !MXNDArrayWaitAll());
 }

@@ -35,9 +35,7 @@ def rows() -> Iterator[Row]:
         subprocess.run([*LAUNCH, mpi, "cc", *options, source, "-o", loops], check=True)
         with tempfile.TemporaryDirectory() as directory:
             rank = [sys.executable, "-m", "sections.distributed", mpi, loops, directory]
-            subprocess.run(
-                [*LAUNCH, mpi, "2", *rank], check=True, cwd=ROOT / "benches", stdin=subprocess.DEVNULL
-            )
+            subprocess.run([*LAUNCH, mpi, "2", *rank], check=True, cwd=ROOT / "benches", stdin=subprocess.DEVNULL)
             yield from (Row(**row) for row in json.loads(Path(directory, "rank0.json").read_text()))
 
 
@@ -75,9 +73,7 @@ def traffic(loops: ctypes.CDLL) -> Iterator[Row]:
     native_timer(loops, "prepare", load(OURS), TABLE[0] * TABLE[1])(1)
     whole = sent(mx.ones(TABLE))
     for count in 100, 1000, 10_000:
-        value = mx.sparse.row_sparse_array(
-            (mx.ones((count, TABLE[1])), list(range(0, 2 * count, 2))), shape=TABLE
-        )
+        value = mx.sparse.row_sparse_array((mx.ones((count, TABLE[1])), list(range(0, 2 * count, 2))), shape=TABLE)
         yield Row(f"bytes sent to push {count:,} rows", {OURS: sent(value), "a dense push": whole}, unit="B")
 
 

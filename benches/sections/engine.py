@@ -8,12 +8,11 @@ from collections.abc import Iterator
 
 from harness import OURS, Row, compare, load, native, native_timer
 
-
 CASES: list[tuple[str, str, dict[str, float]]] = [
-        ("a chain of pushed functions, each", "chain", {"MXNet": 3}),
-        ("push, then wait", "push_and_wait", {"MXNet": 5}),
-        ("wait to write an idle array", "wait_to_write", {"MXNet": 300}),
-        ("wait to read an idle array", "wait_to_read", {}),
+    ("a chain of pushed functions, each", "chain", {"MXNet": 3}),
+    ("push, then wait", "push_and_wait", {"MXNet": 5}),
+    ("wait to write an idle array", "wait_to_write", {"MXNet": 300}),
+    ("wait to read an idle array", "wait_to_read", {}),
 ]
 
 

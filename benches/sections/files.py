@@ -60,12 +60,9 @@ def checkpoint_rows(path: Path) -> Iterator[Row]:
     arrays = [np.random.default_rng(0).random(shape, np.float32) for shape in LAYER]
     mx.save(path, {f"{layer}.{i}": array for layer in range(LAYERS) for i, array in enumerate(arrays)})
     names = (OURS, "MXNet")
-    rounds = [
-        {name: figures(sys.executable, LOAD, library(name), path) for name in names} for _ in range(ROUNDS)
-    ]
+    rounds = [{name: figures(sys.executable, LOAD, library(name), path) for name in names} for _ in range(ROUNDS)]
     seconds, peaks = (
-        {name: statistics.median(result[name][figure] for result in rounds) for name in names}
-        for figure in (0, 1)
+        {name: statistics.median(result[name][figure] for result in rounds) for name in names} for figure in (0, 1)
     )
     yield Row("Load a 1 GiB .params", seconds, {"MXNet": 1.5})
     yield Row("Peak memory of that", peaks | {"the file": path.stat().st_size}, {"the file": 1 / 1.1}, "B")

@@ -59,9 +59,7 @@ class Store:
     def sparse(self, shape: Sequence[int], rows: Any = ()) -> c_void_p:
         """Ones in the given rows."""
         aux = (1, items(c_int, [FLAGS["int64"]]), items(c_int, [1]), items(c_int64, [len(rows)]))
-        array = self.new(
-            "MXNDArrayCreateSparseEx64", 1, items(c_int64, shape), 2, 1, 0, not len(rows), 0, *aux
-        )
+        array = self.new("MXNDArrayCreateSparseEx64", 1, items(c_int64, shape), 2, 1, 0, not len(rows), 0, *aux)
         if len(rows):
             for number, part in [(-1, np.ones((len(rows), shape[1]), np.float32)), (0, rows)]:
                 self.call("MXNDArraySyncCopyFromNDArray", array, self.dense(part), number)
@@ -97,9 +95,7 @@ class Store:
         def update(_key: int, pushed: int, stored: int, _argument: object) -> None:
             inputs = items(c_void_p, [stored, pushed, *states])
             outputs = byref(c_int(1)), byref(ctypes.cast(inputs, POINTER(c_void_p)))
-            self.call(
-                "MXImperativeInvoke", operator, len(inputs), inputs, *outputs, *params, byref(c_void_p())
-            )
+            self.call("MXImperativeInvoke", operator, len(inputs), inputs, *outputs, *params, byref(c_void_p()))
             for array in (pushed, stored):
                 self.call("MXNDArrayFree", c_void_p(array))
 
@@ -133,9 +129,7 @@ def dense_round(name: str, size: int, count: int) -> Timer:
     return store.timer(store.keyed("Push", values, 0), store.keyed("Pull", [out], 0))
 
 
-def sparse_push(
-    name: str, rows: int, optimizer: str | None = None, operator: str = "", states: int = 0
-) -> Timer:
+def sparse_push(name: str, rows: int, optimizer: str | None = None, operator: str = "", states: int = 0) -> Timer:
     store, shape = Store(name), (rows, COLUMNS)
     if optimizer is None:
         store.keyed("Init", [store.sparse(shape)])()

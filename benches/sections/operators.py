@@ -38,12 +38,8 @@ def copy_into(library: ctypes.CDLL, values: Values) -> c_void_p:
     return handle
 
 
-def describe(
-    name: str, inputs: list[c_void_p], params: Mapping[str, Any], in_place: bool, large: bool
-) -> Call:
-    keys, values = (
-        (c_char_p * len(params))(*(str(x).encode() for x in part)) for part in (params, params.values())
-    )
+def describe(name: str, inputs: list[c_void_p], params: Mapping[str, Any], in_place: bool, large: bool) -> Call:
+    keys, values = ((c_char_p * len(params))(*(str(x).encode() for x in part)) for part in (params, params.values()))
     handles, out = (c_void_p * len(inputs))(*inputs), inputs[0] if in_place else None
     return Call(name.encode(), handles, keys, values, out, len(inputs), len(params), large)
 

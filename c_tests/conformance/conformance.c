@@ -147,8 +147,8 @@ static void exchange(bool transient) {
   OK(MXNDArrayToDLPack(row, &out));
   DLTensor *tensor = &((DLManagedTensor *)out)->dl_tensor;
   printf("exported: element %d, device %d, rank %d, extent %d, dtype %d/%d/%d\n",
-         (int)((float *)((char *)tensor->data + tensor->byte_offset) - data), tensor->device.device_type,
-         tensor->ndim, (int)tensor->shape[0], tensor->dtype.code, tensor->dtype.bits, tensor->dtype.lanes);
+         (int)((float *)((char *)tensor->data + tensor->byte_offset) - data), tensor->device.device_type, tensor->ndim,
+         (int)tensor->shape[0], tensor->dtype.code, tensor->dtype.bits, tensor->dtype.lanes);
   OK(MXNDArrayFree(row));
   OK(MXNDArrayFree(array));
   OK(MXNDArrayWaitAll());
@@ -203,8 +203,7 @@ static void engine(void) {
   OK(MXEnginePushSyncND(double_it, value, NULL, &cpu, NULL, 0, &array, 1, NULL, 9, NULL));
   describe("(1 * 2 + 1) * 2", array);
   printf("ran on device %d:%d\n", seen.dev_type, seen.dev_id);
-  printf("negative count: %d\n",
-         MXEnginePushSync(double_it, value, NULL, &cpu, NULL, -1, NULL, 0, NULL, 0, NULL));
+  printf("negative count: %d\n", MXEnginePushSync(double_it, value, NULL, &cpu, NULL, -1, NULL, 0, NULL, 0, NULL));
   int previous;
   OK(MXEngineSetBulkSize(12, &previous));
   OK(MXEngineSetBulkSize(previous, &previous));

@@ -8,9 +8,9 @@ constexpr bool is_move_only = std::is_nothrow_move_constructible_v<T> && !std::i
 
 static_assert(is_move_only<Array> && is_move_only<Tensor> && is_move_only<UnversionedTensor>);
 static_assert(is_move_only<Completion> && is_move_only<ContextGuard> && is_move_only<KVStore>);
-static_assert(sizeof(Array) == sizeof(void*) && sizeof(Tensor) == sizeof(void*));
+static_assert(sizeof(Array) == sizeof(void *) && sizeof(Tensor) == sizeof(void *));
 
-static bool is(const Dims& dims, const std::vector<int64_t>& items) {
+static bool is(const Dims &dims, const std::vector<int64_t> &items) {
   return std::equal(dims.begin(), dims.end(), items.begin(), items.end());
 }
 
@@ -42,7 +42,7 @@ TEST(a_move_hands_the_handle_on_and_frees_the_one_it_replaces) {
   THROWS(Handle, "NULL", first.shape());
   THROWS(Handle, "stale", replaced.shape());
 
-  Array& same = second;
+  Array &same = second;
   second = std::move(same);
   CHECK(holds(Array::adopt(second.release()), {1}) && !second);
 }
@@ -77,8 +77,8 @@ static void check_dtypes() {
 }
 
 TEST(each_element_type_has_the_same_dtype_under_both_names) {
-  check_dtypes<bool, int8_t, int16_t, int32_t, long, long long, uint8_t, uint16_t, uint32_t, uint64_t, float,
-               double, std::complex<float>, std::complex<double>>();
+  check_dtypes<bool, int8_t, int16_t, int32_t, long, long long, uint8_t, uint16_t, uint32_t, uint64_t, float, double,
+               std::complex<float>, std::complex<double>>();
 }
 
 TEST(an_owner_lives_until_the_last_export_is_gone) {

@@ -18,7 +18,7 @@ static void count_call() { calls++; }
 TEST(a_function_that_fits_in_a_pointer_keeps_its_captures) {
   Array array = vector_of({0});
   int device = 0;
-  push(cpu(5), {}, array, [&device](const MXRunContext& run) { device = run.ctx.dev_id; });
+  push(cpu(5), {}, array, [&device](const MXRunContext &run) { device = run.ctx.dev_id; });
   push(cpu(), {}, array, [step = char{40}]() mutable { calls += ++step; });
   push(cpu(), {}, array, count_call);
   array.wait_to_read();
@@ -37,7 +37,7 @@ TEST(an_exception_fails_the_next_wait_once) {
 TEST(captures_are_destroyed_if_the_push_is_refused_or_skipped) {
   auto captured = std::make_shared<int>();
   THROWS(Handle, "NULL", push(cpu(), Array(), {}, [captured] {}));
-  THROWS(Handle, "NULL", push_async(cpu(), Array(), {}, [captured](Completion&) {}));
+  THROWS(Handle, "NULL", push_async(cpu(), Array(), {}, [captured](Completion &) {}));
 
   Array array = vector_of({0});
   push(cpu(), {}, array, [] { throw std::runtime_error("first"); });
@@ -51,7 +51,7 @@ TEST(captures_are_destroyed_if_the_push_is_refused_or_skipped) {
 static Completion hold(ArrayRef array) {
   std::promise<Completion> promise;
   std::future<Completion> future = promise.get_future();
-  push_async(cpu(), {}, array, [promise = std::move(promise)](Completion& done, const MXRunContext&) mutable {
+  push_async(cpu(), {}, array, [promise = std::move(promise)](Completion &done, const MXRunContext &) mutable {
     promise.set_value(std::move(done));
   });
   return future.get();
@@ -75,15 +75,15 @@ TEST(a_completion_that_fails_or_is_dropped_fails_the_next_wait) {
   done.fail("the peer left");
   THROWS(Operation, "the peer left", second.wait_to_read());
 
-  push_async(cpu(), {}, first, [](Completion&) { throw std::runtime_error("no route"); });
+  push_async(cpu(), {}, first, [](Completion &) { throw std::runtime_error("no route"); });
   THROWS(Operation, "no route", first.wait_to_read());
 }
 
 TEST(no_pointer_in_a_completion_object_looks_like_an_address) {
   // Go's runtime aborts on a pointer below 4096, or in an unused part of its heap.
-  auto inspect = [](void*, void*, void* on_complete, void*) {
-    auto* callback = static_cast<MXEngineCallback*>(on_complete);
-    for (void* field : {callback->engine, callback->param}) CHECK(reinterpret_cast<uintptr_t>(field) >> 56);
+  auto inspect = [](void *, void *, void *on_complete, void *) {
+    auto *callback = static_cast<MXEngineCallback *>(on_complete);
+    for (void *field : {callback->engine, callback->param}) CHECK(reinterpret_cast<uintptr_t>(field) >> 56);
     OK(MXEngineComplete(callback));
   };
   Context context = cpu();

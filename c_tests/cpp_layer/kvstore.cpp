@@ -1,7 +1,7 @@
 // The key-value store.
 #include "throws.h"
 
-static bool stores(const KVStore& store, Keys key, float value) {
+static bool stores(const KVStore &store, Keys key, float value) {
   Array output = Array::empty({1});
   store.pull(key, output);
   return holds(output, {value});
@@ -15,7 +15,7 @@ TEST(keys_are_integers_or_strings_alone_or_in_lists) {
   by_integer.push({0, 0}, {one, two});
   CHECK(stores(by_integer, 0, 3) && stores(by_integer, 2, 2));
 
-  by_string.init(std::vector<const char*>{"a", "b"}, {one, two});
+  by_string.init(std::vector<const char *>{"a", "b"}, {one, two});
   by_string.push({"a", "a"}, {two, two});
   KVStore moved = std::move(by_string);
   CHECK(stores(moved, "a", 4) && stores(moved, std::string("b"), 2));
@@ -46,7 +46,7 @@ TEST(an_updater_gets_its_key_and_may_replace_itself) {
   KVStore store;
   std::string seen;
   store.init("w", vector_of({1}));
-  store.set_updater([&, add = Operator("add_n")](const char* key, ArrayRef pushed, ArrayRef stored) {
+  store.set_updater([&, add = Operator("add_n")](const char *key, ArrayRef pushed, ArrayRef stored) {
     store.set_updater([&](int number, ArrayRef, ArrayRef) { seen += std::to_string(number); });
     add.into(stored, {stored, pushed});
     seen += key;

@@ -14,7 +14,7 @@ using Floats = std::vector<float>;
     try {                                                                              \
       __VA_ARGS__;                                                                     \
       FAIL("%s did not throw", #__VA_ARGS__);                                          \
-    } catch (const Error& error) {                                                     \
+    } catch (const Error &error) {                                                     \
       if (!strstr(error.what(), words)) FAIL("no \"%s\" in: %s", words, error.what()); \
       CHECK_EQ(error.kind(), MXErrorKind_##kind_name);                                 \
     }                                                                                  \
@@ -24,4 +24,4 @@ inline Array vector_of(List<float> values) {
   return Array::from_values<float>({static_cast<int64_t>(values.size())}, values);
 }
 
-inline bool holds(ArrayRef array, const Floats& values) { return array.to_vector<float>() == values; }
+inline bool holds(ArrayRef array, const Floats &values) { return array.to_vector<float>() == values; }

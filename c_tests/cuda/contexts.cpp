@@ -2,12 +2,12 @@
 #include "ours.h"
 
 static CUcontext our_context(int device) {
-  void* context = nullptr;
+  void *context = nullptr;
   MX(MXCUDAContextGet(device, &context));
   return static_cast<CUcontext>(context);
 }
 
-static void check_refused(void* data, DLDevice device, const char* words) {
+static void check_refused(void *data, DLDevice device, const char *words) {
   Lent lent(data, device);
   NDArrayHandle array = nullptr;
   FAILS(MXNDArrayFromDLPack(&lent.managed, false, &array), words);
@@ -155,7 +155,7 @@ TEST(each_kind_of_memory_has_its_context_and_its_export_type) {
   int last = device_count() - 1;
   In device(last);
   const struct {
-    const char* name;
+    const char *name;
     Kind kind;
     DLDevice imported, exported;
     int dev_type;
@@ -165,7 +165,7 @@ TEST(each_kind_of_memory_has_its_context_and_its_export_type) {
       {"managed", Kind::managed, {kDLCUDAManaged, 0}, {kDLCUDAManaged, 0}, MXDeviceType_Gpu},
       {"pinned", Kind::pinned, {kDLCUDAHost, 0}, {kDLCPU, 0}, MXDeviceType_CpuPinned},
   };
-  for (const auto& row : rows) {
+  for (const auto &row : rows) {
     check_row = row.name;
     Memory memory(row.kind);
     int type = 0, id = -1;

@@ -16,7 +16,7 @@ struct Placement {
 };
 
 // Permutes, steps over and reverses axes, at any alignment.
-static Placement random_placement(std::mt19937& random, const Dims& shape, int64_t width, bool may_repeat) {
+static Placement random_placement(std::mt19937 &random, const Dims &shape, int64_t width, bool may_repeat) {
   std::vector<size_t> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   bool is_plain = random() % 4 == 0;
@@ -33,13 +33,12 @@ static Placement random_placement(std::mt19937& random, const Dims& shape, int64
   return placement;
 }
 
-static std::vector<int64_t> element_offsets(const Dims& shape, const Placement& placement, int64_t width) {
+static std::vector<int64_t> element_offsets(const Dims &shape, const Placement &placement, int64_t width) {
   std::vector<int64_t> offsets = {placement.offset};
   for (size_t axis = 0; axis < shape.size(); axis++) {
     std::vector<int64_t> deeper;
     for (int64_t offset : offsets) {
-      for (int64_t i = 0; i < shape[axis]; i++)
-        deeper.push_back(offset + i * placement.strides[axis] * width);
+      for (int64_t i = 0; i < shape[axis]; i++) deeper.push_back(offset + i * placement.strides[axis] * width);
     }
     offsets = deeper;
   }
@@ -51,21 +50,20 @@ struct Buffer {
   Array whole;
   Bytes model = Bytes(kBufferBytes);
 
-  Buffer(Array array, std::mt19937& random) : whole(std::move(array)) {
+  Buffer(Array array, std::mt19937 &random) : whole(std::move(array)) {
     std::generate(model.begin(), model.end(), std::ref(random));
     MX(MXNDArraySyncCopyFromCPU(whole, model.data(), kBufferBytes / 4));
   }
 
   // An export that its consumer has changed comes back as a view.
-  Array view(Dims& shape, Placement& placement, int64_t width) const {
+  Array view(Dims &shape, Placement &placement, int64_t width) const {
     Borrowed borrowed(whole);
-    DLTensor& tensor = borrowed.managed->dl_tensor;
+    DLTensor &tensor = borrowed.managed->dl_tensor;
     tensor.ndim = static_cast<int32_t>(shape.size());
     tensor.shape = shape.data();
     tensor.strides = placement.strides.data();
     tensor.byte_offset = static_cast<uint64_t>(placement.offset);
-    tensor.dtype = {static_cast<uint8_t>(width == 16 ? kDLComplex : kDLInt), static_cast<uint8_t>(8 * width),
-                    1};
+    tensor.dtype = {static_cast<uint8_t>(width == 16 ? kDLComplex : kDLInt), static_cast<uint8_t>(8 * width), 1};
     return Array(std::exchange(borrowed.managed, nullptr));
   }
 
@@ -76,9 +74,9 @@ struct Buffer {
   }
 };
 
-static void check_random_copy(std::mt19937& random, Buffer& from, Buffer& to) {
+static void check_random_copy(std::mt19937 &random, Buffer &from, Buffer &to) {
   Dims shape(random() % 4);
-  for (int64_t& extent : shape) extent = 1 + static_cast<int64_t>(random() % 6);
+  for (int64_t &extent : shape) extent = 1 + static_cast<int64_t>(random() % 6);
   int64_t width = int64_t{1} << random() % 5;
   Placement source = random_placement(random, shape, width, true);
   Placement target = random_placement(random, shape, width, false);
@@ -111,8 +109,8 @@ TEST(any_layout_is_copied_between_any_two_places) {
   buffers.emplace_back(Array(lent_managed), random);
   buffers.emplace_back(Array(lent_contextless), random);
   // A buffer is also copied onto itself, where the views overlap.
-  for (Buffer& from : buffers) {
-    for (Buffer& to : buffers) {
+  for (Buffer &from : buffers) {
+    for (Buffer &to : buffers) {
       for (int round = 0; round < 40; round++) check_random_copy(random, from, to);
     }
   }

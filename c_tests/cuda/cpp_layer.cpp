@@ -28,7 +28,7 @@ TEST(work_passes_from_a_guards_stream_through_a_lambda_to_a_consumer) {
     StreamGuard guard(0, ours);
     Operator("_plus_scalar").into(source, source, {{"scalar", "2"}});
   }
-  push(gpu(), source, target, [from = source.data<float>(), to = target.data<float>()](const auto& run) {
+  push(gpu(), source, target, [from = source.data<float>(), to = target.data<float>()](const auto &run) {
     peer::copy(stream_of(run), to, from);
   });
   hand_over(target, theirs);
@@ -39,7 +39,7 @@ TEST(a_context_guard_detaches_once_its_arrays_are_gone) {
   wait_all();
   peer::Context theirs(0);
   auto in_use = [] {
-    void* context;
+    void *context;
     OK(MXCUDAContextGet(0, &context));
     return context;
   };

@@ -7,8 +7,8 @@ TEST(a_gpu_function_gets_a_non_blocking_stream_in_a_current_context) {
   for (int id = 0; id < std::min(device_count(), 2); id++) {
     Array array(gpu(id));
     CUcontext expected = primary(id);
-    auto inspect = [](void* shown, void* context) {
-      auto* run_context = static_cast<MXRunContext*>(shown);
+    auto inspect = [](void *shown, void *context) {
+      auto *run_context = static_cast<MXRunContext *>(shown);
       CUcontext owner = nullptr;
       unsigned flags = 0;
       int64_t stream = 0;
@@ -18,12 +18,11 @@ TEST(a_gpu_function_gets_a_non_blocking_stream_in_a_current_context) {
       CHECK(owner == context && current() == context && flags == CU_STREAM_NON_BLOCKING);
       CHECK_EQ(stream, number(stream_of(shown)));
       // What follows the stream in mshadow's struct.
-      const char* rest = static_cast<const char*>(run_context->stream) + sizeof(CUstream);
+      const char *rest = static_cast<const char *>(run_context->stream) + sizeof(CUstream);
       CHECK(std::all_of(rest, rest + 1200, [](char byte) { return byte == 0; }));
     };
     MXContext context = gpu(id);
-    MX(MXEnginePushSyncND(inspect, expected, nullptr, &context, nullptr, 0, &array.handle, 1, nullptr, 0,
-                          ""));
+    MX(MXEnginePushSyncND(inspect, expected, nullptr, &context, nullptr, 0, &array.handle, 1, nullptr, 0, ""));
     MX(MXNDArrayWaitToRead(array));
     int64_t stream = 0;
     MX(MXGetCurrentStream64(id, &stream));
@@ -42,8 +41,7 @@ TEST(a_gpu_function_is_ordered_on_the_gpu_with_no_host_wait) {
     {
       NoHostWait no_wait(b);
       array.add(10);
-      MX(push(gpu(0), {array}, {result},
-              [&](CUstream stream) { copy(stream, result.data(), array.data()); }));
+      MX(push(gpu(0), {array}, {result}, [&](CUstream stream) { copy(stream, result.data(), array.data()); }));
       MX(MXPushStreamDep64(result, number(c)));
     }
     return read(c, Borrowed(result).data()) == 11;
@@ -111,15 +109,14 @@ struct Started {
   MXEngineCallback on_complete;
 };
 
-static Started start_async(Array& array, MXContext context = gpu(0)) {
+static Started start_async(Array &array, MXContext context = gpu(0)) {
   std::promise<Started> promise;
-  auto start = [](void* run_context, void*, void* on_complete, void* param) {
-    auto moved = std::move(*static_cast<std::promise<Started>*>(param));
-    moved.set_value({stream_of(run_context), *static_cast<MXEngineCallback*>(on_complete)});
+  auto start = [](void *run_context, void *, void *on_complete, void *param) {
+    auto moved = std::move(*static_cast<std::promise<Started> *>(param));
+    moved.set_value({stream_of(run_context), *static_cast<MXEngineCallback *>(on_complete)});
   };
   std::future<Started> started = promise.get_future();
-  MX(MXEnginePushAsyncND(start, &promise, nullptr, &context, nullptr, 0, &array.handle, 1, nullptr, 0, "",
-                         false));
+  MX(MXEnginePushAsyncND(start, &promise, nullptr, &context, nullptr, 0, &array.handle, 1, nullptr, 0, "", false));
   return started.get();
 }
 
@@ -141,9 +138,7 @@ TEST(a_stream_callback_may_complete_an_asynchronous_function) {
   Array array(gpu(0));
   Started started = start_async(array);
   fill(started.stream, array.data(), 6);
-  auto complete = [](void* on_complete) {
-    OK(MXEngineComplete(static_cast<MXEngineCallback*>(on_complete)));
-  };
+  auto complete = [](void *on_complete) { OK(MXEngineComplete(static_cast<MXEngineCallback *>(on_complete))); };
   CU(cuLaunchHostFunc(started.stream, complete, &started.on_complete));
   CU(cuStreamSynchronize(started.stream));
   CHECK_EQ(array.value(), 6);
@@ -154,7 +149,7 @@ static void linger() { std::this_thread::sleep_for(std::chrono::milliseconds(100
 
 // Runs a stream callback. Until it returns, the driver may hold up every other thread's calls.
 static void in_a_stream_callback(CUstream stream, std::function<void()> body) {
-  CU(cuLaunchHostFunc(stream, [](void* param) { (*static_cast<decltype(body)*>(param))(); }, &body));
+  CU(cuLaunchHostFunc(stream, [](void *param) { (*static_cast<decltype(body) *>(param))(); }, &body));
   CU(cuStreamSynchronize(stream));
 }
 
@@ -214,10 +209,10 @@ TEST(a_wait_with_a_time_limit_returns_while_the_gpu_is_busy) {
   Kernels kernels;
   Array array = Array::full(gpu(0), 1);
   array.add(0);
-  const std::function<int(uint32_t, int*)> waits[] = {
-      [&](uint32_t ms, int* done) { return MXNDArrayWaitToReadFor(array, ms, done); },
-      [&](uint32_t ms, int* done) { return MXNDArrayWaitToWriteFor(array, ms, done); }, MXNDArrayWaitAllFor};
-  for (const auto& wait : waits) {
+  const std::function<int(uint32_t, int *)> waits[] = {
+      [&](uint32_t ms, int *done) { return MXNDArrayWaitToReadFor(array, ms, done); },
+      [&](uint32_t ms, int *done) { return MXNDArrayWaitToWriteFor(array, ms, done); }, MXNDArrayWaitAllFor};
+  for (const auto &wait : waits) {
     int done = -1;
     {
       Frozen frozen;

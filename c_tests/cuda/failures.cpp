@@ -3,7 +3,7 @@
 #include "ours.h"
 
 // Uses every kind of driver call, and stops at the first error. Whatever it computes must be right.
-static bool workload(CUcontext context, Lent& lent, CUstream b, CUstream c) {
+static bool workload(CUcontext context, Lent &lent, CUstream b, CUstream c) {
   std::vector<NDArrayHandle> arrays;
   auto create = [&](MXContext place) {
     NDArrayHandle array = nullptr;
@@ -14,33 +14,28 @@ static bool workload(CUcontext context, Lent& lent, CUstream b, CUstream c) {
   };
   std::vector<float> host(kSize, 1);
   NDArrayHandle imported = nullptr;
-  void* exported = nullptr;
+  void *exported = nullptr;
   uint64_t memory[2];
   int done = 0;
   enum { kFirst, kSecond, kStaged };
   bool succeeded =
-      !MXCUDAContextAttach(context) && !MXSetCurrentStream64(0, number(b)) && create(gpu(0)) &&
-      create(gpu(1)) && create(kPinned) && !MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]) &&
+      !MXCUDAContextAttach(context) && !MXSetCurrentStream64(0, number(b)) && create(gpu(0)) && create(gpu(1)) &&
+      create(kPinned) && !MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]) &&
       !MXNDArraySyncCopyFromCPU(arrays[kSecond], host.data(), kSize) &&
-      !invoke("_copyto", arrays[kSecond], arrays[kStaged]) &&
-      !invoke("_copyto", arrays[kStaged], arrays[kFirst]) &&
-      !MXNDArrayFromDLPack(&lent.managed, false, &imported) &&
-      !invoke("_copyto", arrays[kSecond], imported) &&
-      !invoke("_plus_scalar", imported, arrays[kFirst], "1") &&
-      !push(gpu(0), {}, {arrays[kFirst]}, [](CUstream) {}) && !MXPushStreamDep64(arrays[kFirst], number(c)) &&
-      !MXNDArrayToDLPack(arrays[kFirst], &exported) && !MXStreamWaitStream(0, 1, number(c)) &&
-      !MXNDArrayWaitToReadFor(arrays[kFirst], 10'000, &done) &&
+      !invoke("_copyto", arrays[kSecond], arrays[kStaged]) && !invoke("_copyto", arrays[kStaged], arrays[kFirst]) &&
+      !MXNDArrayFromDLPack(&lent.managed, false, &imported) && !invoke("_copyto", arrays[kSecond], imported) &&
+      !invoke("_plus_scalar", imported, arrays[kFirst], "1") && !push(gpu(0), {}, {arrays[kFirst]}, [](CUstream) {}) &&
+      !MXPushStreamDep64(arrays[kFirst], number(c)) && !MXNDArrayToDLPack(arrays[kFirst], &exported) &&
+      !MXStreamWaitStream(0, 1, number(c)) && !MXNDArrayWaitToReadFor(arrays[kFirst], 10'000, &done) &&
       !MXNDArraySyncCopyToCPU(arrays[kFirst], host.data(), kSize) && !MXNDArrayWaitAllFor(10'000, &done);
   CHECK(!succeeded || uniform(host.data()) == 2);
-  CHECK(succeeded || MXGetLastErrorKind() == MXErrorKind_Device ||
-        MXGetLastErrorKind() == MXErrorKind_Memory);
+  CHECK(succeeded || MXGetLastErrorKind() == MXErrorKind_Device || MXGetLastErrorKind() == MXErrorKind_Memory);
   OK(MXNDArrayCallDLPackDeleter(exported));
   arrays.push_back(imported);
   for (NDArrayHandle array : arrays) OK(MXNDArrayFree(array));
   // The failure may also strike here, once.
   for (int attempt = 0; attempt < 2; attempt++) {
-    succeeded &=
-        !MXSetCurrentStream64(0, 1) && !MXNDArrayWaitAll() && !MXStorageEmptyCache(MXDeviceType_Gpu, 1);
+    succeeded &= !MXSetCurrentStream64(0, 1) && !MXNDArrayWaitAll() && !MXStorageEmptyCache(MXDeviceType_Gpu, 1);
     MXCUDAContextDetach(0);
   }
   CHECK_EQ(lent.deleted, imported != nullptr);
@@ -90,8 +85,7 @@ TEST(an_error_names_the_call_and_the_drivers_own_code) {
   SIMULATOR_ONLY();
   uint64_t memory[2];
   cusimFailCall("cuMemGetInfo", 1, 987);
-  FAILS(MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]),
-        "cuMemGetInfo_v2 failed with an unknown error (987)");
+  FAILS(MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]), "cuMemGetInfo_v2 failed with an unknown error (987)");
   cusimFailCall("cuMemGetInfo", 1, CUDA_ERROR_INVALID_VALUE);
   FAILS(MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]), "CUDA_ERROR_INVALID_VALUE (1)");
 }
@@ -114,19 +108,19 @@ TEST(a_kernels_fault_surfaces_at_the_next_wait) {
   In device(0);
   int done = 0;
   std::vector<float> host(kSize);
-  const std::function<int(Array&)> waits[] = {
-      [](Array& array) { return MXNDArrayWaitToRead(array); },
-      [&](Array& array) { return MXNDArrayWaitToWriteFor(array, 10'000, &done); },
-      [&](Array& array) { return MXNDArraySyncCopyToCPU(array, host.data(), kSize); },
-      [](Array& array) { return MXPushStreamDep(array, 0x1234'5670); },
-      [](Array& array) {
+  const std::function<int(Array &)> waits[] = {
+      [](Array &array) { return MXNDArrayWaitToRead(array); },
+      [&](Array &array) { return MXNDArrayWaitToWriteFor(array, 10'000, &done); },
+      [&](Array &array) { return MXNDArraySyncCopyToCPU(array, host.data(), kSize); },
+      [](Array &array) { return MXPushStreamDep(array, 0x1234'5670); },
+      [](Array &array) {
         OK(push(kCpu, {}, {array}, [](CUstream) { FAIL("a function ran on a broken array"); }));
         return MXNDArrayWaitToRead(array);
       },
-      [](Array&) { return MXNDArrayWaitAll(); },
-      [&](Array&) { return MXNDArrayWaitAllFor(10'000, &done); },
+      [](Array &) { return MXNDArrayWaitAll(); },
+      [&](Array &) { return MXNDArrayWaitAllFor(10'000, &done); },
   };
-  for (const auto& wait : waits) {
+  for (const auto &wait : waits) {
     Array array = Array::full(gpu(0), 1);
     CU(cusimFault(CU_STREAM_LEGACY));
     array.add(1);
@@ -152,7 +146,7 @@ TEST(a_broken_context_still_gives_back_tensors_and_can_be_detached) {
 }
 
 // Frees everything with no driver call and no deleter, and then finds CUDA refused.
-static void leaks_quietly(Array& ours, Array& imported, Lent& lent, const char* words) {
+static void leaks_quietly(Array &ours, Array &imported, Lent &lent, const char *words) {
   FAILS(MXNDArrayWaitToRead(ours), words);
   int64_t calls = simulated() ? cusimCount("calls") : 0;
   check_no_gpu(words);

@@ -1,12 +1,12 @@
 // Passing tensors between libraries on different streams.
 #include "ours.h"
 
-static const char* const kStreamWait = "cuStreamWaitEvent";
+static const char *const kStreamWait = "cuStreamWaitEvent";
 
 // The producer is on `a`, we are on `b` and the consumer is on `c`. Each writes, there and back again.
-static bool there_and_back(const Kernels& kernels, Lent& lent, CUstream a, CUstream b, CUstream c,
-                           const std::function<int(NDArrayHandle, CUstream)>& depend) {
-  void* data = lent.managed.dl_tensor.data;
+static bool there_and_back(const Kernels &kernels, Lent &lent, CUstream a, CUstream b, CUstream c,
+                           const std::function<int(NDArrayHandle, CUstream)> &depend) {
+  void *data = lent.managed.dl_tensor.data;
   // Sums come out the same in any order, so what the consumer found is checked too.
   Memory found;
   On ours(b);
@@ -43,9 +43,9 @@ TEST(a_tensor_crosses_three_streams_both_ways_with_no_host_wait) {
   In device(0);
   Kernels kernels;
   Stream a, b, c;
-  const std::tuple<const char*, Kind, int> kinds[] = {{"device", Kind::device, kDLCUDA},
-                                                      {"no context", Kind::contextless, kDLCUDA},
-                                                      {"managed", Kind::managed, kDLCUDAManaged}};
+  const std::tuple<const char *, Kind, int> kinds[] = {{"device", Kind::device, kDLCUDA},
+                                                       {"no context", Kind::contextless, kDLCUDA},
+                                                       {"managed", Kind::managed, kDLCUDAManaged}};
   for (auto [name, kind, type] : kinds) {
     check_row = name;
     Memory memory(kind);
@@ -229,10 +229,8 @@ TEST(a_warm_hand_over_makes_at_most_four_calls_each_way) {
   Memory memory;
   On ours(b);
   for (int round = 0; round < 3; round++) {
-    auto check_cost = [&](const std::function<void()>& step) {
-      auto count = [] {
-        return std::tuple(cusimCount("calls"), cusimCount("creations") + cusimCount("host_waits"));
-      };
+    auto check_cost = [&](const std::function<void()> &step) {
+      auto count = [] { return std::tuple(cusimCount("calls"), cusimCount("creations") + cusimCount("host_waits")); };
       auto [calls, costly] = count();
       step();
       auto [calls_after, costly_after] = count();
@@ -240,7 +238,7 @@ TEST(a_warm_hand_over_makes_at_most_four_calls_each_way) {
     };
     Lent lent(memory.data);
     NDArrayHandle array = nullptr;
-    void* exported = nullptr;
+    void *exported = nullptr;
     int64_t stream = 0;
     check_cost([&] {
       MX(MXGetCurrentStream64(0, &stream));
@@ -332,6 +330,6 @@ TEST(many_threads_hand_over_on_every_device_at_once) {
       }
     });
   }
-  for (std::thread& thread : running) thread.join();
-  for (Array& total : totals) CHECK_EQ(total.value(), threads / devices * rounds);
+  for (std::thread &thread : running) thread.join();
+  for (Array &total : totals) CHECK_EQ(total.value(), threads / devices * rounds);
 }

@@ -12,22 +12,22 @@ static void empty_caches() {
 }
 
 // An array's address, seen in a way that does not count as giving it to another library.
-static void* address_of(const Array& array) {
-  void* data = nullptr;
+static void *address_of(const Array &array) {
+  void *data = nullptr;
   MX(push(kCpu, {array}, {}, [&](CUstream) { OK(MXNDArrayGetData(array, &data)); }));
   MX(MXNDArrayWaitToWrite(array));
   return data;
 }
 
 // A consumer queues a read, lets go, and then we fill a new array of the same size.
-static bool consumer_reads_old_values(MXContext context, const std::function<void*(Array&)>& lend,
-                                      const std::function<void()>& meanwhile) {
+static bool consumer_reads_old_values(MXContext context, const std::function<void *(Array &)> &lend,
+                                      const std::function<void()> &meanwhile) {
   empty_caches();
   Kernels kernels;
   Stream c;
   Memory result;
   Array array = Array::full(context, 1);
-  void* data = lend(array);
+  void *data = lend(array);
   kernels.delay(c);
   copy(c, result.data, data);
   array.free();
@@ -36,13 +36,13 @@ static bool consumer_reads_old_values(MXContext context, const std::function<voi
   return read(c, result.data) == 1;
 }
 
-static void* by_dlpack(Array& array) { return Borrowed(array).data(); }
+static void *by_dlpack(Array &array) { return Borrowed(array).data(); }
 
 TEST(an_exported_block_is_not_reused_under_the_consumers_kernel) {
   In device(0);
   for (MXContext context : {gpu(0), kPinned}) {
     CHECK(consumer_reads_old_values(context, by_dlpack, [] {}));
-    CHECK(consumer_reads_old_values(context, [](Array& array) { return array.data(); }, [] {}));
+    CHECK(consumer_reads_old_values(context, [](Array &array) { return array.data(); }, [] {}));
     if (!simulated()) continue;
     // The control: the same block, had we not known of the consumer.
     Setting tolerant("abort", 0, 1);
@@ -55,7 +55,7 @@ TEST(an_exported_block_is_reused_once_its_context_has_drained) {
   check_ordering("cuCtxSynchronize", 1,
                  [] { return consumer_reads_old_values(gpu(0), by_dlpack, [] { MX(MXNDArrayWaitAll()); }); });
   empty_caches();
-  void* exported = Borrowed(Array(gpu(0))).data();
+  void *exported = Borrowed(Array(gpu(0))).data();
   CHECK(address_of(Array(gpu(0))) != exported);
   MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
   CHECK(!simulated() || cusimCount("live_memory") == 0);
@@ -108,8 +108,7 @@ TEST(a_push_makes_the_drain_that_an_earlier_function_could_not) {
 }
 
 // The producer overwrites its memory as soon as we give it back.
-static bool our_kernel_reads_old_values(const Kernels& kernels, CUstream b, const Memory& memory,
-                                        bool query_lies) {
+static bool our_kernel_reads_old_values(const Kernels &kernels, CUstream b, const Memory &memory, bool query_lies) {
   Lent lent(memory.data);
   lent.on_delete = [&] {
     In device(0);
@@ -177,12 +176,12 @@ TEST(a_stream_callback_may_free_arrays_and_call_our_deleter) {
   Stream c;
   Memory memory;
   Lent lent(memory.data);
-  for (Array& array : std::array{Array(gpu(0)), Array(lent)}) {
+  for (Array &array : std::array{Array(gpu(0)), Array(lent)}) {
     array.add(1);
     MX(MXPushStreamDep64(array, number(c)));
     Borrowed borrowed(array);
     array.free();
-    auto release = [](void* tensor) { OK(MXNDArrayCallDLPackDeleter(tensor)); };
+    auto release = [](void *tensor) { OK(MXNDArrayCallDLPackDeleter(tensor)); };
     CU(cuLaunchHostFunc(c, release, std::exchange(borrowed.managed, nullptr)));
     CU(cuStreamSynchronize(c));
   }
@@ -197,7 +196,7 @@ TEST(a_caller_never_gets_a_block_that_has_work_queued) {
   for (MXContext context : {gpu(0), kPinned}) {
     empty_caches();
     Array source = Array::full(gpu(0), 1), array(context);
-    void* busy = address_of(array);
+    void *busy = address_of(array);
     kernels.delay(CU_STREAM_LEGACY);
     array.copy_from(source);
     array.free();
@@ -243,8 +242,7 @@ TEST(the_pool_empties_itself_before_it_reports_no_memory) {
     int64_t all = 2 * kMiB;
     Array whole(context, all);
     NDArrayHandle more = nullptr;
-    FAILS(MXNDArrayCreate64(&all, 1, context.dev_type, 0, 0, MXDType_Float32, &more),
-          "cannot allocate 8388608 bytes");
+    FAILS(MXNDArrayCreate64(&all, 1, context.dev_type, 0, 0, MXDType_Float32, &more), "cannot allocate 8388608 bytes");
     CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Memory);
   }
   empty_caches();

@@ -33,9 +33,9 @@ struct Lent {
   std::atomic<int> deleted{0};
   std::function<void()> on_delete = [] {};
 
-  explicit Lent(void* data, DLDevice device = {kDLCUDA, 0}) {
-    managed = {{data, device, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}, this, [](DLManagedTensor* self) {
-                 auto* lent = static_cast<Lent*>(self->manager_ctx);
+  explicit Lent(void *data, DLDevice device = {kDLCUDA, 0}) {
+    managed = {{data, device, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}, this, [](DLManagedTensor *self) {
+                 auto *lent = static_cast<Lent *>(self->manager_ctx);
                  lent->on_delete();
                  ++lent->deleted;
                }};
@@ -46,22 +46,22 @@ struct Lent {
 
 // A tensor that the peer has borrowed from us.
 struct Borrowed {
-  DLManagedTensor* managed = nullptr;
+  DLManagedTensor *managed = nullptr;
 
-  explicit Borrowed(NDArrayHandle array) { MX(MXNDArrayToDLPack(array, reinterpret_cast<void**>(&managed))); }
-  Borrowed(const Borrowed&) = delete;
+  explicit Borrowed(NDArrayHandle array) { MX(MXNDArrayToDLPack(array, reinterpret_cast<void **>(&managed))); }
+  Borrowed(const Borrowed &) = delete;
   ~Borrowed() {
     if (managed) managed->deleter(managed);
   }
-  void* data() const { return managed->dl_tensor.data; }
+  void *data() const { return managed->dl_tensor.data; }
 };
 
-inline int invoke(const char* name, NDArrayHandle input, NDArrayHandle output, const char* scalar = nullptr) {
+inline int invoke(const char *name, NDArrayHandle input, NDArrayHandle output, const char *scalar = nullptr) {
   OpHandle op;
   OK(NNGetOpHandle(name, &op));
   int outputs = 1;
-  NDArrayHandle* given = &output;
-  const char* key = "scalar";
+  NDArrayHandle *given = &output;
+  const char *key = "scalar";
   return MXImperativeInvoke(op, 1, &input, &outputs, &given, scalar != nullptr, &key, &scalar, nullptr);
 }
 
@@ -72,9 +72,9 @@ struct Array {
   explicit Array(MXContext context, int64_t size = kSize) {
     MX(MXNDArrayCreate64(&size, 1, context.dev_type, context.dev_id, 0, MXDType_Float32, &handle));
   }
-  explicit Array(DLManagedTensor* tensor) { MX(MXNDArrayFromDLPack(tensor, false, &handle)); }
-  explicit Array(Lent& lent) : Array(&lent.managed) {}
-  Array(Array&& other) : handle(std::exchange(other.handle, nullptr)) {}
+  explicit Array(DLManagedTensor *tensor) { MX(MXNDArrayFromDLPack(tensor, false, &handle)); }
+  explicit Array(Lent &lent) : Array(&lent.managed) {}
+  Array(Array &&other) : handle(std::exchange(other.handle, nullptr)) {}
   ~Array() { free(); }
   operator NDArrayHandle() const { return handle; }
 
@@ -88,12 +88,12 @@ struct Array {
 
   // These two return with their work queued.
   void add(int value) { MX(invoke("_plus_scalar", handle, handle, std::to_string(value).c_str())); }
-  void copy_from(const Array& source) { MX(invoke("_copyto", source, handle)); }
+  void copy_from(const Array &source) { MX(invoke("_copyto", source, handle)); }
 
-  float* data() const {
-    void* data = nullptr;
+  float *data() const {
+    void *data = nullptr;
     MX(MXNDArrayGetData(handle, &data));
-    return static_cast<float*>(data);
+    return static_cast<float *>(data);
   }
 
   float value() const {
@@ -108,7 +108,7 @@ struct On {
   int device;
 
   explicit On(CUstream stream, int id = 0) : device(id) { MX(MXSetCurrentStream64(device, number(stream))); }
-  On(const On&) = delete;
+  On(const On &) = delete;
   ~On() { MX(MXSetCurrentStream64(device, 1)); }
 };
 
@@ -122,20 +122,20 @@ auto on(CUstream stream, Work work) {
 using Body = std::function<void(CUstream)>;
 using Handles = std::vector<NDArrayHandle>;
 
-inline CUstream stream_of(void* run_context) {
-  void* stream = static_cast<MXRunContext*>(run_context)->stream;
-  return stream ? *static_cast<CUstream*>(stream) : nullptr;
+inline CUstream stream_of(void *run_context) {
+  void *stream = static_cast<MXRunContext *>(run_context)->stream;
+  return stream ? *static_cast<CUstream *>(stream) : nullptr;
 }
 
 inline int push(MXContext context, Handles reads, Handles writes, Body body) {
-  auto run = [](void* run_context, void* param) { (*static_cast<Body*>(param))(stream_of(run_context)); };
-  auto destroy = [](void* param) { delete static_cast<Body*>(param); };
+  auto run = [](void *run_context, void *param) { (*static_cast<Body *>(param))(stream_of(run_context)); };
+  auto destroy = [](void *param) { delete static_cast<Body *>(param); };
   return MXEnginePushSyncND(run, new Body(std::move(body)), destroy, &context, reads.data(),
-                            static_cast<int>(reads.size()), writes.data(), static_cast<int>(writes.size()),
-                            nullptr, 0, "test");
+                            static_cast<int>(reads.size()), writes.data(), static_cast<int>(writes.size()), nullptr, 0,
+                            "test");
 }
 
-inline bool becomes_true(const std::function<bool()>& condition, int milliseconds) {
+inline bool becomes_true(const std::function<bool()> &condition, int milliseconds) {
   for (int waited = 0; waited < milliseconds && !condition(); waited++) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
@@ -144,13 +144,13 @@ inline bool becomes_true(const std::function<bool()>& condition, int millisecond
 
 // Changes a setting of the simulator for a scope.
 struct Setting {
-  const char* name;
+  const char *name;
   int64_t usual;
 
-  Setting(const char* setting, int64_t value, int64_t afterwards) : name(setting), usual(afterwards) {
+  Setting(const char *setting, int64_t value, int64_t afterwards) : name(setting), usual(afterwards) {
     if (simulated()) cusimSet(name, value);
   }
-  Setting(const Setting&) = delete;
+  Setting(const Setting &) = delete;
   ~Setting() {
     if (simulated()) cusimSet(name, usual);
   }
@@ -179,7 +179,7 @@ struct NoHostWait {
 // Runs a scenario, which returns whether it saw the right values. Then come its negative controls: on the
 // simulator each of our calls of `wait` is taken out in turn, and for `needed` of them the values must go
 // wrong.
-inline void check_ordering(const char* wait, int needed, const std::function<bool()>& scenario) {
+inline void check_ordering(const char *wait, int needed, const std::function<bool()> &scenario) {
   Frozen frozen;
   auto run = [&] {
     bool is_right = scenario();

@@ -2,14 +2,12 @@
 #include "kernel.cuh"
 
 struct AddParams {
-  float* data;
+  float *data;
   u64 count;
   float value;
 };
 
-extern "C" __global__ void peer_add(const AddParams p) {
-  FOR_EACH_INDEX(i, p.count) p.data[i] += p.value;
-}
+extern "C" __global__ void peer_add(const AddParams p) { FOR_EACH_INDEX(i, p.count) p.data[i] += p.value; }
 
 struct SpinParams {
   i64 cycles;

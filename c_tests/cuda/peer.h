@@ -48,7 +48,7 @@ namespace peer {
 constexpr int64_t kSize = 5000;
 constexpr size_t kBytes = kSize * sizeof(float);
 
-inline CUdeviceptr address(const void* data) { return reinterpret_cast<CUdeviceptr>(data); }
+inline CUdeviceptr address(const void *data) { return reinterpret_cast<CUdeviceptr>(data); }
 inline int64_t number(CUstream stream) { return reinterpret_cast<int64_t>(stream); }
 
 inline int device_count() {
@@ -82,7 +82,7 @@ inline CUcontext current() {
 struct In {
   explicit In(CUcontext context) { CU(cuCtxPushCurrent(context)); }
   explicit In(int device) : In(primary(device)) {}
-  In(const In&) = delete;
+  In(const In &) = delete;
   ~In() { CU(cuCtxPopCurrent(nullptr)); }
 };
 
@@ -95,7 +95,7 @@ struct Context {
     CU(cuCtxCreate(&handle, 0, device));
     CU(cuCtxPopCurrent(nullptr));
   }
-  Context(const Context&) = delete;
+  Context(const Context &) = delete;
   ~Context() { CU(cuCtxDestroy(handle)); }
 };
 
@@ -104,7 +104,7 @@ struct Stream {
   CUstream handle = nullptr;
 
   Stream() { CU(cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING)); }
-  Stream(const Stream&) = delete;
+  Stream(const Stream &) = delete;
   ~Stream() { CU(cuStreamDestroy(handle)); }
   operator CUstream() const { return handle; }
 };
@@ -113,21 +113,27 @@ enum class Kind { device, contextless, pinned, managed };
 
 struct Memory {
   Kind kind;
-  float* data = nullptr;
+  float *data = nullptr;
 
   explicit Memory(Kind wanted = Kind::device, size_t bytes = kBytes) : kind(wanted) {
     CUdeviceptr pointer = 0;
     switch (kind) {
-      case Kind::device: CU(cuMemAlloc(&pointer, bytes)); break;
-      case Kind::managed: CU(cuMemAllocManaged(&pointer, bytes, CU_MEM_ATTACH_GLOBAL)); break;
-      case Kind::pinned: CU(cuMemHostAlloc(reinterpret_cast<void**>(&data), bytes, 0)); return;
+      case Kind::device:
+        CU(cuMemAlloc(&pointer, bytes));
+        break;
+      case Kind::managed:
+        CU(cuMemAllocManaged(&pointer, bytes, CU_MEM_ATTACH_GLOBAL));
+        break;
+      case Kind::pinned:
+        CU(cuMemHostAlloc(reinterpret_cast<void **>(&data), bytes, 0));
+        return;
       case Kind::contextless:
         CU(cuMemAllocAsync(&pointer, bytes, CU_STREAM_LEGACY));
         CU(cuStreamSynchronize(CU_STREAM_LEGACY));
     }
-    data = reinterpret_cast<float*>(pointer);
+    data = reinterpret_cast<float *>(pointer);
   }
-  Memory(const Memory&) = delete;
+  Memory(const Memory &) = delete;
   ~Memory() {
     CU(cuCtxSynchronize());
     CU(kind == Kind::pinned ? cuMemFreeHost(data) : cuMemFree(address(data)));
@@ -144,15 +150,15 @@ class Kernels {
     CU(cuModuleGetFunction(&add_, module_, "peer_add"));
     CU(cuModuleGetFunction(&spin_, module_, "peer_spin"));
   }
-  Kernels(const Kernels&) = delete;
+  Kernels(const Kernels &) = delete;
   ~Kernels() {
     CU(cuCtxSynchronize());
     CU(cuModuleUnload(module_));
   }
 
-  void add(CUstream stream, void* data, float value) const {
+  void add(CUstream stream, void *data, float value) const {
     struct {
-      void* data;
+      void *data;
       uint64_t count;
       float value;
       uint32_t padding;
@@ -167,7 +173,7 @@ class Kernels {
   }
 
  private:
-  static void launch(CUfunction function, CUstream stream, void* params) {
+  static void launch(CUfunction function, CUstream stream, void *params) {
     CU(cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, &params, nullptr));
   }
 
@@ -175,23 +181,23 @@ class Kernels {
   CUfunction add_ = nullptr, spin_ = nullptr;
 };
 
-inline void fill(CUstream stream, void* data, float value) {
+inline void fill(CUstream stream, void *data, float value) {
   unsigned bits;
   memcpy(&bits, &value, sizeof bits);
   CU(cuMemsetD32Async(address(data), bits, kSize, stream));
 }
 
-inline void copy(CUstream stream, void* to, const void* from, size_t bytes = kBytes) {
+inline void copy(CUstream stream, void *to, const void *from, size_t bytes = kBytes) {
   CU(cuMemcpyAsync(address(to), address(from), bytes, stream));
 }
 
 // The value that all the floats have, or NaN if they differ.
-inline float uniform(const float* host) {
+inline float uniform(const float *host) {
   return std::all_of(host, host + kSize, [&](float value) { return value == host[0]; }) ? host[0] : NAN;
 }
 
 // What a stream sees in the memory. Waits for that stream alone.
-inline float read(CUstream stream, const void* data) {
+inline float read(CUstream stream, const void *data) {
   std::vector<float> host(kSize);
   copy(stream, host.data(), data);
   CU(cuStreamSynchronize(stream));

@@ -10,7 +10,7 @@
 
 using namespace peer;
 
-static int64_t violations_of(const std::function<void()>& misuse) {
+static int64_t violations_of(const std::function<void()> &misuse) {
   int64_t before = cusimCount("violations");
   cusimSet("abort", 0);
   misuse();
@@ -25,7 +25,7 @@ TEST(work_runs_only_when_a_wait_forces_it) {
   Memory pinned(Kind::pinned);
   fill(a, pinned.data, 1);
   CU(cuStreamSynchronize(b));
-  CHECK_EQ(*reinterpret_cast<uint32_t*>(pinned.data), 0xCDCDCDCD);
+  CHECK_EQ(*reinterpret_cast<uint32_t *>(pinned.data), 0xCDCDCDCD);
   order(b, a);
   CHECK(pinned.data[0] != 1);
   CU(cuStreamSynchronize(b));
@@ -74,7 +74,7 @@ TEST(the_host_cannot_read_device_memory) {
     rlimit no_core = {0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
     signal(SIGSEGV, SIG_DFL);
-    _exit(*static_cast<volatile float*>(memory.data) > 0);
+    _exit(*static_cast<volatile float *>(memory.data) > 0);
   }
   int status = 0;
   waitpid(child, &status, 0);
@@ -87,11 +87,11 @@ TEST(each_broken_rule_is_a_violation) {
   Stream stream;
   Memory memory;
   CUdeviceptr data = address(memory.data);
-  auto in_other_context = [](const std::function<void()>& misuse) {
+  auto in_other_context = [](const std::function<void()> &misuse) {
     In other(1);
     misuse();
   };
-  const std::pair<const char*, std::function<void()>> rules[] = {
+  const std::pair<const char *, std::function<void()>> rules[] = {
       {"truncated stream", [&] { cuStreamQuery(reinterpret_cast<CUstream>(number(stream) & 0xFFFFFFFF)); }},
       {"destroyed stream", [&] { cuStreamQuery([] { return Stream().handle; }()); }},
       {"destroyed event",
@@ -114,7 +114,7 @@ TEST(each_broken_rule_is_a_violation) {
        }},
       {"call from a callback",
        [&] {
-         CU(cuLaunchHostFunc(stream, [](void*) { cuCtxSynchronize(); }, nullptr));
+         CU(cuLaunchHostFunc(stream, [](void *) { cuCtxSynchronize(); }, nullptr));
          CU(cuStreamSynchronize(stream));
        }},
       {"newer PTX",
@@ -136,7 +136,7 @@ TEST(each_broken_rule_is_a_violation) {
          CU(cuEventCreate(&event, 0));
        }},
   };
-  for (const auto& [rule, misuse] : rules) {
+  for (const auto &[rule, misuse] : rules) {
     check_row = rule;
     CHECK_EQ(violations_of(misuse), 1);
   }

@@ -23,7 +23,7 @@ TEST(the_toolkits_stub_is_told_apart) {
   // Older stubs return -1.
   for (int code : {34, -1}) {
     in_child([&] {
-      void* context = nullptr;
+      void *context = nullptr;
       cusimFailCall("cuDriverGetVersion", 1, code);
       FAILS(MXCUDAContextGet(0, &context), "no CUDA driver");
     });
@@ -44,7 +44,7 @@ TEST(a_start_that_failed_at_any_call_is_tried_again) {
   SIMULATOR_ONLY();
   for (int nth = 1; nth <= 7; nth++) {
     in_child([&] {
-      void* context = nullptr;
+      void *context = nullptr;
       cusimFailCall(nullptr, nth, CUDA_ERROR_UNKNOWN);
       FAILS(MXCUDAContextGet(0, &context), "failed with CUDA_ERROR_UNKNOWN");
       OK(MXCUDAContextGet(0, &context));

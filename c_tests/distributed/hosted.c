@@ -5,8 +5,7 @@
 
 static long messages, bytes;
 
-int MPI_Isend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
-              MPI_Request *request) {
+int MPI_Isend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm, MPI_Request *request) {
   CHECK(comm != MPI_COMM_WORLD && type == MPI_BYTE);
   messages++, bytes += count;
   return PMPI_Isend(data, count, type, to, tag, comm, request);

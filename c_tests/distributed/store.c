@@ -36,8 +36,7 @@ TEST(the_updater_adds_the_sum_to_rank_0s_value) {
 TEST(rows_are_united_and_rank_1_pushes_none) {
   KVStoreHandle store = join();
   Dims shape = DIMS(4, 1);
-  NDArrayHandle mine =
-      rank == 1 ? sparse_zeros(ROW_SPARSE, shape) : row_sparse(shape, DIMS(rank, 3), DIMS(5, 10));
+  NDArrayHandle mine = rank == 1 ? sparse_zeros(ROW_SPARSE, shape) : row_sparse(shape, DIMS(rank, 3), DIMS(5, 10));
   init(store, 1, sparse_zeros(ROW_SPARSE, shape));
   OK(push(store, 1, mine));
   CHECK(stores(store, 1, shape, ranks == 3 ? DIMS(5, 0, 5, 20) : DIMS(5, 0, 0, 10)));

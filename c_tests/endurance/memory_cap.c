@@ -50,7 +50,8 @@ static int step_adam(void) {
   return push_rows();
 }
 static int pull_all_rows(void) {
-  OK(MXNDArrayCreateSparseEx64(ROW_SPARSE, (int64_t[]){ROWS, 1}, 2, CPU, 0, 0, MXDType_Float64, 0, NULL, NULL, NULL, &out));
+  OK(MXNDArrayCreateSparseEx64(ROW_SPARSE, (int64_t[]){ROWS, 1}, 2, CPU, 0, 0, MXDType_Float64, 0, NULL, NULL, NULL,
+                               &out));
   return pull_rows(store, 1, out, ids);
 }
 
@@ -58,7 +59,8 @@ static int save_and_load(int format, NDArrayHandle array) {
   const char *name = "weight", **names;
   uint32_t count, named;
   NDArrayHandle *loaded;
-  if (MXNDArraySaveAs(path.text, format, 1, &array, &name) || MXNDArrayLoad(path.text, &count, &loaded, &named, &names)) return -1;
+  if (MXNDArraySaveAs(path.text, format, 1, &array, &name) || MXNDArrayLoad(path.text, &count, &loaded, &named, &names))
+    return -1;
   out = loaded[0];
   return 0;
 }
@@ -143,15 +145,24 @@ TEST(a_call_that_cannot_allocate_fails_cleanly_and_then_works) {
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, MIB / 4);
   mallopt(M_TOP_PAD, MIB);
-#define CASE(call) {#call, call}
+#define CASE(call) \
+  {                \
+    #call, call    \
+  }
   const struct {
     const char *name;
     int (*call)(void);
-  } cases[] = {CASE(create),     CASE(add),       CASE(take),       CASE(gather),     CASE(sum),
-               CASE(argmax),     CASE(to_csr),    CASE(to_dense),   CASE(retain),     CASE(to_row_sparse),
-               CASE(push_rows), CASE(init_a_key), CASE(pull_all_rows), CASE(sort_parts),
-               CASE(step_adam),  CASE(params),    CASE(npz),        CASE(raw_bytes),  CASE(safetensors),
-               CASE(record),     CASE(many_handles), CASE(copy_onto_itself_reversed)};
+  } cases[] = {CASE(create),        CASE(add),
+               CASE(take),          CASE(gather),
+               CASE(sum),           CASE(argmax),
+               CASE(to_csr),        CASE(to_dense),
+               CASE(retain),        CASE(to_row_sparse),
+               CASE(push_rows),     CASE(init_a_key),
+               CASE(pull_all_rows), CASE(sort_parts),
+               CASE(step_adam),     CASE(params),
+               CASE(npz),           CASE(raw_bytes),
+               CASE(safetensors),   CASE(record),
+               CASE(many_handles),  CASE(copy_onto_itself_reversed)};
   int failures = 0;
   path = scratch_file();
   for (int i = 0; i < COUNT(cases); i++) {

@@ -99,8 +99,7 @@ TEST(a_failure_skips_dependent_work_and_reaches_its_outputs) {
   float value = 7;
   deletions = 0;
   push_write(fail_now, "first cause", broken);
-  OK(MXEnginePushSyncND(add_one, data_of(derived), count_deletion, &cpu, &broken, 1, &derived, 1, NULL, 0,
-                        NULL));
+  OK(MXEnginePushSyncND(add_one, data_of(derived), count_deletion, &cpu, &broken, 1, &derived, 1, NULL, 0, NULL));
   FAILS(MXNDArraySyncCopyToCPU(derived, &value, 1), "first cause");
   CHECK(value == 7 && holds(derived, DIMS(0)));
   EVENTUALLY(deletions == 1);
@@ -112,8 +111,7 @@ TEST(a_failure_skips_dependent_work_and_reaches_its_outputs) {
 TEST(a_no_skip_function_runs_despite_a_failure) {
   NDArrayHandle array = counting(DIMS(1));
   push_write(fail_now, "still reported", array);
-  OK(MXEnginePushSyncND(add_one, data_of(array), NULL, &cpu, NULL, 0, &array, 1, &(int){MXFnProperty_NoSkip},
-                        0, NULL));
+  OK(MXEnginePushSyncND(add_one, data_of(array), NULL, &cpu, NULL, 0, &array, 1, &(int){MXFnProperty_NoSkip}, 0, NULL));
   FAILS(MXNDArrayWaitToRead(array), "still reported");
   CHECK(holds(array, DIMS(1)));
   FAILS(MXEngineFailSync("from no function"), "function");
@@ -128,9 +126,8 @@ TEST(a_refused_push_runs_nothing_and_deletes_the_parameter) {
   NDArrayHandle read_only = import_versioned(&producer);
   atomic_int runs = 0;
   deletions = 0;
-#define PUSH(function, context, reads, read_count, writes, write_count)                                      \
-  MXEnginePushSyncND(function, &runs, count_deletion, context, reads, read_count, writes, write_count, NULL, \
-                     0, NULL)
+#define PUSH(function, context, reads, read_count, writes, write_count) \
+  MXEnginePushSyncND(function, &runs, count_deletion, context, reads, read_count, writes, write_count, NULL, 0, NULL)
   FAILS(PUSH(NULL, &cpu, NULL, 0, &array, 1), "NULL");
   FAILS(PUSH(count_run, NULL, NULL, 0, &array, 1), "ctx_handle");
   FAILS(PUSH(count_run, (&(MXContext){99, 0}), NULL, 0, &array, 1), "99");
@@ -138,8 +135,7 @@ TEST(a_refused_push_runs_nothing_and_deletes_the_parameter) {
   FAILS(PUSH(count_run, &cpu, &array, -1, NULL, 0), "-1");
   FAILS(PUSH(count_run, &cpu, NULL, 0, mixed, 2), "handle");
   FAILS(PUSH(count_run, &cpu, NULL, 0, &read_only, 1), "read-only");
-  FAILS(MXEnginePushSync(count_run, &runs, count_deletion, &cpu, &mixed[1], 1, NULL, 0, NULL, 0, NULL),
-        "handle");
+  FAILS(MXEnginePushSync(count_run, &runs, count_deletion, &cpu, &mixed[1], 1, NULL, 0, NULL, 0, NULL), "handle");
   OK(MXNDArrayWaitAll());
   CHECK(runs == 0 && deletions == 8);
   OK(MXNDArrayFree(read_only));
@@ -169,8 +165,7 @@ static void wait_for_itself(void *run_context, void *array) {
   FAILS(MXNDArraySyncCopyToCPU(array, &value, 1), "its own array");
   FAILS(MXNDArrayWaitAll(), "engine function");
   Gate gate;
-  FAILS(MXEnginePushAsyncND(start_gate, &gate, NULL, &cpu, &array, 1, NULL, 0, NULL, 0, NULL, true),
-        "its own array");
+  FAILS(MXEnginePushAsyncND(start_gate, &gate, NULL, &cpu, &array, 1, NULL, 0, NULL, 0, NULL, true), "its own array");
   add_one(run_context, data_of(array));
 }
 
@@ -186,15 +181,16 @@ static pthread_t completer;
 
 static void wait_in_a_deleter(void *gate) {
   /* On a busy machine the function may return last, when the operation no longer holds anything. */
-  if (pthread_equal(pthread_self(), completer)) wait_for_itself(gate, held);
-  else add_one(gate, data_of(held));
+  if (pthread_equal(pthread_self(), completer))
+    wait_for_itself(gate, held);
+  else
+    add_one(gate, data_of(held));
 }
 
 TEST(a_deleter_that_waits_for_its_own_array_gets_an_error_on_the_completing_thread) {
   held = counting(DIMS(1)), completer = pthread_self();
   Gate gate = {0};
-  OK(MXEnginePushAsyncND(start_gate, &gate, wait_in_a_deleter, &cpu, NULL, 0, &held, 1, NULL, 0, NULL,
-                         false));
+  OK(MXEnginePushAsyncND(start_gate, &gate, wait_in_a_deleter, &cpu, NULL, 0, &held, 1, NULL, 0, NULL, false));
   EVENTUALLY(gate.started);
   linger(); /* The function returns, so that the completion is what ends the parameter. */
   open_gate(&gate);

@@ -6,8 +6,7 @@ TEST(writers_run_in_push_order_whatever_their_priority) {
   Gate gate;
   hold(&gate, array, WRITE);
   for (int i = 0; i < 6; i++) {
-    OK(MXEnginePushSyncND(i % 2 ? double_it : add_one, data_of(array), NULL, &cpu, NULL, 0, &array, 1, NULL,
-                          i, NULL));
+    OK(MXEnginePushSyncND(i % 2 ? double_it : add_one, data_of(array), NULL, &cpu, NULL, 0, &array, 1, NULL, i, NULL));
   }
   open_gate(&gate);
   CHECK(holds(array, DIMS(14)));
@@ -114,8 +113,7 @@ static void check_not_inside_push(void *run_context, void *count) {
 TEST(a_function_runs_outside_its_push_with_no_wait_and_sees_its_context) {
   atomic_int runs = 0;
   pushing = 1;
-  OK(MXEnginePushSyncND(check_not_inside_push, &runs, NULL, &(MXContext){CPU, 5}, NULL, 0, NULL, 0, NULL, 0,
-                        NULL));
+  OK(MXEnginePushSyncND(check_not_inside_push, &runs, NULL, &(MXContext){CPU, 5}, NULL, 0, NULL, 0, NULL, 0, NULL));
   pushing = 0;
   EVENTUALLY(runs == 1);
 }

@@ -58,8 +58,8 @@ enum { READ, WRITE };
 /* Returns once the gate has the array. */
 static inline void hold(Gate *gate, NDArrayHandle array, int access) {
   gate->started = 0;
-  OK(MXEnginePushAsyncND(start_gate, gate, NULL, &cpu, &array, access == READ, &array, access == WRITE, NULL,
-                         0, "gate", false));
+  OK(MXEnginePushAsyncND(start_gate, gate, NULL, &cpu, &array, access == READ, &array, access == WRITE, NULL, 0, "gate",
+                         false));
   EVENTUALLY(gate->started);
 }
 

@@ -64,8 +64,7 @@ static void run_program(const unsigned seed) {
     OK(MXNDArraySyncCopyFromCPU(arrays[i], &model[i], 1));
   }
   for (int count = 0; count < STEPS; count++) {
-    Step serial = {
-        .read_count = rand_r(&state) % 4, .write_count = rand_r(&state) % 3, .salt = rand_r(&state)};
+    Step serial = {.read_count = rand_r(&state) % 4, .write_count = rand_r(&state) % 3, .salt = rand_r(&state)};
     Step *step = memcpy(malloc(sizeof serial), &serial, sizeof serial);
     NDArrayHandle reads[3], writes[2];
     for (int i = 0; i < 3; i++) {
@@ -80,11 +79,11 @@ static void run_program(const unsigned seed) {
 
     int kind = rand_r(&state) % 32, priority = rand_r(&state) % 3;
     if (kind < 20) {
-      OK(MXEnginePushSyncND(compute, step, free, &cpu, reads, serial.read_count, writes, serial.write_count,
-                            NULL, priority, NULL));
+      OK(MXEnginePushSyncND(compute, step, free, &cpu, reads, serial.read_count, writes, serial.write_count, NULL,
+                            priority, NULL));
     } else {
-      OK(MXEnginePushAsyncND(start, step, free, &cpu, reads, serial.read_count, writes, serial.write_count,
-                             NULL, priority, NULL, kind == 31));
+      OK(MXEnginePushAsyncND(start, step, free, &cpu, reads, serial.read_count, writes, serial.write_count, NULL,
+                             priority, NULL, kind == 31));
     }
     if (kind == 0) check_serial_result(seed, reads[0], *serial.reads[0]);
     if (kind == 1) {

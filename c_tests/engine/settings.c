@@ -19,8 +19,7 @@ static struct rusage usage(void) {
 }
 
 static long cpu_microseconds(struct rusage usage) {
-  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
-         usage.ru_stime.tv_usec;
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
 }
 
 TEST(threads_start_on_first_need_and_sleep_when_idle) {

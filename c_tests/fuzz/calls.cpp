@@ -24,7 +24,8 @@ int invoke(const char *name, std::vector<NDArrayHandle> inputs, NDArrayHandle *o
   OK(NNGetOpHandle(name, &op));
   int count = *output != nullptr;
   NDArrayHandle *outputs = *output ? output : nullptr;
-  const int status = MXImperativeInvoke(op, inputs.size(), inputs.data(), &count, &outputs, key != nullptr, &key, &value, nullptr);
+  const int status =
+      MXImperativeInvoke(op, inputs.size(), inputs.data(), &count, &outputs, key != nullptr, &key, &value, nullptr);
   if (status == 0) *output = outputs[0];
   return status;
 }
@@ -107,7 +108,8 @@ void delete_export(World &world) {
   if (one_in(2)) {
     OK((lent.is_versioned ? MXNDArrayCallDLPackVersionedDeleter : MXNDArrayCallDLPackDeleter)(lent.managed));
   } else {
-    (lent.is_versioned ? delete_through_a_copy<DLManagedTensorVersioned> : delete_through_a_copy<DLManagedTensor>)(lent.managed);
+    (lent.is_versioned ? delete_through_a_copy<DLManagedTensorVersioned>
+                       : delete_through_a_copy<DLManagedTensor>)(lent.managed);
   }
 }
 
@@ -179,7 +181,8 @@ void copy_out(World &world) { world.check_values(world.any()); }
 
 void copy_in(World &world) {
   const Array array = world.any();
-  const Model source = Model::contiguous(array.model.shape, array.model.width, random_values(array.model.offsets.size()));
+  const Model source =
+      Model::contiguous(array.model.shape, array.model.width, random_values(array.model.offsets.size()));
   const std::vector<uint8_t> bytes = packed(source);
   world.open_gates();
   FAILS(MXNDArraySyncCopyFromCPU(array.handle, bytes.data(), source.offsets.size() + 1), "elements");
@@ -226,18 +229,22 @@ void go_sparse_and_back(World &world) {
 void close_a_gate(World &world) {
   Array array = world.any();
   const int writes = array.model.is_writable() && one_in(2);
-  OK(MXEnginePushAsyncND(Gate::start, &world.gates.emplace_back(), nullptr, &kCpu, &array.handle, 1, &array.handle, writes));
+  OK(MXEnginePushAsyncND(Gate::start, &world.gates.emplace_back(), nullptr, &kCpu, &array.handle, 1, &array.handle,
+                         writes));
 }
 
 // The function adds one to an array's first byte, through an export that its parameter's deleter gives up.
 void push_function(World &world) {
   Array array = world.any();
   if (array.model.offsets.empty()) return;
-  auto function = [](void *, void *lent) { ++*static_cast<uint8_t *>(static_cast<DLManagedTensorVersioned *>(lent)->dl_tensor.data); };
+  auto function = [](void *, void *lent) {
+    ++*static_cast<uint8_t *>(static_cast<DLManagedTensorVersioned *>(lent)->dl_tensor.data);
+  };
   auto deleter = [](void *lent) { OK(MXNDArrayCallDLPackVersionedDeleter(lent)); };
   void *lent;
   OK(MXNDArrayToDLPackVersioned(array.handle, &lent));
-  const int status = MXEnginePushSyncND(function, lent, deleter, &kCpu, nullptr, 0, &array.handle, 1, nullptr, between(-2, 2));
+  const int status =
+      MXEnginePushSyncND(function, lent, deleter, &kCpu, nullptr, 0, &array.handle, 1, nullptr, between(-2, 2));
   if (wrote(status, array.model)) array.model.buffer->bytes[array.model.offsets[0]]++;
 }
 
@@ -319,22 +326,40 @@ struct Action {
   double weight;
 };
 
-#define ACTION(name, weight) Action{#name, name, weight}
+#define ACTION(name, weight) \
+  Action { #name, name, weight }
 const Action kActions[] = {
-    ACTION(create, 3),           ACTION(import, 10),        ACTION(free_array, 24),
-    ACTION(export_array, 5),     ACTION(consume_export, 1), ACTION(delete_export, 3),
-    ACTION(take_back_export, 2), ACTION(slice, 4),          ACTION(step_through, 3),
-    ACTION(transpose, 3),        ACTION(reshape, 3),        ACTION(inspect, 3),
-    ACTION(copy_out, 3),         ACTION(copy_in, 1),        ACTION(copy_between, 4),
-    ACTION(add, 6),              ACTION(close_a_gate, 6),   ACTION(go_sparse_and_back, 1),
-    ACTION(push_function, 4),    ACTION(use_the_store, 4),  ACTION(fail_and_recover, 0.5),
-    ACTION(settle, 0.5),         ACTION(pass_a_wrong_handle, 5),
+    ACTION(create, 3),
+    ACTION(import, 10),
+    ACTION(free_array, 24),
+    ACTION(export_array, 5),
+    ACTION(consume_export, 1),
+    ACTION(delete_export, 3),
+    ACTION(take_back_export, 2),
+    ACTION(slice, 4),
+    ACTION(step_through, 3),
+    ACTION(transpose, 3),
+    ACTION(reshape, 3),
+    ACTION(inspect, 3),
+    ACTION(copy_out, 3),
+    ACTION(copy_in, 1),
+    ACTION(copy_between, 4),
+    ACTION(add, 6),
+    ACTION(close_a_gate, 6),
+    ACTION(go_sparse_and_back, 1),
+    ACTION(push_function, 4),
+    ACTION(use_the_store, 4),
+    ACTION(fail_and_recover, 0.5),
+    ACTION(settle, 0.5),
+    ACTION(pass_a_wrong_handle, 5),
 };
 constexpr int kSteps = 300;
 
 void play(uint64_t seed) {
   static std::string place;
-  auto note = [&](const std::string &step) { check_row = (place = "FUZZ_SEED=" + std::to_string(seed) + ", " + step).c_str(); };
+  auto note = [&](const std::string &step) {
+    check_row = (place = "FUZZ_SEED=" + std::to_string(seed) + ", " + step).c_str();
+  };
   generator.seed(seed);
   std::vector<double> weights;
   for (const Action &action : kActions) weights.push_back(action.weight);

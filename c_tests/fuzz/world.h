@@ -32,7 +32,8 @@ struct Gate {
   bool is_open = false;
 
   static void start(void *, void *, void *on_complete, void *self) {
-    static_cast<Gate *>(self)->change([&](Gate &gate) { gate.on_complete = *static_cast<MXEngineCallback *>(on_complete); });
+    static_cast<Gate *>(self)->change(
+        [&](Gate &gate) { gate.on_complete = *static_cast<MXEngineCallback *>(on_complete); });
   }
 
   void open() {
@@ -83,7 +84,8 @@ struct World {
 
   Array create(const Dims &shape, int width) {
     Array array{nullptr, Model::contiguous(shape, width, random_values(size_of(shape)))};
-    OK(MXNDArrayCreate64(shape.data(), shape.size(), MXDeviceType_Cpu, between(0, 2), 0, flag_of(width), &array.handle));
+    OK(MXNDArrayCreate64(shape.data(), shape.size(), MXDeviceType_Cpu, between(0, 2), 0, flag_of(width),
+                         &array.handle));
     OK(MXNDArraySyncCopyFromCPU(array.handle, packed(array.model).data(), size_of(shape)));
     return arrays.emplace_back(array);
   }

@@ -134,7 +134,8 @@ TEST(no_update_or_key_is_lost_among_threads) {
 
 TEST(an_optimizer_steps_only_the_pushed_rows_and_keeps_its_state_when_set_again) {
   KVStoreHandle store = new_store("local");
-  NDArrayHandle first = row_sparse(DIMS(3, 1), DIMS(0, 2), DIMS(2, 4)), second = row_sparse(DIMS(3, 1), DIMS(2), DIMS(1));
+  NDArrayHandle first = row_sparse(DIMS(3, 1), DIMS(0, 2), DIMS(2, 4)),
+                second = row_sparse(DIMS(3, 1), DIMS(2), DIMS(1));
   const char *keys[] = {"momentum", "learning_rate"};
   init(store, 0, row_sparse(DIMS(3, 1), DIMS(1), DIMS(50)));
   OK(MXKVStoreSetOptimizer(store, "SGD", 2, keys, (const char *[]){"0.5", "1"}) | push(store, 0, first));

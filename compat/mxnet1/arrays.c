@@ -12,8 +12,8 @@ REDEFINE(MXNDArrayCreate, const uint32_t *shape, uint32_t ndim, int dev_type, in
   return bridge_MXNDArrayCreate(shape, ndim, dev_type, dev_id, delay_alloc, MXDType_Float32, out);
 }
 
-REDEFINE(MXNDArrayCreateEx, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc,
-         int dtype, NDArrayHandle *out) {
+REDEFINE(MXNDArrayCreateEx, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc, int dtype,
+         NDArrayHandle *out) {
   return bridge_MXNDArrayCreate(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
 }
 
@@ -33,8 +33,7 @@ REDEFINE(MXNDArrayGetShape, NDArrayHandle handle, uint32_t *out_dim, const uint3
   for (int axis = 0; axis < ndim; axis++) {
     if (shape[axis] > UINT32_MAX) {
       return fail(MXErrorKind_Value,
-                  "MXNDArrayGetShape: the extent %" PRId64 " needs 64 bits; use MXNDArrayGetShapeEx64",
-                  shape[axis]);
+                  "MXNDArrayGetShape: the extent %" PRId64 " needs 64 bits; use MXNDArrayGetShapeEx64", shape[axis]);
     }
   }
   for (int axis = 0; axis < ndim; axis++) extents[axis] = shape[axis];

@@ -45,8 +45,8 @@ REDEFINE(MXEnginePushAsync, OldAsyncFunc async_func, void *func_param, EngineFun
          int num_mutable_vars, EngineFnPropertyHandle property, int priority, const char *name, bool wait) {
   Pushed *pushed = wrap("MXEnginePushAsync", async_func, func_param, deleter);
   if (!pushed) return -1;
-  return bridge_MXEnginePushAsync(run, pushed, delete, ctx, const_vars, num_const_vars, mutable_vars,
-                                  num_mutable_vars, property, priority, name, wait);
+  return bridge_MXEnginePushAsync(run, pushed, delete, ctx, const_vars, num_const_vars, mutable_vars, num_mutable_vars,
+                                  property, priority, name, wait);
 }
 
 REDEFINE(MXEnginePushAsyncND, OldAsyncFunc async_func, void *func_param, EngineFuncParamDeleter deleter,
@@ -54,6 +54,6 @@ REDEFINE(MXEnginePushAsyncND, OldAsyncFunc async_func, void *func_param, EngineF
          int num_mutable_nds, EngineFnPropertyHandle property, int priority, const char *name, bool wait) {
   Pushed *pushed = wrap("MXEnginePushAsyncND", async_func, func_param, deleter);
   if (!pushed) return -1;
-  return bridge_MXEnginePushAsyncND(run, pushed, delete, ctx, const_nds, num_const_nds, mutable_nds,
-                                    num_mutable_nds, property, priority, name, wait);
+  return bridge_MXEnginePushAsyncND(run, pushed, delete, ctx, const_nds, num_const_nds, mutable_nds, num_mutable_nds,
+                                    property, priority, name, wait);
 }

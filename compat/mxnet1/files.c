@@ -3,8 +3,8 @@
 #include "compat.h"
 
 /* An extent or a count too large for an int arrives as a negative one, which is refused. */
-REDEFINE(MXNDArrayCreateFromSharedMem, int shared_pid, int shared_id, const uint32_t *shape, uint32_t ndim,
-         int dtype, NDArrayHandle *out) {
+REDEFINE(MXNDArrayCreateFromSharedMem, int shared_pid, int shared_id, const uint32_t *shape, uint32_t ndim, int dtype,
+         NDArrayHandle *out) {
   return bridge_MXNDArrayCreateFromSharedMem(shared_pid, shared_id, (const int *)shape, ndim, dtype, out);
 }
 

@@ -11,18 +11,16 @@ __attribute__((constructor)) static void find_optimizers(void) {
 }
 
 int MXImperativeInvokeEx(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
-                         NDArrayHandle **outputs, int num_params, const char **param_keys,
-                         const char **param_vals, const int **out_stypes) {
-  Invocation call = {creator,    num_inputs, inputs,     num_outputs, outputs,
-                     num_params, param_keys, param_vals, out_stypes};
+                         NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
+                         const int **out_stypes) {
+  Invocation call = {creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals, out_stypes};
   if (creator == adam_handle) return old_adam(&call);
   if (creator == adagrad_handle) return old_adagrad(&call);
   return invoke(&call);
 }
 
-REDEFINE(MXImperativeInvoke, AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs,
-         int *num_outputs, NDArrayHandle **outputs, int num_params, const char **param_keys,
-         const char **param_vals) {
-  return MXImperativeInvokeEx(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
-                              param_vals, NULL);
+REDEFINE(MXImperativeInvoke, AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
+         NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals) {
+  return MXImperativeInvokeEx(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals,
+                              NULL);
 }

@@ -91,8 +91,8 @@ static NDArrayHandle row_sparse_like(Scratch *scratch, NDArrayHandle like, NDArr
   int ndim;
   const int64_t *shape;
   return MAKE(scratch, bridge_MXNDArrayGetShape64(like, &ndim, &shape) ||
-                           bridge_MXNDArrayCreateSparseFromParts(MXStorageType_RowSparse, shape, ndim, values,
-                                                                 1, &indices, slot));
+                           bridge_MXNDArrayCreateSparseFromParts(MXStorageType_RowSparse, shape, ndim, values, 1,
+                                                                 &indices, slot));
 }
 
 /* Whether the lists can be read here. If not, libmxbridge says what is wrong with them. */

@@ -3,8 +3,8 @@
 #include "compat.h"
 
 int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
-                       NDArrayHandle **outputs, int num_params, const char **param_keys,
-                       const char **param_vals, const int **out_stypes) {
-  return invoke(&(Invocation){creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
-                              param_vals, out_stypes});
+                       NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
+                       const int **out_stypes) {
+  return invoke(
+      &(Invocation){creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals, out_stypes});
 }

@@ -27,9 +27,7 @@ def declarations() -> str:
     """The installed headers, preprocessed. Of their macros, cffi takes those that are plain numbers."""
     flags = shlex.split(output_of("pkg-config", "--cflags", "mxbridge"))
     source = "#include <mxnet/c_api.h>\n#include <mxbridge/dlpack.h>\n"
-    text = output_of(
-        "cc", "-E", "-P", "-dD", "-std=c99", "-DMXBRIDGE_NO_INCLUDES", *flags, "-", source=source
-    )
+    text = output_of("cc", "-E", "-P", "-dD", "-std=c99", "-DMXBRIDGE_NO_INCLUDES", *flags, "-", source=source)
     return re.sub(r"(?m)^#(?!define DLPACK_\w+ \d+$).*", "", text)
 
 

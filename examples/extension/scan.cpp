@@ -33,7 +33,7 @@ mx::Array running_total(mx::ArrayRef input) {
     throw std::invalid_argument("the array must be dense, and on the host");
   }
   // This throws unless the array is contiguous float32. The address is not read until it is our turn.
-  const float* values = input.data<const float>();
+  const float *values = input.data<const float>();
   mx::Array output = mx::Array::empty(input.shape());
 
   // The engine keeps the arrays' memory alive until the lambda is done, even if Python drops them. The lambda
@@ -53,6 +53,6 @@ mx::Array running_total(mx::ArrayRef input) {
 
 PYBIND11_MODULE(scan, module) {
   module.def(
-      "running_total", [](py::handle array) { return to_python(running_total(from_python(array))); },
-      py::arg("array"), "The sum of the elements up to each one, in row-major order.");
+      "running_total", [](py::handle array) { return to_python(running_total(from_python(array))); }, py::arg("array"),
+      "The sum of the elements up to each one, in row-major order.");
 }

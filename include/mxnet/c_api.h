@@ -662,20 +662,12 @@ MXNET_DLL int MXNDArrayIsReadOnly(NDArrayHandle handle, int *out);
  *
  * A view shares the array's memory and ordering. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
-MXNET_DLL
-int MXNDArraySlice(NDArrayHandle handle,
-                   uint32_t slice_begin,
-                   uint32_t slice_end,
-                   NDArrayHandle *out);
+MXNET_DLL int MXNDArraySlice(NDArrayHandle handle, uint32_t slice_begin, uint32_t slice_end, NDArrayHandle *out);
 
 /**
  * As `MXNDArraySlice`, with 64-bit bounds.
  */
-MXNET_DLL
-int MXNDArraySlice64(NDArrayHandle handle,
-                     int64_t slice_begin,
-                     int64_t slice_end,
-                     NDArrayHandle *out);
+MXNET_DLL int MXNDArraySlice64(NDArrayHandle handle, int64_t slice_begin, int64_t slice_end, NDArrayHandle *out);
 
 /**
  * Makes a view of one row, without the first axis. A vector's has shape (1,), or is a scalar in NumPy's
@@ -703,12 +695,7 @@ MXNET_DLL int MXNDArrayReshape(NDArrayHandle handle, int ndim, int *dims, NDArra
  * axes, and -4 splits one into the two extents that follow. With `reverse`, `dims` and the shape are both
  * read from the right. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
-MXNET_DLL
-int MXNDArrayReshape64(NDArrayHandle handle,
-                       int ndim,
-                       dim_t *dims,
-                       bool reverse,
-                       NDArrayHandle *out);
+MXNET_DLL int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t *dims, bool reverse, NDArrayHandle *out);
 
 /**
  * Makes another handle to the same array. Free `*out` with `MXNDArrayFree`. It may outlive `src`.
@@ -726,11 +713,7 @@ MXNET_DLL int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle *out);
  * With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may
  * outlive `handle`.
  */
-MXNET_DLL
-int MXNDArrayIndex(NDArrayHandle handle,
-                   int num_items,
-                   const struct MXIndexItem *items,
-                   NDArrayHandle *out);
+MXNET_DLL int MXNDArrayIndex(NDArrayHandle handle, int num_items, const struct MXIndexItem *items, NDArrayHandle *out);
 
 /**
  * Makes a view whose axis `i` is the array's axis `axes[i]`. A negative one counts from the end.
@@ -943,10 +926,7 @@ MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out
  *
  * Free `*out_handle` with `MXNDArrayFree`.
  */
-MXNET_DLL
-int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack,
-                        bool transient_handle,
-                        NDArrayHandle *out_handle);
+MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle *out_handle);
 
 /**
  * Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter
@@ -1272,9 +1252,7 @@ MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
  * ranks have met, and a fault in one rank's arguments fails it on all. Pulls involve no other rank. MPI is started
  * and finalized unless the program has started it. With no launcher there is one rank.
  */
-MXNET_DLL
-int MXKVStoreCreate(const char *type,
-                    KVStoreHandle *out);
+MXNET_DLL int MXKVStoreCreate(const char *type, KVStoreHandle *out);
 
 /**
  * Ends a handle. NULL is accepted. Queued pushes and pulls still finish, and so do calls on other threads.
@@ -1336,42 +1314,22 @@ MXNET_DLL int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **k
  * this call. The call waits only for the values of an updater, for sparse values, and for host work on what
  * goes to or from a GPU.
  */
-MXNET_DLL
-int MXKVStorePush(KVStoreHandle handle,
-                  uint32_t num,
-                  const int *keys,
-                  NDArrayHandle *vals,
-                  int priority);
+MXNET_DLL int MXKVStorePush(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority);
 
 /**
  * As `MXKVStorePush`, with string keys.
  */
-MXNET_DLL
-int MXKVStorePushEx(KVStoreHandle handle,
-                    uint32_t num,
-                    const char **keys,
-                    NDArrayHandle *vals,
-                    int priority);
+MXNET_DLL int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority);
 
 /**
  * Queues a copy of each key's value into its output. A key may repeat. A sparse output is left as it is.
  */
-MXNET_DLL
-int MXKVStorePull(KVStoreHandle handle,
-                  uint32_t num,
-                  const int *keys,
-                  NDArrayHandle *vals,
-                  int priority);
+MXNET_DLL int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority);
 
 /**
  * As `MXKVStorePull`, with string keys.
  */
-MXNET_DLL
-int MXKVStorePullEx(KVStoreHandle handle,
-                    uint32_t num,
-                    const char **keys,
-                    NDArrayHandle *vals,
-                    int priority);
+MXNET_DLL int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority);
 
 /**
  * As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own
@@ -1519,9 +1477,7 @@ int MXKVStoreSetOptimizer(KVStoreHandle handle,
  *
  * The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set.
  */
-MXNET_DLL
-int MXKVStoreSaveOptimizerStates(KVStoreHandle handle,
-                                 const char *fname);
+MXNET_DLL int MXKVStoreSaveOptimizerStates(KVStoreHandle handle, const char *fname);
 
 /**
  * Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
@@ -1537,34 +1493,21 @@ MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fna
  * whole unless the call succeeds. As in MXNet, NumPy's shape mode selects version 3, which MXNet reads only in that
  * mode; a scalar selects it too, and a sparse array rules it out.
  */
-MXNET_DLL
-int MXNDArrayLegacySave(const char *fname,
-                        uint32_t num_args,
-                        NDArrayHandle *args,
-                        const char **keys);
+MXNET_DLL int MXNDArrayLegacySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
 /**
  * As `MXNDArrayLegacySave`, but writes `.npy` for one dense array with no key, and `.npz` for anything else.
  *
  * In a `.npz` file, arrays with no keys are called `arr_0`, `arr_1` and so on, except that a lone sparse one is "".
  */
-MXNET_DLL
-int MXNDArraySave(const char *fname,
-                  uint32_t num_args,
-                  NDArrayHandle *args,
-                  const char **keys);
+MXNET_DLL int MXNDArraySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
 /**
  * As `MXNDArrayLegacySave`, in any `MXFileFormat`. It refuses what that format cannot hold.
  *
  * It ignores the shape mode: a `.params` file has version 2 unless it holds a scalar.
  */
-MXNET_DLL
-int MXNDArraySaveAs(const char *fname,
-                    int format,
-                    uint32_t num_args,
-                    NDArrayHandle *args,
-                    const char **keys);
+MXNET_DLL int MXNDArraySaveAs(const char *fname, int format, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
 /**
  * Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
@@ -1596,10 +1539,7 @@ int MXNDArrayLoadFromBuffer(const void *ndarray_buffer,
  *
  * mxbridge owns `*out_buf`, which is valid until this thread calls this function again.
  */
-MXNET_DLL
-int MXNDArraySaveRawBytes(NDArrayHandle handle,
-                          size_t *out_size,
-                          const char **out_buf);
+MXNET_DLL int MXNDArraySaveRawBytes(NDArrayHandle handle, size_t *out_size, const char **out_buf);
 
 /**
  * Makes an array from what `MXNDArraySaveRawBytes` gave, on the device that `MXNDArrayLoad` would choose.
@@ -1674,8 +1614,7 @@ MXNET_DLL int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
 /**
  * Closes the file, and reports a write error that only shows then. The handle ends either way. NULL is accepted.
  */
-MXNET_DLL
-int MXRecordIOWriterFree(RecordIOHandle handle);
+MXNET_DLL int MXRecordIOWriterFree(RecordIOHandle handle);
 
 /**
  * Appends `size` bytes, fewer than 2^29, as one record. Nothing is buffered: a reader can see it on return.
@@ -1722,9 +1661,7 @@ int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
 /**
  * Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
  */
-MXNET_DLL
-int MXRecordIOReaderSeek(RecordIOHandle handle,
-                         size_t pos);
+MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
 
 /**
  * Gives the offset of the next record.
@@ -1738,10 +1675,7 @@ MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
  * closes it when its memory is freed; a view of one must be contiguous and start where the array does. Any other array
  * is copied, and the caller owns the descriptor: close it, or pass it to `MXNDArrayCreateFromSharedMem`.
  */
-MXNET_DLL
-int MXNDArrayGetSharedMemHandle(NDArrayHandle handle,
-                                int *shared_pid,
-                                int *shared_id);
+MXNET_DLL int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int *shared_pid, int *shared_id);
 
 /**
  * Makes a contiguous array on cpu_shared(0) over memory from `MXNDArrayGetSharedMemHandle`, ours or MXNet's.

@@ -42,9 +42,7 @@ class DType:
 
             try:
                 is_built_in = hasattr(np, self.name) if self.name != "bool" else True
-                self._numpy = np.dtype(
-                    self.name if is_built_in else getattr(__import__("ml_dtypes"), self.name)
-                )
+                self._numpy = np.dtype(self.name if is_built_in else getattr(__import__("ml_dtypes"), self.name))
             except (ImportError, AttributeError):
                 return None
         return self._numpy
@@ -52,9 +50,7 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         found = self.find_numpy()
         if found is None:
-            raise MXNetTypeError(
-                f"NumPy has no dtype {self.name}; the ml_dtypes package adds most such types"
-            )
+            raise MXNetTypeError(f"NumPy has no dtype {self.name}; the ml_dtypes package adds most such types")
         return found
 
 

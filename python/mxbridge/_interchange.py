@@ -138,9 +138,7 @@ def _converted(
             return _native.from_dlpack(source.__dlpack__(max_version=_VERSION, dl_device=(DL_CPU, 0)))
     if copy is False:
         wanted = f"{(dtype or source._dtype).name} on {device}"
-        raise CopyRequiredError(
-            f"copy is False, but {source._dtype.name} on {source.context} is not {wanted}"
-        )
+        raise CopyRequiredError(f"copy is False, but {source._dtype.name} on {source.context} is not {wanted}")
     result = source.copyto(empty(source.shape, device, dtype.name) if dtype and is_cast else device)
     if is_foreign:
         finish_reading(source)

@@ -88,12 +88,8 @@ def _borrow(
     if not dtype.isnative:
         raise CopyRequiredError(f"dtype {dtype} has the other byte order, so only a copy will do")
     if strides is not None:
-        if any(
-            extent > 1 and stride % dtype.itemsize for extent, stride in zip(shape, strides, strict=False)
-        ):
-            raise CopyRequiredError(
-                f"strides {strides} are not whole {dtype} elements, so only a copy will do"
-            )
+        if any(extent > 1 and stride % dtype.itemsize for extent, stride in zip(shape, strides, strict=False)):
+            raise CopyRequiredError(f"strides {strides} are not whole {dtype} elements, so only a copy will do")
         strides = [stride // dtype.itemsize for stride in strides]
     address, read_only = interface["data"]
     data = (address or 0, bool(read_only))

@@ -128,9 +128,7 @@ class NDArray(_native.Array):
         try:
             values = self.asnumpy()
         except MXNetTypeError:
-            return (
-                f"{opening}shape={self.shape}, dtype={_interfaces.name_of_dtype(self)}, ctx={self.context})"
-            )
+            return f"{opening}shape={self.shape}, dtype={_interfaces.name_of_dtype(self)}, ctx={self.context})"
         import numpy as np
 
         text = np.array2string(values, separator=", ", prefix=opening)
@@ -273,9 +271,7 @@ class NDArray(_native.Array):
         if shares:
             return _interfaces.numpy_view(self)
         if copy is False:
-            raise CopyRequiredError(
-                "copy is False, but NumPy shares only a dense host array, in its own dtype"
-            )
+            raise CopyRequiredError("copy is False, but NumPy shares only a dense host array, in its own dtype")
         values = self.asnumpy()
         return values if dtype is None else values.astype(dtype, copy=False)
 

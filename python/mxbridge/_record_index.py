@@ -15,9 +15,7 @@ REBUILD = "`mxbridge index` rebuilds it from the .rec file"
 def line_for(key: object, offset: int) -> bytes:
     text = str(key)
     if not text or text != text.strip() or any(separator in text for separator in "\t\r\n"):
-        raise MXNetValueError(
-            f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end"
-        )
+        raise MXNetValueError(f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end")
     return f"{text}\t{offset}\n".encode()
 
 
@@ -26,9 +24,7 @@ def _text(path: str) -> str:
         with open(path, "rb") as file:
             # Checked first, since a data set may be larger than memory.
             if file.peek(4).startswith(MAGIC):
-                raise MXNetValueError(
-                    f"{path}: this is a RecordIO file, not an index; the .idx path comes first"
-                )
+                raise MXNetValueError(f"{path}: this is a RecordIO file, not an index; the .idx path comes first")
             content = file.read()
     except FileNotFoundError:
         raise MXNetFileNotFoundError(f"{path}: there is no such index; {REBUILD}") from None

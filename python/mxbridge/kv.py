@@ -118,9 +118,7 @@ class _Pairs:
         self.are_strings = any(isinstance(key, str) for key in _flatten(key))
         self.keys: Any = self._c_keys([key for key, _ in pairs])
         self.arrays = [_ours(given, are_outputs) for _, given in pairs]
-        self.foreign = [
-            ours for ours, (_, given) in zip(self.arrays, pairs, strict=True) if ours is not given
-        ]
+        self.foreign = [ours for ours, (_, given) in zip(self.arrays, pairs, strict=True) if ours is not given]
         self.count, self.handles, self.are_outputs = len(pairs), _handles(self.arrays), are_outputs
 
     def _c_keys(self, keys: list[Any]) -> Any:
@@ -293,9 +291,7 @@ class KVStore:
     def _call(self, siblings: dict[bool, Callable[..., None]], pairs: _Pairs, *rest: object) -> None:
         self._run(siblings[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)
 
-    def _call_with_both(
-        self, siblings: dict[bool, Callable[..., None]], values: _Pairs, outs: _Pairs
-    ) -> None:
+    def _call_with_both(self, siblings: dict[bool, Callable[..., None]], values: _Pairs, outs: _Pairs) -> None:
         arguments = (values.count, values.keys, outs.count, outs.keys, values.handles, outs.handles, 0)
         self._run(siblings[values.are_strings], arguments, values, outs)
 

@@ -82,9 +82,7 @@ def cast(data: NDArray, dtype: DTypeLike, *, out: NDArray | None = None) -> NDAr
     return invoke("cast", data, dtype=_dtypes.resolve(dtype).name, out=out)
 
 
-def reshape(
-    data: NDArray, shape: int | Sequence[int], reverse: bool = False, *, out: NDArray | None = None
-) -> NDArray:
+def reshape(data: NDArray, shape: int | Sequence[int], reverse: bool = False, *, out: NDArray | None = None) -> NDArray:
     """A copy in another shape, with the special extents of `NDArray.reshape`."""
     return invoke("reshape", data, shape=shape, reverse=reverse, out=out)
 
@@ -134,9 +132,7 @@ def slice(
     return invoke("slice", data, begin=begin, end=end, step=step, out=out)
 
 
-def take(
-    a: NDArray, indices: NDArray, axis: int = 0, mode: str = "clip", *, out: NDArray | None = None
-) -> NDArray:
+def take(a: NDArray, indices: NDArray, axis: int = 0, mode: str = "clip", *, out: NDArray | None = None) -> NDArray:
     """Picks by indices on one axis. `mode` says what one out of bounds does: "clip", "wrap" or "raise"."""
     return invoke("take", a, indices, axis=axis, mode=mode, out=out)
 
@@ -154,9 +150,7 @@ def scatter_set_nd(lhs: NDArray, rhs: NDArray, indices: NDArray, *, out: NDArray
 # Arithmetic. Arrays broadcast, and either operand may be a number.
 
 
-def _binary(
-    name: str, on_scalar: str, reflected: str, lhs: object, rhs: object, out: NDArray | None
-) -> NDArray:
+def _binary(name: str, on_scalar: str, reflected: str, lhs: object, rhs: object, out: NDArray | None) -> NDArray:
     if (number := as_number(rhs)) is not None:
         return invoke(f"_{on_scalar}_scalar", lhs, scalar=number, is_int=type(number) is int, out=out)
     if (number := as_number(lhs)) is not None:
@@ -325,15 +319,11 @@ def norm(
     return invoke("norm", data, ord=ord, axis=axis, keepdims=keepdims, out=out)
 
 
-def argmax(
-    data: NDArray, axis: int | None = None, keepdims: bool = False, *, out: NDArray | None = None
-) -> NDArray:
+def argmax(data: NDArray, axis: int | None = None, keepdims: bool = False, *, out: NDArray | None = None) -> NDArray:
     """The index of the first greatest element."""
     return invoke("argmax", data, axis=axis, keepdims=keepdims, out=out)
 
 
-def argmin(
-    data: NDArray, axis: int | None = None, keepdims: bool = False, *, out: NDArray | None = None
-) -> NDArray:
+def argmin(data: NDArray, axis: int | None = None, keepdims: bool = False, *, out: NDArray | None = None) -> NDArray:
     """The index of the first least element."""
     return invoke("argmin", data, axis=axis, keepdims=keepdims, out=out)

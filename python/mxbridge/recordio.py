@@ -246,9 +246,7 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
     flag, label, id, id2 = HEADER.unpack_from(s) if len(s) >= HEADER.size else (0, 0, 0, 0)
     end = HEADER.size + 4 * flag
     if len(s) < end:
-        raise MXNetValueError(
-            f"expected a header of {end} bytes, but the record has {len(s)}; pack did not make it"
-        )
+        raise MXNetValueError(f"expected a header of {end} bytes, but the record has {len(s)}; pack did not make it")
     if flag:
         import numpy as np
 

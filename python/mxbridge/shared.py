@@ -12,9 +12,7 @@ from mxbridge._library import declare, integers
 from mxbridge._ndarray import NDArray, new_array
 
 _share = declare("MXNDArrayGetSharedMemHandle", c_void_p, POINTER(c_int), POINTER(c_int))
-_attach = declare(
-    "MXNDArrayCreateFromSharedMem", c_int, c_int, POINTER(c_int), c_int, c_int, POINTER(c_void_p)
-)
+_attach = declare("MXNDArrayCreateFromSharedMem", c_int, c_int, POINTER(c_int), c_int, c_int, POINTER(c_void_p))
 
 
 def cpu_shared(device_id: int = 0) -> Context:

@@ -149,9 +149,7 @@ def multi_sgd_update(
     out: Sequence[NDArray] | None = None,
 ) -> list[NDArray]:
     """`sgd_update` for several weights. `data` holds each weight, followed by its gradient."""
-    return _several(
-        "multi_sgd_update", data, lrs, wds, out, rescale_grad=rescale_grad, clip_gradient=clip_gradient
-    )
+    return _several("multi_sgd_update", data, lrs, wds, out, rescale_grad=rescale_grad, clip_gradient=clip_gradient)
 
 
 def multi_sgd_mom_update(

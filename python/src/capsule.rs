@@ -52,10 +52,7 @@ pub fn wrap(py: Python, tensor: Tensor) -> PyResult<Bound<PyAny>> {
     let name = fresh_name(tensor.versioned).as_ptr();
     // SAFETY: the name lives for ever, and the result is a new reference or NULL.
     let capsule = unsafe {
-        Bound::from_owned_ptr_or_err(
-            py,
-            ffi::PyCapsule_New(tensor.as_raw(), name, Some(release_unless_consumed)),
-        )
+        Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(tensor.as_raw(), name, Some(release_unless_consumed)))
     }?;
     tensor.into_raw();
     Ok(capsule)

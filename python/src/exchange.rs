@@ -43,10 +43,7 @@ pub struct Table {
 
 static OURS: Table = Table {
     // The table first had this form in DLPack 1.3.
-    header: Header {
-        version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 3 },
-        previous: ptr::null(),
-    },
+    header: Header { version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 3 }, previous: ptr::null() },
     allocate: Some(allocate),
     managed_from_object: Some(managed_from_object),
     managed_to_object: Some(managed_to_object),
@@ -82,9 +79,7 @@ unsafe fn answer<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>) -> c_
 /// streams, so work there still has to come first.
 fn order_before_consumer(py: Python, array: &Array) -> PyResult<()> {
     match array._context(py)? {
-        (GPU, id) => {
-            wait::on_stream(py, array.handle(), fetch(py, |out| (mx().MXGetCurrentStream64)(id, out))?)
-        }
+        (GPU, id) => wait::on_stream(py, array.handle(), fetch(py, |out| (mx().MXGetCurrentStream64)(id, out))?),
         _ => wait_for_consumer(py, array),
     }
 }
@@ -119,9 +114,7 @@ unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTe
 
 unsafe extern "C" fn managed_to_object(tensor: Managed, out: *mut *mut ffi::PyObject) -> c_int {
     // SAFETY: the consumer gives up the tensor, and passes a writable pointer.
-    unsafe {
-        answer(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py)?)?.into_ptr()))
-    }
+    unsafe { answer(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py)?)?.into_ptr())) }
 }
 
 unsafe extern "C" fn current_stream(device_type: i32, device_id: i32, out: *mut *mut c_void) -> c_int {
@@ -129,9 +122,7 @@ unsafe extern "C" fn current_stream(device_type: i32, device_id: i32, out: *mut 
     unsafe {
         answer(out, |py| match device_type {
             // The numbers 1 and 2 are also the driver's handles of the two default streams.
-            DL_CUDA | DL_MANAGED => {
-                Ok(fetch(py, |out| (mx().MXGetCurrentStream64)(device_id, out))? as *mut _)
-            }
+            DL_CUDA | DL_MANAGED => Ok(fetch(py, |out| (mx().MXGetCurrentStream64)(device_id, out))? as *mut _),
             _ => Ok(ptr::null_mut()),
         })
     }
@@ -182,8 +173,7 @@ unsafe fn allocate_like(prototype: &DLTensor) -> Result<Managed, (&'static CStr,
     let wanted = (dtype.code.into(), dtype.bits.into(), dtype.lanes);
     // SAFETY: the list is never freed.
     let found = unsafe { list(dtypes, count) }.iter().find(|known| (known.code, known.bits, 1) == wanted);
-    let unknown =
-        || (c"TypeError", format!("mxbridge cannot allocate the dtype (code, bits, lanes) = {wanted:?}"));
+    let unknown = || (c"TypeError", format!("mxbridge cannot allocate the dtype (code, bits, lanes) = {wanted:?}"));
     let flag = found.ok_or_else(unknown)?.flag;
 
     let (mut handle, mut tensor) = (0, ptr::null_mut());
@@ -209,8 +199,7 @@ pub fn borrow(source: &Bound<PyAny>, table: &Table) -> PyResult<Option<Handle>> 
         return Ok(None);
     };
     // PyTorch's table skips two refusals of its `__dlpack__`: this one, and that of a conjugate view below.
-    if source.getattr_opt(intern!(py, "requires_grad"))?.is_some_and(|flag| flag.is_truthy().unwrap_or(true))
-    {
+    if source.getattr_opt(intern!(py, "requires_grad"))?.is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
         return Ok(None);
     }
     let mut managed = ptr::null_mut();
@@ -250,8 +239,7 @@ pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
         let members = ancestor.getattr(intern!(py, "__dict__"))?;
         if let Ok(offer) = members.get_item("__dlpack_c_exchange_api__") {
             // Before DLPack 1.3 the attribute was an int, and its table another.
-            let Some(table) =
-                offer.cast::<PyCapsule>().ok().and_then(|c| c.pointer_checked(Some(CAPSULE_NAME)).ok())
+            let Some(table) = offer.cast::<PyCapsule>().ok().and_then(|c| c.pointer_checked(Some(CAPSULE_NAME)).ok())
             else {
                 return Ok(None);
             };

@@ -132,9 +132,7 @@ fn check_stream(py: Python, stream: Option<i64>, is_plain_host: bool) -> PyResul
     let problem = match stream {
         None | Some(NO_ORDERING) => return Ok(()),
         Some(stream) if is_plain_host => format!("stream is {stream}, but the CPU has none; pass None"),
-        Some(0) => {
-            "stream 0 is ambiguous; pass 1 for the legacy default or 2 for the per-thread default".into()
-        }
+        Some(0) => "stream 0 is ambiguous; pass 1 for the legacy default or 2 for the per-thread default".into(),
         Some(_) => return Ok(()),
     };
     Err(error(py, "MXNetValueError", problem))

@@ -32,10 +32,7 @@ pub fn from_dlpack<'py>(
     if device.is_none() && copy != Some(true) {
         return borrow(x);
     }
-    Ok(x.py()
-        .import("mxbridge._interchange")?
-        .call_method1("_from_dlpack_to", (x, device, copy))?
-        .cast_into()?)
+    Ok(x.py().import("mxbridge._interchange")?.call_method1("_from_dlpack_to", (x, device, copy))?.cast_into()?)
 }
 
 fn borrow<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
@@ -157,10 +154,7 @@ type VectorcallMethod =
 static VECTORCALL_METHOD: LazyLock<VectorcallMethod> = LazyLock::new(|| {
     // SAFETY: the name is a C string, and the type is that of the function's prototype.
     let found: Option<_> = unsafe {
-        std::mem::transmute::<*mut c_void, _>(libc::dlsym(
-            libc::RTLD_DEFAULT,
-            c"PyObject_VectorcallMethod".as_ptr(),
-        ))
+        std::mem::transmute::<*mut c_void, _>(libc::dlsym(libc::RTLD_DEFAULT, c"PyObject_VectorcallMethod".as_ptr()))
     };
     found.expect("CPython exports PyObject_VectorcallMethod")
 });
@@ -176,10 +170,7 @@ fn request_without_stream<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py
     let (name, arguments) = (intern!(py, "__dlpack__"), [source.as_ptr(), version.as_ptr()]);
     // SAFETY: the arguments are `self` and the value of the one keyword. The result is a new reference or NULL.
     let answer = unsafe {
-        Bound::from_owned_ptr_or_err(
-            py,
-            VECTORCALL_METHOD(name.as_ptr(), arguments.as_ptr(), 1, keywords.as_ptr()),
-        )
+        Bound::from_owned_ptr_or_err(py, VECTORCALL_METHOD(name.as_ptr(), arguments.as_ptr(), 1, keywords.as_ptr()))
     };
     or_unversioned(answer, source, None)
 }

@@ -43,13 +43,8 @@ fn item(key: &Bound<PyAny>) -> PyResult<IndexItem> {
     } else if let (false, Ok(position)) = (key.is_instance_of::<PyBool>(), key.extract()) {
         plain(Kind::Position, position)
     } else {
-        let advice =
-            "use 64-bit integers, slices, None and ...; take and gather_nd pick by arrays of indices";
-        Err(error(
-            key.py(),
-            "MXNetIndexError",
-            format!("this {} is no index: {advice}", key.get_type().name()?),
-        ))
+        let advice = "use 64-bit integers, slices, None and ...; take and gather_nd pick by arrays of indices";
+        Err(error(key.py(), "MXNetIndexError", format!("this {} is no index: {advice}", key.get_type().name()?)))
     }
 }
 

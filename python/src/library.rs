@@ -126,17 +126,13 @@ pub fn last_message() -> String {
 #[cold]
 fn last_error(py: Python) -> PyErr {
     let arguments = ((mx().MXGetLastErrorKind)(), last_message());
-    error_from(
-        py.import("mxbridge.errors").and_then(|errors| errors.call_method1("_from_library", arguments)),
-    )
+    error_from(py.import("mxbridge.errors").and_then(|errors| errors.call_method1("_from_library", arguments)))
 }
 
 /// An exception of the class that `mxbridge.errors` has under this name.
 #[cold]
 pub fn error(py: Python, class: &str, message: impl AsRef<str>) -> PyErr {
-    error_from(
-        py.import("mxbridge.errors").and_then(|errors| errors.call_method1(class, (message.as_ref(),))),
-    )
+    error_from(py.import("mxbridge.errors").and_then(|errors| errors.call_method1(class, (message.as_ref(),))))
 }
 
 fn error_from(made: PyResult<Bound<PyAny>>) -> PyErr {

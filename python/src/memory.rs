@@ -98,8 +98,7 @@ pub fn borrow_memory<'py>(
 ) -> PyResult<Bound<'py, Array>> {
     let (py, (address, read_only)) = (owner.py(), data);
     if strides.as_ref().is_some_and(|strides| strides.len() != shape.len()) {
-        let message =
-            format!("shape {shape:?} and strides {:?} differ in length", strides.unwrap_or_default());
+        let message = format!("shape {shape:?} and strides {:?} differ in length", strides.unwrap_or_default());
         return Err(error(py, "MXNetValueError", message));
     }
     let freeze = if freeze { Freeze::new(&owner)? } else { None };

@@ -10,11 +10,7 @@ use crate::library::{Handle, check, list, mx};
 /// Returns the record at `offset`, or `None` at the end of the file, and the offset of the next one.
 #[pyfunction]
 #[pyo3(signature = (reader, offset, /))]
-pub fn read_record(
-    py: Python<'_>,
-    reader: Handle,
-    offset: usize,
-) -> PyResult<(Option<Bound<'_, PyBytes>>, usize)> {
+pub fn read_record(py: Python<'_>, reader: Handle, offset: usize) -> PyResult<(Option<Bound<'_, PyBytes>>, usize)> {
     let (status, record, next) = py.detach(|| {
         let (mut start, mut size, mut next) = (ptr::null(), 0, 0);
         let status = (mx().MXRecordIOReaderReadRecordAt)(reader, offset, &mut start, &mut size, &mut next);

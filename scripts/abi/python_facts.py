@@ -99,9 +99,7 @@ def of_class(name: str, cls: type) -> Iterator[tuple[str, str]]:
 
 def of_module(module: ModuleType) -> Iterator[tuple[str, str]]:
     yield module.__name__, "module"
-    defined_here = (
-        key for key, value in vars(module).items() if getattr(value, "__module__", 0) == module.__name__
-    )
+    defined_here = (key for key, value in vars(module).items() if getattr(value, "__module__", 0) == module.__name__)
     for key in getattr(module, "__all__", None) or filter(is_public, defined_here):
         name, value = f"{module.__name__}.{key}", getattr(module, key)
         if isinstance(value, ModuleType):

@@ -62,11 +62,7 @@ fn refuse(pointer: *const c_void, alignment: usize, name: &str) -> Error {
 ///
 /// `start` must be NULL, or hold `count` items for `'a`.
 #[inline]
-pub unsafe fn list<'a, T>(
-    start: *const T,
-    count: impl TryInto<usize> + Display + Copy,
-    name: &str,
-) -> Result<&'a [T]> {
+pub unsafe fn list<'a, T>(start: *const T, count: impl TryInto<usize> + Display + Copy, name: &str) -> Result<&'a [T]> {
     let length = count.try_into().ok().filter(|length| *length <= isize::MAX as usize / size_of::<T>());
     match length.ok_or_else(|| error!(Value, "{name} cannot have {count} items"))? {
         0 => Ok(&[]),
@@ -107,7 +103,5 @@ pub unsafe fn string<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
 /// Narrows a result for a function whose sibling returns it in 64 bits.
 #[inline]
 pub fn fit_int(value: i64, what: &str, sibling: &str) -> Result<c_int> {
-    value
-        .try_into()
-        .map_err(|_| error!(Value, "{what} is {value}, which does not fit in an int; use {sibling}"))
+    value.try_into().map_err(|_| error!(Value, "{what} is {value}, which does not fit in an int; use {sibling}"))
 }

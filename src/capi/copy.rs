@@ -13,11 +13,7 @@ use crate::ndarray::Array;
 ///
 /// The caller keeps `data`, which is not used after the call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(
-    handle: NDArrayHandle,
-    data: *const c_void,
-    size: usize,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(handle: NDArrayHandle, data: *const c_void, size: usize) -> c_int {
     guard(|| {
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
@@ -31,11 +27,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(
 ///
 /// The caller keeps `data`, which is not used after the call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(
-    handle: NDArrayHandle,
-    data: *mut c_void,
-    size: usize,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(handle: NDArrayHandle, data: *mut c_void, size: usize) -> c_int {
     guard(|| {
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;

@@ -36,11 +36,7 @@ unsafe fn memory_information<T>(
 
 /// As `MXGetGPUMemoryInformation64`. It fails for a GPU with 2 GiB or more, whose size does not fit.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetGPUMemoryInformation(
-    dev: c_int,
-    free_mem: *mut c_int,
-    total_mem: *mut c_int,
-) -> c_int {
+pub unsafe extern "C" fn MXGetGPUMemoryInformation(dev: c_int, free_mem: *mut c_int, total_mem: *mut c_int) -> c_int {
     let narrow = |bytes| fit_int(bytes as i64, "the size of the memory", "MXGetGPUMemoryInformation64");
     // SAFETY: the caller passes NULL or writable pointers.
     guard(|| unsafe { memory_information(dev, (free_mem, total_mem), narrow) })
@@ -48,11 +44,7 @@ pub unsafe extern "C" fn MXGetGPUMemoryInformation(
 
 /// Gives a GPU's free and total memory in bytes, as the driver sees it. What our pool caches is not free.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetGPUMemoryInformation64(
-    dev: c_int,
-    free_mem: *mut u64,
-    total_mem: *mut u64,
-) -> c_int {
+pub unsafe extern "C" fn MXGetGPUMemoryInformation64(dev: c_int, free_mem: *mut u64, total_mem: *mut u64) -> c_int {
     // SAFETY: the caller passes NULL or writable pointers.
     guard(|| unsafe { memory_information(dev, (free_mem, total_mem), |bytes| Ok(bytes as u64)) })
 }

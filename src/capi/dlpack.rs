@@ -18,11 +18,7 @@ unsafe fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: *mut *mut c_void
 }
 
 #[inline(always)]
-unsafe fn import<M: Managed>(
-    tensor: *mut c_void,
-    is_transient: CBool,
-    out: *mut NDArrayHandle,
-) -> Result<()> {
+unsafe fn import<M: Managed>(tensor: *mut c_void, is_transient: CBool, out: *mut NDArrayHandle) -> Result<()> {
     let tensor = pointer(tensor.cast::<M>(), "dlpack")?;
     // SAFETY: the caller passes NULL or a writable pointer.
     let out = unsafe { Out::new(out, "out_handle") }?;
@@ -47,10 +43,7 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
 /// `dlclose`. Do not write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or
 /// `MXNDArrayWaitToWrite` first.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayToDLPack(
-    handle: NDArrayHandle,
-    out_dlpack: *mut DLManagedTensorHandle,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: *mut DLManagedTensorHandle) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { export::<DLManagedTensor>(handle, out_dlpack) })
 }
@@ -111,9 +104,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackVersioned(
 
 /// As `MXNDArrayCallDLPackDeleter`, for a `DLManagedTensorVersioned` of any version.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayCallDLPackVersionedDeleter(
-    dlpack: DLManagedTensorVersionedHandle,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayCallDLPackVersionedDeleter(dlpack: DLManagedTensorVersionedHandle) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns.
     guard(|| unsafe { call_deleter::<DLManagedTensorVersioned>(dlpack) })
 }

@@ -101,8 +101,7 @@ pub unsafe extern "C" fn MXNDArrayGetStrides64(
 ) -> c_int {
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
-        let (out_dim, out_pdata) =
-            unsafe { (Out::new(out_dim, "out_dim")?, Out::new(out_pdata, "out_pdata")?) };
+        let (out_dim, out_pdata) = unsafe { (Out::new(out_dim, "out_dim")?, Out::new(out_pdata, "out_pdata")?) };
         let array = ARRAYS.get(handle)?;
         let strides = array.dense()?.layout().strides();
         out_pdata.set(keep(&STRIDES, strides, Ok)?);
@@ -115,9 +114,7 @@ pub unsafe extern "C" fn MXNDArrayGetStrides64(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetDType(handle: NDArrayHandle, out_dtype: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe {
-        get(handle, (out_dtype, "out_dtype"), -1, |array| Ok(array.dtype().scalar()? as c_int))
-    })
+    guard(|| unsafe { get(handle, (out_dtype, "out_dtype"), -1, |array| Ok(array.dtype().scalar()? as c_int)) })
 }
 
 /// Gives the dtype as DLPack describes it. Unlike `MXNDArrayGetDType`, it works for every imported type.
@@ -131,11 +128,7 @@ pub unsafe extern "C" fn MXNDArrayGetDLPackDType(
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
         let (code, bits, lanes) = unsafe {
-            (
-                Out::new(out_code, "out_code")?,
-                Out::new(out_bits, "out_bits")?,
-                Out::new(out_lanes, "out_lanes")?,
-            )
+            (Out::new(out_code, "out_code")?, Out::new(out_bits, "out_bits")?, Out::new(out_lanes, "out_lanes")?)
         };
         let dtype = ARRAYS.get(handle)?.array()?.dtype();
         code.set(dtype.code.into());
@@ -165,10 +158,7 @@ pub unsafe extern "C" fn MXNDArrayGetContext(
 
 /// Gives the `MXStorageType`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetStorageType(
-    handle: NDArrayHandle,
-    out_storage_type: *mut c_int,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayGetStorageType(handle: NDArrayHandle, out_storage_type: *mut c_int) -> c_int {
     guard(|| {
         // SAFETY: the caller passes NULL or a writable pointer.
         let out = unsafe { Out::new(out_storage_type, "out_storage_type") }?;

@@ -40,12 +40,8 @@ struct Strings {
 
 impl Strings {
     fn new<T: Into<Vec<u8>>>(texts: impl IntoIterator<Item = T>) -> Self {
-        let owners: Vec<_> =
-            texts.into_iter().map(|text| CString::new(text).expect("no NUL in the table")).collect();
-        Self {
-            addresses: owners.iter().map(|text| text.as_ptr().expose_provenance()).collect(),
-            _owners: owners,
-        }
+        let owners: Vec<_> = texts.into_iter().map(|text| CString::new(text).expect("no NUL in the table")).collect();
+        Self { addresses: owners.iter().map(|text| text.as_ptr().expose_provenance()).collect(), _owners: owners }
     }
 
     fn get(&self, index: usize) -> *const c_char {
@@ -75,8 +71,7 @@ pub unsafe extern "C" fn MXListAllOpNames(out_size: *mut u32, out_array: *mut *m
     static NAMES: OnceBox<Strings> = OnceBox::new();
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
-        let (out_size, out_array) =
-            unsafe { (Out::new(out_size, "out_size")?, Out::new(out_array, "out_array")?) };
+        let (out_size, out_array) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_array, "out_array")?) };
         let names = NAMES.get_or_init(|| Box::new(Strings::new(OPERATORS.iter().flat_map(Operator::names))));
         out_size.set(names.addresses.len() as u32);
         out_array.set(names.list());
@@ -191,11 +186,9 @@ pub unsafe extern "C" fn MXImperativeInvoke(
         let operator = &OPERATORS[place_of(creator)?];
         // SAFETY: each pointer is NULL, or to what this function's description says.
         let outcome = (|| unsafe {
-            let (count_out, list_out) =
-                (Out::new(num_outputs, "num_outputs")?, Out::new(outputs, "outputs")?);
+            let (count_out, list_out) = (Out::new(num_outputs, "num_outputs")?, Out::new(outputs, "outputs")?);
             let given = args::pointer(outputs, "outputs")?.read();
-            let given =
-                (!given.is_null()).then(|| args::list(given, num_outputs.read_unaligned(), "*outputs"));
+            let given = (!given.is_null()).then(|| args::list(given, num_outputs.read_unaligned(), "*outputs"));
             let mut params = SmallVec::<[_; 8]>::new();
             let values = args::list(param_vals, num_params, "param_vals")?;
             for (&key, &value) in args::list(param_keys, num_params, "param_keys")?.iter().zip(values) {

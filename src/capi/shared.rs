@@ -44,7 +44,5 @@ pub unsafe extern "C" fn MXNDArrayCreateFromSharedMem(
     out: *mut NDArrayHandle,
 ) -> c_int {
     // SAFETY: `shape` is NULL or has `ndim` items, `out` is NULL or writable, and the descriptor is as the header says.
-    guard(|| unsafe {
-        new_array(out, || attach(shared_id, &dims(shape, ndim, "shape")?, Scalar::from_flag(dtype)?))
-    })
+    guard(|| unsafe { new_array(out, || attach(shared_id, &dims(shape, ndim, "shape")?, Scalar::from_flag(dtype)?)) })
 }

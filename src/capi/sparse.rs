@@ -34,9 +34,7 @@ unsafe fn create<Extent: Copy + Into<i64>, Rank: Copy + Into<i64>>(
     let mut aux = Vec::new();
     // SAFETY: the caller's promise. Each aux array's extents follow those of the one before.
     unsafe {
-        for (&flag, &rank) in
-            list(aux_type, num_aux, "aux_type")?.iter().zip(list(aux_ndims, num_aux, "aux_ndims")?)
-        {
+        for (&flag, &rank) in list(aux_type, num_aux, "aux_type")?.iter().zip(list(aux_ndims, num_aux, "aux_ndims")?) {
             let extents = dims(aux_shape, rank, "aux_shape")?;
             aux_shape = aux_shape.wrapping_add(extents.len());
             aux.push((Scalar::from_flag(flag)?, extents));
@@ -166,22 +164,14 @@ fn finished(copy: Dense) -> Result<Dense> {
 
 /// Makes a copy of aux array `i`, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxNDArray(
-    handle: NDArrayHandle,
-    i: u32,
-    out: *mut NDArrayHandle,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayGetAuxNDArray(handle: NDArrayHandle, i: u32, out: *mut NDArrayHandle) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { get_part(handle, out, |array| finished(array.sparse()?.copy_of_aux(i.into())?)) })
 }
 
 /// As `MXNDArrayGetAuxNDArray`, with a 64-bit `i`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxNDArray64(
-    handle: NDArrayHandle,
-    i: i64,
-    out: *mut NDArrayHandle,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayGetAuxNDArray64(handle: NDArrayHandle, i: i64, out: *mut NDArrayHandle) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { get_part(handle, out, |array| finished(array.sparse()?.copy_of_aux(i)?)) })
 }
@@ -209,11 +199,7 @@ pub unsafe extern "C" fn MXNDArrayGetDataView(handle: NDArrayHandle, out: *mut N
 /// The view may be written, so until its next write the sparse array's indices are checked each time it is
 /// read.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxView(
-    handle: NDArrayHandle,
-    i: i64,
-    out: *mut NDArrayHandle,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayGetAuxView(handle: NDArrayHandle, i: i64, out: *mut NDArrayHandle) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { get_part(handle, out, |array| array.sparse()?.view_of_aux(i)) })
 }

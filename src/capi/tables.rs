@@ -21,10 +21,7 @@ pub fn live_handles() -> usize {
 ///
 /// `out` must be NULL or writable.
 #[inline(always)]
-pub unsafe fn new_array<A: Into<NDArray>>(
-    out: *mut NDArrayHandle,
-    make: impl FnOnce() -> Result<A>,
-) -> Result<()> {
+pub unsafe fn new_array<A: Into<NDArray>>(out: *mut NDArrayHandle, make: impl FnOnce() -> Result<A>) -> Result<()> {
     // SAFETY: the caller's promise.
     let out = unsafe { Out::new(out, "out") }?;
     let vacancy = ARRAYS.reserve()?;

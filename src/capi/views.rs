@@ -100,9 +100,7 @@ pub unsafe extern "C" fn MXNDArrayReshape64(
 ) -> c_int {
     // SAFETY: `dims` is NULL or has `ndim` items, and `out` is NULL or writable.
     guard(|| unsafe {
-        new_view(handle, out, |array| {
-            array.reshape_by_request(&args::dims(dims, ndim, "dims")?, reverse.get())
-        })
+        new_view(handle, out, |array| array.reshape_by_request(&args::dims(dims, ndim, "dims")?, reverse.get()))
     })
 }
 

@@ -51,28 +51,16 @@ pub extern "C" fn MXNDArrayWaitAll() -> c_int {
 ///
 /// `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayWaitToReadFor(
-    handle: NDArrayHandle,
-    timeout_ms: u32,
-    done: *mut c_int,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayWaitToReadFor(handle: NDArrayHandle, timeout_ms: u32, done: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe {
-        wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline))
-    })
+    guard(|| unsafe { wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline)) })
 }
 
 /// As `MXNDArrayWaitToWrite`, with the time limit of `MXNDArrayWaitToReadFor`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayWaitToWriteFor(
-    handle: NDArrayHandle,
-    timeout_ms: u32,
-    done: *mut c_int,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayWaitToWriteFor(handle: NDArrayHandle, timeout_ms: u32, done: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe {
-        wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline))
-    })
+    guard(|| unsafe { wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline)) })
 }
 
 /// As `MXNDArrayWaitAll`, with the time limit of `MXNDArrayWaitToReadFor`.

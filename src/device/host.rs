@@ -47,8 +47,7 @@ impl HostBlock {
     pub fn new(bytes: usize) -> Result<Self> {
         let (pool, class) = (POOL.get(), class_of(bytes));
         let start = (class < CLASSES).then(|| pool.take(class).or_else(|| pool.allocate(class))).flatten();
-        let start = start
-            .ok_or_else(|| error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host"))?;
+        let start = start.ok_or_else(|| error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host"))?;
         Ok(Self { start, class })
     }
 
@@ -112,8 +111,7 @@ unsafe fn free(start: Start, class: usize) {
 
 impl Pool {
     fn new() -> Self {
-        let bound =
-            platform::setting("MXBRIDGE_HOST_POOL_MIB").unwrap_or(DEFAULT_POOL_MIB).saturating_mul(1 << 20);
+        let bound = platform::setting("MXBRIDGE_HOST_POOL_MIB").unwrap_or(DEFAULT_POOL_MIB).saturating_mul(1 << 20);
         Self { shelves: [const { Mutex::new(Vec::new()) }; CLASSES], bytes: AtomicUsize::new(0), bound }
     }
 

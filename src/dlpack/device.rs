@@ -62,8 +62,5 @@ fn refuse(DLDevice { device_type, .. }: DLDevice) -> Error {
         21 => "kDLAscend",
         _ => "unknown to DLPack",
     };
-    error!(
-        Buffer,
-        "the tensor is on device type {device_type} ({name}); move it to the CPU or a CUDA device first"
-    )
+    error!(Buffer, "the tensor is on device type {device_type} ({name}); move it to the CPU or a CUDA device first")
 }

@@ -52,11 +52,7 @@ pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
 #[cold]
 #[inline(never)]
 fn needs_flags(array: &Dense) -> Error {
-    let fact = if array.is_read_only() {
-        "the array is read-only"
-    } else {
-        "the array's sub-byte elements are padded"
-    };
+    let fact = if array.is_read_only() { "the array is read-only" } else { "the array's sub-byte elements are padded" };
     error!(Buffer, "{fact}, which only a versioned tensor can say; use MXNDArrayToDLPackVersioned")
 }
 

@@ -15,9 +15,8 @@ use crate::ndarray::{Dense, NDArray, Placement};
 use crate::storage::{self, Loan, Storage};
 
 /// The other flags are passed on as they came. `IS_COPIED` is not, since a re-export has more than one owner.
-const KNOWN_FLAGS: u64 = DLPACK_FLAG_BITMASK_READ_ONLY
-    | DLPACK_FLAG_BITMASK_IS_COPIED
-    | DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+const KNOWN_FLAGS: u64 =
+    DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED | DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
 
 /// Takes over the tensor. If `is_transient`, nothing of the struct, its shape or its strides is used after this.
 ///
@@ -25,11 +24,7 @@ const KNOWN_FLAGS: u64 = DLPACK_FLAG_BITMASK_READ_ONLY
 ///
 /// `pointer` must point to a struct whose pointers are NULL or valid, and which the caller gives up on success.
 #[inline(always)]
-pub unsafe fn import<M: Managed>(
-    pointer: NonNull<M>,
-    is_transient: bool,
-    vacancy: Vacancy<NDArray>,
-) -> Result<Handle> {
+pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool, vacancy: Vacancy<NDArray>) -> Result<Handle> {
     // SAFETY: the caller's promise; `open` checks the version.
     unsafe {
         let managed = M::open(pointer)?;
@@ -116,15 +111,13 @@ unsafe fn reclaim<M: Managed>(export: Handle, managed: &M) -> Result<Option<Dens
     let lent = EXPORTS.get(export)?;
     // SAFETY: the caller's promise.
     let (original, placement) = (lent.array.dense()?, unsafe { place(managed) }?);
-    if !placement.lies_within(original.storage()) || managed.tensor().device != device_of(original.storage())
-    {
+    if !placement.lies_within(original.storage()) || managed.tensor().device != device_of(original.storage()) {
         return Ok(None);
     }
     if let Some(region) = original.storage().region().filter(|_| !is_host(managed.tensor().device)) {
         storage::note_import(region)?;
     }
-    let array =
-        Dense::new(original.storage().clone(), placement, original.is_read_only() || is_read_only(managed));
+    let array = Dense::new(original.storage().clone(), placement, original.is_read_only() || is_read_only(managed));
     EXPORTS.remove(export)?;
     Ok(Some(array))
 }
@@ -140,12 +133,8 @@ fn is_read_only(managed: &impl Managed) -> bool {
 unsafe fn place(managed: &impl Managed) -> Result<Placement<'_>> {
     let tensor = managed.tensor();
     let DLDataType { code, bits, lanes } = tensor.dtype;
-    let dtype = DType::from_dlpack(
-        code,
-        bits,
-        lanes,
-        managed.flags() & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0,
-    )?;
+    let dtype =
+        DType::from_dlpack(code, bits, lanes, managed.flags() & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0)?;
     // SAFETY: the caller's promise.
     let (shape, strides) = unsafe { dims(tensor) }.ok_or_else(|| bad_dims(tensor))?;
     let outline = Outline::new(shape, strides)?;
@@ -216,10 +205,8 @@ impl<M: Managed> Transient<M> {
     /// The tensor must have passed [`place`].
     #[inline(never)]
     unsafe fn copy(managed: &M) -> (Deleter<c_void>, *mut c_void) {
-        let (copy, rank) = (
-            Box::leak(Box::new(Self { managed: *managed, dims: Default::default() })),
-            managed.tensor().ndim as usize,
-        );
+        let (copy, rank) =
+            (Box::leak(Box::new(Self { managed: *managed, dims: Default::default() })), managed.tensor().ndim as usize);
         let tensor = copy.managed.tensor_mut();
         let mut pointers = [&mut tensor.shape, &mut tensor.strides];
         for pointer in pointers.iter().filter(|pointer| rank > 0 && !pointer.is_null()) {

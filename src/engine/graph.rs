@@ -208,9 +208,8 @@ impl<J, M> Graph<J, M> {
     /// Whether a job with these uses would be ready at once, and meet no mark.
     pub fn is_clear(&self, uses: &[Use]) -> bool {
         uses.iter().all(|(var, access)| {
-            let clear = |record: &Record<M>| {
-                record.queue.is_empty() && record.has_room_for(*access) && record.mark.is_none()
-            };
+            let clear =
+                |record: &Record<M>| record.queue.is_empty() && record.has_room_for(*access) && record.mark.is_none();
             self.records.get(var.key()).is_none_or(clear)
         })
     }
@@ -237,8 +236,7 @@ impl<J, M> Graph<J, M> {
                 let record = &self.records[key];
                 let end = found_from.entry(key).or_insert(record.queue.len());
                 let behind = record.position(id).map_or(0, |position| position + 1).min(*end);
-                let blocked =
-                    record.queue.range(behind..*end).skip_while(|entry| !entry.1.conflicts_with(access));
+                let blocked = record.queue.range(behind..*end).skip_while(|entry| !entry.1.conflicts_with(access));
                 for (next, _) in blocked {
                     *end -= 1;
                     todo.extend(found.insert(*next).then_some(*next));
@@ -296,9 +294,7 @@ mod tests {
     /// The jobs that wait, however indirectly, for job number `from`.
     fn dependents(jobs: &[(JobId, Uses)], from: usize) -> Vec<usize> {
         (from + 1..jobs.len()).fold(vec![from], |mut found, later| {
-            found.extend(
-                found.iter().any(|earlier| conflict(&jobs[*earlier].1, &jobs[later].1)).then_some(later),
-            );
+            found.extend(found.iter().any(|earlier| conflict(&jobs[*earlier].1, &jobs[later].1)).then_some(later));
             found
         })
     }

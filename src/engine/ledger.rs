@@ -106,10 +106,7 @@ impl Ledger {
         let id = self.add(uses, Stage::Awaited, Some(own), None);
         if !self.graph.is_ready(id) && self.graph.holds_up(own, id, |job| job.beneath) {
             self.retire(id);
-            bail!(
-                Deadlock,
-                "an engine function cannot wait for an array whose pending work waits for that function"
-            );
+            bail!(Deadlock, "an engine function cannot wait for an array whose pending work waits for that function");
         }
         Ok(id)
     }
@@ -175,17 +172,14 @@ impl Ledger {
         let mut inherited = None;
         if self.any_marks {
             self.graph.visit_marks(id, |mark, _| {
-                inherited = inherited
-                    .take()
-                    .or_else(|| mark.clone().filter(|mark| self.failures.is_unreported(mark)));
+                inherited = inherited.take().or_else(|| mark.clone().filter(|mark| self.failures.is_unreported(mark)));
             });
         }
         let Some(Stage::Queued(task)) = self.set_stage(id, Stage::Active) else {
             unreachable!("only a queued task is started")
         };
         let job = self.graph.job_mut(id).expect("the job is there");
-        (job.beneath, job.failure) =
-            (beneath.map(|beneath| beneath.id), inherited.filter(|_| !task.never_skip));
+        (job.beneath, job.failure) = (beneath.map(|beneath| beneath.id), inherited.filter(|_| !task.never_skip));
         let running = Running { id, cohort: job.cohort };
         let start = match task.work {
             work if job.failure.is_some() => Start::Run(Box::new(move || {
@@ -235,9 +229,7 @@ impl Ledger {
         if let Some(failure) = self.graph.job_mut(id).and_then(|job| job.failure.take()) {
             self.any_marks = true;
             self.graph.visit_marks(id, |mark, access| {
-                if access == Access::Write
-                    && !mark.as_ref().is_some_and(|mark| self.failures.is_unreported(mark))
-                {
+                if access == Access::Write && !mark.as_ref().is_some_and(|mark| self.failures.is_unreported(mark)) {
                     *mark = Some(failure.clone());
                 }
             });
@@ -269,10 +261,8 @@ impl Ledger {
 
     /// In a forked child, ends every job that counts on a thread other than the one that forked.
     pub fn abandon_other_threads(&mut self, inside: Option<Running>) {
-        let own: Vec<_> =
-            std::iter::successors(inside.map(|own| own.id), |id| self.graph.job(*id)?.beneath).collect();
-        let lost =
-            self.graph.jobs().filter(|(id, job)| !matches!(job.stage, Stage::Queued(_)) && !own.contains(id));
+        let own: Vec<_> = std::iter::successors(inside.map(|own| own.id), |id| self.graph.job(*id)?.beneath).collect();
+        let lost = self.graph.jobs().filter(|(id, job)| !matches!(job.stage, Stage::Queued(_)) && !own.contains(id));
         for id in lost.map(|(id, _)| id).collect::<Vec<_>>() {
             let Some(stage) = self.set_stage(id, Stage::Over) else { continue };
             if let Some(job) = self.graph.job_mut(id).filter(|_| stage.is_in_progress()) {

@@ -53,8 +53,7 @@ fn worker_limit() -> usize {
         return 0;
     }
     // At least two, so that by default one function that blocks does not stop all others.
-    platform::setting("MXNET_CPU_WORKER_NTHREADS")
-        .map_or_else(|| platform::cores().clamp(2, 8), |count| count.max(1))
+    platform::setting("MXNET_CPU_WORKER_NTHREADS").map_or_else(|| platform::cores().clamp(2, 8), |count| count.max(1))
 }
 
 /// Queues a task behind all earlier work that it conflicts with.

@@ -121,11 +121,7 @@ const FIRST_TAG: u64 = 0x60;
 impl Handle {
     #[inline]
     pub fn new(kind: Kind, generation: u32, index: u32) -> Self {
-        Self(
-            (FIRST_TAG + kind as u64) << (2 * FIELD_BITS)
-                | u64::from(generation) << FIELD_BITS
-                | u64::from(index),
-        )
+        Self((FIRST_TAG + kind as u64) << (2 * FIELD_BITS) | u64::from(generation) << FIELD_BITS | u64::from(index))
     }
 
     #[inline]
@@ -176,12 +172,7 @@ impl Handle {
 
     #[cold]
     fn refuse_stale(self, kind: Kind) -> Error {
-        error!(
-            Handle,
-            "handle {:#x} is stale: it was {}, which was already freed",
-            self.0,
-            Kind::NAMES[kind as usize]
-        )
+        error!(Handle, "handle {:#x} is stale: it was {}, which was already freed", self.0, Kind::NAMES[kind as usize])
     }
 }
 

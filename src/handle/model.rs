@@ -26,8 +26,7 @@ unsafe impl Sync for Reused {}
 
 impl Reused {
     fn new() -> Arc<Self> {
-        let slot =
-            Slot { word: sync::AtomicU64::new(0), value: sync::UnsafeCell::new(MaybeUninit::uninit()) };
+        let slot = Slot { word: sync::AtomicU64::new(0), value: sync::UnsafeCell::new(MaybeUninit::uninit()) };
         // SAFETY: the slot is new.
         unsafe { slot.fill(1) };
         Arc::new(Self { slot, clears: AtomicU32::new(0) })
@@ -74,8 +73,7 @@ fn check(program: fn()) {
 fn readers_racing_a_free_and_a_reuse_see_only_their_own_value() {
     check(|| {
         let slot = Reused::new();
-        let readers =
-            [spawn(&slot, |slot| slot.read(1)), spawn(&slot, |slot| (slot.read(1), slot.read(2)).1)];
+        let readers = [spawn(&slot, |slot| slot.read(1)), spawn(&slot, |slot| (slot.read(1), slot.read(2)).1)];
         assert!(slot.free(1));
         readers.into_iter().for_each(|reader| reader.join().unwrap());
         assert_eq!(slot.clears.load(Relaxed), 1);

@@ -56,8 +56,7 @@ impl<T: Handled> Stack<T> {
     }
 
     fn give_batch(&self) {
-        let batch: Batch =
-            std::iter::from_fn(|| self.pop()).take(BATCH).map(|node| node.index.get()).collect();
+        let batch: Batch = std::iter::from_fn(|| self.pop()).take(BATCH).map(|node| node.index.get()).collect();
         spare::give(T::KIND, &batch);
     }
 }

@@ -73,10 +73,7 @@ impl<T: Handled> Table<T> {
 
     /// Counts by looking at every slot, so that making and freeing a handle pays nothing for it.
     pub fn live(&self) -> usize {
-        (0..spare::bound(T::KIND))
-            .filter_map(|index| self.node(index))
-            .filter(|node| node.slot.is_live())
-            .count()
+        (0..spare::bound(T::KIND)).filter_map(|index| self.node(index)).filter(|node| node.slot.is_live()).count()
     }
 
     #[inline(always)]
@@ -107,15 +104,10 @@ impl<T: Handled> Table<T> {
     }
 
     fn grow(&self, index: u32) -> Option<&'static Node<T>> {
-        let (segment, bytes) =
-            (&self.segments[index as usize / SEGMENT_NODES], size_of::<[Node<T>; SEGMENT_NODES]>());
+        let (segment, bytes) = (&self.segments[index as usize / SEGMENT_NODES], size_of::<[Node<T>; SEGMENT_NODES]>());
         let pages = platform::map_pages(bytes, PageSize::Small)?;
-        let published = segment.compare_exchange(
-            ptr::null_mut(),
-            pages.as_ptr().cast(),
-            Ordering::Release,
-            Ordering::Relaxed,
-        );
+        let published =
+            segment.compare_exchange(ptr::null_mut(), pages.as_ptr().cast(), Ordering::Release, Ordering::Relaxed);
         if published.is_err() {
             // SAFETY: another thread published first, so nobody has seen these pages.
             unsafe { platform::unmap_pages(pages, bytes) };
@@ -126,9 +118,7 @@ impl<T: Handled> Table<T> {
     #[cold]
     fn refuse(&self, handle: Handle) -> Error {
         match self.find(handle) {
-            Some(node) if (1..=node.slot.generation()).contains(&handle.generation()) => {
-                handle.refuse_stale(T::KIND)
-            }
+            Some(node) if (1..=node.slot.generation()).contains(&handle.generation()) => handle.refuse_stale(T::KIND),
             _ => handle.refuse(T::KIND),
         }
     }

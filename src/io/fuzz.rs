@@ -20,8 +20,7 @@ use crate::error::{ErrorKind, Result};
 use crate::ndarray::{Array, Dense, NDArray, Sparse, sparse};
 
 /// The oldest generation, then version 1: a 2-element int32 array each, and no names.
-const OLD_PARAMS: [u32; 24] =
-    [0x112, 0, 0, 0, 2, 0, 1, 2, 1, 0, 4, 7, 8, 0xf993_fac8, 1, 2, 0, 1, 0, 4, 7, 8, 0, 0];
+const OLD_PARAMS: [u32; 24] = [0x112, 0, 0, 0, 2, 0, 1, 2, 1, 0, 4, 7, 8, 0xf993_fac8, 1, 2, 0, 1, 0, 4, 7, 8, 0, 0];
 
 fn zeros(shape: &[i64], scalar: Scalar) -> Dense {
     Dense::zeros(shape, scalar, Context::CPU).unwrap()
@@ -35,8 +34,7 @@ fn sparse_arrays() -> [NDArray; 2] {
         from_raw_bytes(&bytes).unwrap().dense().unwrap().clone()
     };
     let make = |format, values: &[i64], aux| {
-        Array::Sparse(Sparse::from_parts(format, &[2, 3], zeros(values, Scalar::Float32), aux).unwrap())
-            .into()
+        Array::Sparse(Sparse::from_parts(format, &[2, 3], zeros(values, Scalar::Float32), aux).unwrap()).into()
     };
     [
         make(sparse::Format::RowSparse, &[1, 3], vec![index(&[1])]),
@@ -90,8 +88,7 @@ enum Damage {
 
 fn damage() -> impl Strategy<Value = Vec<Damage>> {
     let edges = [0, 1, 2, 64, 65, -1, -2, i32::MAX.into(), 1 << 31, 1 << 32, 1 << 40, i64::MAX, i64::MIN];
-    let words =
-        ["(", "[[[[[[", "'", "\"", ",", "0", "-1", "9999999999", "4294967296, 4294967296,", "O", "\\", "L"];
+    let words = ["(", "[[[[[[", "'", "\"", ",", "0", "-1", "9999999999", "4294967296, 4294967296,", "O", "\\", "L"];
     let bytes = prop_oneof![
         any::<u8>().prop_map(|byte| vec![byte]),
         (prop::sample::select(edges.to_vec()), 0..4_usize)

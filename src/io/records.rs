@@ -115,10 +115,7 @@ impl<'a> RecordReader<'a> {
         } else if !MAGIC.starts_with(seen) && offset == 0 {
             return Err(Opening::of(&self.0)?.refuse("a RecordIO file"));
         } else if !MAGIC.starts_with(seen) {
-            let found = format_args!(
-                "found \"{}\"; the file is corrupt, or the offset is wrong",
-                seen.escape_ascii()
-            );
+            let found = format_args!("found \"{}\"; the file is corrupt, or the offset is wrong", seen.escape_ascii());
             return Err(corrupt(offset, "a record's magic number", found));
         } else if count < HEADER {
             return Err(truncated(offset, HEADER as u64, "a record's header", offset + count as u64));
@@ -174,10 +171,7 @@ impl RecordWriter {
     }
 
     pub fn close(&mut self) -> Result<()> {
-        self.file
-            .take()
-            .map_or(Ok(()), files::close)
-            .map_err(|error| refused("write", &error).about(&self.name))
+        self.file.take().map_or(Ok(()), files::close).map_err(|error| refused("write", &error).about(&self.name))
     }
 }
 

@@ -99,10 +99,7 @@ impl<'a> Source<'a> {
 
     /// Fills each target from its offset, on several threads: from a warm cache, the time goes to page faults and
     /// copying.
-    pub(super) fn read_in_parallel<'t>(
-        &self,
-        targets: impl Iterator<Item = (&'t mut [u8], u64)>,
-    ) -> Result<()> {
+    pub(super) fn read_in_parallel<'t>(&self, targets: impl Iterator<Item = (&'t mut [u8], u64)>) -> Result<()> {
         // Pieces end where huge pages do: two threads that fault in the same one would each clear a page for it.
         const PIECE: usize = 2 << 20;
         let (mut pieces, mut total) = (Vec::new(), 0);
@@ -117,8 +114,7 @@ impl<'a> Source<'a> {
         }
         let outcome = Mutex::new(Ok(()));
         parallel::for_each_range(pieces.len(), total / pieces.len().max(1), &|range| {
-            let read =
-                |(piece, offset): &(Mutex<&mut [u8]>, u64)| self.read_exact(&mut piece.lock(), *offset);
+            let read = |(piece, offset): &(Mutex<&mut [u8]>, u64)| self.read_exact(&mut piece.lock(), *offset);
             if let Err(error) = pieces[range].iter().try_for_each(read) {
                 *outcome.lock() = Err(error);
             }

@@ -182,9 +182,7 @@ impl Feeder<'_> {
         // SAFETY: the caller's promise, and the guard lives until the last store.
         unsafe {
             let _fence = uncached::Fence;
-            self.feed_staged(row, staged, |to, from, len| {
-                uncached::copy(to.data, from.data, len * to.scalar.size())
-            });
+            self.feed_staged(row, staged, |to, from, len| uncached::copy(to.data, from.data, len * to.scalar.size()));
         }
     }
 
@@ -203,12 +201,7 @@ impl Feeder<'_> {
     ///
     /// As for [`Self::feed`].
     #[inline(never)]
-    unsafe fn feed_staged(
-        &self,
-        row: Row<OPERANDS>,
-        staged: [bool; OPERANDS],
-        store: unsafe fn(Run, Run, usize),
-    ) {
+    unsafe fn feed_staged(&self, row: Row<OPERANDS>, staged: [bool; OPERANDS], store: unsafe fn(Run, Run, usize)) {
         let mut blocks = [const { Block::new() }; OPERANDS];
         let blocks = blocks.each_mut().map(|block| block.run(self.working));
         let staged = || self.operands.iter().enumerate().filter(|(i, _)| staged[*i]);

@@ -47,8 +47,7 @@ unsafe fn copy_elements<const WIDTH: usize>(mut plan: Plan<2>) {
     let tile_bytes = 2 * WIDTH * across.extent.min(TILE) * along.extent.min(TILE);
     parallel::for_each_range(plan.size() * bands * columns, tile_bytes, &|tiles| {
         for tile in tiles {
-            let (plane, row, column) =
-                (tile / columns / bands, tile / columns % bands * TILE, tile % columns * TILE);
+            let (plane, row, column) = (tile / columns / bands, tile / columns % bands * TILE, tile % columns * TILE);
             plan.rows(plane..plane + 1, |plane| {
                 let corner = along.advance(across.advance(plane.start, row as isize), column as isize);
                 let across = Axis { extent: TILE.min(across.extent - row), ..across };
@@ -72,10 +71,8 @@ unsafe fn copy_tile<const WIDTH: usize>(corner: [*mut u8; 2], across: Axis<2>, a
     let target = |row: usize| corner[0].wrapping_offset(across.strides[0].wrapping_mul(row as isize));
     for column in 0..along.extent {
         prefetch(source(column + ROWS_AHEAD), across.extent * WIDTH);
-        let (start, strides) = (
-            [buffer.wrapping_add(column * WIDTH), source(column)],
-            [(PITCH * WIDTH) as isize, across.strides[1]],
-        );
+        let (start, strides) =
+            ([buffer.wrapping_add(column * WIDTH), source(column)], [(PITCH * WIDTH) as isize, across.strides[1]]);
         // SAFETY: from a column of the source's tile to a column of the buffer.
         unsafe { copy_row::<WIDTH>(Row { start, strides, len: across.extent }) };
     }

@@ -93,9 +93,7 @@ unsafe fn apply<T: Number, const IN_PLACE: bool>(function: Function, start: [*mu
     // SAFETY: the caller's promise.
     unsafe {
         let argument = |number: usize| match number - usize::from(IN_PLACE) {
-            place if place > 0 && number <= function.arity() => {
-                slice::from_raw_parts(start[place].cast(), len)
-            }
+            place if place > 0 && number <= function.arity() => slice::from_raw_parts(start[place].cast(), len),
             _ => &[],
         };
         let out = slice::from_raw_parts_mut(start[0].cast(), len);
@@ -104,13 +102,7 @@ unsafe fn apply<T: Number, const IN_PLACE: bool>(function: Function, start: [*mu
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn apply_to_slices<T: Number, const IN_PLACE: bool>(
-    function: Function,
-    out: &mut [T],
-    a: &[T],
-    b: &[T],
-    c: &[T],
-) {
+fn apply_to_slices<T: Number, const IN_PLACE: bool>(function: Function, out: &mut [T], a: &[T], b: &[T], c: &[T]) {
     macro_rules! each {
         (|$first:ident $(, $other:ident)*| $value:expr) => {{
             let first = if IN_PLACE { a } else { &a[..out.len()] };

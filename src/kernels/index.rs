@@ -87,12 +87,7 @@ impl<'a> Picks<'a> {
 /// # Safety
 ///
 /// As many elements of `indices` as there are offsets, at most a block, must be readable.
-unsafe fn add_offsets(
-    offsets: &mut [isize],
-    indices: Run,
-    axis: (usize, Axis<1>),
-    bounds: Bounds,
-) -> Result<()> {
+unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>), bounds: Bounds) -> Result<()> {
     let (mut block, mut floats) = (Block::new(), Block::new());
     let (number, Axis { extent, strides: [stride] }) = axis;
     let extent = extent as i64;
@@ -156,8 +151,7 @@ impl Cells<'_> {
     unsafe fn copy_slab<const INTO_TABLE: bool>(&self, slab: *mut u8, offsets: &[isize], packed: *mut u8) {
         let scalar = self.packed.scalar();
         let cells = offsets.iter().enumerate();
-        let cells =
-            cells.map(|(i, offset)| (slab.wrapping_offset(*offset), packed.wrapping_add(i * self.bytes)));
+        let cells = cells.map(|(i, offset)| (slab.wrapping_offset(*offset), packed.wrapping_add(i * self.bytes)));
         macro_rules! copy_each {
             ($bytes:expr) => {
                 for (cell, packed) in cells {

@@ -97,9 +97,7 @@ impl Step {
     ) -> SmallVec<[Operand<'a>; OPERANDS]> {
         let (shape, whole) = (grad.layout().shape(), targets[0].layout().shape());
         assert!(targets.len() == 1 + self.rule.states() && grad.scalar().is_float());
-        assert!(
-            targets.iter().all(|target| target.layout().shape() == whole && target.scalar() == grad.scalar())
-        );
+        assert!(targets.iter().all(|target| target.layout().shape() == whole && target.scalar() == grad.scalar()));
         if let Some(rows) = rows {
             assert!(shape[0] == rows.len() as i64 && shape[1..] == whole[1..]);
             assert!(rows.is_sorted_by(|a, b| a < b) && rows.iter().all(|row| (0..whole[0]).contains(row)));

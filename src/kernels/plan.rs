@@ -65,8 +65,7 @@ impl<const N: usize> Plan<N> {
             axes.push(Axis { extent: 1, strides: [0; N] });
         }
         axes.dedup_by(|inner, outer| {
-            let merge =
-                inner.strides.map(|stride| stride.wrapping_mul(inner.extent as isize)) == outer.strides;
+            let merge = inner.strides.map(|stride| stride.wrapping_mul(inner.extent as isize)) == outer.strides;
             if merge {
                 *outer = Axis { extent: outer.extent * inner.extent, strides: inner.strides };
             }
@@ -123,10 +122,7 @@ impl View<'_> {
     /// The view's own axes. A stride that no index uses may be any number.
     pub fn axes(&self) -> SmallVec<[Axis<1>; 4]> {
         let width = self.scalar().size() as isize;
-        let axis = |(extent, stride)| Axis {
-            extent: extent as usize,
-            strides: [width.wrapping_mul(stride as isize)],
-        };
+        let axis = |(extent, stride)| Axis { extent: extent as usize, strides: [width.wrapping_mul(stride as isize)] };
         self.layout().axes().map(axis).collect()
     }
 }

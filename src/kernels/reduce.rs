@@ -112,8 +112,7 @@ impl Reducer {
     fn run<E: Number, T: Number>(&self) {
         let (results, count) = (self.kept.size(), self.reduced.size());
         let segmented = results < 4 * BLOCK && results * count >= SEGMENTED_SIZE;
-        let visit =
-            |row: Row<2>| row.chunks(BLOCK).for_each(|tile| self.reduce_tile::<E, T>(tile, segmented));
+        let visit = |row: Row<2>| row.chunks(BLOCK).for_each(|tile| self.reduce_tile::<E, T>(tile, segmented));
         if segmented {
             self.kept.rows(0..results, visit);
         } else {
@@ -140,18 +139,12 @@ impl Reducer {
             Reduction::Norm2 => total.values.iter_mut().for_each(|value| *value = value.sqrt()),
             _ => {}
         }
-        let results =
-            if self.reduction.finds_position() { Run::of(total.positions) } else { Run::of(total.values) };
+        let results = if self.reduction.finds_position() { Run::of(total.positions) } else { Run::of(total.values) };
         // SAFETY: from our block into a part of the writable output that no other thread has.
         unsafe { convert(tile.run(1, self.output), results, tile.len) };
     }
 
-    fn accumulate_in_segments<E: Number, T: Number>(
-        &self,
-        shift: isize,
-        stride: isize,
-        total: &mut Partial<T>,
-    ) {
+    fn accumulate_in_segments<E: Number, T: Number>(&self, shift: isize, stride: isize, total: &mut Partial<T>) {
         let (count, len) = (self.reduced.size(), total.values.len());
         let parts: Vec<_> =
             (0..SEGMENTS).map(|_| Mutex::new((total.values.to_vec(), total.positions.to_vec()))).collect();
@@ -199,8 +192,7 @@ impl Reducer {
                     let first = number * BLOCK;
                     let data = Run { stride, ..along.skip(first) }.skip(result).data;
                     // SAFETY: some elements of one result, all within the readable input.
-                    let values =
-                        unsafe { block.read::<E>(Run { data, ..along }, BLOCK.min(row.len - first)) };
+                    let values = unsafe { block.read::<E>(Run { data, ..along }, BLOCK.min(row.len - first)) };
                     total.add_to_one(self.reduction, result, values, position + first);
                 }
             }
@@ -213,20 +205,13 @@ impl<T: Number> Partial<'_, T> {
     fn add_one_to_each<E: Number>(&mut self, reduction: Reduction, values: &[E], position: usize) {
         if reduction.finds_position() {
             for ((best_position, &best), &value) in self.positions.iter_mut().zip(&*self.values).zip(values) {
-                *best_position =
-                    if reduction.prefers(value.cast(), best) { position as i64 } else { *best_position };
+                *best_position = if reduction.prefers(value.cast(), best) { position as i64 } else { *best_position };
             }
         }
         combine(reduction, self.values, values);
     }
 
-    fn add_to_one<E: Number>(
-        &mut self,
-        reduction: Reduction,
-        result: usize,
-        values: &[E],
-        first_position: usize,
-    ) {
+    fn add_to_one<E: Number>(&mut self, reduction: Reduction, result: usize, values: &[E], first_position: usize) {
         let (folded, total) = (fold::<E, T>(reduction, values), &mut self.values[result]);
         if !reduction.selects() {
             *total = total.add(folded);

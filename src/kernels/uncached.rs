@@ -13,9 +13,7 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
     if to.cast::<__m128i>().is_aligned() && bytes.is_multiple_of(size_of::<__m128i>()) {
         for i in 0..bytes / size_of::<__m128i>() {
             // SAFETY: the caller's promise, and the target is aligned.
-            unsafe {
-                _mm_stream_si128(to.cast::<__m128i>().add(i), from.cast::<__m128i>().add(i).read_unaligned())
-            };
+            unsafe { _mm_stream_si128(to.cast::<__m128i>().add(i), from.cast::<__m128i>().add(i).read_unaligned()) };
         }
         return;
     }

@@ -82,7 +82,5 @@ impl<'a> Deref for ViewMut<'a> {
 }
 
 fn assert_fills<T>(elements: &[T], scalar: Scalar, layout: &Layout) {
-    assert!(
-        layout.is_contiguous() && layout.size().checked_mul(scalar.size()) == Some(size_of_val(elements))
-    );
+    assert!(layout.is_contiguous() && layout.size().checked_mul(scalar.size()) == Some(size_of_val(elements)));
 }

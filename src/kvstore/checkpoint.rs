@@ -48,8 +48,7 @@ impl KvStore {
                 let steps = Dense::empty(&[1], Scalar::Int64, Context::CPU)?;
                 launch::fill(Element::new(state.steps), &steps)?;
                 let arrays = state.names.iter().zip(&state.arrays).chain([(&STEPS, &steps)]);
-                named
-                    .extend(arrays.map(|(name, array)| (name_of(entry, name), NDArray::from(array.clone()))));
+                named.extend(arrays.map(|(name, array)| (name_of(entry, name), NDArray::from(array.clone()))));
             }
             let named: Vec<_> = named.iter().map(|(name, array)| (Some(&**name), array.clone())).collect();
             arrays::save(path, FileFormat::Params, &named, false)
@@ -58,8 +57,7 @@ impl KvStore {
 
     /// A key that the file lacks starts afresh.
     pub fn load_optimizer_states(&self, path: &Path) -> Result<()> {
-        let (optimizer, keys, reader) =
-            (self.optimizer()?, self.keys.load_full(), Reader::new(Source::open(path)?)?);
+        let (optimizer, keys, reader) = (self.optimizer()?, self.keys.load_full(), Reader::new(Source::open(path)?)?);
         let names = reader.entries().map(|(listed, _)| listed.name.clone().unwrap_or_default());
         let mut file = Unread { places: names.zip(0..).collect(), reader: &reader };
         let entries = keys.entries();
@@ -67,8 +65,7 @@ impl KvStore {
         if let Some(name) = file.places.keys().next() {
             bail!(Key, "the file has {name:?}, which is no state of this store's keys and optimizer");
         }
-        self.turnstile
-            .pass(|| entries.iter().zip(states).for_each(|(entry, state)| entry.state.store(state)));
+        self.turnstile.pass(|| entries.iter().zip(states).for_each(|(entry, state)| entry.state.store(state)));
         Ok(())
     }
 }
@@ -90,8 +87,7 @@ impl Unread<'_> {
         if !self.places.contains_key(&counter) {
             return Ok(None);
         }
-        let steps =
-            read_count(&self.take(&counter)?).map_err(|error| error.about(format_args!("{counter:?}")))?;
+        let steps = read_count(&self.take(&counter)?).map_err(|error| error.about(format_args!("{counter:?}")))?;
         let read = |state: &&str| {
             let name = name_of(entry, state);
             let array = self.take(&name)?;
@@ -105,7 +101,6 @@ impl Unread<'_> {
 fn read_count(array: &Array) -> Result<u64> {
     let array = array.dense()?;
     ensure!(array.layout().size() == 1, Format, "it must be one number");
-    Ok(compute_now(&[array], &[], |views, _| {
-        Ids { view: views[0], bound: i64::MAX, noun: "step count" }.list()
-    })?[0] as u64)
+    Ok(compute_now(&[array], &[], |views, _| Ids { view: views[0], bound: i64::MAX, noun: "step count" }.list())?[0]
+        as u64)
 }

@@ -60,11 +60,7 @@ impl Keys {
         let mut keys = self.clone();
         for (key, value) in values {
             keys.check_kind(key)?;
-            ensure!(
-                !keys.0.contains_key(key),
-                Key,
-                "key {key} is already initialized; push to change its value"
-            );
+            ensure!(!keys.0.contains_key(key), Key, "key {key} is already initialized; push to change its value");
             let entry = Entry::new(key.clone(), keys.0.size(), value.clone())?;
             keys.0.insert_mut(key.clone(), Arc::new(entry));
         }
@@ -73,11 +69,7 @@ impl Keys {
 
     fn check_kind(&self, key: &Key) -> Result<()> {
         let kind = self.0.keys().next().map_or(key.kind(), Key::kind);
-        ensure!(
-            kind == key.kind(),
-            Key,
-            "the key is {key}, but this store's keys are {kind}; they cannot be mixed"
-        );
+        ensure!(kind == key.kind(), Key, "the key is {key}, but this store's keys are {kind}; they cannot be mixed");
         Ok(())
     }
 

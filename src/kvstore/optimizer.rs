@@ -54,11 +54,7 @@ impl Settings<'_> {
 
     fn beta(&mut self, name: &'static str, default: f64) -> Result<f64> {
         let beta = self.number(name, default)?;
-        ensure!(
-            (0.0..1.0).contains(&beta),
-            Value,
-            "{name} is {beta}, but it must be at least 0 and less than 1"
-        );
+        ensure!((0.0..1.0).contains(&beta), Value, "{name} is {beta}, but it must be at least 0 and less than 1");
         Ok(beta)
     }
 
@@ -83,8 +79,7 @@ impl Optimizer {
             },
             "adam" => {
                 betas = [settings.beta("beta1", 0.9)?, settings.beta("beta2", 0.999)?];
-                let ([beta1, beta2], epsilon) =
-                    (betas.map(|beta| beta as f32), settings.number("epsilon", 1e-8)?);
+                let ([beta1, beta2], epsilon) = (betas.map(|beta| beta as f32), settings.number("epsilon", 1e-8)?);
                 (Rule::Adam { beta1, beta2, epsilon: epsilon as f32 }, 0.001)
             }
             "adagrad" => (Rule::AdaGrad { epsilon: settings.number("epsilon", 1e-6)? as f32 }, 0.01),
@@ -121,11 +116,7 @@ impl Optimizer {
 
     pub(super) fn check(entry: &Entry) -> Result<()> {
         let (key, scalar) = (&entry.key, entry.scalar);
-        ensure!(
-            scalar.is_float(),
-            Type,
-            "key {key} has dtype {scalar}, but an optimizer needs floating point"
-        );
+        ensure!(scalar.is_float(), Type, "key {key} has dtype {scalar}, but an optimizer needs floating point");
         let is_csr = entry.value().storage_type() == Format::Csr.storage_type();
         ensure!(!is_csr, Type, "key {key} is csr, but an optimizer needs a dense or row_sparse value");
         Ok(())
@@ -140,9 +131,7 @@ impl Optimizer {
     fn prepare(&self, total: Total) -> Result<Update> {
         let (entry, context) = (total.entry.clone(), total.sum.context());
         let (rows, gradient) = match total.sum.only_term().cloned() {
-            _ if total.rows.is_some() && !self.is_lazy => {
-                (None, total.compute()?.sparse()?.to_dense(context)?)
-            }
+            _ if total.rows.is_some() && !self.is_lazy => (None, total.compute()?.sparse()?.to_dense(context)?),
             Some(term) => (total.rows, term),
             None => (total.rows, total.sum.compute()?),
         };

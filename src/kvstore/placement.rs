@@ -29,8 +29,7 @@ impl Placement {
             return *home;
         }
         let load = |gpu: &Context| &self.loads[gpu.id as usize % COUNTED_GPUS];
-        let Some(gpu) = values.filter(|value| value.is_gpu()).min_by_key(|gpu| load(gpu).load(Relaxed))
-        else {
+        let Some(gpu) = values.filter(|value| value.is_gpu()).min_by_key(|gpu| load(gpu).load(Relaxed)) else {
             return entry.value().context();
         };
         *entry.home.get_or_init(|| {

@@ -26,11 +26,7 @@ pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
     for (Checked { entry, array, label }, ids) in outputs.iter().zip(row_ids) {
         let (stored, found) = (entry.value(), array.storage_type());
         let (key, held) = (&entry.key, stored.storage_type());
-        ensure!(
-            held == StorageType::RowSparse,
-            Type,
-            "key {key} is {held}, but rows are pulled only from row_sparse"
-        );
+        ensure!(held == StorageType::RowSparse, Type, "key {key} is {held}, but rows are pulled only from row_sparse");
         ensure!(found == StorageType::RowSparse, Type, "{label} is {found}, but it must be row_sparse");
         let (output, bound) = (array.sparse()?, entry.shape[0]);
         // Outputs often share one array of ids.

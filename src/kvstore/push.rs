@@ -32,8 +32,7 @@ impl Total {
             _ => self.sum.compute()?,
         };
         let Some(rows) = self.rows else { return Ok(Array::Dense(values)) };
-        Sparse::from_entries(Format::RowSparse, &self.entry.shape, Entries { rows, values })
-            .map(Array::Sparse)
+        Sparse::from_entries(Format::RowSparse, &self.entry.shape, Entries { rows, values }).map(Array::Sparse)
     }
 }
 

@@ -50,13 +50,7 @@ impl<'a> Outline<'a> {
     pub fn new(shape: &'a [i64], strides: Option<&'a [i64]>) -> Result<Self> {
         let Some((size, extent, before)) = measure(shape, strides) else {
             // An empty array's strides lead nowhere, so they can be anything.
-            return check_empty(shape, strides).map(|()| Self {
-                shape,
-                strides,
-                size: 0,
-                extent: 0,
-                before: 0,
-            });
+            return check_empty(shape, strides).map(|()| Self { shape, strides, size: 0, extent: 0, before: 0 });
         };
         Ok(Self { shape, strides, size, extent, before })
     }
@@ -64,9 +58,7 @@ impl<'a> Outline<'a> {
     #[inline(always)]
     pub fn to_layout(self) -> Layout {
         match self.strides {
-            Some(strides) => {
-                Layout::build(self.shape.len(), self.size, |axis| (self.shape[axis], strides[axis]))
-            }
+            Some(strides) => Layout::build(self.shape.len(), self.size, |axis| (self.shape[axis], strides[axis])),
             None => {
                 let mut next = 1;
                 Layout::build(self.shape.len(), self.size, |axis| {
@@ -108,11 +100,7 @@ fn measure(shape: &[i64], strides: Option<&[i64]>) -> Option<(usize, i64, i64)> 
 #[inline(never)]
 fn check_empty(shape: &[i64], strides: Option<&[i64]>) -> Result<()> {
     let (extents, strides) = (Tuple(shape), Tuple(strides.unwrap_or_default()));
-    ensure!(
-        checked_size(shape)? == 0,
-        Value,
-        "shape {extents} with strides {strides} overflows the address space"
-    );
+    ensure!(checked_size(shape)? == 0, Value, "shape {extents} with strides {strides} overflows the address space");
     Ok(())
 }
 
@@ -185,8 +173,7 @@ impl Layout {
     /// Whether the elements lie in row-major order with no gaps.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        let next =
-            |expected, (extent, stride)| (extent == 1 || stride == expected).then_some(expected * extent);
+        let next = |expected, (extent, stride)| (extent == 1 || stride == expected).then_some(expected * extent);
         self.is_empty() || self.axes().rev().try_fold(1, next).is_some()
     }
 

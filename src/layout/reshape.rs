@@ -16,11 +16,9 @@ const SPLIT: i64 = -4;
 /// Each item of `request` stands for the next axis. 0 keeps its extent, -1 is inferred from the size, -2 keeps all
 /// remaining axes, -3 merges two, and -4 splits one into the two items that follow. `reverse` reads both from the right.
 pub fn resolve_reshape(shape: &[i64], request: &[i64], reverse: bool) -> Result<Dims> {
-    let in_order =
-        |dims: &[i64]| if reverse { dims.iter().rev().copied().collect() } else { Dims::from_slice(dims) };
-    let resolved = resolve(&in_order(shape), &in_order(request)).map_err(|error| {
-        error.about(format_args!("cannot reshape {} to {}", Tuple(shape), Tuple(request)))
-    })?;
+    let in_order = |dims: &[i64]| if reverse { dims.iter().rev().copied().collect() } else { Dims::from_slice(dims) };
+    let resolved = resolve(&in_order(shape), &in_order(request))
+        .map_err(|error| error.about(format_args!("cannot reshape {} to {}", Tuple(shape), Tuple(request))))?;
     Ok(in_order(&resolved))
 }
 
@@ -28,8 +26,7 @@ fn resolve(shape: &[i64], request: &[i64]) -> Result<Dims> {
     let (mut extents, mut items) = (shape.iter().copied(), request.iter().copied());
     let (mut resolved, mut inferred) = (Dims::new(), None);
     while let Some(item) = items.next() {
-        let mut next_extent =
-            || extents.next().ok_or_else(|| error!(Value, "no axis is left for the {item}"));
+        let mut next_extent = || extents.next().ok_or_else(|| error!(Value, "no axis is left for the {item}"));
         match item {
             KEEP => resolved.push(next_extent()?),
             KEEP_REST => resolved.extend(&mut extents),

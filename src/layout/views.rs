@@ -90,8 +90,7 @@ impl Layout {
 
     /// Repeats elements to fill `shape`, by NumPy's rule.
     pub fn broadcast_to(&self, shape: &[i64]) -> Result<Self> {
-        let refuse =
-            || error!(Value, "shape {} cannot be broadcast to {}", Tuple(self.shape()), Tuple(shape));
+        let refuse = || error!(Value, "shape {} cannot be broadcast to {}", Tuple(self.shape()), Tuple(shape));
         let added = shape.len().checked_sub(self.rank()).ok_or_else(refuse)?;
         let mut strides = Dims::from_elem(0, added);
         for ((extent, stride), &wanted) in self.axes().zip(&shape[added..]) {

@@ -106,9 +106,8 @@ impl<'a> Operands<'a> {
         }
         let mut set_aside = Vec::new();
         for (position, input) in inputs.iter().enumerate() {
-            let spoils = |output: &&Dense| {
-                output.may_overlap(input) && !(works_in_place && output.has_same_elements(input))
-            };
+            let spoils =
+                |output: &&Dense| output.may_overlap(input) && !(works_in_place && output.has_same_elements(input));
             if outputs.iter().any(spoils) {
                 set_aside.push((position, input.duplicate(input.context())?));
             }
@@ -148,10 +147,7 @@ impl<'a> Operands<'a> {
         self.inputs.iter().chain(self.outputs).all(|array| array.layout().size() <= INLINE_ELEMENTS)
     }
 
-    fn schedule(
-        &self,
-        kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+    fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
         let uses = self.uses();
         if let Some(_turn) = self.is_small().then(|| Turn::seize(&uses)).flatten()
             && self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))

@@ -60,11 +60,7 @@ impl Dense {
     pub fn assign_now(&self, source: &Self) -> Result<()> {
         let (from, to) = (Tuple(source.shape()), Tuple(self.shape()));
         let is_same_size = source.layout().size() == self.layout().size();
-        ensure!(
-            is_same_size,
-            Value,
-            "the source has shape {from}, but the target has {to}; their sizes must be equal"
-        );
+        ensure!(is_same_size, Value, "the source has shape {from}, but the target has {to}; their sizes must be equal");
         self.copy_now_from(&source.reshape_or_copy(self.shape())?)
     }
 
@@ -82,8 +78,7 @@ impl Dense {
             "size is {count}, but shape {shape} has {size} elements; size does not count bytes"
         );
         ensure!(!data.is_null() || size == 0, Value, "data is NULL");
-        let placement =
-            Placement::new(data.expose_provenance(), Outline::new(self.shape(), None)?, scalar.into())?;
+        let placement = Placement::new(data.expose_provenance(), Outline::new(self.shape(), None)?, scalar.into())?;
         // SAFETY: the caller's promise.
         let storage = unsafe { Storage::borrow(placement.range(), Loan::default) }?;
         Ok(Self::new(storage, placement, false))

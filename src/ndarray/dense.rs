@@ -47,8 +47,7 @@ impl<'a> Placement<'a> {
 
     #[inline]
     pub fn lies_within(&self, storage: &Storage) -> bool {
-        self.range.is_empty()
-            || (storage.range().start <= self.range.start && self.range.end <= storage.range().end)
+        self.range.is_empty() || (storage.range().start <= self.range.start && self.range.end <= storage.range().end)
     }
 }
 
@@ -105,15 +104,8 @@ impl Dense {
     pub(super) fn derive(&self, derive: impl FnOnce(&Layout) -> Result<(Layout, i64)>) -> Result<Self> {
         let width = self.scalar()?.size() as isize;
         let (layout, offset) = derive(&self.layout)?;
-        let address =
-            if layout.is_empty() { 0 } else { self.address.wrapping_add_signed(offset as isize * width) };
-        Ok(Self {
-            storage: self.storage.clone(),
-            layout,
-            dtype: self.dtype,
-            address,
-            read_only: self.read_only,
-        })
+        let address = if layout.is_empty() { 0 } else { self.address.wrapping_add_signed(offset as isize * width) };
+        Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype, address, read_only: self.read_only })
     }
 
     #[inline]
@@ -213,8 +205,7 @@ impl Dense {
     /// Whether each index names the same bytes in both.
     pub fn has_same_elements(&self, other: &Self) -> bool {
         let same_axis = |(a, b): ((i64, i64), (i64, i64))| a.0 == b.0 && (a.0 == 1 || a.1 == b.1);
-        (self.address, self.dtype.bits, self.layout.rank())
-            == (other.address, other.dtype.bits, other.layout.rank())
+        (self.address, self.dtype.bits, self.layout.rank()) == (other.address, other.dtype.bits, other.layout.rank())
             && self.layout.axes().zip(other.layout.axes()).all(same_axis)
     }
 }

@@ -19,15 +19,10 @@ impl Model {
     /// The array of `shape` whose element at each index is this one's at `source(index)`.
     fn gather(&self, shape: Vec<i64>, source: impl Fn(Vec<i64>) -> Vec<i64>) -> Self {
         let indices = shape.iter().fold(vec![vec![]], |prefixes: Vec<Vec<i64>>, &extent| {
-            prefixes
-                .iter()
-                .flat_map(|prefix| (0..extent).map(move |i| [&prefix[..], &[i]].concat()))
-                .collect()
+            prefixes.iter().flat_map(|prefix| (0..extent).map(move |i| [&prefix[..], &[i]].concat())).collect()
         });
-        let flat =
-            |index: Vec<i64>| index.iter().zip(&self.shape).fold(0, |flat, (i, extent)| flat * extent + i);
-        let positions =
-            indices.into_iter().map(|index| self.positions[flat(source(index)) as usize]).collect();
+        let flat = |index: Vec<i64>| index.iter().zip(&self.shape).fold(0, |flat, (i, extent)| flat * extent + i);
+        let positions = indices.into_iter().map(|index| self.positions[flat(source(index)) as usize]).collect();
         Self { shape, positions }
     }
 }
@@ -65,14 +60,10 @@ fn apply((array, model): &(Dense, Model), step: &Step) -> Option<(Dense, Model)>
             if step < 0 {
                 kept.reverse();
             }
-            let kept: Vec<_> =
-                kept.into_iter().skip(skip as usize).step_by(step.unsigned_abs() as usize).collect();
+            let kept: Vec<_> = kept.into_iter().skip(skip as usize).step_by(step.unsigned_abs() as usize).collect();
             shape[axis] = kept.len() as i64;
             let view = array.slice(axis, Some(if step > 0 { skip } else { -1 - skip }), None, step).unwrap();
-            (
-                view,
-                model.gather(shape, |index| with(index, &|index| index[axis] = kept[index[axis] as usize])),
-            )
+            (view, model.gather(shape, |index| with(index, &|index| index[axis] = kept[index[axis] as usize])))
         }
         Step::Select { axis, index: at } => {
             let view = array.select(axis, at).ok()?;
@@ -81,10 +72,7 @@ fn apply((array, model): &(Dense, Model), step: &Step) -> Option<(Dense, Model)>
         }
         Step::Swap(a, b) if a.max(b) < shape.len() => {
             let swap = |index| with(index, &|index| index.swap(a, b));
-            (
-                array.permute(&swap((0..shape.len() as i64).collect())).unwrap(),
-                model.gather(swap(shape), swap),
-            )
+            (array.permute(&swap((0..shape.len() as i64).collect())).unwrap(), model.gather(swap(shape), swap))
         }
         Step::Swap(..) => return None,
         Step::Repeat(times) => {
@@ -114,8 +102,7 @@ fn bytes_of(array: &Dense) -> Vec<u8> {
 fn base(shape: &[i64], scalar: Scalar) -> ((Dense, Model), Vec<u8>) {
     let array = Dense::empty(shape, scalar, Context::CPU).unwrap();
     let size = array.layout().size();
-    let bytes: Vec<_> =
-        (0..size * scalar.size()).map(|i| (i.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
+    let bytes: Vec<_> = (0..size * scalar.size()).map(|i| (i.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
     let write = |_: &[View], to: &[ViewMut]| {
         kernels::copy(&View::from_slice(&bytes, scalar, array.layout()), &to[0]);
         Ok(())
@@ -126,8 +113,7 @@ fn base(shape: &[i64], scalar: Scalar) -> ((Dense, Model), Vec<u8>) {
 
 fn check(shape: &[i64], scalar: Scalar, steps: &[Step], source_steps: &[Step]) {
     let ((whole, before), width) = (base(shape, scalar), scalar.size());
-    let follow =
-        |steps: &[Step]| steps.iter().fold(whole.clone(), |view, step| apply(&view, step).unwrap_or(view));
+    let follow = |steps: &[Step]| steps.iter().fold(whole.clone(), |view, step| apply(&view, step).unwrap_or(view));
     let element = |position: &usize| &before[position * width..][..width];
 
     let (view, model) = follow(steps);

@@ -35,12 +35,7 @@ pub const fn required(name: &'static str, kind: Kind, about: &'static str) -> Ar
     Argument { name, kind, default: None, about }
 }
 
-pub const fn optional(
-    name: &'static str,
-    kind: Kind,
-    default: &'static str,
-    about: &'static str,
-) -> Argument {
+pub const fn optional(name: &'static str, kind: Kind, default: &'static str, about: &'static str) -> Argument {
     Argument { name, kind, default: Some(default), about }
 }
 

@@ -23,8 +23,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn input_name(&self, index: usize) -> InputName {
-        let argument =
-            self.operator.arguments.get(index).filter(|argument| matches!(argument.kind, Kind::Array));
+        let argument = self.operator.arguments.get(index).filter(|argument| matches!(argument.kind, Kind::Array));
         InputName(argument.map(|argument| argument.name), index)
     }
 
@@ -63,13 +62,7 @@ impl<'a> Call<'a> {
         let input = self.array(index)?;
         let (found, wanted) = (input.dtype(), self.inputs[model].array()?.dtype());
         let name = |index| self.input_name(index);
-        ensure!(
-            found == wanted,
-            Type,
-            "{} has dtype {found}, but {} has {wanted}; cast one",
-            name(index),
-            name(model)
-        );
+        ensure!(found == wanted, Type, "{} has dtype {found}, but {} has {wanted}; cast one", name(index), name(model));
         Ok(input)
     }
 
@@ -121,22 +114,12 @@ impl<'a> Call<'a> {
     /// Has `make` write an output: the given one once it is checked, or a new one that is kept if `make`
     /// succeeds.
     #[inline]
-    pub fn write_at(
-        &self,
-        index: usize,
-        wanted: &Wanted,
-        make: impl FnOnce(&Dense) -> Result<()>,
-    ) -> Result<()> {
+    pub fn write_at(&self, index: usize, wanted: &Wanted, make: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
         let mut make = Some(make);
         self.write_erased(index, wanted, &mut |out| make.take().expect("a single call")(out))
     }
 
-    fn write_erased(
-        &self,
-        index: usize,
-        wanted: &Wanted,
-        make: &mut dyn FnMut(&Dense) -> Result<()>,
-    ) -> Result<()> {
+    fn write_erased(&self, index: usize, wanted: &Wanted, make: &mut dyn FnMut(&Dense) -> Result<()>) -> Result<()> {
         if let Some(out) = self.outputs[index].get() {
             return make(wanted.check(out.dense()?)?);
         }
@@ -176,11 +159,7 @@ impl<'a> Wanted<'a> {
         let (found, wanted) = (Tuple(out_shape), Tuple(shape));
         ensure!(found.0.iter().eq(shape), Value, "the output has shape {found}, but the result has {wanted}");
         ensure!(dtype == scalar.into(), Type, "the output has dtype {dtype}, but the result has {scalar}");
-        ensure!(
-            same_memory(place, context),
-            Value,
-            "the output is on {place}, but the inputs are on {context}"
-        );
+        ensure!(same_memory(place, context), Value, "the output is on {place}, but the inputs are on {context}");
         Ok(())
     }
 }
@@ -205,11 +184,7 @@ pub fn same_memory(a: Context, b: Context) -> bool {
 
 #[inline]
 pub fn check_computable(scalar: Scalar, subject: impl Display) -> Result<Scalar> {
-    ensure!(
-        scalar.is_mxnet(),
-        Type,
-        "{subject} has dtype {scalar}, which mxbridge moves but does not compute with"
-    );
+    ensure!(scalar.is_mxnet(), Type, "{subject} has dtype {scalar}, which mxbridge moves but does not compute with");
     Ok(scalar)
 }
 

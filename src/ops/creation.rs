@@ -59,8 +59,7 @@ pub fn arange(call: &Call) -> Result<()> {
     ensure!(step.get::<f64>() != 0.0, Value, "step cannot be 0");
     ensure!(repeat > 0, Value, "repeat is {repeat}, but it must be 1 or more");
     let size = if call.params.get("infer_range")? && stop.is_none() {
-        let out =
-            call.given_output(0).ok_or_else(|| error!(Value, "infer_range needs a stop or an output"))?;
+        let out = call.given_output(0).ok_or_else(|| error!(Value, "infer_range needs a stop or an output"))?;
         out.layout().size() as i64
     } else {
         let stop = stop.unwrap_or_else(|| std::mem::replace(&mut start, Element::new(0)));

@@ -67,8 +67,7 @@ pub fn slice_assign(call: &Call) -> Result<()> {
 }
 
 pub fn slice_fill(call: &Call) -> Result<()> {
-    let ((data, scalar), slices, value) =
-        (call.numbers(0)?, Slices::new(call.params)?, call.params.get("scalar")?);
+    let ((data, scalar), slices, value) = (call.numbers(0)?, Slices::new(call.params)?, call.params.get("scalar")?);
     call.write(data, data.shape(), scalar, |out| {
         let part = slices.of(out)?;
         launch::copy(data, out)?;
@@ -130,20 +129,10 @@ fn write_picks(call: &Call, shape: &[i64], axes: Range<usize>, bounds: Bounds) -
 pub fn scatter(call: &Call) -> Result<()> {
     let (lhs, rhs, (indices, _)) = (call.input(0)?, call.alike(1, 0)?.dense()?, call.numbers(2)?);
     let stated: Dims = call.params.get("shape")?;
-    ensure!(
-        *stated == *lhs.shape(),
-        Value,
-        "shape is {}, but lhs has shape {}",
-        Tuple(&stated),
-        Tuple(lhs.shape())
-    );
+    ensure!(*stated == *lhs.shape(), Value, "shape is {}, but lhs has shape {}", Tuple(&stated), Tuple(lhs.shape()));
     let (axes, shape) = picked_by(lhs, indices)?;
     check_values(rhs, &shape)?;
-    let rhs = if rhs.layout().is_contiguous() {
-        Cow::Borrowed(rhs)
-    } else {
-        Cow::Owned(rhs.duplicate(rhs.context())?)
-    };
+    let rhs = if rhs.layout().is_contiguous() { Cow::Borrowed(rhs) } else { Cow::Owned(rhs.duplicate(rhs.context())?) };
     call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
         // In place on the host, the elements that are not picked are not touched.
         let in_place = launch::is_same_array(lhs, out) && !out.context().is_gpu();

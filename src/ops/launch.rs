@@ -5,9 +5,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
 use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut, gpu};
-use crate::ndarray::{
-    Dense, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
-};
+use crate::ndarray::{Dense, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 
 /// Sets `out` to `function` of terms that have its dtype and broadcast to its shape.
 pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()> {
@@ -33,9 +31,7 @@ pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()
 #[inline]
 fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Term<View<'a>>; 3] {
     let mut next = views.iter();
-    constants.map(|constant| {
-        constant.map_or_else(|| Term::Array(*next.next().unwrap_or(&views[0])), Term::Constant)
-    })
+    constants.map(|constant| constant.map_or_else(|| Term::Array(*next.next().unwrap_or(&views[0])), Term::Constant))
 }
 
 /// Sets each element of `out`, whose dtype is one of MXNet's, to `value`.
@@ -52,9 +48,7 @@ pub fn fill(value: Element, out: &Dense) -> Result<()> {
 
 pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Result<()> {
     if out.context().is_gpu() {
-        return compute_on_gpu(&[], &[out], |stream, _, outputs| {
-            gpu::arange(stream, start, step, repeat, &outputs[0])
-        });
+        return compute_on_gpu(&[], &[out], |stream, _, outputs| gpu::arange(stream, start, step, repeat, &outputs[0]));
     }
     compute(&[], &[out], move |_, outputs| {
         kernels::arange(start, step, repeat, &outputs[0]);
@@ -73,9 +67,7 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
         return copy(&from.duplicate(if to.context().is_gpu() { to.context() } else { Context::CPU })?, to);
     }
     if to.context().is_gpu() {
-        return compute_elementwise_on_gpu(&[from], &[to], |stream, from, to| {
-            gpu::cast(stream, &from[0], &to[0])
-        });
+        return compute_elementwise_on_gpu(&[from], &[to], |stream, from, to| gpu::cast(stream, &from[0], &to[0]));
     }
     compute_elementwise(&[from], &[to], |inputs, outputs| {
         kernels::cast(&inputs[0], &outputs[0]);
@@ -136,8 +128,6 @@ type HostKernel = Box<dyn FnOnce(&[View], &ViewMut) -> Result<()>>;
 fn through_host(inputs: &[&Dense], out: &Dense, kernel: HostKernel) -> Result<()> {
     let copies = inputs.iter().map(|input| input.duplicate(Context::CPU)).collect::<Result<Vec<_>>>()?;
     let result = Dense::empty(out.shape(), out.scalar()?, Context::CPU)?;
-    compute_now(&copies.iter().collect::<Vec<_>>(), &[&result], |inputs, outputs| {
-        kernel(inputs, &outputs[0])
-    })?;
+    compute_now(&copies.iter().collect::<Vec<_>>(), &[&result], |inputs, outputs| kernel(inputs, &outputs[0]))?;
     out.copy_from(&result)
 }

@@ -94,8 +94,7 @@ impl Operator {
     #[inline]
     pub fn invoke(&self, inputs: &[&NDArray], outputs: &[&NDArray], params: Params) -> Result<()> {
         let call = Call { operator: self, inputs, outputs, params };
-        let is_sparse =
-            |array: &&NDArray| matches!(array.storage_type(), StorageType::RowSparse | StorageType::Csr);
+        let is_sparse = |array: &&NDArray| matches!(array.storage_type(), StorageType::RowSparse | StorageType::Csr);
         if inputs.iter().chain(outputs).any(is_sparse) { sparse::run(&call) } else { (self.run)(&call) }
     }
 }

@@ -25,11 +25,7 @@ pub fn momentum(params: Params) -> Result<Rule> {
 }
 
 pub fn adam(params: Params) -> Result<Rule> {
-    Ok(Rule::Adam {
-        beta1: params.get("beta1")?,
-        beta2: params.get("beta2")?,
-        epsilon: params.get("epsilon")?,
-    })
+    Ok(Rule::Adam { beta1: params.get("beta1")?, beta2: params.get("beta2")?, epsilon: params.get("epsilon")? })
 }
 
 pub fn adagrad(params: Params) -> Result<Rule> {
@@ -37,13 +33,7 @@ pub fn adagrad(params: Params) -> Result<Rule> {
 }
 
 fn step(params: Params, rule: Rule, lr: f32, wd: f32) -> Result<Step> {
-    Ok(Step {
-        rule,
-        lr,
-        wd,
-        rescale_grad: params.get("rescale_grad")?,
-        clip_gradient: params.get("clip_gradient")?,
-    })
+    Ok(Step { rule, lr, wd, rescale_grad: params.get("rescale_grad")?, clip_gradient: params.get("clip_gradient")? })
 }
 
 pub fn single(call: &Call, rule: ReadRule) -> Result<()> {
@@ -54,11 +44,7 @@ pub fn single(call: &Call, rule: ReadRule) -> Result<()> {
 
 pub fn num_weights(params: Params, inputs: usize) -> Result<usize> {
     let count: i64 = params.get("num_weights")?;
-    ensure!(
-        (1..=inputs as i64).contains(&count),
-        Value,
-        "num_weights is {count}, but there are {inputs} inputs"
-    );
+    ensure!((1..=inputs as i64).contains(&count), Value, "num_weights is {count}, but there are {inputs} inputs");
     Ok(count as usize)
 }
 
@@ -66,14 +52,12 @@ pub fn multi(call: &Call, rule: ReadRule) -> Result<()> {
     let (rule, count, inputs) = (rule(call.params)?, call.outputs.len(), call.inputs.len());
     let each = 2 + rule.states();
     ensure!(inputs == count * each, Value, "there are {inputs} inputs, but {count} weights need {each} each");
-    let (lrs, wds): (SmallVec<[f32; 8]>, SmallVec<[f32; 8]>) =
-        (call.params.get("lrs")?, call.params.get("wds")?);
+    let (lrs, wds): (SmallVec<[f32; 8]>, SmallVec<[f32; 8]>) = (call.params.get("lrs")?, call.params.get("wds")?);
     for (name, len) in [("lrs", lrs.len()), ("wds", wds.len())] {
         ensure!(len == count, Value, "{name} has {len} items, but num_weights is {count}");
     }
     // Every weight is checked before any is changed.
-    let update =
-        |number| Update::new(call, step(call.params, rule, lrs[number], wds[number])?, number, false);
+    let update = |number| Update::new(call, step(call.params, rule, lrs[number], wds[number])?, number, false);
     (0..count).map(update).collect::<Result<Vec<_>>>()?.iter().try_for_each(|update| update.run(call))
 }
 
@@ -151,9 +135,7 @@ impl<'a> Update<'a> {
         };
         match &self.out {
             Some(out) => write(out),
-            None => {
-                call.write_at(self.number, &Wanted::beside(weight, weight.shape(), weight.scalar()?), write)
-            }
+            None => call.write_at(self.number, &Wanted::beside(weight, weight.shape(), weight.scalar()?), write),
         }
     }
 }

@@ -119,8 +119,7 @@ impl<A: Array<Item: Parse>> Parse for SmallVec<A> {
     fn parse(text: &str) -> Option<Self> {
         let between = |open, close| text.strip_prefix(open)?.strip_suffix(close);
         let items = between('(', ')').or_else(|| between('[', ']')).unwrap_or(text).trim_ascii();
-        let item =
-            |text: &str| Some(text.trim_ascii()).filter(|text| !text.is_empty()).and_then(A::Item::parse);
+        let item = |text: &str| Some(text.trim_ascii()).filter(|text| !text.is_empty()).and_then(A::Item::parse);
         items.split_terminator(',').map(item).collect()
     }
 }
@@ -144,8 +143,7 @@ mod tests {
 
     #[test]
     fn a_malformed_tuple_is_refused() {
-        for text in ["(2, 3", "(2 3)", "(2,,3)", "(,)", "(2.5,)", "(None,)", "[2)", "(9223372036854775808,)"]
-        {
+        for text in ["(2, 3", "(2 3)", "(2,,3)", "(,)", "(2.5,)", "(None,)", "[2)", "(9223372036854775808,)"] {
             assert_eq!(Dims::parse(text), None, "{text}");
         }
         assert_eq!(SmallVec::<[Option<i64>; 2]>::parse("(1,,2)"), None);

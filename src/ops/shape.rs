@@ -63,13 +63,7 @@ pub fn transpose(call: &Call) -> Result<()> {
 /// `shape` with one more axis, and that axis counted from the start.
 fn with_new_axis(shape: &[i64], axis: i64, extent: i64) -> Result<(Dims, usize)> {
     let rank = shape.len() as i64 + 1;
-    ensure!(
-        (-rank..rank).contains(&axis),
-        Index,
-        "axis is {axis}, but it must be from {} to {}",
-        -rank,
-        rank - 1
-    );
+    ensure!((-rank..rank).contains(&axis), Index, "axis is {axis}, but it must be from {} to {}", -rank, rank - 1);
     let (mut shape, axis) = (Dims::from_slice(shape), axis.rem_euclid(rank) as usize);
     shape.insert(axis, extent);
     Ok((shape, axis))
@@ -86,12 +80,7 @@ pub fn squeeze(call: &Call) -> Result<()> {
     let mut shape = Dims::new();
     for (axis, &extent) in data.shape().iter().enumerate() {
         if named.map_or(extent == 1, |named| named >> axis & 1 == 1) {
-            ensure!(
-                extent == 1,
-                Value,
-                "axis {axis} of shape {} does not have extent 1",
-                Tuple(data.shape())
-            );
+            ensure!(extent == 1, Value, "axis {axis} of shape {} does not have extent 1", Tuple(data.shape()));
         } else {
             shape.push(extent);
         }

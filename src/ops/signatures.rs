@@ -21,14 +21,11 @@ const LIST: Argument = required("data", Kind::Arrays, "The inputs.");
 const NUM_ARGS: Argument = required("num_args", INT, "The number of inputs. It may be left out.");
 
 const NEW_SHAPE: Argument = optional("shape", SHAPE, "[]", "The shape, if no output gives it.");
-const CTX: Argument =
-    optional("ctx", Kind::Named("string"), "", "The context, as in gpu(0), if no output gives it.");
-const DTYPE: Argument =
-    optional("dtype", Kind::DType, "None", "The dtype. None is the output's, or float32.");
+const CTX: Argument = optional("ctx", Kind::Named("string"), "", "The context, as in gpu(0), if no output gives it.");
+const DTYPE: Argument = optional("dtype", Kind::DType, "None", "The dtype. None is the output's, or float32.");
 
 pub const CONSTANT: Signature = &[NEW_SHAPE, CTX, DTYPE];
-pub const FULL: Signature =
-    &[NEW_SHAPE, CTX, DTYPE, required("value", DOUBLE, "The value of every element.")];
+pub const FULL: Signature = &[NEW_SHAPE, CTX, DTYPE, required("value", DOUBLE, "The value of every element.")];
 pub const SET_VALUE: Signature = &[required("src", Kind::Named("real_t"), "The value of every element.")];
 pub const ARANGE: Signature = &[
     required("start", DOUBLE, "The first value. Without stop, it is the stop and the first value is 0."),
@@ -62,10 +59,8 @@ pub const WITH_SCALAR: Signature = &[
     optional("is_int", BOOL, "1", "If false, an integer or bool input gives float64."),
 ];
 pub const CAST: Signature = &[DATA, required("dtype", Kind::DType, "The dtype of the result.")];
-pub const CAST_STORAGE: Signature = &[
-    DATA,
-    required("stype", Kind::Choice(&["csr", "default", "row_sparse"]), "The storage type of the result."),
-];
+pub const CAST_STORAGE: Signature =
+    &[DATA, required("stype", Kind::Choice(&["csr", "default", "row_sparse"]), "The storage type of the result.")];
 pub const RETAIN: Signature = &[DATA, array("indices", "The rows to keep, in any order. They may repeat.")];
 pub const CLIP: Signature =
     &[DATA, required("a_min", FLOAT, "The lower bound."), required("a_max", FLOAT, "The upper bound.")];
@@ -92,13 +87,11 @@ pub const SQUEEZE: Signature =
     &[DATA, optional("axis", SHAPE_OR_NONE, "None", "The axes to drop. None is all of extent 1.")];
 pub const BROADCAST_TO: Signature =
     &[DATA, optional("shape", SHAPE, "[]", "The new shape. 0 keeps the input's extent.")];
-pub const STACK: Signature =
-    &[LIST, optional("axis", INT, "0", "The new axis's place in the result."), NUM_ARGS];
+pub const STACK: Signature = &[LIST, optional("axis", INT, "0", "The new axis's place in the result."), NUM_ARGS];
 pub const CONCAT: Signature =
     &[LIST, NUM_ARGS, optional("dim", INT_OR_NONE, "1", "The axis to join along. None flattens each input.")];
 
-const BEGIN: Argument =
-    required("begin", BOUNDS, "Where the slice begins on each leading axis, as in Python.");
+const BEGIN: Argument = required("begin", BOUNDS, "Where the slice begins on each leading axis, as in Python.");
 const END: Argument = required("end", BOUNDS, "Where the slice ends on each leading axis, as in Python.");
 const STEP: Argument = optional("step", BOUNDS, "[]", "The step on each leading axis, as in Python.");
 const COORDINATES: Argument = array("indices", "Row i holds each pick's index on axis i.");
@@ -114,12 +107,8 @@ pub const SLICE_ASSIGN: Signature = &[LHS, array("rhs", "The slice's new values.
 pub const SLICE_ASSIGN_SCALAR: Signature =
     &[DATA, optional("scalar", DOUBLE, "0", "The slice's new value."), BEGIN, END, STEP];
 pub const GATHER_ND: Signature = &[DATA, COORDINATES];
-pub const SCATTER_SET_ND: Signature = &[
-    LHS,
-    array("rhs", "The picks' new values."),
-    COORDINATES,
-    required("shape", SHAPE, "The shape of lhs."),
-];
+pub const SCATTER_SET_ND: Signature =
+    &[LHS, array("rhs", "The picks' new values."), COORDINATES, required("shape", SHAPE, "The shape of lhs.")];
 pub const TAKE: Signature = &[
     array("a", "The input."),
     array("indices", "The indices to take, in any shape."),
@@ -148,30 +137,16 @@ const LR: Argument = required("lr", FLOAT, "The learning rate.");
 const MOMENTUM: Argument = optional("momentum", FLOAT, "0", "The share of the last step that is kept.");
 const WD: Argument = optional("wd", FLOAT, "0", "The weight decay: wd * weight is added to the gradient.");
 const RESCALE: Argument = optional("rescale_grad", FLOAT, "1", "The gradient is first multiplied by this.");
-const CLIP_GRADIENT: Argument = optional(
-    "clip_gradient",
-    FLOAT,
-    "-1",
-    "Unless negative, the greatest magnitude of the rescaled gradient.",
-);
-const LAZY: Argument =
-    optional("lazy_update", BOOL, "1", "Update only the rows that a row-sparse gradient has.");
+const CLIP_GRADIENT: Argument =
+    optional("clip_gradient", FLOAT, "-1", "Unless negative, the greatest magnitude of the rescaled gradient.");
+const LAZY: Argument = optional("lazy_update", BOOL, "1", "Update only the rows that a row-sparse gradient has.");
 const LRS: Argument = required("lrs", FLOATS, "The learning rate of each weight.");
 const WDS: Argument = required("wds", FLOATS, "The weight decay of each weight.");
 const NUM_WEIGHTS: Argument = optional("num_weights", INT, "1", "The number of weights, and of outputs.");
 
 pub const SGD: Signature = &[WEIGHT, GRAD, LR, WD, RESCALE, CLIP_GRADIENT, LAZY];
-pub const SGD_MOM: Signature = &[
-    WEIGHT,
-    GRAD,
-    array("mom", "The last step, which is updated."),
-    LR,
-    MOMENTUM,
-    WD,
-    RESCALE,
-    CLIP_GRADIENT,
-    LAZY,
-];
+pub const SGD_MOM: Signature =
+    &[WEIGHT, GRAD, array("mom", "The last step, which is updated."), LR, MOMENTUM, WD, RESCALE, CLIP_GRADIENT, LAZY];
 pub const MULTI_SGD: Signature = &[
     required("data", Kind::Arrays, "Each weight, followed by its gradient."),
     LRS,

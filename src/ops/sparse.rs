@@ -35,9 +35,7 @@ pub fn run(call: &Call) -> Result<()> {
         "_lesser_equal_scalar" if number("scalar")? < 0.0 => compared(call),
         "elemwise_mul" if sparse(call.inputs[1]).is_none() => where_stored(call, 0),
         "elemwise_mul" if sparse(call.inputs[0]).is_none() => where_stored(call, 1),
-        "broadcast_mul" | "broadcast_div"
-            if csr(call.inputs[0]).is_some() && sparse(call.inputs[1]).is_none() =>
-        {
+        "broadcast_mul" | "broadcast_div" if csr(call.inputs[0]).is_some() && sparse(call.inputs[1]).is_none() => {
             where_stored(call, 0)
         }
         "elemwise_add" | "elemwise_sub" | "elemwise_mul" | "add_n" => on_stored_rows(call),
@@ -79,14 +77,9 @@ fn result_context(call: &Call, input: &Array) -> Context {
 pub fn deliver(call: &Call, result: Array) -> Result<()> {
     let Err(result) = call.outputs[0].fill(result) else { return Ok(()) };
     let out = call.outputs[0].array()?;
-    check_output(
-        out,
-        &Wanted { shape: result.shape(), scalar: result.dtype().scalar()?, context: result.context() },
-    )?;
+    check_output(out, &Wanted { shape: result.shape(), scalar: result.dtype().scalar()?, context: result.context() })?;
     match (out, &result) {
-        (Array::Sparse(out), Array::Sparse(new))
-            if (out.format(), out.context()) == (new.format(), new.context()) =>
-        {
+        (Array::Sparse(out), Array::Sparse(new)) if (out.format(), out.context()) == (new.format(), new.context()) => {
             out.replace(new.entries()?)
         }
         _ => out.copy_from(&result),
@@ -113,8 +106,7 @@ fn run_on(call: &Call, inputs: &[NDArray], outputs: &[&NDArray]) -> Result<()> {
 /// format and shape.
 fn on_stored_rows(call: &Call) -> Result<()> {
     let inputs: Option<Vec<_>> = call.inputs.iter().map(|input| sparse(input)).collect();
-    let are_alike =
-        |pair: &[&Sparse]| (pair[0].format(), pair[0].shape()) == (pair[1].format(), pair[1].shape());
+    let are_alike = |pair: &[&Sparse]| (pair[0].format(), pair[0].shape()) == (pair[1].format(), pair[1].shape());
     let Some(inputs) = inputs.filter(|inputs| inputs.windows(2).all(are_alike)) else {
         return on_dense_copies(call);
     };
@@ -127,12 +119,7 @@ fn on_stored_rows(call: &Call) -> Result<()> {
     };
     let values = NDArray::default();
     run_on(call, &terms.iter().map(widened).collect::<Result<Vec<_>>>()?, &[&values])?;
-    deliver_entries(
-        call,
-        inputs[0].format(),
-        inputs[0].shape(),
-        Entries { rows, values: values.dense()?.clone() },
-    )
+    deliver_entries(call, inputs[0].format(), inputs[0].shape(), Entries { rows, values: values.dense()?.clone() })
 }
 
 /// Runs a comparison that is false for 0. In an integer dtype a fraction may become 0, and make it true after all.
@@ -162,10 +149,9 @@ fn where_stored(call: &Call, index: usize) -> Result<()> {
 
 fn on_dense_copies(call: &Call) -> Result<()> {
     let dense = |(index, input): (usize, &&NDArray)| match sparse(input) {
-        Some(input) => input
-            .to_dense(input.context())
-            .map(NDArray::from)
-            .map_err(|error| error.about(call.input_name(index))),
+        Some(input) => {
+            input.to_dense(input.context()).map(NDArray::from).map_err(|error| error.about(call.input_name(index)))
+        }
         None => Ok((*input).clone()),
     };
     let inputs = call.inputs.iter().enumerate().map(dense).collect::<Result<Vec<_>>>()?;
@@ -173,14 +159,8 @@ fn on_dense_copies(call: &Call) -> Result<()> {
     let stand_ins = call.outputs.iter().map(|out| sparse(out).map(stand_in).transpose());
     let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?;
     let pairs = || call.outputs.iter().zip(&stand_ins);
-    run_on(
-        call,
-        &inputs,
-        &pairs().map(|(out, stand_in)| stand_in.as_ref().unwrap_or(out)).collect::<Vec<_>>(),
-    )?;
-    pairs().try_for_each(|(out, stand_in)| {
-        stand_in.as_ref().map_or(Ok(()), |it| out.array()?.copy_from(it.array()?))
-    })
+    run_on(call, &inputs, &pairs().map(|(out, stand_in)| stand_in.as_ref().unwrap_or(out)).collect::<Vec<_>>())?;
+    pairs().try_for_each(|(out, stand_in)| stand_in.as_ref().map_or(Ok(()), |it| out.array()?.copy_from(it.array()?)))
 }
 
 /// With no input, it is the output that is sparse.
@@ -232,8 +212,7 @@ fn slice(call: &Call) -> Result<()> {
     let (all, pitch, width) = (entries(call, 0, data)?, data.shape()[1], block.shape()[1]);
     // The "rows" of a csr array's entries are the row-major positions of its elements.
     let within = all.rows.positions_within(corner..corner.saturating_add(block.shape()[0] * pitch));
-    let kept: Vec<_> =
-        within.map(|i| all.rows.at(i)).filter(|place| (place - corner) % pitch < width).collect();
+    let kept: Vec<_> = within.map(|i| all.rows.at(i)).filter(|place| (place - corner) % pitch < width).collect();
     let moved = kept.iter().map(|place| (place - corner) / pitch * width + (place - corner) % pitch);
     let rows = Rows::from_ascending(moved.collect());
     let values = all.select(&Rows::from_ascending(kept), result_context(call, input(call, 0)?))?.values;
@@ -272,8 +251,7 @@ pub fn cast_storage(call: &Call) -> Result<()> {
     // In the order of the parameter's choices.
     let format = [Some(Format::Csr), None, Some(Format::RowSparse)][call.params.choice("stype")?];
     let data = input(call, 0)?;
-    let (context, wanted) =
-        (result_context(call, data), format.map_or(StorageType::Dense, Format::storage_type));
+    let (context, wanted) = (result_context(call, data), format.map_or(StorageType::Dense, Format::storage_type));
     let found = call.outputs[0].get().map_or(wanted, Array::storage_type);
     ensure!(found == wanted, Type, "the output is {found}, but stype asks for {wanted}");
     match format {

@@ -16,8 +16,7 @@ pub fn create(bytes: usize) -> io::Result<OwnedFd> {
     }
     // SAFETY: the name is a C string, and the new descriptor is nobody else's.
     unsafe {
-        let number =
-            check(libc::memfd_create(c"mxbridge".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING))?;
+        let number = check(libc::memfd_create(c"mxbridge".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING))?;
         let descriptor = OwnedFd::from_raw_fd(number);
         check(libc::ftruncate(number, bytes as libc::off_t))?;
         check(libc::fcntl(number, libc::F_ADD_SEALS, libc::F_SEAL_SHRINK))?;

@@ -73,10 +73,7 @@ impl Storage {
     pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
         let region = self.region().ok_or_else(|| {
             let context = self.context;
-            error!(
-                Value,
-                "the array is on the CPU, in {context}, so it has no stream; use MXNDArrayWaitToWrite"
-            )
+            error!(Value, "the array is on the CPU, in {context}, so it has no stream; use MXNDArrayWaitToWrite")
         })?;
         region.note_export();
         let wait_for_host = || engine::wait(&[(&self.var, Access::Write)], None);
@@ -107,11 +104,7 @@ pub fn note_import(region: &Region) -> Result<()> {
 /// Waits for the host's work on `uses`, then has `work` queue on the current stream, behind their GPU work.
 ///
 /// Storage in plain host memory is held only until `work` returns, so it must finish with it.
-pub fn issue<T>(
-    gpu: &Gpu,
-    uses: &[(&Storage, Access)],
-    work: impl FnOnce(&Stream) -> Result<T>,
-) -> Result<T> {
+pub fn issue<T>(gpu: &Gpu, uses: &[(&Storage, Access)], work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
     let vars: SmallVec<[_; 4]> = uses.iter().map(|(storage, access)| (storage.var(), *access)).collect();
     let _turn = Turn::take(&vars)?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));

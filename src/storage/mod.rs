@@ -93,12 +93,7 @@ impl Storage {
     #[allow(unsafe_code)]
     pub unsafe fn borrow(range: Range<usize>, take_loan: impl FnOnce() -> Loan) -> Result<SharedStorage> {
         let vacancy = STORAGES.reserve()?;
-        Ok(vacancy.share(Self {
-            range,
-            context: Context::CPU,
-            var: Var::default(),
-            owner: Owner::Lender(take_loan()),
-        }))
+        Ok(vacancy.share(Self { range, context: Context::CPU, var: Var::default(), owner: Owner::Lender(take_loan()) }))
     }
 
     /// As [`Self::borrow`], for memory that a GPU can use. The loan ends only after our work on it.
@@ -113,8 +108,7 @@ impl Storage {
         take_loan: impl FnOnce() -> Loan,
     ) -> Result<SharedStorage> {
         let vacancy = STORAGES.reserve()?;
-        let device_type =
-            if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
+        let device_type = if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
         let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_loan()) }));
         Ok(vacancy.share(Self { range, context, var: Var::default(), owner }))

@@ -16,8 +16,7 @@ pub struct Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        let start =
-            NonNull::new(ptr::with_exposed_provenance_mut(self.start)).expect("a mapping is not at NULL");
+        let start = NonNull::new(ptr::with_exposed_provenance_mut(self.start)).expect("a mapping is not at NULL");
         // SAFETY: this owned the mapping.
         unsafe { platform::unmap_pages(start, self.bytes) };
     }
@@ -28,15 +27,9 @@ impl Storage {
     pub fn map(bytes: usize) -> Result<SharedStorage> {
         let vacancy = STORAGES.reserve()?;
         let lacking = || error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host");
-        let start =
-            platform::map_pages(bytes, PageSize::Huge).ok_or_else(lacking)?.as_ptr().expose_provenance();
+        let start = platform::map_pages(bytes, PageSize::Huge).ok_or_else(lacking)?.as_ptr().expose_provenance();
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
         let owner = Owner::Pages(Box::new(Pages { start, bytes }));
-        Ok(vacancy.share(Self {
-            range: start..start + bytes,
-            context: Context::CPU,
-            var: Var::default(),
-            owner,
-        }))
+        Ok(vacancy.share(Self { range: start..start + bytes, context: Context::CPU, var: Var::default(), owner }))
     }
 }

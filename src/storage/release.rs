@@ -46,8 +46,7 @@ impl Releaser {
 
     /// Queues the deleters whose GPU work is over. Returns how soon to ask again, if any are left.
     fn poll(&self) -> Option<Duration> {
-        let (mut watched, start) =
-            (self.watched.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut watched, start) = (self.watched.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         watched.append(&mut self.lock().to_watch);
         let over: Vec<_> = watched.extract_if(.., |(_, work)| work.is_over()).map(|(due, _)| due).collect();
         // Once the driver has shut down, a producer's deleter is not safe to call.

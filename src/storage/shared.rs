@@ -103,11 +103,7 @@ impl Storage {
                 if found.is_ok() { "not an array's shared memory" } else { "not open" }
             ),
         };
-        ensure!(
-            bytes <= size,
-            Value,
-            "the shape and dtype need {bytes} bytes, but the shared memory has {size}"
-        );
+        ensure!(bytes <= size, Value, "the shape and dtype need {bytes} bytes, but the shared memory has {size}");
         let failed = |error| refuse(bytes, &error);
         // Beyond the table, a leaked descriptor is better than one that is closed twice.
         let is_held = held_bit(number).is_none_or(|(word, bit)| word.load(Relaxed) & bit != 0);
@@ -116,8 +112,7 @@ impl Storage {
         // SAFETY: the caller's promise.
         let descriptor = copy.unwrap_or_else(|| unsafe { OwnedFd::from_raw_fd(number) });
         let segment = Segment::new(descriptor, pages, bytes, false);
-        let (start, context) =
-            (segment.start + HEADER, Context { device_type: DeviceType::CpuShared, id: 0 });
+        let (start, context) = (segment.start + HEADER, Context { device_type: DeviceType::CpuShared, id: 0 });
         Ok(vacancy.share(Self {
             range: start..start + bytes,
             context,

@@ -27,8 +27,7 @@ DIFFERENT = {
     "Lists an operator once for each alias": "MXSymbolListAtomicSymbolCreators",
     "Other numbers for a seed": "MXRandomSeed MXRandomSeedContext",
     "No `nccl` type, and no parameter servers": "MXKVStoreCreate",
-    "Checks shapes and dtypes; keeps a copy": "MXKVStorePush MXKVStorePushEx MXKVStorePushPull "
-    "MXKVStorePushPullEx",
+    "Checks shapes and dtypes; keeps a copy": "MXKVStorePush MXKVStorePushEx MXKVStorePushPull MXKVStorePushPullEx",
     "Refuses a row id out of range": "MXKVStorePullRowSparse MXKVStorePullRowSparseEx",
     "Takes `MXNDArrayGetEngineVar`'s variables": "MXEnginePushSync MXEnginePushAsync",
     "Kept, with no effect": "MXEngineSetBulkSize MXAutogradSetIsTraining",

@@ -20,9 +20,7 @@ def job(mpi, library_path):
     def run_job(ranks, program, *arguments, env=None, succeeds=True):
         words = [sys.executable, "-m", f"distributed.{program}"] if isinstance(program, str) else [program]
         # PyTorch's OpenMP threads would spin on the cores that the other ranks need.
-        environment = (
-            mpi.environment() | {"MXBRIDGE_LIBRARY": library_path, "OMP_NUM_THREADS": 1} | (env or {})
-        )
+        environment = mpi.environment() | {"MXBRIDGE_LIBRARY": library_path, "OMP_NUM_THREADS": 1} | (env or {})
         done = subprocess.run(
             mpi.command(ranks, *words, *arguments),
             env={name: str(value) for name, value in environment.items() if value is not None},

@@ -43,12 +43,8 @@ def check_inits_that_disagree(store):
         (["new"], [ONES.tostype("row_sparse")], "key .* row_sparse"),
         ([], [], "no further key"),
     ]:
-        pattern = (
-            rf'rank 0 inits key "new" with shape \(2, 3\), dtype float32 .*, but rank {last} inits {theirs}'
-        )
-        refused(
-            store, ValueError, pattern, lambda: store.init("new", ONES), partial(store.init, keys, values)
-        )
+        pattern = rf'rank 0 inits key "new" with shape \(2, 3\), dtype float32 .*, but rank {last} inits {theirs}'
+        refused(store, ValueError, pattern, lambda: store.init("new", ONES), partial(store.init, keys, values))
     refused(store, KeyError, "already", lambda: store.init("new", ONES), lambda: store.init("a", ONES))
 
 

@@ -70,13 +70,9 @@ def check_the_store_keeps_what_was_pushed(store):
 
 def check_rows_are_united_and_a_rank_may_push_none(store):
     pair = Pair(store)
-    pair.init(
-        lambda rank: {key: some_rows([rank, key], TABLE, (9 * key + 5 * rank) % 50) for key in range(3)}
-    )
+    pair.init(lambda rank: {key: some_rows([rank, key], TABLE, (9 * key + 5 * rank) % 50) for key in range(3)})
     for counts in (20, 0, 35), (0, 50, 1), (0, 0, 0), (50, 50, 50):
-        pair.push(
-            lambda rank, counts=counts: {k: some_rows([rank, k], TABLE, counts[rank - k]) for k in (0, 1, 2)}
-        )
+        pair.push(lambda rank, counts=counts: {k: some_rows([rank, k], TABLE, counts[rank - k]) for k in (0, 1, 2)})
 
 
 def check_one_dense_value_makes_the_sum_dense(store):
@@ -96,9 +92,7 @@ def check_optimizers_step_once_on_the_sum(store):
         for each in store, pair.alone:
             each.set_optimizer(name, learning_rate=0.1, **settings)
         for n in range(3):
-            pair.push(
-                lambda rank, n=n: {"table": some_rows([rank, n], TABLE, 9), "dense": noise([rank, n], 20_000)}
-            )
+            pair.push(lambda rank, n=n: {"table": some_rows([rank, n], TABLE, 9), "dense": noise([rank, n], 20_000)})
 
 
 def check_the_updater_runs_once_and_may_call_the_store(store):

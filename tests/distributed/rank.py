@@ -10,9 +10,7 @@ import numpy as np
 
 def run_checks(namespace):
     """Calls each function `check_*`, or those that the arguments name, with a new store."""
-    names = [f"check_{name}" for name in sys.argv[1:]] or [
-        name for name in namespace if name.startswith("check_")
-    ]
+    names = [f"check_{name}" for name in sys.argv[1:]] or [name for name in namespace if name.startswith("check_")]
     for name in names:
         namespace[name](mx.kv.create("dist_sync"))
     say(f"{len(names)} checks passed")

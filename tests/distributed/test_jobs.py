@@ -78,12 +78,8 @@ def test_missing_mpi_says_how_to_install_it(job):
 @on_mpich
 @pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PATH"])
 def test_mpich_is_found_through(job, mpi, variable):
-    place = {"LD_LIBRARY_PATH": mpi.root / "lib", "PATH": f"{mpi.root}/bin:{os.defpath}"}.get(
-        variable, mpi.root
-    )
-    assert f"rank 1 of 2 with ['{mpi.library}']" in job(
-        2, "endings", "creates", env=UNSET | {variable: place}
-    )
+    place = {"LD_LIBRARY_PATH": mpi.root / "lib", "PATH": f"{mpi.root}/bin:{os.defpath}"}.get(variable, mpi.root)
+    assert f"rank 1 of 2 with ['{mpi.library}']" in job(2, "endings", "creates", env=UNSET | {variable: place})
 
 
 @on_mpich
@@ -114,9 +110,7 @@ def test_a_barrier_waits_without_spinning(job):
     assert "rank 1 of 2" in job(2, "endings", "is_late")
 
 
-@pytest.mark.parametrize(
-    "way", ["shares_mpi", "starts_mpi_before_mpi4py", "finalizes_mpi", "has_one_mpi_thread"]
-)
+@pytest.mark.parametrize("way", ["shares_mpi", "starts_mpi_before_mpi4py", "finalizes_mpi", "has_one_mpi_thread"])
 def test_beside_mpi4py(job, way):
     assert "rank 1 of 2" in job(2, "endings", way)
 

@@ -16,9 +16,7 @@ MATRIX = np.array([[0, 1.5, 0], [0, 0, 0], [2, 0, 3]], "float32")
 def values(dtype, shape=(2, 3)):
     """Elements that differ, and whose bytes are no palindrome."""
     numbers = np.random.default_rng(0).integers(0, 120, shape)
-    return np.asarray(
-        numbers % 2 if dtype == "bool" else numbers + 1j if "complex" in dtype else numbers, dtype
-    )
+    return np.asarray(numbers % 2 if dtype == "bool" else numbers + 1j if "complex" in dtype else numbers, dtype)
 
 
 def sparse(stype, dense=MATRIX):
@@ -49,9 +47,7 @@ def assert_raises(error, words, call, *arguments):
 def params_file(arrays, names=()):
     """Frames encoded arrays as a .params file."""
     listed = b"".join(struct.pack("<Q", len(name)) + name for name in names)
-    return (
-        struct.pack("<3Q", 0x112, 0, len(arrays)) + b"".join(arrays) + struct.pack("<Q", len(names)) + listed
-    )
+    return struct.pack("<3Q", 0x112, 0, len(arrays)) + b"".join(arrays) + struct.pack("<Q", len(names)) + listed
 
 
 def encoded(array, generation, device=(1, 0)):

@@ -76,13 +76,9 @@ BAD = {
     "holds structured records": written(np.save, np.zeros(1, "i4,f4")),
     'sparse format "coo"': written(scipy.sparse.save_npz, scipy.sparse.coo_matrix(MATRIX)),
     # Sizes that the bytes do not bear out.
-    "array 0 of 1: at offset 64: expected 36 bytes of data .* the end is at offset 70": params_file([ARRAY])[
-        :70
-    ],
+    "array 0 of 1: at offset 64: expected 36 bytes of data .* the end is at offset 70": params_file([ARRAY])[:70],
     "array 1 of 1099511627776: at offset 100": struct.pack("<3Q", 0x112, 0, 1 << 40) + ARRAY,
-    "expected 13194139533312 bytes of data": params_file(
-        [ARRAY[:12] + struct.pack("<q", 1 << 40) + ARRAY[20:]]
-    ),
+    "expected 13194139533312 bytes of data": params_file([ARRAY[:12] + struct.pack("<q", 1 << 40) + ARRAY[20:]]),
     "at offset 32: expected a rank from 0 to 64, but found 65": params_file([ARRAY[:8] + b"A" + ARRAY[9:]]),
     "at offset 60: expected a dtype .* found 13": params_file([ARRAY[:36] + b"\r" + ARRAY[37:]]),
     "expected 0 or 1 names, but found 2": params_file([ARRAY], [b"a", b"b"]),
@@ -131,9 +127,7 @@ def test_a_sparse_index_out_of_range_is_refused():
 )
 def test_something_else_is_not_read_as_records(content, words):
     Path("bad.rec").write_bytes(content)
-    with pytest.raises(
-        ValueError, match=f"bad.rec: at offset 0: expected a RecordIO file, but this is .*{words}"
-    ):
+    with pytest.raises(ValueError, match=f"bad.rec: at offset 0: expected a RecordIO file, but this is .*{words}"):
         recordio.MXRecordIO("bad.rec", "r").read()
 
 

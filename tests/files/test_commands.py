@@ -53,9 +53,7 @@ def test_inspect_counts_records_and_reports_damage(command):
     assert "a.rec: at offset 12: expected 12 bytes of a record" in command("inspect a.rec", 1)
 
 
-@pytest.mark.parametrize(
-    ("source", "target"), list(itertools.product(["params", "npz", "safetensors"], repeat=2))
-)
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(["params", "npz", "safetensors"], repeat=2)))
 def test_convert_keeps_names_order_and_values(command, source, target):
     mx.save(f"a.{source}", ARRAYS)
     assert command(f"convert a.{source} b.{target}") == f"b.{target}: 2 arrays, 4.0 KiB\n"
@@ -103,9 +101,7 @@ def test_convert_holds_one_array_at_a_time():
 def test_convert_shows_progress_on_a_terminal():
     mx.save("a.params", ARRAYS)
     screen, terminal = pty.openpty()
-    subprocess.run(
-        [sys.executable, "-m", "mxbridge", "convert", "a.params", "b.npz"], stderr=terminal, check=True
-    )
+    subprocess.run([sys.executable, "-m", "mxbridge", "convert", "a.params", "b.npz"], stderr=terminal, check=True)
     os.close(terminal)
     with open(screen, "rb", buffering=0) as file:
         assert b"0%  0 B of 4.0 KiB" in file.read(1000)

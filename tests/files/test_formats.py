@@ -42,9 +42,7 @@ def test_npy_of_each_version_of_python_2_and_appended_to_loads():
     with open("a.npy", "wb") as file:
         for version in (1, 2, 3):
             np.lib.format.write_array(file, MATRIX, (version, 0))
-        file.write(
-            npy_file("{'descr': '<f4', 'fortran_order': False, 'shape': (3L, 3L), }", MATRIX.tobytes())
-        )
+        file.write(npy_file("{'descr': '<f4', 'fortran_order': False, 'shape': (3L, 3L), }", MATRIX.tobytes()))
     assert_same(mx.load("a.npy"), [MATRIX] * 4)
 
 

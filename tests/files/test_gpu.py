@@ -26,6 +26,4 @@ def test_arrays_go_back_to_their_gpu_and_to_the_host_where_there_is_none():
     mx.save("matrix.npy", MATRIX)
     contexts = run(sys.executable, "-c", SCRIPT, env={"LD_LIBRARY_PATH": ROOT / "build/cuda-sim"})
     assert contexts.split() == ["gpu(1)", "gpu(1)", "cpu(0)"] * 2 + ["cpu(0)"] * 3
-    assert_same(
-        mx.load("a.params"), {"queued": (MATRIX + 1).T, "rows": sparse("row_sparse"), "pinned": MATRIX}
-    )
+    assert_same(mx.load("a.params"), {"queued": (MATRIX + 1).T, "rows": sparse("row_sparse"), "pinned": MATRIX})

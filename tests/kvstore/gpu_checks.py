@@ -26,9 +26,7 @@ def the_defining_test():
 def random_programs_on_mixed_devices_match_the_model():
     contexts = [(CPU, 0), (PINNED, 0), (GPU, 0), (GPU, gpu(1).device_id)]
     for seed in range(40):
-        Program(
-            Library(os.environ["MXBRIDGE_LIBRARY"]), seed, ["local", "device"][seed // 2 % 2], contexts
-        ).run()
+        Program(Library(os.environ["MXBRIDGE_LIBRARY"]), seed, ["local", "device"][seed // 2 % 2], contexts).run()
 
 
 def sums_round_as_on_the_host():
@@ -56,9 +54,7 @@ def optimizers_step_as_on_the_host():
         # The first step is on the host, so the state has to follow the key to its GPU.
         for places in ([mx.cpu()] * 2, contexts, contexts):
             parts = [(rng.random((4, 5), "float32"), rng.integers(0, 9, 4)) for _ in places]
-            store.push(
-                0, [mx.sparse.row_sparse_array(p, (9, 5), c) for p, c in zip(parts, places, strict=True)]
-            )
+            store.push(0, [mx.sparse.row_sparse_array(p, (9, 5), c) for p, c in zip(parts, places, strict=True)])
         store.pull(0, out)
         return out.asnumpy()
 

@@ -49,9 +49,7 @@ class Program:
             keys += [key] * (self.most_values.setdefault(key, count) if self.is_mxnet else count)
         keys = self.rng.permutation(keys).tolist()
         may_differ = not self.is_mxnet and not self.accumulates and self.rng.random() < 0.2
-        values = [
-            self.value(key, self.pick([True, False]) if may_differ else self.is_sparse[key]) for key in keys
-        ]
+        values = [self.value(key, self.pick([True, False]) if may_differ else self.is_sparse[key]) for key in keys]
         self.store.push([(key, value[0]) for key, value in zip(keys, values, strict=True)])
         for key in set(keys):
             terms = [value[1:] for other, value in zip(keys, values, strict=True) if other == key]

@@ -18,9 +18,7 @@ def run_check(check, **env):
     run(sys.executable, "-m", "kvstore.gpu_checks", check, env=env, cwd=ROOT / "tests")
 
 
-@pytest.mark.parametrize(
-    "check", [*CHECKS, "a_device_store_makes_the_host_wait_only_for_row_ids_on_a_device"]
-)
+@pytest.mark.parametrize("check", [*CHECKS, "a_device_store_makes_the_host_wait_only_for_row_ids_on_a_device"])
 def test_on_the_simulated_driver(check, library_path):
     run_check(check, MXBRIDGE_LIBRARY=library_path, LD_LIBRARY_PATH=ROOT / "build/cuda-sim")
 

@@ -92,9 +92,7 @@ def test_retain_and_cast_storage_list_the_rows_that_mxnet_lists(library_path, mx
         table = row_sparse(library, (6, 2), "float32", [1, 4], np.array([[1, 2], [0, 0]], "float32"))
         ids, empty = library.array(np.array([0, 1, 4], "float32")), row_sparse(library, (6, 2), "float32")
         arrays = [library.invoke("_sparse_retain", source, ids) for source in (table, empty)]
-        arrays += [
-            library.invoke("cast_storage", x, stype="row_sparse") for x in (table, library.array(DENSE))
-        ]
+        arrays += [library.invoke("cast_storage", x, stype="row_sparse") for x in (table, library.array(DENSE))]
         return [(stored_rows(array), densified(array).tolist()) for array in arrays]
 
     assert results(Library(library_path)) == results(Library(mxnet2.library))

@@ -165,9 +165,7 @@ def test_a_dtype_that_cannot_be_summed_can_still_be_stored():
 
 def test_large_sums_are_shared_among_threads_without_a_gap():
     rng, shape = np.random.default_rng(0), (30_011, 33)
-    tables = [
-        rng.integers(1, 9, shape).astype("float32") * (rng.random((shape[0], 1)) < 0.5) for _ in range(3)
-    ]
+    tables = [rng.integers(1, 9, shape).astype("float32") * (rng.random((shape[0], 1)) < 0.5) for _ in range(3)]
     for stype in ("default", "row_sparse"):
         store = store_of(a=mx.zeros(shape))
         store.push("a", [mx.array(table).tostype(stype) for table in tables])

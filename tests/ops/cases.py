@@ -36,10 +36,7 @@ def assert_same(actual, expected, roundings=0, about=""):
     if expected.dtype not in FLOATS:
         np.testing.assert_array_equal(actual, expected, err_msg=about)
     else:
-        error = (
-            roundings
-            * {"float64": 1e-13, "float32": 1e-6, "float16": 2e-3, "bfloat16": 2e-2}[actual.dtype.name]
-        )
+        error = roundings * {"float64": 1e-13, "float32": 1e-6, "float16": 2e-3, "bfloat16": 2e-2}[actual.dtype.name]
         np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), error, error, err_msg=about)
 
 
@@ -257,11 +254,7 @@ FAMILIES = {
     reductions: NUMERIC,
     optimizers: FLOATS,
 }
-CASES = {
-    f"{family.__name__}-{dtype}": list(family(dtype))
-    for family, dtypes in FAMILIES.items()
-    for dtype in dtypes
-}
+CASES = {f"{family.__name__}-{dtype}": list(family(dtype)) for family, dtypes in FAMILIES.items() for dtype in dtypes}
 
 
 def scrambled(values):

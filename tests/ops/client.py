@@ -87,9 +87,7 @@ class Array:
     def numpy(self):
         self.wait()
         values = np.empty(self.shape, self.dtype)
-        self.library.call(
-            "MXNDArraySyncCopyToCPU", self.handle, c_void_p(values.ctypes.data), c_size_t(values.size)
-        )
+        self.library.call("MXNDArraySyncCopyToCPU", self.handle, c_void_p(values.ctypes.data), c_size_t(values.size))
         return values
 
 
@@ -125,11 +123,7 @@ class Library:
 
     def borrow(self, values, address=None, owner=None):
         """An array on the memory of `values`, or with its layout at a GPU `address` that `owner` holds."""
-        code = (
-            4
-            if values.dtype == ml_dtypes.bfloat16
-            else {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}[values.dtype.kind]
-        )
+        code = 4 if values.dtype == ml_dtypes.bfloat16 else {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}[values.dtype.kind]
         shape = c_array(c_int64, values.shape)
         strides = c_array(c_int64, [stride // values.itemsize for stride in values.strides])
         place = (values.ctypes.data, CPU) if address is None else (address, GPU)

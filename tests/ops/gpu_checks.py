@@ -53,9 +53,7 @@ def an_output_may_be_an_input():
 
 
 def same_as_on_the_host(name, *inputs, **params):
-    device, host = (
-        mx.invoke(name, *(mx.array(x, at) for x in inputs), **params) for at in (DEVICE, (CPU, 0))
-    )
+    device, host = (mx.invoke(name, *(mx.array(x, at) for x in inputs), **params) for at in (DEVICE, (CPU, 0)))
     assert_same(device.numpy(), host.numpy(), "power" in name, f"{name} {inputs[0].dtype} {params}")
 
 
@@ -64,18 +62,14 @@ def extreme_values_give_the_hosts_results():
         values = extremes(dtype)
         for other in DTYPES:
             same_as_on_the_host("cast", values, dtype=other.name)
-        for name in (
-            ("add", "sub", "mul", "div", "mod", "power", "greater") if dtype in NUMERIC else ["equal"]
-        ):
+        for name in ("add", "sub", "mul", "div", "mod", "power", "greater") if dtype in NUMERIC else ["equal"]:
             same_as_on_the_host(f"broadcast_{name}", values[:, None], values)
         for name in ("negative", "abs", "sqrt", "square") if dtype in NUMERIC else []:
             same_as_on_the_host(name, values)
     for dtype in (dtype for dtype in FLOATS if dtype.itemsize == 2):
         values = np.arange(2**16, dtype="u2").view(dtype)
         same_as_on_the_host("cast", values, dtype="float32")
-        same_as_on_the_host(
-            "cast", values[:-1].astype("f4") / 2 + values[1:].astype("f4") / 2, dtype=dtype.name
-        )
+        same_as_on_the_host("cast", values[:-1].astype("f4") / 2 + values[1:].astype("f4") / 2, dtype=dtype.name)
 
 
 @contextlib.contextmanager

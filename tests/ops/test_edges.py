@@ -14,9 +14,7 @@ def result(mx, name, *inputs, **params):
 
 
 def wrapped(values, dtype):
-    return (
-        np.array([int(value) % 2**64 for value in np.ravel(values)], "u8").astype(dtype).reshape(values.shape)
-    )
+    return np.array([int(value) % 2**64 for value in np.ravel(values)], "u8").astype(dtype).reshape(values.shape)
 
 
 def quotient(a, b):
@@ -35,9 +33,7 @@ def test_integers_wrap_and_division_by_zero_gives_zero(mx, dtype):
         "power": lambda a, b: pow(a if b >= 0 else quotient(1, a), abs(b), 2**64),
     }.items():
         expected = np.array([[exact(int(a), int(b)) for b in values] for a in values], object)
-        assert_same(
-            result(mx, f"broadcast_{name}", values[:, None], values), wrapped(expected, dtype), about=name
-        )
+        assert_same(result(mx, f"broadcast_{name}", values[:, None], values), wrapped(expected, dtype), about=name)
     assert_same(result(mx, "abs", values), abs(values))
     assert_same(result(mx, "negative", values), -values)
 
@@ -49,12 +45,8 @@ def test_floats_follow_ieee_except_that_modulo_zero_is_zero(mx, dtype):
     with np.errstate(all="ignore"):
         assert_same(result(mx, "broadcast_div", column, values), column / values)
         assert_same(result(mx, "broadcast_not_equal", column, values), (column != values).astype(dtype))
-        assert_same(
-            result(mx, "broadcast_mod", column, values), np.where(values == 0, dtype.type(0), column % values)
-        )
-        assert_same(
-            result(mx, "clip", values, a_min=-1, a_max=2), np.clip(values.astype("f8"), -1, 2).astype(dtype)
-        )
+        assert_same(result(mx, "broadcast_mod", column, values), np.where(values == 0, dtype.type(0), column % values))
+        assert_same(result(mx, "clip", values, a_min=-1, a_max=2), np.clip(values.astype("f8"), -1, 2).astype(dtype))
 
 
 def test_a_float_that_no_integer_holds_is_cast_to_a_stated_value(mx):
@@ -190,9 +182,7 @@ def test_arrays_large_enough_for_threads_give_numpys_results(mx, layout):
         assert_same(mx.invoke("take", x, mx.array(picks), axis=axis).numpy(), a.take(picks, axis))
     tall = a.reshape(-1, 1)[:300_000].reshape(-1, 3)
     assert_same(mx.invoke("sum", mx.borrow(layout(tall)), axis=1).numpy(), tall.sum(1))
-    assert_same(
-        mx.invoke("broadcast_add", mx.borrow(layout(tall)), mx.array(tall[0])).numpy(), tall + tall[0]
-    )
+    assert_same(mx.invoke("broadcast_add", mx.borrow(layout(tall)), mx.array(tall[0])).numpy(), tall + tall[0])
     assert mx.invoke("_contrib_allclose", x, mx.array(np.where(a == a[-1, -1], 1e4, a))).numpy() == 0
 
 
@@ -244,8 +234,6 @@ def test_several_weights_are_updated_each_with_its_own_settings(mx):
     inputs = [mx.array(values) for group in groups for values in group]
     weights = mx.invoke("multi_sgd_mom_update", *inputs, lrs=lrs, wds=wds, momentum=0.5, num_weights=6)
     for (weight, grad, speed), lr, wd, *found in zip(groups, lrs, wds, weights, inputs[2::3], strict=True):
-        expected = optimizer_step(
-            "sgd_mom_update", weight, grad, [speed], {"lr": lr, "wd": wd, "momentum": 0.5}
-        )
+        expected = optimizer_step("sgd_mom_update", weight, grad, [speed], {"lr": lr, "wd": wd, "momentum": 0.5})
         for array, values in zip(found, expected, strict=True):
             assert_same(array.numpy(), values.astype("f4"), roundings=1)

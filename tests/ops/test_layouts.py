@@ -35,9 +35,7 @@ def test_random_layouts_give_numpys_results(mx, dtype):
         axes = tuple(rng.permutation(len(shape))[: rng.integers(1, len(shape) + 1)].tolist())
         for name, axis in [("sum", axes), ("max", axes), ("argmin", axes[0]), ("argmax", None)]:
             expected = getattr(a, name)(axis, keepdims=True).astype(dtype)
-            assert_same(
-                mx.invoke(name, x, axis=axis, keepdims=True).numpy(), expected, about=f"{name} {about}"
-            )
+            assert_same(mx.invoke(name, x, axis=axis, keepdims=True).numpy(), expected, about=f"{name} {about}")
 
         picks = random_view(rng, (3, 2), dtype)
         taken = mx.invoke("take", x, mx.borrow(picks), axis=axes[0], mode="wrap")

@@ -26,9 +26,7 @@ def test_uniform_numbers_are_uniform(mx):
 
 def test_normal_numbers_are_normal(mx):
     values = draw(mx, "normal", 1, loc=3, scale=2, shape=SIZE, dtype="float64")
-    assert (
-        distance_from(np.vectorize(lambda x: (1 + math.erf((x - 3) / 2 / math.sqrt(2))) / 2), values) < 1.95
-    )
+    assert distance_from(np.vectorize(lambda x: (1 + math.erf((x - 3) / 2 / math.sqrt(2))) / 2), values) < 1.95
 
 
 @pytest.mark.parametrize("name", ["uniform", "normal"])
@@ -48,9 +46,7 @@ def test_rounding_never_reaches_the_upper_bound(mx, dtype, low, high):
 @pytest.mark.parametrize("name", ["uniform", "normal"])
 def test_a_seed_gives_the_same_numbers_whatever_the_layout_and_threads(mx, name):
     expected = draw(mx, name, 7, shape=(301, 333))
-    np.testing.assert_array_equal(
-        draw(mx, name, 7, out=mx.borrow(scrambled(np.zeros_like(expected)))), expected
-    )
+    np.testing.assert_array_equal(draw(mx, name, 7, out=mx.borrow(scrambled(np.zeros_like(expected)))), expected)
     mx.call("MXSetNumOMPThreads", 1)
     mx.call("MXRandomSeedContext", 7, 1, 0)
     alone = draw(mx, name, shape=(301, 333))

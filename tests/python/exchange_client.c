@@ -11,10 +11,9 @@ static void set_error(void *context, const char *kind, const char *message) {
 const char *error_text(void) { return last_error; }
 
 int is_complete(const DLPackExchangeAPI *api) {
-  return api->header.version.major == DLPACK_MAJOR_VERSION && !api->header.prev_api &&
-         api->managed_tensor_allocator && api->managed_tensor_from_py_object_no_sync &&
-         api->managed_tensor_to_py_object_no_sync && api->dltensor_from_py_object_no_sync &&
-         api->current_work_stream;
+  return api->header.version.major == DLPACK_MAJOR_VERSION && !api->header.prev_api && api->managed_tensor_allocator &&
+         api->managed_tensor_from_py_object_no_sync && api->managed_tensor_to_py_object_no_sync &&
+         api->dltensor_from_py_object_no_sync && api->current_work_stream;
 }
 
 int allocate(const DLPackExchangeAPI *api, DLTensor *prototype, void **object) {

@@ -85,9 +85,7 @@ def test_from_numpy_takes_only_numpy():
         mx.from_numpy([1, 2])
 
 
-@pytest.mark.parametrize(
-    "copy", [mx.array, lambda a: mx.from_numpy(a, False), lambda a: mx.asarray(a, copy=True)]
-)
+@pytest.mark.parametrize("copy", [mx.array, lambda a: mx.from_numpy(a, False), lambda a: mx.asarray(a, copy=True)])
 def test_a_copy_is_complete_and_holds_nothing_when_the_call_returns(copy):
     source = np.ones(1 << 21, "int32")
     ours, owner = copy(source), weakref.ref(source)

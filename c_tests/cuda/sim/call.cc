@@ -13,15 +13,15 @@ namespace {
 // Plain values: clients call the driver from their own thread-local destructors.
 thread_local uint64_t thread_id = 0;
 thread_local bool in_callback = false;
-thread_local const char* running = "";
+thread_local const char *running = "";
 
 Counters initial_settings() {
   Counters settings = {{"devices", 2}, {"version", 12000}, {"memory", 1 << 30}, {"peer_access", 1},
                        {"queries", 3}, {"abort", 1},       {"capturing", 0},    {"shut_down", 0}};
-  for (auto& [name, value] : settings) {
+  for (auto &[name, value] : settings) {
     std::string variable = "CUSIM_" + name;
     std::transform(variable.begin(), variable.end(), variable.begin(), ::toupper);
-    if (const char* text = std::getenv(variable.c_str())) value = std::atoll(text);
+    if (const char *text = std::getenv(variable.c_str())) value = std::atoll(text);
   }
   return settings;
 }
@@ -31,15 +31,15 @@ void after_fork_in_child() {
   driver().lock.unlock();
 }
 
-Driver* new_driver() {
-  auto* created = new Driver;
+Driver *new_driver() {
+  auto *created = new Driver;
   created->settings = initial_settings();
   pthread_atfork([] { driver().lock.lock(); }, [] { driver().lock.unlock(); }, after_fork_in_child);
   return created;
 }
 
-std::optional<CUresult> injected_result(const std::string& function) {
-  Injection& injection = driver().injection;
+std::optional<CUresult> injected_result(const std::string &function) {
+  Injection &injection = driver().injection;
   bool matches = injection.function.empty() || injection.function == function;
   if (thread().is_peer || !matches || injection.countdown == 0 || --injection.countdown > 0) return {};
   count("injected");
@@ -48,35 +48,35 @@ std::optional<CUresult> injected_result(const std::string& function) {
 
 }  // namespace
 
-Driver& driver() {
+Driver &driver() {
   // Never destroyed: clients' threads outlive static destructors.
-  static Driver* const instance = new_driver();
+  static Driver *const instance = new_driver();
   return *instance;
 }
 
-Thread& thread() {
+Thread &thread() {
   if (thread_id == 0) thread_id = ++driver().last_id;
-  Thread& state = driver().threads[thread_id];
+  Thread &state = driver().threads[thread_id];
   state.id = thread_id;
   return state;
 }
 
-int64_t setting(const std::string& name) { return driver().settings.at(name); }
+int64_t setting(const std::string &name) { return driver().settings.at(name); }
 
-void count(const std::string& counter) {
+void count(const std::string &counter) {
   if (thread().is_peer) return;
   ++driver().counters[counter];
   ++thread().counters[counter];
 }
 
-void report(const std::string& violation) {
+void report(const std::string &violation) {
   ++driver().counters["violations"];
   ++thread().counters["violations"];
   std::fprintf(stderr, "simulated CUDA driver: %s: %s\n", running, violation.c_str());
   if (setting("abort")) std::abort();
 }
 
-void violate(const std::string& violation, CUresult code) {
+void violate(const std::string &violation, CUresult code) {
   report(violation);
   throw Failure{code};
 }
@@ -87,13 +87,13 @@ void unsafe_during_capture() {
   }
 }
 
-void run_callback(CUhostFn function, void* data) {
+void run_callback(CUhostFn function, void *data) {
   in_callback = true;
   function(data);
   in_callback = false;
 }
 
-CUresult call(const char* function, Kind kind, const std::function<void()>& body) {
+CUresult call(const char *function, Kind kind, const std::function<void()> &body) {
   running = function;
   if (in_callback) {
     // The call that forced the callback holds the lock.
@@ -113,7 +113,7 @@ CUresult call(const char* function, Kind kind, const std::function<void()>& body
   if (injected && kind != Kind::release) return *injected;
   try {
     body();
-  } catch (const Failure& failure) {
+  } catch (const Failure &failure) {
     return failure.code;
   }
   return injected.value_or(CUDA_SUCCESS);

@@ -13,9 +13,9 @@ struct Failure {
 // What a call needs, and what becomes of it when it is told to fail.
 enum class Kind { before_init, ordinary, release };
 
-CUresult call(const char* function, Kind kind, const std::function<void()>& body);
+CUresult call(const char *function, Kind kind, const std::function<void()> &body);
 
-inline CUresult call(const char* function, const std::function<void()>& body) {
+inline CUresult call(const char *function, const std::function<void()> &body) {
   return call(function, Kind::ordinary, body);
 }
 
@@ -25,17 +25,17 @@ inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
 }
 
 // Reports a rule that the client broke, and carries on if violations do not abort.
-void report(const std::string& violation);
+void report(const std::string &violation);
 
 // Reports a broken rule and fails the call.
-[[noreturn]] void violate(const std::string& violation, CUresult code = CUDA_ERROR_INVALID_VALUE);
+[[noreturn]] void violate(const std::string &violation, CUresult code = CUDA_ERROR_INVALID_VALUE);
 
-void count(const std::string& counter);
+void count(const std::string &counter);
 
 // Marks a call that NVIDIA calls "potentially unsafe" while a graph is being captured.
 void unsafe_during_capture();
 
 // Runs a client's callback, from which any driver call is a violation.
-void run_callback(CUhostFn function, void* data);
+void run_callback(CUhostFn function, void *data);
 
 }  // namespace cusim

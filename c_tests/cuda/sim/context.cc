@@ -6,9 +6,9 @@
 namespace cusim {
 namespace {
 
-Context& new_context(CUdevice device, bool primary) {
+Context &new_context(CUdevice device, bool primary) {
   auto created = std::make_unique<Context>();
-  Context& context = *created;
+  Context &context = *created;
   context.device = device;
   context.primary = primary;
   context.legacy = std::make_shared<Stream>(Stream{++driver().last_id, &context, true, nullptr});
@@ -16,31 +16,31 @@ Context& new_context(CUdevice device, bool primary) {
   return context;
 }
 
-Context& primary_context(CUdevice device) {
-  for (auto& [handle, context] : driver().contexts) {
+Context &primary_context(CUdevice device) {
+  for (auto &[handle, context] : driver().contexts) {
     if (context->primary && context->device == device) return *context;
   }
   return new_context(checked_device(device), true);
 }
 
 // The real driver would free these silently, under whoever still holds them.
-void report_leaks(const Context* context) {
-  auto leaked = [](bool belongs, const char* what) {
+void report_leaks(const Context *context) {
+  auto leaked = [](bool belongs, const char *what) {
     if (belongs) report(std::string("the context is destroyed with ") + what + " leaked in it");
   };
-  for (auto& [key, memory] : driver().allocations) leaked(memory.context == context, "memory");
-  for (auto& [key, stream] : driver().streams) leaked(stream->context == context, "a stream");
-  for (auto& [key, event] : driver().events) leaked(event.context == context, "an event");
-  for (auto& [key, module] : driver().modules) leaked(module.context == context, "a module");
+  for (auto &[key, memory] : driver().allocations) leaked(memory.context == context, "memory");
+  for (auto &[key, stream] : driver().streams) leaked(stream->context == context, "a stream");
+  for (auto &[key, event] : driver().events) leaked(event.context == context, "an event");
+  for (auto &[key, module] : driver().modules) leaked(module.context == context, "a module");
 }
 
-void destroy(Context& context) {
+void destroy(Context &context) {
   finish(context);
   report_leaks(&context);
   context.references = 0;
   context.fault = CUDA_SUCCESS;
   context.peers.clear();
-  for (auto& [handle, other] : driver().contexts) other->peers.erase(&context);
+  for (auto &[handle, other] : driver().contexts) other->peers.erase(&context);
 }
 
 }  // namespace
@@ -50,35 +50,35 @@ CUdevice checked_device(int ordinal) {
   return ordinal;
 }
 
-CUcontext handle_of(Context* context) { return reinterpret_cast<CUcontext>(context); }
+CUcontext handle_of(Context *context) { return reinterpret_cast<CUcontext>(context); }
 
-Context& live_context(CUcontext handle) {
+Context &live_context(CUcontext handle) {
   auto found = driver().contexts.find(handle);
   if (found == driver().contexts.end()) violate("not a context", CUDA_ERROR_INVALID_CONTEXT);
   if (found->second->references == 0) violate("the context is destroyed", CUDA_ERROR_CONTEXT_IS_DESTROYED);
   return *found->second;
 }
 
-Context& current_context() {
+Context &current_context() {
   if (thread().stack.empty()) violate("no context is current", CUDA_ERROR_INVALID_CONTEXT);
   return live_context(handle_of(thread().stack.back()));
 }
 
-void require_current(const Context* owner, const char* what) {
+void require_current(const Context *owner, const char *what) {
   if (owner != &current_context()) {
     violate(std::string(what) + " belongs to a context that is not current", CUDA_ERROR_INVALID_CONTEXT);
   }
 }
 
-void require_healthy(const Context& context) { require(context.fault == CUDA_SUCCESS, context.fault); }
+void require_healthy(const Context &context) { require(context.fault == CUDA_SUCCESS, context.fault); }
 
 }  // namespace cusim
 
 using namespace cusim;
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice device) {
   return call(__func__, [&] {
-    Context& context = primary_context(device);
+    Context &context = primary_context(device);
     if (context.references++ == 0) count("creations");
     *handle = handle_of(&context);
   });
@@ -86,14 +86,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   return call(__func__, Kind::release, [&] {
-    Context& context = live_context(handle_of(&primary_context(device)));
+    Context &context = live_context(handle_of(&primary_context(device)));
     if (--context.references == 0) destroy(context);
   });
 }
 
-CUresult cuCtxCreate(CUcontext* handle, unsigned, CUdevice device) {
+CUresult cuCtxCreate(CUcontext *handle, unsigned, CUdevice device) {
   return call(__func__, [&] {
-    Context& context = new_context(checked_device(device), false);
+    Context &context = new_context(checked_device(device), false);
     context.references = 1;
     count("creations");
     thread().stack.push_back(&context);
@@ -103,7 +103,7 @@ CUresult cuCtxCreate(CUcontext* handle, unsigned, CUdevice device) {
 
 CUresult cuCtxDestroy(CUcontext handle) {
   return call(__func__, Kind::release, [&] {
-    Context& context = live_context(handle);
+    Context &context = live_context(handle);
     if (context.primary) violate("a primary context cannot be destroyed", CUDA_ERROR_INVALID_CONTEXT);
     destroy(context);
     if (!thread().stack.empty() && thread().stack.back() == &context) thread().stack.pop_back();
@@ -114,7 +114,7 @@ CUresult cuCtxPushCurrent(CUcontext handle) {
   return call(__func__, [&] { thread().stack.push_back(&live_context(handle)); });
 }
 
-CUresult cuCtxPopCurrent(CUcontext* handle) {
+CUresult cuCtxPopCurrent(CUcontext *handle) {
   return call(__func__, Kind::release, [&] {
     if (thread().stack.empty()) violate("no context is current", CUDA_ERROR_INVALID_CONTEXT);
     if (handle) *handle = handle_of(thread().stack.back());
@@ -124,18 +124,17 @@ CUresult cuCtxPopCurrent(CUcontext* handle) {
 
 CUresult cuCtxSetCurrent(CUcontext handle) {
   return call(__func__, Kind::release, [&] {
-    Context* context = handle ? &live_context(handle) : nullptr;
+    Context *context = handle ? &live_context(handle) : nullptr;
     if (!thread().stack.empty()) thread().stack.pop_back();
     if (context) thread().stack.push_back(context);
   });
 }
 
-CUresult cuCtxGetCurrent(CUcontext* handle) {
-  return call(__func__,
-              [&] { *handle = thread().stack.empty() ? nullptr : handle_of(thread().stack.back()); });
+CUresult cuCtxGetCurrent(CUcontext *handle) {
+  return call(__func__, [&] { *handle = thread().stack.empty() ? nullptr : handle_of(thread().stack.back()); });
 }
 
-CUresult cuCtxGetDevice(CUdevice* device) {
+CUresult cuCtxGetDevice(CUdevice *device) {
   return call(__func__, [&] {
     require(!thread().stack.empty(), CUDA_ERROR_INVALID_CONTEXT);
     *device = current_context().device;
@@ -144,7 +143,7 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 
 CUresult cuCtxSynchronize() {
   return call(__func__, [&] {
-    Context& context = current_context();
+    Context &context = current_context();
     // No capture mode allows it: it would wait for the capturing stream.
     if (setting("capturing")) violate("breaks a graph capture", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     count("host_waits");

@@ -11,15 +11,15 @@ using namespace cusim;
 
 namespace {
 
-int64_t value_in(const Counters& counters, const char* what) {
+int64_t value_in(const Counters &counters, const char *what) {
   auto found = counters.find(what);
   return found == counters.end() ? 0 : found->second;
 }
 
 Counters live_objects() {
-  const Driver& state = driver();
-  auto size = [](const auto& objects) { return static_cast<int64_t>(objects.size()); };
-  auto is_live = [](const auto& entry) { return entry.second->references > 0; };
+  const Driver &state = driver();
+  auto size = [](const auto &objects) { return static_cast<int64_t>(objects.size()); };
+  auto is_live = [](const auto &entry) { return entry.second->references > 0; };
   return {{"live_memory", size(state.allocations)},
           {"live_streams", size(state.streams)},
           {"live_events", size(state.events)},
@@ -28,29 +28,29 @@ Counters live_objects() {
 }
 
 template <typename Update>
-CUresult update_floats(const char* name, CUstream handle, CUdeviceptr data, size_t count, Update update) {
+CUresult update_floats(const char *name, CUstream handle, CUdeviceptr data, size_t count, Update update) {
   return call(name, [&] {
-    Stream& stream = work_stream(handle);
+    Stream &stream = work_stream(handle);
     Access access{data, count * sizeof(float), true};
     require_reachable(*stream.context, access);
-    float* first = reinterpret_cast<float*>(data);
+    float *first = reinterpret_cast<float *>(data);
     enqueue(stream, name, {access}, [=] { std::transform(first, first + count, first, update); });
   });
 }
 
 }  // namespace
 
-void cusimSet(const char* name, int64_t value) {
+void cusimSet(const char *name, int64_t value) {
   std::lock_guard guard(driver().lock);
   driver().settings.at(name) = value;
 }
 
-int64_t cusimCount(const char* what) {
+int64_t cusimCount(const char *what) {
   std::lock_guard guard(driver().lock);
   return value_in(driver().counters, what) + value_in(live_objects(), what);
 }
 
-int64_t cusimThreadCount(const char* what) {
+int64_t cusimThreadCount(const char *what) {
   std::lock_guard guard(driver().lock);
   return value_in(thread().counters, what);
 }
@@ -60,7 +60,7 @@ void cusimActAsPeer(int on) {
   thread().is_peer = on != 0;
 }
 
-void cusimFailCall(const char* function, int64_t nth, int code) {
+void cusimFailCall(const char *function, int64_t nth, int code) {
   std::lock_guard guard(driver().lock);
   driver().injection = {function ? function : "", nth, static_cast<CUresult>(code)};
 }
@@ -80,7 +80,7 @@ CUresult cusimAdd(CUstream stream, CUdeviceptr data, size_t count, double value)
 
 CUresult cusimStall(CUstream stream, int64_t milliseconds) {
   return call(__func__, [&] {
-    auto& not_before = enqueue(work_stream(stream), "a stall")->not_before;
+    auto &not_before = enqueue(work_stream(stream), "a stall")->not_before;
     auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(milliseconds);
     not_before = std::max(not_before, end);
   });
@@ -88,15 +88,15 @@ CUresult cusimStall(CUstream stream, int64_t milliseconds) {
 
 CUresult cusimFault(CUstream handle) {
   return call(__func__, [&] {
-    Stream& stream = work_stream(handle);
-    Context* context = stream.context;
+    Stream &stream = work_stream(handle);
+    Context *context = stream.context;
     enqueue(stream, "a fault", {}, [=] { context->fault = CUDA_ERROR_ILLEGAL_ADDRESS; });
   });
 }
 
 void cusimClearFaults() {
   std::lock_guard guard(driver().lock);
-  for (auto& [handle, context] : driver().contexts) {
+  for (auto &[handle, context] : driver().contexts) {
     // What was queued at the time of the fault never runs.
     if (context->fault != CUDA_SUCCESS) finish(*context);
     context->fault = CUDA_SUCCESS;

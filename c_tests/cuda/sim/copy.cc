@@ -11,17 +11,17 @@ using namespace cusim;
 
 namespace {
 
-CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-char* bytes_at(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
+CUdeviceptr address_of(const void *pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+char *bytes_at(CUdeviceptr address) { return reinterpret_cast<char *>(address); }
 
-void require_host(const void* pointer) {
-  const Allocation* memory = find_allocation(address_of(pointer));
+void require_host(const void *pointer) {
+  const Allocation *memory = find_allocation(address_of(pointer));
   if (memory && memory->space == Space::device) violate("device memory is passed as host memory");
 }
 
 // A copy of pageable memory "might be synchronous". So it counts as a wait, and is queued all the same.
 OperationPtr copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
-  Stream& stream = work_stream(handle);
+  Stream &stream = work_stream(handle);
   if (bytes == 0) return nullptr;
   Access write{to, bytes, true}, read{from, bytes, false};
   require_in_bounds(write);
@@ -31,18 +31,18 @@ OperationPtr copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handl
   return enqueue(stream, "a copy", {write, read}, [=] { std::memcpy(bytes_at(to), bytes_at(from), bytes); });
 }
 
-void require_on_device(CUdeviceptr address, size_t bytes, const Context& context = current_context()) {
+void require_on_device(CUdeviceptr address, size_t bytes, const Context &context = current_context()) {
   if (bytes > 0) require_reachable(context, {address, bytes, false});
 }
 
 template <typename T>
 void fill(CUdeviceptr to, T value, size_t count, CUstream handle) {
-  Stream& stream = work_stream(handle);
+  Stream &stream = work_stream(handle);
   require(to % sizeof(T) == 0);
   if (count == 0) return;
   require_on_device(to, count * sizeof(T));
   enqueue(stream, "a memset", {{to, count * sizeof(T), true}},
-          [=] { std::fill_n(reinterpret_cast<T*>(to), count, value); });
+          [=] { std::fill_n(reinterpret_cast<T *>(to), count, value); });
 }
 
 void copy_and_wait(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
@@ -54,21 +54,21 @@ void copy_and_wait(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
 
 }  // namespace
 
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
   return call(__func__, [&] {
     require_on_device(to, bytes);
     require_host(from);
     if (bytes == 0 || find_allocation(address_of(from))) return copy_and_wait(to, address_of(from), bytes);
     // From pageable memory the call returns once the data is staged, before it has reached the device.
-    Stream& stream = work_stream(CU_STREAM_LEGACY);
+    Stream &stream = work_stream(CU_STREAM_LEGACY);
     count("host_waits");
     force(stream.tail);
-    std::string staged(static_cast<const char*>(from), bytes);
+    std::string staged(static_cast<const char *>(from), bytes);
     enqueue(stream, "a staged copy", {{to, bytes, true}}, [=] { staged.copy(bytes_at(to), bytes); });
   });
 }
 
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
   return call(__func__, [&] {
     require_host(to);
     require_on_device(from, bytes);
@@ -80,7 +80,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
   return call(__func__, [&] { copy(to, from, bytes, stream); });
 }
 
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
   return call(__func__, [&] {
     require_on_device(to, bytes);
     require_host(from);
@@ -88,7 +88,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
   });
 }
 
-CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return call(__func__, [&] {
     require_host(to);
     require_on_device(from, bytes);
@@ -104,8 +104,8 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   });
 }
 
-CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
-                           size_t bytes, CUstream stream) {
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes,
+                           CUstream stream) {
   return call(__func__, [&] {
     require_on_device(to, bytes, live_context(to_context));
     require_on_device(from, bytes, live_context(from_context));

@@ -26,7 +26,7 @@ extern "C" {
  *   abort        1        whether a violation aborts; otherwise it is counted and the call fails
  *   capturing    0        another library is capturing a graph in global mode
  *   shut_down    0        the process is exiting: every call returns CUDA_ERROR_DEINITIALIZED */
-void cusimSet(const char* setting, int64_t value);
+void cusimSet(const char *setting, int64_t value);
 
 /* Reads a counter that covers all threads. `what` is a driver function without its _v2 suffix, or:
  *
@@ -35,10 +35,10 @@ void cusimSet(const char* setting, int64_t value);
  *   injected, dropped_waits        how often cusimFailCall and cusimDropWait have struck
  *   queued                         stream operations that have not run
  *   live_memory, live_streams, live_events, live_modules, live_contexts   objects that exist now */
-int64_t cusimCount(const char* what);
+int64_t cusimCount(const char *what);
 
 /* The same for the calling thread's calls alone. "queued" and the "live_" counts belong to no thread. */
-int64_t cusimThreadCount(const char* what);
+int64_t cusimThreadCount(const char *what);
 
 /* While `on`, the calling thread plays another library: its calls are not counted, failed or dropped. */
 void cusimActAsPeer(int on);
@@ -46,7 +46,7 @@ void cusimActAsPeer(int on);
 /* Makes the `nth` call from now (1 is the next, 0 disarms) of `function`, or of any function if that is NULL,
  * return `code` and do nothing. With code 0 that takes a wait out, or makes a query lie. A call that releases
  * something still releases it, as the caller could do no more. */
-void cusimFailCall(const char* function, int64_t nth, int code);
+void cusimFailCall(const char *function, int64_t nth, int code);
 
 /* Makes the `nth` cuStreamWaitEvent from now do nothing; 0 disarms, and -1 drops them all. */
 void cusimDropWait(int64_t nth);

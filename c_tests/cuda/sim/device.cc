@@ -13,16 +13,16 @@ CUresult cuInit(unsigned flags) {
   });
 }
 
-CUresult cuDriverGetVersion(int* version) {
+CUresult cuDriverGetVersion(int *version) {
   return call(__func__, Kind::before_init, [&] { *version = static_cast<int>(setting("version")); });
 }
 
-CUresult cuGetErrorName(CUresult error, const char** name) {
+CUresult cuGetErrorName(CUresult error, const char **name) {
 #define NAMED(code) \
   {                 \
     code, #code     \
   }
-  static const std::pair<CUresult, const char*> names[] = {
+  static const std::pair<CUresult, const char *> names[] = {
       NAMED(CUDA_SUCCESS),
       NAMED(CUDA_ERROR_INVALID_VALUE),
       NAMED(CUDA_ERROR_OUT_OF_MEMORY),
@@ -41,35 +41,41 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
       NAMED(CUDA_ERROR_UNKNOWN),
   };
   *name = nullptr;
-  for (const auto& [code, text] : names) {
+  for (const auto &[code, text] : names) {
     if (code == error) *name = text;
   }
   return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuDeviceGetCount(int* count) {
+CUresult cuDeviceGetCount(int *count) {
   return call(__func__, [&] { *count = static_cast<int>(setting("devices")); });
 }
 
-CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   return call(__func__, [&] { *device = checked_device(ordinal); });
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   return call(__func__, [&] {
     checked_device(device);
     switch (attribute) {
       // So few that a grid sized by them makes its threads loop.
       case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-      case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING: *value = 1; break;
-      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 6; break;
-      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
-      default: violate("this attribute is not simulated");
+      case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+        *value = 1;
+        break;
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+        *value = 6;
+        break;
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+        *value = 0;
+        break;
+      default:
+        violate("this attribute is not simulated");
     }
   });
 }
 
-CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
-  return call(__func__,
-              [&] { *can = checked_device(device) != checked_device(peer) && setting("peer_access"); });
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+  return call(__func__, [&] { *can = checked_device(device) != checked_device(peer) && setting("peer_access"); });
 }

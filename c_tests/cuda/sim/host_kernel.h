@@ -19,13 +19,13 @@ extern Index3 gridDim, blockDim, blockIdx, threadIdx;
 namespace cusim {
 
 using AnyKernel = void (*)();
-bool register_kernel(const char* name, size_t param_bytes, AnyKernel kernel,
-                     void (*invoke)(AnyKernel kernel, const void* params));
+bool register_kernel(const char *name, size_t param_bytes, AnyKernel kernel,
+                     void (*invoke)(AnyKernel kernel, const void *params));
 
 template <typename Params>
-bool register_kernel(const char* name, void (*kernel)(Params)) {
-  auto invoke = [](AnyKernel erased, const void* params) {
-    reinterpret_cast<void (*)(Params)>(erased)(*static_cast<const Params*>(params));
+bool register_kernel(const char *name, void (*kernel)(Params)) {
+  auto invoke = [](AnyKernel erased, const void *params) {
+    reinterpret_cast<void (*)(Params)>(erased)(*static_cast<const Params *>(params));
   };
   return register_kernel(name, sizeof(Params), reinterpret_cast<AnyKernel>(kernel), invoke);
 }

@@ -12,9 +12,9 @@
 
 Index3 gridDim, blockDim, blockIdx, threadIdx;
 
-bool cusim::register_kernel(const char* name, size_t param_bytes, AnyKernel kernel,
-                            void (*invoke)(AnyKernel, const void*)) {
-  driver().kernels[name] = {param_bytes, [=](const void* params) { invoke(kernel, params); }};
+bool cusim::register_kernel(const char *name, size_t param_bytes, AnyKernel kernel,
+                            void (*invoke)(AnyKernel, const void *)) {
+  driver().kernels[name] = {param_bytes, [=](const void *params) { invoke(kernel, params); }};
   return true;
 }
 
@@ -25,10 +25,10 @@ namespace {
 // CUDA 12.0 reads PTX 8.0. Both numbers have since risen in step, or PTX's more slowly.
 int first_driver_for(int ptx_major, int ptx_minor) { return (ptx_major + 4) * 1000 + ptx_minor * 10; }
 
-CUmodule load(const void* image) {
-  Context& context = current_context();
+CUmodule load(const void *image) {
+  Context &context = current_context();
   require_healthy(context);
-  std::string ptx = static_cast<const char*>(image);
+  std::string ptx = static_cast<const char *>(image);
   size_t directive = ptx.find(".version ");
   int major = 0, minor = 0;
   require(directive != ptx.npos && std::sscanf(&ptx[directive], ".version %d.%d", &major, &minor) == 2,
@@ -42,7 +42,7 @@ CUmodule load(const void* image) {
   return handle;
 }
 
-Module& find_module(CUmodule handle) {
+Module &find_module(CUmodule handle) {
   auto found = driver().modules.find(handle);
   if (found == driver().modules.end()) violate("the module is unloaded", CUDA_ERROR_INVALID_HANDLE);
   require_current(found->second.context, "the module");
@@ -53,13 +53,12 @@ Module& find_module(CUmodule handle) {
 bool is_mapped(uint64_t word) {
   auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   unsigned char resident;
-  return word >> 40 != 0 && word >> 48 == 0 &&
-         mincore(reinterpret_cast<void*>(word / page * page), 1, &resident) == 0;
+  return word >> 40 != 0 && word >> 48 == 0 && mincore(reinterpret_cast<void *>(word / page * page), 1, &resident) == 0;
 }
 
 // A kernel may touch only the allocations that its parameters point into. How much of each, and whether it
 // writes, is unknown, so each pointer counts as a read of one byte.
-std::vector<Access> pointers_in(const std::vector<uint64_t>& params) {
+std::vector<Access> pointers_in(const std::vector<uint64_t> &params) {
   std::vector<Access> accesses;
   for (uint64_t word : params) {
     if (!find_allocation(word) && !is_mapped(word)) continue;
@@ -70,7 +69,7 @@ std::vector<Access> pointers_in(const std::vector<uint64_t>& params) {
 }
 
 // Backwards, since a kernel may assume no order among its threads.
-void run_grid(const HostKernel& kernel, unsigned blocks, unsigned threads, const void* params) {
+void run_grid(const HostKernel &kernel, unsigned blocks, unsigned threads, const void *params) {
   gridDim = {blocks, 1, 1};
   blockDim = {threads, 1, 1};
   for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
@@ -80,11 +79,11 @@ void run_grid(const HostKernel& kernel, unsigned blocks, unsigned threads, const
 
 }  // namespace
 
-CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   return call(__func__, [&] { *module = load(image); });
 }
 
-CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned, CUjit_option*, void**) {
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *, void **) {
   return call(__func__, [&] { *module = load(image); });
 }
 
@@ -96,9 +95,9 @@ CUresult cuModuleUnload(CUmodule module) {
   });
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   return call(__func__, [&] {
-    const std::string& ptx = find_module(module).ptx;
+    const std::string &ptx = find_module(module).ptx;
     std::string entry = name;
     require(ptx.find(".entry " + entry + "(") != ptx.npos, CUDA_ERROR_NOT_FOUND);
     auto found = driver().kernels.find(entry);
@@ -110,13 +109,13 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
-CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void** params, void** extra) {
+CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **params,
+                        void **extra) {
   return call(__func__, [&] {
     auto found = driver().functions.find(handle);
     if (found == driver().functions.end()) violate("not a function", CUDA_ERROR_INVALID_HANDLE);
-    const Function& function = found->second;
+    const Function &function = found->second;
     find_module(function.module);
     require(grid_x > 0 && grid_x >> 31 == 0 && block_x > 0 && block_x <= 1024 && params);
     require(function.kernel->param_bytes <= 4096);

@@ -10,9 +10,9 @@
 namespace cusim {
 namespace {
 
-bool is_queued(const OperationPtr& operation) { return operation && !operation->done; }
+bool is_queued(const OperationPtr &operation) { return operation && !operation->done; }
 
-void order_after(Operation& operation, const OperationPtr& earlier) {
+void order_after(Operation &operation, const OperationPtr &earlier) {
   if (!is_queued(earlier)) return;
   operation.after.push_back(earlier);
   operation.not_before = std::max(operation.not_before, earlier->not_before);
@@ -20,28 +20,28 @@ void order_after(Operation& operation, const OperationPtr& earlier) {
 }
 
 // The legacy stream and the blocking streams of its context wait for one another.
-void order_with_legacy_stream(Operation& operation, const Stream& stream) {
-  Context& context = *stream.context;
+void order_with_legacy_stream(Operation &operation, const Stream &stream) {
+  Context &context = *stream.context;
   if (&stream != context.legacy.get()) {
     if (stream.blocking) order_after(operation, context.legacy->tail);
     return;
   }
-  for (const StreamPtr& other : context.streams) {
+  for (const StreamPtr &other : context.streams) {
     if (other->blocking) order_after(operation, other->tail);
   }
 }
 
-bool is_ordered(const Operation& earlier, const Operation& later) {
+bool is_ordered(const Operation &earlier, const Operation &later) {
   auto found = later.clock.find(earlier.stream);
   return found != later.clock.end() && found->second >= earlier.id;
 }
 
 // Reports the queued accesses that `access` races with, and forgets those that it stands in for.
-void track(const OperationPtr& operation, const Access& access) {
-  Allocation* memory = find_allocation(access.address);
+void track(const OperationPtr &operation, const Access &access) {
+  Allocation *memory = find_allocation(access.address);
   if (!memory) return;
-  auto obsolete = [&](const std::pair<OperationPtr, Access>& entry) {
-    const auto& [earlier, theirs] = entry;
+  auto obsolete = [&](const std::pair<OperationPtr, Access> &entry) {
+    const auto &[earlier, theirs] = entry;
     if (earlier->done) return true;
     CUdeviceptr end = access.address + access.bytes, their_end = theirs.address + theirs.bytes;
     if (is_ordered(*earlier, *operation)) {
@@ -53,12 +53,12 @@ void track(const OperationPtr& operation, const Access& access) {
     }
     return false;
   };
-  auto& queued = memory->queued;
+  auto &queued = memory->queued;
   queued.erase(std::remove_if(queued.begin(), queued.end(), obsolete), queued.end());
   queued.emplace_back(operation, access);
 }
 
-void run(Operation& operation) {
+void run(Operation &operation) {
   if (operation.body && operation.context->fault == CUDA_SUCCESS) {
     OpenMemory open(operation.accesses);
     operation.body();
@@ -70,11 +70,11 @@ void run(Operation& operation) {
 
 }  // namespace
 
-Stream& find_stream(CUstream handle) {
-  Context& context = current_context();
+Stream &find_stream(CUstream handle) {
+  Context &context = current_context();
   if (handle == nullptr || handle == CU_STREAM_LEGACY) return *context.legacy;
   if (handle == CU_STREAM_PER_THREAD) {
-    StreamPtr& stream = context.per_thread[thread().id];
+    StreamPtr &stream = context.per_thread[thread().id];
     if (!stream) {
       stream = std::make_shared<Stream>(Stream{++driver().last_id, &context, true, nullptr});
       context.streams.push_back(stream);
@@ -88,15 +88,15 @@ Stream& find_stream(CUstream handle) {
   return *found->second;
 }
 
-Stream& work_stream(CUstream handle) {
-  Stream& stream = find_stream(handle);
+Stream &work_stream(CUstream handle) {
+  Stream &stream = find_stream(handle);
   require_current(stream.context, "the stream");
   require_healthy(*stream.context);
   return stream;
 }
 
-OperationPtr enqueue(Stream& stream, const char* name, std::vector<Access> accesses,
-                     std::function<void()> body, const OperationPtr& event) {
+OperationPtr enqueue(Stream &stream, const char *name, std::vector<Access> accesses, std::function<void()> body,
+                     const OperationPtr &event) {
   auto operation = std::make_shared<Operation>();
   operation->id = ++driver().last_id;
   operation->stream = stream.id;
@@ -108,10 +108,10 @@ OperationPtr enqueue(Stream& stream, const char* name, std::vector<Access> acces
   order_after(*operation, event);
   order_with_legacy_stream(*operation, stream);
   // `force` takes them from the back, so that the newest runs first.
-  auto is_older = [](const OperationPtr& a, const OperationPtr& b) { return a->id < b->id; };
+  auto is_older = [](const OperationPtr &a, const OperationPtr &b) { return a->id < b->id; };
   std::sort(operation->after.begin(), operation->after.end(), is_older);
   operation->clock[stream.id] = operation->id;
-  for (const Access& access : operation->accesses) track(operation, access);
+  for (const Access &access : operation->accesses) track(operation, access);
   ++driver().counters["queued"];
   return stream.tail = operation;
 }
@@ -137,19 +137,19 @@ void force(OperationPtr target) {
   }
 }
 
-void finish(Context& context) {
+void finish(Context &context) {
   std::map<uint64_t, OperationPtr, std::greater<>> tails;
   if (context.legacy->tail) tails[context.legacy->tail->id] = context.legacy->tail;
-  for (const StreamPtr& stream : context.streams) {
+  for (const StreamPtr &stream : context.streams) {
     if (stream->tail) tails[stream->tail->id] = stream->tail;
   }
-  for (auto& [id, tail] : tails) force(tail);
-  auto is_spent = [](const StreamPtr& stream) { return stream.use_count() == 1 && !is_queued(stream->tail); };
-  auto& streams = context.streams;
+  for (auto &[id, tail] : tails) force(tail);
+  auto is_spent = [](const StreamPtr &stream) { return stream.use_count() == 1 && !is_queued(stream->tail); };
+  auto &streams = context.streams;
   streams.erase(std::remove_if(streams.begin(), streams.end(), is_spent), streams.end());
 }
 
-void query(const OperationPtr& operation) {
+void query(const OperationPtr &operation) {
   if (!is_queued(operation)) return;
   int64_t needed = setting("queries");
   bool is_stalled = operation->not_before > std::chrono::steady_clock::now();

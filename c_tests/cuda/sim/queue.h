@@ -6,22 +6,22 @@
 namespace cusim {
 
 // The stream behind a handle. The default streams are those of the current context.
-Stream& find_stream(CUstream handle);
+Stream &find_stream(CUstream handle);
 
 // The same for a call that queues work, which needs the stream's context current and healthy.
-Stream& work_stream(CUstream handle);
+Stream &work_stream(CUstream handle);
 
 // Appends an operation, which also waits for `event` if that is not null. Nothing runs yet.
-OperationPtr enqueue(Stream& stream, const char* name, std::vector<Access> accesses = {},
-                     std::function<void()> body = nullptr, const OperationPtr& event = nullptr);
+OperationPtr enqueue(Stream &stream, const char *name, std::vector<Access> accesses = {},
+                     std::function<void()> body = nullptr, const OperationPtr &event = nullptr);
 
 // Runs an operation and what it is ordered after, and nothing else. Lets go of the lock during a stall.
 void force(OperationPtr operation);
 
 // Runs all of a context's work, newest first.
-void finish(Context& context);
+void finish(Context &context);
 
 // Answers a query: fails the call with CUDA_ERROR_NOT_READY until it has been asked often enough.
-void query(const OperationPtr& operation);
+void query(const OperationPtr &operation);
 
 }  // namespace cusim

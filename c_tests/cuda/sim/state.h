@@ -30,7 +30,7 @@ struct Access {
 struct Operation {
   uint64_t id = 0;
   uint64_t stream = 0;
-  Context* context = nullptr;
+  Context *context = nullptr;
   std::string name;
   std::vector<Access> accesses;
   std::function<void()> body;
@@ -44,7 +44,7 @@ struct Operation {
 
 struct Stream {
   uint64_t id;
-  Context* context;
+  Context *context;
   // Whether it synchronizes with the legacy default stream.
   bool blocking;
   OperationPtr tail;
@@ -61,11 +61,11 @@ struct Context {
   std::map<uint64_t, StreamPtr> per_thread;
   // All but the legacy stream, and destroyed ones until their work is done.
   std::vector<StreamPtr> streams;
-  std::set<const Context*> peers;
+  std::set<const Context *> peers;
 };
 
 struct Event {
-  Context* context;
+  Context *context;
   OperationPtr captured;
 };
 
@@ -74,33 +74,33 @@ enum class Space { device, pinned, managed };
 struct Allocation {
   Space space;
   // Null for memory of the stream-ordered allocator.
-  Context* context;
+  Context *context;
   CUdevice device;
   size_t bytes;
-  char* mapping;
+  char *mapping;
   size_t mapping_bytes;
   std::vector<std::pair<OperationPtr, Access>> queued;
 };
 
 struct Module {
-  Context* context;
+  Context *context;
   std::string ptx;
 };
 
 struct HostKernel {
   size_t param_bytes;
-  std::function<void(const void* params)> run;
+  std::function<void(const void *params)> run;
 };
 
 struct Function {
   CUmodule module;
   std::string name;
-  const HostKernel* kernel;
+  const HostKernel *kernel;
 };
 
 struct Thread {
   uint64_t id = 0;
-  std::vector<Context*> stack;
+  std::vector<Context *> stack;
   CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   bool is_peer = false;
   Counters counters;
@@ -132,9 +132,9 @@ struct Driver {
   std::map<std::string, HostKernel> kernels;
 };
 
-Driver& driver();
-Thread& thread();
-int64_t setting(const std::string& name);
+Driver &driver();
+Thread &thread();
+int64_t setting(const std::string &name);
 
 // A handle that is no address and has never been given out.
 template <typename Handle>

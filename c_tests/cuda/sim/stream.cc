@@ -14,21 +14,21 @@ CUstream free_stream_handle() {
   return reinterpret_cast<CUstream>(value);
 }
 
-Event& find_event(CUevent handle) {
+Event &find_event(CUevent handle) {
   current_context();
   auto found = driver().events.find(handle);
   if (found == driver().events.end()) violate("the event is destroyed", CUDA_ERROR_INVALID_HANDLE);
   return found->second;
 }
 
-void wait_on_host(const OperationPtr& operation, const Context& context) {
+void wait_on_host(const OperationPtr &operation, const Context &context) {
   unsafe_during_capture();
   count("host_waits");
   force(operation);
   require_healthy(context);
 }
 
-void poll(const OperationPtr& operation, const Context& context) {
+void poll(const OperationPtr &operation, const Context &context) {
   unsafe_during_capture();
   require_healthy(context);
   query(operation);
@@ -36,7 +36,7 @@ void poll(const OperationPtr& operation, const Context& context) {
 }
 
 bool drops_this_wait() {
-  int64_t& countdown = driver().dropped_wait;
+  int64_t &countdown = driver().dropped_wait;
   if (thread().is_peer || countdown == 0 || (countdown > 0 && --countdown > 0)) return false;
   count("dropped_waits");
   return true;
@@ -44,9 +44,9 @@ bool drops_this_wait() {
 
 }  // namespace
 
-CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
+CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
   return call(__func__, [&] {
-    Context& context = current_context();
+    Context &context = current_context();
     require_healthy(context);
     require(flags <= CU_STREAM_NON_BLOCKING);
     auto stream = std::make_shared<Stream>(Stream{++driver().last_id, &context, flags == 0, nullptr});
@@ -64,25 +64,24 @@ CUresult cuStreamDestroy(CUstream handle) {
   });
 }
 
-CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
+CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
   return call(__func__, [&] { *context = handle_of(find_stream(handle).context); });
 }
 
-CUresult cuStreamGetFlags(CUstream handle, unsigned* flags) {
-  return call(__func__,
-              [&] { *flags = find_stream(handle).blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING; });
+CUresult cuStreamGetFlags(CUstream handle, unsigned *flags) {
+  return call(__func__, [&] { *flags = find_stream(handle).blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING; });
 }
 
 CUresult cuStreamQuery(CUstream handle) {
   return call(__func__, [&] {
-    Stream& stream = find_stream(handle);
+    Stream &stream = find_stream(handle);
     poll(stream.tail, *stream.context);
   });
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {
   return call(__func__, [&] {
-    Stream& stream = find_stream(handle);
+    Stream &stream = find_stream(handle);
     wait_on_host(stream.tail, *stream.context);
   });
 }
@@ -90,7 +89,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
   return call(__func__, [&] {
     // The one call that may name a stream and an event of any context.
-    Stream& stream = find_stream(handle);
+    Stream &stream = find_stream(handle);
     OperationPtr captured = find_event(event).captured;
     require(flags == 0);
     require_healthy(*stream.context);
@@ -98,18 +97,17 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
   });
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   return call(__func__, [&] { std::swap(*mode, thread().capture_mode); });
 }
 
-CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
-  return call(__func__,
-              [&] { enqueue(work_stream(handle), "a callback", {}, [=] { run_callback(function, data); }); });
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *data) {
+  return call(__func__, [&] { enqueue(work_stream(handle), "a callback", {}, [=] { run_callback(function, data); }); });
 }
 
-CUresult cuEventCreate(CUevent* handle, unsigned flags) {
+CUresult cuEventCreate(CUevent *handle, unsigned flags) {
   return call(__func__, [&] {
-    Context& context = current_context();
+    Context &context = current_context();
     require_healthy(context);
     require(flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING));
     *handle = new_handle<CUevent>();
@@ -127,7 +125,7 @@ CUresult cuEventDestroy(CUevent handle) {
 
 CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return call(__func__, [&] {
-    Event& event = find_event(handle);
+    Event &event = find_event(handle);
     require_current(event.context, "the event");
     event.captured = enqueue(work_stream(stream), "an event");
   });

@@ -72,10 +72,7 @@ impl Array {
         let values = unsafe { (*owner).as_mut() };
         let mut length = values.len() as i64;
         let mut tensor = sys::DLManagedTensorVersioned {
-            version: sys::DLPackVersion {
-                major: sys::DLPACK_MAJOR_VERSION,
-                minor: sys::DLPACK_MINOR_VERSION,
-            },
+            version: sys::DLPackVersion { major: sys::DLPACK_MAJOR_VERSION, minor: sys::DLPACK_MINOR_VERSION },
             manager_ctx: owner.cast(),
             deleter: Some(deleter::<T>),
             flags: 0,
@@ -92,12 +89,8 @@ impl Array {
         let (mut array, transient_handle) = (Self(ptr::null_mut()), true);
         // SAFETY: a transient struct and its shape may be on the stack. A refused tensor is still ours.
         unsafe {
-            check(sys::MXNDArrayFromDLPackVersioned(
-                (&raw mut tensor).cast(),
-                transient_handle,
-                &mut array.0,
-            ))
-            .inspect_err(|_| deleter::<T>(&mut tensor))?;
+            check(sys::MXNDArrayFromDLPackVersioned((&raw mut tensor).cast(), transient_handle, &mut array.0))
+                .inspect_err(|_| deleter::<T>(&mut tensor))?;
         }
         Ok(array)
     }

@@ -18,7 +18,7 @@ namespace detail {
 
 struct CallDeleter {
   template <typename Managed>
-  void operator()(Managed* tensor) const noexcept {
+  void operator()(Managed *tensor) const noexcept {
     if (tensor->deleter) tensor->deleter(tensor);
   }
 };
@@ -56,29 +56,29 @@ class ArrayRef {
   }
 
   /// A contiguous array's first element, on its device. It does not wait.
-  void* data() const {
-    void* data;
+  void *data() const {
+    void *data;
     check(MXNDArrayGetData(handle_, &data));
     return data;
   }
   /// The same, after checking that the elements are `T`, and that they may be written unless `T` is const.
   template <typename T>
-  T* data() const {
+  T *data() const {
     expect(dtype_of<T>);
     if (!std::is_const_v<T> && is_read_only()) {
       throw Error(MXErrorKind_Buffer, "the array is read-only, so ask for data<const T>()");
     }
-    return static_cast<T*>(data());
+    return static_cast<T *>(data());
   }
 
   /// These two wait, and copy all `count` elements in row-major order.
   template <typename T>
-  void copy_from(const T* source, size_t count) const {
+  void copy_from(const T *source, size_t count) const {
     expect(dtype_of<T>);
     check(MXNDArraySyncCopyFromCPU(handle_, source, count));
   }
   template <typename T>
-  void copy_to(T* target, size_t count) const {
+  void copy_to(T *target, size_t count) const {
     expect(dtype_of<T>);
     check(MXNDArraySyncCopyToCPU(handle_, target, count));
   }
@@ -109,20 +109,20 @@ class ArrayRef {
  private:
   friend class Array;
 
-  int number(int (*getter)(NDArrayHandle, int*)) const {
+  int number(int (*getter)(NDArrayHandle, int *)) const {
     int value;
     check(getter(handle_, &value));
     return value;
   }
-  Dims dims(int (*getter)(NDArrayHandle, int*, const int64_t**)) const {
+  Dims dims(int (*getter)(NDArrayHandle, int *, const int64_t **)) const {
     int rank;
-    const int64_t* items;
+    const int64_t *items;
     check(getter(handle_, &rank, &items));
     return Dims(items, static_cast<size_t>(std::max(rank, 0)));
   }
   template <typename Owner>
-  Owner lend(int (*exporter)(NDArrayHandle, void**)) const {
-    void* tensor;
+  Owner lend(int (*exporter)(NDArrayHandle, void **)) const {
+    void *tensor;
     check(exporter(handle_, &tensor));
     return Owner(static_cast<typename Owner::pointer>(tensor));
   }
@@ -131,11 +131,11 @@ class ArrayRef {
     if (found != wanted) refuse_dtype(found, wanted);
   }
   [[noreturn, gnu::cold]] static void refuse_dtype(MXDType found, MXDType wanted) {
-    const MXDTypeInfo* dtypes;
+    const MXDTypeInfo *dtypes;
     size_t count;
     check(MXListDTypes(&dtypes, &count));
     auto name = [&](MXDType dtype) -> std::string {
-      auto* info = std::find_if(dtypes, dtypes + count, [&](auto& item) { return item.flag == dtype; });
+      auto *info = std::find_if(dtypes, dtypes + count, [&](auto &item) { return item.flag == dtype; });
       return info == dtypes + count ? "nothing" : info->name;
     };
     throw Error(MXErrorKind_Type, "the array holds " + name(found) + ", but the C++ type is " + name(wanted));
@@ -148,8 +148,8 @@ class ArrayRef {
 class Array : public ArrayRef {
  public:
   Array() noexcept : ArrayRef(nullptr) {}
-  Array(Array&& other) noexcept : ArrayRef(other.release()) {}
-  Array& operator=(Array&& other) noexcept {
+  Array(Array &&other) noexcept : ArrayRef(other.release()) {}
+  Array &operator=(Array &&other) noexcept {
     Array old = adopt(std::exchange(handle_, other.release()));
     return *this;
   }
@@ -174,8 +174,8 @@ class Array : public ArrayRef {
 
   /// The elements are not initialized.
   static Array empty(List<int64_t> shape, MXDType dtype = MXDType_Float32, Context context = cpu()) {
-    return from_call(MXNDArrayCreate64, shape.data(), static_cast<int>(shape.size()), context.dev_type,
-                     context.dev_id, 0, dtype);
+    return from_call(MXNDArrayCreate64, shape.data(), static_cast<int>(shape.size()), context.dev_type, context.dev_id,
+                     0, dtype);
   }
 
   /// A copy of values in row-major order: `from_values<float>({2, 2}, {1, 2, 3, 4})`.
@@ -187,15 +187,15 @@ class Array : public ArrayRef {
   }
 
   /// These two take over the tensor. If they throw, it is still the caller's.
-  static Array from_dlpack(Tensor&& tensor) { return take(MXNDArrayFromDLPackVersioned, tensor); }
-  static Array from_dlpack(UnversionedTensor&& tensor) { return take(MXNDArrayFromDLPack, tensor); }
+  static Array from_dlpack(Tensor &&tensor) { return take(MXNDArrayFromDLPackVersioned, tensor); }
+  static Array from_dlpack(UnversionedTensor &&tensor) { return take(MXNDArrayFromDLPack, tensor); }
 
   /// An array over the caller's memory, read-only if `T` is const. With no strides it is row-major.
   ///
   /// `owner` is whatever keeps the memory alive. It is destroyed, on any thread, when the last user of the
   /// memory is gone, or at once if this throws.
   template <typename T, typename Owner>
-  static Array from_memory(T* data, List<int64_t> shape, List<int64_t> strides, Owner owner,
+  static Array from_memory(T *data, List<int64_t> shape, List<int64_t> strides, Owner owner,
                            DLDevice device = {kDLCPU, 0}) {
     if (strides.size() != 0 && strides.size() != shape.size()) {
       detail::refuse(MXErrorKind_Value, "there are %zu strides for %zu axes", strides.size(), shape.size());
@@ -204,11 +204,11 @@ class Array : public ArrayRef {
     DLManagedTensorVersioned tensor = {
         {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
         kept.get(),
-        [](DLManagedTensorVersioned* self) { delete static_cast<Owner*>(self->manager_ctx); },
+        [](DLManagedTensorVersioned *self) { delete static_cast<Owner *>(self->manager_ctx); },
         std::is_const_v<T> ? uint64_t{DLPACK_FLAG_BITMASK_READ_ONLY} : 0,
-        {const_cast<std::remove_const_t<T>*>(data), device, static_cast<int32_t>(shape.size()),
-         detail::dlpack_dtype<std::remove_const_t<T>>(), const_cast<int64_t*>(shape.data()),
-         strides.size() == 0 ? nullptr : const_cast<int64_t*>(strides.data()), 0}};
+        {const_cast<std::remove_const_t<T> *>(data), device, static_cast<int32_t>(shape.size()),
+         detail::dlpack_dtype<std::remove_const_t<T>>(), const_cast<int64_t *>(shape.data()),
+         strides.size() == 0 ? nullptr : const_cast<int64_t *>(strides.data()), 0}};
     Array array = from_call(MXNDArrayFromDLPackVersioned, &tensor, /*transient_handle=*/true);
     kept.release();
     return array;
@@ -218,7 +218,7 @@ class Array : public ArrayRef {
   explicit Array(ArrayRef owned) noexcept : ArrayRef(owned) {}
 
   template <typename Owner>
-  static Array take(int (*importer)(void*, bool, NDArrayHandle*), Owner& tensor) {
+  static Array take(int (*importer)(void *, bool, NDArrayHandle *), Owner &tensor) {
     Array array = from_call(importer, tensor.get(), /*transient_handle=*/false);
     tensor.release();
     return array;
@@ -232,7 +232,7 @@ inline Array ArrayRef::slice(int64_t begin, int64_t end) const {
 }
 inline Array ArrayRef::reshape(List<int64_t> shape) const {
   return Array::from_call(MXNDArrayReshape64, handle_, static_cast<int>(shape.size()),
-                          const_cast<int64_t*>(shape.data()), /*reverse=*/false);
+                          const_cast<int64_t *>(shape.data()), /*reverse=*/false);
 }
 inline Array ArrayRef::transpose(List<int> axes) const {
   return Array::from_call(MXNDArrayTranspose, handle_, static_cast<int>(axes.size()), axes.data());
@@ -242,21 +242,20 @@ inline Array ArrayRef::transpose(List<int> axes) const {
 class Arrays {
  public:
   Arrays() = default;
-  Arrays(const ArrayRef& array) : data_(&array), size_(1) {}
+  Arrays(const ArrayRef &array) : data_(&array), size_(1) {}
   Arrays(std::initializer_list<ArrayRef> arrays) : data_(std::data(arrays)), size_(arrays.size()) {}
-  template <typename Items, typename Data = decltype(std::data(std::declval<const Items&>())),
-            typename = std::enable_if_t<std::is_same_v<Data, const ArrayRef*> ||
-                                        std::is_same_v<Data, const Array*>>>
-  Arrays(const Items& arrays) : data_(std::data(arrays)), size_(std::size(arrays)) {}
+  template <typename Items, typename Data = decltype(std::data(std::declval<const Items &>())),
+            typename = std::enable_if_t<std::is_same_v<Data, const ArrayRef *> || std::is_same_v<Data, const Array *>>>
+  Arrays(const Items &arrays) : data_(std::data(arrays)), size_(std::size(arrays)) {}
 
   /// The list as the C calls take it. Nothing is copied, since an array is laid out as its handle.
-  NDArrayHandle* handles() const noexcept { return static_cast<NDArrayHandle*>(const_cast<void*>(data_)); }
+  NDArrayHandle *handles() const noexcept { return static_cast<NDArrayHandle *>(const_cast<void *>(data_)); }
   int size() const noexcept { return static_cast<int>(size_); }
 
  private:
   static_assert(std::is_standard_layout_v<Array> && sizeof(Array) == sizeof(NDArrayHandle));
 
-  const void* data_ = nullptr;
+  const void *data_ = nullptr;
   size_t size_ = 0;
 };
 

@@ -19,22 +19,22 @@ inline int gpu_count() {
 }
 
 /// A `CUstream` or a `cudaStream_t`, as the number that the C calls take. It stays its owner's.
-inline int64_t stream_number(CUstream_st* stream) noexcept { return reinterpret_cast<intptr_t>(stream); }
+inline int64_t stream_number(CUstream_st *stream) noexcept { return reinterpret_cast<intptr_t>(stream); }
 
 /// This thread's stream on a device: `CU_STREAM_LEGACY` at first.
-inline CUstream_st* current_stream(int device) {
+inline CUstream_st *current_stream(int device) {
   int64_t number;
   check(MXGetCurrentStream64(device, &number));
-  return reinterpret_cast<CUstream_st*>(static_cast<intptr_t>(number));
+  return reinterpret_cast<CUstream_st *>(static_cast<intptr_t>(number));
 }
 
 /// The stream for a pushed function's work, or NULL if it was not pushed with a GPU context.
-inline CUstream_st* stream_of(const MXRunContext& run_context) noexcept {
-  return run_context.stream ? *static_cast<CUstream_st**>(run_context.stream) : nullptr;
+inline CUstream_st *stream_of(const MXRunContext &run_context) noexcept {
+  return run_context.stream ? *static_cast<CUstream_st **>(run_context.stream) : nullptr;
 }
 
 /// Makes later work on `stream` follow all our earlier reads and writes of the array.
-inline void hand_over(ArrayRef array, CUstream_st* stream) {
+inline void hand_over(ArrayRef array, CUstream_st *stream) {
   check(MXPushStreamDep64(array.get(), stream_number(stream)));
 }
 
@@ -42,11 +42,11 @@ inline void hand_over(ArrayRef array, CUstream_st* stream) {
 /// must end on the thread that made it.
 class [[nodiscard]] StreamGuard {
  public:
-  StreamGuard(int device, CUstream_st* stream) : device_(device), before_(current_stream(device)) {
+  StreamGuard(int device, CUstream_st *stream) : device_(device), before_(current_stream(device)) {
     check(MXSetCurrentStream64(device, stream_number(stream)));
   }
-  StreamGuard(const StreamGuard&) = delete;
-  StreamGuard& operator=(const StreamGuard&) = delete;
+  StreamGuard(const StreamGuard &) = delete;
+  StreamGuard &operator=(const StreamGuard &) = delete;
   ~StreamGuard() {
     if (MXSetCurrentStream64(device_, stream_number(before_)) != 0) {
       detail::report("a StreamGuard could not restore its stream", MXGetLastError());
@@ -55,7 +55,7 @@ class [[nodiscard]] StreamGuard {
 
  private:
   int device_;
-  CUstream_st* before_;
+  CUstream_st *before_;
 };
 
 /// Makes mxbridge use another library's `CUcontext`, which is on `device`, for as long as this lives.
@@ -64,7 +64,7 @@ class [[nodiscard]] StreamGuard {
 /// device do not nest.
 class [[nodiscard]] ContextGuard {
  public:
-  ContextGuard(int device, CUctx_st* context) : device_(device) {
+  ContextGuard(int device, CUctx_st *context) : device_(device) {
     if (!context) throw Error(MXErrorKind_Value, "context is NULL");
     // Asking first refuses a bad device before anything has changed.
     current_stream(device);
@@ -77,7 +77,7 @@ class [[nodiscard]] ContextGuard {
     }
     throw Error(MXErrorKind_Device, "another thread changed the device's context");
   }
-  ContextGuard(ContextGuard&& other) noexcept : device_(std::exchange(other.device_, kDetached)) {}
+  ContextGuard(ContextGuard &&other) noexcept : device_(std::exchange(other.device_, kDetached)) {}
   ~ContextGuard() {
     if (device_ != kDetached && MXCUDAContextDetach(device_) != 0) {
       detail::report("a ContextGuard left its context attached", MXGetLastError());
@@ -93,8 +93,8 @@ class [[nodiscard]] ContextGuard {
  private:
   static constexpr int kDetached = -1;
 
-  static bool uses(int device, void* context) noexcept {
-    void* used;
+  static bool uses(int device, void *context) noexcept {
+    void *used;
     return MXCUDAContextGet(device, &used) == 0 && used == context;
   }
 

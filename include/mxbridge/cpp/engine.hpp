@@ -17,7 +17,7 @@ inline void wait_all() { check(MXNDArrayWaitAll()); }
 
 struct PushOptions {
   /// For error messages.
-  const char* name = nullptr;
+  const char *name = nullptr;
   int priority = 0;
   MXFnProperty property = MXFnProperty_Normal;
 };
@@ -25,9 +25,9 @@ struct PushOptions {
 /// The duty to end an asynchronous operation. Move it to any thread. Dropping it fails the operation.
 class Completion {
  public:
-  explicit Completion(const MXEngineCallback& on_complete) noexcept : callback_(on_complete) {}
-  Completion(Completion&& other) noexcept : callback_(std::exchange(other.callback_, {})) {}
-  Completion& operator=(Completion&& other) noexcept {
+  explicit Completion(const MXEngineCallback &on_complete) noexcept : callback_(on_complete) {}
+  Completion(Completion &&other) noexcept : callback_(std::exchange(other.callback_, {})) {}
+  Completion &operator=(Completion &&other) noexcept {
     Completion old(std::exchange(callback_, std::exchange(other.callback_, {})));
     return *this;
   }
@@ -43,7 +43,7 @@ class Completion {
     MXEngineCallback callback = take();
     check(MXEngineComplete(&callback));
   }
-  void fail(const char* message) {
+  void fail(const char *message) {
     MXEngineCallback callback = take();
     check(MXEngineFail(&callback, message));
   }
@@ -60,24 +60,24 @@ class Completion {
 namespace detail {
 
 template <typename Function>
-void destroy(void* function) noexcept {
-  delete static_cast<Function*>(function);
+void destroy(void *function) noexcept {
+  delete static_cast<Function *>(function);
 }
 
 /// Passes the run context last, if the function takes it.
 template <typename Function, typename... Arguments>
-void call(Function& function, void* run_context, Arguments&... arguments) {
-  if constexpr (std::is_invocable_v<Function&, Arguments&..., const MXRunContext&>) {
-    function(arguments..., *static_cast<const MXRunContext*>(run_context));
+void call(Function &function, void *run_context, Arguments &...arguments) {
+  if constexpr (std::is_invocable_v<Function &, Arguments &..., const MXRunContext &>) {
+    function(arguments..., *static_cast<const MXRunContext *>(run_context));
   } else {
     function(arguments...);
   }
 }
 
 template <typename Function>
-void run_sync(void* run_context, void* function) noexcept {
+void run_sync(void *run_context, void *function) noexcept {
   try {
-    call(*static_cast<Function*>(function), run_context);
+    call(*static_cast<Function *>(function), run_context);
   } catch (...) {
     MXEngineFailSync(current_message());
   }
@@ -85,17 +85,17 @@ void run_sync(void* run_context, void* function) noexcept {
 
 /// For a function whose bytes are the parameter itself.
 template <typename Function>
-void run_packed(void* run_context, void* packed) noexcept {
-  alignas(void*) unsigned char bytes[sizeof packed];
+void run_packed(void *run_context, void *packed) noexcept {
+  alignas(void *) unsigned char bytes[sizeof packed];
   std::memcpy(bytes, &packed, sizeof packed);
-  run_sync<Function>(run_context, std::launder(reinterpret_cast<Function*>(bytes)));
+  run_sync<Function>(run_context, std::launder(reinterpret_cast<Function *>(bytes)));
 }
 
 template <typename Function>
-void run_async(void* run_context, void*, void* on_complete, void* function) noexcept {
-  Completion completion(*static_cast<const MXEngineCallback*>(on_complete));
+void run_async(void *run_context, void *, void *on_complete, void *function) noexcept {
+  Completion completion(*static_cast<const MXEngineCallback *>(on_complete));
   try {
-    call(*static_cast<Function*>(function), run_context, completion);
+    call(*static_cast<Function *>(function), run_context, completion);
   } catch (...) {
     if (completion) return completion.fail(current_message());
     report("an engine function threw after it gave up its Completion", current_message());
@@ -110,12 +110,12 @@ void run_async(void* run_context, void*, void* on_complete, void* function) noex
 /// fails the next wait on the arrays that it writes.
 template <typename Function>
 void push(Context context, Arrays reads, Arrays writes, Function function, PushOptions options = {}) {
-  auto push_as = [&](EngineSyncFunc run, void* param, EngineFuncParamDeleter deleter) {
+  auto push_as = [&](EngineSyncFunc run, void *param, EngineFuncParamDeleter deleter) {
     check(MXEnginePushSyncND(run, param, deleter, &context, reads.handles(), reads.size(), writes.handles(),
                              writes.size(), &options.property, options.priority, options.name));
   };
-  if constexpr (std::is_trivially_copyable_v<Function> && sizeof(Function) <= sizeof(void*)) {
-    void* packed = nullptr;
+  if constexpr (std::is_trivially_copyable_v<Function> && sizeof(Function) <= sizeof(void *)) {
+    void *packed = nullptr;
     if constexpr (!std::is_empty_v<Function>) std::memcpy(&packed, &function, sizeof function);
     push_as(detail::run_packed<Function>, packed, nullptr);
   } else {
@@ -128,10 +128,9 @@ void push(Context context, Arrays reads, Arrays writes, Function function, PushO
 /// The arrays are held, and the function's captures live, until the completion is used.
 template <typename Function>
 void push_async(Context context, Arrays reads, Arrays writes, Function function, PushOptions options = {}) {
-  check(MXEnginePushAsyncND(detail::run_async<Function>, new Function(std::move(function)),
-                            detail::destroy<Function>, &context, reads.handles(), reads.size(),
-                            writes.handles(), writes.size(), &options.property, options.priority,
-                            options.name, /*wait=*/false));
+  check(MXEnginePushAsyncND(detail::run_async<Function>, new Function(std::move(function)), detail::destroy<Function>,
+                            &context, reads.handles(), reads.size(), writes.handles(), writes.size(), &options.property,
+                            options.priority, options.name, /*wait=*/false));
 }
 
 }  // namespace mxbridge

@@ -16,7 +16,7 @@ namespace mxbridge {
 /// A failed call. It holds a copy of the message, so it may go to another thread.
 class Error : public std::runtime_error {
  public:
-  Error(MXErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(MXErrorKind kind, const std::string &message) : std::runtime_error(message), kind_(kind) {}
   MXErrorKind kind() const noexcept { return kind_; }
 
  private:
@@ -31,17 +31,17 @@ namespace detail {
 
 /// Throws for a mistake that the C call cannot see. Each number goes to a `%zu`.
 template <typename... Numbers>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse(MXErrorKind kind, const char* format, Numbers... numbers) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(MXErrorKind kind, const char *format, Numbers... numbers) {
   char message[160];
   std::snprintf(message, sizeof message, format, static_cast<size_t>(numbers)...);
   throw Error(kind, message);
 }
 
 /// The text of the exception that is being handled. It is valid until the handler ends.
-inline const char* current_message() noexcept {
+inline const char *current_message() noexcept {
   try {
     throw;
-  } catch (const std::exception& error) {
+  } catch (const std::exception &error) {
     return error.what();
   } catch (...) {
     return "it threw something that is no std::exception";
@@ -49,7 +49,7 @@ inline const char* current_message() noexcept {
 }
 
 /// For a failure that has no caller left to take it.
-inline void report(const char* when, const char* message) noexcept {
+inline void report(const char *when, const char *message) noexcept {
   std::fprintf(stderr, "mxbridge: %s: %s\n", when, message);
 }
 

@@ -15,20 +15,18 @@ namespace mxbridge {
 /// An argument that is a key or a list of keys, all `int` or all C strings. Never keep one.
 class Keys {
  public:
-  Keys(const int& key) : integers_(&key), size_(1) {}
-  Keys(const char* key) : string_(key), size_(1), are_strings_(true) {}
-  Keys(const std::string& key) : Keys(key.c_str()) {}
+  Keys(const int &key) : integers_(&key), size_(1) {}
+  Keys(const char *key) : string_(key), size_(1), are_strings_(true) {}
+  Keys(const std::string &key) : Keys(key.c_str()) {}
   Keys(std::initializer_list<int> keys) : integers_(std::data(keys)), size_(keys.size()) {}
-  Keys(const std::vector<int>& keys) : integers_(keys.data()), size_(keys.size()) {}
-  Keys(std::initializer_list<const char*> keys)
-      : strings_(std::data(keys)), size_(keys.size()), are_strings_(true) {}
-  Keys(const std::vector<const char*>& keys)
-      : strings_(keys.data()), size_(keys.size()), are_strings_(true) {}
+  Keys(const std::vector<int> &keys) : integers_(keys.data()), size_(keys.size()) {}
+  Keys(std::initializer_list<const char *> keys) : strings_(std::data(keys)), size_(keys.size()), are_strings_(true) {}
+  Keys(const std::vector<const char *> &keys) : strings_(keys.data()), size_(keys.size()), are_strings_(true) {}
 
  private:
   friend class KVStore;
 
-  const char** strings() const noexcept { return const_cast<const char**>(strings_ ? strings_ : &string_); }
+  const char **strings() const noexcept { return const_cast<const char **>(strings_ ? strings_ : &string_); }
 
   /// The C calls take one length for both lists, so they cannot see that two differ.
   uint32_t count_with(Arrays arrays) const {
@@ -38,9 +36,9 @@ class Keys {
     return static_cast<uint32_t>(size_);
   }
 
-  const int* integers_ = nullptr;
-  const char* const* strings_ = nullptr;
-  const char* string_ = nullptr;
+  const int *integers_ = nullptr;
+  const char *const *strings_ = nullptr;
+  const char *string_ = nullptr;
   size_t size_;
   bool are_strings_ = false;
 };
@@ -48,7 +46,7 @@ class Keys {
 /// A store that is freed when this goes. Each call takes one array for each key, and a key may repeat.
 class KVStore {
  public:
-  explicit KVStore(const char* type = "local") {
+  explicit KVStore(const char *type = "local") {
     KVStoreHandle handle;
     check(MXKVStoreCreate(type, &handle));
     handle_.reset(handle);
@@ -82,7 +80,7 @@ class KVStore {
     check(call(MXKVStorePullRowSparse, MXKVStorePullRowSparseEx, keys, outputs, row_ids.handles(), 0));
   }
 
-  void set_optimizer(const char* name, List<Param> params = {}) {
+  void set_optimizer(const char *name, List<Param> params = {}) {
     detail::ParamLists lists(params);
     check(MXKVStoreSetOptimizer(get(), name, static_cast<uint32_t>(lists.size), lists.keys, lists.values));
   }
@@ -91,13 +89,13 @@ class KVStore {
   /// `const char*`. The function lives as long as the store.
   template <typename Function>
   void set_updater(Function function) {
-    MXKVStoreUpdater* by_integer = nullptr;
-    MXKVStoreStrUpdater* by_string = nullptr;
-    constexpr bool takes_integers = std::is_invocable_v<Function&, int, ArrayRef, ArrayRef>;
-    constexpr bool takes_strings = std::is_invocable_v<Function&, const char*, ArrayRef, ArrayRef>;
+    MXKVStoreUpdater *by_integer = nullptr;
+    MXKVStoreStrUpdater *by_string = nullptr;
+    constexpr bool takes_integers = std::is_invocable_v<Function &, int, ArrayRef, ArrayRef>;
+    constexpr bool takes_strings = std::is_invocable_v<Function &, const char *, ArrayRef, ArrayRef>;
     static_assert(takes_integers || takes_strings, "an updater takes a key and two ArrayRefs");
     if constexpr (takes_integers) by_integer = update<Function, int>;
-    if constexpr (takes_strings) by_string = update<Function, const char*>;
+    if constexpr (takes_strings) by_string = update<Function, const char *>;
     updaters_.push_front(std::make_shared<Function>(std::move(function)));
     check(MXKVStoreSetUpdaterEx(get(), by_integer, by_string, updaters_.front().get()));
   }
@@ -109,34 +107,34 @@ class KVStore {
 
   /// Carries an updater's exception past the C frames to the push that it runs in. Pushes may nest.
   struct Thrown {
-    static inline thread_local Thrown* innermost = nullptr;
+    static inline thread_local Thrown *innermost = nullptr;
 
     std::exception_ptr exception;
-    Thrown* outer = std::exchange(innermost, this);
+    Thrown *outer = std::exchange(innermost, this);
 
     ~Thrown() { innermost = outer; }
   };
 
   template <typename Function, typename Key>
-  static void update(Key key, NDArrayHandle recv, NDArrayHandle local, void* function) noexcept {
+  static void update(Key key, NDArrayHandle recv, NDArrayHandle local, void *function) noexcept {
     Array pushed = Array::adopt(recv), stored = Array::adopt(local);
     try {
-      (*static_cast<Function*>(function))(key, ArrayRef(pushed), ArrayRef(stored));
+      (*static_cast<Function *>(function))(key, ArrayRef(pushed), ArrayRef(stored));
     } catch (...) {
-      Thrown* thrown = Thrown::innermost;
+      Thrown *thrown = Thrown::innermost;
       if (!thrown) return detail::report("an updater threw", detail::current_message());
       if (!thrown->exception) thrown->exception = std::current_exception();
     }
   }
 
   template <typename ByInteger, typename ByString, typename... Rest>
-  int call(ByInteger by_integer, ByString by_string, const Keys& keys, Arrays arrays, Rest... rest) const {
+  int call(ByInteger by_integer, ByString by_string, const Keys &keys, Arrays arrays, Rest... rest) const {
     uint32_t count = keys.count_with(arrays);
     return keys.are_strings_ ? by_string(get(), count, keys.strings(), arrays.handles(), rest...)
                              : by_integer(get(), count, keys.integers_, arrays.handles(), rest...);
   }
 
-  int number(int (*getter)(KVStoreHandle, int*)) const {
+  int number(int (*getter)(KVStoreHandle, int *)) const {
     int value;
     check(getter(get(), &value));
     return value;

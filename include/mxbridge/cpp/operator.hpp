@@ -14,11 +14,11 @@ namespace mxbridge {
 
 /// A setting of an operator or an optimizer, written as Python prints it: `{"axis", "(0, 1)"}`.
 struct Param {
-  Param(const char* name, const char* text) : key(name), value(text) {}
-  Param(const char* name, const std::string& text) : key(name), value(text.c_str()) {}
+  Param(const char *name, const char *text) : key(name), value(text) {}
+  Param(const char *name, const std::string &text) : key(name), value(text.c_str()) {}
 
-  const char* key;
-  const char* value;
+  const char *key;
+  const char *value;
 };
 
 namespace detail {
@@ -39,8 +39,8 @@ struct ParamLists {
   }
 
   int size;
-  const char* keys[kMost];
-  const char* values[kMost];
+  const char *keys[kMost];
+  const char *values[kMost];
 };
 
 }  // namespace detail
@@ -48,13 +48,13 @@ struct ParamLists {
 /// An operator, found once by its name. A call may return before its result is there.
 class Operator {
  public:
-  explicit Operator(const char* name) { check(NNGetOpHandle(name, &handle_)); }
+  explicit Operator(const char *name) { check(NNGetOpHandle(name, &handle_)); }
   OpHandle get() const noexcept { return handle_; }
 
   /// Gives the one result as a new array.
   [[gnu::always_inline]] Array operator()(Arrays inputs, List<Param> params = {}) const {
     int count = 0;
-    NDArrayHandle* results = nullptr;
+    NDArrayHandle *results = nullptr;
     invoke(inputs, params, count, results);
     if (count == 1) return Array::adopt(results[0]);
     adopt_all(results, count);
@@ -64,7 +64,7 @@ class Operator {
   /// Gives each result as a new array.
   std::vector<Array> all(Arrays inputs, List<Param> params = {}) const {
     int count = 0;
-    NDArrayHandle* results = nullptr;
+    NDArrayHandle *results = nullptr;
     invoke(inputs, params, count, results);
     return adopt_all(results, count);
   }
@@ -74,20 +74,19 @@ class Operator {
     int count = outputs.size();
     // The C call would take an empty list as a request for new arrays.
     if (count == 0) throw Error(MXErrorKind_Value, "outputs is empty");
-    NDArrayHandle* results = outputs.handles();
+    NDArrayHandle *results = outputs.handles();
     invoke(inputs, params, count, results);
   }
 
  private:
   // Inlined, the lists of parameters are written directly, as they would be by hand.
-  [[gnu::always_inline]] void invoke(Arrays inputs, List<Param> params, int& count,
-                                     NDArrayHandle*& results) const {
+  [[gnu::always_inline]] void invoke(Arrays inputs, List<Param> params, int &count, NDArrayHandle *&results) const {
     detail::ParamLists lists(params);
-    check(MXImperativeInvoke(handle_, inputs.size(), inputs.handles(), &count, &results, lists.size,
-                             lists.keys, lists.values, nullptr));
+    check(MXImperativeInvoke(handle_, inputs.size(), inputs.handles(), &count, &results, lists.size, lists.keys,
+                             lists.values, nullptr));
   }
 
-  static std::vector<Array> adopt_all(const NDArrayHandle* handles, int count) {
+  static std::vector<Array> adopt_all(const NDArrayHandle *handles, int count) {
     std::vector<Array> arrays;
     try {
       arrays.reserve(static_cast<size_t>(count));

@@ -22,15 +22,15 @@ class List {
  public:
   List() = default;
   List(std::initializer_list<T> items) : data_(std::data(items)), size_(items.size()) {}
-  template <typename Items, typename Data = decltype(std::data(std::declval<const Items&>())),
-            typename = std::enable_if_t<std::is_same_v<Data, const T*>>>
-  List(const Items& items) : data_(std::data(items)), size_(std::size(items)) {}
+  template <typename Items, typename Data = decltype(std::data(std::declval<const Items &>())),
+            typename = std::enable_if_t<std::is_same_v<Data, const T *>>>
+  List(const Items &items) : data_(std::data(items)), size_(std::size(items)) {}
 
-  const T* data() const noexcept { return data_; }
+  const T *data() const noexcept { return data_; }
   size_t size() const noexcept { return size_; }
 
  private:
-  const T* data_ = nullptr;
+  const T *data_ = nullptr;
   size_t size_ = 0;
 };
 
@@ -39,25 +39,25 @@ class Dims {
  public:
   static constexpr size_t kMaxRank = 64;
 
-  Dims(const Dims& other) noexcept : Dims(other.items_, other.size_) {}
-  Dims& operator=(const Dims& other) noexcept {
+  Dims(const Dims &other) noexcept : Dims(other.items_, other.size_) {}
+  Dims &operator=(const Dims &other) noexcept {
     size_ = other.size_;
     for (size_t axis = 0; axis < size_; axis++) items_[axis] = other.items_[axis];
     return *this;
   }
 
-  const int64_t* data() const noexcept { return items_; }
+  const int64_t *data() const noexcept { return items_; }
   size_t size() const noexcept { return size_; }
-  const int64_t* begin() const noexcept { return items_; }
-  const int64_t* end() const noexcept { return items_ + size_; }
+  const int64_t *begin() const noexcept { return items_; }
+  const int64_t *end() const noexcept { return items_ + size_; }
   int64_t operator[](size_t axis) const noexcept { return items_[axis]; }
 
-  bool operator==(const Dims& other) const { return std::equal(begin(), end(), other.begin(), other.end()); }
-  bool operator!=(const Dims& other) const { return !(*this == other); }
+  bool operator==(const Dims &other) const { return std::equal(begin(), end(), other.begin(), other.end()); }
+  bool operator!=(const Dims &other) const { return !(*this == other); }
 
  private:
   friend class ArrayRef;
-  Dims(const int64_t* items, size_t size) noexcept : size_(size) { std::copy_n(items, size, items_); }
+  Dims(const int64_t *items, size_t size) noexcept : size_(size) { std::copy_n(items, size, items_); }
 
   size_t size_;
   int64_t items_[kMaxRank];

@@ -25,12 +25,7 @@ pub type EngineSyncFunc = Option<unsafe extern "C" fn(run_ctx: *mut c_void, para
 /// Calling `on_start` is optional. All three stay valid until the function has returned and the operation is
 /// completed.
 pub type EngineAsyncFunc = Option<
-    unsafe extern "C" fn(
-        run_ctx: *mut c_void,
-        on_start: *mut c_void,
-        on_complete: *mut c_void,
-        param: *mut c_void,
-    ),
+    unsafe extern "C" fn(run_ctx: *mut c_void, on_start: *mut c_void, on_complete: *mut c_void, param: *mut c_void),
 >;
 
 /// Frees a pushed function's parameter. It may call mxbridge.
@@ -114,8 +109,7 @@ impl Name {
 }
 
 fn run_context(context: Context, stream: *mut c_void) -> MXRunContext {
-    let (ctx, null) =
-        (MXContext { dev_type: context.device_type as c_int, dev_id: context.id }, ptr::null_mut());
+    let (ctx, null) = (MXContext { dev_type: context.device_type as c_int, dev_id: context.id }, ptr::null_mut());
     MXRunContext { ctx, stream, aux_stream: null, event_pool: null }
 }
 
@@ -165,20 +159,15 @@ impl Call {
             fn erase<T>(shown: &T) -> *mut c_void {
                 ptr::from_ref(shown).cast_mut().cast()
             }
-            let on_start = MXEngineCallback {
-                callback: Some(on_start),
-                engine: ptr::null_mut(),
-                param: ptr::null_mut(),
-            };
+            let on_start =
+                MXEngineCallback { callback: Some(on_start), engine: ptr::null_mut(), param: ptr::null_mut() };
             let invoke = |stream| {
-                let (run_context, on_start, on_complete) = shown.arguments.get_or_init(|| {
-                    (run_context(context, stream), on_start, MXEngineCallback::completing(id))
-                });
+                let (run_context, on_start, on_complete) = shown
+                    .arguments
+                    .get_or_init(|| (run_context(context, stream), on_start, MXEngineCallback::completing(id)));
                 let outer = SYNC_FAILURE.replace(ptr::null());
                 // SAFETY: the pusher gave the function for this parameter, and `shown` outlives the call.
-                unsafe {
-                    function(erase(run_context), erase(on_start), erase(on_complete), shown.param.value)
-                };
+                unsafe { function(erase(run_context), erase(on_start), erase(on_complete), shown.param.value) };
                 SYNC_FAILURE.set(outer);
             };
             match gpu_work {
@@ -204,8 +193,7 @@ impl MXEngineCallback {
     fn completing(id: JobId) -> Self {
         extern "C" fn on_complete(engine: *mut c_void, param: *mut c_void, error: *const c_void) {
             // The error is a C++ object, whose layout is not ours to know.
-            let outcome =
-                if error.is_null() { Ok(()) } else { Err(error!(Operation, "it completed with an error")) };
+            let outcome = if error.is_null() { Ok(()) } else { Err(error!(Operation, "it completed with an error")) };
             guard(|| MXEngineCallback { callback: None, engine, param }.complete(outcome));
         }
         let [engine, param] = id.to_words().map(|word| ptr::without_provenance_mut(!word as usize));
@@ -213,10 +201,7 @@ impl MXEngineCallback {
     }
 
     fn complete(self, outcome: Result<()>) -> Result<()> {
-        engine::complete(
-            JobId::from_words([self.engine, self.param].map(|word| !word.addr() as u64)),
-            outcome,
-        )
+        engine::complete(JobId::from_words([self.engine, self.param].map(|word| !word.addr() as u64)), outcome)
     }
 }
 
@@ -256,9 +241,8 @@ pub unsafe extern "C" fn MXEngineFailSync(message: *const c_char) -> c_int {
     guard(|| {
         // SAFETY: the pointer is set only while the cell's frame is on this thread's stack.
         let place = unsafe { SYNC_FAILURE.get().as_ref() };
-        let place = place.ok_or_else(|| {
-            error!(Value, "this thread is not in a synchronous engine function; use MXEngineFail")
-        })?;
+        let place = place
+            .ok_or_else(|| error!(Value, "this thread is not in a synchronous engine function; use MXEngineFail"))?;
         // SAFETY: the caller passes NULL or a C string.
         place.set(place.take().or_else(|| Some(unsafe { failure(message) })));
         Ok(())

@@ -81,11 +81,7 @@ impl Push {
         let (MXContext { dev_type, dev_id }, property, name) = unsafe {
             (
                 pointer(self.context.cast(), "ctx_handle")?.read(),
-                if self.property.is_null() {
-                    0
-                } else {
-                    pointer(self.property.cast::<c_int>(), "prop_handle")?.read()
-                },
+                if self.property.is_null() { 0 } else { pointer(self.property.cast::<c_int>(), "prop_handle")?.read() },
                 if self.name.is_null() { Name::default() } else { c_string(self.name, "opr_name")?.into() },
             )
         };
@@ -105,10 +101,8 @@ impl Push {
         let access = |position| if position < reads { Access::Read } else { Access::Write };
         let uses: SmallVec<[_; 4]> =
             storages.iter().enumerate().map(|(i, storage)| (storage.var(), access(i))).collect();
-        let gpu_work =
-            PushedWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
-        let work =
-            into_work(Call { param: self.param, context, name, storages: storages.clone(), gpu_work })?;
+        let gpu_work = PushedWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
+        let work = into_work(Call { param: self.param, context, name, storages: storages.clone(), gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip };
         if self.waits {
             return engine::push_and_wait(&uses, task);
@@ -139,9 +133,8 @@ impl Push {
         };
         // SAFETY: the caller's promise.
         let mut handles = unsafe { list(start, count, name) }?.iter().enumerate();
-        handles.try_for_each(|(i, &handle)| {
-            add(handle.into()).map_err(|error| error.about(format_args!("{name}[{i}]")))
-        })
+        handles
+            .try_for_each(|(i, &handle)| add(handle.into()).map_err(|error| error.about(format_args!("{name}[{i}]"))))
     }
 }
 
@@ -238,8 +231,7 @@ pub unsafe extern "C" fn MXEnginePushSync(
     priority: c_int,
     opr_name: *const c_char,
 ) -> c_int {
-    let (reads, writes) =
-        ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
+    let (reads, writes) = ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
     let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
     // SAFETY: the caller passes what the header says.
     guard(|| unsafe { Push { kind: Kind::Variable, ..push }.run(|call| call.into_sync(sync_func)) })
@@ -261,8 +253,7 @@ pub unsafe extern "C" fn MXEnginePushAsync(
     opr_name: *const c_char,
     wait: CBool,
 ) -> c_int {
-    let (reads, writes) =
-        ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
+    let (reads, writes) = ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
     let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
     // SAFETY: the caller passes what the header says.
     guard(|| unsafe {

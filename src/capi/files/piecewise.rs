@@ -96,9 +96,7 @@ pub unsafe extern "C" fn MXNDArrayReaderCreate(fname: *const c_char, out: *mut N
         // SAFETY: `fname` is NULL or a C string, and `out` is NULL or writable.
         let (path, out) = unsafe { (path(fname, "fname")?, Out::new(out, "out")?) };
         let reader = Reader::new(Source::open(path)?)?;
-        out.set(
-            READERS.insert(Listed { infos: reader.entries().map(MXNDArrayInfo::new).collect(), reader })?,
-        );
+        out.set(READERS.insert(Listed { infos: reader.entries().map(MXNDArrayInfo::new).collect(), reader })?);
         Ok(())
     })
 }
@@ -114,11 +112,7 @@ pub unsafe extern "C" fn MXNDArrayReaderList(
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
         let (format, size, infos) = unsafe {
-            (
-                Out::new(out_format, "out_format")?,
-                Out::new(out_size, "out_size")?,
-                Out::new(out_infos, "out_infos")?,
-            )
+            (Out::new(out_format, "out_format")?, Out::new(out_size, "out_size")?, Out::new(out_infos, "out_infos")?)
         };
         let listed = READERS.get(handle)?;
         format.set(listed.reader.format() as c_int);
@@ -161,8 +155,7 @@ pub unsafe extern "C" fn MXNDArrayWriterCreate(
 ) -> c_int {
     guard(|| {
         // SAFETY: each pointer is NULL or as the header says.
-        let (path, infos, out) =
-            unsafe { (path(fname, "fname")?, list(infos, size, "infos")?, Out::new(out, "out")?) };
+        let (path, infos, out) = unsafe { (path(fname, "fname")?, list(infos, size, "infos")?, Out::new(out, "out")?) };
         let parse = |(index, info): (usize, &MXNDArrayInfo)| {
             // SAFETY: as above.
             unsafe { info.parse() }.map_err(|error| error.about(format_args!("infos[{index}]")))

@@ -57,11 +57,7 @@ pub extern "C" fn MXRecordIOWriterFree(handle: RecordIOHandle) -> c_int {
 
 /// Appends `size` bytes, fewer than 2^29, as one record. Nothing is buffered: a reader can see it on return.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(
-    handle: RecordIOHandle,
-    buf: *const c_char,
-    size: usize,
-) -> c_int {
+pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(handle: RecordIOHandle, buf: *const c_char, size: usize) -> c_int {
     // SAFETY: `buf` is NULL or has `size` bytes.
     guard(|| WRITERS.get(handle)?.lock().write(unsafe { list(buf.cast(), size, "buf") }?))
 }
@@ -129,8 +125,7 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
 ) -> c_int {
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
-        let (buf, size, next) =
-            unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?, Out::new(next, "next")?) };
+        let (buf, size, next) = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?, Out::new(next, "next")?) };
         let reader = &READERS.get(handle)?.reader;
         let end = BUFFER.try_with(|buffer| read(reader, pos as u64, &mut buffer.borrow_mut(), (buf, size)));
         next.set(end.map_err(thread_is_exiting)?? as usize);

@@ -32,11 +32,7 @@ type Named<'a> = (Option<&'a CStr>, NDArray);
 /// # Safety
 ///
 /// `args` and `keys` must each be NULL or have `count` items, and each key must be NULL or a C string.
-unsafe fn named<'a>(
-    count: u32,
-    args: *mut NDArrayHandle,
-    keys: *mut *const c_char,
-) -> Result<Vec<Named<'a>>> {
+unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_char) -> Result<Vec<Named<'a>>> {
     // SAFETY: the caller's promise.
     let (args, keys) =
         unsafe { (list(args, count, "args")?, list(keys, if keys.is_null() { 0 } else { count }, "keys")?) };
@@ -130,8 +126,7 @@ unsafe fn load<'a>(
         let loaded = &mut *loaded.borrow_mut();
         loaded.names = reader.entries().filter_map(|(entry, _)| entry.name.clone()).collect();
         loaded.pointers = loaded.names.iter().map(|name| name.as_ptr()).collect();
-        loaded.handles =
-            vacancies.into_iter().zip(arrays).map(|(slot, array)| slot.fill(array).into()).collect();
+        loaded.handles = vacancies.into_iter().zip(arrays).map(|(slot, array)| slot.fill(array).into()).collect();
         // There are fewer handles than a u32 can count.
         out_size.set(loaded.handles.len() as u32);
         out_arr.set(loaded.handles.as_mut_ptr());
@@ -159,9 +154,7 @@ pub unsafe extern "C" fn MXNDArrayLoad(
     out_names: *mut *mut *const c_char,
 ) -> c_int {
     // SAFETY: each pointer is NULL or as the header says.
-    guard(|| unsafe {
-        load(|| Source::open(path(fname, "fname")?), out_size, out_arr, out_name_size, out_names)
-    })
+    guard(|| unsafe { load(|| Source::open(path(fname, "fname")?), out_size, out_arr, out_name_size, out_names) })
 }
 
 /// As `MXNDArrayLoad`, from the `size` bytes of a file's content. The arrays are copies.
@@ -207,11 +200,7 @@ pub unsafe extern "C" fn MXNDArraySaveRawBytes(
 ///
 /// Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(
-    buf: *const c_void,
-    size: usize,
-    out: *mut NDArrayHandle,
-) -> c_int {
+pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(buf: *const c_void, size: usize, out: *mut NDArrayHandle) -> c_int {
     // SAFETY: `buf` is NULL or has `size` bytes, and `out` is NULL or writable.
     guard(|| unsafe { new_array(out, || arrays::from_raw_bytes(list(buf.cast(), size, "buf")?)) })
 }

@@ -56,8 +56,7 @@ unsafe fn arrays<T>(
 unsafe fn pairs<K: RawKey>((count, keys, handles): Lists<K>, names: [&str; 2]) -> Result<Pairs> {
     // SAFETY: the caller's promise.
     unsafe {
-        let (keys, arrays) =
-            (list(keys, count, names[0])?, arrays(handles, count, names[1], |it| Ok(it.clone()))?);
+        let (keys, arrays) = (list(keys, count, names[0])?, arrays(handles, count, names[1], |it| Ok(it.clone()))?);
         keys.iter().zip(arrays).map(|(key, array)| Ok((key.read()?, array))).collect()
     }
 }
@@ -78,16 +77,10 @@ unsafe fn both<K: RawKey>(values: Lists<K>, outputs: Lists<K>) -> Result<(Pairs,
     unsafe { Ok((pairs(values, ["vkeys", "vals"])?, pairs(outputs, ["okeys", "outs"])?)) }
 }
 
-unsafe fn pull_rows<K: RawKey>(
-    handle: KVStoreHandle,
-    lists: Lists<K>,
-    row_ids: *const NDArrayHandle,
-) -> Result<()> {
+unsafe fn pull_rows<K: RawKey>(handle: KVStoreHandle, lists: Lists<K>, row_ids: *const NDArrayHandle) -> Result<()> {
     let store = STORES.get(handle)?;
     // SAFETY: the caller's promise.
-    unsafe {
-        store.pull_rows(only(lists)?, &arrays(row_ids, lists.0, "row_ids", |ids| ids.dense().cloned())?)
-    }
+    unsafe { store.pull_rows(only(lists)?, &arrays(row_ids, lists.0, "row_ids", |ids| ids.dense().cloned())?) }
 }
 
 /// Adds keys, each with a copy of its value. That fixes the key's shape and dtype. A key is added only once.

@@ -18,9 +18,8 @@ pub type MXKVStoreUpdater =
     Option<unsafe extern "C" fn(key: c_int, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void)>;
 
 /// As `MXKVStoreUpdater`, for string keys. `key` is valid until it returns.
-pub type MXKVStoreStrUpdater = Option<
-    unsafe extern "C" fn(key: *const c_char, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void),
->;
+pub type MXKVStoreStrUpdater =
+    Option<unsafe extern "C" fn(key: *const c_char, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void)>;
 
 struct Callbacks {
     by_integer: MXKVStoreUpdater,
@@ -81,9 +80,7 @@ pub unsafe extern "C" fn MXKVStoreSetUpdater(
     updater: MXKVStoreUpdater,
     updater_handle: *mut c_void,
 ) -> c_int {
-    guard(|| {
-        set_updater(handle, Callbacks { by_integer: updater, by_string: None, argument: updater_handle })
-    })
+    guard(|| set_updater(handle, Callbacks { by_integer: updater, by_string: None, argument: updater_handle }))
 }
 
 /// As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys.
@@ -94,12 +91,7 @@ pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     str_updater: MXKVStoreStrUpdater,
     updater_handle: *mut c_void,
 ) -> c_int {
-    guard(|| {
-        set_updater(
-            handle,
-            Callbacks { by_integer: updater, by_string: str_updater, argument: updater_handle },
-        )
-    })
+    guard(|| set_updater(handle, Callbacks { by_integer: updater, by_string: str_updater, argument: updater_handle }))
 }
 
 /// Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer

@@ -54,11 +54,7 @@ fn start() -> Result<Box<[Slot]>> {
         Ok(Slot { id, device: device.check()?, primary: OnceCell::new(), tenant: RwLock::default() })
     };
     let slots = Device::devices().check()?.enumerate().map(new_slot).collect::<Result<Box<_>>>()?;
-    if slots.is_empty() {
-        Err(Fault { function: "cuDeviceGetCount", code: NO_DEVICE }.into())
-    } else {
-        Ok(slots)
-    }
+    if slots.is_empty() { Err(Fault { function: "cuDeviceGetCount", code: NO_DEVICE }.into()) } else { Ok(slots) }
 }
 
 fn slot(id: i32) -> Result<&'static Slot> {

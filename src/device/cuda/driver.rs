@@ -72,11 +72,7 @@ fn resolve(name: &CStr) -> *mut c_void {
 /// `CUresult` is a closed enum, which a newer driver's code must never become. So every failure reaches
 /// `cust` as "unknown", and the real code waits in [`last_fault`].
 #[inline]
-fn forward(
-    name: &'static str,
-    entry: &AtomicPtr<c_void>,
-    call: impl FnOnce(*mut c_void) -> c_int,
-) -> CUresult {
+fn forward(name: &'static str, entry: &AtomicPtr<c_void>, call: impl FnOnce(*mut c_void) -> c_int) -> CUresult {
     let mut address = entry.load(Relaxed);
     if address.is_null() {
         address = CStr::from_bytes_with_nul(name.as_bytes()).map_or(null_mut(), resolve);

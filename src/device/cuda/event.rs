@@ -96,9 +96,7 @@ impl Events {
         let all = self.all.read_recursive();
         let events = all.as_ref().map_or_else(Vec::new, |all| all.lock().clone());
         let _entered = self.context.enter()?;
-        beside_captures(|| {
-            events.iter().rev().try_fold(true, |so_far, event| Ok(so_far && event.is_reached()?))
-        })
+        beside_captures(|| events.iter().rev().try_fold(true, |so_far, event| Ok(so_far && event.is_reached()?)))
     }
 
     /// The context must be current and drained. Marks that remain count as reached.
@@ -144,10 +142,7 @@ impl Mark {
 
     fn outcome(&self) -> Option<Result<(), Fault>> {
         let Recorded { events, number, outcome, .. } = &*self.0;
-        outcome
-            .get()
-            .copied()
-            .or_else(|| (*number < events.drained.load(Ordering::Acquire)).then_some(Ok(())))
+        outcome.get().copied().or_else(|| (*number < events.drained.load(Ordering::Acquire)).then_some(Ok(())))
     }
 
     /// Whether the host has already seen the work succeed. Asks the driver nothing.
@@ -200,11 +195,7 @@ impl Mark {
         self.with_event((), |_| Ok(()))
     }
 
-    fn with_event<T>(
-        &self,
-        if_destroyed: T,
-        call: impl FnOnce(Event) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+    fn with_event<T>(&self, if_destroyed: T, call: impl FnOnce(Event) -> Result<T, Fault>) -> Result<T, Fault> {
         let Recorded { events, event, lane, .. } = &*self.0;
         driver::check_present()?;
         let all = events.all.read_recursive();

@@ -67,11 +67,9 @@ impl History {
             writes |= state.entries.remove(position).writes;
         }
         // An import takes no turn, so a read that it has not followed may have come in meanwhile.
-        let follows_all_reads =
-            state.entries.iter().all(|entry| entry.writes || followed.contains(&entry.mark));
+        let follows_all_reads = state.entries.iter().all(|entry| entry.writes || followed.contains(&entry.mark));
         state.entries.retain(|entry| {
-            let is_followed =
-                followed.contains(&entry.mark) || (writes && entry.is_implied && follows_all_reads);
+            let is_followed = followed.contains(&entry.mark) || (writes && entry.is_implied && follows_all_reads);
             entry.is_implied |= is_followed && entry.writes;
             !(is_followed && (writes || !entry.writes)) && !entry.mark.has_succeeded()
         });

@@ -74,10 +74,8 @@ impl Stream<'_> {
         let mut params = [std::ptr::from_ref(params).cast_mut().cast()];
         let (stream, params, extra) = (self.id().handle(), params.as_mut_ptr(), std::ptr::null_mut());
         // SAFETY: the entry takes as many bytes as a `P` has, which the driver copies before it returns.
-        Ok(unsafe {
-            sys::cuLaunchKernel(handle, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, params, extra)
-        }
-        .check()?)
+        Ok(unsafe { sys::cuLaunchKernel(handle, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, params, extra) }
+            .check()?)
     }
 
     fn function<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<Function> {
@@ -93,8 +91,7 @@ impl Stream<'_> {
             Entry::Vacant(place) => place.insert(beside_captures(|| Module::from_ptx(ptx, &[]).check())?),
         };
         let handle = beside_captures(|| module.get_function(name).check())?.to_raw();
-        let multiprocessors =
-            self.gpu().device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
+        let multiprocessors = self.gpu().device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
         let function = Function { handle, most_blocks: multiprocessors as u32 * BLOCKS_PER_MULTIPROCESSOR };
         loaded.functions.insert(key, function);
         Ok(function)

@@ -36,9 +36,8 @@ fn attributes(data: *const u8) -> Result<Attributes> {
         from_mut(&mut device).cast(),
     ];
     // SAFETY: each value has the type that its key calls for. The address is only looked up.
-    let mut ask = || unsafe {
-        sys::cuPointerGetAttributes(4, keys.as_mut_ptr(), values.as_mut_ptr(), data.addr() as u64)
-    };
+    let mut ask =
+        || unsafe { sys::cuPointerGetAttributes(4, keys.as_mut_ptr(), values.as_mut_ptr(), data.addr() as u64) };
     match ask().check() {
         // The reference leaves open whether the call needs a current context. Any will do.
         Err(fault) if fault.code == INVALID_CONTEXT => {
@@ -72,11 +71,7 @@ impl Region {
         let gpu = match (space, found) {
             (Space::Device, Some(Space::Device)) => {
                 let gpu = Gpu::get(id)?;
-                ensure!(
-                    device == id,
-                    Buffer,
-                    "the tensor is said to be on gpu({id}), but is on gpu({device})"
-                );
+                ensure!(device == id, Buffer, "the tensor is said to be on gpu({id}), but is on gpu({device})");
                 ensure!(
                     context.is_null() || context == gpu.context().handle(),
                     Buffer,
@@ -89,16 +84,9 @@ impl Region {
             }
             // An allocator of managed memory under PyTorch makes tensors that call themselves device memory.
             (Space::Device, Some(Space::Managed)) => Gpu::get(id)?,
-            (Space::Managed, Some(Space::Managed)) | (Space::Pinned, Some(Space::Pinned)) => {
-                Gpu::get(device.max(0))?
-            }
+            (Space::Managed, Some(Space::Managed)) | (Space::Pinned, Some(Space::Pinned)) => Gpu::get(device.max(0))?,
             _ => {
-                bail!(
-                    Buffer,
-                    "the tensor is said to be in {}, but {data:p} is {}",
-                    name(Some(space)),
-                    name(found)
-                )
+                bail!(Buffer, "the tensor is said to be in {}, but {data:p} is {}", name(Some(space)), name(found))
             }
         };
         Ok(Self::borrowed(gpu, space))

@@ -82,11 +82,7 @@ impl Pool {
     pub fn take(&self, gpu: &Gpu, bytes: usize, lane: Option<Lane>, drain: Drain) -> Result<Block> {
         let no_memory = || {
             let kind = if self.space == Space::Pinned { "pinned host memory for" } else { "memory on" };
-            error!(
-                Memory,
-                "cannot allocate {bytes} bytes of {kind} gpu({}), even with the cache emptied",
-                gpu.id()
-            )
+            error!(Memory, "cannot allocate {bytes} bytes of {kind} gpu({}), even with the cache emptied", gpu.id())
         };
         let size = block_size(bytes).ok_or_else(no_memory)?;
         if drain == Drain::Forbidden {
@@ -115,8 +111,7 @@ impl Pool {
     }
 
     fn reuse(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
-        let in_order =
-            |block: &Block| block.marks.iter().all(|mark| Some(mark.lane()) == lane || mark.has_ended());
+        let in_order = |block: &Block| block.marks.iter().all(|mark| Some(mark.lane()) == lane || mark.has_ended());
         let (mut least, most) = (size, size.saturating_add(size / 4));
         while least <= most {
             let mut blocks = self.blocks.lock();
@@ -205,9 +200,7 @@ impl Pool {
         // SAFETY: the block came from `allocate`, and no work on it is queued.
         let _ = beside_captures(|| unsafe {
             match self.space {
-                Space::Pinned => {
-                    cuda_free_locked(std::ptr::with_exposed_provenance_mut::<u8>(address as usize))
-                }
+                Space::Pinned => cuda_free_locked(std::ptr::with_exposed_provenance_mut::<u8>(address as usize)),
                 _ => cuda_free(DevicePointer::<u8>::from_raw(address)),
             }
             .check()

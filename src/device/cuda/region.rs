@@ -33,13 +33,7 @@ impl Region {
     ///
     /// With a `first_use`, earlier work on that stream may still be queued on it, as its history says. So its
     /// address must not be given to anyone who does not wait.
-    pub fn allocate(
-        gpu: Gpu,
-        space: Space,
-        bytes: usize,
-        first_use: Option<StreamId>,
-        drain: Drain,
-    ) -> Result<Self> {
+    pub fn allocate(gpu: Gpu, space: Space, bytes: usize, first_use: Option<StreamId>, drain: Drain) -> Result<Self> {
         if bytes == 0 {
             return Ok(Self::borrowed(gpu, space));
         }

@@ -42,11 +42,7 @@ impl Gpu {
             Ok(mark) => {
                 let followed = stream.followed.borrow();
                 uses.for_each(|(region, role)| region.history.add(&mark, role, &followed));
-                stream
-                    .scratch
-                    .borrow()
-                    .iter()
-                    .for_each(|region| region.history.add(&mark, Role::Write, &followed));
+                stream.scratch.borrow().iter().for_each(|region| region.history.add(&mark, Role::Write, &followed));
             }
             // Work that nothing can be made to wait for must be over before anything else starts.
             Err(_) => stream.finish()?,
@@ -68,13 +64,9 @@ impl<'a> Stream<'a> {
         self.lane.stream()
     }
 
-    pub(super) fn follow_all<'r>(
-        &self,
-        uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
-    ) -> Result<(), Fault> {
+    pub(super) fn follow_all<'r>(&self, uses: impl Iterator<Item = (&'r Region, Role)> + Clone) -> Result<(), Fault> {
         // A write's waits imply a read's, so work in place needs only those.
-        let is_written =
-            |region| uses.clone().any(|(other, role)| ptr::eq(region, other) && role != Role::Read);
+        let is_written = |region| uses.clone().any(|(other, role)| ptr::eq(region, other) && role != Role::Read);
         let mut needed = uses.clone().filter(|(region, role)| *role != Role::Read || !is_written(*region));
         needed.try_for_each(|(region, role)| self.follow(region, role))
     }
@@ -160,20 +152,12 @@ impl<'a> Stream<'a> {
     /// # Safety
     ///
     /// As for [`Self::copy`], with `from` in the device memory of `peer`.
-    pub unsafe fn copy_from_peer(
-        &self,
-        to: *mut u8,
-        peer: &Gpu,
-        from: *const u8,
-        bytes: usize,
-    ) -> Result<()> {
+    pub unsafe fn copy_from_peer(&self, to: *mut u8, peer: &Gpu, from: *const u8, bytes: usize) -> Result<()> {
         self.gpu.try_to_map(peer);
-        let (here, there, stream) =
-            (self.gpu.context().handle(), peer.context().handle(), self.id().handle());
+        let (here, there, stream) = (self.gpu.context().handle(), peer.context().handle(), self.id().handle());
         // SAFETY: the caller's promise. Naming the contexts makes it work for memory that has none of its
         // own.
-        Ok(unsafe { sys::cuMemcpyPeerAsync(address(to), here, address(from), there, bytes, stream) }
-            .check()?)
+        Ok(unsafe { sys::cuMemcpyPeerAsync(address(to), here, address(from), there, bytes, stream) }.check()?)
     }
 
     /// Queues a write of zeros.

@@ -75,8 +75,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// With a limit of 0 workers, each pusher runs its own task.
     pub fn new(worker_limit: usize) -> Self {
-        let state =
-            State { ledger: Ledger::new(), workers: Workers::new(worker_limit), sleepers: 0, pauses: 0 };
+        let state = State { ledger: Ledger::new(), workers: Workers::new(worker_limit), sleepers: 0, pauses: 0 };
         Self {
             state: Mutex::new(state),
             news: Condvar::new(),
@@ -205,11 +204,7 @@ impl Scheduler {
 
     /// Waits for every task pushed so far, and for those that they push. Returns `false` at the deadline.
     pub fn wait_all(&'static self, deadline: Option<Instant>) -> Result<bool> {
-        ensure!(
-            running().is_none(),
-            Deadlock,
-            "an engine function cannot wait for all work, which includes itself"
-        );
+        ensure!(running().is_none(), Deadlock, "an engine function cannot wait for all work, which includes itself");
         let mut state = self.lock();
         let now = state.ledger.cohorts.close();
         let (mut state, done) =
@@ -238,8 +233,7 @@ impl Scheduler {
     ) -> (Locked<'static>, bool) {
         let (is_worker, mut has_spun) = (with_thread(|thread| thread.is_worker.get()), false);
         while !done(&state) {
-            let ahead =
-                turn.filter(|_| state.pauses == 0).and_then(|turn| state.ledger.take_ready_ahead_of(turn));
+            let ahead = turn.filter(|_| state.pauses == 0).and_then(|turn| state.ledger.take_ready_ahead_of(turn));
             if let Some(task) = ahead {
                 state = self.run(state, task);
                 continue;
@@ -248,17 +242,10 @@ impl Scheduler {
             state.workers.busy -= usize::from(is_worker);
             self.announce(&mut state);
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let stranded = if state.pauses == 0 && state.workers.are_absent() {
-                state.ledger.take_ready()
-            } else {
-                None
-            };
+            let stranded =
+                if state.pauses == 0 && state.workers.are_absent() { state.ledger.take_ready() } else { None };
             if stranded.is_none() && left != Some(Duration::ZERO) {
-                state = if std::mem::replace(&mut has_spun, true) {
-                    self.sleep(state, left)
-                } else {
-                    self.spin(state)
-                };
+                state = if std::mem::replace(&mut has_spun, true) { self.sleep(state, left) } else { self.spin(state) };
             }
             state.workers.busy += usize::from(is_worker);
             match stranded {

@@ -41,9 +41,10 @@ impl FileFormat {
     pub const ALL: [Self; 4] = [Self::Params, Self::Npy, Self::Npz, Self::Safetensors];
 
     pub fn from_flag(flag: i32) -> Result<Self> {
-        Self::ALL.into_iter().find(|format| *format as i32 == flag).ok_or_else(|| {
-            error!(Value, "format is {flag}; use 0 (.params), 1 (.npy), 2 (.npz) or 3 (.safetensors)")
-        })
+        Self::ALL
+            .into_iter()
+            .find(|format| *format as i32 == flag)
+            .ok_or_else(|| error!(Value, "format is {flag}; use 0 (.params), 1 (.npy), 2 (.npz) or 3 (.safetensors)"))
     }
 
     fn holds(self, scalar: Scalar) -> bool {
@@ -89,9 +90,7 @@ impl Entry {
 
     /// How a message refers to the array at `index`.
     fn label(&self, index: usize) -> String {
-        self.name
-            .as_deref()
-            .map_or_else(|| format!("array {index}"), |name| format!("array {}", quoted(name)))
+        self.name.as_deref().map_or_else(|| format!("array {index}"), |name| format!("array {}", quoted(name)))
     }
 
     /// The name in a format that has no unnamed arrays, and whose names are text.
@@ -142,8 +141,7 @@ impl Part {
     }
 
     fn into_dense(self, name: Option<CString>) -> Stored {
-        let entry =
-            Entry { name, storage_type: StorageType::Dense, scalar: self.scalar, shape: self.shape.clone() };
+        let entry = Entry { name, storage_type: StorageType::Dense, scalar: self.scalar, shape: self.shape.clone() };
         Stored { entry, context: Context::CPU, parts: vec![self] }
     }
 }
@@ -161,9 +159,8 @@ fn invalid_at(offset: u64) -> impl Fn(Error) -> Error {
 
 /// A name from a file. It must survive as a C string.
 fn name_from(bytes: impl Into<Vec<u8>>) -> Result<CString> {
-    CString::new(bytes).map_err(|error| {
-        error!(Format, "the name {:?} contains a NUL", String::from_utf8_lossy(&error.into_vec()))
-    })
+    CString::new(bytes)
+        .map_err(|error| error!(Format, "the name {:?} contains a NUL", String::from_utf8_lossy(&error.into_vec())))
 }
 
 fn quoted(name: &CStr) -> String {
@@ -173,16 +170,14 @@ fn quoted(name: &CStr) -> String {
 fn check_distinct<'a>(entries: impl Iterator<Item = &'a Entry>, kind: ErrorKind) -> Result<()> {
     let mut seen = HashSet::new();
     match entries.filter_map(|entry| entry.name.as_deref()).find(|name| !seen.insert(*name)) {
-        Some(name) => {
-            Err(Error::new(kind, format_args!("duplicate name: two arrays are called {}", quoted(name))))
-        }
+        Some(name) => Err(Error::new(kind, format_args!("duplicate name: two arrays are called {}", quoted(name)))),
         None => Ok(()),
     }
 }
 
 pub fn storage_type_from(flag: i32) -> Result<StorageType> {
     let all = [StorageType::Undefined, StorageType::Dense, StorageType::RowSparse, StorageType::Csr];
-    all.into_iter().find(|known| *known as i32 == flag).ok_or_else(|| {
-        error!(Type, "storage_type is {flag}; use -1 (none), 0 (dense), 1 (row_sparse) or 2 (csr)")
-    })
+    all.into_iter()
+        .find(|known| *known as i32 == flag)
+        .ok_or_else(|| error!(Type, "storage_type is {flag}; use -1 (none), 0 (dense), 1 (row_sparse) or 2 (csr)"))
 }

@@ -125,16 +125,10 @@ impl Header {
 pub(super) fn unreadable(offset: u64, count: u64, what: &str) -> impl FnOnce(std::io::Error) -> Error {
     move |error| match error.kind() {
         _ if error.raw_os_error().is_some() => crate::io::refused("read", &error),
-        std::io::ErrorKind::UnexpectedEof => corrupt(
-            offset,
-            format_args!("{count} bytes of {what}"),
-            "it ends there; it is truncated or corrupt",
-        ),
-        _ => corrupt(
-            offset,
-            format_args!("{count} bytes of {what}"),
-            format_args!("they are corrupt ({error})"),
-        ),
+        std::io::ErrorKind::UnexpectedEof => {
+            corrupt(offset, format_args!("{count} bytes of {what}"), "it ends there; it is truncated or corrupt")
+        }
+        _ => corrupt(offset, format_args!("{count} bytes of {what}"), format_args!("they are corrupt ({error})")),
     }
 }
 
@@ -150,9 +144,7 @@ fn scalar(dtype: &DType) -> Result<(Scalar, TypeStr)> {
             None => "a type that mxbridge lacks",
         },
         DType::Record(fields) => match &fields[..] {
-            [npyz::Field { name, dtype: DType::Plain(type_str) }]
-                if name == "bfloat16" && code(type_str) == "u2" =>
-            {
+            [npyz::Field { name, dtype: DType::Plain(type_str) }] if name == "bfloat16" && code(type_str) == "u2" => {
                 return Ok((Scalar::Bfloat16, type_str.clone()));
             }
             _ => "structured records",

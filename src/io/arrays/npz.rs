@@ -49,9 +49,8 @@ impl<'a> Archive<'a> {
         let names = self.member_names(source)?;
         let is_array = |name: &&str| !name.starts_with("__MACOSX/");
         let stems = names.iter().enumerate();
-        let stems: Vec<_> = stems
-            .filter_map(|(index, name)| Some((name.strip_suffix(SUFFIX).filter(is_array)?, index)))
-            .collect();
+        let stems: Vec<_> =
+            stems.filter_map(|(index, name)| Some((name.strip_suffix(SUFFIX).filter(is_array)?, index))).collect();
         if stems.is_empty() && !names.is_empty() {
             let found = match names.iter().find(|name| name.ends_with(".pkl") || name.ends_with(".params")) {
                 Some(name) if name.ends_with(".pkl") => "this is a PyTorch checkpoint; use torch.load".into(),
@@ -64,10 +63,8 @@ impl<'a> Archive<'a> {
         // Each sparse array takes its members out, and the rest are dense.
         let (mut members, mut arrays): (Members, _) = (stems.iter().copied().collect(), Vec::new());
         for &(stem, index) in &stems {
-            let folder =
-                stem.strip_suffix("format").filter(|folder| folder.is_empty() || folder.ends_with('/'));
-            if let Some(array) = folder.map(|folder| self.sparse(folder, &mut members)).transpose()?.flatten()
-            {
+            let folder = stem.strip_suffix("format").filter(|folder| folder.is_empty() || folder.ends_with('/'));
+            if let Some(array) = folder.map(|folder| self.sparse(folder, &mut members)).transpose()?.flatten() {
                 arrays.push((index, array));
             }
         }
@@ -89,11 +86,7 @@ impl<'a> Archive<'a> {
             let name = cursor.bytes(length(24), "a member's name")?;
             cursor.skip(length(26) + length(28), "a member's extra fields")?;
             let shown = String::from_utf8_lossy(&name).into_owned();
-            ensure!(
-                seen.insert(name),
-                Format,
-                "at offset {offset}: duplicate name: two members are called {shown:?}"
-            );
+            ensure!(seen.insert(name), Format, "at offset {offset}: duplicate name: two members are called {shown:?}");
         }
         if seen.len() != zip.len() {
             let found = format_args!("found {}", seen.len());
@@ -113,32 +106,20 @@ impl<'a> Archive<'a> {
     }
 
     fn damaged(&self, index: usize, error: ZipError) -> Error {
-        let (name, offset) =
-            (self.0.name_for_index(index).unwrap_or_default(), self.0.central_directory_start());
+        let (name, offset) = (self.0.name_for_index(index).unwrap_or_default(), self.0.central_directory_start());
         match error {
             ZipError::Io(error) if error.raw_os_error().is_some() => refused("read", &error),
-            _ => error!(
-                Format,
-                "at offset {offset}: the directory lists {name:?}, which cannot be read ({error})"
-            ),
+            _ => error!(Format, "at offset {offset}: the directory lists {name:?}, which cannot be read ({error})"),
         }
     }
 
     /// Opens a member and reads its header. Offsets in the errors of `read` count from the member's start.
-    fn with_member<R>(
-        &self,
-        index: usize,
-        read: impl FnOnce(&mut ZipFile<Stream>, Header) -> Result<R>,
-    ) -> Result<R> {
+    fn with_member<R>(&self, index: usize, read: impl FnOnce(&mut ZipFile<Stream>, Header) -> Result<R>) -> Result<R> {
         let mut zip = self.0.clone();
         let mut member = zip.by_index(index).map_err(|error| self.damaged(index, error))?;
         let outcome = Header::read(&mut member, 0).and_then(|header| read(&mut member, header));
         outcome.map_err(|error| {
-            error.about(format_args!(
-                "in member {:?}, which is at offset {}",
-                member.name(),
-                member.header_start()
-            ))
+            error.about(format_args!("in member {:?}, which is at offset {}", member.name(), member.header_start()))
         })
     }
 
@@ -220,9 +201,7 @@ impl<'a> Archive<'a> {
         let mut bytes = vec![0; part.bytes as usize];
         self.read(index, &mut bytes)?;
         let shape: Dims = match part.scalar {
-            Scalar::Int32 => {
-                bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word).into()).collect()
-            }
+            Scalar::Int32 => bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word).into()).collect(),
             _ => bytes.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word)).collect(),
         };
         checked_size(&shape).map_err(|_| malformed())?;
@@ -245,8 +224,7 @@ pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
         Ok(if entry.is_sparse() { name + "/" } else { name })
     };
     let prefixes = entries.iter().enumerate().map(prefix).collect::<Result<Vec<_>>>()?;
-    let of_kind =
-        |is_sparse| prefixes.iter().zip(entries).filter(move |pair| pair.1.is_sparse() == is_sparse);
+    let of_kind = |is_sparse| prefixes.iter().zip(entries).filter(move |pair| pair.1.is_sparse() == is_sparse);
     let folders: HashSet<_> = of_kind(true).map(|pair| pair.0.as_str()).collect();
     for (name, _) in of_kind(false) {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
@@ -264,8 +242,7 @@ pub(super) fn write(zip: &mut ZipWriter<Output>, prefix: &str, array: &NDArray) 
         let header = npy::header(descr, shape);
         let is_large = header.len() + bytes.len() >= u32::MAX as usize;
         let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored);
-        zip.start_file(format!("{prefix}{stem}{SUFFIX}"), options.large_file(is_large))
-            .map_err(unwritable)?;
+        zip.start_file(format!("{prefix}{stem}{SUFFIX}"), options.large_file(is_large)).map_err(unwritable)?;
         // In pieces, so that the checksum reads each while it is still in the cache.
         let mut pieces = [&header[..]].into_iter().chain(bytes.chunks(1 << 20));
         pieces.try_for_each(|piece| zip.write_all(piece)).map_err(|error| refused("write", &error))

@@ -30,9 +30,7 @@ pub(super) fn list(source: &Source) -> Result<Vec<Stored>> {
     let mut arrays = Vec::new();
     for index in 0..count {
         reserve(&mut arrays, 1)?;
-        arrays.push(
-            describe(&mut cursor).map_err(|error| error.about(format_args!("array {index} of {count}")))?,
-        );
+        arrays.push(describe(&mut cursor).map_err(|error| error.about(format_args!("array {index} of {count}")))?);
     }
     let offset = cursor.position();
     match cursor.u64("the number of names")? {
@@ -163,11 +161,7 @@ impl Version {
         // Pinned and shared memory are ways to move data, which a reader has no use for.
         let context = Some(whole.context()).filter(|context| context.device_type == DeviceType::Gpu);
         let context = context.unwrap_or(Context::CPU);
-        fields
-            .shape(whole.shape())
-            .int(context.device_type as i32)
-            .int(context.id)
-            .int(parts[0].scalar()? as i32);
+        fields.shape(whole.shape()).int(context.device_type as i32).int(context.id).int(parts[0].scalar()? as i32);
         for part in &parts[1..] {
             fields.int(part.scalar()? as i32).shape(part.shape());
         }

@@ -66,8 +66,7 @@ impl<'a> Reader<'a> {
     fn read_range(&self, range: Range<usize>, place: fn(Context) -> Context) -> Result<Vec<NDArray>> {
         let about_file = |error: Error| error.about(self.source.name());
         let parts: Vec<_> = self.arrays[range.clone()].iter().flat_map(|array| &array.parts).collect();
-        let mut blocks =
-            filled(&parts, |targets| self.fill(&parts, targets)).map_err(about_file)?.into_iter();
+        let mut blocks = filled(&parts, |targets| self.fill(&parts, targets)).map_err(about_file)?.into_iter();
         let finish = |index: usize| {
             let array = &self.arrays[index];
             assemble(array, &mut blocks, place(array.context))
@@ -80,9 +79,9 @@ impl<'a> Reader<'a> {
     fn fill(&self, parts: &[&Part], targets: &mut [&mut [u8]]) -> Result<()> {
         let mut pairs = targets.iter_mut().zip(parts);
         match &self.archive {
-            Some(archive) => pairs.try_for_each(|(target, part)| {
-                archive.read(part.member.expect("it is in an archive"), target)
-            }),
+            Some(archive) => {
+                pairs.try_for_each(|(target, part)| archive.read(part.member.expect("it is in an archive"), target))
+            }
             None => self.source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
         }?;
         for (target, part) in targets.iter_mut().zip(parts).filter(|(_, part)| part.is_big_endian) {
@@ -146,7 +145,5 @@ pub fn from_raw_bytes(bytes: &[u8]) -> Result<NDArray> {
         return Err(about(opening.refuse("one array's raw bytes")));
     }
     let arrays = vec![params::describe(&mut source.cursor(0)).map_err(about)?];
-    Reader { source, format: FileFormat::Params, archive: None, arrays }
-        .restore_all()
-        .map(|mut all| all.remove(0))
+    Reader { source, format: FileFormat::Params, archive: None, arrays }.restore_all().map(|mut all| all.remove(0))
 }

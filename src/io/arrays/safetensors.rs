@@ -86,11 +86,7 @@ pub(super) fn list(source: &Source) -> Result<Vec<Stored>> {
     let start = cursor.position();
     cursor.skip(checked.data_len() as u64, "data")?;
     if cursor.left() > 0 {
-        return Err(corrupt(
-            cursor.position(),
-            "the end",
-            format_args!("{} more bytes follow", cursor.left()),
-        ));
+        return Err(corrupt(cursor.position(), "the end", format_args!("{} more bytes follow", cursor.left())));
     }
 
     let describe = |(name, info): (String, TensorInfo)| {
@@ -111,9 +107,7 @@ pub(super) fn plan(entries: &[Entry]) -> Result<(Vec<u8>, Vec<u64>)> {
     let (mut spans, mut end) = (vec![(0, 0); entries.len()], 0_i64);
     for index in order {
         let (start, bytes) = (end, byte_count(entries[index].scalar, &entries[index].shape)?);
-        end = start
-            .checked_add(bytes as i64)
-            .ok_or_else(|| error!(Value, "the total size overflows 64 bits"))?;
+        end = start.checked_add(bytes as i64).ok_or_else(|| error!(Value, "the total size overflows 64 bits"))?;
         spans[index] = (start as usize, end as usize);
     }
 

@@ -33,12 +33,7 @@ enum Body {
 
 impl Writer {
     /// `is_numpy_shape` asks for the version of `.params` that MXNet writes in that shape mode.
-    pub fn create(
-        path: &Path,
-        format: FileFormat,
-        entries: Vec<Entry>,
-        is_numpy_shape: bool,
-    ) -> Result<Self> {
+    pub fn create(path: &Path, format: FileFormat, entries: Vec<Entry>, is_numpy_shape: bool) -> Result<Self> {
         let name = shown(path);
         let body = check(format, &entries).and_then(|()| Body::start(path, format, &entries, is_numpy_shape));
         Ok(Self { body: Some(body.map_err(|error| error.about(&name))?), name, entries, written: 0 })
@@ -92,11 +87,9 @@ fn check(format: FileFormat, entries: &[Entry]) -> Result<()> {
     };
     let Some(index) = entries.iter().position(|entry| !holds(format, entry)) else { return Ok(()) };
     let entry = &entries[index];
-    let others =
-        FileFormat::ALL.into_iter().filter(|other| *other != FileFormat::Npy && holds(*other, entry));
+    let others = FileFormat::ALL.into_iter().filter(|other| *other != FileFormat::Npy && holds(*other, entry));
     let others: Vec<_> = others.map(|other| other.to_string()).collect();
-    let advice =
-        if others.is_empty() { "no format can".into() } else { format!("use {}", others.join(" or ")) };
+    let advice = if others.is_empty() { "no format can".into() } else { format!("use {}", others.join(" or ")) };
     bail!(Unsupported, "{} is {entry}, which a {format} file cannot hold; {advice}", entry.label(index))
 }
 
@@ -159,14 +152,8 @@ impl Body {
 }
 
 /// Writes a whole file.
-pub fn save(
-    path: &Path,
-    format: FileFormat,
-    arrays: &[(Option<&CStr>, NDArray)],
-    is_numpy_shape: bool,
-) -> Result<()> {
-    let entry =
-        |(name, array): &(Option<&CStr>, _)| Ok(Entry { name: name.map(Into::into), ..Entry::of(array)? });
+pub fn save(path: &Path, format: FileFormat, arrays: &[(Option<&CStr>, NDArray)], is_numpy_shape: bool) -> Result<()> {
+    let entry = |(name, array): &(Option<&CStr>, _)| Ok(Entry { name: name.map(Into::into), ..Entry::of(array)? });
     let entries = arrays.iter().map(entry).collect::<Result<_>>()?;
     let mut writer = Writer::create(path, format, entries, is_numpy_shape)?;
     arrays.iter().try_for_each(|(_, array)| writer.write(array))?;

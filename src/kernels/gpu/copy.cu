@@ -8,8 +8,8 @@ struct CopyAxis {
 };
 
 struct CopyParams {
-  char* to;
-  const char* from;
+  char *to;
+  const char *from;
   u64 words;
   u32 word_bytes;
   u32 rank;           // at least 1
@@ -22,8 +22,8 @@ struct alignas(16) Word16 {
 
 extern "C" __global__ void strided_copy(const CopyParams p) {
   FOR_EACH_INDEX(word, p.words) {
-    char* to = p.to;
-    const char* from = p.from;
+    char *to = p.to;
+    const char *from = p.from;
     u64 index = word;
 #pragma unroll 1
     for (u32 axis = 0; axis < p.rank; ++axis) {
@@ -32,11 +32,21 @@ extern "C" __global__ void strided_copy(const CopyParams p) {
       from += coordinate * p.axes[axis].from_stride;
     }
     switch (p.word_bytes) {
-      case 1: *to = *from; break;
-      case 2: *(u16*)to = *(const u16*)from; break;
-      case 4: *(u32*)to = *(const u32*)from; break;
-      case 8: *(u64*)to = *(const u64*)from; break;
-      default: *(Word16*)to = *(const Word16*)from; break;
+      case 1:
+        *to = *from;
+        break;
+      case 2:
+        *(u16 *)to = *(const u16 *)from;
+        break;
+      case 4:
+        *(u32 *)to = *(const u32 *)from;
+        break;
+      case 8:
+        *(u64 *)to = *(const u64 *)from;
+        break;
+      default:
+        *(Word16 *)to = *(const Word16 *)from;
+        break;
     }
   }
 }

@@ -43,16 +43,14 @@ pub fn copy(stream: &Stream, from: &View, to: &ViewMut) -> Result<()> {
         return unsafe { stream.copy(to, from, run) };
     }
     let strides = axes.iter().flat_map(|axis| axis.strides).map(|stride| stride as usize);
-    let word =
-        1 << strides.fold(16 | run | to.addr() | from.addr(), |bits, more| bits | more).trailing_zeros();
+    let word = 1 << strides.fold(16 | run | to.addr() | from.addr(), |bits, more| bits | more).trailing_zeros();
     let in_run = Axis { extent: (run / word) as u64, to_stride: word as i64, from_stride: word as i64 };
     let outer = axes.iter().rev().map(|axis| Axis {
         extent: axis.extent as u64,
         to_stride: axis.strides[0] as i64,
         from_stride: axis.strides[1] as i64,
     });
-    let mut params =
-        Params { to: to as u64, from: from as u64, words: 1, word_bytes: word as u32, ..Params::zeroed() };
+    let mut params = Params { to: to as u64, from: from as u64, words: 1, word_bytes: word as u32, ..Params::zeroed() };
     for axis in (run > word).then_some(in_run).into_iter().chain(outer) {
         params.axes[params.rank as usize] = axis;
         params.rank += 1;

@@ -5,15 +5,40 @@
 
 // The values of `Function`.
 enum Function : u32 {
-  NEGATIVE, ABS, SQRT, SQUARE, ADD, SUB, MUL, DIV, MOD, POWER,
-  EQUAL, NOT_EQUAL, GREATER, GREATER_EQUAL, LESSER, LESSER_EQUAL, CLIP, ADD_THREE
+  NEGATIVE,
+  ABS,
+  SQRT,
+  SQUARE,
+  ADD,
+  SUB,
+  MUL,
+  DIV,
+  MOD,
+  POWER,
+  EQUAL,
+  NOT_EQUAL,
+  GREATER,
+  GREATER_EQUAL,
+  LESSER,
+  LESSER_EQUAL,
+  CLIP,
+  ADD_THREE
 };
 
 // Signed overflow is undefined in C++, so integers add and multiply as `u64`.
-template <typename T> struct Wrapping { typedef T Type; };
-template <> struct Wrapping<i64> { typedef u64 Type; };
+template <typename T>
+struct Wrapping {
+  typedef T Type;
+};
+template <>
+struct Wrapping<i64> {
+  typedef u64 Type;
+};
 
-template <typename T> __device__ inline bool is_negative(T value) { return value < 0; }
+template <typename T>
+__device__ inline bool is_negative(T value) {
+  return value < 0;
+}
 __device__ inline bool is_negative(u64) { return false; }
 
 __device__ inline float magnitude(float a) { return fabsf(a); }
@@ -21,7 +46,10 @@ __device__ inline double magnitude(double a) { return fabs(a); }
 __device__ inline u64 magnitude(u64 a) { return a; }
 __device__ inline u64 magnitude(i64 a) { return a < 0 ? 0 - (u64)a : (u64)a; }
 
-template <typename T> __device__ inline T divide(T a, T b) { return a / b; }
+template <typename T>
+__device__ inline T divide(T a, T b) {
+  return a / b;
+}
 __device__ inline u64 divide(u64 a, u64 b) { return b == 0 ? 0 : a / b; }
 __device__ inline i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? (i64)(0 - (u64)a) : a / b; }
 
@@ -63,24 +91,42 @@ template <typename T>
 __device__ __forceinline__ T evaluate(u32 function, T a, T b, T c) {
   typedef typename Wrapping<T>::Type W;
   switch (function) {
-    case NEGATIVE: return -(W)a;
-    case ABS: return magnitude(a);
-    case SQRT: return root(a);
-    case SQUARE: return (W)a * (W)a;
-    case ADD: return (W)a + (W)b;
-    case SUB: return (W)a - (W)b;
-    case MUL: return (W)a * (W)b;
-    case DIV: return divide(a, b);
-    case MOD: return modulo(a, b);
-    case POWER: return power(a, b);
-    case EQUAL: return a == b;
-    case NOT_EQUAL: return a != b;
-    case GREATER: return a > b;
-    case GREATER_EQUAL: return a >= b;
-    case LESSER: return a < b;
-    case LESSER_EQUAL: return a <= b;
-    case CLIP: return clip(a, b, c);
-    default: return (W)a + (W)b + (W)c;
+    case NEGATIVE:
+      return -(W)a;
+    case ABS:
+      return magnitude(a);
+    case SQRT:
+      return root(a);
+    case SQUARE:
+      return (W)a * (W)a;
+    case ADD:
+      return (W)a + (W)b;
+    case SUB:
+      return (W)a - (W)b;
+    case MUL:
+      return (W)a * (W)b;
+    case DIV:
+      return divide(a, b);
+    case MOD:
+      return modulo(a, b);
+    case POWER:
+      return power(a, b);
+    case EQUAL:
+      return a == b;
+    case NOT_EQUAL:
+      return a != b;
+    case GREATER:
+      return a > b;
+    case GREATER_EQUAL:
+      return a >= b;
+    case LESSER:
+      return a < b;
+    case LESSER_EQUAL:
+      return a <= b;
+    case CLIP:
+      return clip(a, b, c);
+    default:
+      return (W)a + (W)b + (W)c;
   }
 }
 
@@ -92,7 +138,7 @@ struct MapParams {
 };
 
 template <typename T>
-__device__ __forceinline__ u64 map_bits(const MapParams& p, const u64 (&bits)[3]) {
+__device__ __forceinline__ u64 map_bits(const MapParams &p, const u64 (&bits)[3]) {
   T a = decode<T>(bits[0], p.scalar), b = decode<T>(bits[1], p.scalar), c = decode<T>(bits[2], p.scalar);
   return encode(evaluate(p.function, a, b, c), p.scalar);
 }
@@ -100,7 +146,7 @@ __device__ __forceinline__ u64 map_bits(const MapParams& p, const u64 (&bits)[3]
 extern "C" __global__ void map_elements(const MapParams p) {
   u32 width = width_of(p.scalar);
   FOR_EACH_INDEX(index, p.operands.size) {
-    char* places[OPERANDS];
+    char *places[OPERANDS];
     locate(p.operands, index, places);
     u64 bits[3];
     for (u32 i = 0; i < 3; ++i) bits[i] = places[i + 1] ? load_bits(places[i + 1], width) : p.constants[i];
@@ -140,7 +186,7 @@ struct CastParams {
 
 extern "C" __global__ void cast_elements(const CastParams p) {
   FOR_EACH_INDEX(index, p.operands.size) {
-    char* places[OPERANDS];
+    char *places[OPERANDS];
     locate(p.operands, index, places);
     u64 bits = load_bits(places[1], width_of(p.from));
     if (p.from == FLOAT64 || is_computed_as_float(p.from)) {
@@ -160,7 +206,7 @@ struct FillParams {
 
 extern "C" __global__ void fill_elements(const FillParams p) {
   FOR_EACH_INDEX(index, p.operands.size) {
-    char* places[OPERANDS];
+    char *places[OPERANDS];
     locate(p.operands, index, places);
     store_bits(places[0], (u32)p.width, p.bits);
   }
@@ -177,7 +223,7 @@ struct RangeParams {
 extern "C" __global__ void count_elements(const RangeParams p) {
   u32 scalar = (u32)p.scalar;
   FOR_EACH_INDEX(index, p.operands.size) {
-    char* places[OPERANDS];
+    char *places[OPERANDS];
     locate(p.operands, index, places);
     u64 number = index / p.repeat;
     u64 bits = scalar == FLOAT64 || is_computed_as_float(scalar)

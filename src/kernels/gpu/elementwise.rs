@@ -24,14 +24,11 @@ struct MapParams {
 pub fn map(stream: &Stream, function: Function, terms: &[Term<View>], out: &ViewMut) -> Result<()> {
     static KERNEL: Kernel<MapParams> = Kernel::new(PTX, "map_elements");
     let operands = Operands::new(&function.operands(terms, out)[..=terms.len()]);
-    let mut params =
-        MapParams { operands, constants: [0; 3], function: function as u32, scalar: out.scalar() as u32 };
+    let mut params = MapParams { operands, constants: [0; 3], function: function as u32, scalar: out.scalar() as u32 };
     for (i, term) in terms.iter().enumerate() {
         match term {
             Term::Array(view) => assert_eq!(view.scalar(), out.scalar()),
-            Term::Constant(element) => {
-                (params.operands.start[i + 1], params.constants[i]) = (0, element.bits())
-            }
+            Term::Constant(element) => (params.operands.start[i + 1], params.constants[i]) = (0, element.bits()),
         }
     }
     // SAFETY: the operands span exactly the views, and the kernel minds alignment itself.

@@ -15,12 +15,11 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 
 // Spreads `0..count` over the threads of the grid, whatever its size.
-#define FOR_EACH_INDEX(index, count)                                            \
-  for (u64 index = (u64)blockIdx.x * blockDim.x + threadIdx.x; index < (count); \
-       index += (u64)gridDim.x * blockDim.x)
+#define FOR_EACH_INDEX(index, count) \
+  for (u64 index = (u64)blockIdx.x * blockDim.x + threadIdx.x; index < (count); index += (u64)gridDim.x * blockDim.x)
 
 // Splits the innermost coordinate off a row-major index: returns `*index % extent` and divides `*index`.
-__device__ __forceinline__ u64 next_coordinate(u64* index, u64 extent) {
+__device__ __forceinline__ u64 next_coordinate(u64 *index, u64 extent) {
   u64 rest = *index / extent;
   u64 coordinate = *index - rest * extent;
   *index = rest;

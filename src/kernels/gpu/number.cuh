@@ -5,7 +5,19 @@
 
 // The flags of `Scalar`.
 enum Scalar : u32 {
-  FLOAT32, FLOAT64, FLOAT16, UINT8, INT32, INT8, INT64, BOOL, INT16, UINT16, UINT32, UINT64, BFLOAT16
+  FLOAT32,
+  FLOAT64,
+  FLOAT16,
+  UINT8,
+  INT32,
+  INT8,
+  INT64,
+  BOOL,
+  INT16,
+  UINT16,
+  UINT32,
+  UINT64,
+  BFLOAT16
 };
 
 __device__ inline u32 width_of(u32 scalar) {
@@ -23,11 +35,11 @@ __device__ __forceinline__ To reinterpret(From from) {
 }
 
 // An element's bytes, at any alignment, as the low end of a word.
-__device__ inline u64 load_bits(const char* from, u32 width) {
+__device__ inline u64 load_bits(const char *from, u32 width) {
   if (((u64)from & (width - 1)) == 0) {
-    if (width == 4) return *(const u32*)from;
-    if (width == 8) return *(const u64*)from;
-    if (width == 2) return *(const u16*)from;
+    if (width == 4) return *(const u32 *)from;
+    if (width == 8) return *(const u64 *)from;
+    if (width == 2) return *(const u16 *)from;
   }
   u64 bits = 0;
 #pragma unroll 1
@@ -35,14 +47,14 @@ __device__ inline u64 load_bits(const char* from, u32 width) {
   return bits;
 }
 
-__device__ inline void store_bits(char* to, u32 width, u64 bits) {
+__device__ inline void store_bits(char *to, u32 width, u64 bits) {
   bool aligned = ((u64)to & (width - 1)) == 0;
   if (aligned && width == 4) {
-    *(u32*)to = (u32)bits;
+    *(u32 *)to = (u32)bits;
   } else if (aligned && width == 8) {
-    *(u64*)to = bits;
+    *(u64 *)to = bits;
   } else if (aligned && width == 2) {
-    *(u16*)to = (u16)bits;
+    *(u16 *)to = (u16)bits;
   } else {
 #pragma unroll 1
     for (u32 byte = 0; byte < width; ++byte) to[byte] = (char)(bits >> 8 * byte);
@@ -56,7 +68,7 @@ __device__ inline float from_float16(u16 bits) {
   return value;
 #else
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+  float size = exponent == 31  ? (fraction ? NAN : INFINITY)
                : exponent == 0 ? ldexpf(fraction, -24)
                                : ldexpf(fraction + 1024, exponent - 25);
   return bits >> 15 ? -size : size;

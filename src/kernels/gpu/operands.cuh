@@ -11,13 +11,13 @@ struct OperandAxis {
 };
 
 struct Operands {
-  char* start[OPERANDS];  // NULL for one that is absent
+  char *start[OPERANDS];  // NULL for one that is absent
   u64 size;
   u64 rank;              // at least 1
   OperandAxis axes[64];  // innermost first
 };
 
-__device__ __forceinline__ void locate(const Operands& operands, u64 index, char* (&places)[OPERANDS]) {
+__device__ __forceinline__ void locate(const Operands &operands, u64 index, char *(&places)[OPERANDS]) {
   i64 offsets[OPERANDS] = {};
 #pragma unroll 1
   for (u32 axis = 0; axis < operands.rank; ++axis) {

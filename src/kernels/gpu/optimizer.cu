@@ -8,7 +8,7 @@ struct StepParams {
   Operands operands;  // the gradient, the weight, then the states
   // Where only some rows are updated: the row of each target for each row of the gradient. The operands'
   // outermost axis then counts the gradient's rows, and the targets have stride 0 on it.
-  const i64* rows;
+  const i64 *rows;
   u64 row_size;
   i64 row_strides[OPERANDS];
   u32 rule;
@@ -21,7 +21,7 @@ struct StepParams {
 };
 
 template <typename T>
-__device__ __forceinline__ void step_bits(const StepParams& p, u64 (&bits)[OPERANDS]) {
+__device__ __forceinline__ void step_bits(const StepParams &p, u64 (&bits)[OPERANDS]) {
   T weight = decode<T>(bits[1], p.scalar), first = decode<T>(bits[2], p.scalar);
   T second = decode<T>(bits[3], p.scalar), lr = p.lr, beta1 = p.beta1, beta2 = p.beta2;
   T grad = clip<T>(decode<T>(bits[0], p.scalar) * p.rescale_grad, -p.bound, p.bound) + p.wd * weight;
@@ -51,7 +51,7 @@ __device__ __forceinline__ void step_bits(const StepParams& p, u64 (&bits)[OPERA
 extern "C" __global__ void optimizer_step(const StepParams p) {
   u32 width = width_of(p.scalar);
   FOR_EACH_INDEX(index, p.operands.size) {
-    char* places[OPERANDS];
+    char *places[OPERANDS];
     locate(p.operands, index, places);
     i64 row = p.rows ? p.rows[index / p.row_size] : 0;
     u64 bits[OPERANDS] = {};

@@ -31,13 +31,7 @@ struct Params {
 static KERNEL: Kernel<Params> = Kernel::new(include_str!("optimizer.ptx"), "optimizer_step");
 
 /// Does what [`Step::apply`] does, or with `rows`, which are on the host, what [`Step::apply_to_rows`] does.
-pub fn update(
-    stream: &Stream,
-    step: &Step,
-    grad: &View,
-    rows: Option<&[i64]>,
-    targets: &[ViewMut],
-) -> Result<()> {
+pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) -> Result<()> {
     let operands = step.operands(grad, rows, targets);
     let (rule, settings) = match step.rule {
         Rule::Sgd => (0, [0.0; 3]),

@@ -6,21 +6,21 @@ constexpr u32 POSITION_BITS = 40;
 constexpr u64 NOWHERE = ~0ull;
 
 struct SumParams {
-  const char* sources[LISTED_SOURCES];
-  const u64* offsets;  // if there are more sources than that: where each is, from the first
-  char* result;
+  const char *sources[LISTED_SOURCES];
+  const u64 *offsets;  // if there are more sources than that: where each is, from the first
+  char *result;
   // The terms of row i are places[starts[i]..starts[i + 1]]. With no starts there is one, places[i], and with
   // no places they are row i of every source.
-  const u64* starts;
-  const u64* places;
-  const i64* targets;  // where in the result row i goes, if not at i
+  const u64 *starts;
+  const u64 *places;
+  const i64 *targets;  // where in the result row i goes, if not at i
   u64 size;            // the number of elements to write
   u64 width;           // of a row, in elements
   u32 source_count;
   u32 scalar;
 };
 
-__device__ __forceinline__ u64 term_bits(const SumParams& p, u64 term, u64 row, u64 column) {
+__device__ __forceinline__ u64 term_bits(const SumParams &p, u64 term, u64 row, u64 column) {
   u64 source = term, position = row;
   if (p.places) {
     u64 place = p.places[term];
@@ -28,13 +28,13 @@ __device__ __forceinline__ u64 term_bits(const SumParams& p, u64 term, u64 row, 
     source = place >> POSITION_BITS;
     position = place & ((1ull << POSITION_BITS) - 1);
   }
-  const char* start = p.offsets ? p.sources[0] + p.offsets[source] : p.sources[source];
+  const char *start = p.offsets ? p.sources[0] + p.offsets[source] : p.sources[source];
   u32 bytes = width_of(p.scalar);
   return load_bits(start + (position * p.width + column) * bytes, bytes);
 }
 
 template <typename T>
-__device__ __forceinline__ u64 sum_bits(const SumParams& p, u64 first, u64 end, u64 row, u64 column) {
+__device__ __forceinline__ u64 sum_bits(const SumParams &p, u64 first, u64 end, u64 row, u64 column) {
   T total = decode<T>(term_bits(p, first, row, column), p.scalar);
 #pragma unroll 1
   for (u64 term = first + 1; term < end; ++term) total += decode<T>(term_bits(p, term, row, column), p.scalar);

@@ -53,8 +53,7 @@ pub fn sum_rows(stream: &Stream, recipe: &Recipe, sources: &[View], result: &Vie
             // SAFETY: the whole of the writable result.
             unsafe { stream.zero(tables.result, tables.rows * tables.row_bytes()) }?;
             params.size = (rows.len() * tables.width) as u64;
-            params.targets =
-                rows.listed().map_or(Ok(0), |rows| stream.upload(rows).map(|rows| rows as u64))?;
+            params.targets = rows.listed().map_or(Ok(0), |rows| stream.upload(rows).map(|rows| rows as u64))?;
         }
     }
     // SAFETY: the tables were checked against the recipe, and the kernel minds alignment itself.

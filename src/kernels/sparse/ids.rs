@@ -105,10 +105,7 @@ impl Ids<'_> {
 
     #[cold]
     fn out_of_range(self, id: impl std::fmt::Display) -> Error {
-        error!(
-            Index,
-            "{} {id} is out of range: it must be at least 0 and less than {}", self.noun, self.bound
-        )
+        error!(Index, "{} {id} is out of range: it must be at least 0 and less than {}", self.noun, self.bound)
     }
 
     /// Visits the ids from number `first` on as integers, which are not yet checked against the bound.
@@ -154,10 +151,7 @@ impl Ids<'_> {
         if !(0.0..self.bound as f64).contains(&id) {
             return Err(self.out_of_range(id));
         }
-        Err(error!(
-            Value,
-            "{noun} {id} is above 2^{digits}, where {scalar} no longer holds every integer; use int64"
-        ))
+        Err(error!(Value, "{noun} {id} is above 2^{digits}, where {scalar} no longer holds every integer; use int64"))
     }
 }
 

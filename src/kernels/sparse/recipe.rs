@@ -60,9 +60,7 @@ impl Recipe {
     /// The rows that any of the sources has, and how to sum them.
     pub fn unite(sources: &[&Rows]) -> Result<(Rows, Self)> {
         match sources {
-            [first, rest @ ..] if rest.iter().all(|rows| rows == first) => {
-                Ok(((*first).clone(), Self::Aligned))
-            }
+            [first, rest @ ..] if rest.iter().all(|rows| rows == first) => Ok(((*first).clone(), Self::Aligned)),
             _ => Self::group(sources.iter().map(|rows| rows.iter())),
         }
     }
@@ -113,10 +111,6 @@ impl Recipe {
 
 fn check_addressable(sources: usize, rows: usize) -> Result<()> {
     let fits = sources < Place::NOWHERE.source() && rows < Place::NOWHERE.position();
-    ensure!(
-        fits,
-        Unsupported,
-        "{rows} stored rows in {sources} arrays are more than can be combined at once"
-    );
+    ensure!(fits, Unsupported, "{rows} stored rows in {sources} arrays are more than can be combined at once");
     Ok(())
 }

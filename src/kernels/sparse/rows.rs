@@ -25,9 +25,7 @@ impl Rows {
     pub fn from_ascending(list: Vec<i64>) -> Self {
         debug_assert!(list.is_sorted_by(|a, b| a < b) && list.first().is_none_or(|first| *first >= 0));
         match list.last() {
-            Some(&last) if last != list.len() as i64 - 1 => {
-                Self { count: list.len(), list: Some(Arc::new(list)) }
-            }
+            Some(&last) if last != list.len() as i64 - 1 => Self { count: list.len(), list: Some(Arc::new(list)) },
             _ => Self::first(list.len()),
         }
     }

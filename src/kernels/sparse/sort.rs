@@ -17,8 +17,7 @@ pub fn sort_by_row<T: Copy + Ord>(items: &mut Vec<T>, row: impl Fn(&T) -> i64) -
     }
     let bits = i64::BITS - items.iter().fold(1, |all, item| all | row(item)).leading_zeros();
     let digit_bits = bits.div_ceil(bits.div_ceil(MOST_DIGIT_BITS));
-    let (mut sorted, mut places) =
-        (list_of(items.iter().copied())?, list_of((0..1 << digit_bits).map(|_| 0))?);
+    let (mut sorted, mut places) = (list_of(items.iter().copied())?, list_of((0..1 << digit_bits).map(|_| 0))?);
     for shift in (0..bits).step_by(digit_bits as usize) {
         let digit = |item: &T| (row(item) >> shift) as usize & ((1 << digit_bits) - 1);
         places.fill(0);

@@ -48,13 +48,7 @@ impl Tables {
             assert_eq!(view.layout().size(), rows_of(view) * width);
         }
         recipe.assert_fits(&sources.iter().map(rows_of).collect::<SmallVec<[_; 8]>>(), rows);
-        Some(Self {
-            sources: sources.iter().map(View::data).collect(),
-            result: result.data_mut(),
-            rows,
-            width,
-            scalar,
-        })
+        Some(Self { sources: sources.iter().map(View::data).collect(), result: result.data_mut(), rows, width, scalar })
     }
 
     #[inline(always)]
@@ -169,12 +163,7 @@ unsafe fn sum(tables: &Tables, starts: &[usize], places: &[Place], rows: Range<u
             if own.len() == 1 {
                 result.add(row * bytes).copy_from_nonoverlapping(terms.at(own.start), bytes);
             } else {
-                add(
-                    tables.scalar,
-                    result.add(row * bytes),
-                    Terms { places: &places[own], ..terms },
-                    tables.width,
-                );
+                add(tables.scalar, result.add(row * bytes), Terms { places: &places[own], ..terms }, tables.width);
             }
         }
     }

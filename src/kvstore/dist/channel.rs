@@ -59,8 +59,7 @@ impl Channel {
     /// ranks get in their next call, in place of waiting for ever.
     pub fn close(&self) -> bool {
         let mut state = self.state.lock();
-        let why =
-            error!(System, "this rank has left the store, having failed to apply a push that the others did");
+        let why = error!(System, "this rank has left the store, having failed to apply a push that the others did");
         let (why, parting) = match std::mem::replace(&mut *state, State::Closed(why.clone(), None)) {
             State::Open(communicator) => (why, Some(meeting::say_farewell(communicator))),
             State::Closed(why, parting) => (why, parting),

@@ -55,9 +55,7 @@ impl DenseSums {
         for term in terms {
             let scalar = term.value.scalar()?;
             match small.iter_mut().find(|batch| batch.0 == scalar) {
-                _ if term.value.layout().size() * scalar.size() > SMALL_BYTES => {
-                    large.push((scalar, vec![term]))
-                }
+                _ if term.value.layout().size() * scalar.size() > SMALL_BYTES => large.push((scalar, vec![term])),
                 Some(batch) => batch.1.push(term),
                 None => small.push((scalar, vec![term])),
             }
@@ -65,8 +63,7 @@ impl DenseSums {
         let batches = small.into_iter().chain(large).map(|(scalar, terms)| Batch::new(scalar, terms));
         let batches = batches.collect::<Result<Vec<_>>>()?;
         let inbox_bytes = inbox_bytes(batches.iter().map(Batch::bytes).max().unwrap_or(0), ranks);
-        let packed =
-            batches.iter().filter(|batch| batch.terms.len() > 1).map(Batch::bytes).max().unwrap_or(0);
+        let packed = batches.iter().filter(|batch| batch.terms.len() > 1).map(Batch::bytes).max().unwrap_or(0);
         let scratch = Dense::empty(&[(inbox_bytes + packed) as i64], Scalar::Uint8, Context::CPU)?;
         Ok(Self { batches, scratch, inbox_bytes })
     }

@@ -142,8 +142,7 @@ impl<'a> Meeting<'a> {
             return vec![None; values];
         }
         let all = self.gather(&own.map(|count| count.unwrap_or(DENSE)).collect::<Vec<_>>());
-        let of_value =
-            |value| all[value..].iter().step_by(values).map(|&n| (n != DENSE).then_some(n)).collect();
+        let of_value = |value| all[value..].iter().step_by(values).map(|&n| (n != DENSE).then_some(n)).collect();
         (0..values).map(of_value).collect()
     }
 
@@ -180,7 +179,6 @@ pub trait Transfer {
 /// Another rank's kind of error, so that all ranks raise the same exception.
 fn kind_of(code: u32) -> ErrorKind {
     use ErrorKind::*;
-    let kinds =
-        [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Operation, Deadlock];
+    let kinds = [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Operation, Deadlock];
     kinds.into_iter().find(|kind| *kind as u32 == code).unwrap_or(Internal)
 }

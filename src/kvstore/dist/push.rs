@@ -24,11 +24,7 @@ pub struct Push {
 /// Puts the keys in the order of their init, so that each rank may list them in its own.
 fn in_common_order(mut totals: Vec<Total>) -> Result<Vec<Total>> {
     for Entry { key, scalar, .. } in totals.iter().map(|total| &*total.entry) {
-        ensure!(
-            scalar.is_mxnet(),
-            Type,
-            "key {key} has dtype {scalar}, which mxbridge moves but does not sum"
-        );
+        ensure!(scalar.is_mxnet(), Type, "key {key} has dtype {scalar}, which mxbridge moves but does not sum");
     }
     totals.sort_by_cached_key(|total| total.entry.number);
     Ok(totals)
@@ -39,13 +35,8 @@ impl Push {
         let totals = totals.and_then(in_common_order);
         // The ranks agreed on each key's shape and dtype at its init, and each has checked its values against those.
         meeting.agree(totals.as_ref().map_err(Clone::clone).map(|totals| {
-            Agenda::new(
-                "pushes",
-                totals,
-                |total| total.entry.number,
-                |total| format!("key {}", total.entry.key),
-            )
-            .with_rows(totals.iter().any(|total| total.rows.is_some()))
+            Agenda::new("pushes", totals, |total| total.entry.number, |total| format!("key {}", total.entry.key))
+                .with_rows(totals.iter().any(|total| total.rows.is_some()))
         }))?;
         let totals = totals?;
         let counts = meeting.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));

@@ -25,13 +25,7 @@ pub fn inbox_bytes(bytes: usize, ranks: usize) -> usize {
     piece_bytes(bytes, ranks) * ranks
 }
 
-pub fn all_reduce(
-    communicator: &Communicator,
-    scalar: Scalar,
-    own: &[u8],
-    total: &mut [u8],
-    inbox: &mut [u8],
-) {
+pub fn all_reduce(communicator: &Communicator, scalar: Scalar, own: &[u8], total: &mut [u8], inbox: &mut [u8]) {
     let (rank, ranks) = (communicator.rank(), communicator.size());
     for (own, total) in own.chunks(PIECE_BYTES * ranks).zip(total.chunks_mut(PIECE_BYTES * ranks)) {
         let piece = piece_bytes(own.len(), ranks);

@@ -29,10 +29,7 @@ pub fn find() -> Result<Option<Library>> {
         (Some(library), _) if library.was_started() => return Ok(Some(library)),
         (Some(library), _) => library,
         (None, Some(name)) => open(&name).map_err(|why| {
-            error!(
-                System,
-                "{SETTING} names no usable MPI library ({why}); correct it, or unset it and {ADVICE}"
-            )
+            error!(System, "{SETTING} names no usable MPI library ({why}); correct it, or unset it and {ADVICE}")
         })?,
         (None, None) if launcher::is_present() => search()?,
         (None, None) => return Ok(None),
@@ -81,23 +78,15 @@ fn directories() -> impl Iterator<Item = PathBuf> {
     // Not the executable, which for a virtual environment is the Python that it was made from.
     let own = env::args_os().next().and_then(|program| beside(program.as_ref()));
     let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
-    let activated =
-        activated.filter(|prefix| !prefix.is_empty()).map(|prefix| Path::new(&prefix).join("lib"));
-    let is_python =
-        |lib: &PathBuf| ["pyvenv.cfg", "conda-meta"].iter().any(|mark| lib.with_file_name(mark).exists());
-    own.filter(is_python)
-        .into_iter()
-        .chain(activated)
-        .chain([PathBuf::new()])
-        .chain(beside("mpiexec".as_ref()))
+    let activated = activated.filter(|prefix| !prefix.is_empty()).map(|prefix| Path::new(&prefix).join("lib"));
+    let is_python = |lib: &PathBuf| ["pyvenv.cfg", "conda-meta"].iter().any(|mark| lib.with_file_name(mark).exists());
+    own.filter(is_python).into_iter().chain(activated).chain([PathBuf::new()]).chain(beside("mpiexec".as_ref()))
 }
 
 /// Where a shell would find the program, with no link followed.
 fn locate(program: &Path) -> Option<PathBuf> {
     let path = match program.components().count() {
-        1 => env::split_paths(&env::var_os("PATH")?)
-            .map(|bin| bin.join(program))
-            .find(|path| path.is_file())?,
+        1 => env::split_paths(&env::var_os("PATH")?).map(|bin| bin.join(program)).find(|path| path.is_file())?,
         _ => program.into(),
     };
     std::path::absolute(path).ok()

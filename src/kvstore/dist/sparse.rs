@@ -41,8 +41,7 @@ impl RowSum {
             if from == self.rank {
                 own_ids = cast_slice(ids);
             } else {
-                let values =
-                    received.split_off_mut(..ids.len() * row_bytes).expect("there is room for each rank");
+                let values = received.split_off_mut(..ids.len() * row_bytes).expect("there is room for each rank");
                 receives.extend([(from, cast_slice_mut(ids)), (from, values)]);
             }
         }

@@ -39,9 +39,7 @@ impl Array {
                 let entries = sparse.entries()?;
                 entries.select(&entries.rows, context)
             }
-            Self::Sparse(sparse) => {
-                Self::Dense(sparse.to_dense(sparse.context())?).to_entries(format, context)
-            }
+            Self::Sparse(sparse) => Self::Dense(sparse.to_dense(sparse.context())?).to_entries(format, context),
         }
     }
 
@@ -61,9 +59,7 @@ impl Array {
         match (self, source) {
             (Self::Dense(target), Self::Dense(source)) => target.copy_from(source),
             (Self::Dense(target), Self::Sparse(source)) => source.copy_into(target),
-            (Self::Sparse(target), _) => {
-                target.replace(source.to_entries(target.format(), target.context())?)
-            }
+            (Self::Sparse(target), _) => target.replace(source.to_entries(target.format(), target.context())?),
         }
     }
 }

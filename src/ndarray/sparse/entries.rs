@@ -29,9 +29,7 @@ pub struct Sum {
 impl Entries {
     /// The rows of `table` that are not all zero, on `context`.
     pub fn nonzero(table: &Dense, context: Context) -> Result<Self> {
-        let rows = compute_now(&[&*table.packed_near(Context::CPU)?], &[], |table, _| {
-            sparse::nonzero_rows(&table[0])
-        })?;
+        let rows = compute_now(&[&*table.packed_near(Context::CPU)?], &[], |table, _| sparse::nonzero_rows(&table[0]))?;
         let whole = Self { rows: Rows::first(table.shape()[0] as usize), values: table.clone() };
         whole.select(&rows, context)
     }
@@ -64,18 +62,14 @@ impl Entries {
         if self.rows.len() == count {
             return table.copy_from(&self.values);
         }
-        Sum::of_rows(Recipe::Spread(self.rows.clone()), [&self.values], count, table.context())?
-            .compute_into(table)
+        Sum::of_rows(Recipe::Spread(self.rows.clone()), [&self.values], count, table.context())?.compute_into(table)
     }
 }
 
 impl Sum {
     /// Of one or more arrays of one shape and dtype.
     pub fn of_dense(terms: &[Dense], context: Context) -> Result<Self> {
-        let terms = terms
-            .iter()
-            .map(|term| Ok(term.packed_near(context)?.into_owned()))
-            .collect::<Result<Vec<_>>>()?;
+        let terms = terms.iter().map(|term| Ok(term.packed_near(context)?.into_owned())).collect::<Result<Vec<_>>>()?;
         Ok(Self { recipe: Recipe::Aligned, shape: terms[0].shape().into(), terms, context })
     }
 

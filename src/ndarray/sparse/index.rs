@@ -58,11 +58,7 @@ impl Index {
         );
         if let (Format::Csr, [indptr, _]) = (format, self.open_arrays()) {
             let (found, rows) = (indptr.shape()[0], shape[0]);
-            ensure!(
-                found - 1 == rows,
-                Value,
-                "indptr has {found} items, but it needs one more than the {rows} rows"
-            );
+            ensure!(found - 1 == rows, Value, "indptr has {found} items, but it needs one more than the {rows} rows");
         }
         Ok(())
     }

@@ -34,12 +34,7 @@ impl Sparse {
     }
 
     /// Shares the parts. Their ranks, dtypes and devices are checked, but neither their lengths nor their elements.
-    pub fn from_unchecked_parts(
-        format: Format,
-        shape: &[i64],
-        values: Dense,
-        mut aux: Vec<Dense>,
-    ) -> Result<Self> {
+    pub fn from_unchecked_parts(format: Format, shape: &[i64], values: Dense, mut aux: Vec<Dense>) -> Result<Self> {
         format.check(shape, values.scalar()?)?;
         format.check_aux_count(aux.len())?;
         for (number, array) in aux.iter().enumerate() {
@@ -102,9 +97,7 @@ impl Sparse {
         let held = self.values();
         let shape = match number {
             // As in MXNet, values that fill the room made for them may come in any shape.
-            None if source.layout().size() == held.layout().size() && !held.layout().is_empty() => {
-                held.shape()
-            }
+            None if source.layout().size() == held.layout().size() && !held.layout().is_empty() => held.shape(),
             _ => source.shape(),
         };
         let part = Dense::empty(shape, scalar, self.context())?;
@@ -143,11 +136,7 @@ impl Sparse {
 }
 
 fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Dense> {
-    ensure!(
-        scalar.is_integer(),
-        Type,
-        "an aux array cannot have dtype {scalar}; use int64 or another integer type"
-    );
+    ensure!(scalar.is_integer(), Type, "an aux array cannot have dtype {scalar}; use int64 or another integer type");
     Dense::zeros(shape, scalar, context)
 }
 

@@ -34,8 +34,7 @@ pub type Datatype = Handle;
 pub type Errhandler = Handle;
 pub type Request = Handle;
 pub type Status = c_void;
-pub type CopyAttribute =
-    unsafe extern "C" fn(Comm, c_int, *mut c_void, *mut c_void, *mut c_void, *mut c_int) -> c_int;
+pub type CopyAttribute = unsafe extern "C" fn(Comm, c_int, *mut c_void, *mut c_void, *mut c_void, *mut c_int) -> c_int;
 pub type DeleteAttribute = extern "C" fn(Comm, c_int, *mut c_void, *mut c_void) -> c_int;
 
 pub const MPI_SUCCESS: c_int = 0;

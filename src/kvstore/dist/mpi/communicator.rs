@@ -85,9 +85,7 @@ impl Communicator {
         let (from, to, each) = (own.as_ptr().cast(), all.as_mut_ptr().cast(), count(own));
         let (byte, mut request) = (self.library.symbols.MPI_BYTE, Request::default());
         // SAFETY: the lengths agree with the counts, and the caller keeps the buffers.
-        unsafe {
-            call!(self.library, MPI_Iallgather(from, each, byte, to, each, byte, self.handle, &mut request))
-        };
+        unsafe { call!(self.library, MPI_Iallgather(from, each, byte, to, each, byte, self.handle, &mut request)) };
         request
     }
 
@@ -112,9 +110,7 @@ impl Communicator {
         for message in bytes.chunks_mut(LONGEST_MESSAGE) {
             let (length, data) = (count(message), message.as_mut_ptr().cast());
             // SAFETY: the message is borrowed until the request is done.
-            unsafe {
-                call!(self.library, MPI_Ibcast(data, length, byte, root as c_int, self.handle, &mut request))
-            };
+            unsafe { call!(self.library, MPI_Ibcast(data, length, byte, root as c_int, self.handle, &mut request)) };
             drive(|| self.library.is_done(&mut request));
         }
     }
@@ -122,15 +118,12 @@ impl Communicator {
     /// Sends to and receives from these ranks, all at once. Each pair of ranks lists the same lengths in one order.
     pub fn exchange(&self, sends: Vec<(usize, &[u8])>, receives: Vec<(usize, &mut [u8])>) {
         let (library, handle, byte) = (self.library, self.handle, self.library.symbols.MPI_BYTE);
-        let (mut requests, mut request) =
-            (Vec::with_capacity(sends.len() + receives.len()), Request::default());
+        let (mut requests, mut request) = (Vec::with_capacity(sends.len() + receives.len()), Request::default());
         for (rank, bytes) in receives {
             for message in bytes.chunks_mut(LONGEST_MESSAGE) {
                 let (length, data) = (count(message), message.as_mut_ptr().cast());
                 // SAFETY: the message is borrowed until all requests are done.
-                unsafe {
-                    call!(library, MPI_Irecv(data, length, byte, rank as c_int, TAG, handle, &mut request))
-                };
+                unsafe { call!(library, MPI_Irecv(data, length, byte, rank as c_int, TAG, handle, &mut request)) };
                 requests.push(request);
             }
         }
@@ -138,9 +131,7 @@ impl Communicator {
             for message in bytes.chunks(LONGEST_MESSAGE) {
                 let (length, data) = (count(message), message.as_ptr().cast());
                 // SAFETY: as above.
-                unsafe {
-                    call!(library, MPI_Isend(data, length, byte, rank as c_int, TAG, handle, &mut request))
-                };
+                unsafe { call!(library, MPI_Isend(data, length, byte, rank as c_int, TAG, handle, &mut request)) };
                 requests.push(request);
             }
         }

@@ -59,8 +59,7 @@ impl Library {
     /// The library that the program is linked to, or else one of these names that it has loaded.
     pub fn already_loaded(names: &[&CStr]) -> Option<Self> {
         // SAFETY: the name is a C string, and the reference is never given back.
-        let reopen =
-            |name: &&CStr| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
+        let reopen = |name: &&CStr| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
         let by_name = names.iter().map(reopen).filter(|library| !library.is_null());
         // The global scope comes first, since a program that names Open MPI's constants holds the copies that count.
         // SAFETY: each is that scope, or stays loaded.
@@ -112,9 +111,7 @@ impl Library {
         let mut level = 0;
         // The highest level, for the sake of whatever else in the program comes to use MPI.
         // SAFETY: the arguments may be NULL.
-        unsafe {
-            call!(self, MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), MPI_THREAD_MULTIPLE, &mut level))
-        };
+        unsafe { call!(self, MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), MPI_THREAD_MULTIPLE, &mut level)) };
     }
 
     /// Nothing may use MPI meanwhile, or afterwards.

@@ -24,9 +24,7 @@ pub fn drive(is_done: impl FnMut() -> bool) {
 
 /// For what another rank may be long in joining. The pauses grow, and add at most an eighth to the wait.
 pub fn sleep_until(is_done: impl FnMut() -> bool) {
-    poll(is_done, |waited| {
-        if waited < SLOW_YIELD { give_way() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) }
-    });
+    poll(is_done, |waited| if waited < SLOW_YIELD { give_way() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) });
 }
 
 fn poll(mut is_done: impl FnMut() -> bool, pause: impl Fn(Duration)) {

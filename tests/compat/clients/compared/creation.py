@@ -74,9 +74,7 @@ def numpy_arrays_hold_data():
 def random_numbers_follow_the_seed_and_the_distribution():
     def draw():
         mx.random.seed(5)
-        return nd.random.uniform(2, 4, shape=100_000).asnumpy(), nd.random.normal(
-            1, 3, shape=100_000
-        ).asnumpy()
+        return nd.random.uniform(2, 4, shape=100_000).asnumpy(), nd.random.normal(1, 3, shape=100_000).asnumpy()
 
     (uniform, normal), again = draw(), draw()
     yield np.array_equal((uniform, normal), again), uniform.dtype.name, uniform.min() >= 2, uniform.max() <= 4
