@@ -96,6 +96,9 @@ BAD = {
     "expected 1000 bytes of data": safetensors_file("{" + tensor("a", 0, 1000) + "}"),
     "invalid offset for tensor": safetensors_file(f"{{{tensor('a', 0, 2)},{tensor('b', 1, 3)}}}", b"abc"),
     "at most 100000000 bytes": b"\xff\xff\xff\xff\0\0\0\0{}",
+    "indptr has 0 items": written(
+        np.savez, data=np.ones(1), indices=np.int64([]), indptr=np.int64([]), shape=[1 << 50, 1], format=b"csr"
+    ),
     # Names.
     'two arrays are called "a"': params_file([ARRAY] * 2, [b"a", b"a"]),
     'two members are called "a.npy"': zipped(*[("a.npy", npy((0,)))] * 2),

@@ -43,9 +43,14 @@ for stype in ("csr", "row_sparse"):
     arrays[stype], arrays[stype + "_empty"] = matrix.tostype(stype), mx.nd.sparse.zeros(stype, matrix.shape)
 mx.nd.save("named.params", arrays)
 mx.nd.save("unnamed.params", [matrix, arrays["csr"]])
+sums = [arrays["csr"] + arrays["csr"].copy(), arrays["csr"] - matrix.T.tostype("csr")]
+assert all(x.stype == "csr" and x.indptr.asnumpy()[-1] < len(x.indices) for x in sums)
+assert sums[0].indices.asnumpy()[:3].tolist() == [1, 2, 0]
+mx.nd.save("sums.params", sums)
 open("raw", "wb").write(arrays["row_sparse"].__getstate__()["handle"])
 if IS_2:
     save_2(b"named.npz", list(arrays.values()), list(arrays))
+    save_2(b"sums.npz", sums, ["a", "b"])
     save_2(b"dense.npy", [matrix])
     save_2(b"bfloat16.npy", [mx.nd.amp_cast(matrix, np.dtype([("bfloat16", "u2")]))])
 with mx.np_shape():
@@ -140,6 +145,13 @@ def test_we_read_its_params(theirs):
     assert list(loaded)[: len(DENSE)] == list(DENSE)
     assert_same(mx.load(theirs / "unnamed.params"), [MATRIX, sparse("csr")])
     assert_same(mx.load(theirs / "scalars.params"), SCALARS)
+
+
+def test_its_csr_sums_load_despite_their_unsorted_columns_and_unused_room(theirs):
+    expected = [sparse("csr", 2 * MATRIX), sparse("csr", MATRIX - MATRIX.T)]
+    assert_same(mx.load(theirs / "sums.params"), expected)
+    if (theirs / "sums.npz").exists():
+        assert_same(mx.load(theirs / "sums.npz"), dict(zip("ab", expected, strict=True)))
 
 
 def test_it_reads_our_params(ours):

@@ -4,7 +4,7 @@ use std::slice;
 
 use super::{Entry, Part};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::layout::Outline;
 use crate::ndarray::{Array, Dense, NDArray, Placement, Sparse, compute_now, sparse};
 use crate::storage::Storage;
@@ -66,7 +66,8 @@ pub fn take_apart(array: &NDArray) -> Result<Vec<Dense>> {
     })
 }
 
-/// The reverse of [`take_apart`]. It checks a sparse array's index, and sorts it, as SciPy's may need.
+/// The reverse of [`take_apart`]. It checks a sparse array's index, and sorts it, as MXNet's and
+/// SciPy's may need.
 pub fn put_together(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array>> {
     if !entry.is_sparse() {
         return Ok(parts.pop().map(Array::Dense));
@@ -76,7 +77,25 @@ pub fn put_together(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array
         // MXNet gives an array that was never written no indptr, and the shape alone must not cost memory.
         Sparse::zeros(format, &entry.shape, entry.scalar, Context::CPU)
     } else {
+        if let [values, indptr, indices] = &mut parts[..] {
+            drop_unused_room(values, indptr, indices)?;
+        }
         Sparse::from_parts(format, &entry.shape, parts.remove(0), parts)
     };
     Ok(Some(Array::Sparse(sparse?)))
+}
+
+/// MXNet's CSR arithmetic makes room for the largest result that it could have, and saves it all. What lies past the
+/// last row's end is garbage. Any other fault is left to the check of the index.
+fn drop_unused_room(values: &mut Dense, indptr: &Dense, indices: &mut Dense) -> Result<()> {
+    // That check would first make up the missing items, as many as the file's shape asks for.
+    ensure!(!indptr.layout().is_empty(), Value, "indptr has 0 items, but the matrix is not empty");
+    if let (&[room], [_]) = (indices.shape(), indptr.shape())
+        && values.shape() == [room]
+        && let Ok(used) = sparse::listed_rows(&indptr.slice(0, Some(-1), None, 1)?, room)
+    {
+        *values = values.slice(0, None, Some(used[0]), 1)?;
+        *indices = indices.slice(0, None, Some(used[0]), 1)?;
+    }
+    Ok(())
 }
