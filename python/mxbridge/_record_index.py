@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 from mxbridge._buffers import Path
 from mxbridge.errors import MXNetFileNotFoundError, MXNetValueError
@@ -17,6 +17,18 @@ def line_for(key: object, offset: int) -> bytes:
     if not text or text != text.strip() or any(separator in text for separator in "\t\r\n"):
         raise MXNetValueError(f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end")
     return f"{text}\t{offset}\n".encode()
+
+
+def append(index: BinaryIO, line: bytes) -> None:
+    """Adds a line to an unbuffered file, or none of it: a part would spoil the next line, or be a wrong offset."""
+    done = 0
+    try:
+        while done < len(line):
+            done += index.write(line[done:])
+    except OSError:
+        if done:
+            index.truncate(index.tell() - done)
+        raise
 
 
 def _text(path: str) -> str:

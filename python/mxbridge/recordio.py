@@ -197,8 +197,7 @@ class MXIndexedRecordIO(MXRecordIO):
             raise MXNetValueError(f"duplicate key: {key!r} already has a record")
         line = _record_index.line_for(key, offset)
         self.write(buf)
-        while line:
-            line = line[self.fidx.write(line) :]
+        _record_index.append(self.fidx, line)
         self.idx[key] = offset
         self.keys.append(key)
 

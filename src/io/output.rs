@@ -3,6 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::refused;
@@ -19,7 +20,7 @@ pub struct Output {
     position: u64,
     length: u64,
     failure: Option<io::Error>,
-    /// `None` for a device or pipe, which is written directly.
+    /// `None` for a device, a pipe or a file with no name, which is written directly.
     stage: Option<Stage>,
 }
 
@@ -75,6 +76,10 @@ fn open(path: &Path) -> io::Result<(File, Option<Stage>)> {
     // Opening the old file proves that we may write it, which a rename would not ask.
     let old = match OpenOptions::new().write(true).open(path) {
         Ok(file) if !file.metadata()?.is_file() => return Ok((file, None)),
+        // Reached through /dev/fd, it has no name for another file to take.
+        Ok(file) if file.metadata()?.nlink() == 0 && path.is_symlink() => {
+            return file.set_len(0).map(|()| (file, None));
+        }
         Ok(file) => Some(file.metadata()?),
         Err(error) if error.kind() == io::ErrorKind::NotFound && !names_a_directory => None,
         Err(error) => return Err(error),

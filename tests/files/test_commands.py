@@ -73,6 +73,7 @@ def test_convert_overwrites_only_with_force_and_only_if_it_can(command):
     mx.save("sparse.params", {"table": sparse("row_sparse")})
     Path("b.safetensors").write_bytes(b"old")
     assert "use --force" in command("convert a.params b.safetensors", 1)
+    assert "use --force" in command("convert a.params file://b.safetensors", 1)
     assert '"table" is a row_sparse array' in command("convert sparse.params b.safetensors --force", 1)
     assert "names no format" in command("convert a.params b.pt", 1)
     assert Path("b.safetensors").read_bytes() == b"old"

@@ -1,7 +1,9 @@
 """Array files against NumPy, SciPy and safetensors, and the Python calls for them."""
 
 import copy
+import os
 import pickle
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -77,6 +79,13 @@ def test_dense_arrays_named_like_sparse_parts_stay_dense():
     arrays = {f"a/{part}": values("int64") for part in ("data", "indices", "shape", "format")}
     mx.save("a.npz", arrays)
     assert_same(mx.load("a.npz"), arrays)
+
+
+def test_only_the_finders_own_members_of_a_zip_archive_are_ignored():
+    mx.save("a.npz", {"__MACOSX/a": MATRIX})
+    with zipfile.ZipFile("a.npz", "a") as archive:
+        archive.writestr("__MACOSX/folder/._a.npy", b"a resource fork")
+    assert_same(mx.load("a.npz"), {"__MACOSX/a": MATRIX})
 
 
 def test_safetensors_cross_in_both_directions():
@@ -172,6 +181,14 @@ def test_a_reader_lists_and_reads_by_name_or_position():
         assert_raises(KeyError, None, lambda: reader["other"])
         assert_raises(IndexError, None, lambda: reader[2])
     assert_raises(ValueError, "closed", lambda: reader[0])
+
+
+def test_a_file_with_no_name_is_saved_to_through_its_descriptor():
+    with tempfile.TemporaryFile(dir=".", buffering=0) as file:
+        file.write(bytes(1000))
+        mx.save(f"/dev/fd/{file.fileno()}", MATRIX, "npy")
+        assert_same(mx.load(f"/dev/fd/{file.fileno()}"), [MATRIX])
+    assert os.listdir() == []
 
 
 def test_a_writer_that_ends_early_leaves_no_file():

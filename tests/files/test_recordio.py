@@ -86,6 +86,25 @@ def test_a_forked_child_cannot_write():
     assert child.exitcode == 0 and list(MXRecordIO("a.rec", "r")) == [b"parent"]
 
 
+FULL_DISK = """
+import resource
+from mxbridge.recordio import MXIndexedRecordIO
+
+with MXIndexedRecordIO("a.idx", "a.rec", "w", key_type=str) as writer:
+    writer.write_idx("first", b"1")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
+    try:
+        writer.write_idx("long" * 20, b"2")
+    except OSError:
+        writer.write_idx("last", b"3")
+"""
+
+
+def test_a_failed_write_leaves_no_part_of_its_line_in_the_index():
+    run(sys.executable, "-B", "-c", FULL_DISK)
+    assert contents(key_type=str) == {"first": b"1", "last": b"3"}
+
+
 SPELLINGS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),

@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     format = arguments.format or format_of(target)
     if format is None:
         raise MXNetValueError(f"{shown}: the suffix names no format; use .{', .'.join(FORMATS)} or --format")
-    if os.path.lexists(target) and not arguments.force:
+    if os.path.lexists(target.removeprefix("file://")) and not arguments.force:
         raise FileExistsError(f"{shown} exists; use --force to replace it")
     with Reader(arguments.source) as reader:
         infos, note = reader.infos, ""

@@ -47,7 +47,8 @@ impl<'a> Archive<'a> {
 
     pub fn list(&self, source: &Source) -> Result<Vec<Stored>> {
         let names = self.member_names(source)?;
-        let is_array = |name: &&str| !name.starts_with("__MACOSX/");
+        // The Finder adds a member of attributes for each file that it zips.
+        let is_array = |name: &&str| !(name.starts_with("__MACOSX/") && name.contains("/._"));
         let stems = names.iter().enumerate();
         let stems: Vec<_> =
             stems.filter_map(|(index, name)| Some((name.strip_suffix(SUFFIX).filter(is_array)?, index))).collect();
