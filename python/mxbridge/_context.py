@@ -23,6 +23,9 @@ class Context:
         if not hasattr(device_id, "__index__") or not 0 <= device_id < 2**31:
             raise MXNetValueError(f"device_id is {device_id!r}; device ids are integers from 0")
         self._pair = (type_id, int(device_id))
+        if type_id == _TYPE_IDS["cpu_shared"]:
+            # It teaches `multiprocessing` to pass such arrays, which would otherwise be copied.
+            import mxbridge.shared  # noqa: F401
 
     @property
     def device_type(self) -> str:

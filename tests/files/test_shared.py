@@ -15,9 +15,10 @@ WORKERS = """
 import multiprocessing, os, sys
 import mxbridge as mx
 
-def work(given, pipe):
-    given += 1
+def work(given, view, pipe):
+    given += 2
     given.wait_to_read()
+    view -= 1
     sent, plain = pipe.recv()
     sent[:] = 7
     plain[:] = 7
@@ -33,7 +34,7 @@ if __name__ == "__main__":
     context = multiprocessing.get_context(sys.argv[1])
     given, sent, plain = mx.ones(2, ctx=mx.cpu_shared()), mx.ones(2, ctx=mx.cpu_shared()), mx.ones(2)
     ours, theirs = context.Pipe()
-    child = context.Process(target=work, args=(given, theirs))
+    child = context.Process(target=work, args=(given, given.reshape(1, 2), theirs))
     child.start()
     theirs.close()
     ours.send((sent, plain))
@@ -47,13 +48,24 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_multiprocessing_shares_memory_that_outlives_a_killed_maker_and_then_goes(method):
     Path("workers.py").write_text(WORKERS)
     assert run(sys.executable, "workers.py", method).splitlines() == [
         "[2.0, 2.0] [7.0, 7.0] [1.0, 1.0] [3.0, 3.0] cpu_shared(0) True",
         "[]",
     ]
+
+
+NAMED = """
+from multiprocessing.reduction import ForkingPickler
+import mxbridge as mx
+print(ForkingPickler.loads(ForkingPickler.dumps(mx.ones(2, mx.Context("cpu_shared")))).context)
+"""
+
+
+def test_an_array_on_a_context_that_was_made_by_name_is_shared_too():
+    assert run(sys.executable, "-c", NAMED) == "cpu_shared(0)\n"
 
 
 def test_a_view_at_an_offset_is_not_sent_as_a_silent_copy():
