@@ -139,7 +139,12 @@ def _converted(
     if copy is False:
         wanted = f"{(dtype or source._dtype).name} on {device}"
         raise CopyRequiredError(f"copy is False, but {source._dtype.name} on {source.context} is not {wanted}")
-    result = source.copyto(empty(source.shape, device, dtype.name) if dtype and is_cast else device)
+    if dtype is None or not is_cast:
+        result = source.copyto(device)
+    elif source.stype == "default":
+        result = source.copyto(empty(source.shape, device, dtype.name))
+    else:
+        result = source.astype(dtype.name).as_in_context(device)
     if is_foreign:
         finish_reading(source)
     return result

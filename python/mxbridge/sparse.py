@@ -97,7 +97,10 @@ class BaseSparseNDArray(NDArray):
         if not _is_everything(key):
             raise MXNetIndexError(f"a {self.stype} array is assigned only as a whole, with [:]")
         if _is_sparse(value):
-            asarray(value).copyto(self)
+            source = asarray(value)
+            source.copyto(self)
+            if source is not value:
+                _interchange.finish_reading(source)
         else:
             dense = _ndarray.empty(self.shape, self.context, self._dtype.name)
             dense[...] = value

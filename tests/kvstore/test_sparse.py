@@ -126,6 +126,21 @@ def test_parts_are_copied_unless_sharing_is_asked_for():
     assert [array.asnumpy()[2, 2] for array in shared + copied] == [6, 6, 3, 3]
 
 
+def test_an_assigned_scipy_matrix_has_been_read_on_return():
+    peer = scipy.sparse.csr_matrix(np.ones((1500, 1500), "float32"))
+    matrix = mx.sparse.zeros("csr", peer.shape)
+    matrix[:] = peer
+    peer.data[::-1] = 0
+    assert matrix.data.asnumpy().all()
+
+
+@pytest.mark.parametrize("stype", STYPES)
+def test_asarray_keeps_the_storage_type_when_it_casts(stype):
+    result = mx.asarray(mx.array(DENSE).tostype(stype), dtype="float64", device=mx.cpu(1))
+    assert_holds(result, stype, DENSE.astype("float64"))
+    assert result.context == mx.cpu(1)
+
+
 @pytest.mark.filterwarnings("ignore:Sparse")
 def test_pytorch_tensors_come_in_sorted_and_summed():
     torch = pytest.importorskip("torch")
