@@ -89,10 +89,7 @@ def attach(context: object = None) -> Iterator[Context]:
     `context` is an address or has one as its `handle`, as PyCUDA's does. None is the thread's current one.
     Arrays on the device must be gone when the block starts and when it ends; the owner may then destroy it.
     """
-    if context is None:
-        address = _threads_context()
-    else:
-        address = _address(getattr(context, "handle", context), "context")
+    address = _threads_context() if context is None else _address(getattr(context, "handle", context), "context")
     _despite_garbage(_attach, address)
     device_id = _device_of_context(address)
     _attachments[device_id] += 1
