@@ -222,3 +222,52 @@ TEST(a_second_completion_is_an_error_and_touches_no_later_operation) {
   CHECK_EQ(runs, 1);
   OK(MXNDArrayFree(array));
 }
+
+/* What the library keeps for a thread until its next call of the same function. */
+typedef struct {
+  NDArrayHandle *outputs;
+  const int64_t *extents;
+  const char *bytes;
+  size_t size;
+} Lists;
+
+static Lists ask_for_lists(NDArrayHandle array) {
+  Lists lists = {0};
+  AtomicSymbolCreator copy;
+  OK(NNGetOpHandle("_copy", &copy));
+  OK(MXImperativeInvoke(copy, 1, &array, &(int){0}, &lists.outputs, 0, NULL, NULL, NULL));
+  OK(MXNDArrayGetShape64(array, &(int){0}, &lists.extents));
+  OK(MXNDArraySaveRawBytes(array, &lists.size, &lists.bytes));
+  return lists;
+}
+
+static void use_lists(void *run_context, void *runner) {
+  (void)run_context;
+  NDArrayHandle array = counting(DIMS(3));
+  Lists lists = ask_for_lists(array);
+  CHECK_EQ(lists.extents[0], 3);
+  OK(MXNDArrayFree(lists.outputs[0]));
+  OK(MXNDArrayFree(array));
+  *(pthread_t *)runner = pthread_self();
+}
+
+TEST(a_function_that_runs_during_a_wait_leaves_the_waiters_lists_alone) {
+  NDArrayHandle array = counting(DIMS(2));
+  Lists lists = ask_for_lists(array);
+  NDArrayHandle copy = lists.outputs[0];
+  char bytes[256];
+  CHECK(lists.size <= sizeof bytes);
+  memcpy(bytes, lists.bytes, lists.size);
+  /* A worker may get there first. */
+  for (int tries = 0, ran_here = 0; tries < 200 && !ran_here; tries++) {
+    pthread_t runner;
+    push_write(use_lists, &runner, array);
+    OK(MXNDArrayWaitToRead(array));
+    ran_here = pthread_equal(runner, pthread_self());
+  }
+  CHECK(lists.outputs[0] == copy);
+  CHECK_EQ(lists.extents[0], 2);
+  CHECK(memcmp(bytes, lists.bytes, lists.size) == 0);
+  OK(MXNDArrayFree(copy));
+  OK(MXNDArrayFree(array));
+}

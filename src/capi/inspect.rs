@@ -6,6 +6,7 @@ use std::ptr;
 
 use super::args::{Out, fit_int};
 use super::errors::guard;
+use super::returned::lend;
 use super::shape_mode::is_numpy_shape;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
@@ -23,17 +24,18 @@ thread_local! {
 }
 
 #[inline(always)]
-fn keep<T>(buffer: &'static Buffer<T>, dims: &[i64], convert: impl Fn(i64) -> Result<T>) -> Result<*const T> {
+fn keep<T: Default>(buffer: &'static Buffer<T>, dims: &[i64], convert: impl Fn(i64) -> Result<T>) -> Result<*const T> {
     // A call that fails must leave the last call's list as it was.
     dims.iter().try_for_each(|&dim| convert(dim).map(drop))?;
-    buffer.with(|places| {
+    let fill = |places: &[Cell<T>; MAX_RANK]| {
         places.iter().zip(dims).try_for_each(|(place, &dim)| convert(dim).map(|dim| place.set(dim)))?;
         Ok(places.as_ptr().cast())
-    })
+    };
+    buffer.with(|places| lend(places, || std::array::from_fn(|_| Cell::default()), fill))
 }
 
 #[inline(always)]
-unsafe fn get_shape<T>(
+unsafe fn get_shape<T: Default>(
     handle: NDArrayHandle,
     out_dim: *mut c_int,
     out_pdata: *mut *const T,

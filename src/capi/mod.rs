@@ -6,6 +6,7 @@
 #![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 mod args;
+mod returned;
 mod tables;
 mod types;
 

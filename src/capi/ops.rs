@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::args::{self, Out};
 use super::errors::guard;
+use super::returned::lend;
 use super::tables::ARRAYS;
 use super::types::{AtomicSymbolCreator, NDArrayHandle};
 use crate::context::Context;
@@ -243,7 +244,7 @@ fn invoke(
     if storage_types.spilled() {
         let _ = FREE_RETURNED.try_with(|_| ());
     }
-    RETURNED.with(|returned| {
+    let publish = |returned: &RefCell<Returned>| {
         let returned = &mut *returned.borrow_mut();
         returned.storage_types = storage_types;
         if given.is_none() {
@@ -251,7 +252,8 @@ fn invoke(
             fresh.drain(..).for_each(|(vacancy, array)| returned.handles.push(vacancy.fill(array).into()));
         }
         report(returned);
-    });
+    };
+    RETURNED.with(|returned| lend(&**returned, || RefCell::new(Returned::EMPTY), publish));
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::capi::args::{c_string, pointer};
 use crate::capi::errors::guard;
+use crate::capi::returned::set_apart;
 use crate::capi::types::MXContext;
 use crate::context::Context;
 use crate::engine::{self, JobId, Work};
@@ -72,7 +73,7 @@ impl Drop for Param {
     fn drop(&mut self) {
         if let Some(deleter) = self.deleter {
             // SAFETY: the pusher gave both, for this one call.
-            unsafe { deleter(self.value) };
+            set_apart(|| unsafe { deleter(self.value) });
         }
     }
 }
@@ -134,7 +135,7 @@ impl Call {
                 let mut run_context = run_context(call.context, stream);
                 let outer = SYNC_FAILURE.replace(&raw const failure);
                 // SAFETY: the pusher gave the function for this parameter, and the run context outlives the call.
-                unsafe { function((&raw mut run_context).cast(), call.param.value) };
+                set_apart(|| unsafe { function((&raw mut run_context).cast(), call.param.value) });
                 SYNC_FAILURE.set(outer);
             };
             match &call.gpu_work {
@@ -167,7 +168,9 @@ impl Call {
                     .get_or_init(|| (run_context(context, stream), on_start, MXEngineCallback::completing(id)));
                 let outer = SYNC_FAILURE.replace(ptr::null());
                 // SAFETY: the pusher gave the function for this parameter, and `shown` outlives the call.
-                unsafe { function(erase(run_context), erase(on_start), erase(on_complete), shown.param.value) };
+                set_apart(|| unsafe {
+                    function(erase(run_context), erase(on_start), erase(on_complete), shown.param.value)
+                });
                 SYNC_FAILURE.set(outer);
             };
             match gpu_work {

@@ -10,6 +10,7 @@ use super::path;
 use super::whole::thread_is_exiting;
 use crate::capi::args::{Out, list};
 use crate::capi::errors::guard;
+use crate::capi::returned::lend;
 use crate::capi::types::RecordIOHandle;
 use crate::error::Result;
 use crate::handle::declare_table;
@@ -127,7 +128,8 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
         // SAFETY: the caller passes NULL or writable pointers.
         let (buf, size, next) = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?, Out::new(next, "next")?) };
         let reader = &READERS.get(handle)?.reader;
-        let end = BUFFER.try_with(|buffer| read(reader, pos as u64, &mut buffer.borrow_mut(), (buf, size)));
+        let fill = |buffer: &RefCell<RecordBuffer>| read(reader, pos as u64, &mut buffer.borrow_mut(), (buf, size));
+        let end = BUFFER.try_with(|buffer| lend(buffer, RefCell::default, fill));
         next.set(end.map_err(thread_is_exiting)?? as usize);
         Ok(())
     })

@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use super::path;
 use crate::capi::args::{Out, c_string, list};
 use crate::capi::errors::guard;
+use crate::capi::returned::lend;
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
@@ -133,7 +134,7 @@ unsafe fn load<'a>(
         out_name_size.set(loaded.pointers.len() as u32);
         out_names.set(loaded.pointers.as_mut_ptr());
     };
-    LOADED.try_with(publish).map_err(thread_is_exiting)
+    LOADED.try_with(|loaded| lend(loaded, RefCell::default, publish)).map_err(thread_is_exiting)
 }
 
 pub(super) fn thread_is_exiting(_: std::thread::AccessError) -> Error {
@@ -189,7 +190,9 @@ pub unsafe extern "C" fn MXNDArraySaveRawBytes(
         let (out_size, out_buf) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_buf, "out_buf")?) };
         let bytes = arrays::to_raw_bytes(&*ARRAYS.get(handle)?, is_numpy_shape())?;
         let (start, size) = (bytes.as_ptr(), bytes.len());
-        RAW_BYTES.try_with(|kept| kept.replace(bytes)).map_err(thread_is_exiting)?;
+        RAW_BYTES
+            .try_with(|kept| lend(kept, RefCell::default, |kept| kept.replace(bytes)))
+            .map_err(thread_is_exiting)?;
         out_size.set(size);
         out_buf.set(start.cast());
         Ok(())
