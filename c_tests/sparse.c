@@ -131,3 +131,13 @@ TEST(parts_that_cannot_fit_are_refused) {
   CHECK(has_rows(array, DIMS(2), DIMS(7, 8)));
   FREE(array, wide, rows);
 }
+
+TEST(an_index_that_the_aux_dtype_cannot_hold_is_refused) {
+  NDArrayHandle array, wraps_to_1 = integers(DIMS(((int64_t)1 << 32) + 1));
+  OK(MXNDArrayCreateSparseEx64(ROW_SPARSE, (int64_t[]){5, 1}, 2, CPU, 0, 0, FLOAT32, 1, (int[]){MXDType_Int32},
+                               (int[]){1}, (int64_t[]){1}, &array));
+  FAILS(MXNDArraySyncCopyFromNDArray(array, wraps_to_1, 0), "4294967297 is out of range");
+  set_part(array, 0, integers(DIMS(4)));
+  OK(MXNDArraySyncCheckFormat(array, true));
+  FREE(array, wraps_to_1);
+}

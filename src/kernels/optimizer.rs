@@ -64,6 +64,10 @@ impl Step {
     /// Updates only `rows` of the targets, each with the next row of `grad`. The rows must ascend.
     pub fn apply_to_rows(&self, grad: &View, rows: &[i64], targets: &[ViewMut]) {
         let operands = self.operands(grad, Some(rows), targets);
+        // Rows of no elements have no address to make a slice from.
+        if grad.layout().is_empty() {
+            return;
+        }
         let working = working_type(grad.scalar());
         let feeder = Feeder { working, operands: &operands, body: &self.body(working) };
         let plan = &Plan::in_memory_order(starts(&operands), axes(&operands, 1));

@@ -116,7 +116,7 @@ impl Reducer {
         if segmented {
             self.kept.rows(0..results, visit);
         } else {
-            self.kept.for_each_row(size_of::<T>() * count.max(1), &visit);
+            self.kept.for_each_row(count.max(1).saturating_mul(size_of::<T>()), &visit);
         }
     }
 
@@ -149,7 +149,7 @@ impl Reducer {
         let parts: Vec<_> =
             (0..SEGMENTS).map(|_| Mutex::new((total.values.to_vec(), total.positions.to_vec()))).collect();
         let step = count.div_ceil(SEGMENTS);
-        parallel::for_each_range(SEGMENTS, step * len * size_of::<T>(), &|segments| {
+        parallel::for_each_range(SEGMENTS, step.saturating_mul(len * size_of::<T>()), &|segments| {
             for segment in segments {
                 let (values, positions) = &mut *parts[segment].lock();
                 let range = count.min(segment * step)..count.min((segment + 1) * step);

@@ -56,14 +56,21 @@ pub fn reversed(call: &Call, function: Function) -> Result<()> {
     scalar_operation(call, function, true)
 }
 
-fn scalar_operation(call: &Call, function: Function, reversed: bool) -> Result<()> {
-    let (data, given) = call.numbers(0)?;
+/// The parameter `scalar`, in the dtype of its result with an input of dtype `given`.
+#[inline]
+pub fn scalar_operand(call: &Call, given: Scalar) -> Result<Element> {
     let scalar = match (given, call.params.get("is_int")?) {
         (Scalar::Bool, true) => Scalar::Int64,
         (_, false) if !given.is_float() => Scalar::Float64,
         _ => given,
     };
-    let number = Constant(call.params.get::<Element>("scalar")?.cast(scalar));
+    Ok(call.params.get::<Element>("scalar")?.cast(scalar))
+}
+
+fn scalar_operation(call: &Call, function: Function, reversed: bool) -> Result<()> {
+    let (data, given) = call.numbers(0)?;
+    let number = scalar_operand(call, given)?;
+    let (scalar, number) = (number.scalar(), Constant(number));
     call.write(data, data.shape(), scalar, |out| {
         let data = Array(if scalar == given { data } else { launch::copy(data, out).map(|()| out)? });
         launch::map(function, &if reversed { [number, data] } else { [data, number] }, out)
@@ -90,6 +97,8 @@ fn saturate(bound: Element, scalar: Scalar) -> Element {
     let within = match bound.get::<f64>() {
         value if value < low.get() => low,
         value if value > high.get() => high,
+        // In float64, the numbers just past int64 equal its last.
+        _ if (bound.scalar(), scalar) == (Scalar::Uint64, Scalar::Int64) => high,
         _ => bound,
     };
     within.cast(scalar)

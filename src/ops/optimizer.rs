@@ -87,17 +87,28 @@ impl<'a> Update<'a> {
             call.input_name(first)
         );
 
+        // The arguments are checked before `writable` gives a row-sparse one more rows.
+        let state_numbers = first + 2..first + 2 + step.rule.states();
+        for index in state_numbers.clone() {
+            // As in MXNet, a state of another storage type asks for the standard update.
+            is_lazy &= call.twin(index, first)?.storage_type() == weight.storage_type();
+        }
+        let (mut grad, rows) = match grad {
+            Array::Sparse(grad) if is_lazy && grad.format() == Format::RowSparse => {
+                let Entries { rows, values } = grad.entries().map_err(about(first + 1))?;
+                (Cow::Owned(values), Some(rows))
+            }
+            _ => (readable(grad).map_err(about(first + 1))?, None),
+        };
+
         let wanted = Wanted { shape: weight.shape(), scalar, context: weight.context() };
         let out = call.outputs[number].get().map(|out| {
             wanted.check_like(out.shape(), out.dtype(), out.context())?;
             writable(out).map_err(|error| error.about("the output"))
         });
         let (out, mut states) = (out.transpose()?, SmallVec::<[Cow<Dense>; 2]>::new());
-        for index in first + 2..first + 2 + step.rule.states() {
-            let state = call.twin(index, first)?;
-            // As in MXNet, a state of another storage type asks for the standard update.
-            is_lazy &= state.storage_type() == weight.storage_type();
-            let state = writable(state).map_err(about(index))?;
+        for index in state_numbers {
+            let state = writable(call.array(index)?).map_err(about(index))?;
             ensure!(
                 !out.iter().chain(&states).any(|other| other.may_overlap(&state)),
                 Value,
@@ -108,13 +119,6 @@ impl<'a> Update<'a> {
         }
 
         let weight = readable(weight).map_err(about(first))?;
-        let (mut grad, rows) = match grad {
-            Array::Sparse(grad) if is_lazy && grad.format() == Format::RowSparse => {
-                let Entries { rows, values } = grad.entries().map_err(about(first + 1))?;
-                (Cow::Owned(values), Some(rows))
-            }
-            _ => (readable(grad).map_err(about(first + 1))?, None),
-        };
         // The weight is first copied to the output, which must not change the gradient.
         if out.as_ref().is_some_and(|out| !launch::is_same_array(out, &weight) && out.may_overlap(&grad)) {
             grad = Cow::Owned(grad.duplicate(grad.context())?);
@@ -154,13 +158,15 @@ fn readable(array: &Array) -> Result<Cow<'_, Dense>> {
     }
 }
 
-/// The memory in which to update `array`. A row-sparse one first gets its missing rows, as zeros.
+/// The memory in which to update `array`. A row-sparse one first gets its missing rows, as zeros, and
+/// leaves values that it cannot write, as it does in any other write.
 fn writable(array: &Array) -> Result<Cow<'_, Dense>> {
     let table = match array {
         Array::Dense(dense) => Cow::Borrowed(dense),
         Array::Sparse(sparse) => {
             ensure!(sparse.format() == Format::RowSparse, Type, "it is csr, but must be dense or row_sparse");
-            Cow::Owned(whole_table(sparse)?.map_or_else(|| store_all_rows(sparse), Ok)?)
+            let in_place = whole_table(sparse)?.filter(|table| table.check_writable().is_ok());
+            Cow::Owned(in_place.map_or_else(|| store_all_rows(sparse), Ok)?)
         }
     };
     table.check_writable()?;

@@ -2,7 +2,7 @@
 
 use super::call::{Call, Wanted};
 use super::indexing::Slices;
-use super::{creation, launch};
+use super::{arithmetic, creation, launch};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
@@ -122,11 +122,13 @@ fn on_stored_rows(call: &Call) -> Result<()> {
     deliver_entries(call, inputs[0].format(), inputs[0].shape(), Entries { rows, values: values.dense()?.clone() })
 }
 
-/// Runs a comparison that is false for 0. In an integer dtype a fraction may become 0, and make it true after all.
+/// Runs a comparison that is false for 0. In the input's dtype the number may become 0 or change its sign, and make
+/// it true after all.
 fn compared(call: &Call) -> Result<()> {
-    let is_whole = call.params.get::<Element>("scalar")?.get::<f64>().fract() == 0.0;
-    let is_exact = is_whole || input(call, 0)?.dtype().scalar()?.is_float();
-    if is_exact { on_stored_rows(call) } else { on_dense_copies(call) }
+    let Some(data) = sparse(call.inputs[0]) else { return on_dense_copies(call) };
+    let sign = |number: Element| number.get::<f64>().partial_cmp(&0.0);
+    let converted = arithmetic::scalar_operand(call, data.scalar())?;
+    if sign(converted) == sign(call.params.get("scalar")?) { on_stored_rows(call) } else { on_dense_copies(call) }
 }
 
 /// Runs a product or quotient of a sparse and a dense input, and keeps the elements that the sparse one stores.

@@ -77,6 +77,7 @@ def test_a_64_bit_scalar_keeps_every_bit(mx):
 def test_clip_bounds_beyond_an_integer_dtype_do_not_wrap(mx):
     assert result(mx, "clip", np.array([0, 200], "u1"), a_min=-1, a_max=300).tolist() == [0, 200]
     assert result(mx, "clip", np.array([-100, 100], "i1"), a_min="-inf", a_max=5).tolist() == [-100, 5]
+    assert result(mx, "clip", np.array([5], "i8"), a_min=0, a_max=2**63).tolist() == [5]
 
 
 def test_bool_with_a_scalar_gives_int64_and_compares_as_bool(mx):
@@ -125,6 +126,7 @@ def test_empty_arrays_and_scalars_are_valid(mx):
     assert_same(result(mx, "take", empty, scalar, axis=1), empty.ravel())
     assert_same(result(mx, "concat", empty, np.ones((1, 3), "f4"), dim=0), np.ones((1, 3), "f4"))
     assert_same(result(mx, "sgd_update", empty, empty, lr=1), empty)
+    assert mx.invoke("sum", mx.invoke("_zeros", shape=(0, 2**62), dtype="uint8"), axis=1).numpy().size == 0
 
 
 def test_64_axes_work(mx):

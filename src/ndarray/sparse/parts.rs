@@ -106,6 +106,9 @@ impl Sparse {
             None => self.format().check_values(self.shape(), &part)?,
         }
         let source = if number.is_some() { without_floats(source)? } else { source.clone() };
+        if number.is_some() {
+            check_narrowing(&source, scalar)?;
+        }
         part.assign_now(&converted(&source, scalar)?)?;
         self.prepare_to_write()?;
         self.change_parts(|values, aux| *number.map_or(values, |number| &mut aux[number]) = part.clone())?;
@@ -147,6 +150,16 @@ fn without_floats(indices: &Dense) -> Result<Dense> {
     }
     let list = read_ids(indices, i64::MAX, "stored index", |ids| ids.list())?;
     array_of(&list, indices.context())?.reshape(indices.shape())
+}
+
+/// A cast to a narrower integer would wrap an index that is out of range into one that passes every later check.
+fn check_narrowing(indices: &Dense, scalar: Scalar) -> Result<()> {
+    if indices.scalar()? == scalar || scalar.size() == size_of::<i64>() {
+        return Ok(());
+    }
+    let is_signed = matches!(scalar, Scalar::Int8 | Scalar::Int16 | Scalar::Int32);
+    let bound = 1 << (8 * scalar.size() - usize::from(is_signed));
+    read_ids(indices, bound, "stored index", |ids| ids.list().map(drop))
 }
 
 /// `source` in another dtype, by way of the host.
