@@ -105,6 +105,19 @@ TEST(a_failed_value_is_reported_through_the_pull_and_is_not_stored) {
   OK(MXKVStoreFree(store));
 }
 
+TEST(a_failed_value_does_not_replace_one_of_another_storage_type) {
+  KVStoreHandle store = new_store("local");
+  NDArrayHandle value = counting(DIMS(1, 1));
+  Gate gate;
+  init(store, 0, row_sparse(DIMS(1, 1), DIMS(0), DIMS(7)));
+  hold(&gate, value, WRITE);
+  OK(MXEngineFail(&gate.on_complete, "no gradient"));
+  FAILS(push(store, 0, value), "no gradient");
+  CHECK(stores(store, 0, DIMS(1, 1), DIMS(7)));
+  FREE(value);
+  OK(MXKVStoreFree(store));
+}
+
 TEST(a_refused_call_changes_no_key_and_no_output) {
   KVStoreHandle store = new_store("local");
   NDArrayHandle good = vector(DIMS(5, 5)), none, freed = vector(DIMS(0, 0));

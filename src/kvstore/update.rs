@@ -65,7 +65,14 @@ impl Replacement {
             {
                 Self::Overwrite(total.sum, stored.clone())
             }
-            _ => Self::Swap(total.entry.clone(), total.compute()?),
+            _ => {
+                let (entry, value) = (total.entry.clone(), total.compute()?);
+                // A dense term may yet fail, and leave the sum unwritten. Sparse ones have been waited for.
+                if let Array::Dense(sum) = &value {
+                    engine::wait(&[sum.used_for(Access::Read)], None)?;
+                }
+                Self::Swap(entry, value)
+            }
         })
     }
 
