@@ -196,6 +196,10 @@ impl<J, M> Graph<J, M> {
         self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial).map(|node| &mut node.job)
     }
 
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn jobs(&self) -> impl Iterator<Item = (JobId, &J)> {
         self.nodes.iter().map(|(key, node)| (JobId { serial: node.serial, key }, &node.job))
     }

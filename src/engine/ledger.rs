@@ -152,6 +152,11 @@ impl Ledger {
         Err(self.failures.report(&failure))
     }
 
+    /// The jobs in all stages.
+    pub fn len(&self) -> usize {
+        self.graph.len()
+    }
+
     pub fn has_ready(&self) -> bool {
         !self.ready.is_empty()
     }

@@ -19,7 +19,15 @@ use workers::Workers;
 
 /// A waiter looks for this long before it sleeps, which is about what sleeping and waking would cost.
 const WAITER_SPIN: Duration = Duration::from_micros(20);
-const BACK_OFF: Duration = Duration::from_micros(10);
+const BACK_OFF: Duration = Duration::from_micros(20);
+/// With more jobs than this, pushers are ahead of whoever runs the tasks.
+const BACKLOG: usize = 256;
+
+#[derive(PartialEq)]
+enum Side {
+    Pusher,
+    Runner,
+}
 
 /// What the engine knows of the calling thread.
 pub struct Thread {
@@ -70,6 +78,7 @@ pub struct Scheduler {
     /// Copies of the state, for threads that spin without the lock.
     edition: AtomicU32,
     has_ready: AtomicBool,
+    has_backlog: AtomicBool,
 }
 
 impl Scheduler {
@@ -82,6 +91,7 @@ impl Scheduler {
             call_to_work: Condvar::new(),
             edition: AtomicU32::new(0),
             has_ready: AtomicBool::new(false),
+            has_backlog: AtomicBool::new(false),
         }
     }
 
@@ -89,11 +99,14 @@ impl Scheduler {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Stands back for a moment if the lock is taken. A pusher and a worker that took it in strict turns would move
-    /// the ledger between their cores for every task; this way each does a run of tasks with it in its own cache.
-    fn lock_after_pusher(&self) -> Locked<'_> {
+    /// A pusher and a worker that took the lock in strict turns would move the ledger between their cores for every
+    /// task. So when they meet, the one that is ahead stands back for a moment, and the other does a run of tasks with
+    /// the ledger in its own cache. That also keeps a queue of short tasks from growing.
+    fn lock_as(&self, side: Side) -> Locked<'_> {
         self.state.try_lock().unwrap_or_else(|_| {
-            spin_until(BACK_OFF, BACK_OFF, || false);
+            if self.has_backlog.load(Relaxed) == (side == Side::Pusher) {
+                spin_until(BACK_OFF, BACK_OFF, || false);
+            }
             self.lock()
         })
     }
@@ -101,8 +114,10 @@ impl Scheduler {
     /// Wakes whoever the latest changes concern. Every change is followed by this before the lock is let go.
     fn announce(&'static self, state: &mut State) {
         let has_ready = state.ledger.has_ready();
-        if self.has_ready.load(Relaxed) != has_ready {
-            self.has_ready.store(has_ready, Relaxed);
+        for (copy, value) in [(&self.has_ready, has_ready), (&self.has_backlog, state.ledger.len() > BACKLOG)] {
+            if copy.load(Relaxed) != value {
+                copy.store(value, Relaxed);
+            }
         }
         if has_ready && state.pauses == 0 {
             self.find_worker(state);
@@ -118,7 +133,7 @@ impl Scheduler {
     }
 
     pub fn push(&'static self, uses: &[Use], task: Task) {
-        let mut state = self.lock();
+        let mut state = self.lock_as(Side::Pusher);
         if state.workers.limit == 0
             && let Ok(turn) = state.ledger.line_up(uses, running())
         {
@@ -290,7 +305,7 @@ impl Scheduler {
                 (call, lend(Some(task), launch).or_else(|panic| self.complete(id, Err(panic))))
             }
         };
-        let mut state = self.lock_after_pusher();
+        let mut state = self.lock_as(Side::Runner);
         state.ledger.finish(ended, outcome);
         state
     }
