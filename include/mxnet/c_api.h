@@ -1512,7 +1512,7 @@ MXNET_DLL int MXNDArraySaveAs(const char *fname, int format, uint32_t num_args, 
 /**
  * Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
  *
- * `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each array with `MXNDArrayFree`. mxbridge owns
+ * `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each with `MXNDArrayFree`. mxbridge owns
  * the two lists and the names, which are valid until this thread loads again. Each array is contiguous. One that was
  * saved from a GPU goes to that GPU if it exists, and all others to cpu(0).
  */
@@ -1579,7 +1579,7 @@ MXNET_DLL int MXNDArrayReaderFree(NDArrayReaderHandle handle);
 /**
  * Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
  *
- * Write each array in order, then call `MXNDArrayWriterFinish`: until that succeeds, `fname` is not touched. The file is
+ * Write each array in order, then call `MXNDArrayWriterFinish`: until that works, `fname` is not touched. The file is
  * the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
  */
 MXNET_DLL

@@ -44,7 +44,7 @@ pub trait Handled: Send + Sync + Sized + 'static {
     fn arm_emptier() -> bool;
 }
 
-/// Declares the one table of a type: `declare_table!(static ARRAYS: NDArray as Array)`, where the last word is its [`Kind`].
+/// Declares the one table of a type and its [`Kind`], as in `declare_table!(static ARRAYS: NDArray as Array)`.
 ///
 /// It is a macro because each table needs thread-locals of its own, and those cannot be generic.
 macro_rules! declare_table {

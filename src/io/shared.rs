@@ -10,8 +10,8 @@ use crate::layout::Outline;
 use crate::ndarray::{Dense, Placement};
 use crate::storage::Storage;
 
-/// Waits for writes, and returns the descriptor of a `cpu_shared` array, which stays the array's. For any other array it
-/// returns that of a copy, which becomes the caller's.
+/// Waits for writes, and returns the descriptor of a `cpu_shared` array, which stays the array's. For any other array
+/// it returns that of a copy, which becomes the caller's.
 pub fn share(array: &Dense) -> Result<RawFd> {
     let Some(segment) = array.storage().segment() else {
         let context = Context { device_type: DeviceType::CpuShared, id: 0 };

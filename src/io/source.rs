@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{corrupt, refused, reserve, shown};
 use crate::error::{Error, Result, ensure};
 use crate::kernels::parallel;
-use crate::platform::files;
+use crate::platform::{self, files};
 
 /// It has no position, so threads and forked processes can share it. A clone shares the file.
 #[derive(Clone)]
@@ -100,21 +100,21 @@ impl<'a> Source<'a> {
     /// Fills each target from its offset, on several threads: from a warm cache, the time goes to page faults and
     /// copying.
     pub(super) fn read_in_parallel<'t>(&self, targets: impl Iterator<Item = (&'t mut [u8], u64)>) -> Result<()> {
-        // Pieces end where huge pages do: two threads that fault in the same one would each clear a page for it.
         const PIECE: usize = 2 << 20;
         let (mut pieces, mut total) = (Vec::new(), 0);
-        for (mut rest, mut offset) in targets {
-            total += rest.len();
-            while !rest.is_empty() {
-                let count = rest.len().min(PIECE - rest.as_ptr().addr() % PIECE);
-                let (piece, after) = rest.split_at_mut(count);
-                pieces.push((Mutex::new(piece), offset));
-                (rest, offset) = (after, offset + count as u64);
-            }
+        for (target, offset) in targets {
+            total += target.len();
+            pieces.extend(target.chunks_mut(PIECE).map(Mutex::new).zip((offset..).step_by(PIECE)));
         }
         let outcome = Mutex::new(Ok(()));
         parallel::for_each_range(pieces.len(), total / pieces.len().max(1), &|range| {
-            let read = |(piece, offset): &(Mutex<&mut [u8]>, u64)| self.read_exact(&mut piece.lock(), *offset);
+            let read = |(piece, offset): &(Mutex<&mut [u8]>, u64)| {
+                let mut piece = piece.lock();
+                if piece.len() >= PIECE / 32 {
+                    platform::populate(&mut piece);
+                }
+                self.read_exact(&mut piece, *offset)
+            };
             if let Err(error) = pieces[range].iter().try_for_each(read) {
                 *outcome.lock() = Err(error);
             }

@@ -14,7 +14,7 @@ const SPLIT: i64 = -4;
 /// The shape that `request` asks for, of an array whose shape is `shape`.
 ///
 /// Each item of `request` stands for the next axis. 0 keeps its extent, -1 is inferred from the size, -2 keeps all
-/// remaining axes, -3 merges two, and -4 splits one into the two items that follow. `reverse` reads both from the right.
+/// remaining axes, -3 merges two, and -4 splits one into the two items that follow. `reverse` starts at the right.
 pub fn resolve_reshape(shape: &[i64], request: &[i64], reverse: bool) -> Result<Dims> {
     let in_order = |dims: &[i64]| if reverse { dims.iter().rev().copied().collect() } else { Dims::from_slice(dims) };
     let resolved = resolve(&in_order(shape), &in_order(request))

@@ -3,7 +3,7 @@
 pub mod files;
 pub mod shared_memory;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -36,6 +36,19 @@ pub fn around_fork(prepare: Hook, parent: Hook, child: Hook) {
 pub fn at_exit(hook: Hook) {
     // SAFETY: the hook stays mapped, because the library is never unloaded.
     unsafe { libc::atexit(hook) };
+}
+
+/// Only glibc has this.
+pub fn at_exit_with_status(hook: fn(c_int)) {
+    unsafe extern "C" {
+        fn on_exit(run: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn run(status: c_int, hook: *mut c_void) {
+        // SAFETY: the argument is the hook.
+        unsafe { std::mem::transmute::<*mut c_void, fn(c_int)>(hook)(status) };
+    }
+    // SAFETY: both functions stay mapped, because mxbridge is never unloaded.
+    unsafe { on_exit(run, hook as *mut c_void) };
 }
 
 /// Loads a shared library for good, or returns the loader's reason why not.
@@ -76,7 +89,6 @@ pub fn poll_until<E>(deadline: Instant, mut is_done: impl FnMut() -> Result<bool
 }
 
 pub enum PageSize {
-    /// For memory that is used little by little.
     Small,
     /// Where the kernel has them, these save most of the page faults of a large array's first write.
     Huge,
@@ -97,6 +109,17 @@ pub fn map_pages(bytes: usize, size: PageSize) -> Option<NonNull<u8>> {
     // SAFETY: the range was just mapped, and the advice changes no content.
     unsafe { libc::madvise(pages, bytes, advice) };
     NonNull::new(pages.cast())
+}
+
+/// Faults in the pages under `bytes` with one call, which is cheaper than a fault for each. It is only a hint, and
+/// Linux before 5.14 ignores it.
+pub fn populate(bytes: &mut [u8]) {
+    // SAFETY: `sysconf` has no precondition, and the advice changes no content, of the slice or of its first page.
+    unsafe {
+        let into_page = bytes.as_ptr().addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let page = bytes.as_mut_ptr().wrapping_sub(into_page);
+        libc::madvise(page.cast(), into_page + bytes.len(), libc::MADV_POPULATE_WRITE);
+    }
 }
 
 /// # Safety

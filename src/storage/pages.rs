@@ -23,11 +23,12 @@ impl Drop for Pages {
 }
 
 impl Storage {
-    /// Maps just the pages that `bytes` need. Mappings that are made in a row adjoin, and so share huge pages.
+    /// Maps just the pages that `bytes` need. They are small ones: on a virtual machine that hands free memory back
+    /// to its host, fresh huge pages took twice as long to fill.
     pub fn map(bytes: usize) -> Result<SharedStorage> {
         let vacancy = STORAGES.reserve()?;
         let lacking = || error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host");
-        let start = platform::map_pages(bytes, PageSize::Huge).ok_or_else(lacking)?.as_ptr().expose_provenance();
+        let start = platform::map_pages(bytes, PageSize::Small).ok_or_else(lacking)?.as_ptr().expose_provenance();
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
         let owner = Owner::Pages(Box::new(Pages { start, bytes }));
         Ok(vacancy.share(Self { range: start..start + bytes, context: Context::CPU, var: Var::default(), owner }))

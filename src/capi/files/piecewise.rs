@@ -143,7 +143,7 @@ pub extern "C" fn MXNDArrayReaderFree(handle: NDArrayReaderHandle) -> c_int {
 
 /// Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
 ///
-/// Write each array in order, then call `MXNDArrayWriterFinish`: until that succeeds, `fname` is not touched. The file is
+/// Write each array in order, then call `MXNDArrayWriterFinish`: until that works, `fname` is not touched. The file is
 /// the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWriterCreate(

@@ -143,7 +143,7 @@ pub(super) fn thread_is_exiting(_: std::thread::AccessError) -> Error {
 
 /// Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
 ///
-/// `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each array with `MXNDArrayFree`. mxbridge owns
+/// `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each with `MXNDArrayFree`. mxbridge owns
 /// the two lists and the names, which are valid until this thread loads again. Each array is contiguous. One that was
 /// saved from a GPU goes to that GPU if it exists, and all others to cpu(0).
 #[unsafe(no_mangle)]

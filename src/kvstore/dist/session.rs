@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 
 use super::channel::Channel;
 use super::meeting::Agenda;
-use super::mpi::{Library, on_exit, sleep_until};
+use super::mpi::{Library, sleep_until};
 use super::{launcher, search};
 use crate::error::{Result, ensure};
+use crate::platform::at_exit_with_status;
 
 static SESSION: OnceCell<Session> = OnceCell::new();
 
@@ -49,7 +50,7 @@ impl Session {
             library.start();
             OURS.get_or_init(|| (library, process));
             // Registered after MPI's own handlers, so it runs before them.
-            on_exit(finalize_if_ours);
+            at_exit_with_status(finalize_if_ours);
         }
         library.check_usable()?;
         library.before_finalize(|| SESSION.get().into_iter().for_each(Self::leave));

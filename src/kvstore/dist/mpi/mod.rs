@@ -29,19 +29,6 @@ macro_rules! call {
 }
 use call;
 
-/// Runs `hook` at exit, with the exit status.
-pub fn on_exit(hook: fn(c_int)) {
-    unsafe extern "C" {
-        fn on_exit(run: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    extern "C" fn run(status: c_int, hook: *mut c_void) {
-        // SAFETY: the argument is the hook.
-        unsafe { std::mem::transmute::<*mut c_void, fn(c_int)>(hook)(status) };
-    }
-    // SAFETY: both functions stay mapped, because mxbridge is never unloaded.
-    unsafe { on_exit(run, hook as *mut c_void) };
-}
-
 /// An MPI library, which stays loaded.
 pub struct Library {
     symbols: Symbols,
