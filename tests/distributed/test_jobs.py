@@ -13,7 +13,8 @@ UNSET = {"MXBRIDGE_MPI_LIBRARY": None, "VIRTUAL_ENV": None, "CONDA_PREFIX": None
 CREATE = """
 import mxbridge as mx
 try:
-    print(mx.kv.create("dist_sync").num_workers, "libmpi" in open("/proc/self/maps").read())
+    ranks, has_mpi = mx.kv.create("dist_sync").num_workers, "libmpi" in open("/proc/self/maps").read()
+    print(f"{ranks} {has_mpi}")  # In one piece, so that ranks with unbuffered output do not mix.
 except mx.MXNetError as error:
     print(error)
 """
