@@ -66,7 +66,7 @@ static int storage_type(NDArrayHandle array) {
 }
 
 static NDArrayHandle densified(Scratch *scratch, NDArrayHandle array) {
-  if (storage_type(array) == MXStorageType_Dense) return array;
+  if (scratch->has_failed || storage_type(array) == MXStorageType_Dense) return array;
   return run(scratch, "cast_storage", array, NULL, PARAMS("stype", "default"));
 }
 
@@ -79,7 +79,7 @@ static int64_t row_count(Scratch *scratch, NDArrayHandle array) {
 
 /* The given rows, as a dense array. From its first update on, a row-sparse array stores all its rows. */
 static NDArrayHandle rows_of(Scratch *scratch, NDArrayHandle array, NDArrayHandle indices) {
-  if (storage_type(array) == MXStorageType_RowSparse) {
+  if (!scratch->has_failed && storage_type(array) == MXStorageType_RowSparse) {
     NDArrayHandle stored = MAKE(scratch, bridge_MXNDArrayGetDataView(array, slot));
     if (row_count(scratch, stored) == row_count(scratch, array)) array = stored;
   }
