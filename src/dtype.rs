@@ -72,13 +72,15 @@ const SCALARS: [(Scalar, &str, u8, u8); 24] = [
 ];
 const MXNET_SCALARS: usize = 13;
 
-/// The scalar for each DLPack code and each width from 1 to 16 bytes.
-const BY_CODE_AND_BYTES: [[Option<Scalar>; 17]; LAST_CODE as usize + 1] = {
-    let mut table = [[None; 17]; LAST_CODE as usize + 1];
+const NO_ROW: u8 = u8::MAX;
+
+/// The row of [`SCALARS`] for each DLPack code and each number of bits.
+static ROWS: [[u8; 256]; LAST_CODE as usize + 1] = {
+    let mut table = [[NO_ROW; 256]; LAST_CODE as usize + 1];
     let mut row = 0;
     while row < SCALARS.len() {
-        let (scalar, _, code, bits) = SCALARS[row];
-        table[code as usize][bits as usize / 8] = Some(scalar);
+        let (_, _, code, bits) = SCALARS[row];
+        table[code as usize][bits as usize] = row as u8;
         row += 1;
     }
     table
@@ -98,7 +100,12 @@ impl Scalar {
 
     #[inline]
     fn row(self) -> &'static (Self, &'static str, u8, u8) {
-        &SCALARS[if self.is_mxnet() { self as usize } else { self as usize - 64 + MXNET_SCALARS }]
+        &SCALARS[self.row_number()]
+    }
+
+    #[inline]
+    fn row_number(self) -> usize {
+        if self.is_mxnet() { self as usize } else { self as usize - 64 + MXNET_SCALARS }
     }
 
     pub fn name(self) -> &'static str {
@@ -142,14 +149,20 @@ pub struct DType {
     pub lanes: u16,
     /// Whether elements that do not fill whole bytes are padded to them, and not packed.
     pub padded: bool,
+    /// In [`SCALARS`], looked up once.
+    row: u8,
 }
 
 impl DType {
     /// Checks a DLPack triple.
     #[inline(always)]
     pub fn from_dlpack(code: u8, bits: u8, lanes: u16, padded: bool) -> Result<Self> {
-        let plain = Self { code, bits, lanes, padded: false };
-        if plain.as_scalar().is_some() { Ok(plain) } else { Self::from_unusual(code, bits, lanes, padded) }
+        match ROWS.get(usize::from(code)).map(|rows| rows[usize::from(bits)]) {
+            Some(row) if usize::from(row) < SCALARS.len() && lanes == 1 => {
+                Ok(Self { code, bits, lanes, padded: false, row })
+            }
+            _ => Self::from_unusual(code, bits, lanes, padded),
+        }
     }
 
     #[cold]
@@ -161,15 +174,12 @@ impl DType {
             // MXNet describes its one-byte bool like this.
             return Ok(Scalar::Bool.into());
         }
-        Ok(Self { code, bits, lanes, padded: padded && bits < 8 })
+        Ok(Self { code, bits, lanes, padded: padded && bits < 8, row: NO_ROW })
     }
 
     #[inline]
     pub fn as_scalar(self) -> Option<Scalar> {
-        if self.lanes != 1 || !self.bits.is_multiple_of(8) {
-            return None;
-        }
-        *BY_CODE_AND_BYTES.get(usize::from(self.code))?.get(usize::from(self.bits / 8))?
+        SCALARS.get(usize::from(self.row)).map(|row| row.0)
     }
 
     /// The scalar type, for a caller that needs to reach single elements.
@@ -197,7 +207,7 @@ impl From<Scalar> for DType {
     #[inline]
     fn from(scalar: Scalar) -> Self {
         let &(_, _, code, bits) = scalar.row();
-        Self { code, bits, lanes: 1, padded: false }
+        Self { code, bits, lanes: 1, padded: false, row: scalar.row_number() as u8 }
     }
 }
 
@@ -219,7 +229,9 @@ mod tests {
         for scalar in Scalar::all() {
             assert_eq!(scalar.row().0, scalar);
             assert_eq!(Scalar::from_flag(scalar as i32).unwrap(), scalar);
-            assert_eq!(DType::from(scalar).as_scalar(), Some(scalar));
+            let dtype = DType::from(scalar);
+            assert_eq!(dtype.as_scalar(), Some(scalar));
+            assert_eq!(DType::from_dlpack(dtype.code, dtype.bits, dtype.lanes, false).unwrap(), dtype);
         }
     }
 

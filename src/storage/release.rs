@@ -95,6 +95,8 @@ impl Releaser {
 }
 
 /// Has the deleter called soon, or soon after `work` is over.
+#[cold]
+#[inline(never)]
 pub(super) fn defer(due: Due, work: Option<Unfinished>) {
     let releaser = RELEASER.get();
     let mut state = releaser.lock();
