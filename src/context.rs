@@ -51,6 +51,12 @@ impl Context {
         Ok(Self { device_type, id: dev_id.max(0) })
     }
 
+    /// Whether one kernel can reach arrays of both contexts.
+    #[inline]
+    pub fn is_near(self, other: Self) -> bool {
+        self == other || !(self.is_gpu() || other.is_gpu())
+    }
+
     pub fn is_gpu(self) -> bool {
         self.device_type == DeviceType::Gpu
     }

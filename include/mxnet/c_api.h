@@ -1208,9 +1208,11 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator,
  *
  * If `*outputs` is NULL, it gets a list of `*num_outputs` new arrays; free each with `MXNDArrayFree`.
  * Otherwise it is the caller's list of `*num_outputs` arrays to write to, each of the result's shape and
- * dtype, or a none array. An output may overlap the inputs in any way. Parameter values are written as
- * Python prints them. Unless `out_stypes` is NULL, it gets the `MXStorageType` of each output. mxbridge owns
- * the lists that it returns, which are valid until this thread calls this function again.
+ * dtype, or a none array. An output may overlap the inputs in any way; a `multi_` update takes its weights one
+ * after another. Parameter values are written as Python prints them.
+ *
+ * Unless `out_stypes` is NULL, it gets the `MXStorageType` of each output. mxbridge owns the lists that it returns,
+ * which are valid until this thread calls this function again.
  *
  * An error that depends on the data, such as an index out of bounds, comes from this call if the operator
  * ran at once, and otherwise from the next wait on its output.

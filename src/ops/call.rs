@@ -34,7 +34,7 @@ impl<'a> Call<'a> {
         if index > 0 {
             let (context, first) = (input.context(), self.inputs[0].array()?.context());
             ensure!(
-                same_memory(context, first),
+                context.is_near(first),
                 Value,
                 "{} is on {context}, but {} is on {first}; move one with _copyto",
                 self.input_name(index),
@@ -159,7 +159,7 @@ impl<'a> Wanted<'a> {
         let (found, wanted) = (Tuple(out_shape), Tuple(shape));
         ensure!(found.0.iter().eq(shape), Value, "the output has shape {found}, but the result has {wanted}");
         ensure!(dtype == scalar.into(), Type, "the output has dtype {dtype}, but the result has {scalar}");
-        ensure!(same_memory(place, context), Value, "the output is on {place}, but the inputs are on {context}");
+        ensure!(place.is_near(context), Value, "the output is on {place}, but the inputs are on {context}");
         Ok(())
     }
 }
@@ -174,12 +174,6 @@ impl Display for InputName {
             None => write!(f, "input {}", self.1),
         }
     }
-}
-
-/// Whether one kernel can reach arrays of both contexts.
-#[inline]
-pub fn same_memory(a: Context, b: Context) -> bool {
-    a == b || !(a.is_gpu() || b.is_gpu())
 }
 
 #[inline]

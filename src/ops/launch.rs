@@ -1,6 +1,6 @@
 //! Starts kernels on checked arrays, in order with other work, on the host or on the arrays' device.
 
-use super::call::{check_computable, same_memory};
+use super::call::check_computable;
 use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
@@ -63,7 +63,7 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
     }
     check_computable(from.scalar()?, "the input")?;
     check_computable(to.scalar()?, "the output")?;
-    if !same_memory(from.context(), to.context()) {
+    if !from.is_near(to.context()) {
         return copy(&from.duplicate(if to.context().is_gpu() { to.context() } else { Context::CPU })?, to);
     }
     if to.context().is_gpu() {

@@ -137,7 +137,7 @@ impl Dense {
 
     /// Whether a kernel that works on `context` can reach the elements.
     pub fn is_near(&self, context: Context) -> bool {
-        self.context() == context || !(self.context().is_gpu() || context.is_gpu())
+        self.context().is_near(context)
     }
 
     /// The array itself if it is contiguous and near `context`, and else a copy there.
