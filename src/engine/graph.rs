@@ -115,7 +115,7 @@ pub struct Graph<J, M> {
 }
 
 /// After a burst of more jobs than this, their memory is given back.
-const KEPT_NODES: usize = 1 << 16;
+const KEPT_NODES: usize = 1 << 17;
 
 impl<J, M> Graph<J, M> {
     pub fn new() -> Self {

@@ -19,9 +19,10 @@ use workers::Workers;
 
 /// A waiter looks for this long before it sleeps, which is about what sleeping and waking would cost.
 const WAITER_SPIN: Duration = Duration::from_micros(20);
-const BACK_OFF: Duration = Duration::from_micros(20);
-/// With more jobs than this, pushers are ahead of whoever runs the tasks.
-const BACKLOG: usize = 256;
+const BACK_OFF: Duration = Duration::from_micros(40);
+/// Up to this many jobs, pushers go first: tasks that lie side by side cross between cores much faster than those that
+/// trickle through reused memory.
+const BACKLOG: usize = 1 << 16;
 
 #[derive(PartialEq)]
 enum Side {
@@ -100,8 +101,8 @@ impl Scheduler {
     }
 
     /// A pusher and a worker that took the lock in strict turns would move the ledger between their cores for every
-    /// task. So when they meet, the one that is ahead stands back for a moment, and the other does a run of tasks with
-    /// the ledger in its own cache. That also keeps a queue of short tasks from growing.
+    /// task. So when they meet, one stands back for a moment, and the other does a run of tasks with
+    /// the ledger in its own cache. Past [`BACKLOG`] it is the pusher, which keeps the queue from growing.
     fn lock_as(&self, side: Side) -> Locked<'_> {
         self.state.try_lock().unwrap_or_else(|_| {
             if self.has_backlog.load(Relaxed) == (side == Side::Pusher) {
