@@ -40,6 +40,7 @@ pub struct Context {
 
 impl Context {
     pub const CPU: Self = Self { device_type: DeviceType::Cpu, id: 0 };
+    pub const SHARED: Self = Self { device_type: DeviceType::CpuShared, id: 0 };
 
     /// Checks a pair from C. As in MXNet, the id -1 asks for the default device.
     #[inline]

@@ -142,7 +142,7 @@ impl Display for Scalar {
 
 /// Any type that DLPack can describe. One that is no [`Scalar`] passes through whole, and is never looked into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(align(8))]
+#[repr(C, align(8))]
 pub struct DType {
     pub code: u8,
     pub bits: u8,
@@ -157,12 +157,14 @@ impl DType {
     /// Checks a DLPack triple.
     #[inline(always)]
     pub fn from_dlpack(code: u8, bits: u8, lanes: u16, padded: bool) -> Result<Self> {
-        match ROWS.get(usize::from(code)).map(|rows| rows[usize::from(bits)]) {
-            Some(row) if usize::from(row) < SCALARS.len() && lanes == 1 => {
-                Ok(Self { code, bits, lanes, padded: false, row })
-            }
-            _ => Self::from_unusual(code, bits, lanes, padded),
-        }
+        Self::of_scalar(code, bits, lanes).map_or_else(|| Self::from_unusual(code, bits, lanes, padded), Ok)
+    }
+
+    /// The [`Scalar`] that DLPack's own triple stands for, if there is one.
+    #[inline(always)]
+    pub fn of_scalar(code: u8, bits: u8, lanes: u16) -> Option<Self> {
+        let row = ROWS.get(usize::from(code))?[usize::from(bits)];
+        (usize::from(row) < SCALARS.len() && lanes == 1).then_some(Self { code, bits, lanes, padded: false, row })
     }
 
     #[cold]

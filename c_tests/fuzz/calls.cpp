@@ -288,7 +288,7 @@ void *wrong_handle(World &world) {
       &world,
       reinterpret_cast<void *>(generator() >> between(2, 56) | 1),
       // A generation that the slot has not reached.
-      reinterpret_cast<void *>(live | uintptr_t{1} << 55),
+      reinterpret_cast<void *>(live | uintptr_t{1} << 59),
   };
   return handles[between(0, COUNT(handles) - 1)];
 }

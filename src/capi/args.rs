@@ -41,9 +41,11 @@ impl<T> Out<T> {
 #[inline(always)]
 pub fn pointer<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
     // Handles are `void*` too, so the compiler does not catch that mistake.
-    let is_plausible = pointer.is_aligned() && !Handle::from(pointer.cast_mut().cast()).is_any();
-    let checked = NonNull::new(pointer.cast_mut()).filter(|_| is_plausible);
-    checked.ok_or_else(|| refuse(pointer.cast(), align_of::<T>(), name))
+    if pointer.is_null() || !pointer.is_aligned() || Handle::from(pointer.cast_mut().cast()).is_any() {
+        return Err(refuse(pointer.cast(), align_of::<T>(), name));
+    }
+    // SAFETY: it is not null.
+    Ok(unsafe { NonNull::new_unchecked(pointer.cast_mut()) })
 }
 
 #[cold]

@@ -65,5 +65,5 @@ pub unsafe extern "C" fn MXNDArrayCreateNone(out: *mut NDArrayHandle) -> c_int {
 /// The memory lives on for as long as a view, an export or queued work needs it.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayFree(handle: NDArrayHandle) -> c_int {
-    guard(|| if handle.is_null() { Ok(()) } else { ARRAYS.remove(handle) })
+    guard(|| ARRAYS.free(handle))
 }

@@ -23,7 +23,7 @@ unsafe fn import<M: Managed>(tensor: *mut c_void, is_transient: CBool, out: *mut
     // SAFETY: the caller passes NULL or a writable pointer.
     let out = unsafe { Out::new(out, "out_handle") }?;
     // SAFETY: the caller passes a tensor that it owns.
-    out.set(unsafe { dlpack::import(tensor, is_transient.get(), ARRAYS.reserve()?) }?.into());
+    out.set(unsafe { dlpack::import(tensor, is_transient.get(), &ARRAYS) }?.into());
     Ok(())
 }
 

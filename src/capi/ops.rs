@@ -27,7 +27,7 @@ type List<T> = SmallVec<[T; 4]>;
 #[inline]
 fn place_of(creator: AtomicSymbolCreator) -> Result<usize> {
     let handle = Handle::from(creator);
-    let is_ours = handle == Handle::new(Kind::Operator, 0, handle.index());
+    let is_ours = handle == Handle::permanent(Kind::Operator, handle.index());
     Some(handle.index() as usize)
         .filter(|place| is_ours && *place < OPERATORS.len())
         .ok_or_else(|| handle.refuse(Kind::Operator))
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHa
     guard(|| {
         // SAFETY: the caller passes NULL or a C string, and NULL or a writable pointer.
         let (name, op_out) = unsafe { (args::string(op_name, "op_name")?, Out::new(op_out, "op_out")?) };
-        op_out.set(Handle::new(Kind::Operator, 0, ops::find(name)? as u32).into());
+        op_out.set(Handle::permanent(Kind::Operator, ops::find(name)? as u32).into());
         Ok(())
     })
 }

@@ -8,7 +8,7 @@ use crate::handle::declare_table;
 use crate::kvstore::KvStore;
 use crate::ndarray::NDArray;
 
-declare_table!(pub static ARRAYS: NDArray as Array);
+declare_table!(pub static ARRAYS: NDArray as Array, NDArray::release);
 declare_table!(pub static STORES: KvStore as KvStore);
 
 pub fn live_handles() -> usize {

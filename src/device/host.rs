@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::platform::{self, PageSize, PerProcess};
 
 /// JAX copies a tensor that is aligned to less.
@@ -47,8 +47,7 @@ impl HostBlock {
     pub fn new(bytes: usize) -> Result<Self> {
         let (pool, class) = (POOL.get(), class_of(bytes));
         let start = (class < CLASSES).then(|| pool.take(class).or_else(|| pool.allocate(class))).flatten();
-        let start = start.ok_or_else(|| error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host"))?;
-        Ok(Self { start, class })
+        Ok(Self { start: start.ok_or_else(|| out_of_memory(bytes))?, class })
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -64,6 +63,11 @@ impl Drop for HostBlock {
             unsafe { free(self.start, self.class) };
         }
     }
+}
+
+#[cold]
+pub fn out_of_memory(bytes: usize) -> Error {
+    error!(Memory, "out of memory: cannot allocate {bytes} bytes on the host")
 }
 
 /// Gives all pooled memory back to the system.

@@ -15,7 +15,7 @@ use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
 
-declare_table!(pub(super) static EXPORTS: Export as Export);
+declare_table!(pub(super) static EXPORTS: Export as Export, Export::release);
 
 pub(super) struct Export {
     /// The struct points at this array's own shape and strides, which never move or change.
@@ -29,6 +29,13 @@ unsafe impl Send for Export {}
 // SAFETY: `managed` is written once, before any other thread can know of it.
 unsafe impl Sync for Export {}
 
+impl Export {
+    #[inline(always)]
+    fn release(self) {
+        self.array.release();
+    }
+}
+
 /// Returns a struct that keeps the array's memory alive until its deleter is called.
 #[inline(always)]
 pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
@@ -38,13 +45,15 @@ pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
         return Err(needs_flags(dense));
     }
     let vacancy = EXPORTS.reserve()?;
-    dense.storage().note_export();
-    let (tensor, flags) = (describe(dense), flags_of(dense));
-    let export = Export { array, managed: UnsafeCell::new(MaybeUninit::uninit()) };
-    Ok(vacancy.fill_then(export, |handle, export| {
+    let (dense, managed) = (NonNull::from(dense), UnsafeCell::new(MaybeUninit::uninit()));
+    Ok(vacancy.fill_then(Export { array, managed }, |handle, export| {
         let managed = export.managed.get().cast::<M>();
-        // SAFETY: there is room for `M`, and nobody else knows of it yet.
-        unsafe { managed.write(M::exported(tensor, handle.into(), flags)) };
+        // SAFETY: the export keeps the array in place. There is room for `M`, and nobody else knows of it yet.
+        unsafe {
+            let dense = dense.as_ref();
+            dense.storage().note_export();
+            managed.write(M::exported(describe(dense), handle.into(), flags_of(dense)));
+        }
         managed
     }))
 }

@@ -7,9 +7,10 @@ use super::abi::*;
 use super::device::{adopt, device_of, is_host};
 use super::export::{EXPORTS, own_export};
 use super::managed::{Deleter, Managed};
+use super::transient::Transient;
 use crate::dtype::DType;
 use crate::error::{Error, Result, error};
-use crate::handle::{Handle, Vacancy};
+use crate::handle::{Handle, Table};
 use crate::layout::{MAX_RANK, Outline, check_rank};
 use crate::ndarray::{Dense, NDArray, Placement};
 use crate::storage::{self, Loan, Storage};
@@ -24,34 +25,73 @@ const KNOWN_FLAGS: u64 =
 ///
 /// `pointer` must point to a struct whose pointers are NULL or valid, and which the caller gives up on success.
 #[inline(always)]
-pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool, vacancy: Vacancy<NDArray>) -> Result<Handle> {
+pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool, arrays: &Table<NDArray>) -> Result<Handle> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !is_transient && let Some(handle) = import_usual(pointer, arrays) {
+            return Ok(handle);
+        }
+        import_any(pointer, is_transient, arrays)
+    }
+}
+
+/// Imports another library's host tensor, if it passes the checks, has a dtype with a flag, and has some elements on a
+/// few axes. Any other is left as it is, for [`import_any`] to import or to say what is wrong with it.
+///
+/// With no message to make and its rank known, this calls nothing, and builds the array in registers.
+///
+/// # Safety
+///
+/// As for [`import`].
+#[inline(always)]
+unsafe fn import_usual<M: Managed>(pointer: NonNull<M>, arrays: &Table<NDArray>) -> Option<Handle> {
     // SAFETY: the caller's promise; `open` checks the version.
     unsafe {
-        let managed = M::open(pointer)?;
-        if own_export(M::manager(pointer)).is_some() || !is_host(managed.tensor().device) {
-            return import_special(pointer, is_transient, vacancy);
+        if !(arrays.has_spare() && Storage::can_borrow()) || own_export(M::manager(pointer)).is_some() {
+            return None;
         }
-        // With no other way to this `fill`, the array is built in its slot and never moved.
-        Ok(vacancy.fill(borrow_from_host(pointer, is_transient)?.into()))
+        let tensor = M::open(pointer).ok()?.tensor();
+        match tensor.ndim {
+            _ if !is_host(tensor.device) => None,
+            1 => import_of_rank::<M, 1>(pointer, arrays),
+            2 => import_of_rank::<M, 2>(pointer, arrays),
+            3 => import_of_rank::<M, 3>(pointer, arrays),
+            4 => import_of_rank::<M, 4>(pointer, arrays),
+            _ => None,
+        }
     }
 }
 
 /// # Safety
 ///
-/// As for [`import`], and the struct's version must have been checked.
+/// As for [`import`]. The struct's version must have been checked, and its `ndim` be `RANK`.
+#[inline(always)]
+unsafe fn import_of_rank<M: Managed, const RANK: i32>(pointer: NonNull<M>, arrays: &Table<NDArray>) -> Option<Handle> {
+    // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
+    unsafe {
+        let (tensor, read_only) = (pointer.as_ref().tensor(), is_read_only(pointer.as_ref()));
+        let (shape, strides) = dims(tensor, RANK)?;
+        let outline = Outline::of_elements(shape, strides)?;
+        let dtype = DType::of_scalar(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes)?;
+        let placement = Placement::of_scalars(address(tensor)?, outline, dtype)?;
+        let vacancy = arrays.reserve().ok()?;
+        let storage = Storage::borrow(placement.range(), || take_loan(pointer, false)).ok()?;
+        Some(vacancy.fill(Dense::new(storage, placement, read_only).into()))
+    }
+}
+
+/// # Safety
+///
+/// As for [`import`].
 #[inline(never)]
-unsafe fn import_special<M: Managed>(
-    pointer: NonNull<M>,
-    is_transient: bool,
-    vacancy: Vacancy<NDArray>,
-) -> Result<Handle> {
-    // SAFETY: the caller's promise.
+unsafe fn import_any<M: Managed>(pointer: NonNull<M>, is_transient: bool, arrays: &Table<NDArray>) -> Result<Handle> {
+    let vacancy = arrays.reserve()?;
+    // SAFETY: the caller's promise; `open` checks the version.
     let array = unsafe {
-        let managed = pointer.as_ref();
+        let managed = M::open(pointer).map_err(refuse_version)?;
         match own_export(M::manager(pointer)).map(|export| reclaim(export, managed)).transpose()?.flatten() {
             Some(array) => array,
-            None if is_host(managed.tensor().device) => borrow_from_host(pointer, is_transient)?,
-            None => borrow_from_device(pointer, is_transient)?,
+            None => borrow(pointer, is_transient)?,
         }
     };
     Ok(vacancy.fill(array.into()))
@@ -59,29 +99,20 @@ unsafe fn import_special<M: Managed>(
 
 /// # Safety
 ///
-/// As for [`import_special`].
+/// As for [`import`], and the struct's version must have been checked.
 #[inline(always)]
-unsafe fn borrow_from_host<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
-    // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
-    unsafe {
-        let (placement, read_only) = (place(pointer.as_ref())?, is_read_only(pointer.as_ref()));
-        let storage = Storage::borrow(placement.range(), || take_loan(pointer, is_transient))?;
-        Ok(Dense::new(storage, placement, read_only))
-    }
-}
-
-/// # Safety
-///
-/// As for [`import_special`].
-unsafe fn borrow_from_device<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
+unsafe fn borrow<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
     // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
     unsafe {
         let managed = pointer.as_ref();
-        let (placement, read_only) = (place(managed)?, is_read_only(managed));
-        let range = placement.range();
-        let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
-        let region = adopt(managed.tensor().device, data)?;
-        let storage = Storage::borrow_region(range, region, || take_loan(pointer, is_transient))?;
+        let (placement, read_only, device) = (place(managed)?, is_read_only(managed), managed.tensor().device);
+        let (range, take_loan) = (placement.range(), || take_loan(pointer, is_transient));
+        let storage = if is_host(device) {
+            Storage::borrow(range, take_loan)?
+        } else {
+            let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
+            Storage::borrow_region(range, adopt(device, data)?, take_loan)?
+        };
         Ok(Dense::new(storage, placement, read_only))
     }
 }
@@ -136,21 +167,26 @@ unsafe fn place(managed: &impl Managed) -> Result<Placement<'_>> {
     let dtype =
         DType::from_dlpack(code, bits, lanes, managed.flags() & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0)?;
     // SAFETY: the caller's promise.
-    let (shape, strides) = unsafe { dims(tensor) }.ok_or_else(|| bad_dims(tensor))?;
+    let (shape, strides) = unsafe { dims(tensor, tensor.ndim) }.ok_or_else(|| bad_dims(tensor))?;
     let outline = Outline::new(shape, strides)?;
-    let address = tensor.data.expose_provenance().checked_add(tensor.byte_offset as usize);
-    let address = address.filter(|_| !tensor.data.is_null() || outline.size == 0);
+    let address = address(tensor).or((tensor.data.is_null() && outline.size == 0).then_some(0));
     Placement::new(address.ok_or_else(|| bad_data(tensor, outline.size))?, outline, dtype)
+}
+
+/// That of the first element, unless [`bad_data`] has something to say.
+#[inline(always)]
+fn address(tensor: &DLTensor) -> Option<usize> {
+    NonNull::new(tensor.data)?.as_ptr().expose_provenance().checked_add(tensor.byte_offset as usize)
 }
 
 /// The shape and the strides, unless [`bad_dims`] has something to say.
 ///
 /// # Safety
 ///
-/// As for [`place`].
+/// As for [`place`], with the tensor's own `ndim`.
 #[inline(always)]
-unsafe fn dims(tensor: &DLTensor) -> Option<(&[i64], Option<&[i64]>)> {
-    let DLTensor { shape, strides, ndim, .. } = *tensor;
+unsafe fn dims(tensor: &DLTensor, ndim: i32) -> Option<(&[i64], Option<&[i64]>)> {
+    let DLTensor { shape, strides, .. } = *tensor;
     if !(1..=MAX_RANK as i32).contains(&ndim) {
         return (ndim == 0).then_some((&[], None));
     }
@@ -158,6 +194,11 @@ unsafe fn dims(tensor: &DLTensor) -> Option<(&[i64], Option<&[i64]>)> {
     let list = |start| unsafe { std::slice::from_raw_parts(start, ndim as usize) };
     (!shape.is_null() && shape.is_aligned() && strides.is_aligned())
         .then(|| (list(shape), (!strides.is_null()).then(|| list(strides))))
+}
+
+#[cold]
+fn refuse_version(DLPackVersion { major, minor }: DLPackVersion) -> Error {
+    error!(Buffer, "the tensor has DLPack version {major}.{minor}, but mxbridge reads {DLPACK_MAJOR_VERSION}.x")
 }
 
 #[cold]
@@ -188,47 +229,4 @@ fn bad_data(tensor: &DLTensor, size: usize) -> Error {
 fn erase<M>(deleter: Deleter<M>) -> Deleter<c_void> {
     // SAFETY: all thin pointers are passed alike.
     unsafe { std::mem::transmute(deleter) }
-}
-
-/// Our copy of a struct that its producer may free at once, for its deleter to be called with.
-struct Transient<M> {
-    managed: M,
-    /// What the copy's shape and strides point into.
-    dims: smallvec::SmallVec<[i64; 8]>,
-}
-
-impl<M: Managed> Transient<M> {
-    /// Returns the call that passes the copy to the producer's deleter and then frees it.
-    ///
-    /// # Safety
-    ///
-    /// The tensor must have passed [`place`].
-    #[inline(never)]
-    unsafe fn copy(managed: &M) -> (Deleter<c_void>, *mut c_void) {
-        let (copy, rank) =
-            (Box::leak(Box::new(Self { managed: *managed, dims: Default::default() })), managed.tensor().ndim as usize);
-        let tensor = copy.managed.tensor_mut();
-        let mut pointers = [&mut tensor.shape, &mut tensor.strides];
-        for pointer in pointers.iter().filter(|pointer| rank > 0 && !pointer.is_null()) {
-            // SAFETY: the caller's promise.
-            copy.dims.extend_from_slice(unsafe { std::slice::from_raw_parts(**pointer, rank) });
-        }
-        let mut copies = copy.dims.chunks_mut(rank.max(1));
-        for pointer in &mut pointers {
-            **pointer = copies.next().map_or(ptr::null_mut(), <[i64]>::as_mut_ptr);
-        }
-        (Some(Self::release), ptr::from_mut(copy).cast())
-    }
-
-    unsafe extern "C" fn release(copy: *mut c_void) {
-        // SAFETY: `copy` made the box, and its loan makes this call once.
-        unsafe {
-            let copy = copy.cast::<Self>();
-            let managed = NonNull::new_unchecked(&raw mut (*copy).managed);
-            if let (_, Some(deleter)) = M::manager(managed) {
-                deleter(managed.as_ptr());
-            }
-            drop(Box::from_raw(copy));
-        }
-    }
 }

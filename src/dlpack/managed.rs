@@ -5,7 +5,6 @@ use std::ptr::NonNull;
 
 use super::abi::*;
 use super::export::delete_export;
-use crate::error::{Result, ensure};
 
 pub type Deleter<M> = Option<unsafe extern "C" fn(*mut M)>;
 
@@ -23,10 +22,12 @@ pub trait Managed: Copy {
     /// `managed` must point to such a struct, of any version.
     unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>);
 
+    /// The whole struct, or else its version, under which the rest cannot be read.
+    ///
     /// # Safety
     ///
     /// `managed` must point to such a struct, of any version, that stays unchanged for `'a`.
-    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self>;
+    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion>;
 
     fn tensor(&self) -> &DLTensor;
 
@@ -50,7 +51,7 @@ impl Managed for DLManagedTensor {
     }
 
     #[inline]
-    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self> {
+    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion> {
         // SAFETY: the caller's promise.
         Ok(unsafe { managed.as_ref() })
     }
@@ -84,16 +85,11 @@ impl Managed for DLManagedTensorVersioned {
     }
 
     #[inline]
-    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self> {
+    unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion> {
         // SAFETY: every version starts with this field.
-        let DLPackVersion { major, minor } = unsafe { (*managed.as_ptr()).version };
-        ensure!(
-            major == DLPACK_MAJOR_VERSION,
-            Buffer,
-            "the tensor has DLPack version {major}.{minor}, but mxbridge reads {DLPACK_MAJOR_VERSION}.x"
-        );
+        let version = unsafe { (*managed.as_ptr()).version };
         // SAFETY: the version says that the struct has this layout.
-        Ok(unsafe { managed.as_ref() })
+        if version.major == DLPACK_MAJOR_VERSION { Ok(unsafe { managed.as_ref() }) } else { Err(version) }
     }
 
     fn tensor(&self) -> &DLTensor {

@@ -5,6 +5,7 @@ mod device;
 mod export;
 mod import;
 mod managed;
+mod transient;
 
 pub use abi::{DLManagedTensor, DLManagedTensorVersioned};
 pub use device::device_type_of;

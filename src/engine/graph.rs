@@ -24,6 +24,11 @@ impl Var {
         self.0.load(Ordering::Acquire) == 0
     }
 
+    #[inline]
+    pub fn take_unless_idle(&mut self) -> Option<Self> {
+        (*self.0.get_mut() != 0).then(|| std::mem::take(self))
+    }
+
     fn key(&self) -> RecordKey {
         match self.0.load(Ordering::Relaxed) {
             0 => RecordKey::null(),

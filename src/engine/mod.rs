@@ -17,6 +17,7 @@ mod model;
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::time::Instant;
 
 use once_cell::sync::Lazy;
@@ -129,10 +130,28 @@ pub fn holds(var: &Var) -> bool {
     Lazy::get(&SCHEDULER).is_some_and(|scheduler| scheduler.holds(var))
 }
 
-/// Must be called when a variable is dropped, or a failure on it would be kept until the next wait for all.
-#[inline]
-pub fn forget(var: &Var) {
-    if !var.is_known_idle() {
-        SCHEDULER.forget(var);
+/// Owns a [`Var`], and tells the engine of its end, or a failure on it would be kept until the next wait for all.
+#[derive(Default)]
+pub struct OwnedVar(Var);
+
+impl Deref for OwnedVar {
+    type Target = Var;
+
+    #[inline]
+    fn deref(&self) -> &Var {
+        &self.0
+    }
+}
+
+impl Drop for OwnedVar {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn forget(var: Var) {
+            SCHEDULER.forget(&var);
+        }
+        if let Some(var) = self.0.take_unless_idle() {
+            forget(var);
+        }
     }
 }

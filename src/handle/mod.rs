@@ -15,7 +15,7 @@ use std::ffi::c_void;
 
 use crate::error::{Error, error};
 
-pub use table::{Pinned, Table, Vacancy};
+pub use table::{Pinned, Table};
 
 /// What [`slot`] is built from. The model check swaps these for loom's.
 mod sync {
@@ -38,6 +38,9 @@ mod sync {
 pub trait Handled: Send + Sync + Sized + 'static {
     const KIND: Kind;
 
+    /// Drops a value that has left its slot.
+    fn release(self);
+
     fn with_stack<R>(work: impl FnOnce(&stack::Stack<Self>) -> R) -> R;
 
     /// Has this thread's stack emptied when it ends. Returns `false` if it is too late for that.
@@ -46,9 +49,15 @@ pub trait Handled: Send + Sync + Sized + 'static {
 
 /// Declares the one table of a type and its [`Kind`], as in `declare_table!(static ARRAYS: NDArray as Array)`.
 ///
+/// A last argument names a function that drops a value as `drop` would, but calls [`Pinned::release`] on the pins in
+/// it. A chain of such values is then freed by one function, which looks up the thread's stacks once.
+///
 /// It is a macro because each table needs thread-locals of its own, and those cannot be generic.
 macro_rules! declare_table {
     ($visibility:vis static $name:ident: $type:ty as $kind:ident) => {
+        $crate::handle::declare_table!($visibility static $name: $type as $kind, drop);
+    };
+    ($visibility:vis static $name:ident: $type:ty as $kind:ident, $release:path) => {
         $visibility static $name: $crate::handle::Table<$type> = $crate::handle::Table::new();
 
         const _: () = {
@@ -62,6 +71,11 @@ macro_rules! declare_table {
 
             impl Handled for $type {
                 const KIND: Kind = Kind::$kind;
+
+                #[inline(always)]
+                fn release(self) {
+                    $release(self);
+                }
 
                 #[inline(always)]
                 fn with_stack<R>(work: impl FnOnce(&Stack<Self>) -> R) -> R {
@@ -109,40 +123,50 @@ impl Kind {
     ];
 }
 
-/// From the top: 8 bits of kind, 28 of generation and 28 of index.
+/// The upper half is the generation, whose first 4 bits are [`TAG`]. The lower has 4 bits of kind and 28 of index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(u64);
 
 const FIELD_BITS: u32 = 28;
 const FIELD_MAX: u32 = (1 << FIELD_BITS) - 1;
-/// No address starts with such a byte, and a handle is still positive as a signed integer.
-const FIRST_TAG: u64 = 0x60;
+/// No address starts with these bits, and a handle is still positive as a signed integer.
+const TAG: u32 = 6;
+/// That of a slot which was never filled.
+const FIRST_GENERATION: u32 = TAG << FIELD_BITS;
+const LAST_GENERATION: u32 = FIRST_GENERATION + FIELD_MAX;
 
 impl Handle {
     #[inline]
-    pub fn new(kind: Kind, generation: u32, index: u32) -> Self {
-        Self((FIRST_TAG + kind as u64) << (2 * FIELD_BITS) | u64::from(generation) << FIELD_BITS | u64::from(index))
+    fn new(kind: Kind, generation: u32, index: u32) -> Self {
+        Self(u64::from(generation) << 32 | u64::from((kind as u32) << FIELD_BITS | index))
     }
 
+    /// A handle for an object that is never freed, and so needs no slot.
     #[inline]
-    pub fn is(self, kind: Kind) -> bool {
-        self.tag() == kind as u64
+    pub fn permanent(kind: Kind, index: u32) -> Self {
+        Self::new(kind, FIRST_GENERATION, index)
     }
 
     /// Whether this looks like a handle, of whatever kind.
     #[inline]
     pub fn is_any(self) -> bool {
-        self.tag() < Kind::NAMES.len() as u64
+        self.generation() >> FIELD_BITS == TAG
+    }
+
+    /// Whether this is of that kind, if it is a handle at all.
+    #[inline]
+    pub fn is(self, kind: Kind) -> bool {
+        self.kind_number() == kind as usize
     }
 
     #[inline]
-    fn tag(self) -> u64 {
-        (self.0 >> (2 * FIELD_BITS)).wrapping_sub(FIRST_TAG)
+    fn kind_number(self) -> usize {
+        (self.0 as u32 >> FIELD_BITS) as usize
     }
 
     #[inline]
-    pub fn generation(self) -> u32 {
-        (self.0 >> FIELD_BITS) as u32 & FIELD_MAX
+    fn generation(self) -> u32 {
+        (self.0 >> 32) as u32
     }
 
     #[inline]
@@ -159,14 +183,12 @@ impl Handle {
     #[cold]
     pub fn refuse(self, expected: Kind) -> Error {
         let wanted = Kind::NAMES[expected as usize];
-        match Kind::NAMES.get(self.tag() as usize) {
+        match Kind::NAMES.get(self.kind_number()) {
             _ if self.0 == 0 => error!(Handle, "the handle is NULL, but {wanted} is needed"),
-            Some(found) if !self.is(expected) => {
+            Some(found) if self.is_any() && !self.is(expected) => {
                 error!(Handle, "handle {:#x} is of the wrong kind: {found}, but {wanted} is needed", self.0)
             }
-            _ => {
-                error!(Handle, "{:#x} is not a handle that mxbridge gave out, but {wanted} is needed", self.0)
-            }
+            _ => error!(Handle, "{:#x} is not a handle that mxbridge gave out, but {wanted} is needed", self.0),
         }
     }
 

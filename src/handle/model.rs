@@ -37,7 +37,7 @@ impl Reused {
             self.clears.fetch_add(1, Relaxed);
             // SAFETY: the slot named this thread as the last, and so as the one to refill it.
             unsafe {
-                self.slot.clear();
+                self.slot.take();
                 self.slot.fill(self.slot.generation() + 1);
             }
         }

@@ -16,12 +16,12 @@ pub struct Slot<T> {
     pub(super) value: UnsafeCell<MaybeUninit<T>>,
 }
 
-/// Whether a caller gave up the last claim on a value, and so must [`Slot::clear`] it.
+/// Whether a caller gave up the last claim on a value, and so must [`Slot::take`] it.
 pub type WasLast = bool;
 
 #[inline]
-fn live(generation: u32) -> u64 {
-    u64::from(generation) << 32 | LIVE
+fn is_live_as(word: u64, generation: u32) -> bool {
+    word >> 31 == u64::from(generation) << 1 | 1
 }
 
 impl<T> Slot<T> {
@@ -34,6 +34,11 @@ impl<T> Slot<T> {
         self.word.load(Relaxed) & LIVE != 0
     }
 
+    /// Moves a vacant slot on to `generation`, unless it is past that. No other thread may fill it meanwhile.
+    pub fn skip_to(&self, generation: u32) {
+        self.word.store(u64::from(self.generation().max(generation)) << 32, Relaxed);
+    }
+
     /// Publishes `value` and returns its generation.
     ///
     /// # Safety
@@ -44,7 +49,7 @@ impl<T> Slot<T> {
         // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
         self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
         let generation = self.generation() + 1;
-        self.word.store(live(generation), Release);
+        self.word.store(u64::from(generation) << 32 | LIVE, Release);
         generation
     }
 
@@ -57,7 +62,8 @@ impl<T> Slot<T> {
     pub unsafe fn fill_pinned(&self, value: T) {
         // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
         self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
-        self.word.store(u64::from(self.generation()) << 32 | 1, Relaxed);
+        // A vacant slot has no pin, or one that `unpin` did not bother to take off.
+        self.word.store(self.word.load(Relaxed) | 1, Relaxed);
     }
 
     /// Adds to a pin that the caller holds.
@@ -72,7 +78,7 @@ impl<T> Slot<T> {
     /// Keeps the value alive until [`Self::unpin`], if it is live and of this generation.
     #[inline]
     pub fn pin(&self, generation: u32) -> bool {
-        let pinned = |word| (word & !PINS == live(generation)).then_some(word + 1);
+        let pinned = |word| is_live_as(word, generation).then_some(word + 1);
         self.word.fetch_update(Acquire, Relaxed, pinned).is_ok()
     }
 
@@ -89,7 +95,7 @@ impl<T> Slot<T> {
     /// Refuses all new pins, if the value is live and of this generation.
     #[inline]
     pub fn kill(&self, generation: u32) -> Option<WasLast> {
-        let killed = |word| (word & !PINS == live(generation)).then_some(word & !LIVE);
+        let killed = |word| is_live_as(word, generation).then(|| word - LIVE);
         self.word.fetch_update(AcqRel, Relaxed, killed).ok().map(|word| word & PINS == 0)
     }
 
@@ -102,14 +108,14 @@ impl<T> Slot<T> {
         self.value.with(|place| unsafe { (*place).assume_init_ref() })
     }
 
-    /// Drops the value, which leaves the slot vacant.
+    /// Moves the value out, which leaves the slot vacant.
     ///
     /// # Safety
     ///
     /// The caller must have been told that it [`WasLast`].
-    #[inline]
-    pub unsafe fn clear(&self) {
+    #[inline(always)]
+    pub unsafe fn take(&self) -> T {
         // SAFETY: the slot is filled, and nobody else can reach it.
-        self.value.with_mut(|place| unsafe { (*place).assume_init_drop() });
+        self.value.with_mut(|place| unsafe { (*place).assume_init_read() })
     }
 }

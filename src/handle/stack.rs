@@ -16,10 +16,14 @@ pub struct Node<T: 'static> {
     pub slot: Slot<T>,
 }
 
+/// A stack that has grown to this gives half away.
+const CAPACITY: isize = 2 * BATCH as isize;
+
 /// It has no destructor, since reaching a thread-local that has one costs a check. [`Emptier`] stands in.
 pub struct Stack<T: 'static> {
     top: Cell<Option<&'static Node<T>>>,
-    len: Cell<usize>,
+    /// How many more nodes it takes without a second look. It takes none while no [`Emptier`] would see to them.
+    room: Cell<isize>,
 }
 
 /// Hands the thread's slots to the others when it ends.
@@ -27,30 +31,38 @@ pub struct Emptier<T: Handled>(pub PhantomData<T>);
 
 impl<T: Handled> Stack<T> {
     pub const fn new() -> Self {
-        Self { top: Cell::new(None), len: Cell::new(0) }
+        Self { top: Cell::new(None), room: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.top.get().is_none()
     }
 
     #[inline(always)]
     pub fn pop(&self) -> Option<&'static Node<T>> {
         let node = self.top.get()?;
         self.top.set(node.below.get());
-        self.len.set(self.len.get() - 1);
+        self.room.set(self.room.get() + 1);
         Some(node)
     }
 
     #[inline(always)]
     pub fn push(&self, node: &'static Node<T>) {
         node.below.set(self.top.replace(Some(node)));
-        self.len.set(self.len.get() + 1);
-        if !(2..2 * BATCH).contains(&self.len.get()) {
-            self.keep_in_bounds();
+        self.room.set(self.room.get() - 1);
+        if self.room.get() < 0 {
+            self.make_room();
         }
     }
 
-    /// Sees to it that a stack which has begun to fill gets emptied, and that a full one is halved.
     #[cold]
-    fn keep_in_bounds(&self) {
-        if !T::arm_emptier() || self.len.get() > BATCH {
+    #[inline(never)]
+    fn make_room(&self) {
+        let is_first = self.top.get().is_some_and(|top| top.below.get().is_none());
+        if is_first && T::arm_emptier() {
+            self.room.set(CAPACITY - 1);
+        } else {
             self.give_batch();
         }
     }
@@ -64,9 +76,10 @@ impl<T: Handled> Stack<T> {
 impl<T: Handled> Drop for Emptier<T> {
     fn drop(&mut self) {
         T::with_stack(|stack| {
-            while stack.len.get() > 0 {
+            while !stack.is_empty() {
                 stack.give_batch();
             }
+            stack.room.set(0);
         });
     }
 }

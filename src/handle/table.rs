@@ -1,12 +1,14 @@
 //! The slots of one kind of handle, in segments that never move and are never freed.
 
+use std::ffi::c_void;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::stack::{Node, Stack};
-use super::{FIELD_MAX, Handle, Handled, spare};
+use super::{FIELD_MAX, FIRST_GENERATION, Handle, Handled, LAST_GENERATION, spare};
 use crate::error::{Error, Result, error};
 use crate::platform::{self, PageSize};
 
@@ -49,6 +51,12 @@ impl<T: Handled> Table<T> {
         }
     }
 
+    /// Whether this thread has a slot at hand, so that [`Self::reserve`] can neither fail nor call anything.
+    #[inline(always)]
+    pub fn has_spare(&self) -> bool {
+        !T::with_stack(Stack::is_empty)
+    }
+
     #[inline(always)]
     pub fn get(&self, handle: impl Into<Handle>) -> Result<Pinned<T>> {
         let handle = handle.into();
@@ -62,13 +70,19 @@ impl<T: Handled> Table<T> {
     #[inline(always)]
     pub fn remove(&self, handle: impl Into<Handle>) -> Result<()> {
         let handle = handle.into();
-        let killed = self.find(handle).and_then(|node| Some((node.slot.kill(handle.generation())?, node)));
-        let (was_last, node) = killed.ok_or_else(|| self.refuse(handle))?;
+        let Some(node) = self.find(handle) else { return Err(self.refuse(handle)) };
+        let Some(was_last) = node.slot.kill(handle.generation()) else { return Err(self.refuse(handle)) };
         if was_last {
             // SAFETY: the slot said so.
             unsafe { recycle(node) };
         }
         Ok(())
+    }
+
+    /// As [`Self::remove`], for a function that accepts NULL as C's `free` does.
+    #[inline(always)]
+    pub fn free(&self, handle: *mut c_void) -> Result<()> {
+        if handle.is_null() { Ok(()) } else { self.remove(handle) }
     }
 
     /// Counts by looking at every slot, so that making and freeing a handle pays nothing for it.
@@ -98,6 +112,7 @@ impl<T: Handled> Table<T> {
                 return last.ok_or_else(|| error!(Memory, "out of memory: cannot allocate more handles"));
             };
             node.index.set(index);
+            node.slot.skip_to(FIRST_GENERATION);
             last.replace(node).into_iter().for_each(|node| T::with_stack(|stack| stack.push(node)));
         }
         last.ok_or_else(|| error!(Memory, "all {} handles are in use", FIELD_MAX + 1))
@@ -116,25 +131,37 @@ impl<T: Handled> Table<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn refuse(&self, handle: Handle) -> Error {
-        match self.find(handle) {
-            Some(node) if (1..=node.slot.generation()).contains(&handle.generation()) => handle.refuse_stale(T::KIND),
-            _ => handle.refuse(T::KIND),
-        }
+        let once_had = |node: &Node<T>| (FIRST_GENERATION + 1..=node.slot.generation()).contains(&handle.generation());
+        if self.find(handle).is_some_and(once_had) { handle.refuse_stale(T::KIND) } else { handle.refuse(T::KIND) }
     }
 }
 
+/// Drops the value, and has `keep` take the node.
+///
 /// # Safety
 ///
 /// The node's slot must have said that the caller was the last to claim its value.
 #[inline(always)]
-unsafe fn recycle<T: Handled>(node: &'static Node<T>) {
+unsafe fn vacate<T: Handled>(node: &'static Node<T>, keep: impl FnOnce(&'static Node<T>)) {
     // SAFETY: the caller's promise. No lock is held, so the value's destructor may use the table.
-    unsafe { node.slot.clear() };
+    T::release(unsafe { node.slot.take() });
     // A slot whose generations are spent is retired, so that no handle is ever valid twice.
-    if node.slot.generation() < FIELD_MAX {
-        T::with_stack(|stack| stack.push(node));
+    if node.slot.generation() < LAST_GENERATION {
+        keep(node);
     }
+}
+
+/// A shared library finds its thread-locals by a call. Made first, that one serves all the releases that follow.
+///
+/// # Safety
+///
+/// As for [`vacate`].
+#[inline(never)]
+unsafe fn recycle<T: Handled>(node: &'static Node<T>) {
+    // SAFETY: the caller's promise.
+    T::with_stack(|stack| unsafe { vacate(node, |node| stack.push(node)) });
 }
 
 impl<T: Handled> Vacancy<T> {
@@ -146,7 +173,7 @@ impl<T: Handled> Vacancy<T> {
     /// Fills the slot with a value that has no handle, and lives while it is pinned: an `Arc` that needs no `malloc`.
     #[inline(always)]
     pub fn share(self, value: T) -> Pinned<T> {
-        let node = std::mem::ManuallyDrop::new(self).0;
+        let node = ManuallyDrop::new(self).0;
         // SAFETY: a node from a stack is vacant, and is held by one thread.
         unsafe { node.slot.fill_pinned(value) };
         Pinned(node)
@@ -155,7 +182,7 @@ impl<T: Handled> Vacancy<T> {
     /// Fills the slot, and shows the value in its final place before anyone else can know its handle.
     #[inline(always)]
     pub fn fill_then<R>(self, value: T, finish: impl FnOnce(Handle, &T) -> R) -> R {
-        let node = std::mem::ManuallyDrop::new(self).0;
+        let node = ManuallyDrop::new(self).0;
         let index = node.index.get();
         // SAFETY: a node from a stack is vacant, and is held by one thread.
         let generation = unsafe { node.slot.fill(value) };
@@ -189,19 +216,27 @@ impl<T: Handled> Deref for Pinned<T> {
     }
 }
 
+impl<T: Handled> Pinned<T> {
+    /// Does what `drop` does, with all the code for it in the caller.
+    #[inline(always)]
+    pub fn release(self) {
+        let node = ManuallyDrop::new(self).0;
+        // SAFETY: `self` was a pin, and recycles only when the slot says that it was the last.
+        unsafe {
+            if node.slot.unpin() {
+                vacate(node, |node| T::with_stack(|stack| stack.push(node)));
+            }
+        }
+    }
+}
+
 impl<T: Handled> Drop for Pinned<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        /// Out of line, since the handle usually outlives a call's pin.
-        #[inline(never)]
-        unsafe fn recycle_late<T: Handled>(node: &'static Node<T>) {
-            // SAFETY: the caller's promise.
-            unsafe { recycle(node) }
-        }
-        // SAFETY: `self` is a pin, and recycles only when the slot says that it was the last.
+        // SAFETY: as in `release`.
         unsafe {
             if self.0.slot.unpin() {
-                recycle_late(self.0);
+                recycle(self.0);
             }
         }
     }
@@ -230,9 +265,9 @@ mod tests {
         assert!(TABLE.remove(handle).unwrap_err().to_string().contains("already freed"));
 
         let slot = &TABLE.node(handle.index()).unwrap().slot;
-        slot.word.store(u64::from(FIELD_MAX - 1) << 32, Ordering::Relaxed);
+        slot.skip_to(LAST_GENERATION - 1);
         let last = insert();
-        assert_eq!((last.index(), last.generation()), (handle.index(), FIELD_MAX));
+        assert_eq!((last.index(), last.generation()), (handle.index(), LAST_GENERATION));
         TABLE.remove(last).unwrap();
 
         let many: Vec<_> = (0..5000).map(|_| insert()).collect();

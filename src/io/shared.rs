@@ -2,7 +2,7 @@
 
 use std::os::fd::{IntoRawFd, RawFd};
 
-use crate::context::{Context, DeviceType};
+use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::engine::Access;
 use crate::error::{Result, ensure};
@@ -14,9 +14,7 @@ use crate::storage::Storage;
 /// it returns that of a copy, which becomes the caller's.
 pub fn share(array: &Dense) -> Result<RawFd> {
     let Some(segment) = array.storage().segment() else {
-        let context = Context { device_type: DeviceType::CpuShared, id: 0 };
-        let copy = Dense::empty(array.shape(), array.scalar()?, context)?;
-        copy.copy_now_from(array)?;
+        let copy = array.duplicate_now(Context::SHARED)?;
         return Ok(copy.storage().segment().expect("it is on cpu_shared").give()?.into_raw_fd());
     };
     let starts_memory = array.layout().is_empty() || array.data().addr() == array.storage().range().start;
@@ -36,9 +34,7 @@ pub fn share(array: &Dense) -> Result<RawFd> {
 /// As for [`Storage::attach`].
 #[allow(unsafe_code)]
 pub unsafe fn attach(descriptor: RawFd, shape: &[i64], scalar: Scalar) -> Result<Dense> {
-    let place = |address| Placement::new(address, Outline::new(shape, None)?, scalar.into());
+    let bytes = Placement::new(0, Outline::new(shape, None)?, scalar.into())?.range().end;
     // SAFETY: the caller's promise.
-    let storage = unsafe { Storage::attach(descriptor, place(0)?.range().len()) }?;
-    let placement = place(storage.range().start)?;
-    Ok(Dense::new(storage, placement, false))
+    Dense::over(unsafe { Storage::attach(descriptor, bytes) }?, shape, scalar)
 }

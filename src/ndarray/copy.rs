@@ -48,6 +48,13 @@ impl Dense {
         Ok(copy)
     }
 
+    /// As [`Self::duplicate`], but done on return.
+    pub fn duplicate_now(&self, context: Context) -> Result<Self> {
+        let copy = Self::empty(self.shape(), self.scalar()?, context)?;
+        copy.copy_now_from(self)?;
+        Ok(copy)
+    }
+
     /// The elements in row-major order under `shape`: a view where there is one, or else a copy.
     pub fn reshape_or_copy(&self, shape: &[i64]) -> Result<Self> {
         match self.reshape(shape) {

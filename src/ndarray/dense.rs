@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use super::Placement;
 use crate::context::Context;
 use crate::device::cuda::{Gpu, Region};
 use crate::dtype::{DType, Scalar};
 use crate::engine::{self, Access, Use};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::layout::{Layout, Outline, Tuple};
 use crate::storage::{FirstUser, SharedStorage, Storage};
 
@@ -21,60 +22,6 @@ pub struct Dense {
     read_only: bool,
 }
 
-/// Where an array's elements would lie, checked to be a possible range of memory.
-pub struct Placement<'a> {
-    outline: Outline<'a>,
-    dtype: DType,
-    address: usize,
-    range: Range<usize>,
-}
-
-impl<'a> Placement<'a> {
-    #[inline(always)]
-    pub fn new(address: usize, outline: Outline<'a>, dtype: DType) -> Result<Self> {
-        let address = if outline.size == 0 { 0 } else { address };
-        let range = match dtype.as_scalar() {
-            Some(_) => covered(address, &outline, usize::from(dtype.bits / 8)),
-            None => covered_whole(address, outline, dtype)?,
-        };
-        Ok(Self { range: range.ok_or_else(|| too_large(outline, dtype))?, outline, dtype, address })
-    }
-
-    #[inline]
-    pub fn range(&self) -> Range<usize> {
-        self.range.clone()
-    }
-
-    #[inline]
-    pub fn lies_within(&self, storage: &Storage) -> bool {
-        self.range.is_empty() || (storage.range().start <= self.range.start && self.range.end <= storage.range().end)
-    }
-}
-
-/// The addresses between which all elements lie, unless they or a copy of them would overflow.
-#[inline(always)]
-fn covered(address: usize, outline: &Outline, width: usize) -> Option<Range<usize>> {
-    let bytes = |count: i64| (count as isize).checked_mul(width as isize).map(isize::cast_unsigned);
-    bytes(outline.size as i64)?;
-    let start = address.checked_sub(bytes(outline.before)?)?;
-    Some(start..start.checked_add(bytes(outline.extent)?)?)
-}
-
-/// As [`covered`], for a dtype whose elements cannot be addressed.
-#[cold]
-fn covered_whole(address: usize, outline: Outline, dtype: DType) -> Result<Option<Range<usize>>> {
-    ensure!(outline.to_layout().is_contiguous(), Buffer, "a tensor of dtype {dtype} must be contiguous");
-    Ok(dtype.bytes(outline.size).and_then(|bytes| Some(address..address.checked_add(bytes)?)))
-}
-
-#[cold]
-#[inline(never)]
-fn too_large(outline: Outline, dtype: DType) -> Error {
-    let layout = outline.to_layout();
-    let (shape, strides) = (Tuple(layout.shape()), Tuple(layout.strides()));
-    error!(Value, "shape {shape} with strides {strides} and dtype {dtype} overflows the address space")
-}
-
 impl Dense {
     /// A contiguous array whose elements are not initialized.
     pub fn empty(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
@@ -84,8 +31,7 @@ impl Dense {
     #[inline(always)]
     pub fn empty_for(first_user: FirstUser, shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         let (outline, dtype) = (Outline::new(shape, None)?, DType::from(scalar));
-        let bytes = covered(0, &outline, scalar.size()).ok_or_else(|| too_large(outline, dtype))?.end;
-        let storage = Storage::allocate(bytes, context, first_user)?;
+        let storage = Storage::allocate(Placement::new(0, outline, dtype)?.range().end, context, first_user)?;
         let address = storage.range().start;
         Ok(Self { layout: outline.to_layout(), storage, dtype, address, read_only: false })
     }
@@ -96,6 +42,18 @@ impl Dense {
         debug_assert!(placement.lies_within(&storage));
         let Placement { outline, dtype, address, .. } = placement;
         Self { layout: outline.to_layout(), storage, dtype, address, read_only }
+    }
+
+    /// A contiguous array at the start of the storage, which must be large enough.
+    pub fn over(storage: SharedStorage, shape: &[i64], scalar: Scalar) -> Result<Self> {
+        let placement = Placement::new(storage.range().start, Outline::new(shape, None)?, scalar.into())?;
+        Ok(Self::new(storage, placement, false))
+    }
+
+    #[inline(always)]
+    pub(super) fn release(self) {
+        drop(self.layout);
+        self.storage.release();
     }
 
     /// Shares the memory under a layout that `derive` makes from this one's: it names only elements that this one
@@ -197,7 +155,7 @@ impl Dense {
         let meet = |a: Range<usize>, b: Range<usize>| a.start.max(b.start) < a.end.min(b.end);
         let covered = |array: &Self| {
             let placement = Placement::new(array.address, array.layout.outline(), array.dtype);
-            placement.map_or(0..usize::MAX, |placement| placement.range)
+            placement.map_or(0..usize::MAX, |placement| placement.range())
         };
         meet(self.storage.range(), other.storage.range()) && meet(covered(self), covered(other))
     }

@@ -5,6 +5,7 @@ mod compute;
 mod copy;
 mod dense;
 mod index;
+mod placement;
 pub mod sparse;
 #[allow(unsafe_code)]
 mod transfer;
@@ -24,8 +25,9 @@ use crate::dtype::DType;
 use crate::error::{Result, bail};
 
 pub use compute::{compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
-pub use dense::{Dense, Placement};
+pub use dense::Dense;
 pub use index::Index;
+pub use placement::Placement;
 pub use sparse::Sparse;
 pub use wait::{shut_down, wait_all};
 
@@ -90,6 +92,16 @@ impl NDArray {
 
     pub fn storage_type(&self) -> StorageType {
         self.get().map_or(StorageType::Undefined, Array::storage_type)
+    }
+
+    /// Does what `drop` does, with the code for a dense array in the caller.
+    #[inline(always)]
+    pub fn release(self) {
+        match self.0.into_inner() {
+            Some(Array::Dense(dense)) => dense.release(),
+            Some(Array::Sparse(sparse)) => drop(sparse),
+            None => {}
+        }
     }
 }
 

@@ -1,13 +1,16 @@
 //! What mxbridge asks of the operating system.
 
 pub mod files;
+mod pages;
+mod per_process;
 pub mod shared_memory;
 
 use std::ffi::{CStr, c_int, c_void};
-use std::marker::PhantomData;
-use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::ptr::NonNull;
 use std::time::{Duration, Instant};
+
+pub use pages::{Mapping, PageSize, map_pages, populate, unmap_pages};
+pub use per_process::PerProcess;
 
 /// How many threads this process can run at once.
 pub fn cores() -> usize {
@@ -31,6 +34,11 @@ pub type Hook = extern "C" fn();
 pub fn around_fork(prepare: Hook, parent: Hook, child: Hook) {
     // SAFETY: the hooks stay mapped, because the library is never unloaded.
     unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
+}
+
+pub fn in_forked_child(hook: Hook) {
+    // SAFETY: as above.
+    unsafe { libc::pthread_atfork(None, None, Some(hook)) };
 }
 
 pub fn at_exit(hook: Hook) {
@@ -86,90 +94,4 @@ pub fn poll_until<E>(deadline: Instant, mut is_done: impl FnMut() -> Result<bool
         }
     }
     Ok(true)
-}
-
-pub enum PageSize {
-    Small,
-    /// Where the kernel has them, these save most of the page faults of a large array's first write.
-    Huge,
-}
-
-/// Maps zeroed pages.
-pub fn map_pages(bytes: usize, size: PageSize) -> Option<NonNull<u8>> {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: an anonymous mapping at an address of the kernel's choice touches no existing memory.
-    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) };
-    if pages == libc::MAP_FAILED {
-        return None;
-    }
-    let advice = match size {
-        PageSize::Small => libc::MADV_NOHUGEPAGE,
-        PageSize::Huge => libc::MADV_HUGEPAGE,
-    };
-    // SAFETY: the range was just mapped, and the advice changes no content.
-    unsafe { libc::madvise(pages, bytes, advice) };
-    NonNull::new(pages.cast())
-}
-
-/// Faults in the pages under `bytes` with one call, which is cheaper than a fault for each. It is only a hint, and
-/// Linux before 5.14 ignores it.
-pub fn populate(bytes: &mut [u8]) {
-    // SAFETY: `sysconf` has no precondition, and the advice changes no content, of the slice or of its first page.
-    unsafe {
-        let into_page = bytes.as_ptr().addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let page = bytes.as_mut_ptr().wrapping_sub(into_page);
-        libc::madvise(page.cast(), into_page + bytes.len(), libc::MADV_POPULATE_WRITE);
-    }
-}
-
-/// # Safety
-///
-/// The range must come from [`map_pages`] or [`shared_memory::map`], and nothing may use it afterwards.
-pub unsafe fn unmap_pages(pages: NonNull<u8>, bytes: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { libc::munmap(pages.as_ptr().cast(), bytes) };
-}
-
-/// Differs between a process and its forked children.
-static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
-
-/// A lazy global that a forked child makes anew.
-///
-/// The parent's value may be locked by, or count on, threads that the child does not have, so the child leaks it.
-pub struct PerProcess<T> {
-    current: AtomicPtr<(u32, T)>,
-    make: fn() -> T,
-    shares: PhantomData<T>,
-}
-
-impl<T> PerProcess<T> {
-    pub const fn new(make: fn() -> T) -> Self {
-        Self { current: AtomicPtr::new(ptr::null_mut()), make, shares: PhantomData }
-    }
-
-    #[inline]
-    pub fn get(&self) -> &T {
-        let current = self.current.load(Ordering::Acquire);
-        // SAFETY: a published value is never freed.
-        match unsafe { current.as_ref() } {
-            Some((epoch, value)) if *epoch == FORK_EPOCH.load(Ordering::Relaxed) => value,
-            _ => self.replace(current),
-        }
-    }
-
-    #[cold]
-    fn replace(&self, stale: *mut (u32, T)) -> &T {
-        extern "C" fn nothing() {}
-        extern "C" fn next_epoch() {
-            FORK_EPOCH.fetch_add(1, Ordering::Relaxed);
-        }
-        // Registering once per value needs no lock, which a fork could leave held.
-        around_fork(nothing, nothing, next_epoch);
-        let fresh = Box::into_raw(Box::new((FORK_EPOCH.load(Ordering::Relaxed), (self.make)())));
-        if self.current.compare_exchange(stale, fresh, Ordering::Release, Ordering::Relaxed).is_err() {
-            // SAFETY: another thread published first, so `fresh` is still ours alone.
-            drop(unsafe { Box::from_raw(fresh) });
-        }
-        self.get()
-    }
 }

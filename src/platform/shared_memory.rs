@@ -1,10 +1,8 @@
 //! Memory that is passed between processes as a file descriptor. It has no name, so it ends with its last user.
 
-use std::ffi::c_int;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
-use std::ptr::{self, NonNull};
 
 use super::files::check;
 
@@ -47,12 +45,4 @@ pub fn size(number: RawFd) -> io::Result<Option<usize>> {
 pub fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the new descriptor is nobody else's.
     unsafe { check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)).map(|copy| OwnedFd::from_raw_fd(copy)) }
-}
-
-/// Undo it with [`super::unmap_pages`].
-pub fn map(number: RawFd, bytes: usize) -> io::Result<NonNull<u8>> {
-    const ACCESS: c_int = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: a mapping at an address of the kernel's choice touches no existing memory.
-    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, ACCESS, libc::MAP_SHARED, number, 0) };
-    NonNull::new(pages.cast()).filter(|_| pages != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)
 }

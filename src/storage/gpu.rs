@@ -4,16 +4,13 @@
 //! events order the GPU's side. So whoever has their turn in the engine must still follow the events, on a
 //! stream or by a wait.
 
-use std::ffi::c_void;
-use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Loan, SharedStorage, Storage, release};
+use super::{Loan, Storage, release};
 use crate::context::{Context, DeviceType};
-use crate::device::cuda::{self, Drain, Gpu, LentStream, Region, Role, Space, Stream, StreamId};
+use crate::device::cuda::{self, Drain, Gpu, Region, Role, Space, Stream, StreamId};
 use crate::engine::{self, Access, Turn};
 use crate::error::{Result, error};
 
@@ -46,7 +43,7 @@ pub(super) fn space_of(context: Context) -> Space {
     if context.device_type == DeviceType::CpuPinned { Space::Pinned } else { Space::Device }
 }
 
-fn role(access: Access) -> Role {
+pub(super) fn role(access: Access) -> Role {
     if access == Access::Read { Role::Read } else { Role::Write }
 }
 
@@ -131,65 +128,4 @@ pub fn change_context(change: impl FnOnce() -> Result<()>) -> Result<()> {
         release::flush();
     }
     Ok(())
-}
-
-/// The GPU's side of a function that a caller pushed to the engine.
-pub struct PushedWork {
-    /// `None` for a function on the host.
-    gpu: Option<Gpu>,
-    uses: Vec<(SharedStorage, Access)>,
-    stream: Mutex<Option<LentStream>>,
-}
-
-impl PushedWork {
-    /// Returns `None` if no GPU is involved.
-    #[inline]
-    pub fn new<'a>(
-        context: Context,
-        uses: impl Iterator<Item = (&'a SharedStorage, Access)> + Clone,
-    ) -> Result<Option<Arc<Self>>> {
-        if !context.is_gpu() && uses.clone().all(|(storage, _)| storage.region().is_none()) {
-            return Ok(None);
-        }
-        let gpu = context.is_gpu().then(|| Gpu::get(context.id)).transpose()?;
-        // A program that allocates only inside its functions would otherwise never get exported blocks back.
-        gpu.iter().filter(|_| drain() == Drain::Allowed).try_for_each(Gpu::drain_if_overdue)?;
-        let uses = uses.map(|(storage, access)| (storage.clone(), access)).collect();
-        Ok(Some(Arc::new(Self { gpu, uses, stream: Mutex::new(None) })))
-    }
-
-    fn regions(&self) -> impl Iterator<Item = (&Region, Role)> + Clone {
-        self.uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))))
-    }
-
-    /// Calls `function` with the run context's stream, which follows the GPU work on the arrays. On the host
-    /// there is none, and that work is waited for.
-    pub fn run(self: Arc<Self>, function: impl FnOnce(*mut c_void)) -> Result<()> {
-        let Some(gpu) = &self.gpu else {
-            self.regions().try_for_each(|(region, role)| region.wait(role, None).map(drop))?;
-            // The function may complete the operation, after which the arrays must not be held.
-            drop(self);
-            function(std::ptr::null_mut());
-            return Ok(());
-        };
-        let stream = LentStream::new(gpu.clone(), self.regions())?;
-        let run = stream.runner();
-        *self.stream.lock() = Some(stream);
-        drop(self);
-        run(function)
-    }
-
-    /// Counts what the function has queued as work on the arrays. Makes no driver call.
-    pub fn end(&self) {
-        self.stream.lock().take().into_iter().for_each(|stream| stream.end(self.regions()));
-    }
-
-    /// Plain host memory has no events, so work that was queued on any must be over before the next task
-    /// starts.
-    pub fn finish_with_host_memory(&self) -> Result<()> {
-        match &*self.stream.lock() {
-            Some(stream) if self.regions().count() < self.uses.len() => stream.finish(),
-            _ => Ok(()),
-        }
-    }
 }

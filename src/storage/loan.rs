@@ -1,6 +1,7 @@
 //! The duty to tell a producer, exactly once, that its memory is no longer needed.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 
 use super::release;
 use crate::device::cuda::Unfinished;
@@ -35,6 +36,22 @@ impl Loan {
         Self { due: deleter.map(|deleter| Due { deleter, argument }), flags }
     }
 
+    /// Does what `drop` does, with all the code for it in the caller.
+    #[inline(always)]
+    pub(super) fn end(self) {
+        ManuallyDrop::new(self).pay();
+    }
+
+    #[inline(always)]
+    fn pay(&mut self) {
+        match self.due.take() {
+            // The deleter may wait for a lock, such as Python's GIL, whose holder is waiting for the engine.
+            Some(due) if engine::is_lent_thread() => release::defer(due, None),
+            Some(due) => due.call(),
+            None => {}
+        }
+    }
+
     /// Ends the loan once the GPU has finished `work`.
     pub(super) fn end_after(mut self, work: Unfinished) {
         if let Some(due) = self.due.take() {
@@ -44,14 +61,8 @@ impl Loan {
 }
 
 impl Drop for Loan {
-    #[inline]
     fn drop(&mut self) {
-        match self.due.take() {
-            // The deleter may wait for a lock, such as Python's GIL, whose holder is waiting for the engine.
-            Some(due) if engine::is_lent_thread() => release::defer(due, None),
-            Some(due) => due.call(),
-            None => {}
-        }
+        self.pay();
     }
 }
 

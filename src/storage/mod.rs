@@ -3,29 +3,31 @@
 mod gpu;
 #[allow(unsafe_code)]
 mod loan;
-#[allow(unsafe_code)]
-mod pages;
+mod pushed;
 pub mod release;
 #[allow(unsafe_code)]
 mod shared;
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Gpu, Region, Space};
 use crate::device::host::{self, HostBlock};
-use crate::engine::{self, Var};
+use crate::engine::{OwnedVar, Var};
 use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
+use crate::platform::{Mapping, PageSize};
 
 use gpu::GpuMemory;
-pub use gpu::{Consumer, PushedWork, change_context, issue, note_import, wait_for_gpus};
+pub use gpu::{Consumer, change_context, issue, note_import, wait_for_gpus};
 pub use loan::Loan;
+pub use pushed::PushedWork;
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
-declare_table!(static STORAGES: Storage as Storage);
+declare_table!(static STORAGES: Storage as Storage, Storage::release);
 
 pub type SharedStorage = Pinned<Storage>;
 
@@ -33,15 +35,35 @@ pub struct Storage {
     /// The addresses, with their provenance exposed. They are not the host's if the context is a GPU.
     range: Range<usize>,
     context: Context,
-    var: Var,
+    var: OwnedVar,
+    counted: Counted,
     owner: Owner,
 }
 
+/// Bytes that are a part of [`allocated_bytes`] until this is dropped.
+#[derive(Default)]
+struct Counted(usize);
+
+impl Counted {
+    #[inline]
+    fn new(bytes: usize) -> Self {
+        ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
+        Self(bytes)
+    }
+}
+
+impl Drop for Counted {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            ALLOCATED_BYTES.fetch_sub(self.0, Relaxed);
+        }
+    }
+}
+
 enum Owner {
-    /// The storage is empty.
-    Nobody,
-    Host(#[expect(dead_code, reason = "held for its destructor")] HostBlock),
-    Pages(#[expect(dead_code, reason = "held for its destructor")] Box<pages::Pages>),
+    Host(HostBlock),
+    Pages(Mapping),
     Lender(Loan),
     /// Boxed, so that host storage pays nothing for it.
     Cuda(Box<GpuMemory>),
@@ -66,12 +88,22 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
 }
 
 impl Storage {
+    #[inline(always)]
+    fn ours(start: usize, bytes: usize, context: Context, owner: Owner) -> Self {
+        Self { counted: Counted::new(bytes), ..Self::borrowed(start..start + bytes, context, owner) }
+    }
+
+    #[inline(always)]
+    fn borrowed(range: Range<usize>, context: Context, owner: Owner) -> Self {
+        Self { range, context, var: OwnedVar::default(), counted: Counted::default(), owner }
+    }
+
     /// Allocates uninitialized memory.
     #[inline(always)]
     pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<SharedStorage> {
         let vacancy = STORAGES.reserve()?;
         let (start, owner) = match context.device_type {
-            DeviceType::Cpu if bytes == 0 => (0, Owner::Nobody),
+            DeviceType::Cpu if bytes == 0 => (0, Owner::Lender(Loan::default())),
             DeviceType::Cpu => {
                 let block = HostBlock::new(bytes)?;
                 (block.start().expose_provenance(), Owner::Host(block))
@@ -79,8 +111,21 @@ impl Storage {
             DeviceType::Gpu | DeviceType::CpuPinned => allocate_with_cuda(bytes, context, first_user)?,
             DeviceType::CpuShared => shared::allocate(bytes)?,
         };
-        ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
-        Ok(vacancy.share(Self { range: start..start + bytes, context, var: Var::default(), owner }))
+        Ok(vacancy.share(Self::ours(start, bytes, context, owner)))
+    }
+
+    /// Maps just the pages that `bytes` need, where the pool's rounding would add up to a fifth. They are small ones:
+    /// on a virtual machine that hands free memory back to its host, fresh huge pages took twice as long to fill.
+    pub fn map(bytes: usize) -> Result<SharedStorage> {
+        let vacancy = STORAGES.reserve()?;
+        let pages = Mapping::zeroed(bytes, PageSize::Small).ok_or_else(|| host::out_of_memory(bytes))?;
+        Ok(vacancy.share(Self::ours(pages.range().start, bytes, Context::CPU, Owner::Pages(pages))))
+    }
+
+    /// Whether [`Self::borrow`] is sure to succeed on this thread.
+    #[inline(always)]
+    pub fn can_borrow() -> bool {
+        STORAGES.has_spare()
     }
 
     /// Stands for someone else's host memory, and ends the loan when dropped. It takes the loan only if it succeeds.
@@ -93,7 +138,7 @@ impl Storage {
     #[allow(unsafe_code)]
     pub unsafe fn borrow(range: Range<usize>, take_loan: impl FnOnce() -> Loan) -> Result<SharedStorage> {
         let vacancy = STORAGES.reserve()?;
-        Ok(vacancy.share(Self { range, context: Context::CPU, var: Var::default(), owner: Owner::Lender(take_loan()) }))
+        Ok(vacancy.share(Self::borrowed(range, Context::CPU, Owner::Lender(take_loan()))))
     }
 
     /// As [`Self::borrow`], for memory that a GPU can use. The loan ends only after our work on it.
@@ -111,7 +156,7 @@ impl Storage {
         let device_type = if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
         let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_loan()) }));
-        Ok(vacancy.share(Self { range, context, var: Var::default(), owner }))
+        Ok(vacancy.share(Self::borrowed(range, context, owner)))
     }
 
     /// `None` for plain host memory.
@@ -147,19 +192,20 @@ impl Storage {
             _ => 0,
         }
     }
-}
 
-impl Drop for Storage {
-    #[inline]
-    fn drop(&mut self) {
-        engine::forget(&self.var);
-        let is_ours = match &self.owner {
-            Owner::Cuda(memory) => memory.loan.is_none(),
-            Owner::Shared(segment) => segment.is_ours,
-            owner => matches!(owner, Owner::Host(_) | Owner::Pages(_)),
-        };
-        if is_ours {
-            ALLOCATED_BYTES.fetch_sub(self.range.len(), Relaxed);
+    #[inline(always)]
+    fn release(self) {
+        let Self { var, counted, owner, .. } = self;
+        // Taken apart here, and never dropped whole, it needs no place on the stack.
+        let owner = ManuallyDrop::new(owner);
+        drop(counted);
+        drop(var);
+        match ManuallyDrop::into_inner(owner) {
+            Owner::Lender(loan) => loan.end(),
+            Owner::Host(block) => drop(block),
+            Owner::Pages(pages) => drop(pages),
+            Owner::Cuda(memory) => drop(memory),
+            Owner::Shared(segment) => drop(segment),
         }
     }
 }

@@ -1,15 +1,15 @@
 //! The memory of `cpu_shared` arrays, laid out as MXNet's so that a process with either library can take the other's.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use super::{Owner, STORAGES, SharedStorage, Storage};
-use crate::context::{Context, DeviceType};
-use crate::engine::Var;
+use crate::context::Context;
 use crate::error::{Error, Result, bail, ensure, error};
-use crate::platform::{self, shared_memory};
+use crate::platform::{Mapping, shared_memory};
 
 /// The elements follow a header of this size, which starts with MXNet's count of users. On Linux the count frees
 /// nothing, but MXNet aborts if it falls below zero. So we add to it as MXNet does, and never subtract.
@@ -25,34 +25,32 @@ fn held_bit(number: RawFd) -> Option<(&'static AtomicU64, u64)> {
 /// A mapping, and the descriptor by which it can be passed on.
 pub struct Segment {
     descriptor: OwnedFd,
-    start: usize,
-    bytes: usize,
-    /// Whether this process allocated it.
-    pub(super) is_ours: bool,
+    pages: Mapping,
 }
 
 impl Segment {
-    fn new(descriptor: OwnedFd, pages: NonNull<u8>, bytes: usize, is_ours: bool) -> Box<Self> {
+    fn new(descriptor: OwnedFd, pages: Mapping) -> Box<Self> {
         if let Some((word, bit)) = held_bit(descriptor.as_raw_fd()) {
             word.fetch_or(bit, Relaxed);
         }
-        Box::new(Self { descriptor, start: pages.as_ptr().expose_provenance(), bytes, is_ours })
+        Box::new(Self { descriptor, pages })
     }
 
-    fn pages(&self) -> NonNull<u8> {
-        NonNull::new(ptr::with_exposed_provenance_mut(self.start)).expect("a mapping is not at NULL")
+    fn elements(&self) -> Range<usize> {
+        self.pages.range().start + HEADER..self.pages.range().end
     }
 
     /// Counts one more user, and returns the descriptor, which stays this segment's.
     pub fn lend(&self) -> RawFd {
         // SAFETY: the header is mapped, aligned, and only ever changed atomically.
-        unsafe { AtomicI32::from_ptr(self.pages().as_ptr().cast()) }.fetch_add(1, Relaxed);
+        let users = unsafe { AtomicI32::from_ptr(ptr::with_exposed_provenance_mut(self.pages.range().start)) };
+        users.fetch_add(1, Relaxed);
         self.descriptor.as_raw_fd()
     }
 
     /// As [`Self::lend`], but the descriptor is a new one that keeps the memory alive by itself.
     pub fn give(&self) -> Result<OwnedFd> {
-        shared_memory::duplicate(self.lend()).map_err(|error| refuse(self.bytes, &error))
+        shared_memory::duplicate(self.lend()).map_err(|error| refuse(self.elements().len(), &error))
     }
 }
 
@@ -61,8 +59,6 @@ impl Drop for Segment {
         if let Some((word, bit)) = held_bit(self.descriptor.as_raw_fd()) {
             word.fetch_and(!bit, Relaxed);
         }
-        // SAFETY: the segment owned the mapping.
-        unsafe { platform::unmap_pages(self.pages(), HEADER + self.bytes) };
     }
 }
 
@@ -80,10 +76,10 @@ fn refuse(bytes: usize, error: &io::Error) -> Error {
 pub(super) fn allocate(bytes: usize) -> Result<(usize, Owner)> {
     let failed = |error| refuse(bytes, &error);
     let descriptor = shared_memory::create(bytes.saturating_add(HEADER)).map_err(failed)?;
-    let pages = shared_memory::map(descriptor.as_raw_fd(), HEADER + bytes).map_err(failed)?;
-    let segment = Segment::new(descriptor, pages, bytes, true);
+    let pages = Mapping::shared(descriptor.as_raw_fd(), HEADER + bytes).map_err(failed)?;
+    let segment = Segment::new(descriptor, pages);
     segment.lend();
-    Ok((segment.start + HEADER, Owner::Shared(segment)))
+    Ok((segment.elements().start, Owner::Shared(segment)))
 }
 
 impl Storage {
@@ -108,17 +104,11 @@ impl Storage {
         // Beyond the table, a leaked descriptor is better than one that is closed twice.
         let is_held = held_bit(number).is_none_or(|(word, bit)| word.load(Relaxed) & bit != 0);
         let copy = is_held.then(|| shared_memory::duplicate(number)).transpose().map_err(failed)?;
-        let pages = shared_memory::map(number, HEADER + bytes).map_err(failed)?;
+        let pages = Mapping::shared(number, HEADER + bytes).map_err(failed)?;
         // SAFETY: the caller's promise.
         let descriptor = copy.unwrap_or_else(|| unsafe { OwnedFd::from_raw_fd(number) });
-        let segment = Segment::new(descriptor, pages, bytes, false);
-        let (start, context) = (segment.start + HEADER, Context { device_type: DeviceType::CpuShared, id: 0 });
-        Ok(vacancy.share(Self {
-            range: start..start + bytes,
-            context,
-            var: Var::default(),
-            owner: Owner::Shared(segment),
-        }))
+        let segment = Segment::new(descriptor, pages);
+        Ok(vacancy.share(Self::borrowed(segment.elements(), Context::SHARED, Owner::Shared(segment))))
     }
 
     pub fn segment(&self) -> Option<&Segment> {

@@ -123,7 +123,7 @@ impl Push {
             (Access::Write, _) => (self.writes, "mutable_vars_handle"),
         };
         let mut add = |handle: Handle| {
-            if !handle.is(self.kind) {
+            if !(handle.is_any() && handle.is(self.kind)) {
                 return Err(handle.refuse(self.kind));
             }
             ARRAYS.get(handle.as_kind(Kind::Array))?.array()?.try_for_each_part(|part| {

@@ -138,7 +138,7 @@ pub unsafe extern "C" fn MXNDArrayReaderRead(
 /// Closes the file and ends the handle. NULL is accepted.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayReaderFree(handle: NDArrayReaderHandle) -> c_int {
-    guard(|| if handle.is_null() { Ok(()) } else { READERS.remove(handle) })
+    guard(|| READERS.free(handle))
 }
 
 /// Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
@@ -186,5 +186,5 @@ pub extern "C" fn MXNDArrayWriterFinish(handle: NDArrayWriterHandle) -> c_int {
 /// Ends the handle, and discards the file unless it was finished. NULL is accepted.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWriterFree(handle: NDArrayWriterHandle) -> c_int {
-    guard(|| if handle.is_null() { Ok(()) } else { WRITERS.remove(handle) })
+    guard(|| WRITERS.free(handle))
 }

@@ -90,7 +90,7 @@ pub unsafe extern "C" fn MXRecordIOReaderCreate(uri: *const c_char, out: *mut Re
 /// Closes the file and ends the handle. NULL is accepted.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXRecordIOReaderFree(handle: RecordIOHandle) -> c_int {
-    guard(|| if handle.is_null() { Ok(()) } else { READERS.remove(handle) })
+    guard(|| READERS.free(handle))
 }
 
 /// Reads the next record. At the end of the file, `*buf` is NULL and `*size` is 0.

@@ -38,7 +38,7 @@ pub unsafe extern "C" fn MXKVStoreCreate(r#type: *const c_char, out: *mut KVStor
 /// It waits for no other rank. If they go on to init, push or wait at a barrier, that fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
-    guard(|| if handle.is_null() { Ok(()) } else { STORES.remove(handle) })
+    guard(|| STORES.free(handle))
 }
 
 /// # Safety

@@ -31,11 +31,10 @@ pub fn load() -> Result<(), String> {
 
 /// To be called once `cuInit` has succeeded: the driver's state does not survive a fork.
 pub fn refuse_forked_children() {
-    extern "C" fn nothing() {}
     extern "C" fn in_child() {
         GONE.store(fault::FORKED, Relaxed);
     }
-    platform::around_fork(nothing, nothing, in_child);
+    platform::in_forked_child(in_child);
 }
 
 /// Fails in a forked child and during exit. Callers check before they take a lock, which a child may find

@@ -5,8 +5,7 @@ use std::slice;
 use super::{Entry, Part};
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::layout::Outline;
-use crate::ndarray::{Array, Dense, NDArray, Placement, Sparse, compute_now, sparse};
+use crate::ndarray::{Array, Dense, NDArray, Sparse, compute_now, sparse};
 use crate::storage::Storage;
 
 /// From this size on, the pool would map an array too.
@@ -33,17 +32,13 @@ fn allocate(part: &Part) -> Result<Dense> {
     if part.bytes < MAPPED_BYTES {
         return Dense::empty(&shape, part.scalar, Context::CPU);
     }
-    let storage = Storage::map(part.bytes as usize)?;
-    let placement = Placement::new(storage.range().start, Outline::new(&shape, None)?, part.scalar.into())?;
-    Ok(Dense::new(storage, placement, false))
+    Dense::over(Storage::map(part.bytes as usize)?, &shape, part.scalar)
 }
 
 /// Waits for writes to the array, and lends its elements in row-major order.
 pub fn with_bytes(array: &Dense, read: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
     if array.context().is_gpu() || !array.layout().is_contiguous() {
-        let copy = Dense::empty(array.shape(), array.scalar()?, Context::CPU)?;
-        copy.copy_now_from(array)?;
-        return with_bytes(&copy, read);
+        return with_bytes(&array.duplicate_now(Context::CPU)?, read);
     }
     compute_now(&[array], &[], |views, _| match views[0].layout().size() * views[0].scalar().size() {
         0 => read(&[]),

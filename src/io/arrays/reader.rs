@@ -112,9 +112,7 @@ fn row_major(part: &Part, block: Dense) -> Result<Dense> {
         return Ok(block);
     }
     let axes: Dims = (0..part.shape.len() as i64).rev().collect();
-    let array = Dense::empty(&part.shape, part.scalar, Context::CPU)?;
-    array.copy_now_from(&block.permute(&axes)?)?;
-    Ok(array)
+    block.permute(&axes)?.duplicate_now(Context::CPU)
 }
 
 /// Where an array that was saved from `context` is restored.

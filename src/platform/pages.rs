@@ -1,0 +1,82 @@
+//! Memory that comes straight from the kernel.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::RawFd;
+use std::ptr::{self, NonNull};
+
+pub enum PageSize {
+    Small,
+    /// Where the kernel has them, these save most of the page faults of a large array's first write.
+    Huge,
+}
+
+/// Maps zeroed pages.
+pub fn map_pages(bytes: usize, size: PageSize) -> Option<NonNull<u8>> {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: an anonymous mapping at an address of the kernel's choice touches no existing memory.
+    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) };
+    if pages == libc::MAP_FAILED {
+        return None;
+    }
+    let advice = match size {
+        PageSize::Small => libc::MADV_NOHUGEPAGE,
+        PageSize::Huge => libc::MADV_HUGEPAGE,
+    };
+    // SAFETY: the range was just mapped, and the advice changes no content.
+    unsafe { libc::madvise(pages, bytes, advice) };
+    NonNull::new(pages.cast())
+}
+
+/// Faults in the pages under `bytes` with one call, which is cheaper than a fault for each. It is only a hint, and
+/// Linux before 5.14 ignores it.
+pub fn populate(bytes: &mut [u8]) {
+    // SAFETY: `sysconf` has no precondition, and the advice changes no content, of the slice or of its first page.
+    unsafe {
+        let into_page = bytes.as_ptr().addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let page = bytes.as_mut_ptr().wrapping_sub(into_page);
+        libc::madvise(page.cast(), into_page + bytes.len(), libc::MADV_POPULATE_WRITE);
+    }
+}
+
+/// # Safety
+///
+/// The range must come from [`map_pages`], and nothing may use it afterwards.
+pub unsafe fn unmap_pages(pages: NonNull<u8>, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(pages.as_ptr().cast(), bytes) };
+}
+
+/// Pages that are unmapped when this is dropped.
+pub struct Mapping {
+    /// With its provenance exposed.
+    start: usize,
+    bytes: usize,
+}
+
+impl Mapping {
+    pub fn zeroed(bytes: usize, size: PageSize) -> Option<Self> {
+        map_pages(bytes, size).map(|pages| Self { start: pages.as_ptr().expose_provenance(), bytes })
+    }
+
+    /// The first `bytes` of what the descriptor stands for, shared with all who map it.
+    pub fn shared(number: RawFd, bytes: usize) -> io::Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a mapping at an address of the kernel's choice touches no existing memory.
+        match unsafe { libc::mmap(ptr::null_mut(), bytes, access, libc::MAP_SHARED, number, 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            pages => Ok(Self { start: pages.expose_provenance(), bytes }),
+        }
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.bytes
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this owned the pages.
+        unsafe { libc::munmap(ptr::with_exposed_provenance_mut(self.start), self.bytes) };
+    }
+}

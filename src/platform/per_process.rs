@@ -1,0 +1,50 @@
+//! Globals that do not carry over into a forked child.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+
+use super::in_forked_child;
+
+/// Differs between a process and its forked children.
+static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
+
+/// A lazy global that a forked child makes anew.
+///
+/// The parent's value may be locked by, or count on, threads that the child does not have, so the child leaks it.
+pub struct PerProcess<T> {
+    current: AtomicPtr<(u32, T)>,
+    make: fn() -> T,
+    shares: PhantomData<T>,
+}
+
+impl<T> PerProcess<T> {
+    pub const fn new(make: fn() -> T) -> Self {
+        Self { current: AtomicPtr::new(ptr::null_mut()), make, shares: PhantomData }
+    }
+
+    #[inline]
+    pub fn get(&self) -> &T {
+        let current = self.current.load(Ordering::Acquire);
+        // SAFETY: a published value is never freed.
+        match unsafe { current.as_ref() } {
+            Some((epoch, value)) if *epoch == FORK_EPOCH.load(Ordering::Relaxed) => value,
+            _ => self.replace(current),
+        }
+    }
+
+    #[cold]
+    fn replace(&self, stale: *mut (u32, T)) -> &T {
+        extern "C" fn next_epoch() {
+            FORK_EPOCH.fetch_add(1, Ordering::Relaxed);
+        }
+        // Registering once per value needs no lock, which a fork could leave held.
+        in_forked_child(next_epoch);
+        let fresh = Box::into_raw(Box::new((FORK_EPOCH.load(Ordering::Relaxed), (self.make)())));
+        if self.current.compare_exchange(stale, fresh, Ordering::Release, Ordering::Relaxed).is_err() {
+            // SAFETY: another thread published first, so `fresh` is still ours alone.
+            drop(unsafe { Box::from_raw(fresh) });
+        }
+        self.get()
+    }
+}
