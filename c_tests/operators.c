@@ -3,20 +3,9 @@
 #include <pthread.h>
 
 #include "arrays.h"
+#include "operator.h"
 
 enum { WEIGHTS = 6, THREADS = 4 };
-
-/* Returns the status. `*out` is the output to write to, or NULL to get a new one. */
-static int invoke(const char *name, int num_inputs, NDArrayHandle *inputs, const char *key, const char *value,
-                  NDArrayHandle *out) {
-  OpHandle op;
-  OK(NNGetOpHandle(name, &op));
-  int count = *out != NULL;
-  NDArrayHandle *outputs = *out ? out : NULL;
-  int status = MXImperativeInvoke(op, num_inputs, inputs, &count, &outputs, key != NULL, &key, &value, NULL);
-  if (status == 0) *out = outputs[0];
-  return status;
-}
 
 TEST(kernels_stay_within_a_reversed_and_stepped_import) {
   Producer producer;
@@ -35,7 +24,7 @@ TEST(kernels_stay_within_a_reversed_and_stepped_import) {
   };
   for (size_t i = 0; i < COUNT(rows); i++) {
     NDArrayHandle out = NULL;
-    OK(invoke(check_row = rows[i].name, rows[i].num_inputs, inputs, rows[i].key, rows[i].value, &out));
+    OK(run_operator(check_row = rows[i].name, rows[i].num_inputs, inputs, &out, rows[i].key, rows[i].value));
     CHECK(holds(out, rows[i].expected));
     OK(MXNDArrayFree(out));
   }
@@ -75,7 +64,7 @@ TEST(each_thread_gets_its_own_list_of_outputs) {
 }
 
 static void *count_to_three(void *out) {
-  OK(invoke("_arange", 0, NULL, "start", "3", &out));
+  OK(run_operator("_arange", 0, NULL, &out, "start", "3"));
   return NULL;
 }
 
@@ -91,7 +80,7 @@ TEST(threads_may_race_to_fill_one_none_array) {
 
 static void call_an_operator(void) {
   NDArrayHandle out = NULL;
-  OK(invoke("_ones", 0, NULL, "shape", "2", &out));
+  OK(run_operator("_ones", 0, NULL, &out, "shape", "2"));
   CHECK(holds(out, DIMS(1, 1)));
   OK(MXNDArrayFree(out));
 }

@@ -3,6 +3,7 @@
 #define MXBRIDGE_SPARSE_H_
 
 #include "arrays.h"
+#include "operator.h"
 
 enum { ROW_SPARSE = MXStorageType_RowSparse, CSR = MXStorageType_Csr, INT64 = MXDType_Int64 };
 
@@ -68,10 +69,7 @@ static inline int has_rows(NDArrayHandle array, Dims rows, Dims values) {
 
 /* Runs an operator that has no parameters, and one input or none. */
 static inline int invoke(const char *name, NDArrayHandle input, NDArrayHandle out) {
-  AtomicSymbolCreator op;
-  NDArrayHandle *outputs = &out;
-  OK(NNGetOpHandle(name, &op));
-  return MXImperativeInvoke(op, input != NULL, &input, &(int){1}, &outputs, 0, NULL, NULL, NULL);
+  return run_operator(name, input != NULL, &input, &out, NULL, NULL);
 }
 
 #define FREE(...)                                                             \

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 
+#include "operator.h"
 #include "peer.h"
 
 using namespace peer;
@@ -57,12 +58,7 @@ struct Borrowed {
 };
 
 inline int invoke(const char *name, NDArrayHandle input, NDArrayHandle output, const char *scalar = nullptr) {
-  OpHandle op;
-  OK(NNGetOpHandle(name, &op));
-  int outputs = 1;
-  NDArrayHandle *given = &output;
-  const char *key = "scalar";
-  return MXImperativeInvoke(op, 1, &input, &outputs, &given, scalar != nullptr, &key, &scalar, nullptr);
+  return run_operator(name, 1, &input, &output, scalar ? "scalar" : nullptr, scalar);
 }
 
 // An array of floats.

@@ -6,30 +6,31 @@
 
 #include "kvstore/store.h"
 #include "process.h"
+#include "scratch.h"
 
 enum { ROWS = 1 << 19, BYTES = ROWS * 8 };
 
 /* `ones` is a float64 column, and `ids` names each of its rows in a scrambled order. */
 static NDArrayHandle ones, ids, sparse, out;
 static KVStoreHandle store;
-static Path path;
+static const char path[] = "file";
 
 static int create(void) { return MXNDArrayCreate64((int64_t[]){ROWS}, 1, CPU, 0, 0, MXDType_Float64, &out); }
-static int add(void) { return run("broadcast_add", 2, (NDArrayHandle[]){ones, ones}, &out, NULL, NULL); }
-static int take(void) { return run("take", 2, (NDArrayHandle[]){ones, ids}, &out, NULL, NULL); }
+static int add(void) { return run_operator("broadcast_add", 2, (NDArrayHandle[]){ones, ones}, &out, NULL, NULL); }
+static int take(void) { return run_operator("take", 2, (NDArrayHandle[]){ones, ids}, &out, NULL, NULL); }
 static int gather(void) {
   NDArrayHandle indices;
   OK(MXNDArrayReshape(ids, 2, (int[]){1, -1}, &indices));
-  int status = run("gather_nd", 2, (NDArrayHandle[]){ones, indices}, &out, NULL, NULL);
+  int status = run_operator("gather_nd", 2, (NDArrayHandle[]){ones, indices}, &out, NULL, NULL);
   OK(MXNDArrayFree(indices));
   return status;
 }
-static int sum(void) { return run("sum", 1, &ones, &out, "axis", "1"); }
-static int argmax(void) { return run("argmax", 1, &ones, &out, "axis", "1"); }
-static int to_row_sparse(void) { return run("cast_storage", 1, &ones, &out, "stype", "row_sparse"); }
-static int to_csr(void) { return run("cast_storage", 1, &ones, &out, "stype", "csr"); }
-static int to_dense(void) { return run("cast_storage", 1, &sparse, &out, "stype", "default"); }
-static int retain(void) { return run("_sparse_retain", 2, (NDArrayHandle[]){sparse, ids}, &out, NULL, NULL); }
+static int sum(void) { return run_operator("sum", 1, &ones, &out, "axis", "1"); }
+static int argmax(void) { return run_operator("argmax", 1, &ones, &out, "axis", "1"); }
+static int to_row_sparse(void) { return run_operator("cast_storage", 1, &ones, &out, "stype", "row_sparse"); }
+static int to_csr(void) { return run_operator("cast_storage", 1, &ones, &out, "stype", "csr"); }
+static int to_dense(void) { return run_operator("cast_storage", 1, &sparse, &out, "stype", "default"); }
+static int retain(void) { return run_operator("_sparse_retain", 2, (NDArrayHandle[]){sparse, ids}, &out, NULL, NULL); }
 static int sort_parts(void) {
   return MXNDArrayCreateSparseFromParts(ROW_SPARSE, (int64_t[]){ROWS, 1}, 2, ones, 1, &ids, &out);
 }
@@ -59,7 +60,7 @@ static int save_and_load(int format, NDArrayHandle array) {
   const char *name = "weight", **names;
   uint32_t count, named;
   NDArrayHandle *loaded;
-  if (MXNDArraySaveAs(path.text, format, 1, &array, &name) || MXNDArrayLoad(path.text, &count, &loaded, &named, &names))
+  if (MXNDArraySaveAs(path, format, 1, &array, &name) || MXNDArrayLoad(path, &count, &loaded, &named, &names))
     return -1;
   out = loaded[0];
   return 0;
@@ -78,10 +79,10 @@ static int record(void) {
   RecordIOHandle file;
   const char *bytes;
   size_t size;
-  if (MXRecordIOWriterCreate(path.text, &file)) return -1;
+  if (MXRecordIOWriterCreate(path, &file)) return -1;
   int status = MXRecordIOWriterWriteRecord(file, data_of(ones), BYTES);
   OK(MXRecordIOWriterFree(file));
-  if (status || MXRecordIOReaderCreate(path.text, &file)) return -1;
+  if (status || MXRecordIOReaderCreate(path, &file)) return -1;
   status = MXRecordIOReaderReadRecord(file, &bytes, &size);
   OK(MXRecordIOReaderFree(file));
   return status;
@@ -101,7 +102,7 @@ static void set_up(void) {
   double *values = data_of(ones);
   int64_t *rows = data_of(ids);
   for (int64_t i = 0; i < ROWS; i++) values[i] = 1, rows[i] = i * 7919 % ROWS;
-  OK(run("cast_storage", 1, &ones, &sparse, "stype", "row_sparse"));
+  OK(run_operator("cast_storage", 1, &ones, &sparse, "stype", "row_sparse"));
   store = new_store("local");
   OK(MXKVStoreInit(store, 2, (int[]){0, 1}, (NDArrayHandle[]){ones, sparse}));
   OK(MXNDArrayWaitAll());
@@ -164,7 +165,6 @@ TEST(a_call_that_cannot_allocate_fails_cleanly_and_then_works) {
                CASE(safetensors),   CASE(record),
                CASE(many_handles),  CASE(copy_onto_itself_reversed)};
   int failures = 0;
-  path = scratch_file();
   for (int i = 0; i < COUNT(cases); i++) {
     check_row = cases[i].name;
     /* In a process of its own, an abort names its case and hides no other. */
@@ -177,6 +177,6 @@ TEST(a_call_that_cannot_allocate_fails_cleanly_and_then_works) {
     wait(&status);
     if (status != 0) failures++, fprintf(stderr, "%s ended with status %d\n", check_row, status);
   }
-  unlink(path.text);
+  unlink(path);
   CHECK_EQ(failures, 0);
 }

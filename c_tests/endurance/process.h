@@ -1,4 +1,4 @@
-/* What the process holds, as the kernel sees it, and scratch files. */
+/* What the process holds, as the kernel sees it. */
 #ifndef MXBRIDGE_ENDURANCE_PROCESS_H_
 #define MXBRIDGE_ENDURANCE_PROCESS_H_
 
@@ -13,29 +13,6 @@ static inline int64_t status_of(const char *field) {
   while (fgets(line, sizeof line, status) && strncmp(line, field, strlen(field)) != 0) continue;
   fclose(status);
   return atoll(line + strlen(field) + 1) * (strstr(line, "kB") ? 1024 : 1);
-}
-
-typedef struct {
-  char text[256];
-} Path;
-
-static inline Path scratch_file(void) {
-  Path path;
-  snprintf(path.text, sizeof path.text, "%s/mxbridge-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-  CHECK(close(mkstemp(path.text)) == 0);
-  return path;
-}
-
-/* Runs an operator with at most one parameter. A NULL `*out` asks for a new array. */
-static inline int run(const char *name, int count, NDArrayHandle *inputs, NDArrayHandle *out, const char *key,
-                      const char *value) {
-  OpHandle op;
-  OK(NNGetOpHandle(name, &op));
-  int num_outputs = *out != NULL;
-  NDArrayHandle *outputs = *out ? out : NULL;
-  int status = MXImperativeInvoke(op, count, inputs, &num_outputs, &outputs, key != NULL, &key, &value, NULL);
-  if (status == 0) *out = outputs[0];
-  return status;
 }
 
 #endif

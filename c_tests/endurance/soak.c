@@ -1,10 +1,10 @@
 /* Several threads mix exchange, engine, KVStore and files. SOAK_ROUNDS makes it longer. */
-#include <dirent.h>
 #include <malloc.h>
 #include <pthread.h>
 
 #include "kvstore/store.h"
 #include "process.h"
+#include "scratch.h"
 
 enum { THREADS = 4, TRIPS = 40, WIDTH = 8, DENSE_KEY = 0, SPARSE_KEY = 1 };
 
@@ -43,24 +43,24 @@ static void count_once(void *run_ctx, void *on_start, void *on_complete, void *p
   OK(MXEngineComplete(on_complete));
 }
 
-static void save_and_load(const Path *path, NDArrayHandle array, int format) {
+static void save_and_load(const char *path, NDArrayHandle array, int format) {
   const char *name = "weight", **names;
   uint32_t count, named;
   NDArrayHandle *loaded;
-  OK(MXNDArraySaveAs(path->text, format, 1, &array, &name));
-  OK(MXNDArrayLoad(path->text, &count, &loaded, &named, &names));
+  OK(MXNDArraySaveAs(path, format, 1, &array, &name));
+  OK(MXNDArrayLoad(path, &count, &loaded, &named, &names));
   CHECK(count == 1 && holds(loaded[0], DIMS(1, 1, 1, 1, 1, 1, 1, 1)));
   OK(MXNDArrayFree(loaded[0]));
 }
 
-static void write_and_read_a_record(const Path *path) {
+static void write_and_read_a_record(const char *path) {
   RecordIOHandle file;
   const char *record;
   size_t size;
-  OK(MXRecordIOWriterCreate(path->text, &file));
+  OK(MXRecordIOWriterCreate(path, &file));
   OK(MXRecordIOWriterWriteRecord(file, "record", 6));
   OK(MXRecordIOWriterFree(file));
-  OK(MXRecordIOReaderCreate(path->text, &file));
+  OK(MXRecordIOReaderCreate(path, &file));
   OK(MXRecordIOReaderReadRecord(file, &record, &size));
   CHECK(strcmp(record, "record") == 0);
   OK(MXRecordIOReaderFree(file));
@@ -77,24 +77,25 @@ static void update_and_pull_rows(int64_t row) {
 
 static void *work(void *number) {
   const int formats[] = {MXFileFormat_Params, MXFileFormat_Npz, MXFileFormat_Safetensors};
-  Path path = scratch_file();
+  char path[32];
+  snprintf(path, sizeof path, "file-%d", (int)(intptr_t)number);
   for (int trip = 0; trip < TRIPS; trip++) {
     NDArrayHandle ones = import_ones(), sum = NULL;
     void *exported;
     OK(MXNDArrayToDLPack(ones, &exported));
     OK(MXNDArrayCallDLPackDeleter(atomic_exchange(&passed_on, exported)));
     OK(MXEnginePushAsyncND(count_once, NULL, NULL, &cpu, &ones, 1, &tally, 1, NULL, trip, "count", false));
-    OK(run("broadcast_add", 2, (NDArrayHandle[]){ones, tally}, &sum, NULL, NULL));
+    OK(run_operator("broadcast_add", 2, (NDArrayHandle[]){ones, tally}, &sum, NULL, NULL));
     OK(push(store, DENSE_KEY, ones));
     OK(pull(store, DENSE_KEY, sum));
     FAILS(pull(store, 7, sum), "key");
     update_and_pull_rows((intptr_t)number);
-    if (trip % 10 == 0) save_and_load(&path, ones, formats[trip / 10 % COUNT(formats)]);
-    if (trip % 10 == 5) write_and_read_a_record(&path);
+    if (trip % 10 == 0) save_and_load(path, ones, formats[trip / 10 % COUNT(formats)]);
+    if (trip % 10 == 5) write_and_read_a_record(path);
     OK(MXNDArrayFree(ones));
     OK(MXNDArrayFree(sum));
   }
-  unlink(path.text);
+  unlink(path);
   return NULL;
 }
 
@@ -113,14 +114,6 @@ static int64_t resident_bytes(void) {
   return status_of("RssAnon");
 }
 
-static int open_files(void) {
-  DIR *files = opendir("/proc/self/fd");
-  int count = 0;
-  while (readdir(files)) count++;
-  closedir(files);
-  return count;
-}
-
 TEST(a_mixed_load_loses_no_update_and_leaves_memory_flat) {
   const int warm_up = 10, rounds = warm_up + (getenv("SOAK_ROUNDS") ? atoi(getenv("SOAK_ROUNDS")) : 50);
   store = new_store("local");
@@ -130,13 +123,13 @@ TEST(a_mixed_load_loses_no_update_and_leaves_memory_flat) {
   OK(MXKVStoreSetOptimizer(store, "sgd", 1, (const char *[]){"learning_rate"}, (const char *[]){"1"}));
 
   for (int round = 0; round < warm_up; round++) one_round();
-  const int64_t before = resident_bytes(), files = open_files();
+  const int64_t before = resident_bytes(), files = entries_in("/proc/self/fd");
   for (int round = warm_up; round < rounds; round++) one_round();
   const int64_t growth = resident_bytes() - before;
   printf("%ld trips; memory grew by %ld KiB\n", (long)lent, (long)growth / 1024);
   /* The default run makes 8,000 trips, so one slot lost on each would exceed this. */
   CHECK(growth < 400 * 1024);
-  CHECK_EQ(open_files(), files);
+  CHECK_EQ(entries_in("/proc/self/fd"), files);
 
   const int64_t each = rounds * TRIPS, all = each * THREADS;
   CHECK(holds(tally, DIMS(all)));

@@ -3,6 +3,7 @@
  * The steps touch memory with no lock of their own, so a race detector checks the engine's ordering too. */
 #include <sched.h>
 
+#include "operator.h"
 #include "pushing.h"
 
 enum { ARRAYS = 6, STEPS = 400, PROGRAMS = 24, PUSHERS = 3 };
@@ -50,9 +51,7 @@ static void check_serial_result(unsigned seed, NDArrayHandle array, uint64_t exp
 
 /* Small operators run inline when they can, so they take another path through the engine. */
 static void add_into(NDArrayHandle inputs[2], NDArrayHandle *output) {
-  void *add;
-  OK(NNGetOpHandle("broadcast_add", &add));
-  OK(MXImperativeInvoke(add, 2, inputs, &(int){1}, &output, 0, NULL, NULL, NULL));
+  OK(run_operator("broadcast_add", 2, inputs, output, NULL, NULL));
 }
 
 static void run_program(const unsigned seed) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "operator.h"
 #include "world.h"
 
 namespace {
@@ -20,14 +21,7 @@ bool wrote(int status, const Model &target) {
 
 int invoke(const char *name, std::vector<NDArrayHandle> inputs, NDArrayHandle *output, const char *key = nullptr,
            const char *value = nullptr) {
-  OpHandle op;
-  OK(NNGetOpHandle(name, &op));
-  int count = *output != nullptr;
-  NDArrayHandle *outputs = *output ? output : nullptr;
-  const int status =
-      MXImperativeInvoke(op, inputs.size(), inputs.data(), &count, &outputs, key != nullptr, &key, &value, nullptr);
-  if (status == 0) *output = outputs[0];
-  return status;
+  return run_operator(name, inputs.size(), inputs.data(), output, key, value);
 }
 
 Values sum(Values left, const Values &right) {

@@ -42,10 +42,7 @@ static inline int stores(KVStoreHandle store, int key, Dims shape, Dims items) {
 /* An updater that adds, by way of an operator. */
 static inline void add_to_stored(int key, NDArrayHandle recv, NDArrayHandle local, void *unused) {
   (void)key, (void)unused;
-  AtomicSymbolCreator add;
-  NDArrayHandle inputs[] = {local, recv}, *outputs = &local;
-  OK(NNGetOpHandle("elemwise_add", &add));
-  OK(MXImperativeInvoke(add, 2, inputs, &(int){1}, &outputs, 0, NULL, NULL, NULL));
+  OK(run_operator("elemwise_add", 2, (NDArrayHandle[]){local, recv}, &local, NULL, NULL));
   FREE(recv, local);
 }
 
