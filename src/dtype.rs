@@ -74,17 +74,22 @@ const MXNET_SCALARS: usize = 13;
 
 const NO_ROW: u8 = u8::MAX;
 
-/// The row of [`SCALARS`] for each DLPack code and each number of bits.
-static ROWS: [[u8; 256]; LAST_CODE as usize + 1] = {
-    let mut table = [[NO_ROW; 256]; LAST_CODE as usize + 1];
+/// Each scalar, in the [`place`] of its code and bits. Any other place has one that belongs elsewhere.
+static BY_PLACE: [DType; 256] = {
+    let mut table = [DType::of_row(0); 256];
     let mut row = 0;
     while row < SCALARS.len() {
-        let (_, _, code, bits) = SCALARS[row];
-        table[code as usize][bits as usize] = row as u8;
+        table[place(SCALARS[row].2, SCALARS[row].3)] = DType::of_row(row);
         row += 1;
     }
     table
 };
+
+/// No two scalars share one, since their codes are below 16 and their bits are powers of two from 8 up.
+#[inline(always)]
+const fn place(code: u8, bits: u8) -> usize {
+    code.wrapping_add(bits.wrapping_mul(2)) as usize
+}
 
 impl Scalar {
     pub fn all() -> impl Iterator<Item = Self> {
@@ -141,19 +146,43 @@ impl Display for Scalar {
 }
 
 /// Any type that DLPack can describe. One that is no [`Scalar`] passes through whole, and is never looked into.
+///
+/// It is one word, so that it moves in one instruction: the triple, whether it is padded, and its row of [`SCALARS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C, align(8))]
-pub struct DType {
-    pub code: u8,
-    pub bits: u8,
-    pub lanes: u16,
-    /// Whether elements that do not fill whole bytes are padded to them, and not packed.
-    pub padded: bool,
-    /// In [`SCALARS`], looked up once.
-    row: u8,
-}
+pub struct DType(u64);
 
 impl DType {
+    #[inline(always)]
+    const fn new(code: u8, bits: u8, lanes: u16, padded: bool, row: u8) -> Self {
+        Self(code as u64 | (bits as u64) << 8 | (lanes as u64) << 16 | (padded as u64) << 32 | (row as u64) << 56)
+    }
+
+    #[inline]
+    const fn of_row(row: usize) -> Self {
+        Self::new(SCALARS[row].2, SCALARS[row].3, 1, false, row as u8)
+    }
+
+    #[inline(always)]
+    pub fn code(self) -> u8 {
+        self.0 as u8
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
+    #[inline(always)]
+    pub fn lanes(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+
+    /// Whether elements that do not fill whole bytes are padded to them, and not packed.
+    #[inline(always)]
+    pub fn is_padded(self) -> bool {
+        (self.0 >> 32) & 1 != 0
+    }
+
     /// Checks a DLPack triple.
     #[inline(always)]
     pub fn from_dlpack(code: u8, bits: u8, lanes: u16, padded: bool) -> Result<Self> {
@@ -163,8 +192,8 @@ impl DType {
     /// The [`Scalar`] that DLPack's own triple stands for, if there is one.
     #[inline(always)]
     pub fn of_scalar(code: u8, bits: u8, lanes: u16) -> Option<Self> {
-        let row = ROWS.get(usize::from(code))?[usize::from(bits)];
-        (usize::from(row) < SCALARS.len() && lanes == 1).then_some(Self { code, bits, lanes, padded: false, row })
+        let found = BY_PLACE[place(code, bits)];
+        (found.0 as u32 == Self::new(code, bits, lanes, false, 0).0 as u32).then_some(found)
     }
 
     #[cold]
@@ -176,12 +205,12 @@ impl DType {
             // MXNet describes its one-byte bool like this.
             return Ok(Scalar::Bool.into());
         }
-        Ok(Self { code, bits, lanes, padded: padded && bits < 8, row: NO_ROW })
+        Ok(Self::new(code, bits, lanes, padded && bits < 8, NO_ROW))
     }
 
     #[inline]
     pub fn as_scalar(self) -> Option<Scalar> {
-        SCALARS.get(usize::from(self.row)).map(|row| row.0)
+        SCALARS.get((self.0 >> 56) as usize).map(|row| row.0)
     }
 
     /// The scalar type, for a caller that needs to reach single elements.
@@ -200,7 +229,7 @@ impl DType {
     /// The bytes that `count` consecutive elements take, unless that is more than any buffer can hold.
     #[inline]
     pub fn bytes(self, count: usize) -> Option<usize> {
-        let bits = if self.padded { 8 } else { u128::from(self.bits) } * u128::from(self.lanes);
+        let bits = if self.is_padded() { 8 } else { u128::from(self.bits()) } * u128::from(self.lanes());
         isize::try_from((count as u128 * bits).div_ceil(8)).ok().map(isize::cast_unsigned)
     }
 }
@@ -208,8 +237,7 @@ impl DType {
 impl From<Scalar> for DType {
     #[inline]
     fn from(scalar: Scalar) -> Self {
-        let &(_, _, code, bits) = scalar.row();
-        Self { code, bits, lanes: 1, padded: false, row: scalar.row_number() as u8 }
+        Self::of_row(scalar.row_number())
     }
 }
 
@@ -217,7 +245,7 @@ impl Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.as_scalar() {
             Some(scalar) => scalar.fmt(f),
-            None => write!(f, "(code {}, {} bits, {} lanes)", self.code, self.bits, self.lanes),
+            None => write!(f, "(code {}, {} bits, {} lanes)", self.code(), self.bits(), self.lanes()),
         }
     }
 }
@@ -233,8 +261,15 @@ mod tests {
             assert_eq!(Scalar::from_flag(scalar as i32).unwrap(), scalar);
             let dtype = DType::from(scalar);
             assert_eq!(dtype.as_scalar(), Some(scalar));
-            assert_eq!(DType::from_dlpack(dtype.code, dtype.bits, dtype.lanes, false).unwrap(), dtype);
+            assert_eq!(DType::from_dlpack(dtype.code(), dtype.bits(), dtype.lanes(), false).unwrap(), dtype);
         }
+    }
+
+    #[test]
+    fn no_other_triple_is_taken_for_a_scalar() {
+        let pairs = || (0..=u8::MAX).flat_map(|code| (0..=u8::MAX).map(move |bits| (code, bits)));
+        let count = |lanes| pairs().filter_map(|(code, bits)| DType::of_scalar(code, bits, lanes)).count();
+        assert_eq!([0, 1, 2, 257].map(count), [0, SCALARS.len(), 0, 0]);
     }
 
     #[test]

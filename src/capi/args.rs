@@ -18,7 +18,7 @@ impl<T> Out<T> {
     /// `pointer` must be NULL, or writable for as long as the `Out` lives.
     #[inline(always)]
     pub unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
-        NonNull::new(pointer).map(Self).ok_or_else(|| refuse(std::ptr::null(), 1, name))
+        NonNull::new(pointer).map(Self).ok_or_else(|| refuse_null(name))
     }
 
     /// For a result that the caller may decline with NULL.
@@ -41,7 +41,8 @@ impl<T> Out<T> {
 #[inline(always)]
 pub fn pointer<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
     // Handles are `void*` too, so the compiler does not catch that mistake.
-    if pointer.is_null() || !pointer.is_aligned() || Handle::from(pointer.cast_mut().cast()).is_any() {
+    let is_handle = align_of::<T>() <= Handle::ALIGNMENT && Handle::from(pointer.cast_mut().cast()).is_any();
+    if pointer.is_null() || !pointer.is_aligned() || is_handle {
         return Err(refuse(pointer.cast(), align_of::<T>(), name));
     }
     // SAFETY: it is not null.
@@ -50,9 +51,15 @@ pub fn pointer<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
 
 #[cold]
 #[inline(never)]
+fn refuse_null(name: &str) -> Error {
+    error!(Value, "{name} is NULL")
+}
+
+#[cold]
+#[inline(never)]
 fn refuse(pointer: *const c_void, alignment: usize, name: &str) -> Error {
     match pointer {
-        _ if pointer.is_null() => error!(Value, "{name} is NULL"),
+        _ if pointer.is_null() => refuse_null(name),
         _ if Handle::from(pointer.cast_mut()).is_any() => {
             error!(Value, "{name} is a handle, but a pointer is needed")
         }

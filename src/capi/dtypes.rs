@@ -28,7 +28,7 @@ unsafe impl Sync for MXDTypeInfo {}
 
 fn describe(scalar: Scalar) -> MXDTypeInfo {
     let (name, dtype) = (CString::new(scalar.name()).unwrap_or_default(), DType::from(scalar));
-    MXDTypeInfo { name: name.into_raw(), flag: scalar as c_int, code: dtype.code.into(), bits: dtype.bits.into() }
+    MXDTypeInfo { name: name.into_raw(), flag: scalar as c_int, code: dtype.code().into(), bits: dtype.bits().into() }
 }
 
 /// Lists every dtype that has a flag. The list is never freed.

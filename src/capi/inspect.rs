@@ -133,9 +133,9 @@ pub unsafe extern "C" fn MXNDArrayGetDLPackDType(
             (Out::new(out_code, "out_code")?, Out::new(out_bits, "out_bits")?, Out::new(out_lanes, "out_lanes")?)
         };
         let dtype = ARRAYS.get(handle)?.array()?.dtype();
-        code.set(dtype.code.into());
-        bits.set(dtype.bits.into());
-        lanes.set(dtype.lanes.into());
+        code.set(dtype.code().into());
+        bits.set(dtype.bits().into());
+        lanes.set(dtype.lanes().into());
         Ok(())
     })
 }

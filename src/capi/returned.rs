@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use std::ptr;
 use std::rc::Rc;
 
+use crate::error::{Error, error};
+
 /// A depth, and the address of one of the thread's own lists.
 type Place = (usize, usize);
 
@@ -40,4 +42,8 @@ fn stand_in<T: 'static>(list: &T, new: fn() -> T) -> Option<Rc<T>> {
     let place = (DEPTH.get(), ptr::from_ref(list).addr());
     let found = STAND_INS.try_with(|all| all.borrow_mut().entry(place).or_insert_with(|| Rc::new(new())).clone());
     found.ok()?.downcast().ok()
+}
+
+pub fn thread_is_exiting(_: std::thread::AccessError) -> Error {
+    error!(Unsupported, "this thread is exiting, so it has nowhere to keep the result")
 }

@@ -41,7 +41,7 @@ impl Export {
 pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
     const { assert!(size_of::<M>() <= size_of::<DLManagedTensorVersioned>()) };
     let dense = array.dense()?;
-    if !M::HAS_FLAGS && (dense.is_read_only() || dense.dtype().padded) {
+    if !M::HAS_FLAGS && (dense.is_read_only() || dense.dtype().is_padded()) {
         return Err(needs_flags(dense));
     }
     let vacancy = EXPORTS.reserve()?;
@@ -72,7 +72,7 @@ fn describe(array: &Dense) -> DLTensor {
         data: array.data().cast(),
         device: device_of(array.storage()),
         ndim: layout.rank() as i32,
-        dtype: DLDataType { code: dtype.code, bits: dtype.bits, lanes: dtype.lanes },
+        dtype: DLDataType { code: dtype.code(), bits: dtype.bits(), lanes: dtype.lanes() },
         shape: layout.shape().as_ptr().cast_mut(),
         strides: layout.strides().as_ptr().cast_mut(),
         byte_offset: 0,
@@ -83,7 +83,7 @@ fn describe(array: &Dense) -> DLTensor {
 fn flags_of(array: &Dense) -> u64 {
     let flag = |is_set: bool, flag: u64| if is_set { flag } else { 0 };
     flag(array.is_read_only(), DLPACK_FLAG_BITMASK_READ_ONLY)
-        | flag(array.dtype().padded, DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED)
+        | flag(array.dtype().is_padded(), DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED)
         | array.storage().lender_flags()
 }
 

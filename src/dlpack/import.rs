@@ -36,7 +36,7 @@ pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool, arrays
 }
 
 /// Imports another library's host tensor, if it passes the checks, has a dtype with a flag, and has some elements on a
-/// few axes. Any other is left as it is, for [`import_any`] to import or to say what is wrong with it.
+/// few axes that run forwards. Any other is left as it is, for [`import_any`] to import or to say what is wrong with it.
 ///
 /// With no message to make and its rank known, this calls nothing, and builds the array in registers.
 ///
@@ -71,7 +71,7 @@ unsafe fn import_of_rank<M: Managed, const RANK: i32>(pointer: NonNull<M>, array
     unsafe {
         let (tensor, read_only) = (pointer.as_ref().tensor(), is_read_only(pointer.as_ref()));
         let (shape, strides) = dims(tensor, RANK)?;
-        let outline = Outline::of_elements(shape, strides)?;
+        let outline = Outline::of_elements(shape, strides).filter(|outline| outline.before == 0)?;
         let dtype = DType::of_scalar(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes)?;
         let placement = Placement::of_scalars(address(tensor)?, outline, dtype)?;
         let vacancy = arrays.reserve().ok()?;

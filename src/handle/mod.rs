@@ -92,53 +92,62 @@ macro_rules! declare_table {
 
 pub(crate) use declare_table;
 
-/// What a handle stands for.
+/// What a handle stands for. No number is a multiple of 4, so a handle that is passed for a pointer is misaligned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Array,
-    Export,
-    Variable,
-    Operator,
-    KvStore,
-    RecordReader,
-    RecordWriter,
-    FileReader,
-    FileWriter,
-    Storage,
+    Array = 1,
+    Export = 2,
+    Variable = 3,
+    Operator = 5,
+    KvStore = 6,
+    RecordReader = 7,
+    RecordWriter = 9,
+    FileReader = 10,
+    FileWriter = 11,
+    Storage = 13,
 }
 
 impl Kind {
-    /// In the order of the variants.
-    const NAMES: [&str; 10] = [
-        "an NDArray",
-        "an exported DLPack tensor",
-        "an engine variable",
-        "an operator",
-        "a KVStore",
-        "a RecordIO reader",
-        "a RecordIO writer",
-        "a file reader",
-        "a file writer",
-        "a buffer",
+    const NAMES: [(Self, &str); 10] = [
+        (Self::Array, "an NDArray"),
+        (Self::Export, "an exported DLPack tensor"),
+        (Self::Variable, "an engine variable"),
+        (Self::Operator, "an operator"),
+        (Self::KvStore, "a KVStore"),
+        (Self::RecordReader, "a RecordIO reader"),
+        (Self::RecordWriter, "a RecordIO writer"),
+        (Self::FileReader, "a file reader"),
+        (Self::FileWriter, "a file writer"),
+        (Self::Storage, "a buffer"),
     ];
+
+    fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|known| known.0 == self).map_or("", |known| known.1)
+    }
 }
 
-/// The upper half is the generation, whose first 4 bits are [`TAG`]. The lower has 4 bits of kind and 28 of index.
+/// From the top: the generation in 32 bits, of which the first 4 are [`TAG`]; a set bit; the index; and the kind.
+///
+/// Down to the set bit, that is the word of its slot while the value lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(u64);
 
-const FIELD_BITS: u32 = 28;
-const FIELD_MAX: u32 = (1 << FIELD_BITS) - 1;
+const KINDS: u32 = 1 << 4;
+const INDICES: u32 = 1 << 27;
+const TAG_SHIFT: u32 = 28;
 /// No address starts with these bits, and a handle is still positive as a signed integer.
 const TAG: u32 = 6;
 /// That of a slot which was never filled.
-const FIRST_GENERATION: u32 = TAG << FIELD_BITS;
-const LAST_GENERATION: u32 = FIRST_GENERATION + FIELD_MAX;
+const FIRST_GENERATION: u32 = TAG << TAG_SHIFT;
+const LAST_GENERATION: u32 = FIRST_GENERATION + (1 << TAG_SHIFT) - 1;
 
 impl Handle {
+    /// The strictest alignment that a handle can have.
+    pub const ALIGNMENT: usize = 2;
+
     #[inline]
     fn new(kind: Kind, generation: u32, index: u32) -> Self {
-        Self(u64::from(generation) << 32 | u64::from((kind as u32) << FIELD_BITS | index))
+        Self(u64::from(generation) << 32 | slot::LIVE | u64::from(index * KINDS + kind as u32))
     }
 
     /// A handle for an object that is never freed, and so needs no slot.
@@ -150,18 +159,13 @@ impl Handle {
     /// Whether this looks like a handle, of whatever kind.
     #[inline]
     pub fn is_any(self) -> bool {
-        self.generation() >> FIELD_BITS == TAG
+        self.generation() >> TAG_SHIFT == TAG
     }
 
     /// Whether this is of that kind, if it is a handle at all.
     #[inline]
     pub fn is(self, kind: Kind) -> bool {
-        self.kind_number() == kind as usize
-    }
-
-    #[inline]
-    fn kind_number(self) -> usize {
-        (self.0 as u32 >> FIELD_BITS) as usize
+        self.0 as u32 & (slot::LIVE as u32 | (KINDS - 1)) == slot::LIVE as u32 | kind as u32
     }
 
     #[inline]
@@ -171,7 +175,7 @@ impl Handle {
 
     #[inline]
     pub fn index(self) -> u32 {
-        self.0 as u32 & FIELD_MAX
+        self.0 as u32 / KINDS % INDICES
     }
 
     /// The same slot under another name.
@@ -182,10 +186,10 @@ impl Handle {
     /// The error for a value that was never a handle of the `expected` kind.
     #[cold]
     pub fn refuse(self, expected: Kind) -> Error {
-        let wanted = Kind::NAMES[expected as usize];
-        match Kind::NAMES.get(self.kind_number()) {
+        let wanted = expected.name();
+        match Kind::NAMES.iter().find(|known| self.is(known.0)) {
             _ if self.0 == 0 => error!(Handle, "the handle is NULL, but {wanted} is needed"),
-            Some(found) if self.is_any() && !self.is(expected) => {
+            Some((_, found)) if self.is_any() && !self.is(expected) => {
                 error!(Handle, "handle {:#x} is of the wrong kind: {found}, but {wanted} is needed", self.0)
             }
             _ => error!(Handle, "{:#x} is not a handle that mxbridge gave out, but {wanted} is needed", self.0),
@@ -194,7 +198,7 @@ impl Handle {
 
     #[cold]
     fn refuse_stale(self, kind: Kind) -> Error {
-        error!(Handle, "handle {:#x} is stale: it was {}, which was already freed", self.0, Kind::NAMES[kind as usize])
+        error!(Handle, "handle {:#x} is stale: it was {}, which was already freed", self.0, kind.name())
     }
 }
 
@@ -209,5 +213,17 @@ impl From<Handle> for *mut c_void {
     #[inline]
     fn from(handle: Handle) -> Self {
         std::ptr::without_provenance_mut(handle.0 as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_handle_is_aligned_as_a_pointer_to_an_int() {
+        for (kind, _) in Kind::NAMES {
+            assert_ne!(Handle::permanent(kind, 0).0 as usize % (2 * Handle::ALIGNMENT), 0, "{kind:?}");
+        }
     }
 }

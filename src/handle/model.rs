@@ -44,7 +44,7 @@ impl Reused {
     }
 
     fn read(&self, generation: u32) {
-        if self.slot.pin(generation) {
+        if self.slot.pin(u64::from(generation) << 32) {
             // SAFETY: the slot is pinned.
             unsafe {
                 assert_eq!(*self.slot.value(), generation);
@@ -54,7 +54,7 @@ impl Reused {
     }
 
     fn free(&self, generation: u32) -> bool {
-        self.slot.kill(generation).map(|was_last| self.recycle_if(was_last)).is_some()
+        self.slot.kill(u64::from(generation) << 32).map(|was_last| self.recycle_if(was_last)).is_some()
     }
 }
 

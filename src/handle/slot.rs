@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::{AtomicU64, UnsafeCell};
 
 /// The word holds the generation in its upper half, then this bit, then the count of pins.
-const LIVE: u64 = 1 << 31;
+pub const LIVE: u64 = 1 << 31;
 const PINS: u64 = LIVE - 1;
 
-/// All zeros is a vacant slot of generation 0.
+/// All zeros is a vacant slot of generation 0. A vacant slot has no pin, or one that `unpin` did not bother to take off.
 #[repr(C)]
 pub struct Slot<T> {
     pub(super) word: AtomicU64,
@@ -19,9 +19,12 @@ pub struct Slot<T> {
 /// Whether a caller gave up the last claim on a value, and so must [`Slot::take`] it.
 pub type WasLast = bool;
 
+/// Names one filling of a slot: its word while it is live, with anything in place of the pins.
+pub type Stamp = u64;
+
 #[inline]
-fn is_live_as(word: u64, generation: u32) -> bool {
-    word >> 31 == u64::from(generation) << 1 | 1
+fn is_live_as(word: u64, stamp: Stamp) -> bool {
+    (word ^ (stamp | LIVE)) & !PINS == 0
 }
 
 impl<T> Slot<T> {
@@ -39,18 +42,18 @@ impl<T> Slot<T> {
         self.word.store(u64::from(self.generation().max(generation)) << 32, Relaxed);
     }
 
-    /// Publishes `value` and returns its generation.
+    /// Publishes `value` and returns the word, which has no pins.
     ///
     /// # Safety
     ///
     /// The slot must be vacant, and no other thread may fill it.
     #[inline(always)]
-    pub unsafe fn fill(&self, value: T) -> u32 {
+    pub unsafe fn fill(&self, value: T) -> Stamp {
         // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
         self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
-        let generation = self.generation() + 1;
-        self.word.store(u64::from(generation) << 32 | LIVE, Release);
-        generation
+        let word = (self.word.load(Relaxed) & !1) + (1 << 32 | LIVE);
+        self.word.store(word, Release);
+        word
     }
 
     /// Stores `value` under one pin and no handle.
@@ -62,7 +65,6 @@ impl<T> Slot<T> {
     pub unsafe fn fill_pinned(&self, value: T) {
         // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
         self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
-        // A vacant slot has no pin, or one that `unpin` did not bother to take off.
         self.word.store(self.word.load(Relaxed) | 1, Relaxed);
     }
 
@@ -75,10 +77,10 @@ impl<T> Slot<T> {
         }
     }
 
-    /// Keeps the value alive until [`Self::unpin`], if it is live and of this generation.
+    /// Keeps the value alive until [`Self::unpin`], if it is live and has this stamp.
     #[inline]
-    pub fn pin(&self, generation: u32) -> bool {
-        let pinned = |word| is_live_as(word, generation).then_some(word + 1);
+    pub fn pin(&self, stamp: Stamp) -> bool {
+        let pinned = |word| is_live_as(word, stamp).then_some(word + 1);
         self.word.fetch_update(Acquire, Relaxed, pinned).is_ok()
     }
 
@@ -92,10 +94,10 @@ impl<T> Slot<T> {
         is_last(self.word.load(Acquire)) || is_last(self.word.fetch_sub(1, AcqRel))
     }
 
-    /// Refuses all new pins, if the value is live and of this generation.
+    /// Refuses all new pins, if the value is live and has this stamp.
     #[inline]
-    pub fn kill(&self, generation: u32) -> Option<WasLast> {
-        let killed = |word| is_live_as(word, generation).then(|| word - LIVE);
+    pub fn kill(&self, stamp: Stamp) -> Option<WasLast> {
+        let killed = |word| is_live_as(word, stamp).then(|| word - LIVE);
         self.word.fetch_update(AcqRel, Relaxed, killed).ok().map(|word| word & PINS == 0)
     }
 

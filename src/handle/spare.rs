@@ -4,15 +4,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::{FIELD_MAX, Kind};
+use super::{INDICES, KINDS, Kind};
 use crate::platform::PerProcess;
 
-const KINDS: usize = Kind::NAMES.len();
 pub const BATCH: usize = 32;
 
 /// For each kind, the first index that was never handed out.
-static UNUSED: [AtomicU32; KINDS] = [const { AtomicU32::new(0) }; KINDS];
-static RETURNED: PerProcess<[Mutex<Vec<u32>>; KINDS]> = PerProcess::new(Default::default);
+static UNUSED: [AtomicU32; KINDS as usize] = [const { AtomicU32::new(0) }; KINDS as usize];
+static RETURNED: PerProcess<[Mutex<Vec<u32>>; KINDS as usize]> = PerProcess::new(Default::default);
 
 pub type Batch = smallvec::SmallVec<[u32; BATCH]>;
 
@@ -26,7 +25,7 @@ pub fn take(kind: Kind) -> Batch {
 }
 
 fn take_unused(unused: &AtomicU32) -> Batch {
-    let claim = |first: u32| (first < FIELD_MAX).then_some(first + BATCH as u32);
+    let claim = |first: u32| (first < INDICES).then_some(first + BATCH as u32);
     let first = unused.fetch_update(Relaxed, Relaxed, claim);
     first.map_or_else(|_| Batch::new(), |first| (first..first + BATCH as u32).rev().collect())
 }
@@ -50,8 +49,8 @@ mod tests {
 
     #[test]
     fn indices_run_out_and_do_not_wrap() {
-        let unused = AtomicU32::new(FIELD_MAX + 1 - BATCH as u32);
-        assert_eq!(take_unused(&unused).iter().max(), Some(&FIELD_MAX));
+        let unused = AtomicU32::new(INDICES - BATCH as u32);
+        assert_eq!(take_unused(&unused).iter().max(), Some(&(INDICES - 1)));
         assert!(take_unused(&unused).is_empty());
     }
 }

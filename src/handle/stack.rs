@@ -3,16 +3,17 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use super::Handled;
 use super::slot::Slot;
 use super::spare::{self, BATCH, Batch};
+use super::{Handle, Handled};
 
 /// All zeros is a vacant node. Nodes share no cache line, so threads do not slow each other.
 #[repr(C, align(64))]
 pub struct Node<T: 'static> {
-    /// These two belong to the thread whose stack the node is on. `index` never changes once it is set.
+    /// These two belong to the thread whose stack the node is on. `first` never changes once it is set.
     below: Cell<Option<&'static Node<T>>>,
-    pub index: Cell<u32>,
+    /// Its handle, were the generation 0.
+    pub first: Cell<Handle>,
     pub slot: Slot<T>,
 }
 
@@ -68,7 +69,7 @@ impl<T: Handled> Stack<T> {
     }
 
     fn give_batch(&self) {
-        let batch: Batch = std::iter::from_fn(|| self.pop()).take(BATCH).map(|node| node.index.get()).collect();
+        let batch: Batch = std::iter::from_fn(|| self.pop()).take(BATCH).map(|node| node.first.get().index()).collect();
         spare::give(T::KIND, &batch);
     }
 }

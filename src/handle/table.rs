@@ -8,12 +8,12 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::stack::{Node, Stack};
-use super::{FIELD_MAX, FIRST_GENERATION, Handle, Handled, LAST_GENERATION, spare};
+use super::{FIRST_GENERATION, Handle, Handled, INDICES, Kind, LAST_GENERATION, spare};
 use crate::error::{Error, Result, error};
 use crate::platform::{self, PageSize};
 
 const SEGMENT_NODES: usize = 8192;
-const SEGMENTS: usize = (FIELD_MAX as usize + 1) / SEGMENT_NODES;
+const SEGMENTS: usize = INDICES as usize / SEGMENT_NODES;
 
 /// Declared with `declare_table!`. It is all zeros at first, so it takes no room in the file, and memory only
 /// for the pages that are used.
@@ -61,7 +61,7 @@ impl<T: Handled> Table<T> {
     pub fn get(&self, handle: impl Into<Handle>) -> Result<Pinned<T>> {
         let handle = handle.into();
         match self.find(handle) {
-            Some(node) if node.slot.pin(handle.generation()) => Ok(Pinned(node)),
+            Some(node) if node.slot.pin(handle.0) => Ok(Pinned(node)),
             _ => Err(self.refuse(handle)),
         }
     }
@@ -71,7 +71,7 @@ impl<T: Handled> Table<T> {
     pub fn remove(&self, handle: impl Into<Handle>) -> Result<()> {
         let handle = handle.into();
         let Some(node) = self.find(handle) else { return Err(self.refuse(handle)) };
-        let Some(was_last) = node.slot.kill(handle.generation()) else { return Err(self.refuse(handle)) };
+        let Some(was_last) = node.slot.kill(handle.0) else { return Err(self.refuse(handle)) };
         if was_last {
             // SAFETY: the slot said so.
             unsafe { recycle(node) };
@@ -111,11 +111,11 @@ impl<T: Handled> Table<T> {
                 spare::give(T::KIND, &batch[position..]);
                 return last.ok_or_else(|| error!(Memory, "out of memory: cannot allocate more handles"));
             };
-            node.index.set(index);
+            node.first.set(Handle::new(T::KIND, 0, index));
             node.slot.skip_to(FIRST_GENERATION);
             last.replace(node).into_iter().for_each(|node| T::with_stack(|stack| stack.push(node)));
         }
-        last.ok_or_else(|| error!(Memory, "all {} handles are in use", FIELD_MAX + 1))
+        last.ok_or_else(|| error!(Memory, "all {INDICES} handles are in use"))
     }
 
     fn grow(&self, index: u32) -> Option<&'static Node<T>> {
@@ -147,8 +147,8 @@ impl<T: Handled> Table<T> {
 unsafe fn vacate<T: Handled>(node: &'static Node<T>, keep: impl FnOnce(&'static Node<T>)) {
     // SAFETY: the caller's promise. No lock is held, so the value's destructor may use the table.
     T::release(unsafe { node.slot.take() });
-    // A slot whose generations are spent is retired, so that no handle is ever valid twice.
-    if node.slot.generation() < LAST_GENERATION {
+    // A slot whose generations are spent is retired, so that no handle is ever valid twice. Buffers have none.
+    if T::KIND == Kind::Storage || node.slot.generation() < LAST_GENERATION {
         keep(node);
     }
 }
@@ -183,11 +183,11 @@ impl<T: Handled> Vacancy<T> {
     #[inline(always)]
     pub fn fill_then<R>(self, value: T, finish: impl FnOnce(Handle, &T) -> R) -> R {
         let node = ManuallyDrop::new(self).0;
-        let index = node.index.get();
+        let first = node.first.get();
         // SAFETY: a node from a stack is vacant, and is held by one thread.
-        let generation = unsafe { node.slot.fill(value) };
+        let stamp = unsafe { node.slot.fill(value) };
         // SAFETY: the value lives until its handle is freed, and that is not yet known to anyone.
-        finish(Handle::new(T::KIND, generation, index), unsafe { node.slot.value() })
+        finish(Handle(stamp | first.0), unsafe { node.slot.value() })
     }
 }
 

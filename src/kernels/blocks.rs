@@ -4,7 +4,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::convert::{BLOCK, Block, Element, Run, convert};
+use super::convert::{BLOCK, Block, Run, convert};
+use super::element::Element;
 use super::plan::Axis;
 use super::{Plan, Row, View, ViewMut, uncached};
 use crate::dtype::Scalar;

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use multiversion::multiversion;
 
 use super::blocks::{OPERANDS, Operand, for_each_block};
-use super::convert::{BLOCK, Element, Run, convert, move_elements};
+use super::convert::{BLOCK, Run, convert, move_elements};
+use super::element::Element;
 use super::number::{Number, with_number, working_type};
 use super::{Plan, View, ViewMut};
 use crate::dtype::Scalar;

@@ -4,7 +4,8 @@ use std::f64::consts::TAU;
 
 use half::{bf16, f16};
 
-use super::convert::{BLOCK, Block, Element, Run, convert};
+use super::convert::{BLOCK, Block, Run, convert};
+use super::element::Element;
 use super::number::Number;
 use super::{Plan, ViewMut, parallel};
 use crate::dtype::Scalar;

@@ -3,6 +3,7 @@
 mod blocks;
 mod convert;
 mod copy;
+mod element;
 mod elementwise;
 mod generate;
 pub mod gpu;
@@ -17,8 +18,8 @@ pub mod sparse;
 mod uncached;
 mod view;
 
-pub use convert::Element;
 pub use copy::copy;
+pub use element::Element;
 pub use elementwise::{Function, Term, Tolerance, all_close, cast, fill, map};
 pub use generate::{Draws, arange, normal, uniform};
 pub use index::{Bounds, Picks};

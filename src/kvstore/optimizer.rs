@@ -11,6 +11,7 @@ use crate::kernels::{Rule, Step};
 use crate::ndarray::sparse::{Entries, Format};
 use crate::ndarray::{Array, Dense, Sparse};
 use crate::ops::launch;
+use crate::ops::parse::Parse;
 
 #[derive(Clone, Copy)]
 pub struct Optimizer {
@@ -59,12 +60,8 @@ impl Settings<'_> {
     }
 
     fn flag(&mut self, name: &'static str, default: bool) -> Result<bool> {
-        match self.text(name) {
-            None => Ok(default),
-            Some("1" | "true" | "True") => Ok(true),
-            Some("0" | "false" | "False") => Ok(false),
-            Some(text) => bail!(Value, "{name} is {text:?}, but it must be true or false"),
-        }
+        let Some(text) = self.text(name) else { return Ok(default) };
+        Parse::parse(text).ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be true or false"))
     }
 }
 
@@ -165,7 +162,7 @@ fn whole_table(entry: &Entry, context: Context) -> Result<Dense> {
     if values.shape().first() == rows {
         return Ok(values);
     }
-    let whole = Entries { rows: Rows::first(entry.shape[0] as usize), values: partial.to_dense(context)? };
+    let whole = Entries::whole(partial.to_dense(context)?);
     entry.set_value(Array::Sparse(Sparse::from_entries(Format::RowSparse, &entry.shape, whole.clone())?));
     Ok(whole.values)
 }

@@ -5,7 +5,6 @@ use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
 use crate::ndarray::sparse::{Entries, distinct_rows};
 use crate::ndarray::{Array, Dense, Sparse, StorageType};
-use crate::ops::launch::is_same_array;
 
 /// Gives each output its key's value, in the output's own storage type.
 pub fn whole(outputs: &[Checked]) -> Result<()> {
@@ -32,7 +31,7 @@ pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
         // Outputs often share one array of ids.
         let wanted = match last {
             Some((same, same_bound, wanted))
-                if same_bound == bound && is_same_array(same, ids) && same.dtype() == ids.dtype() =>
+                if same_bound == bound && same.is_same_array(ids) && same.dtype() == ids.dtype() =>
             {
                 wanted
             }

@@ -1,5 +1,7 @@
 //! Copies between arrays, and between an array and a caller's buffer.
 
+use std::borrow::Cow;
+
 use super::{Dense, Placement, compute_elementwise, compute_now};
 use crate::context::Context;
 use crate::engine::Access;
@@ -53,6 +55,14 @@ impl Dense {
         let copy = Self::empty(self.shape(), self.scalar()?, context)?;
         copy.copy_now_from(self)?;
         Ok(copy)
+    }
+
+    /// The array itself if it is contiguous and near `context`, and else a copy there.
+    pub fn packed_near(&self, context: Context) -> Result<Cow<'_, Self>> {
+        if self.is_near(context) && self.layout().is_contiguous() {
+            return Ok(Cow::Borrowed(self));
+        }
+        self.duplicate(context).map(Cow::Owned)
     }
 
     /// The elements in row-major order under `shape`: a view where there is one, or else a copy.

@@ -97,6 +97,11 @@ impl Dense {
         self.storage.context()
     }
 
+    /// Whether a kernel that works on `context` can reach the elements.
+    pub fn is_near(&self, context: Context) -> bool {
+        self.context().is_near(context)
+    }
+
     #[inline]
     pub fn is_read_only(&self) -> bool {
         self.read_only
@@ -160,10 +165,16 @@ impl Dense {
         meet(self.storage.range(), other.storage.range()) && meet(covered(self), covered(other))
     }
 
+    /// Whether the two have the same elements, and work on them is ordered as one.
+    pub fn is_same_array(&self, other: &Self) -> bool {
+        std::ptr::eq(&*self.storage, &*other.storage) && self.has_same_elements(other)
+    }
+
     /// Whether each index names the same bytes in both.
     pub fn has_same_elements(&self, other: &Self) -> bool {
         let same_axis = |(a, b): ((i64, i64), (i64, i64))| a.0 == b.0 && (a.0 == 1 || a.1 == b.1);
-        (self.address, self.dtype.bits, self.layout.rank()) == (other.address, other.dtype.bits, other.layout.rank())
+        (self.address, self.dtype.bits(), self.layout.rank())
+            == (other.address, other.dtype.bits(), other.layout.rank())
             && self.layout.axes().zip(other.layout.axes()).all(same_axis)
     }
 }

@@ -1,6 +1,8 @@
 //! Arrays: what a handle stands for.
 
 #[allow(unsafe_code)]
+mod bytes;
+#[allow(unsafe_code)]
 mod compute;
 mod copy;
 mod dense;
@@ -22,8 +24,9 @@ use once_cell::sync::OnceCell;
 
 use crate::context::Context;
 use crate::dtype::DType;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 
+pub use bytes::with_bytes;
 pub use compute::{compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 pub use dense::Dense;
 pub use index::Index;
@@ -40,6 +43,15 @@ pub enum StorageType {
     Dense = 0,
     RowSparse = 1,
     Csr = 2,
+}
+
+impl StorageType {
+    pub fn from_flag(flag: i32) -> Result<Self> {
+        let all = [Self::Undefined, Self::Dense, Self::RowSparse, Self::Csr];
+        all.into_iter()
+            .find(|known| *known as i32 == flag)
+            .ok_or_else(|| error!(Type, "storage_type is {flag}; use -1 (none), 0 (dense), 1 (row_sparse) or 2 (csr)"))
+    }
 }
 
 impl Display for StorageType {

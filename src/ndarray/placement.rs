@@ -29,7 +29,7 @@ impl<'a> Placement<'a> {
     /// As [`Self::new`], for a dtype that is a scalar. It is `None` if the elements or a copy of them would overflow.
     #[inline(always)]
     pub fn of_scalars(address: usize, outline: Outline<'a>, dtype: DType) -> Option<Self> {
-        let bytes = |count: i64| (count as isize).checked_mul((dtype.bits / 8).into()).map(isize::cast_unsigned);
+        let bytes = |count: i64| (count as isize).checked_mul((dtype.bits() / 8).into()).map(isize::cast_unsigned);
         bytes(outline.size as i64)?;
         let start = address.checked_sub(bytes(outline.before)?)?;
         Some(Self { range: start..start.checked_add(bytes(outline.extent)?)?, outline, dtype, address })

@@ -60,7 +60,7 @@ pub fn slice_assign(call: &Call) -> Result<()> {
     let (lhs, rhs, slices) = (call.input(0)?, call.alike(1, 0)?.dense()?, Slices::new(call.params)?);
     check_values(rhs, slices.of(lhs)?.shape())?;
     call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
-        let rhs = if launch::is_same_array(lhs, out) { Cow::Borrowed(rhs) } else { call.apart(rhs)? };
+        let rhs = if lhs.is_same_array(out) { Cow::Borrowed(rhs) } else { call.apart(rhs)? };
         launch::copy(lhs, out)?;
         launch::copy(&rhs, &*slices.of(out)?)
     })
@@ -135,7 +135,7 @@ pub fn scatter(call: &Call) -> Result<()> {
     let rhs = if rhs.layout().is_contiguous() { Cow::Borrowed(rhs) } else { Cow::Owned(rhs.duplicate(rhs.context())?) };
     call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
         // In place on the host, the elements that are not picked are not touched.
-        let in_place = launch::is_same_array(lhs, out) && !out.context().is_gpu();
+        let in_place = lhs.is_same_array(out) && !out.context().is_gpu();
         launch::on_host(&[&rhs, indices, lhs][..if in_place { 2 } else { 3 }], out, move |inputs, out| {
             let picks = Picks::new(**out, axes, &inputs[1], Bounds::FromEnd)?;
             if let Some(lhs) = inputs.get(2) {

@@ -59,7 +59,7 @@ pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Resu
 /// Copies between two arrays of one shape, whatever their contexts and dtypes.
 pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
     if from.dtype() == to.dtype() {
-        return if is_same_array(from, to) { Ok(()) } else { to.copy_from(from) };
+        return if from.is_same_array(to) { Ok(()) } else { to.copy_from(from) };
     }
     check_computable(from.scalar()?, "the input")?;
     check_computable(to.scalar()?, "the output")?;
@@ -73,11 +73,6 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
         kernels::cast(&inputs[0], &outputs[0]);
         Ok(())
     })
-}
-
-/// Whether the two have the same elements, and work on them is ordered as one.
-pub fn is_same_array(a: &Dense, b: &Dense) -> bool {
-    std::ptr::eq(&**a.storage(), &**b.storage()) && a.has_same_elements(b)
 }
 
 /// Updates the weight and then the states in `targets`, which have the gradient's shape and floating-point

@@ -11,7 +11,7 @@ mod creation;
 mod indexing;
 pub mod launch;
 mod optimizer;
-mod parse;
+pub mod parse;
 mod random;
 mod reduction;
 mod shape;
@@ -41,6 +41,7 @@ pub struct Operator {
     pub count_key: Option<&'static str>,
     outputs: fn(Params, usize) -> Result<usize>,
     run: fn(&Call) -> Result<()>,
+    run_sparse: fn(&Call) -> Result<()>,
 }
 
 const fn op(
@@ -49,12 +50,26 @@ const fn op(
     run: fn(&Call) -> Result<()>,
     about: &'static str,
 ) -> Operator {
-    Operator { name, aliases: &[], about, arguments, count_key: None, outputs: |_, _| Ok(1), run }
+    Operator {
+        name,
+        aliases: &[],
+        about,
+        arguments,
+        count_key: None,
+        outputs: |_, _| Ok(1),
+        run,
+        run_sparse: sparse::on_dense_copies,
+    }
 }
 
 impl Operator {
     const fn aliases(self, aliases: &'static [&'static str]) -> Self {
         Self { aliases, ..self }
+    }
+
+    /// Sets the function for a call with a sparse input or output.
+    const fn sparse(self, run_sparse: fn(&Call) -> Result<()>) -> Self {
+        Self { run_sparse, ..self }
     }
 
     const fn counted(self) -> Self {
@@ -95,7 +110,7 @@ impl Operator {
     pub fn invoke(&self, inputs: &[&NDArray], outputs: &[&NDArray], params: Params) -> Result<()> {
         let call = Call { operator: self, inputs, outputs, params };
         let is_sparse = |array: &&NDArray| matches!(array.storage_type(), StorageType::RowSparse | StorageType::Csr);
-        if inputs.iter().chain(outputs).any(is_sparse) { sparse::run(&call) } else { (self.run)(&call) }
+        if inputs.iter().chain(outputs).any(is_sparse) { (self.run_sparse)(&call) } else { (self.run)(&call) }
     }
 }
 

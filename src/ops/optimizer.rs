@@ -120,7 +120,7 @@ impl<'a> Update<'a> {
 
         let weight = readable(weight).map_err(about(first))?;
         // The weight is first copied to the output, which must not change the gradient.
-        if out.as_ref().is_some_and(|out| !launch::is_same_array(out, &weight) && out.may_overlap(&grad)) {
+        if out.as_ref().is_some_and(|out| !out.is_same_array(&weight) && out.may_overlap(&grad)) {
             grad = Cow::Owned(grad.duplicate(grad.context())?);
         }
         Ok(Self { step, number, weight, grad, rows, out, states })
@@ -175,6 +175,6 @@ fn writable(array: &Array) -> Result<Cow<'_, Dense>> {
 
 fn store_all_rows(array: &Sparse) -> Result<Dense> {
     let values = array.to_dense(array.context())?;
-    array.replace(Entries { rows: Rows::first(array.shape()[0] as usize), values: values.clone() })?;
+    array.replace(Entries::whole(values.clone()))?;
     Ok(values)
 }

@@ -12,38 +12,39 @@ use crate::layout::Layout;
 use crate::ndarray::sparse::{Entries, Format, array_of, distinct_rows, listed_rows};
 use crate::ndarray::{Array, Dense, NDArray, Sparse, StorageType};
 
-pub fn run(call: &Call) -> Result<()> {
-    let number = |name| call.params.get::<Element>(name).map(Element::get::<f64>);
-    match call.operator.name {
-        "cast_storage" | "_sparse_retain" => (call.operator.run)(call),
-        // Optimizers take every storage type themselves.
-        name if name.ends_with("_update") => (call.operator.run)(call),
-        "slice" => slice(call),
-        "take" => take(call),
-        "_zeros" => zeros(call),
-        "zeros_like" => zeros_like(call),
-        "_copyto" => copy_to(call),
-        "_copy" | "Cast" | "negative" | "abs" | "sqrt" | "square" | "_mul_scalar" | "_div_scalar" => {
-            on_stored_rows(call)
-        }
-        "clip" if number("a_min")? <= 0.0 && number("a_max")? >= 0.0 => on_stored_rows(call),
-        "_equal_scalar" if number("scalar")? != 0.0 => compared(call),
-        "_not_equal_scalar" if number("scalar")? == 0.0 => compared(call),
-        "_greater_scalar" if number("scalar")? >= 0.0 => compared(call),
-        "_greater_equal_scalar" if number("scalar")? > 0.0 => compared(call),
-        "_lesser_scalar" if number("scalar")? <= 0.0 => compared(call),
-        "_lesser_equal_scalar" if number("scalar")? < 0.0 => compared(call),
-        "elemwise_mul" if sparse(call.inputs[1]).is_none() => where_stored(call, 0),
-        "elemwise_mul" if sparse(call.inputs[0]).is_none() => where_stored(call, 1),
-        "broadcast_mul" | "broadcast_div" if csr(call.inputs[0]).is_some() && sparse(call.inputs[1]).is_none() => {
-            where_stored(call, 0)
-        }
-        "elemwise_add" | "elemwise_sub" | "elemwise_mul" | "add_n" => on_stored_rows(call),
-        // MXNet's results of these are dense, unless the output says otherwise.
-        "broadcast_add" | "broadcast_sub" | "broadcast_mul" if sparse(call.outputs[0]).is_some() => {
-            on_stored_rows(call)
-        }
-        _ => on_dense_copies(call),
+/// For an operator whose own function takes every storage type.
+pub fn as_they_are(call: &Call) -> Result<()> {
+    (call.operator.run)(call)
+}
+
+fn number(call: &Call, name: &'static str) -> Result<f64> {
+    call.params.get::<Element>(name).map(Element::get)
+}
+
+pub fn clip(call: &Call) -> Result<()> {
+    let keeps_zeros = number(call, "a_min")? <= 0.0 && number(call, "a_max")? >= 0.0;
+    if keeps_zeros { on_stored_rows(call) } else { on_dense_copies(call) }
+}
+
+pub fn product(call: &Call) -> Result<()> {
+    match (sparse(call.inputs[0]), sparse(call.inputs[1])) {
+        (_, None) => where_stored(call, 0),
+        (None, _) => where_stored(call, 1),
+        _ => on_stored_rows(call),
+    }
+}
+
+/// MXNet's result of a broadcast is dense, unless the output says otherwise.
+pub fn broadcast(call: &Call) -> Result<()> {
+    if sparse(call.outputs[0]).is_some() { on_stored_rows(call) } else { on_dense_copies(call) }
+}
+
+/// A csr array stays csr when a dense one scales it.
+pub fn scaled(call: &Call, otherwise: fn(&Call) -> Result<()>) -> Result<()> {
+    if csr(call.inputs[0]).is_some() && sparse(call.inputs[1]).is_none() {
+        where_stored(call, 0)
+    } else {
+        otherwise(call)
     }
 }
 
@@ -104,7 +105,7 @@ fn run_on(call: &Call, inputs: &[NDArray], outputs: &[&NDArray]) -> Result<()> {
 
 /// Runs an elementwise operator that keeps zeros on just the rows that some input stores. That takes inputs of one
 /// format and shape.
-fn on_stored_rows(call: &Call) -> Result<()> {
+pub fn on_stored_rows(call: &Call) -> Result<()> {
     let inputs: Option<Vec<_>> = call.inputs.iter().map(|input| sparse(input)).collect();
     let are_alike = |pair: &[&Sparse]| (pair[0].format(), pair[0].shape()) == (pair[1].format(), pair[1].shape());
     let Some(inputs) = inputs.filter(|inputs| inputs.windows(2).all(are_alike)) else {
@@ -122,10 +123,11 @@ fn on_stored_rows(call: &Call) -> Result<()> {
     deliver_entries(call, inputs[0].format(), inputs[0].shape(), Entries { rows, values: values.dense()?.clone() })
 }
 
-/// Runs a comparison that is false for 0. In the input's dtype the number may become 0 or change its sign, and make
-/// it true after all.
-fn compared(call: &Call) -> Result<()> {
-    let Some(data) = sparse(call.inputs[0]) else { return on_dense_copies(call) };
+/// Runs a comparison with a number, on just the stored rows if `is_false_for_zero` says so of that number. In the
+/// input's dtype it may become 0 or change its sign, and make the comparison true after all.
+pub fn compared(call: &Call, is_false_for_zero: fn(f64) -> bool) -> Result<()> {
+    let keeps_zeros = is_false_for_zero(number(call, "scalar")?);
+    let Some(data) = sparse(call.inputs[0]).filter(|_| keeps_zeros) else { return on_dense_copies(call) };
     let sign = |number: Element| number.get::<f64>().partial_cmp(&0.0);
     let converted = arithmetic::scalar_operand(call, data.scalar())?;
     if sign(converted) == sign(call.params.get("scalar")?) { on_stored_rows(call) } else { on_dense_copies(call) }
@@ -144,12 +146,11 @@ fn where_stored(call: &Call, index: usize) -> Result<()> {
         Format::Csr => result.reshape(&[result.layout().size() as i64])?,
         Format::RowSparse => result.clone(),
     };
-    let whole = Entries { rows: Rows::first(values.shape()[0] as usize), values };
-    let kept = whole.select(&entries(call, index, pattern)?.rows, result.context())?;
+    let kept = Entries::whole(values).select(&entries(call, index, pattern)?.rows, result.context())?;
     deliver_entries(call, pattern.format(), pattern.shape(), kept)
 }
 
-fn on_dense_copies(call: &Call) -> Result<()> {
+pub fn on_dense_copies(call: &Call) -> Result<()> {
     let dense = |(index, input): (usize, &&NDArray)| match sparse(input) {
         Some(input) => {
             input.to_dense(input.context()).map(NDArray::from).map_err(|error| error.about(call.input_name(index)))
@@ -166,19 +167,19 @@ fn on_dense_copies(call: &Call) -> Result<()> {
 }
 
 /// With no input, it is the output that is sparse.
-fn zeros(call: &Call) -> Result<()> {
+pub fn zeros(call: &Call) -> Result<()> {
     let out = call.outputs[0].array()?.sparse()?;
     let (shape, scalar) = (creation::shape(call)?, creation::scalar(call)?);
     deliver(call, Array::Sparse(Sparse::zeros(out.format(), &shape, scalar, out.context())?))
 }
 
-fn zeros_like(call: &Call) -> Result<()> {
+pub fn zeros_like(call: &Call) -> Result<()> {
     let (data, Some(like)) = (input(call, 0)?, sparse(call.inputs[0])) else { return on_dense_copies(call) };
     let zeros = Sparse::zeros(like.format(), like.shape(), like.scalar(), result_context(call, data))?;
     deliver(call, Array::Sparse(zeros))
 }
 
-fn copy_to(call: &Call) -> Result<()> {
+pub fn copy_to(call: &Call) -> Result<()> {
     let data = input(call, 0)?;
     let Some(out) = call.outputs[0].get() else { return on_stored_rows(call) };
     let scalar = out.dtype().scalar()?;
@@ -200,7 +201,7 @@ fn copy_to(call: &Call) -> Result<()> {
 }
 
 /// A block of a csr array is csr, and costs what its rows store.
-fn slice(call: &Call) -> Result<()> {
+pub fn slice(call: &Call) -> Result<()> {
     let slices = Slices::new(call.params)?;
     let is_block = slices.axes().all(|(_, _, step)| step == 1);
     let Some(data) = csr(call.inputs[0]).filter(|_| is_block) else {
@@ -222,7 +223,7 @@ fn slice(call: &Call) -> Result<()> {
 }
 
 /// Rows of a csr array are csr. The dense operator picks the rows' numbers first, and then their values.
-fn take(call: &Call) -> Result<()> {
+pub fn take(call: &Call) -> Result<()> {
     let is_rows = call.params.get::<i64>("axis")? == 0 && input(call, 1)?.shape().len() == 1;
     let Some(data) = csr(call.inputs[0]).filter(|_| is_rows && sparse(call.inputs[1]).is_none()) else {
         return on_dense_copies(call);

@@ -1,20 +1,23 @@
-//! Every operator: its name, its arguments, the function that runs it on dense arrays, and what it does.
+//! Every operator: its name, its arguments, the function that runs it on dense arrays, and what it does. One
+//! with a sparse form names that too.
 
 use super::arithmetic::{self, binary, reversed, same_shape, unary, with_scalar};
 use super::signatures::*;
+use super::sparse::{as_they_are, compared, on_stored_rows, scaled};
 use super::{Operator, creation, indexing, op, optimizer, random, reduction, shape, sparse};
 use crate::kernels::Function::*;
 use crate::kernels::Reduction::*;
 
 #[rustfmt::skip]
 pub static OPERATORS: &[Operator] = &[
-    op("_zeros", CONSTANT, |call| creation::constant(call, 0), "An array of zeros."),
+    op("_zeros", CONSTANT, |call| creation::constant(call, 0), "An array of zeros.")
+        .sparse(sparse::zeros),
     op("_ones", CONSTANT, |call| creation::constant(call, 1), "An array of ones."),
     op("_full", FULL, creation::full, "An array of one value."),
     op("_arange", ARANGE, creation::arange, "Evenly spaced values."),
     op("_set_value", SET_VALUE, creation::set_value, "Sets every element of the given output."),
     op("zeros_like", UNARY, |call| creation::like(call, 0), "Zeros, in the input's shape and dtype.")
-        .aliases(&["_sparse_zeros_like"]),
+        .aliases(&["_sparse_zeros_like"]).sparse(sparse::zeros_like),
     op("ones_like", UNARY, |call| creation::like(call, 1), "Ones, in the input's shape and dtype."),
     op("_random_uniform", UNIFORM, random::uniform, "Uniformly distributed numbers.")
         .aliases(&["random_uniform", "uniform"]),
@@ -22,14 +25,15 @@ pub static OPERATORS: &[Operator] = &[
         .aliases(&["random_normal", "normal"]),
 
     op("_copyto", UNARY, shape::copy_to, "A copy, into an output of any context and dtype.")
-        .aliases(&["_npi_copyto"]),
+        .aliases(&["_npi_copyto"]).sparse(sparse::copy_to),
     op("_copy", UNARY, shape::copy, "A copy.")
-        .aliases(&["identity"]),
+        .aliases(&["identity"]).sparse(on_stored_rows),
     op("Cast", CAST, shape::cast, "A copy in another dtype.")
-        .aliases(&["cast", "_npi_cast", "_npx_cast"]),
+        .aliases(&["cast", "_npi_cast", "_npx_cast"]).sparse(on_stored_rows),
     op("cast_storage", CAST_STORAGE, sparse::cast_storage, "A copy in another storage type.")
-        .aliases(&["_sparse_cast_storage"]),
-    op("_sparse_retain", RETAIN, sparse::retain, "Keeps only some rows of a row-sparse array."),
+        .aliases(&["_sparse_cast_storage"]).sparse(as_they_are),
+    op("_sparse_retain", RETAIN, sparse::retain, "Keeps only some rows of a row-sparse array.")
+        .sparse(as_they_are),
     op("Reshape", RESHAPE, shape::reshape, "A copy in another shape.")
         .aliases(&["reshape"]),
     op("Flatten", UNARY, shape::flatten, "A copy with all axes after the first merged into one.")
@@ -45,27 +49,27 @@ pub static OPERATORS: &[Operator] = &[
         .aliases(&["concat", "_npi_concatenate", "_sparse_concat"]).counted(),
 
     op("slice", SLICE, indexing::slice, "A copy of a slice.")
-        .aliases(&["crop", "_npi_slice", "_npx_slice", "_sparse_slice"]),
+        .aliases(&["crop", "_npi_slice", "_npx_slice", "_sparse_slice"]).sparse(sparse::slice),
     op("slice_axis", SLICE_AXIS, indexing::slice_axis, "A copy of a slice on one axis."),
     op("_slice_assign", SLICE_ASSIGN, indexing::slice_assign, "lhs, with a slice replaced by rhs.")
         .aliases(&["_crop_assign", "_npi_slice_assign"]),
     op("_slice_assign_scalar", SLICE_ASSIGN_SCALAR, indexing::slice_fill, "The input, with a slice filled.")
         .aliases(&["_crop_assign_scalar", "_npi_slice_assign_scalar"]),
     op("take", TAKE, indexing::take, "Picks by indices on one axis.")
-        .aliases(&["_npi_take"]),
+        .aliases(&["_npi_take"]).sparse(sparse::take),
     op("gather_nd", GATHER_ND, indexing::gather, "Picks by indices on the leading axes.")
         .aliases(&["_npi_gather_nd", "_npx_gather_nd"]),
     op("_scatter_set_nd", SCATTER_SET_ND, indexing::scatter, "lhs, with gather_nd's picks replaced by rhs.")
         .aliases(&["_npi_scatter_set_nd"]),
 
     op("broadcast_add", BINARY, |call| binary(call, Add), "lhs + rhs")
-        .aliases(&["broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"]),
+        .aliases(&["broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"]).sparse(sparse::broadcast),
     op("broadcast_sub", BINARY, |call| binary(call, Sub), "lhs - rhs")
-        .aliases(&["broadcast_minus", "_sparse_broadcast_sub", "_sparse_broadcast_minus"]),
+        .aliases(&["broadcast_minus", "_sparse_broadcast_sub", "_sparse_broadcast_minus"]).sparse(sparse::broadcast),
     op("broadcast_mul", BINARY, |call| binary(call, Mul), "lhs * rhs")
-        .aliases(&["_sparse_broadcast_mul"]),
+        .aliases(&["_sparse_broadcast_mul"]).sparse(|call| scaled(call, sparse::broadcast)),
     op("broadcast_div", BINARY, |call| binary(call, Div), "lhs / rhs")
-        .aliases(&["_sparse_broadcast_div"]),
+        .aliases(&["_sparse_broadcast_div"]).sparse(|call| scaled(call, sparse::on_dense_copies)),
     op("broadcast_mod", BINARY, |call| binary(call, Mod), "lhs % rhs"),
     op("broadcast_power", BINARY, |call| binary(call, Power), "lhs ** rhs"),
     op("broadcast_equal", BINARY, |call| binary(call, Equal), "lhs == rhs"),
@@ -76,11 +80,11 @@ pub static OPERATORS: &[Operator] = &[
     op("broadcast_lesser", BINARY, |call| binary(call, Lesser), "lhs < rhs"),
     op("broadcast_lesser_equal", BINARY, |call| binary(call, LesserEqual), "lhs <= rhs"),
     op("elemwise_add", BINARY, |call| same_shape(call, Add), "lhs + rhs, of one shape")
-        .aliases(&["_add", "_plus", "_Plus", "_sparse_elemwise_add"]),
+        .aliases(&["_add", "_plus", "_Plus", "_sparse_elemwise_add"]).sparse(on_stored_rows),
     op("elemwise_sub", BINARY, |call| same_shape(call, Sub), "lhs - rhs, of one shape")
-        .aliases(&["_sub", "_minus", "_Minus", "_sparse_elemwise_sub"]),
+        .aliases(&["_sub", "_minus", "_Minus", "_sparse_elemwise_sub"]).sparse(on_stored_rows),
     op("elemwise_mul", BINARY, |call| same_shape(call, Mul), "lhs * rhs, of one shape")
-        .aliases(&["_mul", "_Mul", "_sparse_elemwise_mul"]),
+        .aliases(&["_mul", "_Mul", "_sparse_elemwise_mul"]).sparse(sparse::product),
     op("elemwise_div", BINARY, |call| same_shape(call, Div), "lhs / rhs, of one shape")
         .aliases(&["_div", "_Div", "_sparse_elemwise_div"]),
 
@@ -91,9 +95,9 @@ pub static OPERATORS: &[Operator] = &[
     op("_rminus_scalar", WITH_SCALAR, |call| reversed(call, Sub), "scalar - data")
         .aliases(&["_RMinusScalar"]),
     op("_mul_scalar", WITH_SCALAR, |call| with_scalar(call, Mul), "data * scalar")
-        .aliases(&["_MulScalar"]),
+        .aliases(&["_MulScalar"]).sparse(on_stored_rows),
     op("_div_scalar", WITH_SCALAR, |call| with_scalar(call, Div), "data / scalar")
-        .aliases(&["_DivScalar"]),
+        .aliases(&["_DivScalar"]).sparse(on_stored_rows),
     op("_rdiv_scalar", WITH_SCALAR, |call| reversed(call, Div), "scalar / data")
         .aliases(&["_RDivScalar"]),
     op("_mod_scalar", WITH_SCALAR, |call| with_scalar(call, Mod), "data % scalar")
@@ -105,30 +109,31 @@ pub static OPERATORS: &[Operator] = &[
     op("_rpower_scalar", WITH_SCALAR, |call| reversed(call, Power), "scalar ** data")
         .aliases(&["_RPowerScalar"]),
     op("_equal_scalar", WITH_SCALAR, |call| with_scalar(call, Equal), "data == scalar")
-        .aliases(&["_EqualScalar"]),
+        .aliases(&["_EqualScalar"]).sparse(|call| compared(call, |scalar| scalar != 0.0)),
     op("_not_equal_scalar", WITH_SCALAR, |call| with_scalar(call, NotEqual), "data != scalar")
-        .aliases(&["_NotEqualScalar"]),
+        .aliases(&["_NotEqualScalar"]).sparse(|call| compared(call, |scalar| scalar == 0.0)),
     op("_greater_scalar", WITH_SCALAR, |call| with_scalar(call, Greater), "data > scalar")
-        .aliases(&["_GreaterScalar"]),
+        .aliases(&["_GreaterScalar"]).sparse(|call| compared(call, |scalar| scalar >= 0.0)),
     op("_greater_equal_scalar", WITH_SCALAR, |call| with_scalar(call, GreaterEqual), "data >= scalar")
-        .aliases(&["_GreaterEqualScalar"]),
+        .aliases(&["_GreaterEqualScalar"]).sparse(|call| compared(call, |scalar| scalar > 0.0)),
     op("_lesser_scalar", WITH_SCALAR, |call| with_scalar(call, Lesser), "data < scalar")
-        .aliases(&["_LesserScalar"]),
+        .aliases(&["_LesserScalar"]).sparse(|call| compared(call, |scalar| scalar <= 0.0)),
     op("_lesser_equal_scalar", WITH_SCALAR, |call| with_scalar(call, LesserEqual), "data <= scalar")
-        .aliases(&["_LesserEqualScalar"]),
+        .aliases(&["_LesserEqualScalar"]).sparse(|call| compared(call, |scalar| scalar < 0.0)),
 
     op("negative", UNARY, |call| unary(call, Negative), "-data")
-        .aliases(&["_sparse_negative"]),
+        .aliases(&["_sparse_negative"]).sparse(on_stored_rows),
     op("abs", UNARY, |call| unary(call, Abs), "The magnitude.")
-        .aliases(&["_sparse_abs"]),
+        .aliases(&["_sparse_abs"]).sparse(on_stored_rows),
     op("sqrt", UNARY, |call| unary(call, Sqrt), "The square root.")
-        .aliases(&["_sparse_sqrt"]),
+        .aliases(&["_sparse_sqrt"]).sparse(on_stored_rows),
     op("square", UNARY, |call| unary(call, Square), "data * data")
-        .aliases(&["_sparse_square"]),
+        .aliases(&["_sparse_square"]).sparse(on_stored_rows),
     op("clip", CLIP, arithmetic::clip, "Limits each element to a range.")
-        .aliases(&["_npi_clip", "_sparse_clip"]),
+        .aliases(&["_npi_clip", "_sparse_clip"]).sparse(sparse::clip),
     op("add_n", ADD_N, arithmetic::add_n, "Adds arrays, from the first to the last.")
-        .aliases(&["ElementWiseSum", "_npx_add_n", "_sparse_add_n", "_sparse_ElementWiseSum"]).counted(),
+        .aliases(&["ElementWiseSum", "_npx_add_n", "_sparse_add_n", "_sparse_ElementWiseSum"]).counted()
+        .sparse(on_stored_rows),
     op("_contrib_allclose", ALLCLOSE, arithmetic::all_close, "A uint8 scalar: 1 if all of a is close to b."),
 
     op("sum", REDUCE, |call| reduction::over_axes(call, Sum), "The sum.")
@@ -145,19 +150,20 @@ pub static OPERATORS: &[Operator] = &[
     op("argmin", POSITION, |call| reduction::position(call, ArgMin), "The first least element's index."),
 
     op("sgd_update", SGD, |call| optimizer::single(call, optimizer::sgd), "A step of gradient descent.")
-        .aliases(&["_sparse_sgd_update"]),
+        .aliases(&["_sparse_sgd_update"]).sparse(as_they_are),
     op("sgd_mom_update", SGD_MOM, |call| optimizer::single(call, optimizer::momentum),
         "A step of gradient descent with momentum.")
-        .aliases(&["_sparse_sgd_mom_update"]),
+        .aliases(&["_sparse_sgd_mom_update"]).sparse(as_they_are),
     op("multi_sgd_update", MULTI_SGD, |call| optimizer::multi(call, optimizer::sgd),
         "sgd_update for several weights.")
-        .outputs(optimizer::num_weights),
+        .outputs(optimizer::num_weights).sparse(as_they_are),
     op("multi_sgd_mom_update", MULTI_SGD_MOM, |call| optimizer::multi(call, optimizer::momentum),
         "sgd_mom_update for several weights.")
-        .outputs(optimizer::num_weights),
+        .outputs(optimizer::num_weights).sparse(as_they_are),
     op("adam_update", ADAM, |call| optimizer::single(call, optimizer::adam),
         "A step of Adam. The caller folds the bias correction into lr.")
-        .aliases(&["_sparse_adam_update"]),
+        .aliases(&["_sparse_adam_update"]).sparse(as_they_are),
     op("_sparse_adagrad_update", ADAGRAD, |call| optimizer::single(call, optimizer::adagrad),
-        "A step of AdaGrad."),
+        "A step of AdaGrad.")
+        .sparse(as_they_are),
 ];

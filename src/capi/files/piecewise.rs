@@ -14,7 +14,7 @@ use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::handle::declare_table;
 use crate::io::Source;
-use crate::io::arrays::{Entry, FileFormat, Reader, Writer, storage_type_from};
+use crate::io::arrays::{Entry, FileFormat, Reader, Writer};
 use crate::layout::checked_size;
 use crate::ndarray::StorageType;
 
@@ -76,7 +76,7 @@ impl MXNDArrayInfo {
     unsafe fn parse(&self) -> Result<Entry> {
         // SAFETY: the caller's promise.
         let name = (!self.name.is_null()).then(|| unsafe { c_string(self.name, "name") }).transpose()?;
-        let (name, storage_type) = (name.map(Into::into), storage_type_from(self.storage_type)?);
+        let (name, storage_type) = (name.map(Into::into), StorageType::from_flag(self.storage_type)?);
         if storage_type == StorageType::Undefined {
             return Ok(Entry { name, ..Entry::none() });
         }

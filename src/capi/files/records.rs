@@ -7,10 +7,9 @@ use std::ptr;
 use parking_lot::Mutex;
 
 use super::path;
-use super::whole::thread_is_exiting;
 use crate::capi::args::{Out, list};
 use crate::capi::errors::guard;
-use crate::capi::returned::lend;
+use crate::capi::returned::{lend, thread_is_exiting};
 use crate::capi::types::RecordIOHandle;
 use crate::error::Result;
 use crate::handle::declare_table;

@@ -6,11 +6,11 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use super::path;
 use crate::capi::args::{Out, c_string, list};
 use crate::capi::errors::guard;
-use crate::capi::returned::lend;
+use crate::capi::returned::{lend, thread_is_exiting};
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
-use crate::error::{Error, Result, error};
+use crate::error::Result;
 use crate::io::Source;
 use crate::io::arrays::{self, FileFormat, Reader};
 use crate::ndarray::{NDArray, StorageType};
@@ -135,10 +135,6 @@ unsafe fn load<'a>(
         out_names.set(loaded.pointers.as_mut_ptr());
     };
     LOADED.try_with(|loaded| lend(loaded, RefCell::default, publish)).map_err(thread_is_exiting)
-}
-
-pub(super) fn thread_is_exiting(_: std::thread::AccessError) -> Error {
-    error!(Unsupported, "this thread is exiting, so it has nowhere to keep the result")
 }
 
 /// Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.

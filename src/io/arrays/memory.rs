@@ -5,7 +5,7 @@ use std::slice;
 use super::{Entry, Part};
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::ndarray::{Array, Dense, NDArray, Sparse, compute_now, sparse};
+use crate::ndarray::{self, Array, Dense, NDArray, Sparse, sparse};
 use crate::storage::Storage;
 
 /// From this size on, the pool would map an array too.
@@ -40,11 +40,7 @@ pub fn with_bytes(array: &Dense, read: impl FnOnce(&[u8]) -> Result<()>) -> Resu
     if array.context().is_gpu() || !array.layout().is_contiguous() {
         return with_bytes(&array.duplicate_now(Context::CPU)?, read);
     }
-    compute_now(&[array], &[], |views, _| match views[0].layout().size() * views[0].scalar().size() {
-        0 => read(&[]),
-        // SAFETY: the view is contiguous, and nothing writes to it while it is lent.
-        bytes => read(unsafe { slice::from_raw_parts(views[0].data(), bytes) }),
-    })
+    ndarray::with_bytes(&[array], &[], |bytes, _| read(bytes[0]))
 }
 
 /// The values, and then a sparse array's index parts in MXNet's order.

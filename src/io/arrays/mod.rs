@@ -174,10 +174,3 @@ fn check_distinct<'a>(entries: impl Iterator<Item = &'a Entry>, kind: ErrorKind)
         None => Ok(()),
     }
 }
-
-pub fn storage_type_from(flag: i32) -> Result<StorageType> {
-    let all = [StorageType::Undefined, StorageType::Dense, StorageType::RowSparse, StorageType::Csr];
-    all.into_iter()
-        .find(|known| *known as i32 == flag)
-        .ok_or_else(|| error!(Type, "storage_type is {flag}; use -1 (none), 0 (dense), 1 (row_sparse) or 2 (csr)"))
-}

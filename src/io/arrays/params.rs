@@ -1,7 +1,7 @@
 //! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` has the layout.
 
 use super::memory::{take_apart, with_bytes};
-use super::{Entry, Part, Stored, invalid_at, name_from, storage_type_from};
+use super::{Entry, Part, Stored, invalid_at, name_from};
 use crate::context::{Context, DeviceType};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure};
@@ -102,7 +102,7 @@ fn bad_field(cursor: &Cursor, expected: &str, found: i32) -> Error {
 
 fn storage_type(cursor: &mut Cursor) -> Result<StorageType> {
     let flag = cursor.i32("a storage type")?;
-    storage_type_from(flag).map_err(|_| bad_field(cursor, "a storage type from -1 to 2", flag))
+    StorageType::from_flag(flag).map_err(|_| bad_field(cursor, "a storage type from -1 to 2", flag))
 }
 
 fn scalar(cursor: &mut Cursor) -> Result<Scalar> {

@@ -6,10 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut};
 
-use super::bytes::with_bytes;
 use super::mpi::{Communicator, Parting};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::ndarray::Dense;
+use crate::ndarray::{Dense, with_bytes};
 
 /// Ranks with another protocol disagree on every call. Change it with any message's layout or order.
 const PROTOCOL: u32 = 1;

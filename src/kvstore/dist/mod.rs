@@ -3,8 +3,6 @@
 //! There are no servers. Every rank holds every value, gets the same sum from each push, and applies it itself.
 
 #[allow(unsafe_code)]
-mod bytes;
-#[allow(unsafe_code)]
 mod mpi;
 
 mod launcher;

@@ -2,13 +2,25 @@
 
 use super::{Entries, Format, Sparse};
 use crate::context::Context;
+use crate::dtype::Scalar;
 use crate::error::Result;
+use crate::kernels::sparse::Rows;
 use crate::layout::Dims;
 use crate::ndarray::{Array, Dense};
 
 /// The shape of the table whose rows `format` stores.
 fn table_shape(format: Format, shape: &[i64]) -> Dims {
     format.values_shape(shape, format.table_rows(shape) as usize)
+}
+
+impl Dense {
+    /// A contiguous array of zeros, in one of MXNet's dtypes: a table of which no element is stored.
+    pub fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
+        let array = Self::empty(shape, scalar, context)?;
+        let none = Entries { rows: Rows::first(0), values: Self::empty(&[0], scalar, context)? };
+        none.spread_into(&array.reshape(&[array.layout().size() as i64])?)?;
+        Ok(array)
+    }
 }
 
 impl Sparse {

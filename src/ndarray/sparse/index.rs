@@ -1,7 +1,7 @@
 //! Which rows of its table a sparse array stores: as a checked set, or as the arrays that callers see.
 
 use super::Format;
-use super::entries::read_ids;
+use super::ids::read_ids;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};

@@ -6,8 +6,10 @@
 mod convert;
 mod entries;
 mod format;
+mod ids;
 mod index;
 mod parts;
+mod sum;
 
 use std::sync::Arc;
 
@@ -22,9 +24,11 @@ use crate::kernels::sparse::Rows;
 use crate::layout::{Dims, Tuple};
 use index::Index;
 
-pub use entries::{Entries, Sum, distinct_rows, listed_rows};
+pub use entries::Entries;
 pub use format::Format;
+pub use ids::{distinct_rows, listed_rows};
 pub use index::array_of;
+pub use sum::Sum;
 
 /// A clone is the same array, and sees later writes.
 #[derive(Clone)]

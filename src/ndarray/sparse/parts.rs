@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::entries::read_ids;
+use super::ids::read_ids;
 use super::index::array_of;
 use super::{Entries, Format, Index, Parts, Sparse, Sum};
 use crate::context::Context;

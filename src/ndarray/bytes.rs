@@ -1,10 +1,10 @@
-//! Host arrays as plain bytes, which is all that the MPI binding takes.
+//! Host arrays as plain bytes, for files and messages.
 
 use std::slice;
 
+use super::{Dense, compute_now};
 use crate::error::Result;
 use crate::kernels::View;
-use crate::ndarray::{Dense, compute_now};
 
 fn length(view: &View) -> usize {
     assert!(view.layout().is_contiguous());

@@ -1,0 +1,129 @@
+//! Finding operators and describing them.
+
+mod invoke;
+
+use std::ffi::{CString, c_char, c_int};
+
+use once_cell::race::OnceBox;
+
+use super::args::{self, Out};
+use super::errors::guard;
+use super::types::AtomicSymbolCreator;
+use crate::error::Result;
+use crate::handle::{Handle, Kind};
+use crate::ops::{self, OPERATORS, Operator};
+
+/// An operator. It is the same as its `AtomicSymbolCreator`.
+pub type OpHandle = *mut std::ffi::c_void;
+
+/// Operators are never freed, so a handle is just a place in their table.
+#[inline]
+fn place_of(creator: AtomicSymbolCreator) -> Result<usize> {
+    let handle = Handle::from(creator);
+    let is_ours = handle == Handle::permanent(Kind::Operator, handle.index());
+    Some(handle.index() as usize)
+        .filter(|place| is_ours && *place < OPERATORS.len())
+        .ok_or_else(|| handle.refuse(Kind::Operator))
+}
+
+/// C strings, and the list of their addresses.
+struct Strings {
+    addresses: Vec<usize>,
+    _owners: Vec<CString>,
+}
+
+impl Strings {
+    fn new<T: Into<Vec<u8>>>(texts: impl IntoIterator<Item = T>) -> Self {
+        let owners: Vec<_> = texts.into_iter().map(|text| CString::new(text).expect("no NUL in the table")).collect();
+        Self { addresses: owners.iter().map(|text| text.as_ptr().expose_provenance()).collect(), _owners: owners }
+    }
+
+    fn get(&self, index: usize) -> *const c_char {
+        std::ptr::with_exposed_provenance(self.addresses[index])
+    }
+
+    fn list(&self) -> *mut *const c_char {
+        self.addresses.as_ptr().cast_mut().cast()
+    }
+}
+
+/// An operator's own name, description, count key and return type; then its arguments' names, types and
+/// descriptions.
+fn describe(operator: &Operator) -> [Strings; 4] {
+    let arguments = || operator.arguments.iter();
+    [
+        Strings::new([operator.name, operator.about, operator.count_key.unwrap_or(""), ""]),
+        Strings::new(arguments().map(|argument| argument.name)),
+        Strings::new(arguments().map(|argument| argument.type_info())),
+        Strings::new(arguments().map(|argument| argument.about)),
+    ]
+}
+
+/// Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXListAllOpNames(out_size: *mut u32, out_array: *mut *mut *const c_char) -> c_int {
+    static NAMES: OnceBox<Strings> = OnceBox::new();
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (out_size, out_array) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_array, "out_array")?) };
+        let names = NAMES.get_or_init(|| Box::new(Strings::new(OPERATORS.iter().flat_map(Operator::names))));
+        out_size.set(names.addresses.len() as u32);
+        out_array.set(names.list());
+        Ok(())
+    })
+}
+
+/// Finds an operator by its name or an alias. The handle stays valid for ever, and is not freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHandle) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a C string, and NULL or a writable pointer.
+        let (name, op_out) = unsafe { (args::string(op_name, "op_name")?, Out::new(op_out, "op_out")?) };
+        op_out.set(Handle::permanent(Kind::Operator, ops::find(name)? as u32).into());
+        Ok(())
+    })
+}
+
+/// Describes an operator and its arguments: first its inputs, whose types start with "NDArray", then its
+/// parameters.
+///
+/// `*key_var_num_args` names the parameter that may repeat the number of inputs, or is empty. `*return_type`
+/// is empty, and `return_type` may be NULL. mxbridge owns all the strings and lists, which stay valid for
+/// ever.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
+    creator: AtomicSymbolCreator,
+    name: *mut *const c_char,
+    description: *mut *const c_char,
+    num_args: *mut u32,
+    arg_names: *mut *mut *const c_char,
+    arg_type_infos: *mut *mut *const c_char,
+    arg_descriptions: *mut *mut *const c_char,
+    key_var_num_args: *mut *const c_char,
+    return_type: *mut *const c_char,
+) -> c_int {
+    static DESCRIPTIONS: OnceBox<Vec<[Strings; 4]>> = OnceBox::new();
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (num_args, texts, lists) = unsafe {
+            let texts = [
+                Some(Out::new(name, "name")?),
+                Some(Out::new(description, "description")?),
+                Some(Out::new(key_var_num_args, "key_var_num_args")?),
+                Out::optional(return_type),
+            ];
+            let lists = [
+                Out::new(arg_names, "arg_names")?,
+                Out::new(arg_type_infos, "arg_type_infos")?,
+                Out::new(arg_descriptions, "arg_descriptions")?,
+            ];
+            (Out::new(num_args, "num_args")?, texts, lists)
+        };
+        let descriptions = DESCRIPTIONS.get_or_init(|| Box::new(OPERATORS.iter().map(describe).collect()));
+        let [own, columns @ ..] = &descriptions[place_of(creator)?];
+        num_args.set(columns[0].addresses.len() as u32);
+        texts.into_iter().flatten().enumerate().for_each(|(index, out)| out.set(own.get(index)));
+        lists.into_iter().zip(columns).for_each(|(out, column)| out.set(column.list()));
+        Ok(())
+    })
+}

@@ -1,0 +1,27 @@
+//! Reads row ids out of a caller's array.
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::kernels::sparse::{Ids, Rows};
+use crate::ndarray::{Dense, compute_now};
+
+/// The set of the elements of `ids`, which may have any shape, numeric dtype and device, and must be below `bound`.
+pub fn distinct_rows(ids: &Dense, bound: i64) -> Result<Rows> {
+    read_ids(ids, bound, "row id", |ids| ids.distinct())
+}
+
+/// As [`distinct_rows`], in their order and with repeats.
+pub fn listed_rows(ids: &Dense, bound: i64) -> Result<Vec<i64>> {
+    read_ids(ids, bound, "row id", |ids| ids.list())
+}
+
+/// Waits for `ids`, and lends them on the host.
+pub(super) fn read_ids<T>(
+    ids: &Dense,
+    bound: i64,
+    noun: &'static str,
+    read: impl FnOnce(Ids) -> Result<T>,
+) -> Result<T> {
+    let copy = ids.context().is_gpu().then(|| ids.duplicate(Context::CPU)).transpose()?;
+    compute_now(&[copy.as_ref().unwrap_or(ids)], &[], |ids, _| read(Ids { view: ids[0], bound, noun }))
+}

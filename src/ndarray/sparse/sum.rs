@@ -1,0 +1,78 @@
+//! Sums of dense arrays, or of sets of rows.
+
+use super::Entries;
+use crate::context::Context;
+use crate::error::Result;
+use crate::kernels::gpu;
+use crate::kernels::sparse::{self, Recipe, Rows};
+use crate::layout::Dims;
+use crate::ndarray::{Dense, compute, compute_on_gpu};
+
+/// A result whose terms are on one device, and which is yet to be computed. It reads them only then.
+pub struct Sum {
+    recipe: Recipe,
+    /// Contiguous, and at least one.
+    terms: Vec<Dense>,
+    shape: Dims,
+    context: Context,
+}
+
+impl Sum {
+    /// Of one or more arrays of one shape and dtype.
+    pub fn of_dense(terms: &[Dense], context: Context) -> Result<Self> {
+        let terms = terms.iter().map(|term| Ok(term.packed_near(context)?.into_owned())).collect::<Result<Vec<_>>>()?;
+        Ok(Self { recipe: Recipe::Aligned, shape: terms[0].shape().into(), terms, context })
+    }
+
+    /// Of one or more sets of rows of one table. Also returns the rows of the result.
+    pub fn of_entries(terms: &[Entries], context: Context) -> Result<(Rows, Self)> {
+        let (rows, recipe) = Recipe::unite(&terms.iter().map(|term| &term.rows).collect::<Vec<_>>())?;
+        let sum = Self::of_rows(recipe, terms.iter().map(|term| &term.values), rows.len(), context)?;
+        Ok((rows, sum))
+    }
+
+    pub(super) fn of_rows<'a>(
+        recipe: Recipe,
+        terms: impl IntoIterator<Item = &'a Dense>,
+        count: usize,
+        context: Context,
+    ) -> Result<Self> {
+        let mut sum = Self::of_dense(&terms.into_iter().cloned().collect::<Vec<_>>(), context)?;
+        (sum.recipe, sum.shape[0]) = (recipe, count as i64);
+        Ok(sum)
+    }
+
+    pub fn context(&self) -> Context {
+        self.context
+    }
+
+    /// The one term, if the result would be a copy of it.
+    pub fn only_term(&self) -> Option<&Dense> {
+        matches!((&self.recipe, self.terms.len()), (Recipe::Aligned, 1)).then(|| &self.terms[0])
+    }
+
+    /// Queues the work, into a new array.
+    pub fn compute(self) -> Result<Dense> {
+        let result = Dense::empty(&self.shape, self.terms[0].scalar()?, self.context)?;
+        self.compute_into(&result)?;
+        Ok(result)
+    }
+
+    /// Queues the work. `result` must be contiguous, and on the sum's device.
+    pub fn compute_into(self, result: &Dense) -> Result<()> {
+        if let Some(term) = self.only_term() {
+            return result.copy_from(term);
+        }
+        let Self { recipe, terms, .. } = self;
+        let terms: Vec<_> = terms.iter().collect();
+        if result.context().is_gpu() {
+            return compute_on_gpu(&terms, &[result], |stream, terms, result| {
+                gpu::sum_rows(stream, &recipe, terms, &result[0])
+            });
+        }
+        compute(&terms, &[result], move |terms, result| {
+            sparse::sum_rows(&recipe, terms, &result[0]);
+            Ok(())
+        })
+    }
+}
