@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use slotmap::{Key, KeyData, SlotMap, new_key_type};
 use smallvec::SmallVec;
 
+use crate::platform::prefetch::prefetch;
+
 new_key_type! {
     struct RecordKey;
     struct JobKey;
@@ -128,21 +130,26 @@ impl<J, M> Graph<J, M> {
     }
 
     /// Adds a job behind all others. A variable that is named twice counts once, as written if either says so.
+    #[inline(always)]
     pub fn add(&mut self, uses: &[Use], job: J) -> JobId {
         self.serial += 1;
         let serial = self.serial;
         let key = self.nodes.insert(Node { serial, uses: SmallVec::new(), missing: 0, job });
-        let (id, node) = (JobId { serial, key }, &mut self.nodes[key]);
+        let id = JobId { serial, key };
+        self.prefetch_around(id);
+        let node = &mut self.nodes[key];
         for access in [Access::Write, Access::Read] {
             for (var, _) in uses.iter().filter(|(_, wanted)| *wanted == access) {
-                if !self.records.contains_key(var.key()) {
-                    var.0.store(self.records.insert(Record::new()).data().as_ffi(), Ordering::Relaxed);
+                let mut key = var.key();
+                if !self.records.contains_key(key) {
+                    key = self.records.insert(Record::new());
+                    var.0.store(key.data().as_ffi(), Ordering::Relaxed);
                 }
-                let record = &mut self.records[var.key()];
+                let record = &mut self.records[key];
                 if std::mem::replace(&mut record.newest, serial) == serial {
                     continue;
                 }
-                node.uses.push((var.key(), access));
+                node.uses.push((key, access));
                 if record.queue.is_empty() && record.has_room_for(access) {
                     record.admit(access);
                 } else {
@@ -157,6 +164,7 @@ impl<J, M> Graph<J, M> {
     /// Takes out a job, whether or not its turn has come, and tells `on_ready` of each whose turn comes now.
     pub fn remove(&mut self, id: JobId, mut on_ready: impl FnMut(JobId, &J)) -> Option<J> {
         self.node(id)?;
+        self.prefetch_around(id);
         let node = self.nodes.remove(id.key)?;
         for &(key, _) in &node.uses {
             let record = &mut self.records[key];
@@ -183,6 +191,17 @@ impl<J, M> Graph<J, M> {
             self.nodes = SlotMap::with_key();
         }
         Some(node.job)
+    }
+
+    /// In a long line, the next jobs mostly lie beside this one, on either side, and in another core's cache.
+    #[inline(always)]
+    fn prefetch_around(&self, id: JobId) {
+        const AHEAD: usize = 4;
+        if self.nodes.len() > 8 * AHEAD {
+            let here = std::ptr::from_ref(&self.nodes[id.key]);
+            prefetch(here.wrapping_add(AHEAD).cast(), size_of::<Node<J>>());
+            prefetch(here.wrapping_sub(AHEAD).cast(), size_of::<Node<J>>());
+        }
     }
 
     fn node(&self, id: JobId) -> Option<&Node<J>> {

@@ -74,6 +74,7 @@ impl Ledger {
         }
     }
 
+    #[inline(always)]
     fn add(&mut self, uses: &[Use], stage: Stage, beneath: Option<JobId>, cohort: Option<Cohort>) -> JobId {
         self.in_progress += usize::from(matches!(stage, Stage::Active));
         self.graph.add(uses, Job { stage, beneath, cohort, watched: false, failure: None })

@@ -1,8 +1,8 @@
 //! Copies between any two layouts of one shape.
 
 use super::plan::Axis;
-use super::prefetch::{ROWS_AHEAD, prefetch};
 use super::{Plan, Row, View, ViewMut, parallel};
+use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 
 /// The side of a transposed tile, in elements. Each of its rows is several cache lines, and all stay near.
 const TILE: usize = 64;

@@ -12,7 +12,6 @@ mod number;
 mod optimizer;
 pub mod parallel;
 mod plan;
-mod prefetch;
 mod reduce;
 pub mod sparse;
 mod uncached;

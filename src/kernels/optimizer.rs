@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::blocks::{Feeder, OPERANDS, Operand, axes, for_each_block, starts};
 use super::number::{Number, working_type};
-use super::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
+use crate::platform::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {

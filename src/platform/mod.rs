@@ -3,6 +3,7 @@
 pub mod files;
 mod pages;
 mod per_process;
+pub mod prefetch;
 pub mod shared_memory;
 
 use std::ffi::{CStr, c_int, c_void};

@@ -102,7 +102,10 @@ impl Push {
         let uses: SmallVec<[_; 4]> =
             storages.iter().enumerate().map(|(i, storage)| (storage.var(), access(i))).collect();
         let gpu_work = PushedWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
-        let work = into_work(Call { param: self.param, context, name, storages: storages.clone(), gpu_work })?;
+        // `SmallVec::clone` takes several times as long.
+        let mut kept = Storages::new();
+        storages.iter().for_each(|storage| kept.push(storage.clone()));
+        let work = into_work(Call { param: self.param, context, name, storages: kept, gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip };
         if self.waits {
             return engine::push_and_wait(&uses, task);
@@ -132,9 +135,10 @@ impl Push {
             })
         };
         // SAFETY: the caller's promise.
-        let mut handles = unsafe { list(start, count, name) }?.iter().enumerate();
-        handles
-            .try_for_each(|(i, &handle)| add(handle.into()).map_err(|error| error.about(format_args!("{name}[{i}]"))))
+        for (i, &handle) in unsafe { list(start, count, name) }?.iter().enumerate() {
+            add(handle.into()).map_err(|error| error.about(format_args!("{name}[{i}]")))?;
+        }
+        Ok(())
     }
 }
 

@@ -12,8 +12,8 @@ use super::{Recipe, Rows};
 use crate::dtype::Scalar;
 use crate::kernels::convert::{BLOCK, Block, Run, convert};
 use crate::kernels::number::{Number, with_number, working_type};
-use crate::kernels::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 use crate::kernels::{View, ViewMut, parallel};
+use crate::platform::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 
 /// How many elements are summed at a time, in registers.
 const LANES: usize = 32;
