@@ -118,6 +118,21 @@ TEST(a_failed_value_does_not_replace_one_of_another_storage_type) {
   OK(MXKVStoreFree(store));
 }
 
+TEST(a_failed_initial_value_is_reported_through_the_pull_and_leaves_zeros) {
+  KVStoreHandle store = new_store("local");
+  NDArrayHandle value = vector(DIMS(1, 2, 3, 4, 5, 6)), out = vector(DIMS(9, 9, 9, 9, 9, 9));
+  Gate gate;
+  hold(&gate, value, WRITE);
+  /* The key is likely to get this array's memory. */
+  FREE(vector(DIMS(7, 7, 7, 7, 7, 7)));
+  OK(MXKVStoreInit(store, 1, (int[]){0}, &value) | pull(store, 0, out));
+  OK(MXEngineFail(&gate.on_complete, "no weights"));
+  FAILS(MXNDArrayWaitToRead(out), "no weights");
+  CHECK(stores(store, 0, DIMS(6), DIMS(0, 0, 0, 0, 0, 0)));
+  FREE(value, out);
+  OK(MXKVStoreFree(store));
+}
+
 TEST(a_refused_call_changes_no_key_and_no_output) {
   KVStoreHandle store = new_store("local");
   NDArrayHandle good = vector(DIMS(5, 5)), none, freed = vector(DIMS(0, 0));

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::error::{ErrorKind, Result, error};
-use crate::ndarray::{Array, Dense};
+use crate::ndarray::{Array, Dense, with_bytes};
 use group::{Alone, Group};
 use keys::Keys;
 use placement::Placement;
@@ -107,7 +107,7 @@ impl KvStore {
             self.keys.load().with(&values)?.outputs(given.clone(), true)?;
             outputs = given;
             let copy = |(key, value): (Key, Array)| {
-                let copy = value.duplicate(self.placement.for_initial(value.context()));
+                let copy = self.initial_copy(&value);
                 Ok((key.clone(), copy.map_err(|error| error.about(format_args!("the value for key {key}")))?))
             };
             values.into_iter().map(copy).collect()
@@ -119,6 +119,24 @@ impl KvStore {
             if Arc::ptr_eq(&self.keys.compare_and_swap(&before, after), &before) {
                 return self.pull(outputs, true);
             }
+        }
+    }
+
+    /// If work that is still queued on the value fails, the copy is skipped. It must not then show what its memory held.
+    fn initial_copy(&self, value: &Array) -> Result<Array> {
+        let context = self.placement.for_initial(value.context());
+        match value {
+            // A copy of any other waits for that work.
+            Array::Dense(value) if !value.context().is_gpu() && !value.storage().var().is_known_idle() => {
+                let copy = Dense::empty(value.shape(), value.scalar()?, context)?;
+                with_bytes(&[], &[&copy], |_, mut bytes| {
+                    bytes[0].fill(0);
+                    Ok(())
+                })?;
+                copy.copy_from(value)?;
+                Ok(Array::Dense(copy))
+            }
+            _ => value.duplicate(context),
         }
     }
 
