@@ -22,8 +22,21 @@ int MXNDArrayCreateEx64(const int64_t *shape, int ndim, int dev_type, int dev_id
   return bridge_MXNDArrayCreate64(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
 }
 
+/* An engine function that runs during this thread's wait must not overwrite the thread's list. libmxbridge gives each
+ * depth of such functions a list of its own, so we keep one beside each of its. The deepest share the last. */
+static uint32_t *list_beside(const int64_t *theirs) {
+  enum { DEPTHS = 4 };
+  static _Thread_local struct {
+    const int64_t *theirs;
+    uint32_t extents[MOST_AXES];
+  } lists[DEPTHS];
+  int depth = 0;
+  while (depth < DEPTHS - 1 && lists[depth].theirs && lists[depth].theirs != theirs) depth++;
+  lists[depth].theirs = theirs;
+  return lists[depth].extents;
+}
+
 REDEFINE(MXNDArrayGetShape, NDArrayHandle handle, uint32_t *out_dim, const uint32_t **out_pdata) {
-  static _Thread_local uint32_t extents[MOST_AXES];
   if (!out_dim || !out_pdata) {
     return fail(MXErrorKind_Value, "MXNDArrayGetShape: %s is NULL", out_dim ? "out_pdata" : "out_dim");
   }
@@ -36,6 +49,7 @@ REDEFINE(MXNDArrayGetShape, NDArrayHandle handle, uint32_t *out_dim, const uint3
                   "MXNDArrayGetShape: the extent %" PRId64 " needs 64 bits; use MXNDArrayGetShapeEx64", shape[axis]);
     }
   }
+  uint32_t *extents = list_beside(shape);
   for (int axis = 0; axis < ndim; axis++) extents[axis] = shape[axis];
   *out_dim = ndim < 0 ? 0 : ndim;
   *out_pdata = extents;

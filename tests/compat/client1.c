@@ -161,6 +161,27 @@ static void push(void) {
   printf("deleted %d\n", deleted);
 }
 
+static void ask_for_shape(void *run_ctx, void *array) {
+  (void)run_ctx;
+  OK(MXNDArrayGetShape(array, &(uint32_t){0}, &(const uint32_t *){NULL}));
+}
+
+/* The function may run on this thread, during the wait. */
+static void keep_shape(void) {
+  NDArrayHandle array = counting(CPU), other;
+  int context[] = {CPU, 0}, changes = 0;
+  const uint32_t *shape;
+  OK(MXNDArrayCreate((uint32_t[]){7}, 1, CPU, 0, 0, &other));
+  for (int i = 0; i < 200; i++) {
+    OK(MXNDArrayGetShape(array, &(uint32_t){0}, &shape));
+    OK(MXEnginePushSyncND(ask_for_shape, other, NULL, context, NULL, 0, &array, 1, NULL, 0, "ask"));
+    OK(MXNDArrayWaitToRead(array));
+    changes += shape[0] != SHAPE[0];
+  }
+  printf("a shape changed under %d waits\n", changes);
+  OK(MXNDArrayFree(array) || MXNDArrayFree(other));
+}
+
 int main(int argc, char **argv) {
   int version;
   if (argc != 2) return 2;
@@ -172,6 +193,7 @@ int main(int argc, char **argv) {
   share();
   save(argv[1]);
   push();
+  keep_shape();
   OK(MXNotifyShutdown());
   return 0;
 }
