@@ -207,6 +207,43 @@ TEST(a_malformed_tensor_is_refused_and_not_released) {
   REFUSED(t.dtype.lanes = 0, "lanes");
 }
 
+static int64_t near_an_edge(unsigned *seed) {
+  static const int64_t edges[] = {0, -1, -3, INT32_MAX, INT64_MAX / 16, INT64_MAX / 4, INT64_MAX, INT64_MIN};
+  return rand_r(seed) % 6 ? 1 + rand_r(seed) % 4 : edges[rand_r(seed) % COUNT(edges)];
+}
+
+/* The usual tensor has a shorter way in, which a transient one never takes. */
+TEST(an_import_has_one_outcome_whether_or_not_it_is_transient) {
+  unsigned seed = 1;
+  int accepted = 0;
+  for (int round = 0; round < 4000; round++) {
+    Dims shape = {.ndim = round % 6}, strides = shape;
+    for (int axis = 0; axis < shape.ndim; axis++) {
+      shape.at[axis] = near_an_edge(&seed), strides.at[axis] = near_an_edge(&seed);
+    }
+    Producer producer;
+    produce_strided(&producer, shape, strides, 0);
+    DLTensor *tensor = &producer.plain.dl_tensor;
+    tensor->byte_offset = near_an_edge(&seed);
+    tensor->dtype.bits = 8 << rand_r(&seed) % 4;
+    if (rand_r(&seed) % 3 == 0) tensor->strides = NULL;
+
+    NDArrayHandle kept, transient;
+    int status = MXNDArrayFromDLPack(&producer.plain, false, &kept);
+    CHECK_EQ(MXNDArrayFromDLPack(&producer.plain, true, &transient), status);
+    if (status) continue;
+    DLManagedTensor *one = export(kept), *other = export(transient);
+    const DLTensor *a = &one->dl_tensor, *b = &other->dl_tensor;
+    CHECK(a->data == b->data && memcmp(&a->dtype, &b->dtype, sizeof a->dtype) == 0);
+    CHECK(has_shape(kept, shape) && has_shape(transient, shape));
+    for (int axis = 0; axis < shape.ndim; axis++) CHECK_EQ(a->strides[axis], b->strides[axis]);
+    one->deleter(one), other->deleter(other);
+    OK(MXNDArrayFree(kept) | MXNDArrayFree(transient));
+    accepted++;
+  }
+  CHECK(accepted > 1000 && accepted < 3500);
+}
+
 TEST(a_foreign_device_is_refused_by_name) {
   REFUSED(t.device.device_type = kDLOpenCL, "OpenCL");
   REFUSED(t.device.device_type = kDLMetal, "Metal");

@@ -51,6 +51,7 @@ def times(name: str, loops: ctypes.CDLL, has_gloo: bool) -> Iterator[Row]:
     for case, keys, floats, count, target in [
         ("push and pull 64 MiB", 1, TABLE[0] * TABLE[1], 2, 1 / 1.3),
         ("push and pull 200 keys of 1 KiB", 200, 256, 10, 1),
+        ("push and pull those 200 KiB as one key", 1, 200 * 256, 10, None),
     ]:
         native_timer(loops, "prepare", ours, floats)(keys)
         timers = {
@@ -61,7 +62,7 @@ def times(name: str, loops: ctypes.CDLL, has_gloo: bool) -> Iterator[Row]:
             timers["PyTorch"] = gloo_timer(keys, floats), 1
         samples = [{peer: run(n) / n for peer, (run, n) in timers.items()} for _ in range(1 + ROUNDS)][1:]
         costs = {peer: statistics.median(sample[peer] for sample in samples) for peer in timers}
-        yield Row(f"{case}, {name}", costs, {BARE: target})
+        yield Row(f"{case}, {name}", costs, {BARE: target} if target else {})
 
 
 def traffic(loops: ctypes.CDLL) -> Iterator[Row]:
