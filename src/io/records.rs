@@ -115,7 +115,7 @@ impl<'a> RecordReader<'a> {
         } else if !MAGIC.starts_with(seen) && offset == 0 {
             return Err(Opening::of(&self.0)?.refuse("a RecordIO file"));
         } else if !MAGIC.starts_with(seen) {
-            let found = format_args!("found \"{}\"; the file is corrupt, or the offset is wrong", seen.escape_ascii());
+            let found = format!("found \"{}\"; the file is corrupt, or the offset is wrong", seen.escape_ascii());
             return Err(corrupt(offset, "a record's magic number", found));
         } else if count < HEADER {
             return Err(truncated(offset, HEADER as u64, "a record's header", offset + count as u64));

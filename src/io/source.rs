@@ -91,7 +91,7 @@ impl<'a> Source<'a> {
     /// Fills `target` with bytes that were there on opening.
     pub(super) fn read_exact(&self, target: &mut [u8], offset: u64) -> Result<()> {
         if self.read_at_least(target.len(), target, offset)? < target.len() {
-            let found = format_args!("the file has shrunk to {} bytes", self.current_length());
+            let found = format!("the file has shrunk to {} bytes", self.current_length());
             return Err(corrupt(offset, format_args!("{} bytes of data", target.len()), found));
         }
         Ok(())
@@ -218,6 +218,6 @@ impl Cursor<'_> {
 
 #[cold]
 pub fn truncated(offset: u64, count: u64, what: impl Display, length: u64) -> Error {
-    let found = format_args!("the end is at offset {length}; it is truncated or corrupt");
+    let found = format!("the end is at offset {length}; it is truncated or corrupt");
     corrupt(offset, format_args!("{count} bytes of {what}"), found)
 }

@@ -128,7 +128,7 @@ def test_bad_pointers_counts_and_handles_are_errors(mx):
     for position, value, message in [
         (0, None, "NULL, but an operator"),
         (0, array.handle, "wrong kind"),
-        (0, c_void_p(mx.operator("abs").value + 1000), "not a handle"),
+        (0, c_void_p(mx.operator("abs").value + (1 << 16)), "not a handle"),
         (1, -1, "inputs cannot have -1 items"),
         (2, None, "inputs is NULL"),
         (2, byref(freed), "input 0: .* already freed"),

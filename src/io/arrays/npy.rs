@@ -70,14 +70,14 @@ impl Header {
             Some([1, 0]) => 2,
             Some([2 | 3, 0]) => 4,
             _ => {
-                let found = format_args!("found \"{}\"", opening.escape_ascii());
+                let found = format!("found \"{}\"", opening.escape_ascii());
                 return Err(corrupt(start, "a .npy file of version 1, 2 or 3", found));
             }
         };
         let length = take(length_bytes, "a header's length")?;
         let length = length.iter().rev().fold(0, |length, byte| length << 8 | usize::from(*byte));
         if length > MAX_HEADER {
-            let expected = format_args!("a header of at most {MAX_HEADER} bytes");
+            let expected = format!("a header of at most {MAX_HEADER} bytes");
             return Err(corrupt(start + 8, expected, format_args!("its length is {length}")));
         }
         let text = take(length, "a .npy header")?;
@@ -98,7 +98,7 @@ impl Header {
     fn parse(&self) -> Result<NpyHeader> {
         let malformed = || {
             let text = String::from_utf8_lossy(&self.text[..self.text.len().min(200)]);
-            let found = format_args!("found {}", printable(text.trim_end()));
+            let found = format!("found {}", printable(text.trim_end()));
             corrupt(self.start, "a .npy header with descr, fortran_order and shape", found)
         };
         let (mut text, mut depth) = (self.text.trim_ascii_end().to_vec(), 0);

@@ -40,7 +40,7 @@ impl<'a> Archive<'a> {
     pub fn open(source: &Source<'a>) -> Result<Self> {
         let config = Config { archive_offset: ArchiveOffset::Known(0) };
         ZipArchive::with_config(config, source.stream(0)).map(Self).map_err(|error| {
-            let found = format_args!("it is truncated or corrupt ({error})");
+            let found = format!("it is truncated or corrupt ({error})");
             corrupt(source.length(), "a zip archive's directory to end", found)
         })
     }
@@ -90,14 +90,14 @@ impl<'a> Archive<'a> {
             ensure!(seen.insert(name), Format, "at offset {offset}: duplicate name: two members are called {shown:?}");
         }
         if seen.len() != zip.len() {
-            let found = format_args!("found {}", seen.len());
+            let found = format!("found {}", seen.len());
             return Err(corrupt(zip.central_directory_start(), format_args!("{} members", zip.len()), found));
         }
         for index in 0..zip.len() {
             let member = zip.by_index_raw(index).map_err(|error| self.damaged(index, error))?;
             total = total.saturating_add(member.compressed_size());
             if total > source.length() {
-                let found = format_args!("their sizes add up to more than its {} bytes", source.length());
+                let found = format!("their sizes add up to more than its {} bytes", source.length());
                 return Err(corrupt(member.central_header_start(), "members that fit in the file", found));
             }
             // Not every writer marks its names as UTF-8.
@@ -128,12 +128,12 @@ impl<'a> Archive<'a> {
         self.with_member(index, |member, header| {
             let (part, size) = (header.describe()?, member.size());
             let ratio = if member.compression() == CompressionMethod::Stored { 1 } else { MAX_RATIO };
-            let expected = format_args!("{} bytes of data", part.bytes);
+            let expected = format!("{} bytes of data", part.bytes);
             if size != part.offset + part.bytes {
-                let found = format_args!("the member has {}", size.saturating_sub(part.offset));
+                let found = format!("the member has {}", size.saturating_sub(part.offset));
                 return Err(corrupt(part.offset, expected, found));
             } else if size > member.compressed_size().saturating_mul(ratio) {
-                let found = format_args!("the member's {} bytes cannot hold them", member.compressed_size());
+                let found = format!("the member's {} bytes cannot hold them", member.compressed_size());
                 return Err(corrupt(part.offset, expected, found));
             }
             Ok(Part { member: Some(index), ..part })

@@ -69,7 +69,7 @@ pub(super) fn list(source: &Source) -> Result<Vec<Stored>> {
     let mut cursor = source.cursor(0);
     let length = cursor.u64("the header's length")?;
     if length > MAX_HEADER {
-        let expected = format_args!("a safetensors header of at most {MAX_HEADER} bytes");
+        let expected = format!("a safetensors header of at most {MAX_HEADER} bytes");
         return Err(corrupt(0, expected, format_args!("its length is {length}")));
     }
     let header = cursor.bytes(length, "a safetensors header")?;
