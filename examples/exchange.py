@@ -1,6 +1,6 @@
 """Passes a non-contiguous NumPy array through libmxbridge.so to JAX and back, with plain ctypes.
 
-Run it with `make demo`. $MXBRIDGE_LIBRARY names the library.
+It needs NumPy and JAX. $MXBRIDGE_LIBRARY names the library.
 """
 
 import ctypes

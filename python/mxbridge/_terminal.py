@@ -18,6 +18,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def local_path(argument: str) -> str:
+    """The library takes a path with or without file://, and so do the commands."""
+    return argument.removeprefix("file://")
+
+
 def printable(text: str) -> str:
     """Escapes what could drive a terminal, break a line, or not be encoded."""
     text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -134,3 +134,11 @@ def test_index_writes_nothing_for_a_damaged_file(command):
     os.truncate("a.rec", 23)
     assert "truncated" in command("index a.rec", 1)
     assert os.listdir() == ["a.rec"]
+
+
+def test_records_may_be_named_by_a_file_uri(command):
+    write_records([b"one", b"two"])
+    uri = f"file://{Path('a.rec').resolve()}"
+    assert command(f"inspect {uri}") == command("inspect a.rec")
+    command(f"index {uri}")
+    assert len(Path("a.idx").read_text().splitlines()) == 2

@@ -6,14 +6,14 @@ One array is in memory at a time. Nothing is written if the target cannot hold t
 import argparse
 import os
 
-from mxbridge._terminal import Progress, counted, printable, size
+from mxbridge._terminal import Progress, counted, local_path, printable, size
 from mxbridge.errors import MXNetValueError
 from mxbridge.files import FORMATS, Reader, Writer, format_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="IN", help="a .params, .npy, .npz or .safetensors file")
-    parser.add_argument("target", metavar="OUT", help="its suffix chooses the format")
+    parser.add_argument("target", metavar="OUT", type=local_path, help="its suffix chooses the format")
     parser.add_argument("--format", choices=FORMATS, help="the format, whatever the suffix")
     parser.add_argument("-f", "--force", action="store_true", help="replace OUT if it exists")
 
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     format = arguments.format or format_of(target)
     if format is None:
         raise MXNetValueError(f"{shown}: the suffix names no format; use .{', .'.join(FORMATS)} or --format")
-    if os.path.lexists(target.removeprefix("file://")) and not arguments.force:
+    if os.path.lexists(target) and not arguments.force:
         raise FileExistsError(f"{shown} exists; use --force to replace it")
     with Reader(arguments.source) as reader:
         infos, note = reader.infos, ""

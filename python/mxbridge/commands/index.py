@@ -10,14 +10,14 @@ from array import array
 
 from mxbridge._record_index import line_for
 from mxbridge._record_scan import scan
-from mxbridge._terminal import counted, printable
+from mxbridge._terminal import counted, local_path, printable
 from mxbridge.errors import MXNetValueError
 from mxbridge.recordio import HEADER
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("records", metavar="FILE.rec")
-    parser.add_argument("index", metavar="FILE.idx", nargs="?", help="default: beside the records")
+    parser.add_argument("records", metavar="FILE.rec", type=local_path)
+    parser.add_argument("index", metavar="FILE.idx", type=local_path, nargs="?", help="default: beside the records")
     parser.add_argument("--keys", choices=("id", "order"), help="use the headers' ids, or count from 0")
     parser.add_argument("-f", "--force", action="store_true", help="replace the index if it exists")
 

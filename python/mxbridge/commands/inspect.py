@@ -8,12 +8,12 @@ import os
 
 from mxbridge._record_index import MAGIC
 from mxbridge._record_scan import scan
-from mxbridge._terminal import counted, printable, size
+from mxbridge._terminal import counted, local_path, printable, size
 from mxbridge.files import ArrayInfo, Reader
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("file", metavar="FILE", type=local_path)
 
 
 def _is_recordio(path: str) -> bool:
