@@ -17,7 +17,7 @@ pub struct Node<T: 'static> {
     pub slot: Slot<T>,
 }
 
-/// A stack that has grown to this gives half away.
+/// A stack that grows past this gives half away.
 const CAPACITY: isize = 2 * BATCH as isize;
 
 /// It has no destructor, since reaching a thread-local that has one costs a check. [`Emptier`] stands in.
