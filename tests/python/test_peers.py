@@ -129,9 +129,21 @@ def test_jaxs_memory_comes_to_us():
     assert address_of(ours) == source.unsafe_buffer_pointer() and ours.tolist() == source.tolist()
 
 
-def test_jax_gets_a_copy_of_a_read_only_array():
+def test_jax_reads_a_read_only_array():
+    ours = mx.asarray(np.frombuffer(np.float32([1, 2]).tobytes(), np.float32))
+    assert jnp.from_dlpack(ours).tolist() == [1, 2]
+
+
+def test_a_jax_that_sends_no_max_version_gets_a_copy_of_a_read_only_array():
     ours = mx.asarray(np.broadcast_to(np.float32(2), (2, 3)))
-    assert jnp.from_dlpack(ours).tolist() == [[2] * 3] * 2
+
+    class Unversioned:
+        __dlpack_device__ = ours.__dlpack_device__
+
+        def __dlpack__(self, stream=None, **ignored):
+            return ours.__dlpack__(stream=stream)
+
+    assert jnp.from_dlpack(Unversioned()).tolist() == [[2] * 3] * 2
 
 
 @pytest.mark.parametrize("dtype", [*NUMBERS, "float16"])
