@@ -21,7 +21,7 @@ lint-bindings: build venv
 	cmake --install $(LINT_PREFIX)/build --prefix $(LINT_PREFIX)
 	$(RUST_EXAMPLE) fmt --check
 	$(call with-tool,clang,$(RUST_EXAMPLE) clippy --locked -- -D warnings)
-	$(call with-tool,go,cd examples/go && test -z "$$(gofmt -d . | tee /dev/stderr)" && go vet .)
+	$(call with-tool,go,cd examples/go && ! gofmt -d . | grep . && go vet .)
 
 # $(call with-tool,program,command). Only CI insists on the program.
 with-tool = $(if $(filter true,$(CI))$(shell command -v $(1)),$(2),@echo 'Skipped: no $(1) is installed.')
