@@ -21,7 +21,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::error::{ErrorKind, Result, error};
-use crate::ndarray::{Array, Dense, with_bytes};
+use crate::ndarray::{Array, Dense};
 use group::{Alone, Group};
 use keys::Keys;
 use placement::Placement;
@@ -128,11 +128,7 @@ impl KvStore {
         match value {
             // A copy of any other waits for that work.
             Array::Dense(value) if !value.context().is_gpu() && !value.storage().var().is_known_idle() => {
-                let copy = Dense::empty(value.shape(), value.scalar()?, context)?;
-                with_bytes(&[], &[&copy], |_, mut bytes| {
-                    bytes[0].fill(0);
-                    Ok(())
-                })?;
+                let copy = Dense::zeros(value.shape(), value.scalar()?, context)?;
                 copy.copy_from(value)?;
                 Ok(Array::Dense(copy))
             }

@@ -17,12 +17,9 @@ pub fn as_they_are(call: &Call) -> Result<()> {
     (call.operator.run)(call)
 }
 
-fn number(call: &Call, name: &'static str) -> Result<f64> {
-    call.params.get::<Element>(name).map(Element::get)
-}
-
 pub fn clip(call: &Call) -> Result<()> {
-    let keeps_zeros = number(call, "a_min")? <= 0.0 && number(call, "a_max")? >= 0.0;
+    let number = |name| call.params.get::<Element>(name).map(Element::get::<f64>);
+    let keeps_zeros = number("a_min")? <= 0.0 && number("a_max")? >= 0.0;
     if keeps_zeros { on_stored_rows(call) } else { on_dense_copies(call) }
 }
 
@@ -126,11 +123,12 @@ pub fn on_stored_rows(call: &Call) -> Result<()> {
 /// Runs a comparison with a number, on just the stored rows if `is_false_for_zero` says so of that number. In the
 /// input's dtype it may become 0 or change its sign, and make the comparison true after all.
 pub fn compared(call: &Call, is_false_for_zero: fn(f64) -> bool) -> Result<()> {
-    let keeps_zeros = is_false_for_zero(number(call, "scalar")?);
+    let given = call.params.get::<Element>("scalar")?;
+    let keeps_zeros = is_false_for_zero(given.get());
     let Some(data) = sparse(call.inputs[0]).filter(|_| keeps_zeros) else { return on_dense_copies(call) };
     let sign = |number: Element| number.get::<f64>().partial_cmp(&0.0);
     let converted = arithmetic::scalar_operand(call, data.scalar())?;
-    if sign(converted) == sign(call.params.get("scalar")?) { on_stored_rows(call) } else { on_dense_copies(call) }
+    if sign(converted) == sign(given) { on_stored_rows(call) } else { on_dense_copies(call) }
 }
 
 /// Runs a product or quotient of a sparse and a dense input, and keeps the elements that the sparse one stores.

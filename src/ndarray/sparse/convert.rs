@@ -14,7 +14,7 @@ fn table_shape(format: Format, shape: &[i64]) -> Dims {
 }
 
 impl Dense {
-    /// A contiguous array of zeros, in one of MXNet's dtypes: a table of which no element is stored.
+    /// A contiguous array of zeros: a table of which no element is stored. On a GPU, the dtype must be one of MXNet's.
     pub fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         let array = Self::empty(shape, scalar, context)?;
         let none = Entries { rows: Rows::first(0), values: Self::empty(&[0], scalar, context)? };
