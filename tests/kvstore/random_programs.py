@@ -93,3 +93,6 @@ class Program:
     def run(self, steps=12):
         for _ in range(steps):
             self.pick([self.push, self.push, self.pull, self.pull_rows])()
+        if self.is_mxnet:
+            # MXNet's queued sums read their store, even once it is freed.
+            self.library.call("MXNDArrayWaitAll")
