@@ -1,6 +1,8 @@
 # The Python environment, and the peer libraries that tests and benchmarks compare with.
 
 export UV_PYTHON_DOWNLOADS := never
+# uv installs no bytecode. Unless Python may cache it, each process that a test starts compiles PyTorch or MXNet anew.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(VENV)/bin/uv pip install --quiet --python $(VENV)
 
 # A stamp is named for its inputs' content, not their age, so that checkouts can share one VENV.
