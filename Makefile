@@ -49,8 +49,9 @@ test: test-rust test-c test-python ## Run the Rust, C and Python tests
 test-rust: ## Run the unit, property and model tests, and check that the headers are current
 	$(CARGO) test $(ARGS)
 
+# Each file stays in one process, so that its fixtures are built once. A crash ends the run.
 test-python: build venv peers ## Run the Python tests under tests/
-	python -m pytest $(ARGS)
+	python -m pytest $(or $(ARGS),--numprocesses=2 --dist=loadfile --max-worker-restart=0)
 
 GENERATED := include/mxnet/c_api.h include/mxbridge/dlpack.h
 C_SOURCES = $(filter-out $(GENERATED),$(shell find benches c_tests compat examples include src tests \
