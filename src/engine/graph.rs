@@ -74,6 +74,8 @@ struct Record<M> {
     /// How many jobs have their turn, and whether that is one writer.
     holders: usize,
     writing: bool,
+    /// The jobs that have their turn, among some that have ended.
+    admitted: SmallVec<[JobId; 1]>,
     /// The jobs that wait for theirs, earliest first.
     queue: VecDeque<(JobId, Access)>,
     /// The serial of the last job that named the variable.
@@ -85,14 +87,19 @@ struct Record<M> {
 
 impl<M> Record<M> {
     fn new() -> Self {
-        Self { holders: 0, writing: false, queue: VecDeque::new(), newest: 0, mark: None, orphaned: false }
+        let (admitted, queue) = Default::default();
+        Self { holders: 0, writing: false, admitted, queue, newest: 0, mark: None, orphaned: false }
     }
 
     fn has_room_for(&self, access: Access) -> bool {
         self.holders == 0 || (access == Access::Read && !self.writing)
     }
 
-    fn admit(&mut self, access: Access) {
+    fn admit(&mut self, job: JobId, access: Access) {
+        if self.holders == 0 {
+            self.admitted.clear();
+        }
+        self.admitted.push(job);
         self.holders += 1;
         self.writing = access == Access::Write;
     }
@@ -151,7 +158,7 @@ impl<J, M> Graph<J, M> {
                 }
                 node.uses.push((key, access));
                 if record.queue.is_empty() && record.has_room_for(access) {
-                    record.admit(access);
+                    record.admit(id, access);
                 } else {
                     record.queue.push_back((id, access));
                     node.missing += 1;
@@ -172,11 +179,15 @@ impl<J, M> Graph<J, M> {
                 Some(position) => drop(record.queue.remove(position)),
                 None => record.holders -= 1,
             }
+            // Readers may overlap for ever. Dropping the ended ones in bulk keeps each removal cheap.
+            if record.admitted.len() > 2 * record.holders + 8 {
+                record.admitted.retain(|job| self.nodes.get(job.key).is_some_and(|node| node.serial == job.serial));
+            }
             while let Some(&(next, access)) = record.queue.front()
                 && record.has_room_for(access)
             {
                 record.queue.pop_front();
-                record.admit(access);
+                record.admit(next, access);
                 let waiter = &mut self.nodes[next.key];
                 waiter.missing -= 1;
                 if waiter.missing == 0 {
@@ -274,6 +285,38 @@ impl<J, M> Graph<J, M> {
         found.contains(&target)
     }
 
+    /// Searches the jobs that must end before `id` is ready, and returns the first thing that `find` finds in one.
+    ///
+    /// The jobs that hold a variable are tried before those that queue for it, which in a long line saves the walk.
+    pub fn find_ahead<T>(&self, id: JobId, find: impl Fn(JobId, &J) -> Option<T>) -> Option<T> {
+        let (mut seen, mut jobs, mut queues) = (HashSet::new(), vec![id], Vec::new());
+        // For each variable whose holders were added, the position up to which its queue was.
+        let mut added_to = HashMap::new();
+        loop {
+            while let Some(next) = jobs.pop() {
+                let Some(node) = self.node(next).filter(|_| seen.insert(next)) else { continue };
+                if let Some(found) = (next != id).then(|| find(next, &node.job)).flatten() {
+                    return Some(found);
+                }
+                for &(key, access) in &node.uses {
+                    let record = &self.records[key];
+                    let Some(position) = record.position(next) else { continue };
+                    queues.push((key, access, position));
+                    added_to.entry(key).or_insert_with(|| {
+                        jobs.extend(&record.admitted);
+                        0
+                    });
+                }
+            }
+            let (key, access, position) = queues.pop()?;
+            let start = added_to.get_mut(&key).expect("the holders were added");
+            let ahead = self.records[key].queue.range(position.min(*start)..position);
+            // Readers that stand together go together.
+            let blocking = ahead.rev().skip_while(|entry| !entry.1.conflicts_with(access));
+            jobs.extend(blocking.map(|entry| entry.0).inspect(|_| *start += 1));
+        }
+    }
+
     /// Visits the mark of each variable that the job names.
     pub fn visit_marks(&mut self, id: JobId, mut visit: impl FnMut(&mut Option<M>, Access)) {
         let Some(node) = self.nodes.get(id.key).filter(|node| node.serial == id.serial) else { return };
@@ -357,6 +400,8 @@ mod tests {
                     let newest = jobs.len() - 1;
                     let expected = dependents(&jobs, position).contains(&newest);
                     assert_eq!(graph.holds_up(*id, jobs[newest].0, |_| None), expected);
+                    let found = graph.find_ahead(jobs[newest].0, |ahead, _| (ahead == *id).then_some(()));
+                    assert_eq!(found.is_some(), expected && position != newest);
                 }
             }
             jobs.into_iter().for_each(|(id, _)| graph.remove(id, |_, _| ()).unwrap());

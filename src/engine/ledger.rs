@@ -29,6 +29,9 @@ struct Job {
     /// Set for tasks, which a wait for all must outlast.
     cohort: Option<Cohort>,
     watched: bool,
+    is_callers: bool,
+    /// A caller's function that this job was found to wait for. It saves the jobs behind it the search.
+    waits_for: Option<JobId>,
     failure: Option<Arc<Failure>>,
 }
 
@@ -54,6 +57,8 @@ pub struct Ledger {
     ready: BinaryHeap<(i32, Reverse<JobId>)>,
     failures: Failures,
     any_marks: bool,
+    /// How many jobs are callers' functions.
+    callers_functions: usize,
     pub cohorts: Cohorts,
     /// How many jobs are active or in flight.
     pub in_progress: usize,
@@ -68,6 +73,7 @@ impl Ledger {
             ready: BinaryHeap::new(),
             failures: Failures::default(),
             any_marks: false,
+            callers_functions: 0,
             cohorts: Cohorts::new(),
             in_progress: 0,
             news: false,
@@ -77,7 +83,9 @@ impl Ledger {
     #[inline(always)]
     fn add(&mut self, uses: &[Use], stage: Stage, beneath: Option<JobId>, cohort: Option<Cohort>) -> JobId {
         self.in_progress += usize::from(matches!(stage, Stage::Active));
-        self.graph.add(uses, Job { stage, beneath, cohort, watched: false, failure: None })
+        let is_callers = matches!(stage, Stage::Queued(Task { is_callers: true, .. }));
+        self.callers_functions += usize::from(is_callers);
+        self.graph.add(uses, Job { stage, beneath, cohort, watched: false, is_callers, waits_for: None, failure: None })
     }
 
     pub fn queue(&mut self, uses: &[Use], task: Task, pusher: Option<Running>) {
@@ -110,6 +118,32 @@ impl Ledger {
             bail!(Deadlock, "an engine function cannot wait for an array whose pending work waits for that function");
         }
         Ok(id)
+    }
+
+    /// As [`Self::line_up`], for a turn that is to be spent on `task`.
+    pub fn line_up_for(&mut self, task: &Task, uses: &[Use], inside: Option<Running>) -> Result<JobId> {
+        let id = self.line_up(uses, inside)?;
+        self.graph.job_mut(id).expect("the job was just added").is_callers = task.is_callers;
+        self.callers_functions += usize::from(task.is_callers);
+        Ok(id)
+    }
+
+    /// Takes a place in line for a thread that is to run `task`, and returns both. If the turn could come only after a
+    /// caller's function has ended, the task is queued instead.
+    pub fn line_up_or_queue(&mut self, uses: &[Use], task: Task, inside: Option<Running>) -> Option<(JobId, Task)> {
+        let id = self.add(uses, Stage::Awaited, inside.map(|own| own.id), None);
+        let in_the_way = |ahead, job: &Job| match job.is_callers {
+            true => Some(ahead),
+            false => job.waits_for.filter(|function| self.graph.job(*function).is_some()),
+        };
+        let Some(function) = (self.callers_functions > 0).then(|| self.graph.find_ahead(id, in_the_way)).flatten()
+        else {
+            return Some((id, task));
+        };
+        let cohort = self.cohorts.join(inside.and_then(|pusher| pusher.cohort));
+        let job = self.graph.job_mut(id).expect("the job was just added");
+        (job.stage, job.cohort, job.beneath, job.waits_for) = (Stage::Queued(task), Some(cohort), None, Some(function));
+        None
     }
 
     /// Whether the task names any of these variables.
@@ -246,6 +280,7 @@ impl Ledger {
         });
         if let Some(job) = retired {
             self.in_progress -= usize::from(job.stage.is_in_progress());
+            self.callers_functions -= usize::from(job.is_callers);
             self.news |= job.cohort.is_some_and(|cohort| self.cohorts.leave(cohort));
         }
     }

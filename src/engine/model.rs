@@ -93,7 +93,7 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
             });
         };
         let work = Work::Async { start: Box::new(start), finish: Box::new(|outcome| outcome) };
-        scheduler.push(&[(&a.var, Write)], Task { work, priority: 0, never_skip: false });
+        scheduler.push(&[(&a.var, Write)], Task { work, priority: 0, never_skip: false, is_callers: true });
         a.push_append(scheduler, 2);
         assert_eq!(a.read(scheduler).unwrap(), 12);
     });

@@ -9,6 +9,8 @@ pub struct Task {
     pub priority: i32,
     /// Whether to run even when one of its variables carries a failure.
     pub never_skip: bool,
+    /// Whether it is a caller's function. That may be waiting for anything, even for the thread that pushed it.
+    pub is_callers: bool,
 }
 
 /// Whatever the closures own is dropped before the task's variables pass to the next in line.
@@ -23,6 +25,6 @@ pub type Finish = Box<dyn FnOnce(Result<()>) -> Result<()> + Send>;
 
 impl Task {
     pub fn new(work: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
-        Self { work: Work::Sync(Box::new(work)), priority: 0, never_skip: false }
+        Self { work: Work::Sync(Box::new(work)), priority: 0, never_skip: false, is_callers: false }
     }
 }

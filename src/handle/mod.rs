@@ -1,5 +1,6 @@
 //! Handles: numbers that stand for objects, so that a stale or forged one is an error and never a wild pointer.
 
+mod generation;
 #[allow(unsafe_code)]
 mod slot;
 mod spare;
@@ -121,12 +122,18 @@ impl Kind {
         (Self::Storage, "a buffer"),
     ];
 
+    /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so until
+    /// then a second call of its deleter finds a stale handle there, and not another export's.
+    const fn reuse_delay(self) -> usize {
+        if matches!(self, Self::Export) { 1024 } else { 0 }
+    }
+
     fn name(self) -> &'static str {
         Self::NAMES.iter().find(|known| known.0 == self).map_or("", |known| known.1)
     }
 }
 
-/// From the top: the generation in 32 bits, of which the first 4 are [`TAG`]; a set bit; the index; and the kind.
+/// From the top: the [`generation`] in 32 bits; a set bit; the index; and the kind.
 ///
 /// Down to the set bit, that is the word of its slot while the value lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,12 +141,6 @@ pub struct Handle(u64);
 
 const KINDS: u32 = 1 << 4;
 const INDICES: u32 = 1 << 27;
-const TAG_SHIFT: u32 = 28;
-/// No address starts with these bits, and a handle is still positive as a signed integer.
-const TAG: u32 = 6;
-/// That of a slot which was never filled.
-const FIRST_GENERATION: u32 = TAG << TAG_SHIFT;
-const LAST_GENERATION: u32 = FIRST_GENERATION + (1 << TAG_SHIFT) - 1;
 
 impl Handle {
     /// The strictest alignment that a handle can have.
@@ -153,13 +154,13 @@ impl Handle {
     /// A handle for an object that is never freed, and so needs no slot.
     #[inline]
     pub fn permanent(kind: Kind, index: u32) -> Self {
-        Self::new(kind, FIRST_GENERATION, index)
+        Self::new(kind, generation::first(), index)
     }
 
-    /// Whether this looks like a handle, of whatever kind.
+    /// Whether this looks like a handle, of any kind and from any copy of the library.
     #[inline]
     pub fn is_any(self) -> bool {
-        self.generation() >> TAG_SHIFT == TAG
+        generation::is_tagged(self.generation())
     }
 
     /// Whether this is of that kind, if it is a handle at all.
@@ -192,6 +193,12 @@ impl Handle {
             Some((_, found)) if self.is_any() && !self.is(expected) => {
                 error!(Handle, "handle {:#x} is of the wrong kind: {found}, but {wanted} is needed", self.0)
             }
+            Some(_) if self.is_any() => error!(
+                Handle,
+                "{:#x} is not a handle that mxbridge gave out, but {wanted} is needed; if the process has loaded a \
+                 second copy of the library, pass arrays between the two by DLPack",
+                self.0
+            ),
             _ => error!(Handle, "{:#x} is not a handle that mxbridge gave out, but {wanted} is needed", self.0),
         }
     }

@@ -1,5 +1,6 @@
 //! The indices of vacant slots that no thread keeps for itself. Threads come here once for a whole batch.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -11,17 +12,20 @@ pub const BATCH: usize = 32;
 
 /// For each kind, the first index that was never handed out.
 static UNUSED: [AtomicU32; KINDS as usize] = [const { AtomicU32::new(0) }; KINDS as usize];
-static RETURNED: PerProcess<[Mutex<Vec<u32>>; KINDS as usize]> = PerProcess::new(Default::default);
+static RETURNED: PerProcess<[Mutex<VecDeque<u32>>; KINDS as usize]> = PerProcess::new(Default::default);
 
 pub type Batch = smallvec::SmallVec<[u32; BATCH]>;
 
 /// Indices that no one else holds. There are none only if all are taken.
 pub fn take(kind: Kind) -> Batch {
     let mut returned = RETURNED.get()[kind as usize].lock();
-    if let Some(kept) = (!returned.is_empty()).then(|| returned.len().saturating_sub(BATCH)) {
-        return returned.drain(kept..).collect();
+    let count = returned.len().saturating_sub(kind.reuse_delay()).min(BATCH);
+    if count == 0 {
+        return take_unused(&UNUSED[kind as usize]);
     }
-    take_unused(&UNUSED[kind as usize])
+    // With no delay the newest are taken, since they are the likeliest to be in a cache.
+    let start = if kind.reuse_delay() == 0 { returned.len() - count } else { 0 };
+    returned.drain(start..start + count).collect()
 }
 
 fn take_unused(unused: &AtomicU32) -> Batch {

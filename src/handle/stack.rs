@@ -17,6 +17,12 @@ pub struct Node<T: 'static> {
     pub slot: Slot<T>,
 }
 
+impl<T> Node<T> {
+    fn index(&self) -> u32 {
+        self.first.get().index()
+    }
+}
+
 /// A stack that grows past this gives half away.
 const CAPACITY: isize = 2 * BATCH as isize;
 
@@ -25,6 +31,14 @@ pub struct Stack<T: 'static> {
     top: Cell<Option<&'static Node<T>>>,
     /// How many more nodes it takes without a second look. It takes none while no [`Emptier`] would see to them.
     room: Cell<isize>,
+    delayed: Queue<T>,
+}
+
+/// Freed nodes that wait out their kind's [reuse delay](super::Kind::reuse_delay). Each links to the next newer one.
+struct Queue<T: 'static> {
+    oldest: Cell<Option<&'static Node<T>>>,
+    newest: Cell<Option<&'static Node<T>>>,
+    len: Cell<usize>,
 }
 
 /// Hands the thread's slots to the others when it ends.
@@ -32,7 +46,8 @@ pub struct Emptier<T: Handled>(pub PhantomData<T>);
 
 impl<T: Handled> Stack<T> {
     pub const fn new() -> Self {
-        Self { top: Cell::new(None), room: Cell::new(0) }
+        let delayed = Queue { oldest: Cell::new(None), newest: Cell::new(None), len: Cell::new(0) };
+        Self { top: Cell::new(None), room: Cell::new(0), delayed }
     }
 
     #[inline(always)]
@@ -57,6 +72,35 @@ impl<T: Handled> Stack<T> {
         }
     }
 
+    /// Takes a node whose value was just freed. It reaches the stack after its kind's reuse delay.
+    #[inline(always)]
+    pub fn push_freed(&self, node: &'static Node<T>) {
+        if T::KIND.reuse_delay() == 0 {
+            return self.push(node);
+        }
+        let Queue { oldest, newest, len } = &self.delayed;
+        match (oldest.get(), newest.get()) {
+            (Some(due), Some(previous)) if len.get() == T::KIND.reuse_delay() => {
+                previous.below.set(Some(node));
+                newest.set(Some(node));
+                oldest.set(due.below.get());
+                self.push(due);
+            }
+            _ => self.lengthen_queue(node),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn lengthen_queue(&self, node: &'static Node<T>) {
+        let Queue { oldest, newest, len } = &self.delayed;
+        if !T::arm_emptier() {
+            return spare::give(T::KIND, &[node.index()]);
+        }
+        newest.replace(Some(node)).map_or(oldest, |previous| &previous.below).set(Some(node));
+        len.set(len.get() + 1);
+    }
+
     #[cold]
     #[inline(never)]
     fn make_room(&self) {
@@ -69,7 +113,7 @@ impl<T: Handled> Stack<T> {
     }
 
     fn give_batch(&self) {
-        let batch: Batch = std::iter::from_fn(|| self.pop()).take(BATCH).map(|node| node.first.get().index()).collect();
+        let batch: Batch = std::iter::from_fn(|| self.pop()).take(BATCH).map(Node::index).collect();
         spare::give(T::KIND, &batch);
     }
 }
@@ -81,6 +125,10 @@ impl<T: Handled> Drop for Emptier<T> {
                 stack.give_batch();
             }
             stack.room.set(0);
+            let Queue { oldest, newest, len } = &stack.delayed;
+            newest.set(None);
+            let delayed = std::iter::successors(oldest.take(), |node| node.below.get()).take(len.take());
+            delayed.for_each(|node| spare::give(T::KIND, &[node.index()]));
         });
     }
 }

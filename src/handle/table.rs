@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::stack::{Node, Stack};
-use super::{FIRST_GENERATION, Handle, Handled, INDICES, Kind, LAST_GENERATION, spare};
+use super::{Handle, Handled, INDICES, Kind, generation, spare};
 use crate::error::{Error, Result, error};
 use crate::platform::{self, PageSize};
 
@@ -105,14 +105,14 @@ impl<T: Handled> Table<T> {
     /// Fetches a batch of slots for this thread's empty stack, and returns one more.
     #[cold]
     fn restock(&self) -> Result<&'static Node<T>> {
-        let (batch, mut last) = (spare::take(T::KIND), None);
+        let (batch, first_generation, mut last) = (spare::take(T::KIND), generation::first(), None);
         for (position, &index) in batch.iter().enumerate() {
             let Some(node) = self.node(index).or_else(|| self.grow(index)) else {
                 spare::give(T::KIND, &batch[position..]);
                 return last.ok_or_else(|| error!(Memory, "out of memory: cannot allocate more handles"));
             };
             node.first.set(Handle::new(T::KIND, 0, index));
-            node.slot.skip_to(FIRST_GENERATION);
+            node.slot.skip_to(first_generation);
             last.replace(node).into_iter().for_each(|node| T::with_stack(|stack| stack.push(node)));
         }
         last.ok_or_else(|| error!(Memory, "all {INDICES} handles are in use"))
@@ -133,7 +133,8 @@ impl<T: Handled> Table<T> {
     #[cold]
     #[inline(never)]
     fn refuse(&self, handle: Handle) -> Error {
-        let once_had = |node: &Node<T>| (FIRST_GENERATION + 1..=node.slot.generation()).contains(&handle.generation());
+        let once_had =
+            |node: &Node<T>| (generation::first() + 1..=node.slot.generation()).contains(&handle.generation());
         if self.find(handle).is_some_and(once_had) { handle.refuse_stale(T::KIND) } else { handle.refuse(T::KIND) }
     }
 }
@@ -148,7 +149,7 @@ unsafe fn vacate<T: Handled>(node: &'static Node<T>, keep: impl FnOnce(&'static 
     // SAFETY: the caller's promise. No lock is held, so the value's destructor may use the table.
     T::release(unsafe { node.slot.take() });
     // A slot whose generations are spent is retired, so that no handle is ever valid twice. Buffers have none.
-    if T::KIND == Kind::Storage || node.slot.generation() < LAST_GENERATION {
+    if T::KIND == Kind::Storage || !generation::is_last(node.slot.generation()) {
         keep(node);
     }
 }
@@ -161,7 +162,7 @@ unsafe fn vacate<T: Handled>(node: &'static Node<T>, keep: impl FnOnce(&'static 
 #[inline(never)]
 unsafe fn recycle<T: Handled>(node: &'static Node<T>) {
     // SAFETY: the caller's promise.
-    T::with_stack(|stack| unsafe { vacate(node, |node| stack.push(node)) });
+    T::with_stack(|stack| unsafe { vacate(node, |node| stack.push_freed(node)) });
 }
 
 impl<T: Handled> Vacancy<T> {
@@ -224,7 +225,7 @@ impl<T: Handled> Pinned<T> {
         // SAFETY: `self` was a pin, and recycles only when the slot says that it was the last.
         unsafe {
             if node.slot.unpin() {
-                vacate(node, |node| T::with_stack(|stack| stack.push(node)));
+                vacate(node, |node| T::with_stack(|stack| stack.push_freed(node)));
             }
         }
     }
@@ -265,9 +266,9 @@ mod tests {
         assert!(TABLE.remove(handle).unwrap_err().to_string().contains("already freed"));
 
         let slot = &TABLE.node(handle.index()).unwrap().slot;
-        slot.skip_to(LAST_GENERATION - 1);
+        slot.skip_to(generation::last() - 1);
         let last = insert();
-        assert_eq!((last.index(), last.generation()), (handle.index(), LAST_GENERATION));
+        assert_eq!((last.index(), last.generation()), (handle.index(), generation::last()));
         TABLE.remove(last).unwrap();
 
         let many: Vec<_> = (0..5000).map(|_| insert()).collect();

@@ -16,6 +16,8 @@ type List<T> = SmallVec<[T; 4]>;
 
 /// Runs `kernel` in order with other work on the arrays: at once if it is small and they are ready, or else queued,
 /// in which case its error surfaces at the next wait on an output. An input that overlaps an output is copied first.
+///
+/// Work on [exposed](Storage::is_exposed) memory is done on return, unless a caller's function is in its way.
 pub fn compute(
     inputs: &[&Dense],
     outputs: &[&Dense],
@@ -147,6 +149,10 @@ impl<'a> Operands<'a> {
         self.inputs.iter().chain(self.outputs).all(|array| array.layout().size() <= INLINE_ELEMENTS)
     }
 
+    fn are_exposed(&self) -> bool {
+        self.storages().any(|(storage, _)| storage.is_exposed())
+    }
+
     fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
         let uses = self.uses();
         if let Some(_turn) = self.is_small().then(|| Turn::seize(&uses)).flatten()
@@ -168,7 +174,8 @@ impl<'a> Operands<'a> {
             // SAFETY: the operands are checked, and the engine runs this in its turn on them.
             unsafe { lend_views(inputs.iter(), outputs.iter(), kernel) }
         };
-        engine::push(uses, Task::new(run));
+        let push = if self.are_exposed() { engine::push_and_finish } else { engine::push };
+        push(uses, Task::new(run));
     }
 }
 

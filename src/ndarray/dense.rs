@@ -124,8 +124,9 @@ impl Dense {
             Tuple(self.layout.strides())
         );
         // What an engine function does to an array that it holds is over, or on record, when it is done.
-        if self.storage.region().is_some() && !engine::holds(self.storage.var()) {
-            self.storage.note_export();
+        let is_news = self.storage.region().is_some() || !self.storage.is_exposed();
+        if is_news && !engine::holds(self.storage.var()) {
+            self.storage.note_address_given();
         }
         Ok(self.data())
     }

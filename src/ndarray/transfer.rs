@@ -20,8 +20,11 @@ impl Dense {
                 if is_in_place { Ok(()) } else { gpu::copy(stream, &from[0], &to[0]) }
             });
         }
+        // Its owner may refill exposed pinned memory once this returns. A copy on the host takes less time than a wait
+        // for the stream could.
+        let needs_staging = source.context().device_type == DeviceType::CpuPinned && source.storage().is_exposed();
         // Managed memory can be both a host array and a GPU array.
-        if !source.layout().is_contiguous() || self.may_overlap(source) {
+        if needs_staging || !source.layout().is_contiguous() || self.may_overlap(source) {
             return self.transfer_from(&source.duplicate(source.context_for_packing())?);
         }
         if !self.layout().is_contiguous() {
@@ -47,11 +50,12 @@ impl Dense {
         let [from_space, to_space] = uses.map(|(storage, _)| storage.region().map(Region::space));
         let (to, from) = (self.data(), source.data());
         // SAFETY: each array holds `bytes` bytes, the stream is ordered against both, and a copy of plain
-        // host memory is over before the turn ends.
+        // or exposed host memory is over before the turn ends.
         storage::issue(gpu, &uses, |stream| unsafe {
             match from_space.zip(to_space) {
                 _ if bytes == 0 => Ok(()),
                 None => stream.copy_and_wait(to, from, bytes),
+                Some((_, Space::Pinned)) if self.storage().is_exposed() => stream.copy_and_wait(to, from, bytes),
                 Some((Space::Device, Space::Device)) => stream.copy_from_peer(to, source.gpu()?, from, bytes),
                 Some(_) => stream.copy(to, from, bytes),
             }

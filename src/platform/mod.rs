@@ -29,6 +29,15 @@ pub fn setting(name: &str) -> Option<usize> {
     value
 }
 
+/// A small number that no other call in this process gets, even one in another copy of the library.
+pub fn unique_number() -> u32 {
+    // The C library hands these keys out in order, and this one is never given back. If they have run out, it stays 0.
+    let mut key = 0;
+    // SAFETY: the call writes one key, which has no destructor.
+    unsafe { libc::pthread_key_create(&mut key, None) };
+    key
+}
+
 pub type Hook = extern "C" fn();
 
 /// Runs `prepare` before each `fork`, and afterwards one of the other two in each process.

@@ -60,12 +60,6 @@ impl Storage {
         self.region().is_none_or(|region| region.is_known_ready(role(access)))
     }
 
-    /// Notes that another library has the address, and may queue work on it which we never hear of.
-    #[inline]
-    pub fn note_export(&self) {
-        self.region().inspect(|region| region.note_export());
-    }
-
     /// Orders a consumer after all our earlier work on the memory.
     pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
         let region = self.region().ok_or_else(|| {

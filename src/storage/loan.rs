@@ -1,7 +1,10 @@
 //! The duty to tell a producer, exactly once, that its memory is no longer needed.
 
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
+use std::ptr;
 
 use super::release;
 use crate::device::cuda::Unfinished;
@@ -66,9 +69,44 @@ impl Drop for Loan {
     }
 }
 
+/// How deep deleters may nest. One that frees an array calls the next, so a tensor that went back and forth between two
+/// libraries is a chain of them, as long as the program likes.
+const MAX_NESTING: u32 = 16;
+
+thread_local! {
+    static NESTING: Cell<u32> = const { Cell::new(0) };
+    /// The deleters that came due at the greatest depth, while a frame of [`Due::call_in_a_loop`] is on the stack.
+    static WAITING: Cell<*const RefCell<VecDeque<Due>>> = const { Cell::new(ptr::null()) };
+}
+
 impl Due {
-    #[inline]
+    /// Calls the deleter before the outermost deleter on this thread returns.
+    #[inline(always)]
     pub(super) fn call(self) {
+        let depth = NESTING.get();
+        if depth == MAX_NESTING {
+            return self.call_in_a_loop();
+        }
+        NESTING.set(depth + 1);
+        self.call_now();
+        NESTING.set(depth);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn call_in_a_loop(self) {
+        // SAFETY: the pointer is set only while the queue's frame is on this thread's stack.
+        if let Some(waiting) = unsafe { WAITING.get().as_ref() } {
+            return waiting.borrow_mut().push_back(self);
+        }
+        let waiting = RefCell::new(VecDeque::from([self]));
+        WAITING.set(&raw const waiting);
+        std::iter::from_fn(|| waiting.borrow_mut().pop_front()).for_each(Self::call_now);
+        WAITING.set(ptr::null());
+    }
+
+    #[inline(always)]
+    fn call_now(self) {
         // SAFETY: the promise made to `Loan::new`; `self` is consumed, so this is the only call.
         unsafe { (self.deleter)(self.argument) }
     }

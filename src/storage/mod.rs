@@ -10,7 +10,7 @@ mod shared;
 
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Gpu, Region, Space};
@@ -37,6 +37,7 @@ pub struct Storage {
     context: Context,
     var: OwnedVar,
     counted: Counted,
+    is_exposed: AtomicBool,
     owner: Owner,
 }
 
@@ -90,12 +91,13 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
 impl Storage {
     #[inline(always)]
     fn ours(start: usize, bytes: usize, context: Context, owner: Owner) -> Self {
-        Self { counted: Counted::new(bytes), ..Self::borrowed(start..start + bytes, context, owner) }
+        let (counted, is_exposed) = (Counted::new(bytes), matches!(owner, Owner::Shared(_)).into());
+        Self { counted, is_exposed, ..Self::borrowed(start..start + bytes, context, owner) }
     }
 
     #[inline(always)]
     fn borrowed(range: Range<usize>, context: Context, owner: Owner) -> Self {
-        Self { range, context, var: OwnedVar::default(), counted: Counted::default(), owner }
+        Self { range, context, var: OwnedVar::default(), counted: Counted::default(), is_exposed: true.into(), owner }
     }
 
     /// Allocates uninitialized memory.
@@ -181,6 +183,29 @@ impl Storage {
     #[inline]
     pub fn var(&self) -> &Var {
         &self.var
+    }
+
+    /// Whether code that knows nothing of the engine may touch the memory: it is borrowed, it is shared with other
+    /// processes, or its address was once given out. A read-only loan counts, since its owner may still write.
+    #[inline]
+    pub fn is_exposed(&self) -> bool {
+        self.is_exposed.load(Relaxed)
+    }
+
+    /// Notes that another library has the memory through DLPack.
+    #[inline]
+    pub fn note_export(&self) {
+        self.is_exposed.store(true, Relaxed);
+        self.region().inspect(|region| region.note_export());
+    }
+
+    /// Notes that a caller has the bare address, from outside an engine function that holds the memory.
+    pub fn note_address_given(&self) {
+        match self.region() {
+            // Pinned memory is filled by address so that copies of it can overlap with the host's work.
+            Some(region) => region.note_export(),
+            None => self.is_exposed.store(true, Relaxed),
+        }
     }
 
     /// What the lender said about the memory that means nothing here, but is passed on with it.

@@ -106,7 +106,7 @@ impl Push {
         let mut kept = Storages::new();
         storages.iter().for_each(|storage| kept.push(storage.clone()));
         let work = into_work(Call { param: self.param, context, name, storages: kept, gpu_work })?;
-        let task = Task { work, priority: self.priority, never_skip: property == no_skip };
+        let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callers: true };
         if self.waits {
             return engine::push_and_wait(&uses, task);
         }

@@ -136,7 +136,7 @@ impl Scheduler {
     pub fn push(&'static self, uses: &[Use], task: Task) {
         let mut state = self.lock_as(Side::Pusher);
         if state.workers.limit == 0
-            && let Ok(turn) = state.ledger.line_up(uses, running())
+            && let Ok(turn) = state.ledger.line_up_for(&task, uses, running())
         {
             state = self.run_watched(state, turn, task);
             state.ledger.retire(turn);
@@ -153,11 +153,22 @@ impl Scheduler {
     /// Runs the task on this thread when its turn comes, and returns its outcome.
     pub fn push_and_wait(&'static self, uses: &[Use], task: Task) -> Result<()> {
         let mut state = self.lock();
-        let turn = state.ledger.line_up(uses, running())?;
+        let turn = state.ledger.line_up_for(&task, uses, running())?;
         state = self.run_watched(state, turn, task);
         let outcome = state.ledger.collect(turn);
         self.end_turn_locked(state, turn, uses);
         outcome
+    }
+
+    /// Runs the task on this thread when its turn comes, unless a caller's function is in the way: then it is queued.
+    /// Either way a failure is left on its variables.
+    pub fn push_and_finish(&'static self, uses: &[Use], task: Task) {
+        let mut state = self.lock();
+        let Some((turn, task)) = state.ledger.line_up_or_queue(uses, task, running()) else {
+            return self.announce(&mut state);
+        };
+        state = self.run_watched(state, turn, task);
+        self.end_turn_locked(state, turn, uses);
     }
 
     fn run_watched(&'static self, state: Locked<'static>, turn: JobId, task: Task) -> Locked<'static> {
