@@ -16,7 +16,7 @@ ptx: $(CUDA_TOOLS)/oldest ## Regenerate the PTX of the CUDA kernels
 	python scripts/ptx.py $(CUDA_TOOLS)
 
 NVIDIA_CXX = $(CXX) -std=c++17 -fsyntax-only -Werror -Wmissing-declarations \
-    -isystem $(CUDA_TOOLS)/oldest/nvidia/cuda_runtime/include -x c++
+    -isystem $(CUDA_TOOLS)/newest/nvidia/cuda_runtime/include -x c++
 
 ptx-check: venv $(CUDA_TOOLS)/oldest $(CUDA_TOOLS)/newest ## Check the PTX and the simulator's header
 	python scripts/ptx.py $(CUDA_TOOLS) --check
@@ -30,8 +30,8 @@ ci: ptx-check check-gpu
 
 # 12.0 is the oldest driver that we support, and a driver rejects PTX from a newer compiler.
 $(CUDA_TOOLS)/oldest: CUDA_WHEELS := \
-    nvidia-cuda-nvrtc-cu12==12.0.76 nvidia-cuda-nvcc-cu12==12.0.76 nvidia-cuda-runtime-cu12==12.0.107
-$(CUDA_TOOLS)/newest: CUDA_WHEELS := nvidia-cuda-nvcc-cu12==12.9.86
+    nvidia-cuda-nvrtc-cu12==12.0.76 nvidia-cuda-nvcc-cu12==12.0.76
+$(CUDA_TOOLS)/newest: CUDA_WHEELS := nvidia-cuda-nvcc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
 $(CUDA_TOOLS)/oldest $(CUDA_TOOLS)/newest: | $(VENV)/bin/uv
 	$(INSTALL) --no-deps --target $@.partial $(CUDA_WHEELS)
 	@mv $@.partial $@

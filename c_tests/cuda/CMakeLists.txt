@@ -11,6 +11,13 @@ function(add_cuda_test name source)
   target_link_libraries(${name} PRIVATE "-L$<TARGET_FILE_DIR:cusim>" -l:libcuda.so.1)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cusim>")
+  # Again with a host that runs far ahead of the GPU, and with the oldest driver that we support.
+  foreach(variant IN ITEMS "far_ahead;CUSIM_FAR_AHEAD=1" "old_driver;CUSIM_VERSION=12000")
+    list(POP_FRONT variant suffix)
+    add_test(NAME ${name}_${suffix} COMMAND ${name})
+    set_tests_properties(${name}_${suffix} PROPERTIES TIMEOUT 300 ENVIRONMENT ${variant}
+      ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cusim>")
+  endforeach()
   if(NVIDIA_DRIVER)
     add_test(NAME ${name}_gpu COMMAND ${name})
     set_tests_properties(${name}_gpu PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 RUN_SERIAL ON)

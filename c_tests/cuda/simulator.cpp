@@ -120,7 +120,7 @@ TEST(each_broken_rule_is_a_violation) {
       {"newer PTX",
        [&] {
          CUmodule module = nullptr;
-         cuModuleLoadData(&module, ".version 8.1\n");
+         cuModuleLoadData(&module, ".version 8.6\n");
        }},
       {"query during a capture",
        [&] {

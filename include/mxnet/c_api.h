@@ -193,6 +193,30 @@ MXBRIDGE_ENUM(MXFnProperty) {
 };
 
 /**
+ * What `MXNDArrayFromDLPackWithFlags` can be told about a tensor. Combine them with `|`.
+ */
+MXBRIDGE_ENUM(MXImportFlag) {
+  /**
+   * The struct is a `DLManagedTensorVersioned`, and not a `DLManagedTensor`.
+   */
+  MXImportFlag_Versioned = 1,
+  /**
+   * The same as `transient_handle` in `MXNDArrayFromDLPack`.
+   */
+  MXImportFlag_Transient = 2,
+  /**
+   * The array is read-only, whatever the struct says. Set it for a library whose arrays are immutable, such as
+   * JAX.
+   */
+  MXImportFlag_ReadOnly = 4,
+  /**
+   * A `kDLCPU` tensor becomes a cpu_pinned array if CUDA has pinned its memory. PyTorch's pinned tensors
+   * call themselves `kDLCPU`.
+   */
+  MXImportFlag_MayBePinned = 8,
+};
+
+/**
  * What an `MXIndexItem` stands for, in Python's notation.
  */
 MXBRIDGE_ENUM(MXIndexKind) {
@@ -436,6 +460,17 @@ typedef void *NDArrayWriterHandle;
  * A RecordIO reader or writer.
  */
 typedef void *RecordIOHandle;
+
+/**
+ * A stream as the array API numbers it, which is also the value of its `CUstream`.
+ */
+typedef int64_t StreamId;
+/**
+ * The number that stands for no stream, where one is allowed to.
+ */
+#define StreamId_NONE -1
+#define StreamId_LEGACY 1
+#define StreamId_PER_THREAD 2
 
 /**
  * A device, laid out as `mxnet::Context`.
@@ -758,6 +793,14 @@ MXNET_DLL int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void *data, size_t si
 MXNET_DLL int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i);
 
 /**
+ * Queues a copy of a dense array into a new contiguous one, on any context and in the `MXDType` `dtype`.
+ *
+ * On a GPU this can reuse memory that the current stream is still working on, which `MXNDArrayCreate` cannot.
+ * Free `*out` with `MXNDArrayFree`.
+ */
+MXNET_DLL int MXNDArrayCopy(NDArrayHandle handle, int dev_type, int dev_id, int dtype, NDArrayHandle *out);
+
+/**
  * Makes a sparse array. `storage_type` is an `MXStorageType`, and `delay_alloc` is ignored.
  *
  * A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and
@@ -929,6 +972,22 @@ MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out
 MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle *out_handle);
 
 /**
+ * As `MXNDArrayFromDLPack`, for a caller that knows more than the struct says. `flags` are `MXImportFlag`s.
+ *
+ * `stream` is the one on which the producer's work on the tensor is queued, numbered as in `MXPushStreamDep64`, or
+ * -1 if there is no such work. Our current stream is made to follow it, so the producer need not be told a stream.
+ * It may be capturing a graph, and may be destroyed as soon as this returns. For plain host memory it is not used.
+ *
+ * On success mxbridge owns the tensor. Free `*out_handle` with `MXNDArrayFree`.
+ */
+MXNET_DLL int MXNDArrayFromDLPackWithFlags(void *dlpack, int flags, int64_t stream, NDArrayHandle *out_handle);
+
+/**
+ * Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. This is no export.
+ */
+MXNET_DLL int MXNDArrayGetDLPackDevice(NDArrayHandle handle, int *device_type, int *device_id);
+
+/**
  * Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter
  * is fine.
  */
@@ -985,9 +1044,19 @@ MXNET_DLL int MXPushStreamDep(NDArrayHandle handle, int stream);
  * `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default
  * stream, or a `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must
  * be on a GPU or pinned. The host waits for the engine functions that were pushed on the array, and for no
- * GPU work.
+ * GPU work, unless `stream` is capturing a graph: a capture cannot depend on work outside it.
  */
 MXNET_DLL int MXPushStreamDep64(NDArrayHandle handle, int64_t stream);
+
+/**
+ * Prepares a dense GPU array for kernels that the caller launches on this thread's current stream, and gives that
+ * stream.
+ *
+ * The stream follows our earlier work on the array. What is then queued there, until the array is next used or
+ * freed or another stream is made current, counts as our own work on it: as a write, or as a read if the array is
+ * read-only. So later operators, waits and exports follow it, and a producer's deleter runs after it.
+ */
+MXNET_DLL int MXNDArrayUseOnCurrentStream(NDArrayHandle handle, int64_t *stream);
 
 /**
  * As `MXGetCurrentStream64`. It fails if the stream does not fit in an `int`, as a `CUstream` rarely does.
@@ -1010,12 +1079,24 @@ MXNET_DLL int MXSetCurrentStream64(int device_id, int64_t stream);
 
 /**
  * Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does
- * not wait.
+ * not wait, unless `stream` is capturing a graph and `after` is not.
  *
  * Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this
  * returns.
  */
 MXNET_DLL int MXStreamWaitStream(int device_id, int64_t stream, int64_t after);
+
+/**
+ * Gives 1 if a stream is capturing a CUDA graph, or is the legacy one and a capture forbids its use, and else 0.
+ */
+MXNET_DLL int MXStreamIsCapturing(int device_id, int64_t stream, int *out);
+
+/**
+ * Compiles and loads all of mxbridge's kernels on a device, in the context that it now uses.
+ *
+ * Otherwise each is loaded by its first launch, which may then wait for all work on the device.
+ */
+MXNET_DLL int MXCUDALoadKernels(int device_id);
 
 /**
  * Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mxbridge import _dtypes
+from mxbridge._arithmetic import as_number
 from mxbridge._context import Context, or_current
 from mxbridge._interchange import asarray
 from mxbridge._native import invoke
@@ -29,9 +30,10 @@ def full(
 ) -> NDArray:
     """An array of one value."""
     resolved = _dtypes.resolve(dtype)
-    if type(shape) in (int, tuple) and type(val) in (int, float) and resolved.has_operators:
+    shape, number = tuple(shape) if isinstance(shape, list) else shape, as_number(val)
+    if resolved.has_operators and type(shape) in (int, tuple) and number is not None:
         # The usual case, in one call and not three.
-        return invoke("_full", shape=shape, value=val, ctx=or_current(ctx), dtype=resolved.name)
+        return invoke("_full", shape=shape, value=number, ctx=or_current(ctx), dtype=resolved.name)
     result = empty(shape, ctx, dtype)
     result[...] = val
     return result

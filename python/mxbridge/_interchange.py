@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 
-from mxbridge import _dtypes, _interfaces, _native
+from mxbridge import _dlpack, _dtypes, _interfaces, _native, _producers
 from mxbridge._context import Context, or_current
-from mxbridge._interfaces import DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED
-from mxbridge._ndarray import NDArray, empty
-from mxbridge.errors import CopyRequiredError, MXNetTypeError
+from mxbridge._interfaces import DL_CPU
+from mxbridge._loans import Loans
+from mxbridge._ndarray import NDArray, copied
+from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetError, MXNetTypeError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,17 +21,25 @@ if TYPE_CHECKING:
 _VERSION = (1, 0)
 
 
-def _from_dlpack_to(x: object, device: Context | None, copy: bool | None) -> NDArray:
-    """The extension's `from_dlpack` comes here when it may have to copy."""
-    if device is not None and or_current(device).device_type != "gpu" and _is_on_foreign_device(x):
-        # Only its own library can bring it to the host.
-        x = _native.request_capsule(x, dl_device=(DL_CPU, 0), copy=copy)
-    return _converted(_native.from_dlpack(x), device, None, copy, is_foreign=not isinstance(x, NDArray))
+def _from_dlpack_to(x: Any, device: Context | None, copy: bool | None) -> NDArray:
+    """The extension's `from_dlpack` comes here when none of its shortcuts will do."""
+    device = None if device is None else or_current(device)
+    if _is_numpy(x) and _interfaces.why_unshareable(x.dtype, x.shape, x.strides):
+        source, is_copy = _shared_with_numpy(x, copy)
+    else:
+        source, is_copy = _dlpack.borrow(x, copy, to_host=_is_host(device), takes_conjugate=bool(copy))
+    if device is not None and device.device_type in ("gpu", "cpu_pinned") and copy is not False:
+        from mxbridge import cuda
+
+        try:
+            cuda.current_stream(device.device_id)
+        except MXNetError as error:
+            raise MXNetBufferError(f"device is {device}: {error}") from None
+    return _converted(source, x, device, None, None if is_copy else copy)
 
 
-def _is_on_foreign_device(x: Any) -> bool:
-    known = (DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED)
-    return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] not in known
+def _is_host(device: Context | None) -> bool:
+    return device is not None and device.device_type != "gpu"
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray:
@@ -53,28 +62,23 @@ def asarray(
     object with no dtype of its own, such as a list, becomes float32 by default.
     """
     wanted = None if dtype is None else _dtypes.resolve(dtype)
-    source = _shared(obj, may_copy=copy is not False)
+    device = None if device is None else or_current(device)
+    source, is_copy = _shared(obj, copy, to_host=_is_host(device))
     if source is None:
         if copy is False:
             raise CopyRequiredError(f"copy is False, but a {type(obj).__name__} has no memory to share")
         source, copy, device = _through_numpy(obj, wanted), True, or_current(device)
     elif wanted is not None and copy is not False and _only_numpy_casts(obj, source, wanted):
         source = _through_numpy(obj, wanted)
-    return _converted(source, device, wanted, copy, is_foreign=source is not obj)
+    return _converted(source, obj, device, wanted, None if is_copy else copy)
 
 
 def readable(value: object, dtype: _dtypes.DType) -> NDArray:
     """`value` as the source of a copy into `dtype`."""
-    source = _shared(value, may_copy=True)
+    source, _ = _shared(value, None, to_host=True)
     if source is None or _only_numpy_casts(value, source, dtype):
         return _through_numpy(value, dtype)
     return source
-
-
-def finish_reading(source: NDArray) -> None:
-    """Lets the owner of host memory change it again. On a GPU, stream order does that."""
-    if source.context.device_type != "gpu":
-        source.wait_to_write()
 
 
 def _is_numpy(value: object) -> bool:
@@ -88,29 +92,38 @@ def _only_numpy_casts(value: object, source: NDArray, dtype: _dtypes.DType) -> b
     return not (source._dtype.has_operators and dtype.has_operators)
 
 
-def _shared(obj: Any, *, may_copy: bool) -> NDArray | None:
-    """An array over the object's memory, or None if it has none."""
+def _shared(obj: Any, copy: bool | None, *, to_host: bool) -> tuple[NDArray | None, bool]:
+    """An array over the object's memory, or None if it has none, and whether that memory had to be copied."""
     if isinstance(obj, NDArray):
-        return obj
-    if not _is_numpy(obj):
-        if hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule":
-            return _native.from_dlpack(obj)
-        if (interface := getattr(obj, "__cuda_array_interface__", None)) is not None:
-            return _interfaces.borrow_cuda(obj, interface)
-        if not hasattr(obj, "__array_interface__") and not hasattr(obj, "__array__"):
-            try:
-                obj = memoryview(obj)
-            except TypeError:
-                return None
-        import numpy as np
+        return obj, False
+    if _is_numpy(obj):
+        return _shared_with_numpy(obj, copy)
+    if hasattr(obj, "__dlpack__") or _dlpack.is_capsule(obj):
+        try:
+            return _dlpack.borrow(obj, copy, to_host=to_host, takes_conjugate=True)
+        except BufferError:
+            # NumPy may still get its values, as it does those of a sharded JAX array. PyTorch refuses both ways.
+            if copy is False or not hasattr(obj, "__array__") or _producers.is_torch(obj):
+                raise
+    elif (interface := getattr(obj, "__cuda_array_interface__", None)) is not None:
+        return _interfaces.borrow_cuda(obj, interface), False
+    elif not hasattr(obj, "__array_interface__") and not hasattr(obj, "__array__"):
+        try:
+            obj = memoryview(obj)
+        except TypeError:
+            return None, False
+    import numpy as np
 
-        obj = np.asarray(obj)
+    return _shared_with_numpy(np.asarray(obj), copy)
+
+
+def _shared_with_numpy(array: np.ndarray[Any, Any], copy: bool | None) -> tuple[NDArray, bool]:
     try:
-        return _interfaces.borrow_numpy(obj)
+        return _interfaces.borrow_numpy(array), False
     except CopyRequiredError:
-        if not may_copy:
+        if copy is False:
             raise
-        return _interfaces.borrow_numpy(obj.astype(obj.dtype.newbyteorder("="), order="C"))
+        return _interfaces.borrow_numpy(array.astype(array.dtype.newbyteorder("="), order="C")), True
 
 
 def _through_numpy(value: object, dtype: _dtypes.DType | None) -> NDArray:
@@ -122,32 +135,26 @@ def _through_numpy(value: object, dtype: _dtypes.DType | None) -> NDArray:
 
 
 def _converted(
-    source: NDArray,
-    device: Context | None,
-    dtype: _dtypes.DType | None,
-    copy: bool | None,
-    *,
-    is_foreign: bool,
+    source: NDArray, owner: object, device: Context | None, dtype: _dtypes.DType | None, copy: bool | None
 ) -> NDArray:
-    device = source.context if device is None else or_current(device)
+    """`source`, which stands for `owner`, or a copy if one is asked for or needed."""
+    device = device or source.context
     is_cast = dtype is not None and dtype is not source._dtype
     if not copy and not is_cast:
         if device == source.context:
             return source
         if device == Context("cpu") and source.stype == "default" and _interfaces.is_host_accessible(source):
             return _native.from_dlpack(source.__dlpack__(max_version=_VERSION, dl_device=(DL_CPU, 0)))
+    dtype = dtype or source._dtype
     if copy is False:
-        wanted = f"{(dtype or source._dtype).name} on {device}"
-        raise CopyRequiredError(f"copy is False, but {source._dtype.name} on {source.context} is not {wanted}")
-    if dtype is None or not is_cast:
-        result = source.copyto(device)
-    elif source.stype == "default":
-        result = source.copyto(empty(source.shape, device, dtype.name))
-    else:
-        result = source.astype(dtype.name).as_in_context(device)
-    if is_foreign:
-        finish_reading(source)
-    return result
+        raise CopyRequiredError(
+            f"copy is False, but {source._dtype.name} on {source.context} is not {dtype.name} on {device}"
+        )
+    with Loans() as loans:
+        loans.add(source, source if isinstance(owner, NDArray) else owner)
+        if source.stype == "default":
+            return copied(source, device, dtype)
+        return source.astype(dtype.name).as_in_context(device) if is_cast else source.copyto(device)
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:

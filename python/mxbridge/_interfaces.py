@@ -10,6 +10,7 @@ from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError,
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     import numpy as np
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 # DLDeviceType.
 DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED = 1, 2, 3, 13
-LEGACY_STREAM = 1
+# Stream numbers.
+NO_STREAM, LEGACY_STREAM, PER_THREAD_STREAM = -1, 1, 2
 
 _get_dlpack_dtype = declare("MXNDArrayGetDLPackDType", c_void_p, *[POINTER(c_int)] * 3)
 
@@ -81,25 +83,32 @@ def cuda_interface(array: NDArray) -> dict[str, Any]:
     return {**_describe(array, dtype.str), "stream": LEGACY_STREAM}
 
 
+def why_unshareable(dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None) -> str | None:
+    """Why only a copy of such memory can be an array of ours, or None. `strides` count bytes."""
+    if not dtype.isnative:
+        return f"dtype {dtype} has the other byte order, so only a copy will do"
+    if any(extent > 1 and stride % (dtype.itemsize or 1) for extent, stride in zip(shape, strides or (), strict=False)):
+        return f"strides {strides} are not whole {dtype} elements, so only a copy will do"
+    return None
+
+
 def _borrow(
-    owner: object, interface: dict[str, Any], dtype: np.dtype[Any], device: tuple[int, int], freeze: bool
+    owner: object, interface: dict[str, Any], dtype: np.dtype[Any], device: tuple[int, int], **options: Any
 ) -> NDArray:
     ours, shape, strides = _dtypes.resolve(dtype), interface["shape"], interface.get("strides")
-    if not dtype.isnative:
-        raise CopyRequiredError(f"dtype {dtype} has the other byte order, so only a copy will do")
+    if reason := why_unshareable(dtype, shape, strides):
+        raise CopyRequiredError(reason)
     if strides is not None:
-        if any(extent > 1 and stride % dtype.itemsize for extent, stride in zip(shape, strides, strict=False)):
-            raise CopyRequiredError(f"strides {strides} are not whole {dtype} elements, so only a copy will do")
         strides = [stride // dtype.itemsize for stride in strides]
     address, read_only = interface["data"]
     data = (address or 0, bool(read_only))
-    return _native.borrow_memory(owner, data, shape, strides, (ours.code, ours.bits), device, freeze)
+    return _native.borrow_memory(owner, data, shape, strides, (ours.code, ours.bits), device, **options)
 
 
 def borrow_numpy(array: np.ndarray[Any, Any], *, freeze: bool = False) -> NDArray:
     if hasattr(array, "mask"):
         raise MXNetTypeError("a masked array would lose its mask; pass its filled() or its data")
-    return _borrow(array, array.__array_interface__, array.dtype, (DL_CPU, 0), freeze)
+    return _borrow(array, array.__array_interface__, array.dtype, (DL_CPU, 0), freeze=freeze)
 
 
 def borrow_cuda(owner: object, interface: dict[str, Any]) -> NDArray:
@@ -113,6 +122,6 @@ def borrow_cuda(owner: object, interface: dict[str, Any]) -> NDArray:
     if stream == 0:
         raise MXNetValueError("the __cuda_array_interface__ names stream 0, which its standard forbids")
     device = cuda._device_of(interface["data"][0])
-    if stream is not None:
-        cuda._wait_for(device[1], stream)
-    return _borrow(owner, interface, np.dtype(interface["typestr"]), device, False)
+    # Numba names no stream for an array on its default one, even with a kernel queued there.
+    stream = LEGACY_STREAM if stream is None else cuda._address(stream, "stream")
+    return _borrow(owner, interface, np.dtype(interface["typestr"]), device, stream=stream)

@@ -9,6 +9,7 @@ from mxbridge import _dtypes, _interfaces, _native, operators
 from mxbridge._arithmetic import arithmetic, as_number, comparison
 from mxbridge._context import Context, or_current
 from mxbridge._library import declare, integers
+from mxbridge._loans import Loans
 from mxbridge._native import adopt, invoke
 from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError, MXNetValueError
 
@@ -25,6 +26,7 @@ _create = declare("MXNDArrayCreate64", POINTER(c_int64), c_int, c_int, c_int, c_
 _shallow_copy = declare("MXShallowCopyNDArray", c_void_p, _OUT)
 _reshape = declare("MXNDArrayReshape64", c_void_p, c_int, POINTER(c_int64), c_bool, _OUT)
 _transpose = declare("MXNDArrayTranspose", c_void_p, c_int, POINTER(c_int), _OUT)
+_copy = declare("MXNDArrayCopy", c_void_p, c_int, c_int, c_int, _OUT)
 _assign = declare("MXNDArrayAssign", c_void_p, c_void_p)
 _copy_to_host = declare("MXNDArraySyncCopyToCPU", c_void_p, c_void_p, c_size_t)
 _get_storage_type = declare("MXNDArrayGetStorageType", c_void_p, POINTER(c_int))
@@ -44,6 +46,11 @@ def empty(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLi
     extents, ctx = integers(c_int64, _as_tuple(shape), "shape"), or_current(ctx)
     flag = _dtypes.resolve(dtype).flag
     return new_array(_create, extents, len(extents), ctx.device_typeid, ctx.device_id, 0, flag)
+
+
+def copied(source: NDArray, ctx: Context, dtype: _dtypes.DType) -> NDArray:
+    """A copy of a dense array. Unlike `empty`, it can reuse GPU memory that the current stream is still working on."""
+    return new_array(_copy, source, ctx.device_typeid, ctx.device_id, dtype.flag)
 
 
 def _as_tuple(value: Any) -> tuple[int, ...]:
@@ -175,8 +182,7 @@ class NDArray(_native.Array):
 
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copies into an array of the same shape, or into a new one on a context, and returns that array."""
-        target = empty(self.shape, other, self._dtype.name) if isinstance(other, Context) else other
-        return invoke("_copyto", self, out=target)
+        return copied(self, other, self._dtype) if isinstance(other, Context) else invoke("_copyto", self, out=other)
 
     def copy(self) -> NDArray:
         """A contiguous, writable copy on the same context."""
@@ -243,11 +249,10 @@ class NDArray(_native.Array):
         elif (number := as_number(value)) is not None and target._dtype.has_operators:
             invoke("_set_value", src=number, out=target)
         else:
-            from mxbridge._interchange import finish_reading, readable
+            from mxbridge._interchange import readable
 
-            source = readable(value, target._dtype)
-            _assign(target, source)
-            finish_reading(source)
+            with Loans() as loans:
+                _assign(target, loans.add(readable(value, target._dtype), value))
 
     # Interchange. `__dlpack__` and its relatives are in the base class.
 

@@ -6,6 +6,7 @@ and a larger number is a `CUstream`.
 
 import ctypes
 import gc
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,26 +14,26 @@ from ctypes import POINTER, byref, c_int, c_int64, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
-from mxbridge import _native
 from mxbridge._context import Context, current_context, gpu
-from mxbridge._interfaces import DL_CUDA, DL_MANAGED, LEGACY_STREAM
+from mxbridge._interfaces import DL_CUDA, PER_THREAD_STREAM
 from mxbridge._library import declare
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
-__all__ = ["attach", "current_stream", "device_count", "empty_cache", "memory_info", "stream"]
-
-_PER_THREAD_STREAM = 2
+__all__ = ["attach", "current_stream", "device_count", "empty_cache", "load_kernels", "memory_info", "stream"]
 
 _get_count = declare("MXGetGPUCount", POINTER(c_int))
 _get_memory = declare("MXGetGPUMemoryInformation64", c_int, POINTER(c_uint64), POINTER(c_uint64))
 _empty_cache = declare("MXStorageEmptyCache", c_int, c_int)
 _get_stream = declare("MXGetCurrentStream64", c_int, POINTER(c_int64))
 _set_stream = declare("MXSetCurrentStream64", c_int, c_int64)
-_stream_wait = declare("MXStreamWaitStream", c_int, c_int64, c_int64)
+_load_kernels = declare("MXCUDALoadKernels", c_int)
 _attach = declare("MXCUDAContextAttach", c_void_p)
 _detach = declare("MXCUDAContextDetach", c_int)
 _get_context = declare("MXCUDAContextGet", c_int, POINTER(c_void_p))
 _get_pointer_device = declare("MXCUDAPointerGetDevice", c_void_p, POINTER(c_int), POINTER(c_int))
+
+# Where the streams of PyTorch, CuPy, PyCUDA and Numba keep their numbers.
+_STREAM_ATTRIBUTES = ("cuda_stream", "native_handle", "ptr", "handle")
 
 # How many `attach` blocks are open on each device.
 _attachments: Counter[int] = Counter()
@@ -56,6 +57,11 @@ def empty_cache(device: int | Context | None = None) -> None:
     """Gives the freed memory that is pooled for a GPU back to the driver."""
     context = gpu(_device_id(device))
     _empty_cache(context.device_typeid, context.device_id)
+
+
+def load_kernels(device: int | Context | None = None) -> None:
+    """Loads all our kernels on a GPU now. Otherwise the first use of each may wait for all work on the device."""
+    _load_kernels(_device_id(device))
 
 
 def current_stream(device: int | Context | None = None) -> int:
@@ -132,13 +138,19 @@ def _address(value: object, name: str) -> int:
 
 
 def _stream_number(s: Any) -> int:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(s, torch.Stream) and not hasattr(s, "cuda_stream"):
+        # The class for any accelerator, which `torch.accelerator.current_stream` gives.
+        if s.device.type != "cuda":
+            raise MXNetValueError(f"a torch.Stream on {s.device} is not a CUDA stream")
+        s = torch.cuda.Stream(stream_id=s.stream_id, device_index=s.device_index, device_type=s.device_type)
     if (protocol := getattr(s, "__cuda_stream__", None)) is not None:
         # It was an attribute before it became a method.
         version, s = protocol() if callable(protocol) else protocol
         if version != 0:
             raise MXNetValueError(f"__cuda_stream__ has version {version}, but mxbridge reads version 0")
     else:
-        s = next((getattr(s, name) for name in ("cuda_stream", "ptr", "handle") if hasattr(s, name)), s)
+        s = next((getattr(s, name) for name in _STREAM_ATTRIBUTES if hasattr(s, name)), s)
     return _address(s, "stream")
 
 
@@ -146,12 +158,15 @@ def _device_of_stream(s: object, number: int) -> int:
     for name in ("device_index", "device_id"):  # PyTorch's and CuPy's
         if isinstance(stated := getattr(s, name, None), int) and stated >= 0:
             return stated
-    if number <= _PER_THREAD_STREAM:
+    if number <= PER_THREAD_STREAM:
         return _device_id(None)
-    context = c_void_p()
     # The driver may refuse a thread that has no context at all.
-    with _made_current(_threads_context() or _our_context(_device_id(None))):
-        _call_driver("cuStreamGetCtx", c_void_p(number), byref(context))
+    context, is_capturing = c_void_p(_threads_context() or _our_context(_device_id(None))), c_int()
+    with _made_current(context.value or 0):
+        # The second question might break a capture. Whoever captures has the stream's context current.
+        _call_driver("cuStreamIsCapturing", c_void_p(number), byref(is_capturing))
+        if not is_capturing:
+            _call_driver("cuStreamGetCtx", c_void_p(number), byref(context))
     return _device_of_context(context.value or 0)
 
 
@@ -205,27 +220,3 @@ def _device_of(address: int | None) -> tuple[int, int]:
     kind, device_id = c_int(), c_int()
     _get_pointer_device(address, kind, device_id)
     return kind.value, device_id.value
-
-
-def _wait_for(device_id: int, other: object) -> None:
-    """Orders our current stream after another."""
-    _stream_wait(device_id, current_stream(device_id), _address(other, "stream"))
-
-
-def _capsule_in_order(source: object, device: tuple[int, int]) -> object:
-    """Asks a producer for a capsule whose memory is ready on our current stream."""
-    kind, device_id = device
-    if kind == DL_MANAGED:
-        # NumPy can hold such memory, and refuses any stream. With none, a producer orders the legacy one.
-        capsule = _native.request_capsule(source)
-        if address := _native.capsule_address(capsule):
-            _wait_for(_device_of(address)[1], LEGACY_STREAM)
-        return capsule
-    # PyTorch takes a missing stream for -1, refuses stream 2, and needs the tensor's device to be current.
-    ours = current_stream(device_id)
-    offered = LEGACY_STREAM if ours == _PER_THREAD_STREAM else ours
-    with _made_current(_our_context(device_id)):
-        capsule = _native.request_capsule(source, stream=offered)
-    if offered != ours:
-        _wait_for(device_id, offered)
-    return capsule

@@ -2,7 +2,8 @@
 
 A key is an `int` or a `str`. Where a method takes a key and an array, it also takes a list of arrays for that
 key, or a list of keys with an array or a list of arrays for each. An array may be any DLPack producer's, or a
-sparse one of PyTorch or SciPy. Work on those is done when the call returns; work on ours may still be queued.
+sparse one of PyTorch or SciPy. Its owner may use it again as soon as the call returns: on the host our work on it is
+done by then, and on a GPU the owner's stream follows ours.
 """
 
 from __future__ import annotations
@@ -10,16 +11,16 @@ from __future__ import annotations
 import contextlib
 import operator
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_uint32, c_void_p
 from typing import Any
 
-from mxbridge import sparse
-from mxbridge._interchange import asarray, finish_reading
+from mxbridge import _producers, sparse
+from mxbridge._interchange import asarray
 from mxbridge._library import declare, integers
+from mxbridge._loans import Loans
 from mxbridge._native import adopt
 from mxbridge._ndarray import NDArray
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
@@ -93,9 +94,8 @@ def _ours(given: Any, is_output: bool) -> NDArray:
         if is_output:
             raise MXNetTypeError("a sparse output must be mxbridge's, since a pull gives it new parts")
         return sparse.asarray(given)
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(given, torch.Tensor):
-        given = given.detach()
+    if _producers.is_torch(given):
+        given = _producers.detached(given)
     elif isinstance(given, int | float):
         raise MXNetTypeError("a list stands for several arrays, and a number is not one; use mxbridge.array")
     return asarray(given, copy=False if is_output else None)
@@ -117,9 +117,9 @@ class _Pairs:
         pairs = [(key, given) for key, group in groups for given in _flatten(group)]
         self.are_strings = any(isinstance(key, str) for key in _flatten(key))
         self.keys: Any = self._c_keys([key for key, _ in pairs])
-        self.arrays = [_ours(given, are_outputs) for _, given in pairs]
-        self.foreign = [ours for ours, (_, given) in zip(self.arrays, pairs, strict=True) if ours is not given]
-        self.count, self.handles, self.are_outputs = len(pairs), _handles(self.arrays), are_outputs
+        self.loans = Loans()
+        self.arrays = [self.loans.add(_ours(given, are_outputs), given) for _, given in pairs]
+        self.count, self.handles = len(pairs), _handles(self.arrays)
 
     def _c_keys(self, keys: list[Any]) -> Any:
         if self.are_strings and all(isinstance(key, str) for key in keys):
@@ -127,14 +127,6 @@ class _Pairs:
         if not all(hasattr(key, "__index__") for key in keys):
             raise MXNetTypeError(f"the keys are {keys}, but they must be all integers or all strings")
         return integers(c_int, map(operator.index, keys), "key")
-
-    def finish(self) -> None:
-        """Another library knows nothing of our queue."""
-        for array in self.foreign:
-            if self.are_outputs:
-                array.wait_to_write()
-            else:
-                finish_reading(array)
 
 
 class _Failures(threading.local):
@@ -299,11 +291,12 @@ class KVStore:
         raised: list[BaseException] = []
         _failures.pushes.append(raised)
         try:
-            function(self.handle, *arguments)
+            with contextlib.ExitStack() as stack:
+                for pairs in used:
+                    stack.enter_context(pairs.loans)
+                function(self.handle, *arguments)
         finally:
             _failures.pushes.pop()
-            for pairs in used:
-                pairs.finish()
             if raised:
                 raise raised.pop()
 

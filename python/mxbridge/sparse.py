@@ -12,9 +12,10 @@ from ctypes import POINTER, c_bool, c_int, c_int64, c_uint32, c_void_p
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from mxbridge import _dtypes, _interchange, _ndarray
+from mxbridge import _dtypes, _interchange, _ndarray, _producers
 from mxbridge._context import Context, or_current
 from mxbridge._library import declare, integers
+from mxbridge._loans import Loans
 from mxbridge._native import invoke
 from mxbridge._ndarray import NDArray, _as_tuple, new_array
 from mxbridge.errors import MXNetIndexError, MXNetTypeError, MXNetValueError
@@ -97,10 +98,8 @@ class BaseSparseNDArray(NDArray):
         if not _is_everything(key):
             raise MXNetIndexError(f"a {self.stype} array is assigned only as a whole, with [:]")
         if _is_sparse(value):
-            source = asarray(value)
-            source.copyto(self)
-            if source is not value:
-                _interchange.finish_reading(source)
+            with Loans() as loans:
+                loans.add(asarray(value), value).copyto(self)
         else:
             dense = _ndarray.empty(self.shape, self.context, self._dtype.name)
             dense[...] = value
@@ -220,7 +219,8 @@ def asarray(source: Any) -> BaseSparseNDArray:
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> BaseSparseNDArray:
     """A copy of anything that `asarray` takes."""
-    return _copied(asarray(source_array), None, or_current(ctx), dtype, source_array)
+    with Loans() as loans:
+        return _copied(loans.add(asarray(source_array), source_array), None, or_current(ctx), dtype)
 
 
 def retain(data: RowSparseNDArray, indices: Any, *, out: NDArray | None = None) -> NDArray:
@@ -229,9 +229,9 @@ def retain(data: RowSparseNDArray, indices: Any, *, out: NDArray | None = None) 
 
 
 def _is_sparse(value: Any) -> bool:
-    scipy, torch = sys.modules.get("scipy.sparse"), sys.modules.get("torch")
-    if torch is not None and isinstance(value, torch.Tensor):
-        return bool(value.layout != torch.strided)
+    if _producers.is_torch(value):
+        return _producers.is_sparse_tensor(value)
+    scipy = sys.modules.get("scipy.sparse")
     return isinstance(value, BaseSparseNDArray) or (scipy is not None and scipy.issparse(value))
 
 
@@ -247,35 +247,34 @@ def _index_array(indices: Any) -> NDArray:
 def _build(
     stype: str, source: Any, shape: Any, ctx: Context | None, dtype: DTypeLike | None, copy: bool
 ) -> BaseSparseNDArray:
-    if isinstance(source, tuple) and all(map(_is_integer, source)):
-        built, copy = zeros(stype, source, ctx, dtype), False
-    elif isinstance(source, tuple):
-        data = _interchange.asarray(source[0], dtype=dtype, device=ctx)
-        built = _assemble(stype, *_split(stype, data, source[1:], shape))
-    else:
-        given = asarray(source) if _is_sparse(source) else _interchange.asarray(source, dtype=dtype)
-        built = given if isinstance(given, BaseSparseNDArray) else _copied(given, stype, ctx, dtype, source)
-        copy = copy and built is given
-    if shape is not None and tuple(shape) != built.shape:
-        raise MXNetValueError(f"shape is {tuple(shape)}, but the source has {built.shape}")
-    ctx = or_current(ctx) if copy or ctx is not None else built.context
-    is_cast = dtype is not None and _dtypes.resolve(dtype) is not built._dtype
-    if copy or is_cast or (built.stype, built.context) != (stype, ctx):
-        return _copied(built, stype, ctx, dtype, source)
-    return built
+    with Loans() as loans:
+        if isinstance(source, tuple) and all(map(_is_integer, source)):
+            built, copy = zeros(stype, source, ctx, dtype), False
+        elif isinstance(source, tuple):
+            data = loans.add(_interchange.asarray(source[0], dtype=dtype, device=ctx), source[0])
+            built = _assemble(stype, *_split(stype, data, source[1:], shape))
+        else:
+            given = loans.add(
+                asarray(source) if _is_sparse(source) else _interchange.asarray(source, dtype=dtype), source
+            )
+            built = given if isinstance(given, BaseSparseNDArray) else _copied(given, stype, ctx, dtype)
+            copy = copy and built is given
+        if shape is not None and tuple(shape) != built.shape:
+            raise MXNetValueError(f"shape is {tuple(shape)}, but the source has {built.shape}")
+        ctx = or_current(ctx) if copy or ctx is not None else built.context
+        is_cast = dtype is not None and _dtypes.resolve(dtype) is not built._dtype
+        if copy or is_cast or (built.stype, built.context) != (stype, ctx):
+            return _copied(built, stype, ctx, dtype)
+        return built
 
 
 def _is_integer(value: Any) -> bool:
     return isinstance(value, Integral)
 
 
-def _copied(
-    source: NDArray, stype: str | None, ctx: Context | None, dtype: DTypeLike | None, origin: object
-) -> BaseSparseNDArray:
+def _copied(source: NDArray, stype: str | None, ctx: Context | None, dtype: DTypeLike | None) -> BaseSparseNDArray:
     result = zeros(stype or source.stype, source.shape, ctx, source._dtype.name if dtype is None else dtype)
     source.copyto(result)
-    if source is not origin:
-        _interchange.finish_reading(source)
     return result
 
 
@@ -309,8 +308,9 @@ def _assemble(stype: str, data: Any, aux: list[Any], shape: Any) -> BaseSparseND
         is_near = "gpu" not in (indices.context.device_type, values.context.device_type)
         parts.append(indices if is_near else indices.as_in_context(values.context))
     extents, handles = integers(c_int64, shape, "shape"), (c_void_p * len(parts))(*(p.handle for p in parts))
-    built = new_array(_from_parts, _FLAGS[stype], extents, len(extents), values, len(parts), handles)
-    if values is not data:
-        # A sum of repeated rows is queued, and must not outlast the owner's next write.
-        _interchange.finish_reading(values)
+    # A sum of repeated rows is queued, and must not outlast the owner's next write.
+    with Loans() as loans:
+        built = new_array(
+            _from_parts, _FLAGS[stype], extents, len(extents), loans.add(values, data), len(parts), handles
+        )
     return cast(BaseSparseNDArray, built)

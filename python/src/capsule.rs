@@ -7,9 +7,10 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::abi::{DLPACK_MAJOR_VERSION, DLTensor};
-use crate::library::{Handle, error, fetch};
-use crate::tensor::{self, Tensor};
+use crate::abi::*;
+use crate::array::{Array, adopt_dense};
+use crate::library::{Handle, error};
+use crate::tensor::{self, Facts, Tensor};
 
 fn fresh_name(versioned: bool) -> &'static CStr {
     if versioned { c"dltensor_versioned" } else { c"dltensor" }
@@ -72,24 +73,33 @@ fn open(capsule: &Bound<PyAny>) -> PyResult<Content> {
 }
 
 /// Makes an array of a capsule's tensor. On failure the capsule still owns it.
-#[inline]
-pub fn consume(capsule: &Bound<PyAny>) -> PyResult<Handle> {
-    take(capsule, open(capsule)?)
+///
+/// `stream` has the producer's work, or is -1 if there is none.
+#[pyfunction]
+#[pyo3(signature = (capsule, stream, /, *, read_only, pinned))]
+pub fn import_capsule<'py>(
+    capsule: &Bound<'py, PyAny>,
+    stream: i64,
+    read_only: bool,
+    pinned: bool,
+) -> PyResult<Bound<'py, Array>> {
+    let facts = Facts { is_read_only: read_only, may_be_pinned: pinned, stream };
+    adopt_dense(capsule.py(), take(capsule, open(capsule)?, Some(facts))?)
 }
 
-/// As [`consume`], but a tensor on any other device is left alone.
+/// Makes an array of a capsule's tensor, unless that is on another type of device.
 #[inline]
 pub fn consume_if_on(capsule: &Bound<PyAny>, device_type: i32) -> PyResult<Option<Handle>> {
     let content = open(capsule)?;
     let is_there = describe(content).is_some_and(|tensor| tensor.device.device_type == device_type);
-    is_there.then(|| take(capsule, content)).transpose()
+    is_there.then(|| take(capsule, content, None)).transpose()
 }
 
 #[inline]
-fn take(capsule: &Bound<PyAny>, Content { pointer, versioned }: Content) -> PyResult<Handle> {
+fn take(capsule: &Bound<PyAny>, Content { pointer, versioned }: Content, facts: Option<Facts>) -> PyResult<Handle> {
     // SAFETY: the name says what the capsule holds. The GIL is held until it is renamed, so nobody else takes it.
     unsafe {
-        let handle = fetch(capsule.py(), |out| tensor::import(pointer, versioned, out))?;
+        let handle = tensor::import(capsule.py(), pointer, versioned, facts)?;
         ffi::PyCapsule_SetName(capsule.as_ptr(), used_name(versioned).as_ptr());
         Ok(handle)
     }
@@ -105,8 +115,21 @@ fn describe(Content { pointer, versioned }: Content) -> Option<DLTensor> {
     }
 }
 
-/// The data pointer of a capsule's tensor, or 0.
+/// What a capsule's tensor says of itself: its device, its address, whether it is a copy, and its deleter's address.
 #[pyfunction]
-pub fn capsule_address(capsule: &Bound<PyAny>) -> PyResult<usize> {
-    Ok(describe(open(capsule)?).map_or(0, |tensor| tensor.data as usize))
+pub fn describe_capsule(capsule: &Bound<PyAny>) -> PyResult<((i32, i32), usize, bool, usize)> {
+    let content @ Content { pointer, versioned } = open(capsule)?;
+    // The import says what is wrong with the version.
+    let Some(DLTensor { device, data, .. }) = describe(content) else { return Ok(Default::default()) };
+    // SAFETY: the name says what the capsule holds, and the version is ours.
+    let (flags, deleter) = unsafe {
+        if versioned {
+            let managed = &*pointer.cast::<DLManagedTensorVersioned>();
+            (managed.flags, managed.deleter.map_or(0, |deleter| deleter as usize))
+        } else {
+            (0, (*pointer.cast::<DLManagedTensor>()).deleter.map_or(0, |deleter| deleter as usize))
+        }
+    };
+    let is_copy = flags & DLPACK_FLAG_BITMASK_IS_COPIED != 0;
+    Ok(((device.device_type, device.device_id), data as usize, is_copy, deleter))
 }

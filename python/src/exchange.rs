@@ -3,17 +3,16 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 use pyo3::{ffi, intern};
 
 use crate::abi::{DLDataTypeCode, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLPackVersion, DLTensor};
 use crate::array::{Array, CPU, CPU_PINNED, GPU, adopt_dense};
-use crate::export::{DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, wait_for_consumer};
-use crate::library::{Handle, check, fetch, last_message, list, mx};
-use crate::tensor::Tensor;
-use crate::wait;
+use crate::export::{DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, LEGACY_STREAM, wait_for_consumer};
+use crate::import::unless_refused;
+use crate::library::{Handle, fetch, last_message, list, mx};
+use crate::tensor::{Facts, NO_STREAM, Tensor};
 
 const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
@@ -75,11 +74,13 @@ unsafe fn answer<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>) -> c_
     })
 }
 
-/// "No sync" means that the consumer works on our current stream. It cannot know of our engine or of our other
-/// streams, so work there still has to come first.
+/// "No sync" means that the consumer launches on our current stream, and tells us nothing. So that stream must follow
+/// our engine and our other streams, and whatever uses the array next must follow that stream.
 fn order_before_consumer(py: Python, array: &Array) -> PyResult<()> {
+    let handle = array.handle();
     match array._context(py)? {
-        (GPU, id) => wait::on_stream(py, array.handle(), fetch(py, |out| (mx().MXGetCurrentStream64)(id, out))?),
+        // Host-side work on the array may need the GIL.
+        (GPU, _) => fetch(py, |stream| py.detach(|| (mx().MXNDArrayUseOnCurrentStream)(handle, stream))).map(drop),
         _ => wait_for_consumer(py, array),
     }
 }
@@ -114,7 +115,9 @@ unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTe
 
 unsafe extern "C" fn managed_to_object(tensor: Managed, out: *mut *mut ffi::PyObject) -> c_int {
     // SAFETY: the consumer gives up the tensor, and passes a writable pointer.
-    unsafe { answer(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py)?)?.into_ptr())) }
+    unsafe {
+        answer(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py, None)?)?.into_ptr()))
+    }
 }
 
 unsafe extern "C" fn current_stream(device_type: i32, device_id: i32, out: *mut *mut c_void) -> c_int {
@@ -191,23 +194,28 @@ unsafe fn allocate_like(prototype: &DLTensor) -> Result<Managed, (&'static CStr,
     outcome.map(|()| tensor.cast())
 }
 
+impl Table {
+    /// The stream on which the table's library now works on a GPU.
+    pub fn stream(&self, py: Python, device_id: i32) -> PyResult<Option<i64>> {
+        let (Some(current_stream), mut stream) = (self.current_stream, ptr::null_mut()) else { return Ok(None) };
+        // SAFETY: the producer's own function, with a writable pointer.
+        let status = unsafe { current_stream(DL_CUDA, device_id, &mut stream) };
+        if status == 0 { Ok(Some((stream as i64).max(LEGACY_STREAM))) } else { Err(PyErr::fetch(py)) }
+    }
+}
+
 /// Imports through the table of the source's type. `None` leaves the source to `__dlpack__`.
 #[inline]
-pub fn borrow(source: &Bound<PyAny>, table: &Table) -> PyResult<Option<Handle>> {
-    let py = source.py();
-    let (Some(export), Some(their_stream)) = (table.managed_from_object, table.current_stream) else {
-        return Ok(None);
-    };
-    // PyTorch's table skips two refusals of its `__dlpack__`: this one, and that of a conjugate view below.
-    if source.getattr_opt(intern!(py, "requires_grad"))?.is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
-        return Ok(None);
-    }
-    let mut managed = ptr::null_mut();
+pub fn borrow(
+    source: &Bound<PyAny>,
+    table: &Table,
+    is_pinned: impl FnOnce() -> PyResult<bool>,
+) -> PyResult<Option<Handle>> {
+    let (py, mut managed) = (source.py(), ptr::null_mut());
+    let Some(export) = table.managed_from_object else { return Ok(None) };
     // SAFETY: the table is that of the source's type.
     if unsafe { export(source.as_ptr(), &mut managed) } != 0 {
-        // `__dlpack__` may manage, and otherwise explains better.
-        let failure = PyErr::fetch(py);
-        return if failure.is_instance_of::<PyException>(py) { Ok(None) } else { Err(failure) };
+        return unless_refused(py, Err(PyErr::fetch(py)));
     }
     // SAFETY: the tensor is now ours, and every version of it starts with the version.
     let (major, tensor) = unsafe { ((*managed).version.major, Tensor::from_raw(managed.cast(), true)) };
@@ -219,17 +227,12 @@ pub fn borrow(source: &Bound<PyAny>, table: &Table) -> PyResult<Option<Handle>> 
     if dtype.code == DLDataTypeCode::kDLComplex as u8 || device.device_type == DL_MANAGED {
         return Ok(None);
     }
-    if device.device_type == DL_CUDA {
-        let mut theirs = ptr::null_mut();
-        // SAFETY: the producer's own function, with a writable pointer.
-        if unsafe { their_stream(DL_CUDA, device.device_id, &mut theirs) } != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        let ours = fetch(py, |out| (mx().MXGetCurrentStream64)(device.device_id, out))?;
-        // SAFETY: both streams are current, and so alive.
-        check(py, unsafe { (mx().MXStreamWaitStream)(device.device_id, ours, theirs as i64) })?;
-    }
-    tensor.import(py).map(Some)
+    let (may_be_pinned, stream) = match device.device_type {
+        DL_CPU if !is_pinned()? => return tensor.import(py, None).map(Some),
+        DL_CUDA => (false, table.stream(py, device.device_id)?),
+        _ => (true, Some(NO_STREAM)),
+    };
+    stream.map(|stream| tensor.import(py, Some(Facts { is_read_only: false, may_be_pinned, stream }))).transpose()
 }
 
 /// The table that a class offers, in the version that we know.

@@ -4,10 +4,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt};
 
 use crate::abi::{DLDevice, DLDeviceType, DLPACK_FLAG_BITMASK_IS_COPIED, DLPACK_FLAG_BITMASK_READ_ONLY};
-use crate::array::{Array, CPU, CPU_PINNED, GPU};
+use crate::array::{Array, CPU, CPU_PINNED, GPU, adopt_dense};
 use crate::capsule;
-use crate::library::error;
-use crate::tensor::Tensor;
+use crate::library::{check, check_export, error, last_message, mx};
+use crate::tensor::{NO_STREAM, Tensor};
 use crate::wait::{self, Access};
 
 pub const DL_CPU: i32 = DLDeviceType::kDLCPU as i32;
@@ -15,8 +15,7 @@ pub const DL_CUDA: i32 = DLDeviceType::kDLCUDA as i32;
 pub const DL_PINNED: i32 = DLDeviceType::kDLCUDAHost as i32;
 pub const DL_MANAGED: i32 = DLDeviceType::kDLCUDAManaged as i32;
 
-const NO_ORDERING: i64 = -1;
-const LEGACY_STREAM: i64 = 1;
+pub const LEGACY_STREAM: i64 = 1;
 
 /// The arguments of `__dlpack__`.
 pub struct Request {
@@ -38,13 +37,12 @@ pub enum Memory {
 impl Memory {
     #[inline]
     pub fn of(py: Python, array: &Array) -> PyResult<Self> {
-        Ok(match array._context(py)? {
-            // Both kinds have a GPU's context, and only an export tells them apart.
-            (GPU, id) => match Tensor::export(py, array.handle(), true)?.describe().device.device_type {
-                DL_MANAGED => Self::Managed,
-                _ => Self::Device(id),
-            },
-            (CPU_PINNED, _) => Self::Pinned,
+        let mut device = (0, 0);
+        check_export(py, (mx().MXNDArrayGetDLPackDevice)(array.handle(), &mut device.0, &mut device.1))?;
+        Ok(match device {
+            (DL_CUDA, id) => Self::Device(id),
+            (DL_MANAGED, _) => Self::Managed,
+            _ if array._context(py)?.0 == CPU_PINNED => Self::Pinned,
             _ => Self::Host,
         })
     }
@@ -72,7 +70,7 @@ pub fn stream(stream: Option<&Bound<PyAny>>) -> PyResult<Option<i64>> {
         let message = format!("stream must be an int or None, not {}", stream.get_type().name()?);
         return Err(error(stream.py(), "MXNetTypeError", message));
     }
-    let number = stream.extract().ok().filter(|number| *number >= NO_ORDERING);
+    let number = stream.extract().ok().filter(|number| *number >= NO_STREAM);
     let refuse = || error(stream.py(), "MXNetValueError", format!("{stream} is not the number of a stream"));
     number.map(Some).ok_or_else(refuse)
 }
@@ -83,10 +81,11 @@ pub fn lend<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound
     // What NumPy and PyTorch ask of a host array. Here the export itself says all that we need to know.
     if let Request { stream: None, versioned: true, dl_device: None, copy: None | Some(false) } = request {
         let tensor = Tensor::export(py, array.get().handle(), true)?;
-        if tensor.describe().device.device_type == DL_CPU {
-            wait_on_host(py, array.get(), tensor.flags() & DLPACK_FLAG_BITMASK_READ_ONLY != 0)?;
-            return capsule::wrap(py, tensor);
+        match tensor.describe().device.device_type {
+            DL_CUDA => wait::on_stream(py, array.get().handle(), LEGACY_STREAM)?,
+            _ => wait_on_host(py, array.get(), tensor.flags() & DLPACK_FLAG_BITMASK_READ_ONLY != 0)?,
         }
+        return capsule::wrap(py, tensor);
     }
     lend_as_asked(array, request)
 }
@@ -111,8 +110,8 @@ fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<
         }
         (None, None | Some(false)) => export_in_order(py, array.get(), memory, request)?,
         _ => {
-            let copy = duplicate(array, device)?;
-            if request.stream == Some(NO_ORDERING) {
+            let copy = duplicate(array, device, request.stream)?;
+            if request.stream == Some(NO_STREAM) {
                 // The consumer sees to its own ordering, but cannot know of the copy.
                 wait_for_consumer(py, copy.get())?;
             }
@@ -130,7 +129,7 @@ fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<
 #[inline]
 fn check_stream(py: Python, stream: Option<i64>, is_plain_host: bool) -> PyResult<()> {
     let problem = match stream {
-        None | Some(NO_ORDERING) => return Ok(()),
+        None | Some(NO_STREAM) => return Ok(()),
         Some(stream) if is_plain_host => format!("stream is {stream}, but the CPU has none; pass None"),
         Some(0) => "stream 0 is ambiguous; pass 1 for the legacy default or 2 for the per-thread default".into(),
         Some(_) => return Ok(()),
@@ -142,7 +141,7 @@ fn check_stream(py: Python, stream: Option<i64>, is_plain_host: bool) -> PyResul
 fn export_in_order(py: Python, array: &Array, memory: Memory, request: &Request) -> PyResult<Tensor> {
     let tensor = Tensor::export(py, array.handle(), request.versioned)?;
     match (request.stream, memory) {
-        (Some(NO_ORDERING), _) => {}
+        (Some(NO_STREAM), _) => {}
         (Some(stream), _) => wait::on_stream(py, array.handle(), stream)?,
         (None, Memory::Device(_)) => wait::on_stream(py, array.handle(), LEGACY_STREAM)?,
         (None, _) => wait_for_consumer(py, array)?,
@@ -160,10 +159,11 @@ fn wait_on_host(py: Python, array: &Array, read_only: bool) -> PyResult<()> {
     wait::on_host(py, array.handle(), if read_only { Access::Read } else { Access::Write })
 }
 
+/// A copy on `device`. On a GPU it is made on the consumer's stream, as the array API requires.
 #[cold]
-fn duplicate<'py>(array: &Bound<'py, Array>, device: (i32, i32)) -> PyResult<Bound<'py, Array>> {
+fn duplicate<'py>(array: &Bound<'py, Array>, device: (i32, i32), stream: Option<i64>) -> PyResult<Bound<'py, Array>> {
     let py = array.py();
-    let context = match device {
+    let (kind, id) = match device {
         (DL_CPU, 0) => (CPU, 0),
         (DL_PINNED, 0) => (CPU_PINNED, 0),
         (DL_CUDA, id) if id >= 0 => (GPU, id),
@@ -174,6 +174,19 @@ fn duplicate<'py>(array: &Bound<'py, Array>, device: (i32, i32)) -> PyResult<Bou
             return Err(error(py, "MXNetBufferError", message));
         }
     };
-    let context = py.import("mxbridge._context")?.call_method1("Context", context)?;
-    Ok(array.call_method1("copyto", (context,))?.cast_into()?)
+    let mut ours = LEGACY_STREAM;
+    if kind != CPU && (mx().MXGetCurrentStream64)(id, &mut ours) != 0 {
+        return Err(error(py, "MXNetBufferError", format!("dl_device is {device:?}: {}", last_message())));
+    }
+    let theirs =
+        Some(stream.unwrap_or(LEGACY_STREAM)).filter(|&theirs| kind == GPU && ![ours, NO_STREAM].contains(&theirs));
+    // SAFETY: the consumer's stream lives during its call, and ours is still its owner's to keep alive.
+    let set_stream = |stream| check(py, unsafe { (mx().MXSetCurrentStream64)(id, stream) });
+    let (handle, mut dtype, mut copy) = (array.get().handle(), 0, 0);
+    check_export(py, (mx().MXNDArrayGetDType)(handle, &mut dtype))?;
+    theirs.map(set_stream).transpose()?;
+    let copied = check_export(py, py.detach(|| (mx().MXNDArrayCopy)(handle, kind, id, dtype, &mut copy)));
+    let copy = copied.and_then(|()| adopt_dense(py, copy));
+    theirs.map(|_| set_stream(ours)).transpose()?;
+    copy
 }

@@ -1,27 +1,27 @@
-//! The consumer's half of the array API's interchange protocol.
+//! The quick ways to import. `mxbridge._dlpack` has the whole of the consumer's protocol, for everything else.
 
 use std::ffi::c_void;
 use std::sync::LazyLock;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCapsule, PyDict, PyTuple, PyType};
+use pyo3::types::{PyDict, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
 use crate::abi::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
 use crate::array::{Array, adopt, adopt_dense};
 use crate::capsule;
 use crate::exchange::{self, Table};
-use crate::export::{DL_CPU, DL_CUDA, DL_MANAGED};
+use crate::export::DL_CPU;
 use crate::library::{fetch, mx};
 
 const VERSION: (u32, u32) = (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
 
 /// An array over the memory of a DLPack producer or capsule, whatever its layout.
 ///
-/// The memory is copied if `copy` is true, or if it is not on `device`, which `copy=False` forbids. A GPU
-/// producer's work is ordered before our current stream.
+/// The memory is copied if `copy` is true, if it is not on `device`, or if it cannot be shared, all of which
+/// `copy=False` forbids. A GPU producer's work is ordered before our current stream.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, device = None, copy = None))]
 pub fn from_dlpack<'py>(
@@ -29,46 +29,62 @@ pub fn from_dlpack<'py>(
     device: Option<&Bound<'py, PyAny>>,
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, Array>> {
-    if device.is_none() && copy != Some(true) {
-        return borrow(x);
+    if device.is_none()
+        && copy != Some(true)
+        && let Some(array) = borrow_directly(x)?
+    {
+        return Ok(array);
     }
     Ok(x.py().import("mxbridge._interchange")?.call_method1("_from_dlpack_to", (x, device, copy))?.cast_into()?)
 }
 
-fn borrow<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
+/// An array over the source's own memory, or None if that takes the whole protocol.
+#[pyfunction]
+pub fn borrow_directly<'py>(source: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Array>>> {
     let py = source.py();
-    if source.is_exact_instance_of::<PyCapsule>() {
-        return adopt_dense(py, capsule::consume(source)?);
-    }
-    match Route::of(&source.get_type())? {
+    let handle = match Route::of(&source.get_type())? {
         // The two share one ordering, so there is nothing to wait for.
         Route::Ours => {
             let handle = source.cast::<Array>()?.get().handle();
-            return adopt(py, fetch(py, |out| (mx().MXShallowCopyNDArray)(handle, out))?);
+            return adopt(py, fetch(py, |out| (mx().MXShallowCopyNDArray)(handle, out))?).map(Some);
         }
-        Route::Table(table) => {
-            if let Some(handle) = exchange::borrow(source, table)? {
-                return adopt_dense(py, handle);
+        Route::Table(table) => exchange::borrow(source, table, || Ok(false))?,
+        Route::Torch(table) => match unless_refused(py, is_plain_tensor(source))? {
+            Some(true) => {
+                exchange::borrow(source, table, || source.call_method0(intern!(py, "is_pinned"))?.is_truthy())?
             }
-        }
-        Route::Numpy => {
-            if let Some(handle) = capsule::consume_if_on(&request_without_stream(source)?, DL_CPU)? {
-                return adopt_dense(py, handle);
-            }
-        }
-        Route::Methods => {}
+            _ => None,
+        },
+        Route::Numpy => match unless_refused(py, request_without_stream(source))? {
+            Some(capsule) => capsule::consume_if_on(&capsule, DL_CPU)?,
+            None => None,
+        },
+        Route::Methods => None,
+    };
+    handle.map(|handle| adopt_dense(py, handle)).transpose()
+}
+
+/// `None` for an ordinary exception. The whole protocol may manage, and otherwise meets it again.
+#[inline]
+pub fn unless_refused<T>(py: Python, answer: PyResult<T>) -> PyResult<Option<T>> {
+    answer.map(Some).or_else(|failure| if failure.is_instance_of::<PyException>(py) { Ok(None) } else { Err(failure) })
+}
+
+/// PyTorch's table exports a tensor's memory even where that does not hold its values, or a gradient would be lost.
+#[inline]
+fn is_plain_tensor(tensor: &Bound<PyAny>) -> PyResult<bool> {
+    let py = tensor.py();
+    Ok(!(tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+        || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?))
+}
+
+/// The stream on which the source's library now works on a GPU, or None if its class has no table to ask.
+#[pyfunction]
+pub fn work_stream(source: &Bound<PyAny>, device_id: i32) -> PyResult<Option<i64>> {
+    match Route::of(&source.get_type())? {
+        Route::Table(table) | Route::Torch(table) => table.stream(source.py(), device_id),
+        _ => Ok(None),
     }
-    let device = match source.getattr_opt(intern!(py, "__dlpack_device__"))? {
-        Some(device) => Some(device.call0()?.extract::<(i32, i32)>()?),
-        None => None,
-    };
-    let capsule = match device {
-        Some(device @ (DL_CUDA | DL_MANAGED, _)) => {
-            py.import("mxbridge.cuda")?.call_method1("_capsule_in_order", (source, device))?
-        }
-        _ => request_without_stream(source)?,
-    };
-    adopt_dense(py, capsule::consume(&capsule)?)
 }
 
 /// The quickest way to import from a class.
@@ -76,6 +92,7 @@ fn borrow<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
 enum Route {
     Ours,
     Table(&'static Table),
+    Torch(&'static Table),
     /// It takes no stream, so its device need not be asked first.
     Numpy,
     Methods,
@@ -108,40 +125,12 @@ impl Route {
         Ok(if class.is_subclass_of::<Array>()? {
             Self::Ours
         } else if let Some(table) = exchange::table_of(class)? {
-            Self::Table(table)
+            if class.hasattr("is_neg")? { Self::Torch(table) } else { Self::Table(table) }
         } else if class.fully_qualified_name()? == "numpy.ndarray" {
             Self::Numpy
         } else {
             Self::Methods
         })
-    }
-}
-
-/// Calls a producer's `__dlpack__` with `keywords` and our version, and without the version if that is refused.
-#[pyfunction]
-#[pyo3(signature = (source, /, **keywords))]
-pub fn request_capsule<'py>(
-    source: &Bound<'py, PyAny>,
-    keywords: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let Some(keywords) = keywords else { return request_without_stream(source) };
-    let versioned = keywords.copy()?;
-    versioned.set_item("max_version", VERSION)?;
-    let answer = source.call_method(intern!(source.py(), "__dlpack__"), (), Some(&versioned));
-    or_unversioned(answer, source, Some(keywords))
-}
-
-#[inline]
-fn or_unversioned<'py>(
-    answer: PyResult<Bound<'py, PyAny>>,
-    source: &Bound<'py, PyAny>,
-    keywords: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    match answer {
-        Err(refusal) if refusal.is_instance_of::<PyTypeError>(source.py()) => {
-            source.call_method(intern!(source.py(), "__dlpack__"), (), keywords)
-        }
-        answer => answer,
     }
 }
 
@@ -169,8 +158,7 @@ fn request_without_stream<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py
     })?;
     let (name, arguments) = (intern!(py, "__dlpack__"), [source.as_ptr(), version.as_ptr()]);
     // SAFETY: the arguments are `self` and the value of the one keyword. The result is a new reference or NULL.
-    let answer = unsafe {
+    unsafe {
         Bound::from_owned_ptr_or_err(py, VECTORCALL_METHOD(name.as_ptr(), arguments.as_ptr(), 1, keywords.as_ptr()))
-    };
-    or_unversioned(answer, source, None)
+    }
 }

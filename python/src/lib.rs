@@ -24,10 +24,10 @@ mod _native {
     #[pymodule_export]
     use crate::{
         array::{Array, adopt},
-        capsule::capsule_address,
-        import::{from_dlpack, request_capsule},
+        capsule::{describe_capsule, import_capsule},
+        import::{borrow_directly, from_dlpack, work_stream},
         invoke::invoke,
-        library::{bind, raise_last_error},
+        library::{bind, library_at, raise_last_error},
         memory::borrow_memory,
         records::read_record,
         wait::wait_all,

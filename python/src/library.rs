@@ -58,6 +58,8 @@ functions! {
     safe fn MXNDArrayGetDType(Handle, &mut c_int);
     safe fn MXNDArrayGetContext(Handle, &mut c_int, &mut c_int);
     safe fn MXNDArrayGetStorageType(Handle, &mut c_int);
+    safe fn MXNDArrayGetDLPackDevice(Handle, &mut c_int, &mut c_int);
+    safe fn MXNDArrayCopy(Handle, c_int, c_int, c_int, &mut Handle);
     safe fn MXNDArrayIsReadOnly(Handle, &mut c_int);
     unsafe fn MXNDArrayIndex(Handle, c_int, *const IndexItem, &mut Handle);
 
@@ -67,12 +69,14 @@ functions! {
     safe fn MXNDArrayWaitAll();
     safe fn MXPushStreamDep64(Handle, i64);
     safe fn MXGetCurrentStream64(c_int, &mut i64);
-    unsafe fn MXStreamWaitStream(c_int, i64, i64);
+    unsafe fn MXSetCurrentStream64(c_int, i64);
+    safe fn MXNDArrayUseOnCurrentStream(Handle, &mut i64);
 
     safe fn MXNDArrayToDLPack(Handle, &mut *mut c_void);
     safe fn MXNDArrayToDLPackVersioned(Handle, &mut *mut c_void);
     unsafe fn MXNDArrayFromDLPack(*mut c_void, bool, &mut Handle);
     unsafe fn MXNDArrayFromDLPackVersioned(*mut c_void, bool, &mut Handle);
+    unsafe fn MXNDArrayFromDLPackWithFlags(*mut c_void, c_int, i64, &mut Handle);
     unsafe fn MXNDArrayCallDLPackDeleter(*mut c_void);
     unsafe fn MXNDArrayCallDLPackVersionedDeleter(*mut c_void);
 
@@ -107,14 +111,22 @@ unsafe fn symbol(library: *mut c_void, name: &str) -> PyResult<*mut c_void> {
 pub fn bind(library: usize) -> PyResult<String> {
     // SAFETY: the package passes what `dlopen` gave it.
     let found = unsafe { Library::find(library as *mut c_void) }?;
-    let address = LIBRARY.get_or_init(|| found).MXGetLastError as *const c_void;
+    Ok(library_at(LIBRARY.get_or_init(|| found).MXGetLastError as usize))
+}
+
+/// The path of the shared library that holds an address, or an empty string.
+#[pyfunction]
+pub fn library_at(address: usize) -> String {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: the address lies in a loaded library, so `dladdr` fills in that library's name.
-    let path = unsafe {
-        assert_ne!(libc::dladdr(address, info.as_mut_ptr()), 0);
-        CStr::from_ptr(info.assume_init().dli_fname)
-    };
-    Ok(path.to_string_lossy().into_owned())
+    // SAFETY: the address is only looked up. If it is found, `dladdr` fills in its library's name.
+    unsafe {
+        let is_found = libc::dladdr(address as *const c_void, info.as_mut_ptr()) != 0;
+        if is_found {
+            CStr::from_ptr(info.assume_init().dli_fname).to_string_lossy().into_owned()
+        } else {
+            String::new()
+        }
+    }
 }
 
 /// The message of this thread's last failed call.
@@ -148,6 +160,32 @@ pub fn raise_last_error(py: Python) -> PyResult<()> {
 #[inline]
 pub fn check(py: Python, status: c_int) -> PyResult<()> {
     if status == 0 { Ok(()) } else { Err(last_error(py)) }
+}
+
+/// Values of `MXErrorKind`.
+const VALUE_ERROR: c_int = 1;
+const TYPE_ERROR: c_int = 4;
+
+/// As [`check`], but a failure of one of these kinds is a `BufferError`: the array API wants that for an array which
+/// cannot be exchanged.
+#[inline]
+fn check_exchange(py: Python, kinds: &[c_int], status: c_int) -> PyResult<()> {
+    if status != 0 && kinds.contains(&(mx().MXGetLastErrorKind)()) {
+        return Err(error(py, "MXNetBufferError", last_message()));
+    }
+    check(py, status)
+}
+
+/// Checks a step of an export, which fails for a sparse array, a none array, or a dtype that cannot be copied.
+#[inline]
+pub fn check_export(py: Python, status: c_int) -> PyResult<()> {
+    check_exchange(py, &[VALUE_ERROR, TYPE_ERROR], status)
+}
+
+/// Checks an import, which fails for an unknown dtype.
+#[inline]
+pub fn check_import(py: Python, status: c_int) -> PyResult<()> {
+    check_exchange(py, &[TYPE_ERROR], status)
 }
 
 /// Runs a call that has one result.

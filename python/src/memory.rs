@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use crate::abi::*;
 use crate::array::{Array, adopt_dense};
 use crate::library::error;
-use crate::tensor::Tensor;
+use crate::tensor::{Facts, NO_STREAM, Tensor};
 
 /// How NumPy's `PyArrayObject` starts, in 1.x and 2.x alike. Extensions read these fields inline, so they are fixed.
 #[repr(C)]
@@ -85,8 +85,10 @@ unsafe extern "C" fn end_loan(managed: *mut DLManagedTensorVersioned) {
 /// Makes an array over memory that is valid while `owner` lives. `strides` count elements.
 ///
 /// With `freeze`, the owner is a NumPy array that stays read-only for as long as its memory is shared.
+/// `stream` has the owner's GPU work on it.
 #[pyfunction]
-#[pyo3(signature = (owner, data, shape, strides, dtype, device, freeze = false))]
+#[pyo3(signature = (owner, data, shape, strides, dtype, device, *, freeze = false, stream = NO_STREAM))]
+#[expect(clippy::too_many_arguments, reason = "they are the fields of an array interface")]
 pub fn borrow_memory<'py>(
     owner: Bound<'py, PyAny>,
     data: (usize, bool),
@@ -95,6 +97,7 @@ pub fn borrow_memory<'py>(
     dtype: (u8, u8),
     device: (i32, i32),
     freeze: bool,
+    stream: i64,
 ) -> PyResult<Bound<'py, Array>> {
     let (py, (address, read_only)) = (owner.py(), data);
     if strides.as_ref().is_some_and(|strides| strides.len() != shape.len()) {
@@ -120,5 +123,5 @@ pub fn borrow_memory<'py>(
     let loan = Box::new(Loan { managed, shape, strides, freeze, owner: owner.unbind() });
     // SAFETY: the loan starts with its struct, whose deleter frees it.
     let tensor = unsafe { Tensor::from_raw(Box::into_raw(loan).cast(), true) };
-    adopt_dense(py, tensor.import(py)?)
+    adopt_dense(py, tensor.import(py, Some(Facts { is_read_only: false, may_be_pinned: false, stream }))?)
 }

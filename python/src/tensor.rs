@@ -8,7 +8,18 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::abi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
-use crate::library::{Handle, check, fetch, mx};
+use crate::library::{Handle, check_export, check_import, mx};
+
+/// What is known of a tensor beyond its struct. See `MXNDArrayFromDLPackWithFlags`.
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub is_read_only: bool,
+    pub may_be_pinned: bool,
+    /// Where the producer's work is queued, or [`NO_STREAM`].
+    pub stream: i64,
+}
+
+pub const NO_STREAM: i64 = -1;
 
 /// It is dropped only with the GIL held.
 pub struct Tensor {
@@ -42,14 +53,14 @@ impl Tensor {
     pub fn export(py: Python, array: Handle, versioned: bool) -> PyResult<Self> {
         let export = if versioned { mx().MXNDArrayToDLPackVersioned } else { mx().MXNDArrayToDLPack };
         let mut pointer = ptr::null_mut();
-        check(py, export(array, &mut pointer)).map(|()| Self { pointer, versioned })
+        check_export(py, export(array, &mut pointer)).map(|()| Self { pointer, versioned })
     }
 
     /// Makes an array of the tensor. On failure the tensor is released.
     #[inline]
-    pub fn import(self, py: Python) -> PyResult<Handle> {
+    pub fn import(self, py: Python, facts: Option<Facts>) -> PyResult<Handle> {
         // SAFETY: `self` owns the tensor, and forgets it once the library has taken it.
-        let handle = fetch(py, |out| unsafe { import(self.pointer, self.versioned, out) })?;
+        let handle = unsafe { import(py, self.pointer, self.versioned, facts) }?;
         self.into_raw();
         Ok(handle)
     }
@@ -94,12 +105,23 @@ impl Drop for Tensor {
 
 /// # Safety
 ///
-/// `pointer` must be a managed tensor of that kind, which the caller gives up on success.
+/// `pointer` must be a managed tensor of that kind, which the caller gives up on success. A stream must be alive.
 #[inline]
-pub unsafe fn import(pointer: *mut c_void, versioned: bool, out: &mut Handle) -> c_int {
-    let import = if versioned { mx().MXNDArrayFromDLPackVersioned } else { mx().MXNDArrayFromDLPack };
+pub unsafe fn import(py: Python, pointer: *mut c_void, versioned: bool, facts: Option<Facts>) -> PyResult<Handle> {
+    let mut handle = 0;
     // SAFETY: the caller's promise.
-    unsafe { import(pointer, false, out) }
+    let status = unsafe {
+        match facts {
+            None if versioned => (mx().MXNDArrayFromDLPackVersioned)(pointer, false, &mut handle),
+            None => (mx().MXNDArrayFromDLPack)(pointer, false, &mut handle),
+            Some(Facts { is_read_only, may_be_pinned, stream }) => {
+                // The values of `MXImportFlag`.
+                let flags = c_int::from(versioned) | c_int::from(is_read_only) << 2 | c_int::from(may_be_pinned) << 3;
+                (mx().MXNDArrayFromDLPackWithFlags)(pointer, flags, stream, &mut handle)
+            }
+        }
+    };
+    check_import(py, status).map(|()| handle)
 }
 
 /// # Safety

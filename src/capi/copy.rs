@@ -1,12 +1,15 @@
-//! Copies that are done when the call returns.
+//! Copies to and from a caller's buffer, and between arrays.
 
 use std::ffi::{c_int, c_void};
 
 use super::errors::guard;
-use super::tables::ARRAYS;
+use super::tables::{ARRAYS, new_array};
 use super::types::NDArrayHandle;
+use crate::context::Context;
+use crate::dtype::Scalar;
 use crate::error::ensure;
-use crate::ndarray::Array;
+use crate::ndarray::{Array, Dense};
+use crate::ops::launch;
 
 /// Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in
 /// bytes.
@@ -62,4 +65,26 @@ pub extern "C" fn MXNDArraySyncCopyFromNDArray(
             }
         }
     })
+}
+
+/// Queues a copy of a dense array into a new contiguous one, on any context and in the `MXDType` `dtype`.
+///
+/// On a GPU this can reuse memory that the current stream is still working on, which `MXNDArrayCreate` cannot.
+/// Free `*out` with `MXNDArrayFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayCopy(
+    handle: NDArrayHandle,
+    dev_type: c_int,
+    dev_id: c_int,
+    dtype: c_int,
+    out: *mut NDArrayHandle,
+) -> c_int {
+    let copy = || {
+        let source = ARRAYS.get(handle)?;
+        let source = source.dense()?;
+        let copy = Dense::empty(source.shape(), Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)?;
+        launch::copy(source, &copy).map(|()| copy)
+    };
+    // SAFETY: the caller passes NULL or a writable pointer.
+    guard(|| unsafe { new_array(out, copy) })
 }

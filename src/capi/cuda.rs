@@ -8,10 +8,10 @@ use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use crate::device::cuda::{self, Gpu, StreamId};
 use crate::dlpack;
-use crate::error::Result;
+use crate::engine::Access;
+use crate::error::{Result, ensure};
+use crate::kernels;
 use crate::storage::{self, Consumer};
-
-const NO_ORDERING: i64 = -1;
 
 /// Gives the number of GPUs. It is 0 wherever CUDA cannot be used, and then any other GPU call says why.
 #[unsafe(no_mangle)]
@@ -60,7 +60,7 @@ fn hand_over(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
 #[unsafe(no_mangle)]
 pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int {
     let consumer = match i64::from(stream) {
-        NO_ORDERING => Consumer::Unordered,
+        StreamId::NONE => Consumer::Unordered,
         number => StreamId::default_stream(number).map_or(Consumer::OnAnyStream, Consumer::On),
     };
     guard(|| hand_over(handle, consumer))
@@ -71,13 +71,33 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
 /// `stream` is 1 or 0 for the legacy default stream of the array's device, 2 for its per-thread default
 /// stream, or a `CUstream`, which may be destroyed as soon as this returns. -1 orders nothing. The array must
 /// be on a GPU or pinned. The host waits for the engine functions that were pushed on the array, and for no
-/// GPU work.
+/// GPU work, unless `stream` is capturing a graph: a capture cannot depend on work outside it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -> c_int {
     guard(|| match stream {
-        NO_ORDERING => hand_over(handle, Consumer::Unordered),
+        StreamId::NONE => hand_over(handle, Consumer::Unordered),
         // SAFETY: the caller passes a live stream.
         number => hand_over(handle, Consumer::On(unsafe { StreamId::new(number) }?)),
+    })
+}
+
+/// Prepares a dense GPU array for kernels that the caller launches on this thread's current stream, and gives that
+/// stream.
+///
+/// The stream follows our earlier work on the array. What is then queued there, until the array is next used or
+/// freed or another stream is made current, counts as our own work on it: as a write, or as a read if the array is
+/// read-only. So later operators, waits and exports follow it, and a producer's deleter runs after it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayUseOnCurrentStream(handle: NDArrayHandle, stream: *mut i64) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let out = unsafe { Out::new(stream, "stream") }?;
+        let array = ARRAYS.get(handle)?;
+        let array = array.dense()?;
+        ensure!(array.context().is_gpu(), Value, "the array is on {}, which has no current stream", array.context());
+        let access = if array.is_read_only() { Access::Read } else { Access::Write };
+        out.set(array.storage().use_on_current_stream(access)?.number());
+        Ok(())
     })
 }
 
@@ -115,7 +135,7 @@ pub unsafe extern "C" fn MXSetCurrentStream64(device_id: c_int, stream: i64) -> 
 }
 
 /// Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does
-/// not wait.
+/// not wait, unless `stream` is capturing a graph and `after` is not.
 ///
 /// Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this
 /// returns.
@@ -123,6 +143,25 @@ pub unsafe extern "C" fn MXSetCurrentStream64(device_id: c_int, stream: i64) -> 
 pub unsafe extern "C" fn MXStreamWaitStream(device_id: c_int, stream: i64, after: i64) -> c_int {
     // SAFETY: the caller passes live streams.
     guard(|| unsafe { Gpu::get(device_id)?.order_streams(StreamId::new(stream)?, StreamId::new(after)?) })
+}
+
+/// Gives 1 if a stream is capturing a CUDA graph, or is the legacy one and a capture forbids its use, and else 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXStreamIsCapturing(device_id: c_int, stream: i64, out: *mut c_int) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes a live stream, and NULL or a writable pointer.
+        let (stream, out) = unsafe { (StreamId::new(stream)?, Out::new(out, "out")?) };
+        out.set(Gpu::get(device_id)?.is_capturing(stream)?.into());
+        Ok(())
+    })
+}
+
+/// Compiles and loads all of mxbridge's kernels on a device, in the context that it now uses.
+///
+/// Otherwise each is loaded by its first launch, which may then wait for all work on the device.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXCUDALoadKernels(device_id: c_int) -> c_int {
+    guard(|| kernels::gpu::load_all(&Gpu::get(device_id)?))
 }
 
 /// Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current

@@ -6,8 +6,24 @@ use super::args::{Out, pointer};
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::{CBool, DLManagedTensorHandle, DLManagedTensorVersionedHandle, NDArrayHandle};
-use crate::dlpack::{self, DLManagedTensor, DLManagedTensorVersioned, Managed};
-use crate::error::Result;
+use crate::device::cuda::StreamId;
+use crate::dlpack::{self, DLManagedTensor, DLManagedTensorVersioned, Managed, Options, Ready};
+use crate::error::{Result, ensure};
+
+/// What `MXNDArrayFromDLPackWithFlags` can be told about a tensor. Combine them with `|`.
+#[repr(i32)]
+pub enum MXImportFlag {
+    /// The struct is a `DLManagedTensorVersioned`, and not a `DLManagedTensor`.
+    Versioned = 1,
+    /// The same as `transient_handle` in `MXNDArrayFromDLPack`.
+    Transient = 2,
+    /// The array is read-only, whatever the struct says. Set it for a library whose arrays are immutable, such as
+    /// JAX.
+    ReadOnly = 4,
+    /// A `kDLCPU` tensor becomes a cpu_pinned array if CUDA has pinned its memory. PyTorch's pinned tensors
+    /// call themselves `kDLCPU`.
+    MayBePinned = 8,
+}
 
 #[inline(always)]
 unsafe fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: *mut *mut c_void) -> Result<()> {
@@ -67,6 +83,61 @@ pub unsafe extern "C" fn MXNDArrayFromDLPack(
 ) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns, and NULL or a writable pointer.
     guard(|| unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) })
+}
+
+/// As `MXNDArrayFromDLPack`, for a caller that knows more than the struct says. `flags` are `MXImportFlag`s.
+///
+/// `stream` is the one on which the producer's work on the tensor is queued, numbered as in `MXPushStreamDep64`, or
+/// -1 if there is no such work. Our current stream is made to follow it, so the producer need not be told a stream.
+/// It may be capturing a graph, and may be destroyed as soon as this returns. For plain host memory it is not used.
+///
+/// On success mxbridge owns the tensor. Free `*out_handle` with `MXNDArrayFree`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
+    dlpack: *mut c_void,
+    flags: c_int,
+    stream: i64,
+    out_handle: *mut NDArrayHandle,
+) -> c_int {
+    use MXImportFlag::*;
+    let has = |flag: MXImportFlag| flags & flag as c_int != 0;
+    // SAFETY: the caller passes NULL or a tensor that it owns, a live stream, and NULL or a writable pointer.
+    guard(|| unsafe {
+        ensure!((0..2 * MayBePinned as c_int).contains(&flags), Value, "flags is {flags:#x}; combine MXImportFlags");
+        let ready = if stream == StreamId::NONE { Ready::Now } else { Ready::On(StreamId::new(stream)?) };
+        let options = Options {
+            is_transient: has(Transient),
+            is_read_only: has(ReadOnly),
+            may_be_pinned: has(MayBePinned),
+            ready,
+        };
+        let out = Out::new(out_handle, "out_handle")?;
+        let handle = match has(Versioned) {
+            true => {
+                dlpack::import_with(pointer(dlpack.cast::<DLManagedTensorVersioned>(), "dlpack")?, options, &ARRAYS)
+            }
+            false => dlpack::import_with(pointer(dlpack.cast::<DLManagedTensor>(), "dlpack")?, options, &ARRAYS),
+        };
+        out.set(handle?.into());
+        Ok(())
+    })
+}
+
+/// Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. This is no export.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayGetDLPackDevice(
+    handle: NDArrayHandle,
+    device_type: *mut c_int,
+    device_id: *mut c_int,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let outs = unsafe { (Out::new(device_type, "device_type")?, Out::new(device_id, "device_id")?) };
+        let device = dlpack::device_of(ARRAYS.get(handle)?.array()?.values().storage());
+        outs.0.set(device.device_type);
+        outs.1.set(device.device_id);
+        Ok(())
+    })
 }
 
 /// Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter

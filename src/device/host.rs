@@ -75,6 +75,11 @@ pub fn empty_pool() {
     POOL.get().empty();
 }
 
+/// The most bytes that the pool keeps.
+pub fn pool_bound() -> usize {
+    POOL.get().bound
+}
+
 /// The smallest class that holds `bytes`.
 #[inline]
 fn class_of(bytes: usize) -> usize {

@@ -1,9 +1,9 @@
 //! DLPack's devices, and the contexts that they correspond to.
 
 use super::abi::{DLDevice, DLDeviceType};
-use crate::device::cuda::{Region, Space};
+use crate::device::cuda::{Region, Space, StreamId};
 use crate::error::{Error, Result, error};
-use crate::storage::{self, Storage};
+use crate::storage::Storage;
 
 /// DLPack wants id 0 for host memory, and JAX refuses any other.
 const HOST: DLDevice = DLDevice { device_type: DLDeviceType::kDLCPU as i32, device_id: 0 };
@@ -22,14 +22,35 @@ pub fn device_type_of(space: Space) -> DLDeviceType {
     }
 }
 
-/// Checks a tensor that is not in plain host memory, and orders it. `data` is its first element, if it has
-/// any.
+/// When a tensor that a GPU can use has its values.
+#[derive(Clone, Copy)]
+pub enum Ready {
+    Now,
+    OnCurrentStream,
+    On(StreamId),
+}
+
+impl Ready {
+    /// Puts our later work on the region behind the producer's.
+    pub fn order(self, region: &Region) -> Result<()> {
+        match self {
+            Self::Now => Ok(()),
+            Self::OnCurrentStream => region.note_import(region.gpu().current_stream()),
+            Self::On(stream) => region.note_import(stream),
+        }
+    }
+}
+
+/// Checks a tensor that is not in plain host memory. `data` is its first element, if it has any.
 pub fn adopt(device: DLDevice, data: Option<*const u8>) -> Result<Region> {
     let mut spaces = [Space::Device, Space::Pinned, Space::Managed].into_iter();
     let space = spaces.find(|space| device_type_of(*space) as i32 == device.device_type);
-    let region = Region::adopt(data, space.ok_or_else(|| refuse(device))?, device.device_id)?;
-    storage::note_import(&region)?;
-    Ok(region)
+    Region::adopt(data, space.ok_or_else(|| refuse(device))?, device.device_id)
+}
+
+/// The region of a host tensor, if CUDA has pinned its memory.
+pub fn adopt_if_pinned(data: Option<*const u8>) -> Option<Region> {
+    Region::adopt(Some(data?), Space::Pinned, 0).ok()
 }
 
 /// Pinned memory goes out as plain host memory, because PyTorch rejects `kDLCUDAHost`.

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
 use super::abi::*;
-use super::device::{adopt, device_of, is_host};
+use super::device::{Ready, adopt, adopt_if_pinned, device_of, is_host};
 use super::export::{EXPORTS, own_export};
 use super::managed::{Deleter, Managed};
 use super::transient::Transient;
@@ -13,11 +13,22 @@ use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Table};
 use crate::layout::{MAX_RANK, Outline, check_rank};
 use crate::ndarray::{Dense, NDArray, Placement};
-use crate::storage::{self, Loan, Storage};
+use crate::storage::{Loan, Storage};
 
 /// The other flags are passed on as they came. `IS_COPIED` is not, since a re-export has more than one owner.
 const KNOWN_FLAGS: u64 =
     DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED | DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
+
+/// What the importer knows of a tensor that its struct cannot say.
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Whether the struct, its shape and its strides may be gone after the call.
+    pub is_transient: bool,
+    pub is_read_only: bool,
+    /// Whether to look if a host tensor is in pinned memory.
+    pub may_be_pinned: bool,
+    pub ready: Ready,
+}
 
 /// Takes over the tensor. If `is_transient`, nothing of the struct, its shape or its strides is used after this.
 ///
@@ -31,12 +42,14 @@ pub unsafe fn import<M: Managed>(pointer: NonNull<M>, is_transient: bool, arrays
         if !is_transient && let Some(handle) = import_usual(pointer, arrays) {
             return Ok(handle);
         }
-        import_any(pointer, is_transient, arrays)
+        let options =
+            Options { is_transient, is_read_only: false, may_be_pinned: false, ready: Ready::OnCurrentStream };
+        import_with(pointer, options, arrays)
     }
 }
 
 /// Imports another library's host tensor, if it passes the checks, has a dtype with a flag, and has some elements on a
-/// few axes that run forwards. Any other is left as it is, for [`import_any`] to import or to say what is wrong with it.
+/// few axes that run forwards. Any other is left as it is, for [`import_with`] to import or to say what is wrong with it.
 ///
 /// With no message to make and its rank known, this calls nothing, and builds the array in registers.
 ///
@@ -80,18 +93,24 @@ unsafe fn import_of_rank<M: Managed, const RANK: i32>(pointer: NonNull<M>, array
     }
 }
 
+/// Imports any tensor, or says what is wrong with it.
+///
 /// # Safety
 ///
 /// As for [`import`].
 #[inline(never)]
-unsafe fn import_any<M: Managed>(pointer: NonNull<M>, is_transient: bool, arrays: &Table<NDArray>) -> Result<Handle> {
+pub unsafe fn import_with<M: Managed>(
+    pointer: NonNull<M>,
+    options: Options,
+    arrays: &Table<NDArray>,
+) -> Result<Handle> {
     let vacancy = arrays.reserve()?;
     // SAFETY: the caller's promise; `open` checks the version.
     let array = unsafe {
         let managed = M::open(pointer).map_err(refuse_version)?;
-        match own_export(M::manager(pointer)).map(|export| reclaim(export, managed)).transpose()?.flatten() {
+        match own_export(M::manager(pointer)).map(|export| reclaim(export, managed, options)).transpose()?.flatten() {
             Some(array) => array,
-            None => borrow(pointer, is_transient)?,
+            None => borrow(pointer, options)?,
         }
     };
     Ok(vacancy.fill(array.into()))
@@ -101,17 +120,23 @@ unsafe fn import_any<M: Managed>(pointer: NonNull<M>, is_transient: bool, arrays
 ///
 /// As for [`import`], and the struct's version must have been checked.
 #[inline(always)]
-unsafe fn borrow<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Result<Dense> {
+unsafe fn borrow<M: Managed>(pointer: NonNull<M>, options: Options) -> Result<Dense> {
     // SAFETY: the caller's promise; and the producer keeps the memory until the loan ends.
     unsafe {
         let managed = pointer.as_ref();
-        let (placement, read_only, device) = (place(managed)?, is_read_only(managed), managed.tensor().device);
-        let (range, take_loan) = (placement.range(), || take_loan(pointer, is_transient));
-        let storage = if is_host(device) {
-            Storage::borrow(range, take_loan)?
-        } else {
-            let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
-            Storage::borrow_region(range, adopt(device, data)?, take_loan)?
+        let (placement, device) = (place(managed)?, managed.tensor().device);
+        let (range, take_loan) = (placement.range(), || take_loan(pointer, options.is_transient));
+        let data = (!range.is_empty()).then(|| ptr::with_exposed_provenance(range.start));
+        let region = match is_host(device) {
+            true => options.may_be_pinned.then(|| adopt_if_pinned(data)).flatten(),
+            false => Some(adopt(device, data)?),
+        };
+        let read_only = options.is_read_only || is_read_only(managed);
+        let storage = match region {
+            Some(region) => {
+                options.ready.order(&region).and_then(|()| Storage::borrow_region(range, region, take_loan))?
+            }
+            None => Storage::borrow(range, take_loan)?,
         };
         Ok(Dense::new(storage, placement, read_only))
     }
@@ -138,7 +163,7 @@ unsafe fn take_loan<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> Loan
 /// # Safety
 ///
 /// As for [`place`].
-unsafe fn reclaim<M: Managed>(export: Handle, managed: &M) -> Result<Option<Dense>> {
+unsafe fn reclaim<M: Managed>(export: Handle, managed: &M, options: Options) -> Result<Option<Dense>> {
     let lent = EXPORTS.get(export)?;
     // SAFETY: the caller's promise.
     let (original, placement) = (lent.array.dense()?, unsafe { place(managed) }?);
@@ -146,9 +171,10 @@ unsafe fn reclaim<M: Managed>(export: Handle, managed: &M) -> Result<Option<Dens
         return Ok(None);
     }
     if let Some(region) = original.storage().region().filter(|_| !is_host(managed.tensor().device)) {
-        storage::note_import(region)?;
+        options.ready.order(region)?;
     }
-    let array = Dense::new(original.storage().clone(), placement, original.is_read_only() || is_read_only(managed));
+    let read_only = options.is_read_only || original.is_read_only() || is_read_only(managed);
+    let array = Dense::new(original.storage().clone(), placement, read_only);
     EXPORTS.remove(export)?;
     Ok(Some(array))
 }

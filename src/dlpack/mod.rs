@@ -8,7 +8,7 @@ mod managed;
 mod transient;
 
 pub use abi::{DLManagedTensor, DLManagedTensorVersioned};
-pub use device::device_type_of;
+pub use device::{Ready, device_of, device_type_of};
 pub use export::{call_deleter, export, live_exports};
-pub use import::import;
+pub use import::{Options, import, import_with};
 pub use managed::Managed;

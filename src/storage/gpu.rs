@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::{Loan, Storage, release};
+use super::{Loan, Owner, Storage, release};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Drain, Gpu, Region, Role, Space, Stream, StreamId};
 use crate::engine::{self, Access, Turn};
@@ -18,6 +18,7 @@ use crate::error::{Result, error};
 pub(super) struct GpuMemory {
     pub region: Region,
     pub loan: Option<Loan>,
+    pub bytes: usize,
 }
 
 impl Drop for GpuMemory {
@@ -30,7 +31,7 @@ impl Drop for GpuMemory {
             return std::mem::forget(loan);
         }
         if let Some(work) = self.region.take_unfinished() {
-            loan.end_after(work);
+            loan.end_after(work, self.bytes);
         }
     }
 }
@@ -60,13 +61,17 @@ impl Storage {
         self.region().is_none_or(|region| region.is_known_ready(role(access)))
     }
 
-    /// Orders a consumer after all our earlier work on the memory.
-    pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
-        let region = self.region().ok_or_else(|| {
+    fn gpu_region(&self) -> Result<&Region> {
+        self.region().ok_or_else(|| {
             let context = self.context;
             error!(Value, "the array is on the CPU, in {context}, so it has no stream; use MXNDArrayWaitToWrite")
-        })?;
-        region.note_export();
+        })
+    }
+
+    /// Orders a consumer after all our earlier work on the memory.
+    pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
+        let region = self.gpu_region()?;
+        region.note_consumer(if let Consumer::On(stream) = consumer { Some(stream) } else { None });
         let wait_for_host = || engine::wait(&[(&self.var, Access::Write)], None);
         match consumer {
             Consumer::Unordered => Ok(()),
@@ -74,6 +79,26 @@ impl Storage {
             Consumer::OnAnyStream => wait_for_host().and_then(|_| region.wait(Role::Write, None)).map(drop),
         }
     }
+
+    /// Orders the current stream for a caller's own kernels on the memory, which then count as ours. Returns the stream.
+    pub fn use_on_current_stream(&self, access: Access) -> Result<StreamId> {
+        let region = self.gpu_region()?;
+        let (stream, uses) = (region.gpu().current_stream(), [(self.var(), access)]);
+        limit_held_loans(region.gpu(), [self].into_iter())?;
+        let _turn = Turn::take(&uses)?;
+        region.note_consumer(Some(stream));
+        region.open_use(stream, role(access)).map(|()| stream)
+    }
+}
+
+/// Comes before work is queued on `storages`. If a producer's memory is among them, and too much of that already waits
+/// for our work, the host waits for the oldest.
+pub(super) fn limit_held_loans<'a>(gpu: &Gpu, mut storages: impl Iterator<Item = &'a Storage>) -> Result<()> {
+    let is_borrowed = |storage: &Storage| matches!(&storage.owner, Owner::Cuda(memory) if memory.loan.is_some());
+    if !engine::is_lent_thread() && storages.any(is_borrowed) {
+        release::make_room(gpu.memory_bound()?);
+    }
+    Ok(())
 }
 
 /// Where another library is going to use an array.
@@ -86,17 +111,12 @@ pub enum Consumer {
     OnAnyStream,
 }
 
-/// Counts what is now on the current stream as a write of the region: its producer has ordered that stream.
-pub fn note_import(region: &Region) -> Result<()> {
-    let gpu = region.gpu();
-    gpu.issue(gpu.current_stream(), [(region, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))
-}
-
 /// Waits for the host's work on `uses`, then has `work` queue on the current stream, behind their GPU work.
 ///
 /// Storage in plain host memory is held only until `work` returns, so it must finish with it.
 pub fn issue<T>(gpu: &Gpu, uses: &[(&Storage, Access)], work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
     let vars: SmallVec<[_; 4]> = uses.iter().map(|(storage, access)| (storage.var(), *access)).collect();
+    limit_held_loans(gpu, uses.iter().map(|(storage, _)| *storage))?;
     let _turn = Turn::take(&vars)?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
     gpu.issue(gpu.current_stream(), regions, drain(), work)

@@ -55,10 +55,10 @@ impl Loan {
         }
     }
 
-    /// Ends the loan once the GPU has finished `work`.
-    pub(super) fn end_after(mut self, work: Unfinished) {
+    /// Ends the loan, which is of `bytes`, once the GPU has finished `work`.
+    pub(super) fn end_after(mut self, work: Unfinished, bytes: usize) {
         if let Some(due) = self.due.take() {
-            release::defer(due, Some(work));
+            release::defer(due, Some((work, bytes)));
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::handle::{Pinned, declare_table};
 use crate::platform::{Mapping, PageSize};
 
 use gpu::GpuMemory;
-pub use gpu::{Consumer, change_context, issue, note_import, wait_for_gpus};
+pub use gpu::{Consumer, change_context, issue, wait_for_gpus};
 pub use loan::Loan;
 pub use pushed::PushedWork;
 
@@ -85,7 +85,7 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
     let gpu = Gpu::get(context.id)?;
     let stream = (context.is_gpu() && first_user == FirstUser::Library).then(|| gpu.current_stream());
     let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain())?;
-    Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, loan: None }))))
+    Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, loan: None, bytes }))))
 }
 
 impl Storage {
@@ -157,7 +157,7 @@ impl Storage {
         let vacancy = STORAGES.reserve()?;
         let device_type = if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
-        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_loan()) }));
+        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_loan()), bytes: range.len() }));
         Ok(vacancy.share(Self::borrowed(range, context, owner)))
     }
 

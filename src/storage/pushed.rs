@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::SharedStorage;
-use super::gpu::{drain, role};
+use super::gpu::{drain, limit_held_loans, role};
 use crate::context::Context;
 use crate::device::cuda::{Drain, Gpu, LentStream, Region, Role};
 use crate::engine::Access;
@@ -30,8 +30,11 @@ impl PushedWork {
             return Ok(None);
         }
         let gpu = context.is_gpu().then(|| Gpu::get(context.id)).transpose()?;
-        // A program that allocates only inside its functions would otherwise never get exported blocks back.
-        gpu.iter().filter(|_| drain() == Drain::Allowed).try_for_each(Gpu::drain_if_overdue)?;
+        if let Some(gpu) = gpu.as_ref().filter(|_| drain() == Drain::Allowed) {
+            // A program that allocates only inside its functions would otherwise never get exported blocks back.
+            gpu.reclaim_if_due()?;
+            limit_held_loans(gpu, uses.clone().map(|(storage, _)| &**storage))?;
+        }
         let uses = uses.map(|(storage, access)| (storage.clone(), access)).collect();
         Ok(Some(Arc::new(Self { gpu, uses, stream: Mutex::new(None) })))
     }

@@ -12,7 +12,7 @@ foreach(source IN LISTS kernel_sources)
   string(REGEX REPLACE "cu$" "ptx" ptx "${source}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${ptx}")
   file(STRINGS "${ptx}" entries REGEX "\\.entry ")
-  set(code "#include \"host_kernel.h\"\n#include \"${source}\"\n")
+  set(code "#include \"host_kernel.h\"\n#include \"${source}\"\n#include \"accesses/${stem}.h\"\n")
   foreach(entry IN LISTS entries)
     string(REGEX REPLACE ".*\\.entry ([A-Za-z0-9_]+).*" "\\1" name "${entry}")
     string(APPEND code "static bool has_${name} = cusim::register_kernel(\"${name}\", ${name});\n")
@@ -28,7 +28,8 @@ set_source_files_properties(${host_kernels} PROPERTIES
   COMPILE_OPTIONS "${kernel_options}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(cusim SHARED
-  allocation.cc call.cc context.cc control.cc copy.cc device.cc module.cc queue.cc stream.cc ${host_kernels})
+  allocation.cc call.cc capture.cc context.cc control.cc copy.cc device.cc module.cc queue.cc stream.cc
+  ${host_kernels})
 set_target_properties(cusim PROPERTIES OUTPUT_NAME cuda SOVERSION 1 UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_features(cusim PRIVATE cxx_std_17)
 target_compile_options(cusim PRIVATE -Wall -Wextra -Werror)

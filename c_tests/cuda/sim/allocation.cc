@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "call.h"
+#include "capture.h"
 #include "context.h"
 #include "queue.h"
 
@@ -109,14 +110,13 @@ void require_reachable(const Context &context, const Access &access) {
 OpenMemory::OpenMemory(const std::vector<Access> &accesses) {
   for (const Access &access : accesses) {
     Allocation *memory = find_allocation(access.address);
-    if (memory && memory->space == Space::device && opened_.insert(memory).second) {
-      protect(*memory, PROT_READ | PROT_WRITE);
-    }
+    if (memory && memory->space == Space::device) opened_[memory] |= access.writes ? PROT_READ | PROT_WRITE : PROT_READ;
   }
+  for (auto [memory, protection] : opened_) protect(*memory, protection);
 }
 
 OpenMemory::~OpenMemory() {
-  for (Allocation *memory : opened_) protect(*memory, PROT_NONE);
+  for (auto [memory, protection] : opened_) protect(*memory, PROT_NONE);
 }
 
 }  // namespace cusim

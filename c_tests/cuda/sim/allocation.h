@@ -15,6 +15,7 @@ void require_in_bounds(const Access &access);
 void require_reachable(const Context &context, const Access &access);
 
 // Lets the host, which plays the GPU, touch the device memory of one operation while that runs.
+// An allocation that the operation only reads cannot be written.
 class OpenMemory {
  public:
   explicit OpenMemory(const std::vector<Access> &accesses);
@@ -22,7 +23,7 @@ class OpenMemory {
   ~OpenMemory();
 
  private:
-  std::set<Allocation *> opened_;
+  std::map<Allocation *, int> opened_;
 };
 
 }  // namespace cusim

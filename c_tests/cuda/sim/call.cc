@@ -16,8 +16,8 @@ thread_local bool in_callback = false;
 thread_local const char *running = "";
 
 Counters initial_settings() {
-  Counters settings = {{"devices", 2}, {"version", 12000}, {"memory", 1 << 30}, {"peer_access", 1},
-                       {"queries", 3}, {"abort", 1},       {"capturing", 0},    {"shut_down", 0}};
+  Counters settings = {{"devices", 2}, {"version", 12050}, {"memory", 1 << 30}, {"peer_access", 1}, {"queries", 3},
+                       {"far_ahead", 0}, {"abort", 1}, {"capturing", 0}, {"shut_down", 0}};
   for (auto &[name, value] : settings) {
     std::string variable = "CUSIM_" + name;
     std::transform(variable.begin(), variable.end(), variable.begin(), ::toupper);
@@ -79,12 +79,6 @@ void report(const std::string &violation) {
 void violate(const std::string &violation, CUresult code) {
   report(violation);
   throw Failure{code};
-}
-
-void unsafe_during_capture() {
-  if (setting("capturing") && thread().capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
-    violate("breaks the graph that another thread is capturing", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-  }
 }
 
 void run_callback(CUhostFn function, void *data) {

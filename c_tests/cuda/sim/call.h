@@ -32,9 +32,6 @@ void report(const std::string &violation);
 
 void count(const std::string &counter);
 
-// Marks a call that NVIDIA calls "potentially unsafe" while a graph is being captured.
-void unsafe_during_capture();
-
 // Runs a client's callback, from which any driver call is a violation.
 void run_callback(CUhostFn function, void *data);
 

@@ -1,6 +1,7 @@
 #include "context.h"
 
 #include "call.h"
+#include "capture.h"
 #include "queue.h"
 
 namespace cusim {
@@ -144,8 +145,7 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 CUresult cuCtxSynchronize() {
   return call(__func__, [&] {
     Context &context = current_context();
-    // No capture mode allows it: it would wait for the capturing stream.
-    if (setting("capturing")) violate("breaks a graph capture", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    require_no_capture(context);
     count("host_waits");
     finish(context);
     require_healthy(context);

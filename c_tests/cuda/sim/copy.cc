@@ -4,6 +4,7 @@
 
 #include "allocation.h"
 #include "call.h"
+#include "capture.h"
 #include "context.h"
 #include "queue.h"
 

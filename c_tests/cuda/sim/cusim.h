@@ -3,7 +3,8 @@
  * The simulator is as hostile as NVIDIA's rules allow. Stream work runs only when a wait forces it, or after
  * repeated queries, and unordered work runs newest first. The host cannot touch device memory, fresh memory
  * holds 0xCD, a stream handle needs all 64 bits and is reused once destroyed, and cuMemAllocAsync gives
- * memory with no context. A broken rule is a "violation": it is printed, and the process aborts.
+ * memory with no context. Whatever would invalidate a graph capture breaks a rule.
+ * A broken rule is a "violation": it is printed, and the process aborts.
  *
  * Every argument here is an integer, a double or a string, for the sake of ctypes. */
 #ifndef CUSIM_H_
@@ -19,12 +20,13 @@ extern "C" {
 /* Changes a setting. At load, each is read from the environment: "devices" from CUSIM_DEVICES, and so on.
  *
  *   devices      2        how many GPUs there are; set it before cuInit
- *   version      12000    what cuDriverGetVersion reports; newer PTX is refused
+ *   version      12050    what cuDriverGetVersion reports; newer PTX and functions are refused
  *   memory       1 << 30  bytes of each device, and of pinned memory
  *   peer_access  1        whether one GPU can map another's memory
  *   queries      3        which query of unfinished work lets it finish; 0 for none
+ *   far_ahead    0        the host runs far ahead: that takes ten times the queries, with no work queued between
  *   abort        1        whether a violation aborts; otherwise it is counted and the call fails
- *   capturing    0        another library is capturing a graph in global mode
+ *   capturing    0        some other thread is capturing a graph in global mode
  *   shut_down    0        the process is exiting: every call returns CUDA_ERROR_DEINITIALIZED */
 void cusimSet(const char *setting, int64_t value);
 

@@ -1,7 +1,4 @@
 // Modules and launches. A kernel runs as the host build of the source that its PTX came from.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdio>
 
 #include "allocation.h"
@@ -13,8 +10,8 @@
 Index3 gridDim, blockDim, blockIdx, threadIdx;
 
 bool cusim::register_kernel(const char *name, size_t param_bytes, AnyKernel kernel,
-                            void (*invoke)(AnyKernel, const void *)) {
-  driver().kernels[name] = {param_bytes, [=](const void *params) { invoke(kernel, params); }};
+                            void (*invoke)(AnyKernel, const void *), Accesses (*accesses)(const void *)) {
+  driver().kernels[name] = {param_bytes, [=](const void *params) { invoke(kernel, params); }, accesses};
   return true;
 }
 
@@ -49,21 +46,13 @@ Module &find_module(CUmodule handle) {
   return found->second;
 }
 
-// Whether a word is an address in this process. Small ones are passed over: they may well be sizes.
-bool is_mapped(uint64_t word) {
-  auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  unsigned char resident;
-  return word >> 40 != 0 && word >> 48 == 0 && mincore(reinterpret_cast<void *>(word / page * page), 1, &resident) == 0;
-}
-
-// A kernel may touch only the allocations that its parameters point into. How much of each, and whether it
-// writes, is unknown, so each pointer counts as a read of one byte.
-std::vector<Access> pointers_in(const std::vector<uint64_t> &params) {
-  std::vector<Access> accesses;
-  for (uint64_t word : params) {
-    if (!find_allocation(word) && !is_mapped(word)) continue;
-    accesses.push_back({word, 1, false});
-    require_reachable(current_context(), accesses.back());
+// What a launch touches, all of which must be within its reach. An absent operand is null.
+Accesses checked_accesses(const HostKernel &kernel, const void *params) {
+  Accesses accesses;
+  for (const Access &access : kernel.accesses(params)) {
+    if (access.address == 0) continue;
+    require_reachable(current_context(), access);
+    accesses.push_back(access);
   }
   return accesses;
 }
@@ -124,7 +113,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
     }
     std::vector<uint64_t> copied((function.kernel->param_bytes + 7) / 8);
     memcpy(copied.data(), params[0], function.kernel->param_bytes);
-    enqueue(work_stream(stream), function.name.c_str(), pointers_in(copied),
+    enqueue(work_stream(stream), function.name.c_str(), checked_accesses(*function.kernel, copied.data()),
             [=, kernel = function.kernel] { run_grid(*kernel, grid_x, block_x, copied.data()); });
   });
 }

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "allocation.h"
 #include "call.h"
+#include "capture.h"
 #include "context.h"
 
 namespace cusim {
@@ -31,11 +33,6 @@ void order_with_legacy_stream(Operation &operation, const Stream &stream) {
   }
 }
 
-bool is_ordered(const Operation &earlier, const Operation &later) {
-  auto found = later.clock.find(earlier.stream);
-  return found != later.clock.end() && found->second >= earlier.id;
-}
-
 // Reports the queued accesses that `access` races with, and forgets those that it stands in for.
 void track(const OperationPtr &operation, const Access &access) {
   Allocation *memory = find_allocation(access.address);
@@ -58,6 +55,12 @@ void track(const OperationPtr &operation, const Access &access) {
   queued.emplace_back(operation, access);
 }
 
+void forget_spent_streams(Context &context) {
+  auto is_spent = [](const StreamPtr &stream) { return stream.use_count() == 1 && !is_queued(stream->tail); };
+  auto &streams = context.streams;
+  streams.erase(std::remove_if(streams.begin(), streams.end(), is_spent), streams.end());
+}
+
 void run(Operation &operation) {
   if (operation.body && operation.context->fault == CUDA_SUCCESS) {
     OpenMemory open(operation.accesses);
@@ -69,6 +72,11 @@ void run(Operation &operation) {
 }
 
 }  // namespace
+
+bool is_ordered(const Operation &earlier, const Operation &later) {
+  auto found = later.clock.find(earlier.stream);
+  return found != later.clock.end() && found->second >= earlier.id;
+}
 
 Stream &find_stream(CUstream handle) {
   Context &context = current_context();
@@ -97,6 +105,7 @@ Stream &work_stream(CUstream handle) {
 
 OperationPtr enqueue(Stream &stream, const char *name, std::vector<Access> accesses, std::function<void()> body,
                      const OperationPtr &event) {
+  require_usable(stream);
   auto operation = std::make_shared<Operation>();
   operation->id = ++driver().last_id;
   operation->stream = stream.id;
@@ -104,6 +113,15 @@ OperationPtr enqueue(Stream &stream, const char *name, std::vector<Access> acces
   operation->name = name;
   operation->accesses = std::move(accesses);
   operation->body = std::move(body);
+  if (stream.capture) {
+    require(!stream.capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    operation->capture = stream.capture;
+    order_after(*operation, stream.captured_tail);
+    order_after(*operation, event);
+    operation->clock[stream.id] = operation->id;
+    stream.capture->operations.push_back(operation);
+    return stream.captured_tail = operation;
+  }
   order_after(*operation, stream.tail);
   order_after(*operation, event);
   order_with_legacy_stream(*operation, stream);
@@ -113,7 +131,20 @@ OperationPtr enqueue(Stream &stream, const char *name, std::vector<Access> acces
   operation->clock[stream.id] = operation->id;
   for (const Access &access : operation->accesses) track(operation, access);
   ++driver().counters["queued"];
+  ++driver().ever_queued;
   return stream.tail = operation;
+}
+
+OperationPtr join_all_streams(Context &context) {
+  forget_spent_streams(context);
+  Stream all{++driver().last_id, &context, false, nullptr};
+  for (const StreamPtr &stream : context.streams) {
+    if (is_queued(stream->tail)) enqueue(all, "a wait", {}, nullptr, stream->tail);
+  }
+  OperationPtr joined = enqueue(all, "an event", {}, nullptr, context.legacy->tail);
+  // `finish` runs it with the rest.
+  context.streams.push_back(std::make_shared<Stream>(all));
+  return joined;
 }
 
 void force(OperationPtr target) {
@@ -144,14 +175,17 @@ void finish(Context &context) {
     if (stream->tail) tails[stream->tail->id] = stream->tail;
   }
   for (auto &[id, tail] : tails) force(tail);
-  auto is_spent = [](const StreamPtr &stream) { return stream.use_count() == 1 && !is_queued(stream->tail); };
-  auto &streams = context.streams;
-  streams.erase(std::remove_if(streams.begin(), streams.end(), is_spent), streams.end());
+  forget_spent_streams(context);
 }
 
 void query(const OperationPtr &operation) {
   if (!is_queued(operation)) return;
   int64_t needed = setting("queries");
+  if (setting("far_ahead")) {
+    // Only a host that does nothing but ask gives the GPU time to catch up.
+    if (std::exchange(operation->queued_at_last_query, driver().ever_queued) != driver().ever_queued) operation->queries = 0;
+    needed *= 10;
+  }
   bool is_stalled = operation->not_before > std::chrono::steady_clock::now();
   require(needed > 0 && ++operation->queries >= needed && !is_stalled, CUDA_ERROR_NOT_READY);
   force(operation);

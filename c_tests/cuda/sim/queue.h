@@ -11,9 +11,16 @@ Stream &find_stream(CUstream handle);
 // The same for a call that queues work, which needs the stream's context current and healthy.
 Stream &work_stream(CUstream handle);
 
-// Appends an operation, which also waits for `event` if that is not null. Nothing runs yet.
+// Appends an operation, which also waits for `event` if that is not null. Nothing runs yet. On a
+// capturing stream it is only recorded.
 OperationPtr enqueue(Stream &stream, const char *name, std::vector<Access> accesses = {},
                      std::function<void()> body = nullptr, const OperationPtr &event = nullptr);
+
+// An operation that is ordered after all the work in a context, and that no stream waits for.
+OperationPtr join_all_streams(Context &context);
+
+// Whether `later` cannot run before `earlier`.
+bool is_ordered(const Operation &earlier, const Operation &later);
 
 // Runs an operation and what it is ordered after, and nothing else. Lets go of the lock during a stall.
 void force(OperationPtr operation);

@@ -13,18 +13,15 @@
 #include <string>
 #include <vector>
 
+#include "access.h"
+
 namespace cusim {
 
+struct Capture;
 struct Context;
 struct Operation;
 using OperationPtr = std::shared_ptr<Operation>;
 using Counters = std::map<std::string, int64_t, std::less<>>;
-
-struct Access {
-  CUdeviceptr address;
-  size_t bytes;
-  bool writes;
-};
 
 // A piece of stream work.
 struct Operation {
@@ -38,8 +35,12 @@ struct Operation {
   // For each stream, the newest operation that is ordered before this one.
   std::map<uint64_t, uint64_t> clock;
   std::chrono::steady_clock::time_point not_before;
+  // How often it was queried, and how much work had been queued by the last of those times.
   int64_t queries = 0;
+  uint64_t queued_at_last_query = 0;
   bool done = false;
+  // Set if it was captured, and so runs only as part of a graph.
+  std::shared_ptr<Capture> capture;
 };
 
 struct Stream {
@@ -48,8 +49,22 @@ struct Stream {
   // Whether it synchronizes with the legacy default stream.
   bool blocking;
   OperationPtr tail;
+  // Set while the stream is capturing. Its last captured operation is kept apart from those that will run.
+  std::shared_ptr<Capture> capture = nullptr;
+  OperationPtr captured_tail = nullptr;
 };
 using StreamPtr = std::shared_ptr<Stream>;
+
+// A graph capture, and afterwards its graph.
+struct Capture {
+  uint64_t id;
+  uint64_t origin;
+  uint64_t thread;
+  CUstreamCaptureMode mode;
+  bool active = true;
+  bool invalidated = false;
+  std::vector<OperationPtr> operations = {};
+};
 
 struct Context {
   CUdevice device = 0;
@@ -66,7 +81,7 @@ struct Context {
 
 struct Event {
   Context *context;
-  OperationPtr captured;
+  OperationPtr recorded;
 };
 
 enum class Space { device, pinned, managed };
@@ -90,6 +105,7 @@ struct Module {
 struct HostKernel {
   size_t param_bytes;
   std::function<void(const void *params)> run;
+  std::vector<Access> (*accesses)(const void *params);
 };
 
 struct Function {
@@ -119,6 +135,7 @@ struct Driver {
   bool initialized = false;
   bool forked = false;
   uint64_t last_id = 0;
+  uint64_t ever_queued = 0;
   Injection injection;
   int64_t dropped_wait = 0;
   std::map<uint64_t, Thread> threads;
@@ -126,6 +143,9 @@ struct Driver {
   std::map<CUcontext, std::unique_ptr<Context>> contexts;
   std::map<CUstream, StreamPtr> streams;
   std::map<CUevent, Event> events;
+  std::vector<std::shared_ptr<Capture>> captures;
+  // By CUgraph or CUgraphExec.
+  std::map<const void *, std::vector<OperationPtr>> graphs;
   std::map<CUmodule, Module> modules;
   std::map<CUfunction, Function> functions;
   std::map<CUdeviceptr, Allocation> allocations;

@@ -1,5 +1,6 @@
 // Streams and events.
 #include "call.h"
+#include "capture.h"
 #include "context.h"
 #include "queue.h"
 
@@ -72,9 +73,19 @@ CUresult cuStreamGetFlags(CUstream handle, unsigned *flags) {
   return call(__func__, [&] { *flags = find_stream(handle).blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING; });
 }
 
+// The reference is silent, but NVIDIA's CCCL notes that this call invalidates a capture.
+CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
+  return call(__func__, [&] {
+    Stream &stream = find_stream(handle);
+    require_not_capturing(stream);
+    *id = stream.id;
+  });
+}
+
 CUresult cuStreamQuery(CUstream handle) {
   return call(__func__, [&] {
     Stream &stream = find_stream(handle);
+    require_not_capturing(stream);
     poll(stream.tail, *stream.context);
   });
 }
@@ -82,6 +93,7 @@ CUresult cuStreamQuery(CUstream handle) {
 CUresult cuStreamSynchronize(CUstream handle) {
   return call(__func__, [&] {
     Stream &stream = find_stream(handle);
+    require_not_capturing(stream);
     wait_on_host(stream.tail, *stream.context);
   });
 }
@@ -90,10 +102,12 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
   return call(__func__, [&] {
     // The one call that may name a stream and an event of any context.
     Stream &stream = find_stream(handle);
-    OperationPtr captured = find_event(event).captured;
+    OperationPtr recorded = find_event(event).recorded;
     require(flags == 0);
     require_healthy(*stream.context);
-    if (!drops_this_wait()) enqueue(stream, "a wait", {}, nullptr, captured);
+    if (drops_this_wait()) return;
+    join_capture(stream, recorded);
+    enqueue(stream, "a wait", {}, nullptr, recorded);
   });
 }
 
@@ -127,20 +141,34 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return call(__func__, [&] {
     Event &event = find_event(handle);
     require_current(event.context, "the event");
-    event.captured = enqueue(work_stream(stream), "an event");
+    event.recorded = enqueue(work_stream(stream), "an event");
+  });
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent handle) {
+  return call(__func__, [&] {
+    // An older driver lacks the symbol, which one library cannot both have and not have.
+    require(setting("version") >= 12050, CUDA_ERROR_NOT_SUPPORTED);
+    Event &event = find_event(handle);
+    if (event.context != &live_context(context)) violate("the event is another context's", CUDA_ERROR_INVALID_HANDLE);
+    require_healthy(*event.context);
+    require_no_capture(*event.context);
+    event.recorded = join_all_streams(*event.context);
   });
 }
 
 CUresult cuEventQuery(CUevent handle) {
   return call(__func__, [&] {
     Event event = find_event(handle);
-    poll(event.captured, *event.context);
+    require_not_captured(event.recorded);
+    poll(event.recorded, *event.context);
   });
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
   return call(__func__, [&] {
     Event event = find_event(handle);
-    wait_on_host(event.captured, *event.context);
+    require_not_captured(event.recorded);
+    wait_on_host(event.recorded, *event.context);
   });
 }

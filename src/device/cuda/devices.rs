@@ -1,6 +1,7 @@
 //! Starts the driver, and keeps track of which context each device uses.
 
 use std::ffi::c_void;
+use std::time::Duration;
 
 use cust::context::CurrentContext;
 use cust::device::Device;
@@ -9,9 +10,9 @@ use once_cell::sync::OnceCell;
 use parking_lot::RwLock;
 
 use super::context::RawContext;
+use super::current::{self, Choice};
 use super::fault::{Check, Fault, NO_DEVICE};
-use super::stream_id::{self, Choice, StreamId};
-use super::{Drain, Gpu, Space, driver};
+use super::{Drain, Gpu, Space, StreamId, driver};
 use crate::error::{Result, bail, ensure, error};
 
 /// The first driver that reads our PTX.
@@ -94,27 +95,37 @@ pub fn open_gpus() -> impl Iterator<Item = Gpu> {
 /// The calling thread's stream on a device. Makes no context.
 pub fn current_stream(id: i32) -> Result<StreamId> {
     let slot = slot(id)?;
-    Ok(stream_id::current(slot.id, slot.tenant.read().gpu.as_ref().map(Gpu::serial)))
+    Ok(current::stream(slot.id, slot.tenant.read().gpu.as_ref().map(Gpu::serial)))
 }
 
 /// Makes no context for a default stream.
 pub fn set_current_stream(id: i32, stream: StreamId) -> Result<()> {
     let slot = slot(id)?;
     let choice = if stream.is_default() {
-        Choice { stream, gpu: None }
+        Choice::new(stream, None)
     } else {
         let gpu = Gpu::get(id)?;
         gpu.check_owns(stream)?;
         gpu.choice_of(stream)
     };
-    stream_id::choose(slot.id, choice);
+    current::fix_open_marks(slot.id)?;
+    current::choose(slot.id, choice);
     Ok(())
 }
 
 /// Returns a pool's unused memory to the driver. Makes no context.
 pub fn empty_cache(id: i32, space: Space, drain: Drain) -> Result<()> {
     let gpu = slot(id)?.tenant.read().gpu.clone();
-    gpu.map_or(Ok(()), |gpu| Ok(gpu.pool(space).empty(&gpu, drain)?))
+    let Some(gpu) = gpu else { return Ok(()) };
+    gpu.refuse_capture("emptying the cache")?;
+    Ok(gpu.pool(space).empty(&gpu, drain)?)
+}
+
+/// Shrinks every pool towards its bound by blocks that have been idle for `age`. Returns whether one is still above it.
+pub(super) fn trim_pools(age: Duration) -> bool {
+    let slots = SLOTS.get().filter(|_| !super::is_gone()).into_iter().flatten();
+    // A clone of the `Gpu` would count as a user, and make a change of context fail. The lock only delays one.
+    slots.filter(|slot| slot.tenant.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
 }
 
 /// Moves the device of `context`, or of the thread's current context if that is null, into it.
@@ -158,7 +169,7 @@ impl Slot {
         // it comes before the lock.
         let gpu = self.tenant.read().gpu.clone();
         if let Some(gpu) = gpu {
-            gpu.pool(Space::Pinned).reclaim_exported(&gpu).map(drop).or_else(Fault::unless_fatal)?;
+            gpu.pool(Space::Pinned).drain_exported(&gpu).map(drop).or_else(Fault::unless_fatal)?;
         }
         change(&mut self.tenant.write())
     }

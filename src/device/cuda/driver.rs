@@ -12,6 +12,17 @@ use cust::sys::*;
 use super::fault::{self, Fault};
 use crate::platform;
 
+/// The declarations of `cust`, and of the functions that are newer than it.
+///
+/// cbindgen:ignore
+pub mod api {
+    pub use cust::sys::*;
+
+    unsafe extern "C" {
+        pub fn cuCtxRecordEvent(context: CUcontext, event: CUevent) -> CUresult;
+    }
+}
+
 static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Once the driver can no longer be called, the code that every call returns in its place.
@@ -114,7 +125,7 @@ macro_rules! entry_points {
         mod $name {
             use super::*;
 
-            const _: unsafe extern "C" fn($($type),*) -> CUresult = cust::sys::$name;
+            const _: unsafe extern "C" fn($($type),*) -> CUresult = super::api::$name;
             type Entry = unsafe extern "C" fn($($type),*) -> c_int;
 
             unsafe extern "C" fn target($($argument: $type),*) -> CUresult {
@@ -158,6 +169,7 @@ entry_points! {
     cuCtxPopCurrent_v2(context: *mut CUcontext);
     cuCtxGetDevice(device: *mut CUdevice);
     cuCtxSynchronize();
+    cuCtxRecordEvent(context: CUcontext, event: CUevent);
     cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
     cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
@@ -177,6 +189,11 @@ entry_points! {
     cuStreamCreate(stream: *mut CUstream, flags: c_uint);
     cuStreamDestroy_v2(stream: CUstream);
     cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+    cuStreamIsCapturing(stream: CUstream, status: *mut CUstreamCaptureStatus);
+    cuStreamGetCaptureInfo_v2(
+        stream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut u64, graph: *mut CUgraph,
+        dependencies: *mut *const CUgraphNode, count: *mut usize
+    );
     cuStreamSynchronize(stream: CUstream);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
     cuEventCreate(event: *mut CUevent, flags: c_uint);

@@ -1,6 +1,7 @@
 //! Failed driver calls, and what to tell the user about them.
 
 use std::ffi::c_int;
+use std::ops::RangeInclusive;
 
 use cust::error::CudaResult;
 use cust::sys::CUresult;
@@ -16,10 +17,15 @@ const OLD_STUB_LIBRARY: c_int = -1;
 pub const NO_DEVICE: c_int = 100;
 pub const INVALID_CONTEXT: c_int = 201;
 pub const NOT_READY: c_int = 600;
+const NEEDS_NEWER_DRIVER: c_int = 36;
+const NOT_SUPPORTED: c_int = 801;
+pub const CAPTURE_IMPLICIT: c_int = 906;
+const CAPTURE_ERRORS: RangeInclusive<c_int> = 900..=908;
 
 // Codes of our own, for calls that never reached the driver.
 pub const FORKED: c_int = c_int::MIN;
 pub const MISSING_FUNCTION: c_int = c_int::MIN + 1;
+pub const STILL_CAPTURING: c_int = c_int::MIN + 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
@@ -36,6 +42,11 @@ impl Fault {
             self.code,
             FORKED | DEINITIALIZED | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 810 | 911
         )
+    }
+
+    /// Whether this driver cannot make the call at all.
+    pub fn is_unsupported(self) -> bool {
+        matches!(self.code, MISSING_FUNCTION | NEEDS_NEWER_DRIVER | NOT_SUPPORTED)
     }
 
     /// For those who only need the work to be over: in a lost context, it is.
@@ -60,11 +71,19 @@ impl From<Fault> for Error {
             }
             NO_DEVICE => error!(Device, "no CUDA device: the driver sees none (check CUDA_VISIBLE_DEVICES)"),
             MISSING_FUNCTION => error!(Device, "the CUDA driver is too old: it lacks {function}"),
+            STILL_CAPTURING => error!(
+                Unsupported,
+                "the array was last handed over on a stream that is now capturing a CUDA graph, so only that capture \
+                 can use it; end the capture first"
+            ),
             _ => {
                 let name = driver::error_name(code).unwrap_or_else(|| "an unknown error".into());
                 let failed = format!("{function} failed with {name} ({code})");
                 match code {
                     OUT_OF_MEMORY => error!(Memory, "{failed}"),
+                    _ if CAPTURE_ERRORS.contains(&code) => {
+                        error!(Device, "a CUDA graph is being captured, which forbids this: {failed}")
+                    }
                     _ if fault.is_fatal() => {
                         error!(Device, "earlier GPU work has broken the context: {failed}")
                     }

@@ -3,19 +3,23 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cust::device::Device;
 use cust::memory::mem_get_info;
 use cust::sys;
 use parking_lot::Mutex;
 
+use super::capture::Capture;
 use super::context::RawContext;
-use super::event::Events;
+use super::current::{self, Choice};
+use super::event::{Covers, Events};
 use super::fault::{Check, Fault};
 use super::kernel::Modules;
+use super::mark::Mark;
 use super::own_stream::OwnStreams;
 use super::pool::Pool;
-use super::stream_id::{self, Choice, Lane, StreamId};
+use super::stream_id::{self, Lane, StreamId};
 use super::{Drain, Space};
 use crate::error::{Result, ensure};
 
@@ -75,15 +79,16 @@ impl Gpu {
     }
 
     pub fn current_stream(&self) -> StreamId {
-        stream_id::current(self.0.id, Some(self.0.serial))
+        current::stream(self.0.id, Some(self.0.serial))
     }
 
     pub(super) fn choice_of(&self, stream: StreamId) -> Choice {
-        Choice { stream, gpu: Some(self.0.serial) }
+        Choice::new(stream, Some(self.0.serial))
     }
 
     pub(super) fn check_owns(&self, stream: StreamId) -> Result<()> {
-        if stream.is_default() {
+        // The reference does not say that the question is safe during a capture.
+        if stream.is_default() || self.is_capturing(stream)? {
             return Ok(());
         }
         let (_entered, mut context) = (self.0.context.enter()?, null_mut());
@@ -100,16 +105,26 @@ impl Gpu {
         Ok(())
     }
 
-    /// Makes later work on `stream` wait for the work now on `after`. The host waits for neither.
+    /// Makes later work on `stream` wait for the work now on `after`. The host waits only where a capture would have to
+    /// depend on work outside it.
     pub fn order_streams(&self, stream: StreamId, after: StreamId) -> Result<()> {
         if stream == after {
             return Ok(());
         }
         let _entered = self.0.context.enter()?;
-        let mark = self.0.events.record(self.lane(after));
+        let (covers, capture) = match (Capture::of(after)?, Capture::of(stream)?) {
+            (Capture::None, capture) => (Covers::OtherWork, capture),
+            // As in CUDA, waiting for a capture makes a stream part of it.
+            (Capture::Active(id), Capture::None) if stream != StreamId::LEGACY => {
+                (Covers::Capture(id), Capture::Active(id))
+            }
+            (Capture::Active(id), capture) if capture == Capture::Active(id) => (Covers::Capture(id), capture),
+            (capture, _) => return capture.refuse(after, &format!("a wait of stream {:#x}", stream.number())),
+        };
+        let mark = Mark::record(&self.0.events, self.lane(after), covers);
         // The driver's word for a stream of another context is "invalid handle".
         let mark = mark.or_else(|fault| self.check_owns(after).and(Err(fault.into())))?;
-        Ok(mark.hold_back(stream)?)
+        Ok(mark.hold_back(stream, capture)?)
     }
 
     /// Whether all the work that we have queued is done. Never blocks.
@@ -120,16 +135,29 @@ impl Gpu {
 
     /// Waits for all work in the context, ours or not, after which exported memory can be used again.
     pub fn drain(&self) -> Result<()> {
-        if !self.0.device_pool.reclaim_exported(self)? {
+        self.refuse_capture("a wait for the whole GPU")?;
+        if !self.0.device_pool.drain_exported(self)? {
             self.0.events.drain()?;
         }
-        Ok(self.0.pinned_pool.reclaim_exported(self).map(drop)?)
+        self.0.pinned_pool.drain_exported(self)?;
+        self.trim_pools(Duration::ZERO);
+        Ok(())
     }
 
-    /// Makes the drain that an allocation on one of our threads had to leave out, if there is one.
-    pub fn drain_if_overdue(&self) -> Result<()> {
-        self.0.device_pool.drain_if_overdue(self)?;
-        Ok(self.0.pinned_pool.drain_if_overdue(self)?)
+    /// Takes back the exported blocks that an allocation on one of our threads had to leave waiting.
+    pub fn reclaim_if_due(&self) -> Result<()> {
+        self.0.device_pool.reclaim_if_due(self)?;
+        Ok(self.0.pinned_pool.reclaim_if_due(self)?)
+    }
+
+    /// The most device memory that we keep for reuse, and also the most of producers' that we hold for queued work.
+    pub fn memory_bound(&self) -> Result<usize> {
+        Ok(self.0.device_pool.bound(self)?)
+    }
+
+    /// Returns whether a pool is still above its bound.
+    pub(super) fn trim_pools(&self, age: Duration) -> bool {
+        self.0.device_pool.trim(self, age) | self.0.pinned_pool.trim(self, age)
     }
 
     /// Lets copies from `peer` go directly where the hardware allows. They work without, through the host.

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::event::Mark;
+use super::mark::Mark;
 use super::stream_id::Lane;
 
 pub type Marks = SmallVec<[Mark; 4]>;
@@ -96,6 +96,6 @@ impl History {
     pub fn take_unfinished(&mut self) -> Marks {
         let State { entries, has_our_work } = std::mem::take(self.0.get_mut());
         let last = entries.into_iter().filter(|entry| has_our_work && !entry.is_implied);
-        last.map(|entry| entry.mark).filter(|mark| !mark.has_ended()).collect()
+        last.map(|entry| entry.mark).inspect(Mark::close).filter(|mark| !mark.has_ended()).collect()
     }
 }

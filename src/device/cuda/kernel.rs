@@ -10,9 +10,9 @@ use cust::module::Module;
 use cust::sys::{self, CUfunction};
 use parking_lot::Mutex;
 
-use super::Stream;
 use super::context::beside_captures;
 use super::fault::Check;
+use super::{Gpu, Stream};
 use crate::error::{Result, ensure};
 
 const BLOCK_THREADS: u32 = 256;
@@ -69,7 +69,7 @@ impl Stream<'_> {
         if items == 0 {
             return Ok(());
         }
-        let Function { handle, most_blocks } = self.function(kernel)?;
+        let Function { handle, most_blocks } = self.gpu().function(kernel)?;
         let blocks = items.div_ceil(BLOCK_THREADS as usize).min(most_blocks as usize) as u32;
         let mut params = [std::ptr::from_ref(params).cast_mut().cast()];
         let (stream, params, extra) = (self.id().handle(), params.as_mut_ptr(), std::ptr::null_mut());
@@ -77,10 +77,19 @@ impl Stream<'_> {
         Ok(unsafe { sys::cuLaunchKernel(handle, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, params, extra) }
             .check()?)
     }
+}
 
+impl Gpu {
+    /// Loads a kernel now. Its first launch would otherwise, and that may wait for all work on the device.
+    pub fn load<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<()> {
+        let _entered = self.context().enter()?;
+        self.function(kernel).map(drop)
+    }
+
+    /// The context must be current.
     fn function<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<Function> {
         let Kernel { ptx, name, .. } = *kernel;
-        let (mut loaded, key) = (self.gpu().modules().0.lock(), std::ptr::from_ref(kernel).addr());
+        let (mut loaded, key) = (self.modules().0.lock(), std::ptr::from_ref(kernel).addr());
         if let Some(function) = loaded.functions.get(&key) {
             return Ok(*function);
         }
@@ -91,7 +100,7 @@ impl Stream<'_> {
             Entry::Vacant(place) => place.insert(beside_captures(|| Module::from_ptx(ptx, &[]).check())?),
         };
         let handle = beside_captures(|| module.get_function(name).check())?.to_raw();
-        let multiprocessors = self.gpu().device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
+        let multiprocessors = self.device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
         let function = Function { handle, most_blocks: multiprocessors as u32 * BLOCKS_PER_MULTIPROCESSOR };
         loaded.functions.insert(key, function);
         Ok(function)

@@ -4,20 +4,26 @@
 //! the work that it conflicts with. No call leaves the thread's current context changed. `docs/cuda.md` has
 //! the rules.
 
+mod cache;
+mod capture;
 mod context;
+mod current;
 mod devices;
 mod driver;
 mod event;
 mod fault;
 mod gpu;
+mod handover;
 mod history;
 mod kernel;
+mod mark;
 mod own_stream;
 mod pointer;
 mod pool;
 mod region;
 mod stream;
 mod stream_id;
+mod trimmer;
 
 pub use devices::{attach, count, current_stream, detach, empty_cache, open_gpus, set_current_stream};
 pub use gpu::Gpu;

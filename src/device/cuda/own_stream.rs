@@ -8,10 +8,10 @@ use cust::stream::StreamFlags;
 use cust::sys;
 use parking_lot::Mutex;
 
-use super::event::Mark;
 use super::fault::{Check, Fault};
 use super::history::{Marks, Role};
-use super::{Drain, Gpu, Region, Stream, StreamId, stream_id};
+use super::mark::Mark;
+use super::{Drain, Gpu, Region, Stream, StreamId, current};
 use crate::error::Result;
 
 /// What MXNet's run context points to: an `mshadow::Stream<gpu>`. Its first field is the `CUstream`. The
@@ -94,9 +94,9 @@ impl LentStream {
         let (context, id, stream) = (self.gpu.context(), self.gpu.id() as usize, self.stream.clone());
         let choice = self.gpu.choice_of(stream.mshadow.stream);
         move |function| {
-            let (_entered, previous) = (context.enter()?, stream_id::choose(id, choice));
+            let (_entered, previous) = (context.enter()?, current::choose(id, choice));
             function(from_ref(&stream.mshadow).cast_mut().cast());
-            stream_id::choose(id, previous);
+            current::choose(id, previous);
             Ok(())
         }
     }
@@ -110,7 +110,7 @@ impl LentStream {
     /// Counts all that is now on the stream as work on `uses`. Makes no driver call, so a stream callback
     /// may.
     pub fn end<'r>(self, uses: impl Iterator<Item = (&'r Region, Role)>) {
-        let mark = self.gpu.events().promise(self.gpu.lane(self.stream.mshadow.stream));
+        let mark = Mark::promise(self.gpu.events(), self.gpu.lane(self.stream.mshadow.stream));
         uses.for_each(|(region, role)| region.history.add(&mark, role, &self.followed));
         *self.stream.last.lock() = Some(mark);
     }

@@ -1,25 +1,36 @@
 //! Caches device or pinned memory, because the driver's allocator is slow and its free waits for the device.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
-use cust::memory::{DevicePointer, cuda_free, cuda_free_locked, cuda_malloc};
+use cust::memory::{DevicePointer, cuda_free, cuda_free_locked, cuda_malloc, mem_get_info};
 use cust::sys;
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::cache::{Block, Cache, LEAST_WEIGHT};
 use super::context::beside_captures;
+use super::event::Covers;
 use super::fault::{Check, Fault, OUT_OF_MEMORY};
+use super::handover::Consumers;
 use super::history::Marks;
+use super::mark::Mark;
 use super::stream_id::Lane;
-use super::{Gpu, Space, open_gpus};
+use super::{Gpu, Space, StreamId, open_gpus, trimmer};
+use crate::device::host;
 use crate::error::{Result, error};
+use crate::platform;
 
-/// Exported blocks wait for a drain until they add up to this.
-const EXPORTED_LIMIT: usize = 256 << 20;
-/// What a small block counts for against that limit, so that at most 1024 wait.
-const EXPORTED_MINIMUM: usize = EXPORTED_LIMIT / 1024;
+/// Exported blocks are taken back once they add up to this. That takes a call about the whole context, which would break
+/// a graph capture that we do not know of, so it is not made for each block.
+const EXPORTED_BATCH: usize = 1024 * LEAST_WEIGHT;
 
-/// Whether the pool may wait for a whole context. On a thread of ours that would break another library's
+/// A loop that runs ahead of the GPU gets this many blocks of one size, however large they are, and at most this many,
+/// however small.
+const BLOCKS_IN_FLIGHT: RangeInclusive<usize> = 4..=2048;
+
+/// Whether the pool may wait for, or mark, a whole context. On a thread of ours that would break another library's
 /// graph capture, at a moment that the program cannot foresee.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Drain {
@@ -27,44 +38,17 @@ pub enum Drain {
     Forbidden,
 }
 
-pub struct Block {
-    pub address: u64,
-    bytes: usize,
-    /// Our work on it that may still be queued.
-    pub marks: Marks,
-}
-
 pub struct Pool {
     space: Space,
     /// Never held across a driver call. That may wait for a stream callback, which may be freeing an array.
-    blocks: Mutex<Blocks>,
+    cache: Mutex<Cache>,
+    /// The most bytes of free blocks that are kept for long.
+    bound: OnceCell<usize>,
 }
 
-#[derive(Default)]
-struct Blocks {
-    /// By size, oldest first.
-    free: BTreeMap<usize, VecDeque<Block>>,
-    /// Blocks that another library has seen. It may have work queued on them that no mark of ours covers.
-    exported: Vec<Block>,
-    exported_weight: usize,
-    /// An allocation found the limit reached, on a thread that may not drain.
-    is_drain_overdue: bool,
-}
-
-impl Blocks {
-    fn add_free(&mut self, block: Block) {
-        self.free.entry(block.bytes).or_default().push_back(block);
-    }
-
-    fn add_exported(&mut self, block: Block) {
-        self.exported_weight += block.bytes.max(EXPORTED_MINIMUM);
-        self.exported.push(block);
-    }
-
-    fn take_exported(&mut self) -> Vec<Block> {
-        (self.exported_weight, self.is_drain_overdue) = (0, false);
-        std::mem::take(&mut self.exported)
-    }
+/// The sizes of the blocks that can stand in for one of `size`.
+fn fitting(size: usize) -> RangeInclusive<usize> {
+    size..=size.saturating_add(size / 4)
 }
 
 /// Rounds up by at most an eighth or 2 MiB, so that sizes which differ a little share blocks.
@@ -75,115 +59,215 @@ fn block_size(bytes: usize) -> Option<usize> {
 
 impl Pool {
     pub fn new(space: Space) -> Self {
-        Self { space, blocks: Mutex::default() }
+        Self { space, cache: Mutex::default(), bound: OnceCell::new() }
     }
 
-    /// Returns a block that is idle, or whose queued work is all on the `lane` that will use it first.
+    pub fn bound(&self, gpu: &Gpu) -> Result<usize, Fault> {
+        let choose = || {
+            if self.space == Space::Pinned {
+                return Ok(host::pool_bound());
+            }
+            if let Some(mebibytes) = platform::setting("MXBRIDGE_GPU_POOL_MIB") {
+                return Ok(mebibytes.saturating_mul(1 << 20));
+            }
+            let _entered = gpu.context().enter()?;
+            beside_captures(|| mem_get_info().check()).map(|(_, total)| total / 8)
+        };
+        self.bound.get_or_try_init(choose).copied()
+    }
+
+    /// Returns an idle block. With the `lane` that will use it first, work may still be queued on it, as its marks say.
     pub fn take(&self, gpu: &Gpu, bytes: usize, lane: Option<Lane>, drain: Drain) -> Result<Block> {
         let no_memory = || {
             let kind = if self.space == Space::Pinned { "pinned host memory for" } else { "memory on" };
             error!(Memory, "cannot allocate {bytes} bytes of {kind} gpu({}), even with the cache emptied", gpu.id())
         };
         let size = block_size(bytes).ok_or_else(no_memory)?;
-        if drain == Drain::Forbidden {
-            let mut blocks = self.blocks.lock();
-            blocks.is_drain_overdue = blocks.exported_weight >= EXPORTED_LIMIT;
+        if drain == Drain::Allowed {
+            self.reclaim_if_due(gpu)?;
         }
-        if let Some(block) = self.reuse(size, lane) {
+        if let Some(block) = self.take_ready(size, lane) {
             return Ok(block);
         }
-        if drain == Drain::Allowed && self.blocks.lock().exported_weight >= EXPORTED_LIMIT {
-            self.reclaim_exported(gpu)?;
-            if let Some(block) = self.reuse(size, lane) {
-                return Ok(block);
-            }
+        let (bound, (busy, busy_bytes)) = (self.bound(gpu)?, self.cache.lock().count(fitting(size)));
+        let most_busy = (bound / size).clamp(*BLOCKS_IN_FLIGHT.start(), *BLOCKS_IN_FLIGHT.end());
+        if let Some(block) = (busy >= most_busy).then(|| self.take_busy(size, lane)).flatten() {
+            return Ok(block);
         }
         let _entered = gpu.context().enter()?;
-        let address = self.allocate(size).or_else(|fault| match fault.code {
-            OUT_OF_MEMORY => self.empty(gpu, drain).and_then(|()| self.allocate(size)),
+        // Other sizes make way. Those that cannot be waited for just now stay.
+        let excess = self
+            .cache
+            .lock()
+            .take_excess(bound.saturating_add(busy_bytes), |block| !fitting(size).contains(&block.bytes));
+        let _ = self.free_when_idle(excess);
+        let block = self.allocate(size).or_else(|fault| match fault.code {
+            OUT_OF_MEMORY => self.take_from_full_device(gpu, size, lane, drain),
             _ => Err(fault),
         });
-        match address {
-            Ok(address) => Ok(Block { address, bytes: size, marks: Marks::new() }),
-            Err(fault) if fault.code == OUT_OF_MEMORY => Err(no_memory()),
-            Err(fault) => Err(fault.into()),
-        }
+        block.map_err(|fault| if fault.code == OUT_OF_MEMORY { no_memory() } else { fault.into() })
     }
 
-    fn reuse(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
+    /// A block that is idle, or whose queued work is all on `lane`.
+    fn take_ready(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
         let in_order = |block: &Block| block.marks.iter().all(|mark| Some(mark.lane()) == lane || mark.has_ended());
-        let (mut least, most) = (size, size.saturating_add(size / 4));
+        let (mut least, most) = fitting(size).into_inner();
         while least <= most {
-            let mut blocks = self.blocks.lock();
-            let (_, same_size) = blocks.free.range_mut(least..=most).find(|(_, list)| !list.is_empty())?;
-            if let Some(newest) = same_size.iter().rev().take(8).position(in_order) {
-                return same_size.remove(same_size.len() - 1 - newest);
+            let block = self.cache.lock().take_smallest(least..=most, in_order)?;
+            if in_order(&block) || block.marks.iter().all(Mark::is_over) {
+                return Some(block);
             }
-            let oldest = same_size.pop_front()?;
-            drop(blocks);
-            if oldest.marks.iter().all(|mark| mark.is_over()) {
-                return Some(oldest);
-            }
-            least = oldest.bytes + 1;
+            least = block.bytes + 1;
             // To the back, or one stalled stream would keep every block behind this one from being asked.
-            self.give_back(oldest, false);
+            self.cache.lock().add(block, Consumers::None);
         }
         None
     }
 
+    /// The oldest block that fits. The `lane` that uses it will wait for its work, and without one the host does.
+    fn take_busy(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
+        let block = self.cache.lock().take_oldest(fitting(size))?;
+        if lane.is_some() || wait_for(&block).is_ok() {
+            return Some(block);
+        }
+        self.cache.lock().add(block, Consumers::None);
+        None
+    }
+
+    fn take_from_full_device(&self, gpu: &Gpu, size: usize, lane: Option<Lane>, drain: Drain) -> Result<Block, Fault> {
+        if let Some(block) = self.take_busy(size, lane) {
+            return Ok(block);
+        }
+        self.empty(gpu, if gpu.is_capturing(gpu.current_stream())? { Drain::Forbidden } else { drain })?;
+        self.allocate(size)
+    }
+
     /// Makes no driver call.
-    pub fn give_back(&self, block: Block, was_exported: bool) {
-        let mut blocks = self.blocks.lock();
-        if was_exported { blocks.add_exported(block) } else { blocks.add_free(block) }
+    pub fn give_back(&self, block: Block, consumers: Consumers) {
+        self.keep(Block { freed: Instant::now(), ..block }, consumers);
+    }
+
+    fn keep(&self, block: Block, consumers: Consumers) {
+        let mut cache = self.cache.lock();
+        cache.add(block, consumers);
+        if self.is_above_bound(&cache) {
+            drop(cache);
+            trimmer::wake();
+        }
+    }
+
+    fn is_above_bound(&self, cache: &Cache) -> bool {
+        self.bound.get().is_some_and(|bound| cache.free_bytes() > *bound)
+    }
+
+    /// The devices whose streams can reach the pool's memory.
+    fn users(&self, gpu: &Gpu) -> Vec<Gpu> {
+        if self.space == Space::Pinned { open_gpus().collect() } else { vec![gpu.clone()] }
+    }
+
+    /// If a batch of exported blocks waits, gives them marks that cover their consumers' work, so that they are free.
+    pub fn reclaim_if_due(&self, gpu: &Gpu) -> Result<(), Fault> {
+        let is_due = || self.cache.lock().exported_weight() >= EXPORTED_BATCH;
+        if !is_due() {
+            return Ok(());
+        }
+        let users = self.users(gpu);
+        for user in &users {
+            if user.is_capturing(user.current_stream())? {
+                return Ok(());
+            }
+        }
+        match self.mark_exported(&users, |_| true, |user| Mark::record_on_context(user.events())) {
+            Err(fault) if fault.is_unsupported() => {}
+            outcome => return outcome,
+        }
+        // Before CUDA 12.5 no event covers a context, and a created stream may be gone by now.
+        let on_legacy = |user: &Gpu| Mark::record(user.events(), user.lane(StreamId::LEGACY), Covers::OtherWork);
+        self.mark_exported(&users, |consumers| consumers == Consumers::OnDefaultStreams, on_legacy)?;
+        if is_due() { self.drain_exported(gpu).map(drop) } else { Ok(()) }
+    }
+
+    fn mark_exported(
+        &self,
+        users: &[Gpu],
+        is_covered: impl Fn(Consumers) -> bool,
+        record: impl Fn(&Gpu) -> Result<Mark, Fault>,
+    ) -> Result<(), Fault> {
+        // Taken first: a mark says nothing of a block that comes back after it.
+        let exported = self.cache.lock().take_exported();
+        let marks: Result<Marks, _> =
+            users.iter().map(|user| user.context().enter().and_then(|_entered| record(user))).collect();
+        for (mut block, consumers) in exported {
+            match &marks {
+                Ok(marks) if is_covered(consumers) => {
+                    block.marks.extend(marks.iter().cloned());
+                    self.give_back(block, Consumers::None);
+                }
+                _ => self.keep(block, consumers),
+            }
+        }
+        marks.map(drop)
     }
 
     /// If any exported blocks wait, drains every context that could be using them, and returns `true`.
-    pub fn reclaim_exported(&self, gpu: &Gpu) -> Result<bool, Fault> {
+    pub fn drain_exported(&self, gpu: &Gpu) -> Result<bool, Fault> {
         // Taken first: the drain says nothing of a block that comes back while it runs.
-        let exported = self.blocks.lock().take_exported();
+        let exported = self.cache.lock().take_exported();
         if exported.is_empty() {
             return Ok(false);
         }
-        let drained = match self.space {
-            Space::Pinned => open_gpus().try_for_each(|gpu| gpu.events().drain()),
-            _ => gpu.events().drain(),
-        };
-        exported.into_iter().for_each(|block| self.give_back(block, drained.is_err()));
+        let drained = self.users(gpu).iter().try_for_each(|user| user.events().drain());
+        for (block, consumers) in exported {
+            self.keep(block, if drained.is_ok() { Consumers::None } else { consumers });
+        }
         drained.map(|()| true)
     }
 
-    pub fn drain_if_overdue(&self, gpu: &Gpu) -> Result<(), Fault> {
-        let is_overdue = self.blocks.lock().is_drain_overdue;
-        if is_overdue { self.reclaim_exported(gpu).map(drop) } else { Ok(()) }
-    }
-
     pub fn assume_drained(&self) {
-        let mut blocks = self.blocks.lock();
-        blocks.take_exported().into_iter().for_each(|block| blocks.add_free(block));
+        let mut cache = self.cache.lock();
+        cache.take_exported().into_iter().for_each(|(block, _)| cache.add(block, Consumers::None));
     }
 
-    /// Returns the cached blocks to the driver, each once our work on it is over.
+    /// Returns the cached blocks to the driver, each once the work on it is over.
     pub fn empty(&self, gpu: &Gpu, drain: Drain) -> Result<(), Fault> {
         if drain == Drain::Allowed {
-            self.reclaim_exported(gpu)?;
+            self.drain_exported(gpu)?;
         }
         let _entered = gpu.context().enter()?;
-        let free = std::mem::take(&mut self.blocks.lock().free);
+        let free = self.cache.lock().take_excess(0, |_| true);
+        self.free_when_idle(free)
+    }
+
+    /// Frees idle blocks that were last used `age` ago, down to the bound. Returns whether the pool is still above it.
+    pub fn trim(&self, gpu: &Gpu, age: Duration) -> bool {
+        let Some(&bound) = self.bound.get() else { return false };
+        let old = self.cache.lock().take_excess(bound, |block| block.freed.elapsed() >= age);
+        for block in old {
+            match block.marks.iter().all(Mark::is_over).then(|| gpu.context().enter()) {
+                Some(Ok(_entered)) => self.free(block),
+                _ => self.cache.lock().add(block, Consumers::None),
+            }
+        }
+        self.is_above_bound(&self.cache.lock())
+    }
+
+    /// The context must be current. A block whose work cannot be waited for goes back into the cache.
+    fn free_when_idle(&self, blocks: Vec<Block>) -> Result<(), Fault> {
         let mut outcome = Ok(());
-        for block in free.into_values().flatten() {
-            match block.marks.iter().try_for_each(|mark| mark.wait().or_else(Fault::unless_fatal)) {
+        for block in blocks {
+            match wait_for(&block) {
                 Ok(()) => self.free(block),
                 Err(fault) => {
                     outcome = Err(fault);
-                    self.give_back(block, false);
+                    self.keep(block, Consumers::None);
                 }
             }
         }
         outcome
     }
 
-    fn allocate(&self, bytes: usize) -> Result<u64, Fault> {
-        beside_captures(|| {
+    fn allocate(&self, bytes: usize) -> Result<Block, Fault> {
+        let address = beside_captures(|| {
             if self.space != Space::Pinned {
                 // SAFETY: the host never reads through the pointer.
                 return unsafe { cuda_malloc::<u8>(bytes) }.check().map(|pointer| pointer.as_raw());
@@ -192,7 +276,8 @@ impl Pool {
             // SAFETY: the driver writes one pointer.
             unsafe { sys::cuMemHostAlloc(&mut pointer, bytes, sys::CU_MEMHOSTALLOC_PORTABLE) }.check()?;
             Ok(pointer.expose_provenance() as u64)
-        })
+        })?;
+        Ok(Block { address, bytes, marks: Marks::new(), freed: Instant::now() })
     }
 
     fn free(&self, Block { address, .. }: Block) {
@@ -206,6 +291,10 @@ impl Pool {
             .check()
         });
     }
+}
+
+fn wait_for(block: &Block) -> Result<(), Fault> {
+    block.marks.iter().try_for_each(|mark| mark.wait().or_else(Fault::unless_fatal))
 }
 
 #[cfg(test)]

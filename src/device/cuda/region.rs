@@ -1,11 +1,11 @@
 //! Memory that a GPU can use, with the work still queued on it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::event::Mark;
+use super::cache::Block;
+use super::handover::Exports;
 use super::history::{History, Marks, Role};
-use super::pool::Block;
+use super::mark::Mark;
 use super::{Drain, Gpu, StreamId, driver};
 use crate::error::Result;
 use crate::platform;
@@ -25,13 +25,13 @@ pub struct Region {
     pub(super) history: History,
     /// `None` for another library's memory, and for none at all.
     block: Option<Block>,
-    is_exported: AtomicBool,
+    pub(super) exports: Exports,
 }
 
 impl Region {
     /// Takes memory from the pool.
     ///
-    /// With a `first_use`, earlier work on that stream may still be queued on it, as its history says. So its
+    /// With the stream of its `first_use`, earlier work may still be queued on it, as its history says. So its
     /// address must not be given to anyone who does not wait.
     pub fn allocate(gpu: Gpu, space: Space, bytes: usize, first_use: Option<StreamId>, drain: Drain) -> Result<Self> {
         if bytes == 0 {
@@ -39,11 +39,11 @@ impl Region {
         }
         let mut block = gpu.pool(space).take(&gpu, bytes, first_use.map(|stream| gpu.lane(stream)), drain)?;
         let history = History::inherit(std::mem::take(&mut block.marks));
-        Ok(Self { gpu, space, history, block: Some(block), is_exported: AtomicBool::new(false) })
+        Ok(Self { gpu, space, history, block: Some(block), exports: Exports::default() })
     }
 
     pub(super) fn borrowed(gpu: Gpu, space: Space) -> Self {
-        Self { gpu, space, history: History::default(), block: None, is_exported: AtomicBool::new(false) }
+        Self { gpu, space, history: History::default(), block: None, exports: Exports::default() }
     }
 
     pub fn gpu(&self) -> &Gpu {
@@ -57,23 +57,6 @@ impl Region {
     /// The start of memory that we allocated, and null for another library's.
     pub fn data(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.block.as_ref().map_or(0, |block| block.address as usize))
-    }
-
-    /// Notes that another library may queue work on the memory which we never hear of.
-    pub fn note_export(&self) {
-        self.is_exported.store(true, Relaxed);
-    }
-
-    /// Makes later work on another library's `stream` wait for all of our work on the memory.
-    pub fn hold_back(&self, stream: StreamId) -> Result<()> {
-        driver::check_present()?;
-        let (lane, mut marks) = (self.gpu.lane(stream), self.history.before(Role::Write, None));
-        marks.retain(|mark| !mark.lane().is_surely(lane));
-        if !marks.is_empty() {
-            let _entered = self.gpu.context().enter()?;
-            marks.iter().try_for_each(|mark| mark.hold_back(stream))?;
-        }
-        Ok(())
     }
 
     /// Waits on the host for the work that `role` conflicts with. Returns `false` if the deadline comes
@@ -104,17 +87,23 @@ impl Drop for Region {
     fn drop(&mut self) {
         if let Some(mut block) = self.block.take().filter(|_| !super::is_gone()) {
             block.marks = self.history.take_unfinished();
-            self.gpu.pool(self.space).give_back(block, *self.is_exported.get_mut());
+            self.gpu.pool(self.space).give_back(block, self.exports.consumers());
         }
     }
 }
 
 /// Work of ours that may still be queued on memory which we have let go of.
+#[derive(Clone)]
 pub struct Unfinished(Marks);
 
 impl Unfinished {
     /// Never blocks.
     pub fn is_over(&self) -> bool {
         self.0.iter().all(Mark::is_over)
+    }
+
+    /// Returns early if the work cannot be waited for. Its failure is for the waits on other arrays to report.
+    pub fn wait(&self) {
+        self.0.iter().for_each(|mark| _ = mark.wait());
     }
 }

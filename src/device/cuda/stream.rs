@@ -6,9 +6,12 @@ use std::ptr;
 use bytemuck::Pod;
 use cust::sys;
 
+use super::capture::Capture;
 use super::context::beside_captures;
+use super::event::Covers;
 use super::fault::{Check, Fault};
 use super::history::{Marks, Role};
+use super::mark::Mark;
 use super::stream_id::Lane;
 use super::{Drain, Gpu, Region, Space, StreamId, driver};
 use crate::error::Result;
@@ -34,11 +37,23 @@ impl Gpu {
         work: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<T> {
         let _entered = self.context().enter()?;
+        Capture::of(stream)?.refuse(stream, "an operator or a copy of mxbridge's")?;
+        self.issue_unchecked(stream, uses, drain, work)
+    }
+
+    /// As [`Self::issue`]. The context must be current, and the stream not capturing.
+    pub(super) fn issue_unchecked<'r, T>(
+        &self,
+        stream: StreamId,
+        uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
+        drain: Drain,
+        work: impl FnOnce(&Stream) -> Result<T>,
+    ) -> Result<T> {
         let stream = Stream::new(self, stream, drain);
         stream.follow_all(uses.clone())?;
         // Work that fails half way has still queued something.
         let outcome = work(&stream);
-        match self.events().record(stream.lane) {
+        match Mark::record(self.events(), stream.lane, Covers::OurWork) {
             Ok(mark) => {
                 let followed = stream.followed.borrow();
                 uses.for_each(|(region, role)| region.history.add(&mark, role, &followed));
@@ -77,8 +92,8 @@ impl<'a> Stream<'a> {
         let mut followed = self.followed.borrow_mut();
         for mark in region.history.before(role, Some(self.lane)) {
             if !followed.contains(&mark) {
-                if !mark.lane().is_surely(self.lane) {
-                    mark.hold_back(self.id())?;
+                if !mark.is_surely_on(self.lane) {
+                    mark.hold_back(self.id(), Capture::None)?;
                 }
                 followed.push(mark);
             }

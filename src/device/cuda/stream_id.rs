@@ -1,6 +1,6 @@
-//! Stream numbers, and each thread's current stream.
+//! Stream numbers, and what is remembered of a stream.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cust::sys::CUstream;
@@ -13,6 +13,8 @@ use crate::error::{Result, ensure};
 pub struct StreamId(i64);
 
 impl StreamId {
+    /// The number that stands for no stream, where one is allowed to.
+    pub const NONE: i64 = -1;
     pub const LEGACY: Self = Self(1);
     pub const PER_THREAD: Self = Self(2);
 
@@ -62,6 +64,9 @@ pub struct Lane {
 }
 
 impl Lane {
+    /// Stands for a whole context, and equals no stream's lane.
+    pub const ALL_STREAMS: Self = Self { gpu: 0, stream: StreamId(-1), thread: 0 };
+
     pub fn new(gpu: u64, stream: StreamId) -> Self {
         Self { gpu, stream, thread: if stream == StreamId::PER_THREAD { thread_serial() } else { 0 } }
     }
@@ -89,35 +94,4 @@ fn thread_serial() -> u64 {
         SERIAL.set(next_serial());
     }
     SERIAL.get()
-}
-
-/// A thread's choice of stream on one device.
-#[derive(Clone, Copy)]
-pub struct Choice {
-    pub stream: StreamId,
-    /// The serial number of the `Gpu` that a created stream belongs to. The choice lapses with it.
-    pub gpu: Option<u64>,
-}
-
-const DEFAULT: Choice = Choice { stream: StreamId::LEGACY, gpu: None };
-
-thread_local! {
-    static CHOICES: RefCell<Vec<Choice>> = const { RefCell::new(Vec::new()) };
-}
-
-/// The thread's stream on `device`, whose `Gpu` now has the serial number `gpu`.
-pub fn current(device: usize, gpu: Option<u64>) -> StreamId {
-    let choice = CHOICES.try_with(|choices| choices.borrow().get(device).copied()).ok().flatten();
-    choice.filter(|choice| choice.gpu.is_none() || choice.gpu == gpu).unwrap_or(DEFAULT).stream
-}
-
-/// Returns the choice that it replaces.
-pub fn choose(device: usize, choice: Choice) -> Choice {
-    let replace = |choices: &RefCell<Vec<Choice>>| {
-        let mut choices = choices.borrow_mut();
-        let len = choices.len().max(device + 1);
-        choices.resize(len, DEFAULT);
-        std::mem::replace(&mut choices[device], choice)
-    };
-    CHOICES.try_with(replace).unwrap_or(DEFAULT)
 }

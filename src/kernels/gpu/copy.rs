@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::cuda::{Kernel, Stream};
+use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
 use crate::kernels::{Plan, View, ViewMut};
 use crate::layout::MAX_RANK;
@@ -28,6 +28,10 @@ struct Params {
 }
 
 static STRIDED_COPY: Kernel<Params> = Kernel::new(include_str!("copy.ptx"), "strided_copy");
+
+pub fn load(gpu: &Gpu) -> Result<()> {
+    gpu.load(&STRIDED_COPY)
+}
 
 /// Copies each element of `from` to the same index of `to`. Their shapes and element sizes must be equal, and
 /// their memory distinct.

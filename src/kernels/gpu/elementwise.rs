@@ -3,13 +3,24 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::operands::Operands;
-use crate::device::cuda::{Kernel, Stream};
+use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::kernels::blocks::{Operand, axes, starts};
 use crate::kernels::{Element, Function, Plan, Term, View, ViewMut};
 
 static PTX: &str = include_str!("elementwise.ptx");
+static MAP: Kernel<MapParams> = Kernel::new(PTX, "map_elements");
+static CAST: Kernel<CastParams> = Kernel::new(PTX, "cast_elements");
+static FILL: Kernel<FillParams> = Kernel::new(PTX, "fill_elements");
+static COUNT: Kernel<RangeParams> = Kernel::new(PTX, "count_elements");
+
+pub fn load(gpu: &Gpu) -> Result<()> {
+    gpu.load(&MAP)?;
+    gpu.load(&CAST)?;
+    gpu.load(&FILL)?;
+    gpu.load(&COUNT)
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -22,7 +33,6 @@ struct MapParams {
 
 /// Every term must have the output's dtype.
 pub fn map(stream: &Stream, function: Function, terms: &[Term<View>], out: &ViewMut) -> Result<()> {
-    static KERNEL: Kernel<MapParams> = Kernel::new(PTX, "map_elements");
     let operands = Operands::new(&function.operands(terms, out)[..=terms.len()]);
     let mut params = MapParams { operands, constants: [0; 3], function: function as u32, scalar: out.scalar() as u32 };
     for (i, term) in terms.iter().enumerate() {
@@ -32,7 +42,7 @@ pub fn map(stream: &Stream, function: Function, terms: &[Term<View>], out: &View
         }
     }
     // SAFETY: the operands span exactly the views, and the kernel minds alignment itself.
-    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+    unsafe { stream.launch(&MAP, operands.size(), &params) }
 }
 
 #[repr(C)]
@@ -44,12 +54,11 @@ struct CastParams {
 }
 
 pub fn cast(stream: &Stream, from: &View, to: &ViewMut) -> Result<()> {
-    static KERNEL: Kernel<CastParams> = Kernel::new(PTX, "cast_elements");
     assert!(from.scalar().is_mxnet() && to.scalar().is_mxnet());
     let operands = Operands::new(&[Operand::write(to), Operand::read(from)]);
     let params = CastParams { operands, to: to.scalar() as u32, from: from.scalar() as u32 };
     // SAFETY: as in `map`.
-    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+    unsafe { stream.launch(&CAST, operands.size(), &params) }
 }
 
 #[repr(C)]
@@ -61,12 +70,11 @@ struct FillParams {
 }
 
 pub fn fill(stream: &Stream, value: Element, out: &ViewMut) -> Result<()> {
-    static KERNEL: Kernel<FillParams> = Kernel::new(PTX, "fill_elements");
     assert_eq!(value.scalar(), out.scalar());
     let operands = Operands::new(&[Operand::write(out)]);
     let params = FillParams { operands, bits: value.bits(), width: out.scalar().size() as u64 };
     // SAFETY: as in `map`.
-    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+    unsafe { stream.launch(&FILL, operands.size(), &params) }
 }
 
 #[repr(C)]
@@ -80,7 +88,6 @@ struct RangeParams {
 }
 
 pub fn arange(stream: &Stream, start: Element, step: Element, repeat: usize, out: &ViewMut) -> Result<()> {
-    static KERNEL: Kernel<RangeParams> = Kernel::new(PTX, "count_elements");
     assert!(out.scalar().is_mxnet());
     let counted_in = if out.scalar().is_float() { Scalar::Float64 } else { Scalar::Int64 };
     let [start, step] = [start, step].map(|element| element.cast(counted_in).bits());
@@ -88,5 +95,5 @@ pub fn arange(stream: &Stream, start: Element, step: Element, repeat: usize, out
     let operands = Operands::from(Plan::in_order(starts(&written), axes(&written, 0)));
     let params = RangeParams { operands, start, step, repeat: repeat as u64, scalar: out.scalar() as u64 };
     // SAFETY: as in `map`.
-    unsafe { stream.launch(&KERNEL, operands.size(), &params) }
+    unsafe { stream.launch(&COUNT, operands.size(), &params) }
 }

@@ -12,3 +12,11 @@ pub use copy::copy;
 pub use elementwise::{arange, cast, fill, map};
 pub use optimizer::update;
 pub use sum_rows::sum_rows;
+
+use crate::device::cuda::Gpu;
+use crate::error::Result;
+
+/// Loads every kernel, so that no launch has to.
+pub fn load_all(gpu: &Gpu) -> Result<()> {
+    [copy::load, elementwise::load, optimizer::load, sum_rows::load].into_iter().try_for_each(|load| load(gpu))
+}

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::operands::Operands;
-use crate::device::cuda::{Kernel, Stream};
+use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
 use crate::kernels::blocks::{OPERANDS, axes, starts};
 use crate::kernels::optimizer::row_strides;
@@ -29,6 +29,10 @@ struct Params {
 }
 
 static KERNEL: Kernel<Params> = Kernel::new(include_str!("optimizer.ptx"), "optimizer_step");
+
+pub fn load(gpu: &Gpu) -> Result<()> {
+    gpu.load(&KERNEL)
+}
 
 /// Does what [`Step::apply`] does, or with `rows`, which are on the host, what [`Step::apply_to_rows`] does.
 pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::cuda::{Kernel, Stream};
+use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
 use crate::kernels::sparse::{Recipe, Tables};
 use crate::kernels::{View, ViewMut};
@@ -25,6 +25,10 @@ struct Params {
 }
 
 static KERNEL: Kernel<Params> = Kernel::new(include_str!("sum_rows.ptx"), "sum_rows");
+
+pub fn load(gpu: &Gpu) -> Result<()> {
+    gpu.load(&KERNEL)
+}
 
 /// Does what [`crate::kernels::sparse::sum_rows`] does, in one of MXNet's dtypes.
 pub fn sum_rows(stream: &Stream, recipe: &Recipe, sources: &[View], result: &ViewMut) -> Result<()> {

@@ -1,0 +1,94 @@
+"""What DLPack cannot say about the arrays of particular libraries. None of them is imported here."""
+
+from __future__ import annotations
+
+import sys
+
+from mxbridge import _native
+from mxbridge._interfaces import LEGACY_STREAM
+from mxbridge.errors import CopyRequiredError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The packages whose arrays must never change, although their capsules may not say so.
+_IMMUTABLE = frozenset(("jax", "jaxlib", "pyarrow", "tensorflow"))
+
+# By a deleter's address, whether it lies in one of those packages. Looking that up takes longer than an import.
+_deleters: dict[int, bool] = {}
+_MOST_DELETERS = 256
+
+
+def packages_of(value: object) -> set[str]:
+    """The top-level packages of the value's class and of its bases."""
+    return {str(ancestor.__module__).partition(".")[0] for ancestor in type(value).__mro__}
+
+
+def is_immutable(producer: object) -> bool:
+    return not _IMMUTABLE.isdisjoint(packages_of(producer))
+
+
+def is_immutable_deleter(address: int) -> bool:
+    """Finds such an array behind a bare capsule or a wrapper, by the package that holds its deleter's code."""
+    found = _deleters.get(address)
+    if found is None:
+        if len(_deleters) >= _MOST_DELETERS:
+            _deleters.clear()
+        # A package's libraries lie in its own folder or, as TensorFlow's do, in `python` below that.
+        folder = _native.library_at(address).rpartition("/")[0].removesuffix("/python")
+        found = _deleters[address] = folder.rpartition("/")[2] in _IMMUTABLE
+    return found
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _as_plain_tensors() -> Any:
+    """A block in which PyTorch treats its subclasses as tensors. Its read-only wrapper refuses every other method."""
+    return sys.modules["torch"]._C.DisableTorchFunctionSubclass()
+
+
+def is_sparse_tensor(tensor: Any) -> bool:
+    with _as_plain_tensors():
+        return bool(tensor.layout != sys.modules["torch"].strided)
+
+
+def detached(tensor: Any) -> Any:
+    with _as_plain_tensors():
+        return tensor.detach() if tensor.requires_grad else tensor
+
+
+def with_stored_values(tensor: Any, *, may_copy: bool, takes_conjugate: bool) -> Any:
+    """A PyTorch tensor whose memory holds its values: the same one, or a copy of a lazily negated or conjugated view.
+
+    PyTorch refuses to export the second kind, and exports the first with the wrong sign.
+    """
+    with _as_plain_tensors():
+        if tensor.requires_grad or not (tensor.is_neg() or (takes_conjugate and tensor.is_conj())):
+            return tensor
+        if not may_copy:
+            raise CopyRequiredError(
+                "copy is False, but the tensor is a lazily negated or conjugated view, whose memory does not hold "
+                "its values; call resolve_neg() and resolve_conj() on it"
+            )
+        return tensor.resolve_neg().resolve_conj()
+
+
+def current_stream_of(producer: object, device_id: int) -> int | None:
+    """The stream on which the producer's library now works on a GPU, or None if it cannot be asked."""
+    stream = _native.work_stream(producer, device_id)
+    if stream is None and is_torch(producer):
+        stream = sys.modules["torch"].cuda.current_stream(device_id).cuda_stream
+    elif stream is None and "cupy" in packages_of(producer):
+        stream = sys.modules["cupy"].cuda.get_current_stream(device_id).ptr
+    return None if stream is None else stream or LEGACY_STREAM
+
+
+def next_stream_of(producer: object, device_id: int) -> int | None:
+    """The stream on which the producer's next use of its GPU array goes, or None if that is unknown."""
+    stream = current_stream_of(producer, device_id) or getattr(producer, "__cuda_array_interface__", {}).get("stream")
+    # Numba names no stream for an array on its default one.
+    return stream or (LEGACY_STREAM if "numba" in packages_of(producer) else None)

@@ -1,0 +1,103 @@
+//! The lists of a pool's unused blocks. Nothing here calls the driver.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+use super::handover::Consumers;
+use super::history::Marks;
+
+/// What a small block counts for wherever blocks wait, so that their number is bounded too.
+pub const LEAST_WEIGHT: usize = 256 << 10;
+
+pub struct Block {
+    pub address: u64,
+    pub bytes: usize,
+    /// The work on it that may still be queued.
+    pub marks: Marks,
+    /// When it was last freed.
+    pub freed: Instant,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    /// The blocks whose marks cover all work on them, by size. No list is empty.
+    free: BTreeMap<usize, VecDeque<Block>>,
+    free_bytes: usize,
+    /// The blocks that another library has seen. It may have work queued on them that no mark covers.
+    exported: Vec<(Block, Consumers)>,
+    exported_weight: usize,
+}
+
+impl Cache {
+    pub fn add(&mut self, block: Block, consumers: Consumers) {
+        if consumers == Consumers::None {
+            self.free_bytes += block.bytes;
+            self.free.entry(block.bytes).or_default().push_back(block);
+        } else {
+            self.exported_weight += block.bytes.max(LEAST_WEIGHT);
+            self.exported.push((block, consumers));
+        }
+    }
+
+    pub fn free_bytes(&self) -> usize {
+        self.free_bytes
+    }
+
+    pub fn exported_weight(&self) -> usize {
+        self.exported_weight
+    }
+
+    pub fn take_exported(&mut self) -> Vec<(Block, Consumers)> {
+        self.exported_weight = 0;
+        std::mem::take(&mut self.exported)
+    }
+
+    /// How many free blocks have one of these sizes, and their bytes.
+    pub fn count(&self, sizes: RangeInclusive<usize>) -> (usize, usize) {
+        let lists = self.free.range(sizes);
+        lists.fold((0, 0), |(count, bytes), (size, list)| (count + list.len(), bytes + size * list.len()))
+    }
+
+    /// Takes a free block of the smallest of these sizes: a recent one that `is_wanted`, or else the first in line.
+    pub fn take_smallest(&mut self, sizes: RangeInclusive<usize>, is_wanted: impl Fn(&Block) -> bool) -> Option<Block> {
+        let (&size, list) = self.free.range(sizes).next()?;
+        let position = list.iter().rev().take(8).position(is_wanted).map_or(0, |recent| list.len() - 1 - recent);
+        self.remove(size, position)
+    }
+
+    /// Takes the block of these sizes that was freed first.
+    pub fn take_oldest(&mut self, sizes: RangeInclusive<usize>) -> Option<Block> {
+        let blocks = self.free.range(sizes).flat_map(|(_, list)| list.iter().enumerate());
+        let (position, oldest) = blocks.min_by_key(|(_, block)| block.freed)?;
+        self.remove(oldest.bytes, position)
+    }
+
+    /// Takes free blocks that `may_go`, the oldest first, until at most `bound` bytes are left.
+    pub fn take_excess(&mut self, bound: usize, may_go: impl Fn(&Block) -> bool) -> Vec<Block> {
+        let Some(mut excess) = self.free_bytes.checked_sub(bound).filter(|excess| *excess > 0) else {
+            return Vec::new();
+        };
+        let mut blocks: Vec<_> = std::mem::take(&mut self.free).into_values().flatten().collect();
+        self.free_bytes = 0;
+        blocks.sort_by_key(|block| block.freed);
+        let goes = |block: &mut Block| {
+            let goes = excess > 0 && may_go(block);
+            excess = excess.saturating_sub(if goes { block.bytes } else { 0 });
+            goes
+        };
+        let taken = blocks.extract_if(.., goes).collect();
+        blocks.into_iter().for_each(|block| self.add(block, Consumers::None));
+        taken
+    }
+
+    fn remove(&mut self, size: usize, position: usize) -> Option<Block> {
+        let list = self.free.get_mut(&size)?;
+        let block = list.remove(position)?;
+        if list.is_empty() {
+            self.free.remove(&size);
+        }
+        self.free_bytes -= size;
+        Some(block)
+    }
+}
