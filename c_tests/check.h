@@ -1,7 +1,7 @@
 /* The test harness, for C and C++. Include it in one file of a program: it defines main.
  *
- * Tests run in source order, or only those named on the command line. The first failed check ends the
- * program, and so does a test that leaves a handle, an export or an array's memory behind. */
+ * Tests run in source order, or only those named on the command line, and --list prints their names. The first
+ * failed check ends the program, and so does a test that leaves a handle, an export or an array's memory behind. */
 #ifndef MXBRIDGE_CHECK_H_
 #define MXBRIDGE_CHECK_H_
 
@@ -72,6 +72,10 @@ static int check_nothing_is_live(void) {
 int main(int argc, char **argv) {
   int passed = 0;
   setvbuf(stdout, NULL, _IOLBF, 0);
+  if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+    for (int i = 0; i < check_test_count; i++) puts(check_tests[i].name);
+    return 0;
+  }
   for (int i = 0; i < check_test_count; i++) {
     int wanted = argc == 1;
     for (int arg = 1; arg < argc; arg++) wanted |= strcmp(argv[arg], check_tests[i].name) == 0;

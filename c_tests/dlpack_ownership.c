@@ -1,4 +1,6 @@
 /* Who owns a tensor, and when its deleter runs. */
+#include <pthread.h>
+
 #include "arrays.h"
 
 TEST(the_deleter_gets_the_original_pointer_once_after_the_last_user) {
@@ -131,6 +133,73 @@ TEST(importing_our_own_export_builds_no_chain) {
   CHECK(data_of(array) == producer.data && producer.releases == 0);
   OK(MXNDArrayFree(array));
   CHECK_EQ(producer.releases, 1);
+}
+
+static void release_wrapped(DLManagedTensor *self) {
+  DLManagedTensor *inner = self->manager_ctx;
+  free(self);
+  inner->deleter(inner);
+}
+
+TEST(a_chain_through_another_library_is_released_in_constant_stack) {
+  Producer producer;
+  produce(&producer, DIMS(3));
+  NDArrayHandle array = import(&producer);
+  for (int i = 0; i < 100000; i++) {
+    DLManagedTensor *out = export(array), *wrapper = malloc(sizeof *wrapper);
+    *wrapper = (DLManagedTensor){out->dl_tensor, out, release_wrapped};
+    OK(MXNDArrayFree(array));
+    OK(MXNDArrayFromDLPack(wrapper, false, &array));
+  }
+  OK(MXNDArrayFree(array));
+  CHECK_EQ(producer.releases, 1);
+}
+
+static void *call_deleter(void *tensor) {
+  ((DLManagedTensor *)tensor)->deleter(tensor);
+  return NULL;
+}
+
+TEST(a_second_call_of_our_deleter_frees_none_of_the_next_thousand_exports) {
+  NDArrayHandle array = counting(DIMS(2));
+  /* The later rounds start with slots that are being reused. In the last, the first call's thread has ended. */
+  for (int round = 0; round < 4; round++) {
+    DLManagedTensor *first = export(array);
+    pthread_t thread;
+    if (round == 3) {
+      CHECK(pthread_create(&thread, NULL, call_deleter, first) == 0 && pthread_join(thread, NULL) == 0);
+    } else {
+      call_deleter(first);
+    }
+    for (int i = 0; i < 1000; i++) {
+      DLManagedTensor *next = export(array);
+      call_deleter(first);
+      FAILS(MXNDArrayCallDLPackDeleter(first), "already freed");
+      OK(MXNDArrayCallDLPackDeleter(next));
+    }
+  }
+  OK(MXNDArrayFree(array));
+}
+
+TEST(flags_make_an_import_read_only_and_bad_ones_keep_nothing) {
+  Producer producer;
+  produce(&producer, DIMS(4));
+  NDArrayHandle array;
+  FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 16, -1, &array), "flags is 0x10");
+  FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 0, 7, &array), "stream is 7");
+  FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 0, -1, NULL), "NULL");
+  FAILS(MXNDArrayFromDLPackWithFlags(NULL, 0, -1, &array), "NULL");
+  CHECK_EQ(producer.releases, 0);
+  for (int flags = 0; flags < 16; flags++) {
+    void *tensor = flags & MXImportFlag_Versioned ? (void *)&producer.versioned : &producer.plain;
+    int read_only, type, id;
+    OK(MXNDArrayFromDLPackWithFlags(tensor, flags, -1, &array));
+    OK(MXNDArrayIsReadOnly(array, &read_only));
+    OK(MXNDArrayGetDLPackDevice(array, &type, &id));
+    CHECK(read_only == !!(flags & MXImportFlag_ReadOnly) && type == kDLCPU && holds(array, DIMS(0, 1, 2, 3)));
+    OK(MXNDArrayFree(array));
+    CHECK(producer.releases == flags + 1 && (producer.released == tensor) == !(flags & MXImportFlag_Transient));
+  }
 }
 
 static void free_another_array(DLManagedTensor *self) {

@@ -59,3 +59,17 @@ TEST(each_listed_dtype_is_what_an_array_of_its_flag_reports) {
     OK(MXNDArrayFree(array));
   }
 }
+
+TEST(a_copy_is_new_contiguous_and_cast) {
+  NDArrayHandle array = counting(DIMS(2, 3)), transposed, copy, refused = NULL;
+  OK(MXNDArrayTranspose(array, 0, NULL, &transposed));
+  OK(MXNDArrayCopy(transposed, CPU, 3, MXDType_Int8, &copy));
+  OK(MXNDArrayWaitToRead(copy));
+  CHECK(has_shape(copy, DIMS(3, 2)) && memcmp(data_of(copy), (int8_t[]){0, 3, 1, 4, 2, 5}, 6) == 0);
+  FAILS(MXNDArrayCopy(array, 4, 0, FLOAT32, &refused), "dev_type is 4");
+  FAILS(MXNDArrayCopy(array, CPU, 0, 99, &refused), "99");
+  FAILS(MXNDArrayCopy(array, CPU, 0, FLOAT32, NULL), "NULL");
+  CHECK(refused == NULL);
+  NDArrayHandle arrays[] = {array, transposed, copy};
+  for (int i = 0; i < COUNT(arrays); i++) OK(MXNDArrayFree(arrays[i]));
+}

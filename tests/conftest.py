@@ -44,6 +44,12 @@ def library_path():
     return path
 
 
+@pytest.fixture(params=[0, 1], ids=["usual", "far_ahead"])
+def simulated_driver(request):
+    """The environment of a process that uses the simulated CUDA driver, in each of its modes."""
+    return {"LD_LIBRARY_PATH": ROOT / "build/cuda-sim", "CUSIM_FAR_AHEAD": request.param}
+
+
 @pytest.fixture(scope="session")
 def installed_prefix(library_path, tmp_path_factory):
     """A prefix made by `cmake --install` and then moved, so that only relocatable paths work."""

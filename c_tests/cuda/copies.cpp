@@ -153,7 +153,7 @@ TEST(a_copy_between_gpus_follows_the_source_and_holds_back_its_next_write) {
 TEST(gpus_copy_with_and_without_peer_access) {
   SIMULATOR_ONLY();
   for (int has_access : {0, 1}) {
-    Setting access("peer_access", has_access, 1);
+    Setting access("peer_access", has_access);
     // A new context has asked for no peer access yet.
     Context context(1);
     MX(MXCUDAContextAttach(context.handle));
@@ -183,6 +183,48 @@ TEST(copies_of_pinned_memory_do_not_wait) {
     MX(MXNDArrayWaitToRead(to));
     return uniform(to.data()) == 2;
   });
+}
+
+TEST(borrowed_pinned_memory_may_be_refilled_once_a_copy_returns_and_the_host_does_not_wait) {
+  In device(0);
+  Kernels kernels;
+  Memory memory(Kind::pinned);
+  check_ordering("cuEventSynchronize", 0, [&] {
+    Lent lent(memory.data, {kDLCPU, 0});
+    Array pinned(lent, MXImportFlag_MayBePinned, -1), target(gpu(0));
+    int type = 0, id = 0;
+    MX(MXNDArrayGetContext(pinned, &type, &id));
+    CHECK_EQ(type, MXDeviceType_CpuPinned);
+    std::fill_n(memory.data, kSize, 3);
+    kernels.delay(CU_STREAM_LEGACY);
+    {
+      NoHostWait no_wait(CU_STREAM_LEGACY);
+      target.copy_from(pinned);
+    }
+    std::fill_n(memory.data, kSize, 0);
+    return target.value() == 3;
+  });
+}
+
+TEST(a_copy_into_exported_pinned_memory_is_done_when_it_returns) {
+  In device(0);
+  Kernels kernels;
+  check_ordering("cuStreamSynchronize", 1, [&] {
+    Array source(gpu(0)), pinned = Array::full(kPinned, 0);
+    Borrowed borrowed(pinned);
+    fill(source.use(), source.data(), 4);
+    kernels.delay(CU_STREAM_LEGACY);
+    pinned.copy_from(source);
+    return uniform(static_cast<float *>(borrowed.data())) == 4;
+  });
+}
+
+TEST(pageable_memory_that_may_be_pinned_stays_on_the_cpu) {
+  std::vector<float> pageable(kSize);
+  Lent lent(pageable.data(), {kDLCPU, 0});
+  int type = 0, id = 0;
+  MX(MXNDArrayGetContext(Array(lent, MXImportFlag_MayBePinned, -1), &type, &id));
+  CHECK_EQ(type, MXDeviceType_Cpu);
 }
 
 TEST(a_callers_buffer_is_not_used_after_a_copy_returns) {

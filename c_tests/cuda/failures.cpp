@@ -177,7 +177,7 @@ TEST(arrays_are_leaked_once_the_driver_has_shut_down) {
   Lent lent(memory.data);
   Array ours = Array::full(gpu(0), 1), imported(lent);
   ours.add(1);
-  Setting exiting("shut_down", 1, 0);
+  Setting exiting("shut_down", 1);
   leaks_quietly(ours, imported, lent, "the CUDA driver has shut down");
   ours.handle = imported.handle = nullptr;
 }

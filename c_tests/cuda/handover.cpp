@@ -117,6 +117,28 @@ TEST(an_import_counts_as_a_write_on_the_stream_that_was_current) {
   });
 }
 
+TEST(an_import_follows_the_stream_that_it_is_told) {
+  In device(0);
+  Kernels kernels;
+  Stream b;
+  Memory memory;
+  check_ordering(kStreamWait, 1, [&] {
+    Lent lent(memory.data);
+    fill(b, memory.data, 0);
+    CU(cuStreamSynchronize(b));
+    On ours(b);
+    std::vector<Array> arrays;
+    {
+      Stream a;
+      kernels.delay(a);
+      fill(a, memory.data, 1);
+      NoHostWait no_wait(a);
+      arrays.emplace_back(lent, 0, number(a));
+    }
+    return read(b, memory.data) == 1;
+  });
+}
+
 TEST(importing_our_own_export_orders_the_original_after_the_consumer) {
   In device(0);
   Kernels kernels;

@@ -1,15 +1,7 @@
-// When memory is reused or given back: the pools, and both sides' deleters.
+// When memory is reused or given back: exported blocks, and both sides' deleters.
 #include <array>
 
 #include "ours.h"
-
-constexpr int64_t kMiB = 1 << 20;
-
-static void empty_caches() {
-  MX(MXNDArrayWaitAll());
-  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
-  MX(MXStorageEmptyCache(MXDeviceType_CpuPinned, 0));
-}
 
 // An array's address, seen in a way that does not count as giving it to another library.
 static void *address_of(const Array &array) {
@@ -45,7 +37,7 @@ TEST(an_exported_block_is_not_reused_under_the_consumers_kernel) {
     CHECK(consumer_reads_old_values(context, [](Array &array) { return array.data(); }, [] {}));
     if (!simulated()) continue;
     // The control: the same block, had we not known of the consumer.
-    Setting tolerant("abort", 0, 1);
+    Setting tolerant("abort", 0);
     CHECK(!consumer_reads_old_values(context, address_of, [] {}));
   }
 }
@@ -61,16 +53,24 @@ TEST(an_exported_block_is_reused_once_its_context_has_drained) {
   CHECK(!simulated() || cusimCount("live_memory") == 0);
 }
 
-TEST(exported_blocks_are_drained_in_batches) {
-  SIMULATOR_ONLY();
-  for (auto [bytes, batch] : {std::pair<int64_t, int>{32 * kMiB, 8}, {4, 1024}}) {
-    empty_caches();
-    int64_t drains = cusimCount("cuCtxSynchronize");
-    for (int i = 0; i < 3 * batch; i++) Array(gpu(0), bytes / 4).data();
-    CHECK_EQ(cusimCount("cuCtxSynchronize") - drains, 2);
-    CHECK_EQ(cusimCount("live_memory"), batch);
-  }
-  empty_caches();
+// Frees enough exported blocks to make the next allocation take them all back.
+static void export_a_batch() {
+  std::vector<Array> exported;
+  for (int i = 0; i < 1024; i++) exported.emplace_back(gpu(0), 1).data();
+}
+
+TEST(an_exported_block_that_is_taken_back_still_waits_for_a_consumer_on_any_stream) {
+  In device(0);
+  Frozen frozen;
+  CHECK(consumer_reads_old_values(gpu(0), by_dlpack, export_a_batch));
+  if (!simulated()) return;
+  // The control: the one call that covers the consumer is taken out.
+  Setting tolerant("abort", 0);
+  const char *call = cusimGet("version") >= 12050 ? "cuCtxRecordEvent" : "cuCtxSynchronize";
+  CHECK(!consumer_reads_old_values(gpu(0), by_dlpack, [&] {
+    export_a_batch();
+    cusimFailCall(call, 1, CUDA_SUCCESS);
+  }));
 }
 
 TEST(a_block_that_a_function_uses_without_holding_it_is_not_reused_under_its_work) {
@@ -91,20 +91,6 @@ TEST(a_block_that_a_function_uses_without_holding_it_is_not_reused_under_its_wor
   CHECK(becomes_true([&] { return is_queued.load(); }, 10'000));
   Array next = Array::full(gpu(0), 2);
   CHECK_EQ(result.value(), 1);
-}
-
-TEST(a_push_makes_the_drain_that_an_earlier_function_could_not) {
-  SIMULATOR_ONLY();
-  Array array(gpu(0), 1);
-  empty_caches();
-  int64_t before = cusimCount("live_memory");
-  for (int i = 0; i < 3 * 8; i++) {
-    MX(push(gpu(0), {}, {array}, [](CUstream) { Borrowed(Array(gpu(0), 8 * kMiB)).data(); }));
-    MX(MXNDArrayWaitToRead(array));
-  }
-  // A batch, and the block whose allocation found it full.
-  CHECK_EQ(cusimCount("live_memory") - before, 8 + 1);
-  empty_caches();
 }
 
 // The producer overwrites its memory as soon as we give it back.
@@ -143,7 +129,7 @@ TEST(a_producers_deleter_runs_only_after_our_queued_work) {
   CHECK(our_kernel_reads_old_values(kernels, b, memory, false));
   if (!simulated()) return;
   // The control: a query that says too early that the work is over.
-  Setting tolerant("abort", 0, 1);
+  Setting tolerant("abort", 0);
   CHECK(!our_kernel_reads_old_values(kernels, b, memory, true));
 }
 
@@ -228,59 +214,15 @@ TEST(an_operators_output_reuses_a_busy_block_of_its_own_stream_alone) {
   empty_caches();
 }
 
-TEST(the_pool_empties_itself_before_it_reports_no_memory) {
-  SIMULATOR_ONLY();
-  Setting small("memory", 8 * kMiB, 1024 * kMiB);
-  Frozen frozen;
-  for (MXContext context : {gpu(0), kPinned}) {
-    empty_caches();
-    {
-      Array idle(context, kMiB / 4), exported(context, kMiB / 2), busy(context, kMiB / 2);
-      Borrowed borrowed(exported);
-      busy.copy_from(Array(gpu(1), kMiB / 2));
-    }
-    int64_t all = 2 * kMiB;
-    Array whole(context, all);
-    NDArrayHandle more = nullptr;
-    FAILS(MXNDArrayCreate64(&all, 1, context.dev_type, 0, 0, MXDType_Float32, &more), "cannot allocate 8388608 bytes");
-    CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Memory);
-  }
-  empty_caches();
-  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 1));
-}
-
-TEST(memory_information_follows_what_we_hold) {
-  empty_caches();
-  uint64_t before = 0, during = 0, total = 0;
-  MX(MXGetGPUMemoryInformation64(0, &before, &total));
-  CHECK(0 < before && before <= total);
-  Array array(gpu(0), 16 * kMiB);
-  MX(MXGetGPUMemoryInformation64(0, &during, &total));
-  CHECK(!simulated() || before - during == 64 * kMiB);
-
-  int narrow_free = 0, narrow_total = 0;
-  if (total <= INT32_MAX) {
-    MX(MXGetGPUMemoryInformation(0, &narrow_free, &narrow_total));
-    CHECK_EQ(narrow_total, total);
-  }
-  Setting large("memory", 4096 * kMiB, 1024 * kMiB);
-  if (simulated() || total > INT32_MAX) {
-    FAILS(MXGetGPUMemoryInformation(0, &narrow_free, &narrow_total), "use MXGetGPUMemoryInformation64");
-  }
-}
-
 TEST(another_threads_graph_capture_survives_our_work) {
   SIMULATOR_ONLY();
   In device(0);
   Memory memory;
   empty_caches();
   Lent lent(memory.data);
-  Setting capturing("capturing", 1, 0);
+  Setting capturing("capturing", 1);
   Array array = Array::full(gpu(0), 1), imported(lent);
-  // Enough to make a caller's thread drain at its next allocation.
-  std::vector<Array> exported;
-  for (int i = 0; i < 1024; i++) exported.emplace_back(gpu(0), 1).data();
-  exported.clear();
+  export_a_batch();
   MX(push(kCpu, {}, {array}, [](CUstream) { Array on_a_worker(gpu(0), 123'456); }));
   imported.copy_from(array);
   imported.free();

@@ -30,6 +30,8 @@ inline void check_device_refused(int device, const char *words) {
   FAILS(MXGetCurrentStream64(device, &stream), words);
   FAILS(MXSetCurrentStream64(device, 1), words);
   FAILS(MXStreamWaitStream(device, 1, 2), words);
+  FAILS(MXStreamIsCapturing(device, 1, narrow), words);
+  FAILS(MXCUDALoadKernels(device), words);
   FAILS(MXCUDAContextGet(device, &out), words);
   FAILS(MXCUDAContextDetach(device), words);
   MXContext context = {MXDeviceType_Gpu, device};

@@ -70,6 +70,9 @@ struct Array {
   }
   explicit Array(DLManagedTensor *tensor) { MX(MXNDArrayFromDLPack(tensor, false, &handle)); }
   explicit Array(Lent &lent) : Array(&lent.managed) {}
+  Array(Lent &lent, int flags, int64_t stream) {
+    MX(MXNDArrayFromDLPackWithFlags(&lent.managed, flags, stream, &handle));
+  }
   Array(Array &&other) : handle(std::exchange(other.handle, nullptr)) {}
   ~Array() { free(); }
   operator NDArrayHandle() const { return handle; }
@@ -85,6 +88,13 @@ struct Array {
   // These two return with their work queued.
   void add(int value) { MX(invoke("_plus_scalar", handle, handle, std::to_string(value).c_str())); }
   void copy_from(const Array &source) { MX(invoke("_copyto", source, handle)); }
+
+  // Returns the stream on which the caller may now launch its own kernels on the array.
+  CUstream use() const {
+    int64_t stream = 0;
+    MX(MXNDArrayUseOnCurrentStream(handle, &stream));
+    return reinterpret_cast<CUstream>(stream);
+  }
 
   float *data() const {
     void *data = nullptr;
@@ -131,6 +141,14 @@ inline int push(MXContext context, Handles reads, Handles writes, Body body) {
                             "test");
 }
 
+constexpr int64_t kMiB = 1 << 20;
+
+inline void empty_caches() {
+  MX(MXNDArrayWaitAll());
+  MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
+  MX(MXStorageEmptyCache(MXDeviceType_CpuPinned, 0));
+}
+
 inline bool becomes_true(const std::function<bool()> &condition, int milliseconds) {
   for (int waited = 0; waited < milliseconds && !condition(); waited++) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -138,23 +156,9 @@ inline bool becomes_true(const std::function<bool()> &condition, int millisecond
   return condition();
 }
 
-// Changes a setting of the simulator for a scope.
-struct Setting {
-  const char *name;
-  int64_t usual;
-
-  Setting(const char *setting, int64_t value, int64_t afterwards) : name(setting), usual(afterwards) {
-    if (simulated()) cusimSet(name, value);
-  }
-  Setting(const Setting &) = delete;
-  ~Setting() {
-    if (simulated()) cusimSet(name, usual);
-  }
-};
-
 // While it lives, polling does not let simulated work finish.
 struct Frozen : Setting {
-  Frozen() : Setting("queries", 0, 3) {}
+  Frozen() : Setting("queries", 0) {}
 };
 
 // Set while a scenario runs for the second time, when nothing is left to load or allocate.
@@ -189,7 +193,7 @@ inline void check_ordering(const char *wait, int needed, const std::function<boo
   is_warm = false;
   if (!simulated()) return;
 
-  Setting tolerant("abort", 0, 1);
+  Setting tolerant("abort", 0);
   int went_wrong = 0;
   for (int64_t nth = cusimCount(wait) - before; nth > 0; nth--) {
     cusimFailCall(wait, nth, CUDA_SUCCESS);

@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <fstream>
-#include <iterator>
 #include <string>
 #include <vector>
 
 #include "check.h"
+#include "peer_ptx.h"
 
 // A real driver has none of these.
 #pragma weak cusimSet
+#pragma weak cusimGet
 #pragma weak cusimCount
 #pragma weak cusimThreadCount
 #pragma weak cusimActAsPeer
@@ -27,7 +27,8 @@
 #pragma weak cusimFault
 #pragma weak cusimClearFaults
 
-inline bool simulated() { return cusimSet != nullptr; }
+// With CUSIM_AS_HARDWARE set, the tests take the simulator for a real driver. That rehearses their other branches.
+inline bool simulated() { return cusimSet != nullptr && !getenv("CUSIM_AS_HARDWARE"); }
 
 #define SKIP_UNLESS(condition, why) \
   if (!(condition)) return (void)puts("  skipped: " why)
@@ -103,7 +104,7 @@ struct Context {
 struct Stream {
   CUstream handle = nullptr;
 
-  Stream() { CU(cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING)); }
+  explicit Stream(unsigned flags = CU_STREAM_NON_BLOCKING) { CU(cuStreamCreate(&handle, flags)); }
   Stream(const Stream &) = delete;
   ~Stream() { CU(cuStreamDestroy(handle)); }
   operator CUstream() const { return handle; }
@@ -144,9 +145,7 @@ struct Memory {
 class Kernels {
  public:
   Kernels() {
-    std::ifstream file(PEER_PTX);
-    std::string ptx(std::istreambuf_iterator<char>(file), {});
-    CU(cuModuleLoadData(&module_, ptx.c_str()));
+    CU(cuModuleLoadData(&module_, kPeerPtx));
     CU(cuModuleGetFunction(&add_, module_, "peer_add"));
     CU(cuModuleGetFunction(&spin_, module_, "peer_spin"));
   }
@@ -170,6 +169,7 @@ class Kernels {
   void delay(CUstream stream) const {
     int64_t cycles = 50'000'000;
     launch(spin_, stream, &cycles);
+    if (cusimStall && !simulated()) CU(cusimStall(stream, 100));
   }
 
  private:
@@ -212,5 +212,43 @@ inline void order(CUstream consumer, CUstream producer) {
   CU(cuStreamWaitEvent(consumer, event, 0));
   CU(cuEventDestroy(event));
 }
+
+// Captures what `body` queues on a stream, in the strictest mode. The test fails if the capture was broken.
+class Graph {
+ public:
+  template <typename Body>
+  Graph(CUstream stream, Body body) {
+    CUgraph graph = nullptr;
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    body();
+    CU(cuStreamEndCapture(stream, &graph));
+    CU(cuGraphInstantiateWithFlags(&executable_, graph, 0));
+    CU(cuGraphDestroy(graph));
+  }
+  Graph(const Graph &) = delete;
+  ~Graph() { CU(cuGraphExecDestroy(executable_)); }
+
+  void run(CUstream stream) const {
+    CU(cuGraphLaunch(executable_, stream));
+    CU(cuStreamSynchronize(stream));
+  }
+
+ private:
+  CUgraphExec executable_ = nullptr;
+};
+
+// Changes a setting of the simulator for a scope.
+struct Setting {
+  const char *name;
+  int64_t before;
+
+  Setting(const char *setting, int64_t value) : name(setting), before(simulated() ? cusimGet(name) : 0) {
+    if (simulated()) cusimSet(name, value);
+  }
+  Setting(const Setting &) = delete;
+  ~Setting() {
+    if (simulated()) cusimSet(name, before);
+  }
+};
 
 }  // namespace peer

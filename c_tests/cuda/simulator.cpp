@@ -34,6 +34,7 @@ TEST(work_runs_only_when_a_wait_forces_it) {
 
 TEST(the_third_query_lets_work_finish) {
   SIMULATOR_ONLY();
+  Setting near("far_ahead", 0);
   In device(0);
   Stream stream;
   Memory memory;
@@ -41,6 +42,85 @@ TEST(the_third_query_lets_work_finish) {
   for (CUresult expected : {CUDA_ERROR_NOT_READY, CUDA_ERROR_NOT_READY, CUDA_SUCCESS}) {
     CHECK_EQ(cuStreamQuery(stream), expected);
   }
+}
+
+TEST(a_host_that_runs_far_ahead_sees_work_finish_only_once_it_stops_queueing) {
+  SIMULATOR_ONLY();
+  Setting far("far_ahead", 1);
+  In device(0);
+  Stream first, other;
+  Memory memory, more;
+  fill(first, memory.data, 1);
+  for (int i = 0; i < 100; i++) {
+    fill(other, more.data, 1);
+    CHECK_EQ(cuStreamQuery(first), CUDA_ERROR_NOT_READY);
+  }
+  for (int i = 0; i < 30; i++) cuStreamQuery(first);
+  CHECK_EQ(cuStreamQuery(first), CUDA_SUCCESS);
+}
+
+TEST(two_kernels_race_where_one_writes) {
+  SIMULATOR_ONLY();
+  In device(0);
+  Kernels kernels;
+  Stream a, b;
+  Memory memory;
+  kernels.add(a, memory.data, 1);
+  CHECK_EQ(violations_of([&] { kernels.add(b, memory.data, 1); }), 1);
+}
+
+TEST(captured_work_runs_with_its_graph_and_races_without_an_edge) {
+  SIMULATOR_ONLY();
+  In device(0);
+  Kernels kernels;
+  Stream a, b;
+  Memory memory;
+  fill(a, memory.data, 0);
+  for (bool has_edge : {true, false}) {
+    Graph graph(a, [&] {
+      order(b, a);
+      kernels.add(a, memory.data, 1);
+      if (has_edge) order(b, a);
+      kernels.add(b, memory.data, 10);
+      order(a, b);
+    });
+    CHECK_EQ(read(a, memory.data), has_edge ? 0 : 11);
+    CHECK_EQ(violations_of([&] { graph.run(a); }), !has_edge);
+  }
+}
+
+TEST(each_call_that_breaks_a_capture_is_a_violation_and_invalidates_it) {
+  SIMULATOR_ONLY();
+  Setting recent("version", 12050);
+  In device(0);
+  Stream blocking(CU_STREAM_DEFAULT), outside;
+  CUevent earlier = nullptr, captured = nullptr;
+  CU(cuEventCreate(&earlier, 0));
+  CU(cuEventCreate(&captured, 0));
+  CU(cuEventRecord(earlier, outside));
+  unsigned long long id = 0;
+  const std::pair<const char *, std::function<void()>> rules[] = {
+      {"wait for an earlier event", [&] { cuStreamWaitEvent(blocking, earlier, 0); }},
+      {"query a captured event", [&] { cuEventQuery(captured); }},
+      {"query in global mode", [&] { cuEventQuery(earlier); }},
+      {"wait for the stream", [&] { cuStreamSynchronize(blocking); }},
+      {"ask for its id", [&] { cuStreamGetId(blocking, &id); }},
+      {"wait for the context", [&] { cuCtxSynchronize(); }},
+      {"mark the context", [&] { cuCtxRecordEvent(current(), earlier); }},
+      {"use the legacy stream", [&] { cuEventRecord(earlier, CU_STREAM_LEGACY); }},
+      {"draw in the legacy stream", [&] { cuStreamWaitEvent(CU_STREAM_LEGACY, captured, 0); }},
+  };
+  for (const auto &[rule, misuse] : rules) {
+    check_row = rule;
+    CUgraph graph = nullptr;
+    CU(cuStreamBeginCapture(blocking, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CU(cuEventRecord(captured, blocking));
+    CHECK_EQ(violations_of(misuse), 1);
+    CHECK_EQ(cuStreamEndCapture(blocking, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  }
+  CHECK_EQ(violations_of([&] { cuStreamWaitEvent(outside, captured, 0); }), 1);
+  CU(cuEventDestroy(earlier));
+  CU(cuEventDestroy(captured));
 }
 
 TEST(the_legacy_stream_orders_blocking_streams_and_no_others) {

@@ -4,7 +4,6 @@
 
 TEST(a_driver_with_no_device_is_told_apart) {
   in_child([] {
-    if (simulated()) cusimSet("devices", 0);
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     check_no_gpu("no CUDA device");
   });
@@ -51,6 +50,19 @@ TEST(a_start_that_failed_at_any_call_is_tried_again) {
       CHECK(current() == nullptr && context == primary(0));
     });
   }
+}
+
+TEST(loading_ahead_loads_every_kernel_once) {
+  in_child([] {
+    MX(MXCUDALoadKernels(0));
+    int64_t loaded = simulated() ? cusimCount("cuModuleGetFunction") : 0;
+    MX(MXCUDALoadKernels(0));
+    Array array = Array::full(gpu(0), 1);
+    array.add(1);
+    CHECK_EQ(array.value(), 2);
+    // The simulator has the peer's two kernels too.
+    CHECK(!simulated() || (cusimCount("cuModuleGetFunction") == loaded && loaded == cusimCount("kernels") - 2));
+  });
 }
 
 TEST(a_fork_after_another_library_used_cuda_is_told_apart) {

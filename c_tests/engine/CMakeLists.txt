@@ -1,4 +1,4 @@
-foreach(name order faults deadlock chain process random)
+foreach(name order faults deadlock chain exposed process random)
   mxbridge_add_test(engine_${name} ${name}.c)
 endforeach()
 mxbridge_check_memory(engine_deadlock engine_order engine_faults engine_random)

@@ -462,17 +462,6 @@ typedef void *NDArrayWriterHandle;
 typedef void *RecordIOHandle;
 
 /**
- * A stream as the array API numbers it, which is also the value of its `CUstream`.
- */
-typedef int64_t StreamId;
-/**
- * The number that stands for no stream, where one is allowed to.
- */
-#define StreamId_NONE -1
-#define StreamId_LEGACY 1
-#define StreamId_PER_THREAD 2
-
-/**
  * A device, laid out as `mxnet::Context`.
  */
 typedef struct MXContext {

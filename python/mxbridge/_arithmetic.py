@@ -18,7 +18,7 @@ def as_number(value: object) -> int | float | None:
     """A Python or NumPy scalar as a number whose `str` the library reads, or else None."""
     if type(value) is int or type(value) is float:
         return value
-    if getattr(value, "shape", None) == () and hasattr(value, "__array_interface__"):
+    if hasattr(value, "__array_interface__") and getattr(value, "shape", None) == ():
         value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, int):
         return int(value)

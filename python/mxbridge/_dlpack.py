@@ -75,11 +75,15 @@ def _request_on_gpu(producer: Any, device_id: int, keywords: dict[str, object]) 
     from mxbridge import cuda
 
     # If we can follow the producer's stream ourselves, that also works while the stream is capturing a graph.
-    stream, offered = _producers.current_stream_of(producer, device_id), NO_STREAM
+    stream = _producers.current_stream_of(producer, device_id)
+    offered: int | None = NO_STREAM
     if stream is None:
-        # Some producers refuse the per-thread stream.
-        ours = cuda.current_stream(device_id)
-        stream = offered = LEGACY_STREAM if ours == PER_THREAD_STREAM else ours
+        stream = offered = cuda.current_stream(device_id)
+        if stream == PER_THREAD_STREAM:  # Some producers refuse it.
+            stream = offered = LEGACY_STREAM
+        elif _producers.is_immutable(producer) and cuda._is_capturing(device_id, stream):
+            # Such a library works on streams of its own, which a capture cannot wait for.
+            stream, offered = LEGACY_STREAM, None
     # PyTorch needs the tensor's device to be current.
     with cuda._made_current(cuda._our_context(device_id)):
         return _request(producer, {"stream": offered, **keywords}), stream

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctypes import POINTER, c_int, c_int64, c_void_p
+from ctypes import c_int64, c_void_p
 
 from mxbridge import _producers
 from mxbridge._library import declare
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     _Array = TypeVar("_Array", bound=NDArray)
 
 _order_stream = declare("MXPushStreamDep64", c_void_p, c_int64)
-_is_capturing = declare("MXStreamIsCapturing", c_int, c_int64, POINTER(c_int))
 
 
 class Loans:
@@ -35,12 +34,12 @@ class Loans:
             return array
         context, stream = array.context, None
         if context.device_type == "gpu":
+            from mxbridge import cuda
+
             if _producers.is_immutable(owner):
                 return array
             stream = _producers.next_stream_of(owner, context.device_id)
-        if stream is not None:
-            _is_capturing(context.device_id, stream, is_capturing := c_int())
-            if is_capturing:
+            if stream is not None and cuda._is_capturing(context.device_id, stream):
                 raise MXNetNotImplementedError(
                     f"the {type(owner).__name__}'s stream is capturing a CUDA graph, and work of mxbridge's cannot be "
                     "part of one; do it before the capture, during which only hand-overs work"

@@ -26,6 +26,7 @@ _get_memory = declare("MXGetGPUMemoryInformation64", c_int, POINTER(c_uint64), P
 _empty_cache = declare("MXStorageEmptyCache", c_int, c_int)
 _get_stream = declare("MXGetCurrentStream64", c_int, POINTER(c_int64))
 _set_stream = declare("MXSetCurrentStream64", c_int, c_int64)
+_get_is_capturing = declare("MXStreamIsCapturing", c_int, c_int64, POINTER(c_int))
 _load_kernels = declare("MXCUDALoadKernels", c_int)
 _attach = declare("MXCUDAContextAttach", c_void_p)
 _detach = declare("MXCUDAContextDetach", c_int)
@@ -220,3 +221,8 @@ def _device_of(address: int | None) -> tuple[int, int]:
     kind, device_id = c_int(), c_int()
     _get_pointer_device(address, kind, device_id)
     return kind.value, device_id.value
+
+
+def _is_capturing(device_id: int, number: int) -> bool:
+    _get_is_capturing(device_id, number, answer := c_int())
+    return bool(answer)

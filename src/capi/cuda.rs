@@ -13,6 +13,9 @@ use crate::error::{Result, ensure};
 use crate::kernels;
 use crate::storage::{self, Consumer};
 
+/// What a caller passes for a stream to have nothing ordered.
+pub(super) const NO_STREAM: i64 = -1;
+
 /// Gives the number of GPUs. It is 0 wherever CUDA cannot be used, and then any other GPU call says why.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXGetGPUCount(out: *mut c_int) -> c_int {
@@ -60,7 +63,7 @@ fn hand_over(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
 #[unsafe(no_mangle)]
 pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int {
     let consumer = match i64::from(stream) {
-        StreamId::NONE => Consumer::Unordered,
+        NO_STREAM => Consumer::Unordered,
         number => StreamId::default_stream(number).map_or(Consumer::OnAnyStream, Consumer::On),
     };
     guard(|| hand_over(handle, consumer))
@@ -75,7 +78,7 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -> c_int {
     guard(|| match stream {
-        StreamId::NONE => hand_over(handle, Consumer::Unordered),
+        NO_STREAM => hand_over(handle, Consumer::Unordered),
         // SAFETY: the caller passes a live stream.
         number => hand_over(handle, Consumer::On(unsafe { StreamId::new(number) }?)),
     })

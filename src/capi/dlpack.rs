@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use super::args::{Out, pointer};
+use super::cuda::NO_STREAM;
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::{CBool, DLManagedTensorHandle, DLManagedTensorVersionedHandle, NDArrayHandle};
@@ -104,7 +105,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
     // SAFETY: the caller passes NULL or a tensor that it owns, a live stream, and NULL or a writable pointer.
     guard(|| unsafe {
         ensure!((0..2 * MayBePinned as c_int).contains(&flags), Value, "flags is {flags:#x}; combine MXImportFlags");
-        let ready = if stream == StreamId::NONE { Ready::Now } else { Ready::On(StreamId::new(stream)?) };
+        let ready = if stream == NO_STREAM { Ready::Now } else { Ready::On(StreamId::new(stream)?) };
         let options = Options {
             is_transient: has(Transient),
             is_read_only: has(ReadOnly),

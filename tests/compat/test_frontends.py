@@ -1,15 +1,14 @@
 """What the stock frontends do on our library and cannot do on their own."""
 
 import pytest
-from programs import ROOT
 
 
 def test_what_is_left_out_raises_an_error(stand_in):
     stand_in.python("refusals.py")
 
 
-def test_gpu_programs_run_on_the_simulated_driver(stand_in):
-    stand_in.python("gpu.py", env={"LD_LIBRARY_PATH": ROOT / "build/cuda-sim"})
+def test_gpu_programs_run_on_the_simulated_driver(stand_in, simulated_driver):
+    stand_in.python("gpu.py", env=simulated_driver)
 
 
 def test_the_programs_notice_a_fall_back_to_the_bundled_library(stand_ins):

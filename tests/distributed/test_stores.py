@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from programs import ROOT
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
@@ -29,8 +28,8 @@ def test_values_above_2_gib(job, compiled):
     assert job(2, compiled("large")).count(" passed") == 2
 
 
-def test_on_the_simulated_driver(job):
-    assert job(3, "gpu", env={"LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}).count("checks passed") == 3
+def test_on_the_simulated_driver(job, simulated_driver):
+    assert job(3, "gpu", env=simulated_driver).count("checks passed") == 3
 
 
 @pytest.mark.gpu

@@ -4,7 +4,7 @@ import sys
 
 import mxbridge as mx
 from files.samples import MATRIX, assert_same, sparse
-from programs import ROOT, run
+from programs import run
 
 SCRIPT = """
 import pickle
@@ -22,8 +22,8 @@ for copies in (loaded.values(), unpickled.values(), mx.files.Reader("a.params"))
 """
 
 
-def test_arrays_go_back_to_their_gpu_and_to_the_host_where_there_is_none():
+def test_arrays_go_back_to_their_gpu_and_to_the_host_where_there_is_none(simulated_driver):
     mx.save("matrix.npy", MATRIX)
-    contexts = run(sys.executable, "-c", SCRIPT, env={"LD_LIBRARY_PATH": ROOT / "build/cuda-sim"})
+    contexts = run(sys.executable, "-c", SCRIPT, env=simulated_driver)
     assert contexts.split() == ["gpu(1)", "gpu(1)", "cpu(0)"] * 2 + ["cpu(0)"] * 3
     assert_same(mx.load("a.params"), {"queued": (MATRIX + 1).T, "rows": sparse("row_sparse"), "pinned": MATRIX})

@@ -96,5 +96,16 @@ def a_device_store_makes_the_host_wait_only_for_row_ids_on_a_device():
     assert outputs[1].data.tolist() == [[1] * 8, [2] * 8] and dense[0].tolist() == [[4] * 8] * 50
 
 
+# The GPU kit runs these on hardware.
+ON_ANY_DRIVER = [
+    the_defining_test,
+    random_programs_on_mixed_devices_match_the_model,
+    sums_round_as_on_the_host,
+    sparse_arrays_convert_on_a_device,
+    optimizers_step_as_on_the_host,
+    a_device_store_spreads_its_keys_and_a_local_one_sums_on_the_host,
+]
+ON_THE_SIMULATOR = [*ON_ANY_DRIVER, a_device_store_makes_the_host_wait_only_for_row_ids_on_a_device]
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

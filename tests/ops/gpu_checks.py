@@ -125,5 +125,17 @@ def device_operators_never_make_the_host_wait():
         assert (count(b"host_waits") > before) == (case.name in THROUGH_HOST), case
 
 
+# The GPU kit runs these on hardware.
+ON_ANY_DRIVER = [
+    results_are_numpys,
+    arrays_may_be_strided_and_unaligned,
+    an_output_may_be_an_input,
+    extreme_values_give_the_hosts_results,
+    only_copyto_crosses_contexts,
+    sparse_gradients_and_csr_slices_work,
+    each_context_has_its_own_random_numbers,
+]
+ON_THE_SIMULATOR = [*ON_ANY_DRIVER, device_operators_never_make_the_host_wait]
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

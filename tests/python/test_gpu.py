@@ -1,12 +1,13 @@
-"""Runs gpu/checks.py on the simulated driver, which must be the only driver that its process ever loads."""
+"""Runs the checks in gpu/ on the simulated driver, which must be the only driver that their process ever loads."""
 
 import sys
 
+import pytest
 from programs import ROOT, run
 
 
-def test_the_stream_paths_on_the_simulated_driver():
-    checks = ROOT / "tests/python/gpu/checks.py"
-    driver = {"LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}
+@pytest.mark.parametrize("checks", ["checks.py", "loans.py"])
+def test_the_stream_paths_on_the_simulated_driver(checks, simulated_driver):
     # A violation aborts the process, so its message must not be captured.
-    assert " passed" in run(sys.executable, "-m", "pytest", "-qs", "-pno:faulthandler", checks, env=driver, cwd=ROOT)
+    command = [sys.executable, "-m", "pytest", "-qs", "-pno:faulthandler", ROOT / "tests/python/gpu" / checks]
+    assert " passed" in run(*command, env=simulated_driver, cwd=ROOT)

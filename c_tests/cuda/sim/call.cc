@@ -16,8 +16,8 @@ thread_local bool in_callback = false;
 thread_local const char *running = "";
 
 Counters initial_settings() {
-  Counters settings = {{"devices", 2}, {"version", 12050}, {"memory", 1 << 30}, {"peer_access", 1}, {"queries", 3},
-                       {"far_ahead", 0}, {"abort", 1}, {"capturing", 0}, {"shut_down", 0}};
+  Counters settings = {{"devices", 2},   {"version", 12050}, {"memory", 1 << 30}, {"peer_access", 1}, {"queries", 3},
+                       {"far_ahead", 0}, {"abort", 1},       {"capturing", 0},    {"shut_down", 0}};
   for (auto &[name, value] : settings) {
     std::string variable = "CUSIM_" + name;
     std::transform(variable.begin(), variable.end(), variable.begin(), ::toupper);

@@ -176,7 +176,8 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
     for (const OperationPtr &captured : find_graph(executable)) {
       Stream fresh{++driver().last_id, stream.context, false, start};
       Stream &branch = branches.try_emplace(captured->stream, fresh).first->second;
-      for (const OperationPtr &earlier : captured->after) enqueue(branch, "an edge", {}, nullptr, launched[earlier.get()]);
+      for (const OperationPtr &earlier : captured->after)
+        enqueue(branch, "an edge", {}, nullptr, launched[earlier.get()]);
       launched[captured.get()] = enqueue(branch, captured->name.c_str(), captured->accesses, captured->body);
     }
     for (auto &[id, branch] : branches) enqueue(stream, "a graph's end", {}, nullptr, branch.tail);

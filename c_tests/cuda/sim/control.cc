@@ -20,7 +20,8 @@ Counters live_objects() {
   const Driver &state = driver();
   auto size = [](const auto &objects) { return static_cast<int64_t>(objects.size()); };
   auto is_live = [](const auto &entry) { return entry.second->references > 0; };
-  return {{"live_memory", size(state.allocations)},
+  return {{"kernels", size(state.kernels)},
+          {"live_memory", size(state.allocations)},
           {"live_streams", size(state.streams)},
           {"live_events", size(state.events)},
           {"live_modules", size(state.modules)},
@@ -43,6 +44,11 @@ CUresult update_floats(const char *name, CUstream handle, CUdeviceptr data, size
 void cusimSet(const char *name, int64_t value) {
   std::lock_guard guard(driver().lock);
   driver().settings.at(name) = value;
+}
+
+int64_t cusimGet(const char *name) {
+  std::lock_guard guard(driver().lock);
+  return setting(name);
 }
 
 int64_t cusimCount(const char *what) {
@@ -76,6 +82,21 @@ CUresult cusimFill(CUstream stream, CUdeviceptr data, size_t count, double value
 
 CUresult cusimAdd(CUstream stream, CUdeviceptr data, size_t count, double value) {
   return update_floats(__func__, stream, data, count, [=](float x) { return x + static_cast<float>(value); });
+}
+
+CUresult cusimScale(CUstream stream, CUdeviceptr data, size_t count, double factor) {
+  return update_floats(__func__, stream, data, count, [=](float x) { return x * static_cast<float>(factor); });
+}
+
+CUresult cusimAddFrom(CUstream handle, CUdeviceptr data, size_t count, CUdeviceptr terms) {
+  return call(__func__, [&] {
+    Stream &stream = work_stream(handle);
+    auto *first = reinterpret_cast<float *>(data), *others = reinterpret_cast<float *>(terms);
+    std::vector<Access> accesses = {writes(first, count * sizeof(float)), reads(others, count * sizeof(float))};
+    for (const Access &access : accesses) require_reachable(*stream.context, access);
+    enqueue(stream, "cusimAddFrom", accesses,
+            [=] { std::transform(first, first + count, others, first, std::plus()); });
+  });
 }
 
 CUresult cusimStall(CUstream stream, int64_t milliseconds) {

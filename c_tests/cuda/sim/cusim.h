@@ -29,6 +29,7 @@ extern "C" {
  *   capturing    0        some other thread is capturing a graph in global mode
  *   shut_down    0        the process is exiting: every call returns CUDA_ERROR_DEINITIALIZED */
 void cusimSet(const char *setting, int64_t value);
+int64_t cusimGet(const char *setting);
 
 /* Reads a counter that covers all threads. `what` is a driver function without its _v2 suffix, or:
  *
@@ -36,6 +37,7 @@ void cusimSet(const char *setting, int64_t value);
  *   violations, races              races are conflicting accesses with no order, and are violations too
  *   injected, dropped_waits        how often cusimFailCall and cusimDropWait have struck
  *   queued                         stream operations that have not run
+ *   kernels                        how many the simulator was built with
  *   live_memory, live_streams, live_events, live_modules, live_contexts   objects that exist now */
 int64_t cusimCount(const char *what);
 
@@ -56,6 +58,8 @@ void cusimDropWait(int64_t nth);
 /* Test kernels, queued on a stream of the current context. They work on `count` floats. */
 CUresult cusimFill(CUstream stream, CUdeviceptr data, size_t count, double value);
 CUresult cusimAdd(CUstream stream, CUdeviceptr data, size_t count, double value);
+CUresult cusimScale(CUstream stream, CUdeviceptr data, size_t count, double factor);
+CUresult cusimAddFrom(CUstream stream, CUdeviceptr data, size_t count, CUdeviceptr terms);
 
 /* Queues work that cannot finish for `milliseconds` from now. */
 CUresult cusimStall(CUstream stream, int64_t milliseconds);

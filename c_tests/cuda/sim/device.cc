@@ -1,4 +1,6 @@
 // Initialization, devices and error names.
+#include <cstdlib>
+
 #include "call.h"
 #include "context.h"
 
@@ -8,7 +10,8 @@ CUresult cuInit(unsigned flags) {
   return call(__func__, Kind::before_init, [&] {
     require(flags == 0);
     require(!driver().forked, CUDA_ERROR_NOT_INITIALIZED);
-    require(setting("devices") > 0, CUDA_ERROR_NO_DEVICE);
+    const char *visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    require(setting("devices") > 0 && !(visible && !*visible), CUDA_ERROR_NO_DEVICE);
     driver().initialized = true;
   });
 }

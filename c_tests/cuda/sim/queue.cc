@@ -183,7 +183,8 @@ void query(const OperationPtr &operation) {
   int64_t needed = setting("queries");
   if (setting("far_ahead")) {
     // Only a host that does nothing but ask gives the GPU time to catch up.
-    if (std::exchange(operation->queued_at_last_query, driver().ever_queued) != driver().ever_queued) operation->queries = 0;
+    if (std::exchange(operation->queued_at_last_query, driver().ever_queued) != driver().ever_queued)
+      operation->queries = 0;
     needed *= 10;
   }
   bool is_stalled = operation->not_before > std::chrono::steady_clock::now();

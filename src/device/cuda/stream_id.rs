@@ -13,8 +13,6 @@ use crate::error::{Result, ensure};
 pub struct StreamId(i64);
 
 impl StreamId {
-    /// The number that stands for no stream, where one is allowed to.
-    pub const NONE: i64 = -1;
     pub const LEGACY: Self = Self(1);
     pub const PER_THREAD: Self = Self(2);
 
@@ -65,7 +63,7 @@ pub struct Lane {
 
 impl Lane {
     /// Stands for a whole context, and equals no stream's lane.
-    pub const ALL_STREAMS: Self = Self { gpu: 0, stream: StreamId(-1), thread: 0 };
+    pub(super) const ALL_STREAMS: Self = Self { gpu: 0, stream: StreamId(-1), thread: 0 };
 
     pub fn new(gpu: u64, stream: StreamId) -> Self {
         Self { gpu, stream, thread: if stream == StreamId::PER_THREAD { thread_serial() } else { 0 } }

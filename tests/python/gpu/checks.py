@@ -8,21 +8,10 @@ import mxbridge as mx
 import numpy as np
 import pytest
 from mxbridge.errors import CopyRequiredError
-from python.exchange_client import Client
-from python.gpu.peer import COUNT, Peer, StrictProducer, call, current_device, driver, host_waits, made_by
+from python.gpu.peer import COUNT, Described, Peer, StrictProducer, call, current_device, driver, host_waits, made_by
 from python.stand_ins import IS_COPIED, V1, Pending, Producer, address_of, peek
 
 SEVENS, EIGHTS = [7] * COUNT, [8] * COUNT
-
-
-@pytest.fixture
-def peer():
-    return Peer()
-
-
-@pytest.fixture(scope="module")
-def client(tvm_ffi_dir, tmp_path_factory):
-    return Client(tvm_ffi_dir, tmp_path_factory.mktemp("exchange"))
 
 
 def queued_sevens(peer):
@@ -179,12 +168,6 @@ def test_the_cuda_array_interface_orders_and_names_the_legacy_stream(peer):
     assert not hasattr(mx.empty(1, mx.gpu(), "bfloat16"), "__cuda_array_interface__")
 
 
-class Described:
-    def __init__(self, address, **fields):
-        usual = {"version": 3, "data": (address, False), "shape": (COUNT,), "typestr": "<f4"}
-        self.__cuda_array_interface__ = usual | fields
-
-
 @pytest.mark.parametrize("device", [0, 1])
 def test_asarray_takes_the_cuda_array_interface_and_follows_its_stream(device):
     peer = Peer(device)
@@ -231,11 +214,123 @@ def test_our_table_orders_and_names_our_current_stream(peer, client):
     assert (back.tolist(), made.context) == (EIGHTS, mx.gpu())
 
 
+@pytest.mark.parametrize("borrow", ["view", "from_object"])
+def test_a_kernel_on_the_stream_that_our_table_named_comes_before_the_next_use(peer, client, borrow):
+    def launch():
+        array = mx.zeros(COUNT, mx.gpu())
+        borrowed = getattr(client, borrow)(array)
+        peer.queue("cusimFill", (borrowed if borrow == "view" else borrowed.tensor).data, 7, client.work_stream((2, 0)))
+        if borrow != "view":
+            borrowed.deleter(ctypes.addressof(borrowed))
+        return array
+
+    side = peer.new_stream()
+    with mx.cuda.stream(peer.stream):
+        assert peer.read(peek(launch().__dlpack__(stream=side, max_version=V1)).tensor.data, side) == SEVENS
+        waited, kept = launch(), launch()
+        waited.wait_to_read()
+        assert peer.read(address_of(waited), side) == SEVENS
+    assert kept.tolist() == SEVENS
+
+
+def test_a_copy_for_a_consumer_is_made_on_its_stream(peer):
+    array = queued_sevens(peer)
+    array.wait_to_read()
+    with mx.cuda.stream(busy := peer.new_stream()):
+        with peer.current():
+            call("cusimStall", ctypes.c_void_p(busy), ctypes.c_int64(1000))
+        managed = peek(array.__dlpack__(stream=peer.stream, copy=True, max_version=V1))
+        assert mx.cuda.current_stream() == busy
+    assert peer.read(managed.tensor.data) == SEVENS and managed.flags == IS_COPIED
+    with peer.current():
+        assert driver.cuStreamQuery(ctypes.c_void_p(busy)) != 0, "the consumer waited for our stream"
+
+
+def test_a_gpu_that_is_not_there_is_a_buffer_error():
+    with pytest.raises(BufferError, match="bad device id"):
+        mx.ones(1).__dlpack__(dl_device=(2, 2))
+    with pytest.raises(BufferError, match="bad device id"):
+        mx.from_dlpack(np.ones(1), device=mx.gpu(2))
+
+
+def test_asking_for_the_device_is_no_export():
+    mx.waitall()
+    mx.cuda.empty_cache()
+    before = driver.cusimCount(b"cuMemAlloc")
+    assert {mx.empty(COUNT, mx.gpu()).__dlpack_device__() for _ in range(5)} == {(2, 0)}
+    assert driver.cusimCount(b"cuMemAlloc") == before + 1
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda a: a.copy(),
+        lambda a: a.T.reshape(-1),
+        lambda a: mx.array(a, a.context, "float16"),
+        lambda a: mx.full(list(a.shape), np.float32(2), a.context),
+    ],
+)
+def test_temporaries_share_a_block_while_the_host_runs_ahead(step):
+    array = mx.ones((64, 64), mx.gpu())
+    step(array)
+    before = driver.cusimCount(b"cuMemAlloc")
+    for _ in range(20):
+        step(array)
+    assert driver.cusimCount(b"cuMemAlloc") == before
+
+
+def test_a_pinned_producer_whose_capsule_says_cpu_is_pinned_and_may_be_refilled(peer):
+    class Pinned(Producer):
+        def __dlpack_device__(self):
+            return (3, 0)
+
+    address = peer.allocate("cuMemHostAlloc", 0)
+    values, waits = (ctypes.c_float * COUNT).from_address(address), host_waits()
+    values[:] = SEVENS
+    array = mx.from_dlpack(Pinned(address))
+    copy = array.copyto(mx.gpu())
+    values[:] = EIGHTS
+    assert (array.context, host_waits(), copy.tolist()) == (mx.cpu_pinned(), waits, SEVENS)
+
+
+def test_an_interface_that_names_no_stream_follows_the_legacy_one(peer):
+    address = peer.allocate()
+    peer.queue("cusimFill", address, 7, stream=1)
+    with mx.cuda.stream(peer.stream):
+        assert mx.asarray(Described(address, stream=None)).tolist() == SEVENS
+
+
+@pytest.mark.parametrize("is_current", [True, False])
+def test_hand_overs_leave_a_capture_whole(peer, client, is_current):
+    ours, address = queued_sevens(peer), peer.allocate()
+    with peer.capturing(), mx.cuda.stream(peer.stream if is_current else 1):
+        peer.queue("cusimAdd", peek(ours.__dlpack__(stream=peer.stream, max_version=V1)).tensor.data, 1)
+        peer.queue("cusimFill", address, 7)
+        by_table = client.producer(peer.stream, data=address, device=(2, 0))
+        imports = [mx.from_dlpack(by_table), mx.asarray(Described(address, stream=peer.stream))]
+        for array in imports:
+            array.__dlpack__(stream=peer.stream)
+        for call_that_reads in ours.__setitem__, mx.kv.create("device").init:
+            with pytest.raises(NotImplementedError, match="capturing a CUDA graph"):
+                call_that_reads(0, by_table)
+        with pytest.raises(NotImplementedError, match="capturing a CUDA graph"):
+            ours.__dlpack__(stream=peer.stream, copy=True)
+    assert [array.tolist() for array in (ours, *imports)] == [EIGHTS, SEVENS, SEVENS]
+
+
+def test_kernels_can_be_loaded_ahead():
+    mx.cuda.load_kernels(1)
+    loads = driver.cusimCount(b"cuModuleGetFunction")
+    assert (mx.arange(4, ctx=mx.gpu(1))[::-1].copy().astype("int8") + 1).tolist() == [4, 3, 2, 1]
+    assert driver.cusimCount(b"cuModuleGetFunction") == loads
+
+
 def test_a_stream_comes_in_many_forms_and_finds_its_device():
     number = Peer(1).stream
     for form in (
         number,
         SimpleNamespace(cuda_stream=number, device_index=1),
+        SimpleNamespace(native_handle=number, device_index=1),
         SimpleNamespace(ptr=number, device_id=1),
         SimpleNamespace(handle=ctypes.c_void_p(number)),
         SimpleNamespace(__cuda_stream__=lambda: (0, number)),

@@ -69,6 +69,17 @@ class Peer:
             call("cuStreamWaitEvent", c_void_p(stream), event, 0)
             call("cuEventDestroy_v2", event)
 
+    @contextmanager
+    def capturing(self):
+        """Captures the peer's stream, and then runs the graph. A call that breaks the capture aborts."""
+        with self.current():
+            call("cuStreamBeginCapture_v2", c_void_p(self.stream), 0)
+            yield
+            call("cuStreamEndCapture", c_void_p(self.stream), byref(graph := c_void_p()))
+            executable = made_by("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0))
+            call("cuGraphLaunch", c_void_p(executable), c_void_p(self.stream))
+            call("cuStreamSynchronize", c_void_p(self.stream))
+
     def read(self, address, stream=None):
         values, stream = np.empty(COUNT, "float32"), c_void_p(stream or self.stream)
         with self.current():
@@ -97,3 +108,11 @@ class StrictProducer(Producer):
         if stream != -1:
             self.peer.order(stream)
         return super().__dlpack__(stream=stream, **request)
+
+
+class Described:
+    """Has only `__cuda_array_interface__`."""
+
+    def __init__(self, address, **fields):
+        usual = {"version": 3, "data": (address, False), "shape": (COUNT,), "typestr": "<f4"}
+        self.__cuda_array_interface__ = usual | fields

@@ -1,5 +1,5 @@
-// What the kernel of optimizer.cu reads and writes. The list of rows has yet to be uploaded at the launch, so a target's
-// first row stands for those that it names.
+// What the kernel of optimizer.cu reads and writes. The list of rows has yet to be uploaded at the launch, so a
+// target's first row stands for those that it names.
 #include "operands.h"
 
 inline cusim::Accesses accesses_of(const StepParams &p) {
