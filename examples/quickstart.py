@@ -21,6 +21,7 @@ def main() -> None:
     print(f"A transposed NumPy array, after mxbridge added 100 to its first row:\n{ours}\n")
 
     in_jax = jnp.from_dlpack(ours)
+    # JAX's arrays are immutable, so this one is read-only.
     back = np.from_dlpack(mx.from_dlpack(in_jax))
     addresses = {
         "NumPy": source.ctypes.data,
@@ -29,7 +30,7 @@ def main() -> None:
     }
     for stage, address in addresses.items():
         print(f"{stage:22}data at {address:#x}")
-    assert len(set(addresses.values())) == 1 and back[0].tolist() == [100, 103]
+    assert len(set(addresses.values())) == 1 and back[0].tolist() == [100, 103] and not back.flags.writeable
 
     del source, ours, in_jax
     gc.collect()

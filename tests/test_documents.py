@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from programs import ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # tests/bindings/test_guide.py follows this one from its installation on.
 RUN_ELSEWHERE = ROOT / "docs/c-api.md"
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)

@@ -29,6 +29,7 @@ struct Job {
     /// Set for tasks, which a wait for all must outlast.
     cohort: Option<Cohort>,
     watched: bool,
+    skipped: bool,
     is_callers: bool,
     /// A caller's function that this job was found to wait for. It saves the jobs behind it the search.
     waits_for: Option<JobId>,
@@ -85,7 +86,10 @@ impl Ledger {
         self.in_progress += usize::from(matches!(stage, Stage::Active));
         let is_callers = matches!(stage, Stage::Queued(Task { is_callers: true, .. }));
         self.callers_functions += usize::from(is_callers);
-        self.graph.add(uses, Job { stage, beneath, cohort, watched: false, is_callers, waits_for: None, failure: None })
+        self.graph.add(
+            uses,
+            Job { stage, beneath, cohort, watched: false, skipped: false, is_callers, waits_for: None, failure: None },
+        )
     }
 
     pub fn queue(&mut self, uses: &[Use], task: Task, pusher: Option<Running>) {
@@ -180,6 +184,10 @@ impl Ledger {
         self.graph.job(id).is_none_or(|job| matches!(job.stage, Stage::Over))
     }
 
+    pub fn was_skipped(&self, id: JobId) -> bool {
+        self.graph.job(id).is_some_and(|job| job.skipped)
+    }
+
     /// Takes a watched task's outcome, so that no wait reports it again.
     pub fn collect(&mut self, id: JobId) -> Result<()> {
         let Some(failure) = self.graph.job_mut(id).and_then(|job| job.failure.take()) else { return Ok(()) };
@@ -220,9 +228,10 @@ impl Ledger {
         };
         let job = self.graph.job_mut(id).expect("the job is there");
         (job.beneath, job.failure) = (beneath.map(|beneath| beneath.id), inherited.filter(|_| !task.never_skip));
+        job.skipped = job.failure.is_some();
         let running = Running { id, cohort: job.cohort };
         let start = match task.work {
-            work if job.failure.is_some() => Start::Run(Box::new(move || {
+            work if job.skipped => Start::Run(Box::new(move || {
                 drop(work);
                 Ok(())
             })),

@@ -67,9 +67,10 @@ pub fn push_and_wait(uses: &[Use], task: Task) -> Result<()> {
     SCHEDULER.push_and_wait(uses, task)
 }
 
-/// As [`push`], but the task is over on return, unless it waits for a caller's function, however indirectly.
-pub fn push_and_finish(uses: &[Use], task: Task) {
-    SCHEDULER.push_and_finish(uses, task);
+/// As [`push`], but the task is over on return, and its own failure is returned. If it has to wait for a caller's
+/// function, however indirectly, it is queued after all.
+pub fn push_and_finish(uses: &[Use], task: Task) -> Result<()> {
+    SCHEDULER.push_and_finish(uses, task)
 }
 
 /// Ends an asynchronous task. It is an error to do so twice.

@@ -149,10 +149,6 @@ impl<'a> Operands<'a> {
         self.inputs.iter().chain(self.outputs).all(|array| array.layout().size() <= INLINE_ELEMENTS)
     }
 
-    fn are_exposed(&self) -> bool {
-        self.storages().any(|(storage, _)| storage.is_exposed())
-    }
-
     fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
         let uses = self.uses();
         if let Some(_turn) = self.is_small().then(|| Turn::seize(&uses)).flatten()
@@ -161,21 +157,23 @@ impl<'a> Operands<'a> {
             // SAFETY: the operands are checked, and this thread has its turn on them.
             return unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) };
         }
-        self.queue(&uses, Box::new(kernel));
+        let task = self.task(Box::new(kernel));
+        if self.storages().any(|(storage, _)| storage.is_exposed()) {
+            return engine::push_and_finish(&uses, task);
+        }
+        engine::push(&uses, task);
         Ok(())
     }
 
-    fn queue(&self, uses: &[Use], kernel: BoxedKernel) {
+    fn task(&self, kernel: BoxedKernel) -> Task {
         let arrays: Vec<_> = self.inputs().chain(self.outputs.iter().copied()).cloned().collect();
         let first_output = self.inputs.len();
-        let run = move || {
+        Task::new(move || {
             let (inputs, outputs) = arrays.split_at(first_output);
             wait_for_gpu(storages(inputs.iter(), outputs.iter()))?;
             // SAFETY: the operands are checked, and the engine runs this in its turn on them.
             unsafe { lend_views(inputs.iter(), outputs.iter(), kernel) }
-        };
-        let push = if self.are_exposed() { engine::push_and_finish } else { engine::push };
-        push(uses, Task::new(run));
+        })
     }
 }
 

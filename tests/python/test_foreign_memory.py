@@ -46,6 +46,13 @@ def test_a_second_import_sees_the_first_ones_writes():
         assert mx.asarray(source)[-1].item() == step
 
 
+def test_a_large_operator_on_such_memory_raises_its_own_error_at_once():
+    array, source = borrowed()
+    source[-1] = 5
+    with pytest.raises(IndexError, match="5"):
+        mx.gather_nd(mx.ones(3), array.reshape(1, -1))
+
+
 def test_work_behind_an_engine_function_is_still_queued():
     array, source = borrowed()
     pending = Pending(array)

@@ -160,15 +160,18 @@ impl Scheduler {
         outcome
     }
 
-    /// Runs the task on this thread when its turn comes, unless a caller's function is in the way: then it is queued.
-    /// Either way a failure is left on its variables.
-    pub fn push_and_finish(&'static self, uses: &[Use], task: Task) {
+    /// Runs the task on this thread when its turn comes, and returns its outcome. It is queued instead if a caller's
+    /// function is in the way. If it is skipped, the earlier failure is left for a wait to report.
+    pub fn push_and_finish(&'static self, uses: &[Use], task: Task) -> Result<()> {
         let mut state = self.lock();
         let Some((turn, task)) = state.ledger.line_up_or_queue(uses, task, running()) else {
-            return self.announce(&mut state);
+            self.announce(&mut state);
+            return Ok(());
         };
         state = self.run_watched(state, turn, task);
+        let outcome = if state.ledger.was_skipped(turn) { Ok(()) } else { state.ledger.collect(turn) };
         self.end_turn_locked(state, turn, uses);
+        outcome
     }
 
     fn run_watched(&'static self, state: Locked<'static>, turn: JobId, task: Task) -> Locked<'static> {
