@@ -39,7 +39,7 @@ test-valgrind: build venv peers ## Run the C tests under Valgrind
 	    || { cat $(CMAKE_DIR)/Testing/Temporary/MemoryChecker.*.log; false; }
 
 # The library is instrumented too, or the detector would not see its locks and atomics.
-test-tsan: ONLY := races engine_order engine_faults engine_random race_control
+test-tsan: ONLY := races engine_order engine_exposed engine_faults engine_random race_control
 test-tsan: venv peers ## Run the threaded C tests, and the library, under ThreadSanitizer
 	c_tests/race_detector/build-library build/tsan
 	$(call cmake-build,build/cmake-tsan,-DMXBRIDGE_SANITIZE=thread \

@@ -127,6 +127,21 @@ TEST(a_pool_shrinks_to_its_bound_in_a_wait_for_all_or_with_no_call_at_all) {
   empty_caches();
 }
 
+TEST(blocks_that_went_to_the_default_stream_are_trimmed_with_no_call_at_all) {
+  SIMULATOR_ONLY();
+  In device(0);
+  empty_caches();
+  std::vector<Array> arrays;
+  for (int i = 0; i < 6; i++) {
+    MX(MXPushStreamDep(arrays.emplace_back(gpu(0), 8 * kMiB), 1));
+    // The simulator aborts if a block is freed under this.
+    fill(CU_STREAM_LEGACY, Borrowed(arrays.back()).data(), 1);
+  }
+  Setting capturing("capturing", 1);
+  arrays.clear();
+  CHECK(becomes_true([] { return cusimCount("live_memory") == kBound / (32 * kMiB); }, 30'000));
+}
+
 TEST(the_pinned_pool_has_the_host_pools_bound) {
   SIMULATOR_ONLY();
   empty_caches();

@@ -151,7 +151,7 @@ def _converted(
             f"copy is False, but {source._dtype.name} on {source.context} is not {dtype.name} on {device}"
         )
     with Loans() as loans:
-        loans.add(source, source if isinstance(owner, NDArray) else owner)
+        loans.add(source, owner)
         if source.stype == "default":
             return copied(source, device, dtype)
         return source.astype(dtype.name).as_in_context(device) if is_cast else source.copyto(device)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ctypes import c_int64, c_void_p
 
-from mxbridge import _producers
+from mxbridge import _native, _producers
 from mxbridge._library import declare
 from mxbridge.errors import MXNetNotImplementedError
 
@@ -29,8 +29,8 @@ class Loans:
         self._streams: list[tuple[NDArray, int | None]] = []
 
     def add(self, array: _Array, owner: object) -> _Array:
-        """Notes that `array` stands for `owner`, unless they are the same, and returns it."""
-        if array is owner:
+        """Notes that `array` stands for `owner`, unless that is one of ours, and returns it."""
+        if isinstance(owner, _native.Array):
             return array
         context, stream = array.context, None
         if context.device_type == "gpu":

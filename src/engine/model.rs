@@ -100,6 +100,24 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
 }
 
 #[test]
+fn a_task_to_finish_follows_built_in_work_and_queues_behind_a_callers_function() {
+    check(1, |scheduler, [a, _]| {
+        let append = |digit| {
+            Task::new(move || {
+                a.append(digit);
+                Ok(())
+            })
+        };
+        a.push_append(scheduler, 1);
+        scheduler.push_and_finish(&[(&a.var, Write)], append(2)).unwrap();
+        assert_eq!(a.value.load(Relaxed), 12);
+        scheduler.push(&[(&a.var, Write)], Task { is_callers: true, ..append(3) });
+        scheduler.push_and_finish(&[(&a.var, Write)], append(4)).unwrap();
+        assert_eq!(a.read(scheduler).unwrap(), 1234);
+    });
+}
+
+#[test]
 fn a_failure_skips_later_work_and_is_reported_once() {
     check(1, |scheduler, [a, _]| {
         scheduler.push(&[(&a.var, Write)], Task::new(|| Err(error!(Operation, "no"))));

@@ -27,6 +27,8 @@ pub struct Cache {
     /// The blocks that another library has seen. It may have work queued on them that no mark covers.
     exported: Vec<(Block, Consumers)>,
     exported_weight: usize,
+    /// The bytes of those whose consumers named only default streams.
+    on_default_streams: usize,
 }
 
 impl Cache {
@@ -36,12 +38,18 @@ impl Cache {
             self.free.entry(block.bytes).or_default().push_back(block);
         } else {
             self.exported_weight += block.bytes.max(LEAST_WEIGHT);
+            self.on_default_streams += if consumers == Consumers::OnDefaultStreams { block.bytes } else { 0 };
             self.exported.push((block, consumers));
         }
     }
 
-    pub fn free_bytes(&self) -> usize {
-        self.free_bytes
+    /// The bytes that could be freed with no call about the whole context.
+    pub fn trimmable_bytes(&self) -> usize {
+        self.free_bytes + self.on_default_streams
+    }
+
+    pub fn has_exported(&self, is_wanted: impl Fn(&Block, Consumers) -> bool) -> bool {
+        self.exported.iter().any(|(block, consumers)| is_wanted(block, *consumers))
     }
 
     pub fn exported_weight(&self) -> usize {
@@ -49,7 +57,7 @@ impl Cache {
     }
 
     pub fn take_exported(&mut self) -> Vec<(Block, Consumers)> {
-        self.exported_weight = 0;
+        (self.exported_weight, self.on_default_streams) = (0, 0);
         std::mem::take(&mut self.exported)
     }
 

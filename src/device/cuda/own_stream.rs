@@ -96,6 +96,8 @@ impl LentStream {
         move |function| {
             let (_entered, previous) = (context.enter()?, current::choose(id, choice));
             function(from_ref(&stream.mshadow).cast_mut().cast());
+            // The function may have left another stream current. An error here would say that it was never called.
+            let _ = current::fix_open_marks(id);
             current::choose(id, previous);
             Ok(())
         }

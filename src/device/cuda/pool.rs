@@ -144,6 +144,9 @@ impl Pool {
 
     /// Makes no driver call.
     pub fn give_back(&self, block: Block, consumers: Consumers) {
+        // A default stream covers one device, and any may be using pinned memory.
+        let is_pinned_export = self.space == Space::Pinned && consumers != Consumers::None;
+        let consumers = if is_pinned_export { Consumers::OnAnyStream } else { consumers };
         self.keep(Block { freed: Instant::now(), ..block }, consumers);
     }
 
@@ -157,7 +160,7 @@ impl Pool {
     }
 
     fn is_above_bound(&self, cache: &Cache) -> bool {
-        self.bound.get().is_some_and(|bound| cache.free_bytes() > *bound)
+        self.bound.get().is_some_and(|bound| cache.trimmable_bytes() > *bound)
     }
 
     /// The devices whose streams can reach the pool's memory.
@@ -177,20 +180,19 @@ impl Pool {
                 return Ok(());
             }
         }
-        match self.mark_exported(&users, |_| true, |user| Mark::record_on_context(user.events())) {
+        match self.mark_exported(&users, |_, _| true, |user| Mark::record_on_context(user.events())) {
             Err(fault) if fault.is_unsupported() => {}
             outcome => return outcome,
         }
         // Before CUDA 12.5 no event covers a context, and a created stream may be gone by now.
-        let on_legacy = |user: &Gpu| Mark::record(user.events(), user.lane(StreamId::LEGACY), Covers::OtherWork);
-        self.mark_exported(&users, |consumers| consumers == Consumers::OnDefaultStreams, on_legacy)?;
+        self.mark_exported(&users, |_, consumers| consumers == Consumers::OnDefaultStreams, mark_default_streams)?;
         if is_due() { self.drain_exported(gpu).map(drop) } else { Ok(()) }
     }
 
     fn mark_exported(
         &self,
         users: &[Gpu],
-        is_covered: impl Fn(Consumers) -> bool,
+        is_covered: impl Fn(&Block, Consumers) -> bool,
         record: impl Fn(&Gpu) -> Result<Mark, Fault>,
     ) -> Result<(), Fault> {
         // Taken first: a mark says nothing of a block that comes back after it.
@@ -199,9 +201,9 @@ impl Pool {
             users.iter().map(|user| user.context().enter().and_then(|_entered| record(user))).collect();
         for (mut block, consumers) in exported {
             match &marks {
-                Ok(marks) if is_covered(consumers) => {
+                Ok(marks) if is_covered(&block, consumers) => {
                     block.marks.extend(marks.iter().cloned());
-                    self.give_back(block, Consumers::None);
+                    self.keep(block, Consumers::None);
                 }
                 _ => self.keep(block, consumers),
             }
@@ -241,7 +243,15 @@ impl Pool {
     /// Frees idle blocks that were last used `age` ago, down to the bound. Returns whether the pool is still above it.
     pub fn trim(&self, gpu: &Gpu, age: Duration) -> bool {
         let Some(&bound) = self.bound.get() else { return false };
-        let old = self.cache.lock().take_excess(bound, |block| block.freed.elapsed() >= age);
+        let is_old = |block: &Block| block.freed.elapsed() >= age;
+        // No allocation may ever come to take exported blocks back. Marking the default streams breaks no capture.
+        let is_abandoned = |block: &Block, consumers| consumers == Consumers::OnDefaultStreams && is_old(block);
+        let has_abandoned = |cache: &Cache| self.is_above_bound(cache) && cache.has_exported(is_abandoned);
+        let must_mark = has_abandoned(&self.cache.lock());
+        if must_mark && matches!(gpu.is_capturing(StreamId::LEGACY), Ok(false)) {
+            let _ = self.mark_exported(std::slice::from_ref(gpu), is_abandoned, mark_default_streams);
+        }
+        let old = self.cache.lock().take_excess(bound, is_old);
         for block in old {
             match block.marks.iter().all(Mark::is_over).then(|| gpu.context().enter()) {
                 Some(Ok(_entered)) => self.free(block),
@@ -291,6 +301,11 @@ impl Pool {
             .check()
         });
     }
+}
+
+/// The legacy stream follows every per-thread one. The context must be current.
+fn mark_default_streams(gpu: &Gpu) -> Result<Mark, Fault> {
+    Mark::record(gpu.events(), gpu.lane(StreamId::LEGACY), Covers::OtherWork)
 }
 
 fn wait_for(block: &Block) -> Result<(), Fault> {
