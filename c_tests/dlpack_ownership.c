@@ -185,12 +185,12 @@ TEST(flags_make_an_import_read_only_and_bad_ones_keep_nothing) {
   Producer producer;
   produce(&producer, DIMS(4));
   NDArrayHandle array;
-  FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 16, -1, &array), "flags is 0x10");
+  FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 32, -1, &array), "flags is 0x20");
   FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 0, 7, &array), "stream is 7");
   FAILS(MXNDArrayFromDLPackWithFlags(&producer.plain, 0, -1, NULL), "NULL");
   FAILS(MXNDArrayFromDLPackWithFlags(NULL, 0, -1, &array), "NULL");
   CHECK_EQ(producer.releases, 0);
-  for (int flags = 0; flags < 16; flags++) {
+  for (int flags = 0; flags < 32; flags++) {
     void *tensor = flags & MXImportFlag_Versioned ? (void *)&producer.versioned : &producer.plain;
     int read_only, type, id;
     OK(MXNDArrayFromDLPackWithFlags(tensor, flags, -1, &array));

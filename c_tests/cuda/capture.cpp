@@ -151,6 +151,24 @@ TEST(what_cannot_be_captured_is_refused_and_leaves_the_capture_whole) {
   CHECK_EQ(array.value(), 1);
 }
 
+TEST(an_import_from_a_stream_that_lasts_cannot_be_used_outside_its_capture) {
+  In device(0);
+  Stream a;
+  Memory memory;
+  Lent lent(memory.data);
+  std::vector<Array> arrays;
+  Array result(gpu(0));
+  Graph graph(a, [&] {
+    fill(a, memory.data, 6);
+    arrays.emplace_back(lent, MXImportFlag_StreamLasts, number(a));
+    FAILS(invoke("_plus_scalar", arrays[0], result, "1"), kRefusal);
+    FAILS(MXNDArrayWaitToRead(arrays[0]), kRefusal);
+    MX(MXPushStreamDep64(arrays[0], number(a)));
+  });
+  graph.run(a);
+  CHECK_EQ(arrays[0].value(), 6);
+}
+
 TEST(the_capture_of_a_blocking_stream_survives_our_use_of_the_legacy_one) {
   In device(0);
   Kernels kernels;

@@ -214,6 +214,11 @@ MXBRIDGE_ENUM(MXImportFlag) {
    * call themselves `kDLCPU`.
    */
   MXImportFlag_MayBePinned = 8,
+  /**
+   * The stream lives until the tensor's deleter is called. If it is capturing a graph, any use of the array outside
+   * that capture is then an error until the capture ends.
+   */
+  MXImportFlag_StreamLasts = 16,
 };
 
 /**

@@ -40,11 +40,11 @@ def borrow(producer: Any, copy: bool | None, *, to_host: bool, takes_conjugate: 
     def ask(copy: bool | None) -> tuple[NDArray, bool]:
         wishes = keywords if copy is None else {**keywords, "copy": copy}
         if kind == DL_CUDA:
-            capsule, stream = _request_on_gpu(producer, device_id, wishes)
+            array, is_copy = _borrow_on_gpu(producer, device_id, wishes)
         else:
             # NumPy can hold managed memory, and refuses any stream. With none, a producer orders the legacy one.
-            capsule, stream = _request(producer, wishes), LEGACY_STREAM if kind == DL_MANAGED else NO_STREAM
-        array, is_copy = _consume(capsule, producer, stream, is_pinned=kind == DL_PINNED)
+            stream = LEGACY_STREAM if kind == DL_MANAGED else NO_STREAM
+            array, is_copy = _consume(_request(producer, wishes), producer, stream, is_pinned=kind == DL_PINNED)
         if is_copy and copy is False:
             raise CopyRequiredError(f"copy is False, but the {type(producer).__name__} gave a copy")
         return array, is_copy and not array.read_only
@@ -70,14 +70,16 @@ def _request(producer: Any, keywords: dict[str, object]) -> object:
         return producer.__dlpack__(**older)
 
 
-def _request_on_gpu(producer: Any, device_id: int, keywords: dict[str, object]) -> tuple[object, int]:
-    """A capsule, and the stream on which its memory is ready."""
+def _borrow_on_gpu(producer: Any, device_id: int, keywords: dict[str, object]) -> tuple[NDArray, bool]:
     from mxbridge import cuda
 
     # If we can follow the producer's stream ourselves, that also works while the stream is capturing a graph.
     stream = _producers.current_stream_of(producer, device_id)
     offered: int | None = NO_STREAM
-    if stream is None:
+    lasts = False
+    if stream is not None:
+        lasts = cuda._is_capturing(device_id, stream) and _producers.keep_current_stream(producer, device_id)
+    else:
         stream = offered = cuda.current_stream(device_id)
         if stream == PER_THREAD_STREAM:  # Some producers refuse it.
             stream = offered = LEGACY_STREAM
@@ -86,16 +88,19 @@ def _request_on_gpu(producer: Any, device_id: int, keywords: dict[str, object]) 
             stream, offered = LEGACY_STREAM, None
     # PyTorch needs the tensor's device to be current.
     with cuda._made_current(cuda._our_context(device_id)):
-        return _request(producer, {"stream": offered, **keywords}), stream
+        capsule = _request(producer, {"stream": offered, **keywords})
+    return _consume(capsule, producer, stream, stream_lasts=lasts)
 
 
-def _consume(capsule: object, producer: object, stream: int | None, *, is_pinned: bool = False) -> tuple[NDArray, bool]:
+def _consume(
+    capsule: object, producer: object, stream: int | None, *, is_pinned: bool = False, stream_lasts: bool = False
+) -> tuple[NDArray, bool]:
     """`stream` has the producer's work. A bare capsule names none, and must be ready on our current one."""
     (kind, device_id), address, is_copy, deleter = _native.describe_capsule(capsule)
     if stream is None or (stream == NO_STREAM and kind in (DL_CUDA, DL_MANAGED)):
         stream = _our_stream(kind, device_id, address)
     read_only = _producers.is_immutable(producer) or _producers.is_immutable_deleter(deleter)
-    array = _native.import_capsule(capsule, stream, read_only=read_only, pinned=is_pinned)
+    array = _native.import_capsule(capsule, stream, read_only=read_only, pinned=is_pinned, stream_lasts=stream_lasts)
     # A bare capsule's maker may have kept its copy.
     return array, is_copy and producer is not None
 

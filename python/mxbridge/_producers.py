@@ -19,6 +19,9 @@ _IMMUTABLE = frozenset(("jax", "jaxlib", "pyarrow", "tensorflow"))
 _deleters: dict[int, bool] = {}
 _MOST_DELETERS = 256
 
+# CuPy's streams that were capturing when an array was imported from them.
+_kept_streams: dict[int, object] = {}
+
 
 def packages_of(value: object) -> set[str]:
     """The top-level packages of the value's class and of its bases."""
@@ -85,6 +88,15 @@ def current_stream_of(producer: object, device_id: int) -> int | None:
     elif stream is None and "cupy" in packages_of(producer):
         stream = sys.modules["cupy"].cuda.get_current_stream(device_id).ptr
     return None if stream is None else stream or LEGACY_STREAM
+
+
+def keep_current_stream(producer: object, device_id: int) -> bool:
+    """Keeps the stream of `current_stream_of` from ever being destroyed, and returns whether that was possible."""
+    if "cupy" in packages_of(producer):
+        stream = sys.modules["cupy"].cuda.get_current_stream(device_id)
+        _kept_streams[stream.ptr] = stream
+        return True
+    return is_torch(producer)  # It destroys none.
 
 
 def next_stream_of(producer: object, device_id: int) -> int | None:

@@ -76,14 +76,15 @@ fn open(capsule: &Bound<PyAny>) -> PyResult<Content> {
 ///
 /// `stream` has the producer's work, or is -1 if there is none.
 #[pyfunction]
-#[pyo3(signature = (capsule, stream, /, *, read_only, pinned))]
+#[pyo3(signature = (capsule, stream, /, *, read_only, pinned, stream_lasts))]
 pub fn import_capsule<'py>(
     capsule: &Bound<'py, PyAny>,
     stream: i64,
     read_only: bool,
     pinned: bool,
+    stream_lasts: bool,
 ) -> PyResult<Bound<'py, Array>> {
-    let facts = Facts { is_read_only: read_only, may_be_pinned: pinned, stream };
+    let facts = Facts { is_read_only: read_only, may_be_pinned: pinned, stream, stream_lasts };
     adopt_dense(capsule.py(), take(capsule, open(capsule)?, Some(facts))?)
 }
 

@@ -206,11 +206,7 @@ impl Table {
 
 /// Imports through the table of the source's type. `None` leaves the source to `__dlpack__`.
 #[inline]
-pub fn borrow(
-    source: &Bound<PyAny>,
-    table: &Table,
-    is_pinned: impl FnOnce() -> PyResult<bool>,
-) -> PyResult<Option<Handle>> {
+pub fn borrow(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<Option<Handle>> {
     let (py, mut managed) = (source.py(), ptr::null_mut());
     let Some(export) = table.managed_from_object else { return Ok(None) };
     // SAFETY: the table is that of the source's type.
@@ -227,12 +223,16 @@ pub fn borrow(
     if dtype.code == DLDataTypeCode::kDLComplex as u8 || device.device_type == DL_MANAGED {
         return Ok(None);
     }
-    let (may_be_pinned, stream) = match device.device_type {
-        DL_CPU if !is_pinned()? => return tensor.import(py, None).map(Some),
-        DL_CUDA => (false, table.stream(py, device.device_id)?),
-        _ => (true, Some(NO_STREAM)),
+    let facts = match device.device_type {
+        // PyTorch never destroys a stream.
+        DL_CUDA => match table.stream(py, device.device_id)? {
+            Some(stream) => Some(Facts { stream_lasts: is_torch, ..Facts::on(stream) }),
+            None => return Ok(None),
+        },
+        DL_CPU if !is_torch || !source.call_method0(intern!(py, "is_pinned"))?.is_truthy()? => None,
+        _ => Some(Facts { may_be_pinned: true, ..Facts::on(NO_STREAM) }),
     };
-    stream.map(|stream| tensor.import(py, Some(Facts { is_read_only: false, may_be_pinned, stream }))).transpose()
+    tensor.import(py, facts).map(Some)
 }
 
 /// The table that a class offers, in the version that we know.

@@ -48,11 +48,9 @@ pub fn borrow_directly<'py>(source: &Bound<'py, PyAny>) -> PyResult<Option<Bound
             let handle = source.cast::<Array>()?.get().handle();
             return adopt(py, fetch(py, |out| (mx().MXShallowCopyNDArray)(handle, out))?).map(Some);
         }
-        Route::Table(table) => exchange::borrow(source, table, || Ok(false))?,
+        Route::Table(table) => exchange::borrow(source, table, false)?,
         Route::Torch(table) => match unless_refused(py, is_plain_tensor(source))? {
-            Some(true) => {
-                exchange::borrow(source, table, || source.call_method0(intern!(py, "is_pinned"))?.is_truthy())?
-            }
+            Some(true) => exchange::borrow(source, table, true)?,
             _ => None,
         },
         Route::Numpy => match unless_refused(py, request_without_stream(source))? {

@@ -123,5 +123,5 @@ pub fn borrow_memory<'py>(
     let loan = Box::new(Loan { managed, shape, strides, freeze, owner: owner.unbind() });
     // SAFETY: the loan starts with its struct, whose deleter frees it.
     let tensor = unsafe { Tensor::from_raw(Box::into_raw(loan).cast(), true) };
-    adopt_dense(py, tensor.import(py, Some(Facts { is_read_only: false, may_be_pinned: false, stream }))?)
+    adopt_dense(py, tensor.import(py, Some(Facts::on(stream)))?)
 }

@@ -17,6 +17,13 @@ pub struct Facts {
     pub may_be_pinned: bool,
     /// Where the producer's work is queued, or [`NO_STREAM`].
     pub stream: i64,
+    pub stream_lasts: bool,
+}
+
+impl Facts {
+    pub fn on(stream: i64) -> Self {
+        Self { is_read_only: false, may_be_pinned: false, stream, stream_lasts: false }
+    }
 }
 
 pub const NO_STREAM: i64 = -1;
@@ -114,9 +121,10 @@ pub unsafe fn import(py: Python, pointer: *mut c_void, versioned: bool, facts: O
         match facts {
             None if versioned => (mx().MXNDArrayFromDLPackVersioned)(pointer, false, &mut handle),
             None => (mx().MXNDArrayFromDLPack)(pointer, false, &mut handle),
-            Some(Facts { is_read_only, may_be_pinned, stream }) => {
-                // The values of `MXImportFlag`.
-                let flags = c_int::from(versioned) | c_int::from(is_read_only) << 2 | c_int::from(may_be_pinned) << 3;
+            Some(Facts { is_read_only, may_be_pinned, stream, stream_lasts }) => {
+                // With the values of `MXImportFlag`.
+                let flags = [(versioned, 1), (is_read_only, 4), (may_be_pinned, 8), (stream_lasts, 16)];
+                let flags = flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).sum();
                 (mx().MXNDArrayFromDLPackWithFlags)(pointer, flags, stream, &mut handle)
             }
         }

@@ -24,6 +24,9 @@ pub enum MXImportFlag {
     /// A `kDLCPU` tensor becomes a cpu_pinned array if CUDA has pinned its memory. PyTorch's pinned tensors
     /// call themselves `kDLCPU`.
     MayBePinned = 8,
+    /// The stream lives until the tensor's deleter is called. If it is capturing a graph, any use of the array outside
+    /// that capture is then an error until the capture ends.
+    StreamLasts = 16,
 }
 
 #[inline(always)]
@@ -104,8 +107,12 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
     let has = |flag: MXImportFlag| flags & flag as c_int != 0;
     // SAFETY: the caller passes NULL or a tensor that it owns, a live stream, and NULL or a writable pointer.
     guard(|| unsafe {
-        ensure!((0..2 * MayBePinned as c_int).contains(&flags), Value, "flags is {flags:#x}; combine MXImportFlags");
-        let ready = if stream == NO_STREAM { Ready::Now } else { Ready::On(StreamId::new(stream)?) };
+        ensure!((0..2 * StreamLasts as c_int).contains(&flags), Value, "flags is {flags:#x}; combine MXImportFlags");
+        let ready = if stream == NO_STREAM {
+            Ready::Now
+        } else {
+            Ready::On { stream: StreamId::new(stream)?, lasts: has(StreamLasts) }
+        };
         let options = Options {
             is_transient: has(Transient),
             is_read_only: has(ReadOnly),

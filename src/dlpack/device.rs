@@ -27,16 +27,25 @@ pub fn device_type_of(space: Space) -> DLDeviceType {
 pub enum Ready {
     Now,
     OnCurrentStream,
-    On(StreamId),
+    /// A stream that `lasts` lives until the tensor's deleter is called.
+    On {
+        stream: StreamId,
+        lasts: bool,
+    },
 }
 
 impl Ready {
+    /// The same, with no promise that the stream lasts.
+    pub fn for_now(self) -> Self {
+        if let Self::On { stream, .. } = self { Self::On { stream, lasts: false } } else { self }
+    }
+
     /// Puts our later work on the region behind the producer's.
     pub fn order(self, region: &Region) -> Result<()> {
         match self {
             Self::Now => Ok(()),
-            Self::OnCurrentStream => region.note_import(region.gpu().current_stream()),
-            Self::On(stream) => region.note_import(stream),
+            Self::OnCurrentStream => region.note_import(region.gpu().current_stream(), false),
+            Self::On { stream, lasts } => region.note_import(stream, lasts),
         }
     }
 }

@@ -171,7 +171,8 @@ unsafe fn reclaim<M: Managed>(export: Handle, managed: &M, options: Options) -> 
         return Ok(None);
     }
     if let Some(region) = original.storage().region().filter(|_| !is_host(managed.tensor().device)) {
-        options.ready.order(region)?;
+        // The original may outlive this tensor, and so its stream.
+        options.ready.for_now().order(region)?;
     }
     let read_only = options.is_read_only || original.is_read_only() || is_read_only(managed);
     let array = Dense::new(original.storage().clone(), placement, read_only);

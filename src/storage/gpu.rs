@@ -87,7 +87,7 @@ impl Storage {
         limit_held_loans(region.gpu(), [self].into_iter())?;
         let _turn = Turn::take(&uses)?;
         region.note_consumer(Some(stream));
-        region.open_use(stream, role(access)).map(|()| stream)
+        region.open_use(stream, role(access), false).map(|()| stream)
     }
 }
 

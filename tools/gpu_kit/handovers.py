@@ -116,6 +116,7 @@ def ready_arrays_are_handed_over_in_a_capture(peer: Peer, *_: Any) -> bool:
         again = peer.from_dlpack(imported[0])
         again *= 10
         refused("capturing a CUDA graph", lambda: mx.array(tensor, GPU))
+        refused("capturing a CUDA graph", lambda: imported[0] + 1)
 
     peer.values(theirs)
     run = peer.capture(body)
@@ -167,6 +168,24 @@ def a_pinned_tensor_is_pinned_and_may_be_refilled() -> None:
         pinned *= 0
         assert peer.is_busy(stream) or not is_warm, "the host waited for the GPU"
         assert array.context == mx.cpu_pinned() and values(copy) == {3}
+
+
+def a_missing_wait_would_show() -> None:
+    """The control for the checks above: a held-up stream does give a wrong value to a consumer that does not wait."""
+    peer, array, driver = Torch(), ready(0), ctypes.CDLL("libcuda.so.1")
+    tensor, held_up, other = peer.from_dlpack(array), peer.new_stream(), peer.new_stream()
+    mx.cuda.load_kernels(GPU)
+    peer.values(tensor)
+    with peer.on(held_up), mx.cuda.stream(held_up):
+        peer.stall()
+        array += 1
+    # The simulated driver would abort on the race.
+    set_simulator = getattr(driver, "cusimSet", lambda *_: None)
+    set_simulator(b"abort", ctypes.c_int64(0))
+    with peer.on(other):
+        assert peer.values(tensor) == {0}
+    set_simulator(b"abort", ctypes.c_int64(1))
+    assert values(array) == {1}
 
 
 def a_generic_stream_is_accepted() -> None:
@@ -272,6 +291,7 @@ GROUPS = {
     "torch": with_peer(Torch)
     | named(
         a_pinned_tensor_is_pinned_and_may_be_refilled,
+        a_missing_wait_would_show,
         a_generic_stream_is_accepted,
         a_negated_view_keeps_its_sign,
         an_operator_on_a_capturing_stream_is_refused,

@@ -72,12 +72,13 @@ impl Region {
         needed.try_for_each(|mark| mark.hold_back(stream, capture))
     }
 
-    /// Counts what is now on `stream` as a write of the memory, and has the current stream follow it.
-    pub fn note_import(&self, stream: StreamId) -> Result<()> {
+    /// Counts what is now on `stream` as a write of the memory, and has the current stream follow it. A stream that
+    /// `lasts` lives as long as the region.
+    pub fn note_import(&self, stream: StreamId, lasts: bool) -> Result<()> {
         let (gpu, current) = (self.gpu(), self.gpu().current_stream());
         let _entered = gpu.context().enter()?;
         if Capture::of(stream)? != Capture::None {
-            return self.open_use(stream, Role::Import);
+            return self.open_use(stream, Role::Import, lasts);
         }
         gpu.issue_unchecked(stream, [(self, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))?;
         // A capture cannot follow it, and leaves that to the array's first use.
@@ -88,8 +89,8 @@ impl Region {
     }
 
     /// Orders `stream` after the work that `role` conflicts with. All that is queued there until the memory's next use
-    /// then counts as such work, provided that the stream is a default one or stays the current one.
-    pub fn open_use(&self, stream: StreamId, role: Role) -> Result<()> {
+    /// then counts as such work, provided that the stream `lasts`, is a default one or stays the current one.
+    pub fn open_use(&self, stream: StreamId, role: Role, lasts: bool) -> Result<()> {
         driver::check_present()?;
         let gpu = self.gpu();
         // Any thread may come to record the mark. The legacy stream follows every per-thread one.
@@ -98,7 +99,7 @@ impl Region {
         self.order_after(&followed, stream)?;
         let mark = Mark::open(gpu.events(), lane);
         match stream {
-            _ if stream.is_default() => {}
+            _ if lasts || stream.is_default() => {}
             _ if stream == gpu.current_stream() => current::add_open_mark(gpu.id() as usize, &mark),
             _ => mark.fix()?,
         }
