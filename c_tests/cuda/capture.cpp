@@ -1,4 +1,6 @@
 // Hand-overs while another library captures a CUDA graph. `Graph` fails the test if the capture breaks.
+#include <deque>
+
 #include "ours.h"
 
 static const char *const kRefusal = "capturing a CUDA graph";
@@ -224,4 +226,53 @@ TEST(an_allocation_on_a_capturing_stream_leaves_exported_blocks_waiting) {
   });
   graph.run(a);
   CHECK_EQ(read(a, memory.data), 2);
+}
+
+TEST(a_copy_to_another_gpu_is_refused_while_its_sources_stream_is_capturing) {
+  SKIP_UNLESS(device_count() > 1, "needs two GPUs");
+  In device(0);
+  Stream a;
+  Memory memory;
+  Array source = Array::full(gpu(0), 1), target(gpu(1));
+  On ours(a);
+  Graph graph(a, [&] {
+    fill(a, memory.data, 2);
+    FAILS(invoke("_copyto", source, target), kRefusal);
+  });
+}
+
+TEST(a_capture_may_hold_more_imports_than_the_bound_at_no_extra_cost) {
+  SIMULATOR_ONLY();
+  In device(0);
+  Stream a;
+  Memory memory;
+  std::deque<Lent> tensors;
+  On ours(a);
+  Graph graph(a, [&] {
+    fill(a, memory.data, 2);
+    auto calls_for_one = [&] {
+      int64_t before = cusimThreadCount("cuStreamIsCapturing");
+      Array(tensors.emplace_back(memory.data)).use();
+      return cusimThreadCount("cuStreamIsCapturing") - before;
+    };
+    int64_t first = calls_for_one();
+    for (int i = 0; i < 1100; i++) CHECK(calls_for_one() <= first + 2);
+  });
+}
+
+TEST(leaving_a_context_is_refused_during_a_capture) {
+  In device(0);
+  Stream a;
+  Memory memory;
+  MX(MXCUDAContextAttach(nullptr));
+  {
+    On ours(a);
+    Graph graph(a, [&] {
+      fill(a, memory.data, 2);
+      FAILS(MXCUDAContextDetach(0), kRefusal);
+    });
+    graph.run(a);
+    CHECK_EQ(read(a, memory.data), 2);
+  }
+  MX(MXCUDAContextDetach(0));
 }

@@ -24,7 +24,7 @@ _VERSION = (1, 0)
 def _from_dlpack_to(x: Any, device: Context | None, copy: bool | None) -> NDArray:
     """The extension's `from_dlpack` comes here when none of its shortcuts will do."""
     device = None if device is None else or_current(device)
-    if _is_numpy(x) and _interfaces.why_unshareable(x.dtype, x.shape, x.strides):
+    if _is_numpy(x) and (hasattr(x, "mask") or _interfaces.why_unshareable(x.dtype, x.shape, x.strides)):
         source, is_copy = _shared_with_numpy(x, copy)
     else:
         source, is_copy = _dlpack.borrow(x, copy, to_host=_is_host(device), takes_conjugate=bool(copy))
@@ -35,7 +35,10 @@ def _from_dlpack_to(x: Any, device: Context | None, copy: bool | None) -> NDArra
             cuda.current_stream(device.device_id)
         except MXNetError as error:
             raise MXNetBufferError(f"device is {device}: {error}") from None
-    return _converted(source, x, device, None, None if is_copy else copy)
+    try:
+        return _converted(source, x, device, None, None if is_copy else copy)
+    except MXNetTypeError as error:  # A dtype that can be shared, but not copied.
+        raise MXNetBufferError(str(error)) from None
 
 
 def _is_host(device: Context | None) -> bool:
@@ -114,7 +117,11 @@ def _shared(obj: Any, copy: bool | None, *, to_host: bool) -> tuple[NDArray | No
             return None, False
     import numpy as np
 
-    return _shared_with_numpy(np.asarray(obj), copy)
+    array = np.asarray(obj)
+    # Before NumPy 2, `__array__` cannot be told not to copy. But two copies cannot have one address.
+    if copy is False and array.size and array.ctypes.data != np.asarray(obj).ctypes.data:
+        raise CopyRequiredError(f"copy is False, but a {type(obj).__name__} gives NumPy only a copy")
+    return _shared_with_numpy(array, copy)
 
 
 def _shared_with_numpy(array: np.ndarray[Any, Any], copy: bool | None) -> tuple[NDArray, bool]:
@@ -129,6 +136,8 @@ def _shared_with_numpy(array: np.ndarray[Any, Any], copy: bool | None) -> tuple[
 def _through_numpy(value: object, dtype: _dtypes.DType | None) -> NDArray:
     import numpy as np
 
+    if hasattr(value, "tocsr"):
+        raise MXNetTypeError(f"a {type(value).__name__} is sparse; use mxbridge.sparse.asarray, or its toarray()")
     # Where NumPy lacks the type, the library casts to it.
     found = None if dtype is None else dtype.find_numpy()
     return _interfaces.borrow_numpy(np.asarray(value, "float32" if found is None else found))

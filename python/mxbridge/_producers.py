@@ -64,6 +64,14 @@ def detached(tensor: Any) -> Any:
         return tensor.detach() if tensor.requires_grad else tensor
 
 
+def note_write(tensor: Any) -> None:
+    """Makes autograd refuse a backward pass that needs the values which the tensor had before."""
+    # PyTorch has had the function since 2.1.
+    increment = getattr(sys.modules["torch"].autograd.graph, "increment_version", None)
+    if increment is not None and not tensor.is_inference():
+        increment(tensor)
+
+
 def with_stored_values(tensor: Any, *, may_copy: bool, takes_conjugate: bool) -> Any:
     """A PyTorch tensor whose memory holds its values: the same one, or a copy of a lazily negated or conjugated view.
 
@@ -87,6 +95,9 @@ def current_stream_of(producer: object, device_id: int) -> int | None:
         stream = sys.modules["torch"].cuda.current_stream(device_id).cuda_stream
     elif stream is None and "cupy" in packages_of(producer):
         stream = sys.modules["cupy"].cuda.get_current_stream(device_id).ptr
+    elif stream is None and "tvm_ffi" in packages_of(producer):  # Its `__dlpack__` ignores the stream that it is given.
+        tvm_ffi = sys.modules["tvm_ffi"]
+        stream = tvm_ffi.get_raw_stream(tvm_ffi.device("cuda", device_id))
     return None if stream is None else stream or LEGACY_STREAM
 
 

@@ -23,7 +23,7 @@ from mxbridge._library import declare, integers
 from mxbridge._loans import Loans
 from mxbridge._native import adopt
 from mxbridge._ndarray import NDArray
-from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
+from mxbridge.errors import CopyRequiredError, MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["KVStore", "create"]
 
@@ -98,7 +98,11 @@ def _ours(given: Any, is_output: bool) -> NDArray:
         given = _producers.detached(given)
     elif isinstance(given, int | float):
         raise MXNetTypeError("a list stands for several arrays, and a number is not one; use mxbridge.array")
-    return asarray(given, copy=False if is_output else None)
+    try:
+        return asarray(given, copy=False if is_output else None)
+    except CopyRequiredError as error:
+        reason = str(error).removeprefix("copy is False, but ")
+        raise CopyRequiredError(f"this {type(given).__name__} cannot be an output: {reason}") from None
 
 
 def _handles(arrays: Sequence[NDArray]) -> Any:
@@ -120,6 +124,7 @@ class _Pairs:
         self.loans = Loans()
         self.arrays = [self.loans.add(_ours(given, are_outputs), given) for _, given in pairs]
         self.count, self.handles = len(pairs), _handles(self.arrays)
+        self.written_tensors = [given for _, given in pairs if _producers.is_torch(given)] if are_outputs else []
 
     def _c_keys(self, keys: list[Any]) -> Any:
         if self.are_strings and all(isinstance(key, str) for key in keys):
@@ -295,6 +300,8 @@ class KVStore:
                 for pairs in used:
                     stack.enter_context(pairs.loans)
                 function(self.handle, *arguments)
+            for tensor in used[-1].written_tensors:
+                _producers.note_write(tensor)
         finally:
             _failures.pushes.pop()
             if raised:

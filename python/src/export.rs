@@ -97,9 +97,10 @@ fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<
     let stays = memory.passes_for(device);
     check_stream(py, request.stream, if stays { memory == Memory::Host } else { device.0 == DL_CPU })?;
 
+    let must_stay_unwritten = stays && !request.versioned && array.get().read_only(py)?;
     let needs_copy = if !stays {
         Some("the array is on another device than dl_device")
-    } else if !request.versioned && array.get().read_only(py)? {
+    } else if must_stay_unwritten {
         Some("the array is read-only, which only a consumer that sends max_version can be told")
     } else {
         None
@@ -111,6 +112,11 @@ fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<
         (None, None | Some(false)) => export_in_order(py, array.get(), memory, request)?,
         _ => {
             let copy = duplicate(array, device, request.stream)?;
+            let stream = request.stream.unwrap_or(LEGACY_STREAM);
+            if must_stay_unwritten && matches!(memory, Memory::Device(_)) && stream != NO_STREAM {
+                // The consumer may be the memory's owner, who takes it back with this export and then writes it.
+                wait::on_stream(py, array.get().handle(), stream)?;
+            }
             if request.stream == Some(NO_STREAM) {
                 // The consumer sees to its own ordering, but cannot know of the copy.
                 wait_for_consumer(py, copy.get())?;

@@ -150,6 +150,11 @@ pub(super) fn make_room(bound: usize) {
     if count < *HELD_LOANS.start() || (count < *HELD_LOANS.end() && bytes <= bound) {
         return;
     }
+    // Nothing that a capture uses ends before the capture does, and asking after all of it each time would be quadratic.
+    let oldest = releaser.watched().first().map(|held| held.work.clone());
+    if oldest.is_some_and(|work| !work.wait()) {
+        return;
+    }
     let (mut count_left, mut bytes_left) = (count, bytes);
     let is_in_older_half = |held: &&Held| {
         let is_needed = count_left > 1 && (count_left > HELD_LOANS.end() / 2 || bytes_left > bound / 2);
@@ -157,7 +162,7 @@ pub(super) fn make_room(bound: usize) {
         is_needed
     };
     let older: Vec<_> = releaser.watched().iter().take_while(is_in_older_half).map(|held| held.work.clone()).collect();
-    older.iter().for_each(Unfinished::wait);
+    older.iter().for_each(|work| _ = work.wait());
     releaser.poll();
     releaser.changed.notify_all();
     let has_calls_to_make = |state: &mut State| !state.is_stopped && (state.is_calling || !state.queue.is_empty());

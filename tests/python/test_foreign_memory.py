@@ -8,6 +8,7 @@ import mxbridge as mx
 import numpy as np
 import pyarrow
 import pytest
+import scipy.sparse
 from mxbridge.errors import CopyRequiredError
 from python.stand_ins import IS_COPIED, Pending, Producer, address_of
 
@@ -126,8 +127,23 @@ def test_a_negated_view_keeps_its_sign_or_is_refused(torch, tmp_path, is_wrapped
             take(view, copy=False)
     store = mx.kv.create()
     store.init(0, mx.zeros(2))
-    with pytest.raises(CopyRequiredError):
+    with pytest.raises(CopyRequiredError, match="cannot be an output"):
         store.pull(0, view)
+
+
+def test_autograd_learns_that_a_pull_changed_a_weight(torch):
+    store, weight = mx.kv.create(), torch.nn.Parameter(torch.ones(2))
+    store.init(0, mx.zeros(2))
+    loss = (weight * weight).sum()
+    with pytest.raises(KeyError):
+        store.pull(1, weight)
+    loss.backward(retain_graph=True)
+    store.pull(0, weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        store.pull(0, unwatched := torch.ones(2))
+    assert unwatched.tolist() == [0, 0]
 
 
 def test_a_conjugate_view_is_copied_by_the_calls_that_copy(torch):
@@ -207,8 +223,33 @@ def test_asarray_falls_back_on_numpys_protocol_where_dlpack_is_refused():
         mx.asarray(Sharded(), copy=False)
 
 
+@pytest.mark.parametrize("source", [pyarrow.chunked_array([[1.0], [2.0]]), np.float32(3)], ids=["chunked", "scalar"])
+def test_a_copy_that_numpys_protocol_makes_can_be_forbidden(source):
+    assert mx.asarray(source).sum().item() == 3
+    with pytest.raises(CopyRequiredError):
+        mx.asarray(source, copy=False)
+
+
+def test_memory_that_numpys_protocol_shares_is_not_taken_for_a_copy():
+    class Column:
+        values = np.ones(3)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values[:]
+
+    assert address_of(mx.asarray(Column(), copy=False)) == Column.values.ctypes.data
+
+
+def test_a_mask_or_a_sparse_format_is_never_dropped():
+    with pytest.raises(TypeError, match="mask"):
+        mx.from_dlpack(np.ma.array([1.0, 2.0], mask=[0, 1]))
+    with pytest.raises(TypeError, match=r"sparse\.asarray"):
+        mx.asarray(scipy.sparse.eye(2, format="csr"))
+
+
 def test_what_cannot_be_exchanged_is_a_buffer_error():
-    unknown_dtype = Producer()
+    unknown_dtype, two_lanes = Producer(), Producer(count=2)
+    two_lanes.managed.tensor.lanes = 2
     unknown_dtype.managed.tensor.code = 99
     for exchange in (
         lambda: mx.ones(2).__dlpack__(dl_device=(2, 63)),
@@ -218,6 +259,7 @@ def test_what_cannot_be_exchanged_is_a_buffer_error():
         lambda: mx.from_dlpack(np.ones(2), device=mx.gpu(63)),
         lambda: mx.from_dlpack(np.array([None])),
         lambda: mx.from_dlpack(unknown_dtype),
+        lambda: mx.from_dlpack(two_lanes, copy=True),
     ):
         with pytest.raises(BufferError):
             exchange()

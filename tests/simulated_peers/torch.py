@@ -8,6 +8,7 @@ import numpy as np
 import simulated
 
 strided = "strided"
+autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=lambda _tensor: None))
 _C = SimpleNamespace(DisableTorchFunctionSubclass=nullcontext)
 
 
@@ -74,6 +75,9 @@ class Tensor(simulated.Tensor):
 
     def is_neg(self):
         return self.negated
+
+    def is_inference(self):
+        return False
 
     def is_conj(self):
         return False

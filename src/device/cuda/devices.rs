@@ -169,6 +169,10 @@ impl Slot {
         // it comes before the lock.
         let gpu = self.tenant.read().gpu.clone();
         if let Some(gpu) = gpu {
+            // A broken context cannot be asked, and must still be left.
+            if gpu.is_capturing(gpu.current_stream()).unwrap_or(false) {
+                gpu.refuse_capture("a change of context")?;
+            }
             gpu.pool(Space::Pinned).drain_exported(&gpu).map(drop).or_else(Fault::unless_fatal)?;
         }
         change(&mut self.tenant.write())

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::cache::Block;
+use super::fault::Fault;
 use super::handover::Exports;
 use super::history::{History, Marks, Role};
 use super::mark::Mark;
@@ -102,8 +103,9 @@ impl Unfinished {
         self.0.iter().all(Mark::is_over)
     }
 
-    /// Returns early if the work cannot be waited for. Its failure is for the waits on other arrays to report.
-    pub fn wait(&self) {
-        self.0.iter().for_each(|mark| _ = mark.wait());
+    /// Returns whether the work is over. It is not while it is being captured. Its failure is for the waits on other
+    /// arrays to report.
+    pub fn wait(&self) -> bool {
+        self.0.iter().all(|mark| mark.wait().err().is_none_or(Fault::is_fatal))
     }
 }

@@ -36,8 +36,14 @@ impl Gpu {
         drain: Drain,
         work: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<T> {
+        const WHAT: &str = "an operator or a copy of mxbridge's";
         let _entered = self.context().enter()?;
-        Capture::of(stream)?.refuse(stream, "an operator or a copy of mxbridge's")?;
+        Capture::of(stream)?.refuse(stream, WHAT)?;
+        // A copy from a GPU that is capturing would run at once, ahead of the graph.
+        let is_elsewhere = |region: &&Region| region.space() == Space::Device && region.gpu().id() != self.id();
+        for region in uses.clone().map(|(region, _)| region).filter(is_elsewhere) {
+            region.gpu().refuse_capture(WHAT)?;
+        }
         self.issue_unchecked(stream, uses, drain, work)
     }
 

@@ -1,6 +1,7 @@
 """The package's stream paths. The simulated driver aborts on a race, so a missing order cannot pass."""
 
 import ctypes
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -316,6 +317,22 @@ def test_hand_overs_leave_a_capture_whole(peer, client, is_current):
         with pytest.raises(NotImplementedError, match="capturing a CUDA graph"):
             ours.__dlpack__(stream=peer.stream, copy=True)
     assert [array.tolist() for array in (ours, *imports)] == [EIGHTS, SEVENS, SEVENS]
+
+
+def test_a_program_may_exit_during_a_capture(script):
+    source = f"""
+        import ctypes, sys
+        sys.path[:0], sys.stderr = {sys.path}, sys.stdout
+        import mxbridge as mx
+        from python.gpu.peer import Peer, call
+
+        peer, array = Peer(), mx.ones(4, mx.gpu())
+        blocks = peer.current(), mx.cuda.stream(peer.stream)
+        for block in blocks:
+            block.__enter__()
+        call("cuStreamBeginCapture_v2", ctypes.c_void_p(peer.stream), 0)
+    """
+    assert script(source) == ""
 
 
 def test_kernels_can_be_loaded_ahead():

@@ -2,7 +2,9 @@
 
 import mxbridge as mx
 import pytest
+import tvm_ffi
 from python.gpu.peer import COUNT, Described, StrictProducer, driver
+from python.stand_ins import Producer
 
 SEVENS = [7] * COUNT
 
@@ -11,20 +13,23 @@ class DeviceNDArray(Described):
     __module__ = "numba.cuda.cudadrv.devicearray"
 
 
-@pytest.fixture(params=["table", "interface", "numba", "unknown"])
+@pytest.fixture(params=["table", "interface", "numba", "tvm-ffi", "unknown"])
 def owner(request, peer, client):
     """A tensor with sevens queued on it, its address, its owner's stream, and whether we can learn that stream."""
     if request.param == "unknown":
         producer = StrictProducer(peer)
-        return producer, producer.address, peer.stream, False
+        yield producer, producer.address, peer.stream, False
+        return
     address, stream = peer.allocate(), 1 if request.param == "numba" else peer.stream
     peer.queue("cusimFill", address, 7, stream)
     tensor = {
         "table": lambda: client.producer(stream, data=address, device=(2, 0)),
         "interface": lambda: Described(address, stream=stream),
         "numba": lambda: DeviceNDArray(address, stream=None),
+        "tvm-ffi": lambda: tvm_ffi.from_dlpack(Producer(address, (2, 0)).capsule()),
     }[request.param]()
-    return tensor, address, stream, True
+    with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", 0), stream if request.param == "tvm-ffi" else 0):
+        yield tensor, address, stream, True
 
 
 def through_a_store(tensor, *, pushes):
@@ -77,3 +82,14 @@ def test_the_owner_may_read_what_was_pulled(peer, owner):
         store.pull(0, tensor)
         assert (driver.cusimCount(b"queued") > queued) == is_known
     assert peer.read(address, stream) == [3] * COUNT
+
+
+def test_a_read_only_import_is_handed_back_by_an_export_that_has_to_copy(peer):
+    address = peer.allocate()
+    peer.queue("cusimFill", address, 7)
+    array = mx.asarray(Described(address, data=(address, True), stream=peer.stream))
+    with mx.cuda.stream(peer.new_stream()):
+        result = array.copy()
+    array.__dlpack__(stream=peer.stream)
+    peer.queue("cusimFill", address, 0)
+    assert result.tolist() == SEVENS
