@@ -216,9 +216,7 @@ TEST(an_allocation_on_a_capturing_stream_leaves_exported_blocks_waiting) {
   Stream a;
   Memory memory;
   empty_caches();
-  std::vector<Array> exported;
-  for (int i = 0; i < 1024; i++) exported.emplace_back(gpu(0), 1).data();
-  exported.clear();
+  export_a_batch();
   On ours(a);
   Graph graph(a, [&] {
     fill(a, memory.data, 2);

@@ -53,12 +53,6 @@ TEST(an_exported_block_is_reused_once_its_context_has_drained) {
   CHECK(!simulated() || cusimCount("live_memory") == 0);
 }
 
-// Frees enough exported blocks to make the next allocation take them all back.
-static void export_a_batch() {
-  std::vector<Array> exported;
-  for (int i = 0; i < 1024; i++) exported.emplace_back(gpu(0), 1).data();
-}
-
 TEST(an_exported_block_that_is_taken_back_still_waits_for_a_consumer_on_any_stream) {
   In device(0);
   Frozen frozen;
@@ -96,12 +90,7 @@ TEST(a_block_that_a_function_uses_without_holding_it_is_not_reused_under_its_wor
 // The producer overwrites its memory as soon as we give it back.
 static bool our_kernel_reads_old_values(const Kernels &kernels, CUstream b, const Memory &memory, bool query_lies) {
   Lent lent(memory.data);
-  lent.on_delete = [&] {
-    In device(0);
-    Stream a;
-    fill(a, memory.data, 2);
-    CU(cuStreamSynchronize(a));
-  };
+  lent.on_delete = [&] { overwrite(memory); };
   On ours(b);
   fill(b, memory.data, 1);
   CU(cuStreamSynchronize(b));

@@ -149,6 +149,20 @@ inline void empty_caches() {
   MX(MXStorageEmptyCache(MXDeviceType_CpuPinned, 0));
 }
 
+// Frees enough exported blocks to make the next allocation take them all back.
+inline void export_a_batch() {
+  std::vector<Array> exported;
+  for (int i = 0; i < 1024; i++) exported.emplace_back(gpu(0), 1).data();
+}
+
+// What a producer may do to its memory as soon as it has it back.
+inline void overwrite(const Memory &memory) {
+  In device(0);
+  Stream stream;
+  fill(stream, memory.data, 2);
+  CU(cuStreamSynchronize(stream));
+}
+
 inline bool becomes_true(const std::function<bool()> &condition, int milliseconds) {
   for (int waited = 0; waited < milliseconds && !condition(); waited++) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

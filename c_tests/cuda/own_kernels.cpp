@@ -73,12 +73,7 @@ TEST(a_producers_deleter_runs_only_after_the_kernel) {
   Stream b;
   Memory memory, found;
   Lent lent(zeroed(memory));
-  lent.on_delete = [&] {
-    In same_device(0);
-    Stream a;
-    fill(a, memory.data, 2);
-    CU(cuStreamSynchronize(a));
-  };
+  lent.on_delete = [&] { overwrite(memory); };
   On ours(b);
   Array array(lent);
   kernels.delay(b);

@@ -23,7 +23,8 @@ def borrow(producer: Any, copy: bool | None, *, to_host: bool, takes_conjugate: 
     """An array of a producer or a capsule, and whether it is a writable copy that nothing else has.
 
     `copy=True` may still give shared memory, for the caller to copy. With `to_host`, a producer on a device that
-    we lack is asked to bring its array to the host.
+    we lack is asked to bring its array to the host. With `takes_conjugate`, a conjugate view of PyTorch's is copied,
+    and not refused.
     """
     if (array := _native.borrow_directly(producer)) is not None:
         return array, False
@@ -75,7 +76,7 @@ def _borrow_on_gpu(producer: Any, device_id: int, keywords: dict[str, object]) -
 
     # If we can follow the producer's stream ourselves, that also works while the stream is capturing a graph.
     stream = _producers.current_stream_of(producer, device_id)
-    offered: int | None = NO_STREAM
+    offered: int | None = NO_STREAM  # What the producer is told, while `stream` is where its work ends up.
     lasts = False
     if stream is not None:
         lasts = cuda._is_capturing(device_id, stream) and _producers.keep_current_stream(producer, device_id)

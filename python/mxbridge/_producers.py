@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _IMMUTABLE = frozenset(("jax", "jaxlib", "pyarrow", "tensorflow"))
 
 # By a deleter's address, whether it lies in one of those packages. Looking that up takes longer than an import.
+# `functools.lru_cache` would slow the package's own import.
 _deleters: dict[int, bool] = {}
 _MOST_DELETERS = 256
 

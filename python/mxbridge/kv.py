@@ -300,8 +300,9 @@ class KVStore:
                 for pairs in used:
                     stack.enter_context(pairs.loans)
                 function(self.handle, *arguments)
-            for tensor in used[-1].written_tensors:
-                _producers.note_write(tensor)
+            for pairs in used:
+                for tensor in pairs.written_tensors:
+                    _producers.note_write(tensor)
         finally:
             _failures.pushes.pop()
             if raised:

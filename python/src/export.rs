@@ -97,10 +97,10 @@ fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<
     let stays = memory.passes_for(device);
     check_stream(py, request.stream, if stays { memory == Memory::Host } else { device.0 == DL_CPU })?;
 
-    let must_stay_unwritten = stays && !request.versioned && array.get().read_only(py)?;
+    let cannot_say_read_only = stays && !request.versioned && array.get().read_only(py)?;
     let needs_copy = if !stays {
         Some("the array is on another device than dl_device")
-    } else if must_stay_unwritten {
+    } else if cannot_say_read_only {
         Some("the array is read-only, which only a consumer that sends max_version can be told")
     } else {
         None
@@ -113,7 +113,7 @@ fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<
         _ => {
             let copy = duplicate(array, device, request.stream)?;
             let stream = request.stream.unwrap_or(LEGACY_STREAM);
-            if must_stay_unwritten && matches!(memory, Memory::Device(_)) && stream != NO_STREAM {
+            if cannot_say_read_only && matches!(memory, Memory::Device(_)) && stream != NO_STREAM {
                 // The consumer may be the memory's owner, who takes it back with this export and then writes it.
                 wait::on_stream(py, array.get().handle(), stream)?;
             }

@@ -90,6 +90,7 @@ pub fn work_stream(source: &Bound<PyAny>, device_id: i32) -> PyResult<Option<i64
 enum Route {
     Ours,
     Table(&'static Table),
+    /// A table whose tensors, like PyTorch's, may be negated views or pinned without its exports saying so.
     Torch(&'static Table),
     /// It takes no stream, so its device need not be asked first.
     Numpy,

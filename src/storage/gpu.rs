@@ -119,7 +119,7 @@ pub fn issue<T>(gpu: &Gpu, uses: &[(&Storage, Access)], work: impl FnOnce(&Strea
     limit_held_loans(gpu, uses.iter().map(|(storage, _)| *storage))?;
     let _turn = Turn::take(&vars)?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
-    gpu.issue(gpu.current_stream(), regions, drain(), work)
+    gpu.issue(regions, drain(), work)
 }
 
 /// Waits for the work on every GPU. Without a deadline that is all work in our contexts, which also frees the

@@ -95,11 +95,13 @@ class Tensor:
     def of_capsule(cls, capsule):
         """The capsule stays unconsumed, so that it calls the deleter when the tensor goes."""
         name = capsule_name(capsule)
+        # The DLTensor's words. In a versioned struct it starts at byte 32.
         fields = (c_uint64 * 6).from_address(capsule_pointer(capsule, name) + (0 if name == NAME else 32))
         return cls(fields[0], (c_int64.from_address(fields[3]).value,), capsule)
 
     def capsule(self, device_type=2):
         shape = (c_int64 * len(self.shape))(*self.shape)
+        # A DLManagedTensor as eight words. The third is the rank, and then float32's code, bits and lanes.
         float32 = len(shape) | 2 << 32 | 32 << 40 | 1 << 48
         structs.append((self, shape, (c_uint64 * 8)(self.address, device_type, float32, ctypes.addressof(shape))))
         return new_capsule(ctypes.addressof(structs[-1][2]), NAME, None)

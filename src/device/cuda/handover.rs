@@ -80,7 +80,7 @@ impl Region {
         if Capture::of(stream)? != Capture::None {
             return self.open_use(stream, Role::Import, lasts);
         }
-        gpu.issue_unchecked(stream, [(self, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))?;
+        gpu.issue_on(stream, [(self, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))?;
         // A capture cannot follow it, and leaves that to the array's first use.
         if stream != current && Capture::of(current)? == Capture::None {
             self.hold_back(current)?;

@@ -122,6 +122,11 @@ impl Mark {
         self.observe(|event| event.wait().map(|()| true)).map(drop)
     }
 
+    /// Waits until the work has ended, well or badly. Its failure is for the waits on arrays to report.
+    pub fn wait_until_over(&self) -> Result<(), Fault> {
+        self.wait().or_else(Fault::unless_fatal)
+    }
+
     fn observe(&self, ask: impl FnOnce(Event) -> Result<bool, Fault>) -> Result<bool, Fault> {
         if let Some(outcome) = self.outcome() {
             return outcome.map(|()| true);

@@ -309,7 +309,7 @@ fn mark_default_streams(gpu: &Gpu) -> Result<Mark, Fault> {
 }
 
 fn wait_for(block: &Block) -> Result<(), Fault> {
-    block.marks.iter().try_for_each(|mark| mark.wait().or_else(Fault::unless_fatal))
+    block.marks.iter().try_for_each(Mark::wait_until_over)
 }
 
 #[cfg(test)]

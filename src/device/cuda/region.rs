@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::cache::Block;
-use super::fault::Fault;
 use super::handover::Exports;
 use super::history::{History, Marks, Role};
 use super::mark::Mark;
@@ -103,9 +102,8 @@ impl Unfinished {
         self.0.iter().all(Mark::is_over)
     }
 
-    /// Returns whether the work is over. It is not while it is being captured. Its failure is for the waits on other
-    /// arrays to report.
+    /// Returns whether the work is over. It is not while it is being captured.
     pub fn wait(&self) -> bool {
-        self.0.iter().all(|mark| mark.wait().err().is_none_or(Fault::is_fatal))
+        self.0.iter().try_for_each(Mark::wait_until_over).is_ok()
     }
 }

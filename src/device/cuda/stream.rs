@@ -27,28 +27,27 @@ pub struct Stream<'a> {
 }
 
 impl Gpu {
-    /// Has `work` queue on `stream`, after the GPU work that `uses` conflict with, and before any that is
+    /// Has `work` queue on the current stream, after the GPU work that `uses` conflict with, and before any that is
     /// issued later. The caller sees to it that conflicting calls take turns.
     pub fn issue<'r, T>(
         &self,
-        stream: StreamId,
         uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
         drain: Drain,
         work: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<T> {
         const WHAT: &str = "an operator or a copy of mxbridge's";
-        let _entered = self.context().enter()?;
+        let (_entered, stream) = (self.context().enter()?, self.current_stream());
         Capture::of(stream)?.refuse(stream, WHAT)?;
         // A copy from a GPU that is capturing would run at once, ahead of the graph.
         let is_elsewhere = |region: &&Region| region.space() == Space::Device && region.gpu().id() != self.id();
         for region in uses.clone().map(|(region, _)| region).filter(is_elsewhere) {
             region.gpu().refuse_capture(WHAT)?;
         }
-        self.issue_unchecked(stream, uses, drain, work)
+        self.issue_on(stream, uses, drain, work)
     }
 
-    /// As [`Self::issue`]. The context must be current, and the stream not capturing.
-    pub(super) fn issue_unchecked<'r, T>(
+    /// As [`Self::issue`], on any stream that is not capturing. The context must be current.
+    pub(super) fn issue_on<'r, T>(
         &self,
         stream: StreamId,
         uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
