@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Deadlock = 13,
     /// A bug in mxbridge.
     Internal = 14,
+    /// The function given to `MXSetInterruptCheck` ended a wait.
+    Interrupted = 15,
 }
 
 /// Boxed, so that a `Result` costs no more than its value on the path that succeeds.

@@ -7,6 +7,8 @@ mod error;
 #[allow(unsafe_code)]
 mod platform;
 
+mod interrupt;
+
 mod context;
 mod dtype;
 mod layout;

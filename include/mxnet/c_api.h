@@ -173,6 +173,10 @@ MXBRIDGE_ENUM(MXErrorKind) {
    * A bug in mxbridge.
    */
   MXErrorKind_Internal = 14,
+  /**
+   * The function given to `MXSetInterruptCheck` ended a wait.
+   */
+  MXErrorKind_Interrupted = 15,
 };
 
 /**
@@ -340,6 +344,11 @@ typedef struct MXIndexItem {
   int64_t end;
   int64_t step;
 } MXIndexItem;
+
+/**
+ * Returns 0 to let the calling thread's wait go on, and any other value to end it.
+ */
+typedef int (*MXInterruptCheck)(void *param);
 
 /**
  * A `DLManagedTensor*`. Unlike other handles it is an address, so its misuse cannot be caught.
@@ -939,6 +948,16 @@ MXNET_DLL int MXNDArrayWaitToWriteFor(NDArrayHandle handle, uint32_t timeout_ms,
  * As `MXNDArrayWaitAll`, with the time limit of `MXNDArrayWaitToReadFor`.
  */
 MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
+
+/**
+ * Sets the function through which a binding ends waits, for example on Ctrl-C. NULL removes it. There is one for
+ * the process.
+ *
+ * A thread that is blocked in any mxbridge call calls `check` every 50 ms, and keeps its place in line meanwhile.
+ * If `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
+ * mxbridge. It is never called inside an engine function. It and `param` must stay valid until the process ends.
+ */
+MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, void *param);
 
 /**
  * Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array.

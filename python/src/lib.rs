@@ -12,6 +12,7 @@ mod exchange;
 mod export;
 mod import;
 mod index;
+mod interrupt;
 mod invoke;
 mod library;
 mod memory;

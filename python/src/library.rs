@@ -8,6 +8,7 @@ use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 
 use crate::index::IndexItem;
+use crate::interrupt;
 
 /// A number that the library checks, so a wrong one is an error and never undefined behaviour.
 pub type Handle = usize;
@@ -63,6 +64,7 @@ functions! {
     safe fn MXNDArrayIsReadOnly(Handle, &mut c_int);
     unsafe fn MXNDArrayIndex(Handle, c_int, *const IndexItem, &mut Handle);
 
+    unsafe fn MXSetInterruptCheck(extern "C" fn(*mut c_void) -> c_int, *mut c_void);
     safe fn MXNDArrayWaitToReadFor(Handle, u32, &mut c_int);
     safe fn MXNDArrayWaitToWriteFor(Handle, u32, &mut c_int);
     safe fn MXNDArrayWaitAllFor(u32, &mut c_int);
@@ -111,7 +113,10 @@ unsafe fn symbol(library: *mut c_void, name: &str) -> PyResult<*mut c_void> {
 pub fn bind(library: usize) -> PyResult<String> {
     // SAFETY: the package passes what `dlopen` gave it.
     let found = unsafe { Library::find(library as *mut c_void) }?;
-    Ok(library_at(LIBRARY.get_or_init(|| found).MXGetLastError as usize))
+    let library = LIBRARY.get_or_init(|| found);
+    // SAFETY: Python never unloads an extension.
+    unsafe { (library.MXSetInterruptCheck)(interrupt::run_signal_handlers, std::ptr::null_mut()) };
+    Ok(library_at(library.MXGetLastError as usize))
 }
 
 /// The path of the shared library that holds an address, or an empty string.
@@ -137,6 +142,9 @@ pub fn last_message() -> String {
 
 #[cold]
 fn last_error(py: Python) -> PyErr {
+    if let Some(raised) = interrupt::take_raised() {
+        return raised;
+    }
     let arguments = ((mx().MXGetLastErrorKind)(), last_message());
     error_from(py.import("mxbridge.errors").and_then(|errors| errors.call_method1("_from_library", arguments)))
 }

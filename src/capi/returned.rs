@@ -22,12 +22,13 @@ thread_local! {
 
 /// Runs a function that was pushed to the engine, or its deleter.
 #[inline]
-pub fn set_apart(function: impl FnOnce()) {
+pub fn set_apart<R>(function: impl FnOnce() -> R) -> R {
     DEPTH.with(|depth| {
         depth.set(depth.get() + 1);
-        function();
+        let result = function();
         depth.set(depth.get() - 1);
-    });
+        result
+    })
 }
 
 /// Lends the thread's own `list`, or within [`set_apart`] a stand-in, which lives as long as the thread.

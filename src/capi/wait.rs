@@ -1,15 +1,16 @@
 //! Waiting for pending work, with or without a time limit.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::time::{Duration, Instant};
 
 use super::args::Out;
 use super::errors::guard;
+use super::returned::set_apart;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use crate::engine::Access;
 use crate::error::Result;
-use crate::ndarray;
+use crate::{interrupt, ndarray};
 
 unsafe fn wait_for(
     timeout_ms: u32,
@@ -68,4 +69,25 @@ pub unsafe extern "C" fn MXNDArrayWaitToWriteFor(handle: NDArrayHandle, timeout_
 pub unsafe extern "C" fn MXNDArrayWaitAllFor(timeout_ms: u32, done: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
     guard(|| unsafe { wait_for(timeout_ms, done, ndarray::wait_all) })
+}
+
+/// Returns 0 to let the calling thread's wait go on, and any other value to end it.
+pub type MXInterruptCheck = Option<unsafe extern "C" fn(param: *mut c_void) -> c_int>;
+
+/// Sets the function through which a binding ends waits, for example on Ctrl-C. NULL removes it. There is one for
+/// the process.
+///
+/// A thread that is blocked in any mxbridge call calls `check` every 50 ms, and keeps its place in line meanwhile.
+/// If `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
+/// mxbridge. It is never called inside an engine function. It and `param` must stay valid until the process ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXSetInterruptCheck(check: MXInterruptCheck, param: *mut c_void) -> c_int {
+    guard(|| {
+        let param = param.expose_provenance();
+        interrupt::set_check(check.map(|check| -> interrupt::Check {
+            // SAFETY: the caller's promise.
+            Box::new(move || set_apart(|| unsafe { check(std::ptr::with_exposed_provenance_mut(param)) }) != 0)
+        }));
+        Ok(())
+    })
 }

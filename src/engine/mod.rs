@@ -113,6 +113,11 @@ pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     Ok(SCHEDULER.take_turn(uses, deadline)?.map(|id| Turn { id, uses }).is_some())
 }
 
+/// As [`wait`], but a failure that has been reported already is no error, if the variables still hold contents.
+pub fn wait_past_reported(uses: &[Use]) -> Result<()> {
+    wait(uses, None).map(drop)
+}
+
 /// Waits for all tasks so far, and reports a failure that no wait has. Returns `false` if the deadline comes first.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
     Lazy::get(&SCHEDULER).map_or(Ok(true), |scheduler| scheduler.wait_all(deadline))
