@@ -4,50 +4,48 @@
 //! signal handlers, which may call the library, so the caller must hold no lock and no turn in the engine.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwapOption;
-
 use crate::error::{Result, ensure};
-use crate::platform;
+use crate::{nesting, platform};
 
 /// How long an interrupt may go unnoticed.
 pub const PERIOD: Duration = Duration::from_millis(50);
 
-/// Returns whether the calling thread's wait is to end.
-pub type Check = Box<dyn Fn() -> bool + Send + Sync>;
+/// A binding's function. It returns 0 to let the calling thread's wait go on.
+pub type Check = extern "C" fn() -> std::ffi::c_int;
 
-static CHECK: ArcSwapOption<Check> = ArcSwapOption::const_empty();
+thread_local!(static CHECK: Cell<Option<Check>> = const { Cell::new(None) });
 
-thread_local!(static IS_SUPPRESSED: Cell<bool> = const { Cell::new(false) });
-
-pub fn set_check(check: Option<Check>) {
-    CHECK.store(check.map(Arc::new));
+/// Sets this thread's check, and returns the one before.
+#[inline]
+pub fn set_check(check: Option<Check>) -> Option<Check> {
+    CHECK.replace(check)
 }
 
 /// Whether [`check`] can fail on this thread. If not, a wait need not wake for it.
 pub fn is_possible() -> bool {
-    !IS_SUPPRESSED.get() && CHECK.load().is_some()
+    CHECK.get().is_some()
 }
 
 /// Fails with kind `Interrupted` if the binding wants this thread's wait to end.
 pub fn check() -> Result<()> {
-    let check = if IS_SUPPRESSED.get() { None } else { CHECK.load_full() };
-    ensure!(!check.is_some_and(|check| check()), Interrupted, "the wait was interrupted");
+    let Some(check) = CHECK.get() else { return Ok(()) };
+    ensure!(nesting::one_deeper(|| suppressed(|| check())) == 0, Interrupted, "the wait was interrupted");
     Ok(())
 }
 
-/// Runs `work` with no interrupts, for a step that must not stop halfway.
+/// Runs `work` with no interrupts: a step that must not stop halfway, or foreign code, which did not ask for them.
 #[inline]
 pub fn suppressed<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
+    struct Restore(Option<Check>);
     impl Drop for Restore {
+        #[inline]
         fn drop(&mut self) {
-            IS_SUPPRESSED.set(self.0);
+            set_check(self.0);
         }
     }
-    let _restore = Restore(IS_SUPPRESSED.replace(true));
+    let _restore = Restore(set_check(None));
     work()
 }
 

@@ -7,6 +7,8 @@ mod error;
 #[allow(unsafe_code)]
 mod platform;
 
+mod nesting;
+
 mod interrupt;
 
 mod context;

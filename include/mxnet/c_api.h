@@ -348,7 +348,7 @@ typedef struct MXIndexItem {
 /**
  * Returns 0 to let the calling thread's wait go on, and any other value to end it.
  */
-typedef int (*MXInterruptCheck)(void *param);
+typedef int (*MXInterruptCheck)(void);
 
 /**
  * A `DLManagedTensor*`. Unlike other handles it is an address, so its misuse cannot be caught.
@@ -510,6 +510,19 @@ typedef struct MXRunContext {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Starts a scope whose calls leave alone the lists and bytes that earlier calls on this thread returned. Scopes nest.
+ *
+ * It is for a binding whose signal handlers or finalizers may call mxbridge between another call and the reading of
+ * its result. With each such call and its reading in a scope, neither can replace the other's result.
+ */
+MXNET_DLL int MXBeginResultScope(void);
+
+/**
+ * Ends this thread's innermost result scope. What its calls returned is valid until the next scope begins.
+ */
+MXNET_DLL int MXEndResultScope(void);
 
 /**
  * Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it
@@ -950,14 +963,16 @@ MXNET_DLL int MXNDArrayWaitToWriteFor(NDArrayHandle handle, uint32_t timeout_ms,
 MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
 
 /**
- * Sets the function through which a binding ends waits, for example on Ctrl-C. NULL removes it. There is one for
- * the process.
+ * Sets the function through which a binding ends this thread's waits, for example on Ctrl-C. NULL removes it.
  *
- * A thread that is blocked in any mxbridge call calls `check` every 50 ms, and keeps its place in line meanwhile.
- * If `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
- * mxbridge. It is never called inside an engine function. It and `param` must stay valid until the process ends.
+ * While the thread is blocked in any mxbridge call, it calls `check` every 50 ms, and keeps its place in line. If
+ * `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
+ * mxbridge.
+ *
+ * Other code on the thread may count on its waits to finish. So set the check just before a call, and put
+ * `*previous` back after it. `previous` may be NULL. Engine functions, updaters and `check` itself start with none.
  */
-MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, void *param);
+MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, MXInterruptCheck *previous);
 
 /**
  * Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array.

@@ -39,19 +39,15 @@ _library = _load()
 PATH = os.path.abspath(_native.bind(_library._handle))
 
 
-def _check(status: Any, _function: object, _arguments: object) -> Any:
-    if status:
-        _native.raise_last_error()
-
-
 def declare(name: str, *argument_types: Any) -> Callable[..., None]:
     """A function of the C ABI that raises where it would return -1, and runs without the GIL.
 
-    An NDArray can be passed for a `c_void_p`.
+    An NDArray can be passed for a `c_void_p`. A call whose result the library keeps for the thread goes, with the
+    reading of that result, into a `_native.ResultScope`.
     """
     function = _library[name]
-    function.argtypes, function.errcheck = argument_types, _check
-    return function
+    function.argtypes = argument_types
+    return _native.checked(function)
 
 
 def integers(item_type: Any, values: Iterable[int], name: str) -> ctypes.Array[Any]:

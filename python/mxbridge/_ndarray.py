@@ -150,7 +150,6 @@ class NDArray(_native.Array):
         import numpy as np
 
         result = np.empty(self.shape, self._dtype.numpy())
-        self.wait_to_read()  # The copy would wait too, but Ctrl-C could not end that.
         _copy_to_host(self._handle, result.ctypes.data, result.size)
         return result
 

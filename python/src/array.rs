@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyTuple, PyType};
 use smallvec::SmallVec;
 
+use crate::cached::Cached;
 use crate::library::{Handle, check, fetch, list, mx};
 use crate::tensor::{Tensor, shielding_exception};
 use crate::wait::{self, Access};
@@ -160,21 +160,31 @@ fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, Array>> {
     Ok(made?.cast_into()?)
 }
 
+#[inline]
+fn class<'a, 'py>(
+    py: Python<'py>,
+    kept: &'a Cached<PyType>,
+    module: &str,
+    name: &str,
+) -> PyResult<&'a Bound<'py, PyType>> {
+    kept.try_get(py, || Ok(py.import(module)?.getattr(name)?.cast_into()?))
+}
+
 /// Takes over the handle of a dense array.
 #[inline]
 pub fn adopt_dense(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
-    static NDARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    instantiate(NDARRAY.import(py, "mxbridge._ndarray", "NDArray"), handle)
+    static NDARRAY: Cached<PyType> = Cached::new();
+    instantiate(class(py, &NDARRAY, "mxbridge._ndarray", "NDArray"), handle)
 }
 
 /// Takes over a handle, in the class that suits its storage type.
 #[pyfunction]
 pub fn adopt(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
-    static ROW_SPARSE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    static CSR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static ROW_SPARSE: Cached<PyType> = Cached::new();
+    static CSR: Cached<PyType> = Cached::new();
     match fetch(py, |out| (mx().MXNDArrayGetStorageType)(handle, out))? {
-        1 => instantiate(ROW_SPARSE.import(py, "mxbridge.sparse", "RowSparseNDArray"), handle),
-        2 => instantiate(CSR.import(py, "mxbridge.sparse", "CSRNDArray"), handle),
+        1 => instantiate(class(py, &ROW_SPARSE, "mxbridge.sparse", "RowSparseNDArray"), handle),
+        2 => instantiate(class(py, &CSR, "mxbridge.sparse", "CSRNDArray"), handle),
         _ => adopt_dense(py, handle),
     }
 }

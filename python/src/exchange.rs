@@ -3,16 +3,18 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
-use pyo3::{ffi, intern};
 
 use crate::abi::{DLDataTypeCode, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLPackVersion, DLTensor};
 use crate::array::{Array, CPU, CPU_PINNED, GPU, adopt_dense};
+use crate::cached::name;
 use crate::export::{DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, LEGACY_STREAM, wait_for_consumer};
 use crate::import::unless_refused;
 use crate::library::{Handle, fetch, last_message, list, mx};
 use crate::tensor::{Facts, NO_STREAM, Tensor};
+use crate::wait::blocking;
 
 const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
@@ -80,7 +82,7 @@ fn order_before_consumer(py: Python, array: &Array) -> PyResult<()> {
     let handle = array.handle();
     match array._context(py)? {
         // Host-side work on the array may need the GIL.
-        (GPU, _) => fetch(py, |stream| py.detach(|| (mx().MXNDArrayUseOnCurrentStream)(handle, stream))).map(drop),
+        (GPU, _) => fetch(py, |stream| blocking(py, || (mx().MXNDArrayUseOnCurrentStream)(handle, stream))).map(drop),
         _ => wait_for_consumer(py, array),
     }
 }
@@ -229,7 +231,7 @@ pub fn borrow(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<
             Some(stream) => Some(Facts { stream_lasts: is_torch, ..Facts::on(stream) }),
             None => return Ok(None),
         },
-        DL_CPU if !is_torch || !source.call_method0(intern!(py, "is_pinned"))?.is_truthy()? => None,
+        DL_CPU if !is_torch || !source.call_method0(name!(py, "is_pinned"))?.is_truthy()? => None,
         _ => Some(Facts { may_be_pinned: true, ..Facts::on(NO_STREAM) }),
     };
     tensor.import(py, facts).map(Some)
@@ -239,7 +241,7 @@ pub fn borrow(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<
 pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
     let py = class.py();
     for ancestor in class.mro() {
-        let members = ancestor.getattr(intern!(py, "__dict__"))?;
+        let members = ancestor.getattr(name!(py, "__dict__"))?;
         if let Ok(offer) = members.get_item("__dlpack_c_exchange_api__") {
             // Before DLPack 1.3 the attribute was an int, and its table another.
             let Some(table) = offer.cast::<PyCapsule>().ok().and_then(|c| c.pointer_checked(Some(CAPSULE_NAME)).ok())

@@ -191,7 +191,7 @@ fn duplicate<'py>(array: &Bound<'py, Array>, device: (i32, i32), stream: Option<
     let (handle, mut dtype, mut copy) = (array.get().handle(), 0, 0);
     check_export(py, (mx().MXNDArrayGetDType)(handle, &mut dtype))?;
     theirs.map(set_stream).transpose()?;
-    let copied = check_export(py, py.detach(|| (mx().MXNDArrayCopy)(handle, kind, id, dtype, &mut copy)));
+    let copied = check_export(py, wait::blocking(py, || (mx().MXNDArrayCopy)(handle, kind, id, dtype, &mut copy)));
     let copy = copied.and_then(|()| adopt_dense(py, copy));
     theirs.map(|_| set_stream(ours)).transpose()?;
     copy

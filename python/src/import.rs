@@ -4,13 +4,13 @@ use std::ffi::c_void;
 use std::sync::LazyLock;
 
 use pyo3::exceptions::PyException;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 use crate::abi::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
 use crate::array::{Array, adopt, adopt_dense};
+use crate::cached::{Cached, name};
 use crate::capsule;
 use crate::exchange::{self, Table};
 use crate::export::DL_CPU;
@@ -72,8 +72,8 @@ pub fn unless_refused<T>(py: Python, answer: PyResult<T>) -> PyResult<Option<T>>
 #[inline]
 fn is_plain_tensor(tensor: &Bound<PyAny>) -> PyResult<bool> {
     let py = tensor.py();
-    Ok(!(tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-        || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?))
+    Ok(!(tensor.getattr(name!(py, "requires_grad"))?.is_truthy()?
+        || tensor.call_method0(name!(py, "is_neg"))?.is_truthy()?))
 }
 
 /// The stream on which the source's library now works on a GPU, or None if its class has no table to ask.
@@ -100,15 +100,20 @@ enum Route {
 #[pyclass(frozen)]
 struct KnownRoute(Route);
 
+/// Fills the lazy values inside PyO3 that an import uses, while no other thread can be halfway through one in a fork.
+pub fn prepare(py: Python) -> PyResult<()> {
+    Route::of(&py.get_type::<PyDict>()).map(drop)
+}
+
 impl Route {
     /// Looking for an attribute that is missing costs more than a whole import, so the answers are kept.
     #[inline]
     fn of(class: &Bound<PyType>) -> PyResult<Self> {
         /// The cache keeps its classes alive, so it must not grow with a program that keeps making them.
         const MOST_CLASSES: usize = 64;
-        static ROUTES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+        static ROUTES: Cached<PyDict> = Cached::new();
         let py = class.py();
-        let routes = ROUTES.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
+        let routes = ROUTES.get(py, || PyDict::new(py));
         if let Some(known) = routes.get_item(class)? {
             return Ok(known.cast_exact::<KnownRoute>()?.get().0);
         }
@@ -149,13 +154,12 @@ static VECTORCALL_METHOD: LazyLock<VectorcallMethod> = LazyLock::new(|| {
 
 #[inline]
 fn request_without_stream<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    static KEYWORDS_AND_VERSION: PyOnceLock<(Py<PyTuple>, Py<PyTuple>)> = PyOnceLock::new();
+    static KEYWORDS: Cached<PyTuple> = Cached::new();
+    static MAX_VERSION: Cached<PyTuple> = Cached::new();
     let py = source.py();
-    let (keywords, version) = KEYWORDS_AND_VERSION.get_or_try_init(py, || {
-        let keywords = (intern!(py, "max_version"),).into_pyobject(py)?;
-        PyResult::Ok((keywords.unbind(), VERSION.into_pyobject(py)?.unbind()))
-    })?;
-    let (name, arguments) = (intern!(py, "__dlpack__"), [source.as_ptr(), version.as_ptr()]);
+    let keywords = KEYWORDS.try_get(py, || (name!(py, "max_version"),).into_pyobject(py))?;
+    let version = MAX_VERSION.try_get(py, || VERSION.into_pyobject(py))?;
+    let (name, arguments) = (name!(py, "__dlpack__"), [source.as_ptr(), version.as_ptr()]);
     // SAFETY: the arguments are `self` and the value of the one keyword. The result is a new reference or NULL.
     unsafe {
         Bound::from_owned_ptr_or_err(py, VECTORCALL_METHOD(name.as_ptr(), arguments.as_ptr(), 1, keywords.as_ptr()))

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::array::{Array, adopt};
 use crate::library::{Handle, check, error, fetch, list, mx};
+use crate::wait::blocking;
 
 type List<T> = SmallVec<[T; 8]>;
 
@@ -86,7 +87,7 @@ pub fn invoke<'py>(
     let is_given = out.is_some();
 
     // An operator on a GPU first waits for host-side work, which may need the GIL.
-    let status = py.detach(|| {
+    let status = blocking(py, || {
         let (keys, values) = (keys.pointers(), values.pointers());
         let (mut results, mut stypes) = (if is_given { outputs.as_ptr() } else { ptr::null() }, ptr::null());
         // SAFETY: each list is as long as its count says. New handles come in a list that is valid until this

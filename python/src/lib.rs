@@ -7,12 +7,13 @@
 mod abi;
 
 mod array;
+mod cached;
 mod capsule;
 mod exchange;
 mod export;
+mod function;
 mod import;
 mod index;
-mod interrupt;
 mod invoke;
 mod library;
 mod memory;
@@ -26,11 +27,17 @@ mod _native {
     use crate::{
         array::{Array, adopt},
         capsule::{describe_capsule, import_capsule},
+        function::{ResultScope, checked},
         import::{borrow_directly, from_dlpack, work_stream},
         invoke::invoke,
-        library::{bind, library_at, raise_last_error},
+        library::{bind, library_at},
         memory::borrow_memory,
         records::read_record,
         wait::wait_all,
     };
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::import::prepare(module.py())
+    }
 }

@@ -8,10 +8,13 @@ use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 
 use crate::index::IndexItem;
-use crate::interrupt;
+use crate::wait;
 
 /// A number that the library checks, so a wrong one is an error and never undefined behaviour.
 pub type Handle = usize;
+
+/// `MXInterruptCheck`.
+type InterruptCheck = Option<extern "C" fn() -> c_int>;
 
 /// `MXDTypeInfo`.
 #[repr(C)]
@@ -49,6 +52,8 @@ macro_rules! functions {
 functions! {
     safe fn MXGetLastError() -> *const c_char;
     safe fn MXGetLastErrorKind();
+    safe fn MXBeginResultScope();
+    safe fn MXEndResultScope();
     safe fn MXListDTypes(&mut *const DTypeInfo, &mut usize);
 
     unsafe fn MXNDArrayCreate64(*const i64, c_int, c_int, c_int, c_int, c_int, &mut Handle);
@@ -64,10 +69,11 @@ functions! {
     safe fn MXNDArrayIsReadOnly(Handle, &mut c_int);
     unsafe fn MXNDArrayIndex(Handle, c_int, *const IndexItem, &mut Handle);
 
-    unsafe fn MXSetInterruptCheck(extern "C" fn(*mut c_void) -> c_int, *mut c_void);
+    safe fn MXSetInterruptCheck(InterruptCheck, Option<&mut InterruptCheck>);
+    safe fn MXNDArrayWaitToRead(Handle);
+    safe fn MXNDArrayWaitToWrite(Handle);
     safe fn MXNDArrayWaitToReadFor(Handle, u32, &mut c_int);
     safe fn MXNDArrayWaitToWriteFor(Handle, u32, &mut c_int);
-    safe fn MXNDArrayWaitAllFor(u32, &mut c_int);
     safe fn MXNDArrayWaitAll();
     safe fn MXPushStreamDep64(Handle, i64);
     safe fn MXGetCurrentStream64(c_int, &mut i64);
@@ -113,10 +119,7 @@ unsafe fn symbol(library: *mut c_void, name: &str) -> PyResult<*mut c_void> {
 pub fn bind(library: usize) -> PyResult<String> {
     // SAFETY: the package passes what `dlopen` gave it.
     let found = unsafe { Library::find(library as *mut c_void) }?;
-    let library = LIBRARY.get_or_init(|| found);
-    // SAFETY: Python never unloads an extension.
-    unsafe { (library.MXSetInterruptCheck)(interrupt::run_signal_handlers, std::ptr::null_mut()) };
-    Ok(library_at(library.MXGetLastError as usize))
+    Ok(library_at(LIBRARY.get_or_init(|| found).MXGetLastError as usize))
 }
 
 /// The path of the shared library that holds an address, or an empty string.
@@ -142,7 +145,7 @@ pub fn last_message() -> String {
 
 #[cold]
 fn last_error(py: Python) -> PyErr {
-    if let Some(raised) = interrupt::take_raised() {
+    if let Some(raised) = wait::take_raised() {
         return raised;
     }
     let arguments = ((mx().MXGetLastErrorKind)(), last_message());
@@ -157,12 +160,6 @@ pub fn error(py: Python, class: &str, message: impl AsRef<str>) -> PyErr {
 
 fn error_from(made: PyResult<Bound<PyAny>>) -> PyErr {
     made.map_or_else(|failure| failure, PyErr::from_value)
-}
-
-/// Raises the exception for this thread's last failed call.
-#[pyfunction]
-pub fn raise_last_error(py: Python) -> PyResult<()> {
-    Err(last_error(py))
 }
 
 #[inline]

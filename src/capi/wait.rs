@@ -1,11 +1,10 @@
 //! Waiting for pending work, with or without a time limit.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
 use super::args::Out;
 use super::errors::guard;
-use super::returned::set_apart;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use crate::engine::Access;
@@ -72,22 +71,23 @@ pub unsafe extern "C" fn MXNDArrayWaitAllFor(timeout_ms: u32, done: *mut c_int) 
 }
 
 /// Returns 0 to let the calling thread's wait go on, and any other value to end it.
-pub type MXInterruptCheck = Option<unsafe extern "C" fn(param: *mut c_void) -> c_int>;
+pub type MXInterruptCheck = Option<extern "C" fn() -> c_int>;
 
-/// Sets the function through which a binding ends waits, for example on Ctrl-C. NULL removes it. There is one for
-/// the process.
+/// Sets the function through which a binding ends this thread's waits, for example on Ctrl-C. NULL removes it.
 ///
-/// A thread that is blocked in any mxbridge call calls `check` every 50 ms, and keeps its place in line meanwhile.
-/// If `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
-/// mxbridge. It is never called inside an engine function. It and `param` must stay valid until the process ends.
+/// While the thread is blocked in any mxbridge call, it calls `check` every 50 ms, and keeps its place in line. If
+/// `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
+/// mxbridge.
+///
+/// Other code on the thread may count on its waits to finish. So set the check just before a call, and put
+/// `*previous` back after it. `previous` may be NULL. Engine functions, updaters and `check` itself start with none.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXSetInterruptCheck(check: MXInterruptCheck, param: *mut c_void) -> c_int {
+pub unsafe extern "C" fn MXSetInterruptCheck(check: MXInterruptCheck, previous: *mut MXInterruptCheck) -> c_int {
     guard(|| {
-        let param = param.expose_provenance();
-        interrupt::set_check(check.map(|check| -> interrupt::Check {
-            // SAFETY: the caller's promise.
-            Box::new(move || set_apart(|| unsafe { check(std::ptr::with_exposed_provenance_mut(param)) }) != 0)
-        }));
+        // SAFETY: the caller passes a writable pointer, if any.
+        let previous = (!previous.is_null()).then(|| unsafe { Out::new(previous, "previous") }).transpose()?;
+        let before = interrupt::set_check(check);
+        previous.into_iter().for_each(|previous| previous.set(before));
         Ok(())
     })
 }

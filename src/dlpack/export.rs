@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use super::abi::*;
 use super::device::device_of;
 use super::managed::{Deleter, Managed};
+use crate::engine;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
@@ -44,6 +45,7 @@ pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
     if !M::HAS_FLAGS && (dense.is_read_only() || dense.dtype().is_padded()) {
         return Err(needs_flags(dense));
     }
+    engine::check_written(dense.storage().var())?;
     let vacancy = EXPORTS.reserve()?;
     let (dense, managed) = (NonNull::from(dense), UnsafeCell::new(MaybeUninit::uninit()));
     Ok(vacancy.fill_then(Export { array, managed }, |handle, export| {

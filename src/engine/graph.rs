@@ -1,57 +1,18 @@
 //! The ordering rule: on each variable, readers share, writers are alone, and all go in the order they came.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::Range;
 
 use slotmap::{Key, KeyData, SlotMap, new_key_type};
 use smallvec::SmallVec;
 
+use super::failures::{Mark, State};
+use super::variable::{Access, Effect, RecordKey, Use, Var};
 use crate::platform::prefetch::prefetch;
 
 new_key_type! {
-    struct RecordKey;
     struct JobKey;
 }
-
-/// Something that jobs take turns on.
-///
-/// It holds only the key of its record, which exists while jobs use it. The key may be stale: the graph has no
-/// pointer back, so a job can drop the variable before it ends. Zero says, without a lock, that nothing is pending.
-#[derive(Default)]
-pub struct Var(AtomicU64);
-
-impl Var {
-    #[inline]
-    pub fn is_known_idle(&self) -> bool {
-        self.0.load(Ordering::Acquire) == 0
-    }
-
-    #[inline]
-    pub fn take_unless_idle(&mut self) -> Option<Self> {
-        (*self.0.get_mut() != 0).then(|| std::mem::take(self))
-    }
-
-    fn key(&self) -> RecordKey {
-        match self.0.load(Ordering::Relaxed) {
-            0 => RecordKey::null(),
-            key => KeyData::from_ffi(key).into(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
-
-impl Access {
-    fn conflicts_with(self, other: Self) -> bool {
-        self == Self::Write || other == Self::Write
-    }
-}
-
-pub type Use<'a> = (&'a Var, Access);
 
 /// Names one job for ever. Earlier jobs sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,6 +22,10 @@ pub struct JobId {
 }
 
 impl JobId {
+    pub fn serial(self) -> u64 {
+        self.serial
+    }
+
     pub fn to_words(self) -> [u64; 2] {
         [self.serial, self.key.data().as_ffi()]
     }
@@ -70,7 +35,7 @@ impl JobId {
     }
 }
 
-struct Record<M> {
+struct Record {
     /// How many jobs have their turn, and whether that is one writer.
     holders: usize,
     writing: bool,
@@ -80,15 +45,29 @@ struct Record<M> {
     queue: VecDeque<(JobId, Access)>,
     /// The serial of the last job that named the variable.
     newest: u64,
-    mark: Option<M>,
+    mark: Option<Mark>,
     /// The variable is gone, so nobody can ask for a mark.
     orphaned: bool,
+    /// The variable's part of [`Graph::new_bytes`].
+    new_bytes: usize,
+    /// Its addresses, if another process may have them too and a task is queued on it.
+    maybe_shared: Range<usize>,
 }
 
-impl<M> Record<M> {
+impl Record {
     fn new() -> Self {
-        let (admitted, queue) = Default::default();
-        Self { holders: 0, writing: false, admitted, queue, newest: 0, mark: None, orphaned: false }
+        let (admitted, queue, maybe_shared) = Default::default();
+        Self {
+            holders: 0,
+            writing: false,
+            admitted,
+            queue,
+            newest: 0,
+            mark: None,
+            orphaned: false,
+            new_bytes: 0,
+            maybe_shared,
+        }
     }
 
     fn has_room_for(&self, access: Access) -> bool {
@@ -109,31 +88,34 @@ impl<M> Record<M> {
     }
 
     fn is_needed(&self) -> bool {
-        self.holders > 0 || (self.mark.is_some() && !self.orphaned)
+        self.holders > 0 || (!self.orphaned && self.mark.as_ref().is_some_and(|mark| mark.state != State::Reported))
     }
 }
 
 struct Node<J> {
     serial: u64,
-    uses: SmallVec<[(RecordKey, Access); 2]>,
+    uses: SmallVec<[(RecordKey, Access, Effect); 2]>,
     /// On how many variables it still waits for its turn.
     missing: usize,
     job: J,
 }
 
-/// Jobs of type `J` on variables, each of which can carry a mark of type `M`.
-pub struct Graph<J, M> {
-    records: SlotMap<RecordKey, Record<M>>,
+/// Jobs of type `J` on variables, each of which can carry a failure's mark.
+pub struct Graph<J> {
+    records: SlotMap<RecordKey, Record>,
     nodes: SlotMap<JobKey, Node<J>>,
     serial: u64,
+    /// The serial of the newest job when there last were none left.
+    emptied_at: u64,
+    new_bytes: usize,
 }
 
 /// After a burst of more jobs than this, their memory is given back.
 const KEPT_NODES: usize = 1 << 17;
 
-impl<J, M> Graph<J, M> {
+impl<J> Graph<J> {
     pub fn new() -> Self {
-        Self { records: SlotMap::with_key(), nodes: SlotMap::with_key(), serial: 0 }
+        Self { records: SlotMap::with_key(), nodes: SlotMap::with_key(), serial: 0, emptied_at: 0, new_bytes: 0 }
     }
 
     /// Adds a job behind all others. A variable that is named twice counts once, as written if either says so.
@@ -146,17 +128,17 @@ impl<J, M> Graph<J, M> {
         self.prefetch_around(id);
         let node = &mut self.nodes[key];
         for access in [Access::Write, Access::Read] {
-            for (var, _) in uses.iter().filter(|(_, wanted)| *wanted == access) {
+            for Use { var, effect, .. } in uses.iter().filter(|used| used.access == access) {
                 let mut key = var.key();
                 if !self.records.contains_key(key) {
                     key = self.records.insert(Record::new());
-                    var.0.store(key.data().as_ffi(), Ordering::Relaxed);
+                    var.set_key(key);
                 }
                 let record = &mut self.records[key];
                 if std::mem::replace(&mut record.newest, serial) == serial {
                     continue;
                 }
-                node.uses.push((key, access));
+                node.uses.push((key, access, *effect));
                 if record.queue.is_empty() && record.has_room_for(access) {
                     record.admit(id, access);
                 } else {
@@ -168,12 +150,38 @@ impl<J, M> Graph<J, M> {
         id
     }
 
+    /// Notes the memory that the newest job keeps alive while it is queued.
+    #[inline]
+    pub fn note_memory(&mut self, uses: &[Use]) {
+        for used in uses {
+            let record = &mut self.records[used.var.key()];
+            if used.var.first_task(self.serial) > self.emptied_at && record.new_bytes == 0 {
+                record.new_bytes = used.memory.len();
+                self.new_bytes = self.new_bytes.saturating_add(record.new_bytes);
+            }
+            if used.may_be_shared {
+                record.maybe_shared = used.memory.clone();
+            }
+        }
+    }
+
+    /// The bytes that queued tasks may be alone in keeping alive. A variable that has outlived all jobs once is held by
+    /// someone else, such as a model's weights are, and is left out.
+    pub fn new_bytes(&self) -> usize {
+        self.new_bytes
+    }
+
+    /// The memory of the job's variables that another process may have too.
+    pub fn maybe_shared(&self, id: JobId) -> impl Iterator<Item = &Range<usize>> {
+        self.uses(id).iter().map(|used| &self.records[used.0].maybe_shared).filter(|range| !range.is_empty())
+    }
+
     /// Takes out a job, whether or not its turn has come, and tells `on_ready` of each whose turn comes now.
     pub fn remove(&mut self, id: JobId, mut on_ready: impl FnMut(JobId, &J)) -> Option<J> {
         self.node(id)?;
         self.prefetch_around(id);
         let node = self.nodes.remove(id.key)?;
-        for &(key, _) in &node.uses {
+        for &(key, ..) in &node.uses {
             let record = &mut self.records[key];
             match (node.missing > 0).then(|| record.position(id)).flatten() {
                 Some(position) => drop(record.queue.remove(position)),
@@ -194,12 +202,18 @@ impl<J, M> Graph<J, M> {
                     on_ready(next, &waiter.job);
                 }
             }
+            if record.holders == 0 {
+                self.new_bytes = self.new_bytes.saturating_sub(std::mem::take(&mut record.new_bytes));
+            }
             if !record.is_needed() {
                 self.records.remove(key);
             }
         }
-        if self.nodes.is_empty() && self.nodes.capacity() > KEPT_NODES {
-            self.nodes = SlotMap::with_key();
+        if self.nodes.is_empty() {
+            self.emptied_at = self.serial;
+            if self.nodes.capacity() > KEPT_NODES {
+                self.nodes = SlotMap::with_key();
+            }
         }
         Some(node.job)
     }
@@ -219,7 +233,7 @@ impl<J, M> Graph<J, M> {
         self.nodes.get(id.key).filter(|node| node.serial == id.serial)
     }
 
-    fn uses(&self, id: JobId) -> &[(RecordKey, Access)] {
+    fn uses(&self, id: JobId) -> &[(RecordKey, Access, Effect)] {
         self.node(id).map_or(&[], |node| &node.uses)
     }
 
@@ -229,6 +243,11 @@ impl<J, M> Graph<J, M> {
 
     pub fn job_mut(&mut self, id: JobId) -> Option<&mut J> {
         self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial).map(|node| &mut node.job)
+    }
+
+    /// The serial of the job that was added last.
+    pub fn newest(&self) -> u64 {
+        self.serial
     }
 
     pub fn len(&self) -> usize {
@@ -246,16 +265,16 @@ impl<J, M> Graph<J, M> {
 
     /// Whether a job with these uses would be ready at once, and meet no mark.
     pub fn is_clear(&self, uses: &[Use]) -> bool {
-        uses.iter().all(|(var, access)| {
+        uses.iter().all(|Use { var, access, .. }| {
             let clear =
-                |record: &Record<M>| record.queue.is_empty() && record.has_room_for(*access) && record.mark.is_none();
+                |record: &Record| record.queue.is_empty() && record.has_room_for(*access) && record.mark.is_none();
             self.records.get(var.key()).is_none_or(clear)
         })
     }
 
     /// Whether the job names any of these variables.
     pub fn touches(&self, id: JobId, uses: &[Use]) -> bool {
-        self.uses(id).iter().any(|(key, _)| uses.iter().any(|(var, _)| var.key() == *key))
+        self.uses(id).iter().any(|(key, ..)| uses.iter().any(|used| used.var.key() == *key))
     }
 
     /// Whether the two jobs cannot run together.
@@ -264,31 +283,16 @@ impl<J, M> Graph<J, M> {
         self.uses(one).iter().any(|a| others.iter().any(|b| a.0 == b.0 && a.1.conflicts_with(b.1)))
     }
 
-    /// Whether `target` cannot become ready before `from` ends. `also_holds_up` adds one more such link per job.
-    pub fn holds_up(&self, from: JobId, target: JobId, also_holds_up: impl Fn(&J) -> Option<JobId>) -> bool {
-        let (mut found, mut todo) = (HashSet::from([from]), vec![from]);
-        // For each queue, the position from which all its jobs were already found.
-        let mut found_from = HashMap::new();
-        while let Some(id) = todo.pop() {
-            todo.extend(self.job(id).and_then(&also_holds_up).filter(|next| found.insert(*next)));
-            for &(key, access) in self.uses(id) {
-                let record = &self.records[key];
-                let end = found_from.entry(key).or_insert(record.queue.len());
-                let behind = record.position(id).map_or(0, |position| position + 1).min(*end);
-                let blocked = record.queue.range(behind..*end).skip_while(|entry| !entry.1.conflicts_with(access));
-                for (next, _) in blocked {
-                    *end -= 1;
-                    todo.extend(found.insert(*next).then_some(*next));
-                }
-            }
-        }
-        found.contains(&target)
-    }
-
     /// Searches the jobs that must end before `id` is ready, and returns the first thing that `find` finds in one.
     ///
     /// The jobs that hold a variable are tried before those that queue for it, which in a long line saves the walk.
-    pub fn find_ahead<T>(&self, id: JobId, find: impl Fn(JobId, &J) -> Option<T>) -> Option<T> {
+    /// Each of `links` is a running job and another one that it cannot end before.
+    pub fn find_ahead<T>(
+        &self,
+        id: JobId,
+        links: &[(JobId, JobId)],
+        find: impl Fn(JobId, &J) -> Option<T>,
+    ) -> Option<T> {
         let (mut seen, mut jobs, mut queues) = (HashSet::new(), vec![id], Vec::new());
         // For each variable whose holders were added, the position up to which its queue was.
         let mut added_to = HashMap::new();
@@ -298,7 +302,10 @@ impl<J, M> Graph<J, M> {
                 if let Some(found) = (next != id).then(|| find(next, &node.job)).flatten() {
                     return Some(found);
                 }
-                for &(key, access) in &node.uses {
+                if node.missing == 0 {
+                    jobs.extend(links.iter().filter(|link| link.0 == next).map(|link| link.1));
+                }
+                for &(key, access, _) in &node.uses {
                     let record = &self.records[key];
                     let Some(position) = record.position(next) else { continue };
                     queues.push((key, access, position));
@@ -318,33 +325,41 @@ impl<J, M> Graph<J, M> {
     }
 
     /// Visits the mark of each variable that the job names.
-    pub fn visit_marks(&mut self, id: JobId, mut visit: impl FnMut(&mut Option<M>, Access)) {
-        let Some(node) = self.nodes.get(id.key).filter(|node| node.serial == id.serial) else { return };
-        for &(key, access) in &node.uses {
-            visit(&mut self.records[key].mark, access);
+    pub fn visit_marks(&mut self, id: JobId, mut visit: impl FnMut(&mut Option<Mark>, Access, &mut Effect)) {
+        let Some(node) = self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial) else { return };
+        for (key, access, effect) in &mut node.uses {
+            visit(&mut self.records[*key].mark, *access, effect);
         }
     }
 
-    pub fn clear_marks(&mut self) {
+    /// Visits every mark, and returns whether any is left.
+    pub fn visit_all_marks(&mut self, mut visit: impl FnMut(&mut Mark)) -> bool {
         self.records.retain(|_, record| {
-            record.mark = None;
+            record.mark.iter_mut().for_each(&mut visit);
             record.is_needed()
         });
+        self.records.values().any(|record| record.mark.is_some())
+    }
+
+    /// The variable's mark, unless a job that may write the variable has yet to end.
+    pub fn settled_mark(&self, var: &Var) -> Option<&Mark> {
+        let is_settled = |record: &&Record| record.queue.is_empty() && record.has_room_for(Access::Read);
+        self.records.get(var.key()).filter(is_settled)?.mark.as_ref()
     }
 
     /// Lets the variable show that it is idle, if it is.
     pub fn refresh(&self, var: &Var) {
         if !self.records.contains_key(var.key()) {
-            var.0.store(0, Ordering::Release);
+            var.set_idle();
         }
     }
 
-    /// Notes that the variable is being dropped.
-    pub fn forget(&mut self, var: &Var) {
-        if let Some(record) = self.records.get_mut(var.key()) {
+    /// Notes that a variable is being dropped.
+    pub fn forget(&mut self, key: RecordKey) {
+        if let Some(record) = self.records.get_mut(key) {
             record.orphaned = true;
             if !record.is_needed() {
-                self.records.remove(var.key());
+                self.records.remove(key);
             }
         }
     }
@@ -384,9 +399,9 @@ mod tests {
             )
         ) {
             let vars: [Var; 4] = Default::default();
-            let (mut graph, mut jobs, mut told) = (Graph::<(), ()>::new(), Vec::new(), HashSet::new());
+            let (mut graph, mut jobs, mut told) = (Graph::<()>::new(), Vec::new(), HashSet::new());
             for (uses, victim) in steps {
-                let named: Vec<_> = uses.iter().map(|&(var, access)| (&vars[var], access)).collect();
+                let named: Vec<_> = uses.iter().map(|&(var, access)| Use::new(&vars[var], access)).collect();
                 let (clear, id) = (graph.is_clear(&named), graph.add(&named, ()));
                 assert_eq!(clear, graph.is_ready(id));
                 told.extend(clear.then_some(id));
@@ -399,8 +414,7 @@ mod tests {
                     assert_eq!((graph.is_ready(*id), told.contains(id)), (ready, ready));
                     let newest = jobs.len() - 1;
                     let expected = dependents(&jobs, position).contains(&newest);
-                    assert_eq!(graph.holds_up(*id, jobs[newest].0, |_| None), expected);
-                    let found = graph.find_ahead(jobs[newest].0, |ahead, _| (ahead == *id).then_some(()));
+                    let found = graph.find_ahead(jobs[newest].0, &[], |ahead, _| (ahead == *id).then_some(()));
                     assert_eq!(found.is_some(), expected && position != newest);
                 }
             }

@@ -1,8 +1,9 @@
 //! Orders work by the variables that it reads and writes.
 //!
 //! Work is either a task, which is queued and run by some thread, or a turn, which the calling thread takes for
-//! itself. A task that fails leaves its error on the variables that it would have written. The next wait on each
-//! reports it, and until some wait has, tasks that name them are skipped and fail alike.
+//! itself. A task that fails leaves its error on the variables that it would have written, and tasks that were pushed
+//! behind it are skipped and fail alike. A variable that has earlier contents reports the error once. One that has none
+//! keeps failing until it is overwritten.
 
 mod cohorts;
 mod failures;
@@ -11,6 +12,7 @@ mod ledger;
 mod scheduler;
 mod sync;
 mod task;
+mod variable;
 
 #[cfg(test)]
 mod model;
@@ -18,22 +20,40 @@ mod model;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use once_cell::sync::Lazy;
+use once_cell::race::OnceBox;
 
 use crate::error::Result;
-use crate::platform;
+use crate::{interrupt, platform};
 
-pub use graph::{Access, JobId, Use, Var};
+pub use graph::JobId;
+use ledger::Report;
 use scheduler::{Paused, Scheduler};
-pub use task::{Task, Work};
+pub use task::{Decision, Task, Work};
+use variable::RecordKey;
+pub use variable::{Access, Effect, Use, Var};
 
-static SCHEDULER: Lazy<Scheduler> = Lazy::new(|| {
+const DEFAULT_QUEUE_MIB: usize = 256;
+
+/// Threads race to make it, and none waits for another: a forked child would wait for a thread that it does not have.
+static SCHEDULER: OnceBox<Scheduler> = OnceBox::new();
+
+#[inline]
+fn scheduler() -> &'static Scheduler {
+    SCHEDULER.get_or_init(new_scheduler)
+}
+
+/// Each racing thread registers the hooks before it can lock anything, so they must bear being called twice.
+#[cold]
+fn new_scheduler() -> Box<Scheduler> {
     // With no destructor, this is still there when an exit handler forks.
     thread_local!(static FORKING: Cell<Option<ManuallyDrop<Paused>>> = const { Cell::new(None) });
     extern "C" fn before_fork() {
-        FORKING.set(Some(ManuallyDrop::new(SCHEDULER.pause())));
+        // Registering hooks from inside one could deadlock.
+        let pause = || ManuallyDrop::new(SCHEDULER.get_or_init(configured_scheduler).pause());
+        FORKING.set(Some(FORKING.take().unwrap_or_else(pause)));
     }
     extern "C" fn in_parent() {
         FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume);
@@ -42,12 +62,21 @@ static SCHEDULER: Lazy<Scheduler> = Lazy::new(|| {
         FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume_in_child);
     }
     extern "C" fn at_exit() {
-        SCHEDULER.pause().resume_without_workers();
+        static HAS_RUN: AtomicBool = AtomicBool::new(false);
+        let Some(scheduler) = SCHEDULER.get().filter(|_| !HAS_RUN.swap(true, Relaxed)) else { return };
+        if let Err(error) = scheduler.pause().resume_without_workers() {
+            platform::warn(format_args!("queued work failed, and nothing waited for it: {error}"));
+        }
     }
     platform::around_fork(before_fork, in_parent, in_child);
     platform::at_exit(at_exit);
-    Scheduler::new(worker_limit())
-});
+    configured_scheduler()
+}
+
+fn configured_scheduler() -> Box<Scheduler> {
+    let queue_mib = platform::setting("MXBRIDGE_QUEUE_MIB").unwrap_or(DEFAULT_QUEUE_MIB);
+    Box::new(Scheduler::new(worker_limit(), queue_mib.max(1).saturating_mul(1 << 20)))
+}
 
 fn worker_limit() -> usize {
     if std::env::var_os("MXNET_ENGINE_TYPE").is_some_and(|engine| engine == "NaiveEngine") {
@@ -57,25 +86,25 @@ fn worker_limit() -> usize {
     platform::setting("MXNET_CPU_WORKER_NTHREADS").map_or_else(|| platform::cores().clamp(2, 8), |count| count.max(1))
 }
 
-/// Queues a task behind all earlier work that it conflicts with.
-pub fn push(uses: &[Use], task: Task) {
-    SCHEDULER.push(uses, task);
+/// Queues a task behind all earlier work that it conflicts with. It first waits if queued work holds too much memory.
+pub fn push(uses: &[Use], task: Task) -> Result<()> {
+    scheduler().push(uses, task)
 }
 
 /// Runs a task on this thread when its turn comes, and returns its outcome.
 pub fn push_and_wait(uses: &[Use], task: Task) -> Result<()> {
-    SCHEDULER.push_and_wait(uses, task)
+    scheduler().push_and_wait(uses, task)
 }
 
-/// As [`push`], but the task is over on return, and its own failure is returned. If it has to wait for a caller's
+/// As [`push`], but the task is over on return, and its failure is returned. If it has to wait for a caller's
 /// function, however indirectly, it is queued after all.
 pub fn push_and_finish(uses: &[Use], task: Task) -> Result<()> {
-    SCHEDULER.push_and_finish(uses, task)
+    scheduler().push_and_finish(uses, task)
 }
 
 /// Ends an asynchronous task. It is an error to do so twice.
 pub fn complete(id: JobId, outcome: Result<()>) -> Result<()> {
-    SCHEDULER.complete(id, outcome)
+    scheduler().complete(id, outcome)
 }
 
 /// The calling thread's turn on some variables. It must not wait for another, or call foreign code, meanwhile.
@@ -83,49 +112,64 @@ pub fn complete(id: JobId, outcome: Result<()>) -> Result<()> {
 pub struct Turn<'a> {
     id: JobId,
     uses: &'a [Use<'a>],
+    has_succeeded: bool,
 }
 
 impl<'a> Turn<'a> {
-    /// Waits for the turn. A failure that the variables carry is returned, and cleared.
+    /// Waits for the turn. A failure that the variables carry is reported instead.
     pub fn take(uses: &'a [Use<'a>]) -> Result<Self> {
-        let id = SCHEDULER.take_turn(uses, None)?.expect("there is no deadline");
-        Ok(Self { id, uses })
+        scheduler().take_turn(uses).map(|id| Self { id, uses, has_succeeded: false })
     }
 
     /// Takes the turn only if that needs no waiting and meets no failure.
     pub fn seize(uses: &'a [Use<'a>]) -> Option<Self> {
-        SCHEDULER.seize_turn(uses).map(|id| Self { id, uses })
+        scheduler().seize_turn(uses).map(|id| Self { id, uses, has_succeeded: false })
+    }
+
+    /// Spends the turn on `work`. If that succeeds, the variables that it overwrites have contents again.
+    pub fn spend<R>(mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        interrupt::suppressed(work).inspect(|_| self.has_succeeded = true)
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        SCHEDULER.end_turn(self.id, self.uses);
+        scheduler().end_turn(self.id, self.uses, self.has_succeeded);
     }
 }
 
 /// Waits for the earlier work that these uses conflict with. Returns `false` if the deadline comes first.
 #[inline]
 pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
-    if uses.iter().all(|(var, _)| var.is_known_idle()) {
+    if uses.iter().all(|used| used.var.is_known_idle()) {
         return Ok(true);
     }
-    Ok(SCHEDULER.take_turn(uses, deadline)?.map(|id| Turn { id, uses }).is_some())
+    scheduler().wait(uses, deadline, Report::EachVariable)
 }
 
 /// As [`wait`], but a failure that has been reported already is no error, if the variables still hold contents.
 pub fn wait_past_reported(uses: &[Use]) -> Result<()> {
-    wait(uses, None).map(drop)
+    scheduler().wait(uses, None, Report::OnlyNew).map(drop)
+}
+
+/// Fails if the variable is the result of built-in work that has failed or was skipped. It does not wait.
+#[inline]
+pub fn check_written(var: &Var) -> Result<()> {
+    #[inline(never)]
+    fn ask(var: &Var) -> Result<()> {
+        scheduler().check_written(var)
+    }
+    if var.is_known_idle() { Ok(()) } else { ask(var) }
 }
 
 /// Waits for all tasks so far, and reports a failure that no wait has. Returns `false` if the deadline comes first.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
-    Lazy::get(&SCHEDULER).map_or(Ok(true), |scheduler| scheduler.wait_all(deadline))
+    SCHEDULER.get().map_or(Ok(true), |scheduler| scheduler.wait_all(deadline))
 }
 
 /// Ends the worker threads. Later tasks start new ones.
 pub fn dismiss_workers() {
-    if let Some(scheduler) = Lazy::get(&SCHEDULER).filter(|_| !is_lent_thread()) {
+    if let Some(scheduler) = SCHEDULER.get().filter(|_| !is_lent_thread()) {
         scheduler.dismiss_workers();
     }
 }
@@ -138,7 +182,7 @@ pub fn is_lent_thread() -> bool {
 
 /// Whether this thread is in a task that names the variable.
 pub fn holds(var: &Var) -> bool {
-    Lazy::get(&SCHEDULER).is_some_and(|scheduler| scheduler.holds(var))
+    SCHEDULER.get().is_some_and(|scheduler| scheduler.holds(var))
 }
 
 /// Owns a [`Var`], and tells the engine of its end, or a failure on it would be kept until the next wait for all.
@@ -158,11 +202,11 @@ impl Drop for OwnedVar {
     #[inline(always)]
     fn drop(&mut self) {
         #[inline(never)]
-        fn forget(var: Var) {
-            SCHEDULER.forget(&var);
+        fn forget(key: RecordKey) {
+            scheduler().forget(key);
         }
-        if let Some(var) = self.0.take_unless_idle() {
-            forget(var);
+        if let Some(key) = self.0.key_unless_idle() {
+            forget(key);
         }
     }
 }

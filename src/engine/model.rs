@@ -23,10 +23,14 @@ mod sync {
 
 use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::graph::Access::{Read, Write};
-use super::{Task, Var, Work, graph, ledger, task};
+use super::Access::{Read, Write};
+use super::{Decision, Task, Use, Var, Work, graph, ledger, task, variable};
 use crate::error::{ErrorKind, error};
 use scheduler::Scheduler;
+
+fn task(work: impl FnOnce() -> crate::error::Result<()> + Send + 'static) -> Task {
+    Task::built_in(|decision| if decision == Decision::Run { work() } else { Ok(()) })
+}
 
 /// Its accesses are relaxed, so loom shows a stale value wherever the scheduler fails to order them.
 #[derive(Default)]
@@ -45,14 +49,14 @@ impl Cell {
             self.append(digit);
             Ok(())
         };
-        scheduler.push(&[(&self.var, Write)], Task::new(append));
+        scheduler.push(&[Use::new(&self.var, Write)], task(append)).unwrap();
     }
 
     fn read(&self, scheduler: &'static Scheduler) -> crate::error::Result<u32> {
-        let uses = [(&self.var, Read)];
-        let turn = scheduler.take_turn(&uses, None)?.unwrap();
+        let uses = [Use::new(&self.var, Read)];
+        let turn = scheduler.take_turn(&uses)?;
         let value = self.value.load(Relaxed);
-        scheduler.end_turn(turn, &uses);
+        scheduler.end_turn(turn, &uses, true);
         Ok(value)
     }
 }
@@ -61,7 +65,7 @@ fn check(workers: usize, program: fn(&'static Scheduler, &'static [Cell; 2])) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
     model.check(move || {
-        let scheduler = Box::leak(Box::new(Scheduler::new(workers)));
+        let scheduler = Box::leak(Box::new(Scheduler::new(workers, usize::MAX)));
         program(scheduler, Box::leak(Box::default()));
         scheduler.wait_all(None).unwrap();
         scheduler.dismiss_workers();
@@ -76,7 +80,7 @@ fn writes_keep_their_order_around_a_read() {
             b.append(a.value.load(Relaxed));
             Ok(())
         };
-        scheduler.push(&[(&a.var, Read), (&b.var, Write)], Task::new(copy));
+        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], task(copy)).unwrap();
         a.push_append(scheduler, 2);
         assert_eq!((a.read(scheduler).unwrap(), b.read(scheduler).unwrap()), (12, 1));
     });
@@ -93,7 +97,9 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
             });
         };
         let work = Work::Async { start: Box::new(start), finish: Box::new(|outcome| outcome) };
-        scheduler.push(&[(&a.var, Write)], Task { work, priority: 0, never_skip: false, is_callers: true });
+        scheduler
+            .push(&[Use::new(&a.var, Write)], Task { work, priority: 0, never_skip: false, is_callers: true })
+            .unwrap();
         a.push_append(scheduler, 2);
         assert_eq!(a.read(scheduler).unwrap(), 12);
     });
@@ -103,16 +109,16 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
 fn a_task_to_finish_follows_built_in_work_and_queues_behind_a_callers_function() {
     check(1, |scheduler, [a, _]| {
         let append = |digit| {
-            Task::new(move || {
+            task(move || {
                 a.append(digit);
                 Ok(())
             })
         };
         a.push_append(scheduler, 1);
-        scheduler.push_and_finish(&[(&a.var, Write)], append(2)).unwrap();
+        scheduler.push_and_finish(&[Use::new(&a.var, Write)], append(2)).unwrap();
         assert_eq!(a.value.load(Relaxed), 12);
-        scheduler.push(&[(&a.var, Write)], Task { is_callers: true, ..append(3) });
-        scheduler.push_and_finish(&[(&a.var, Write)], append(4)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Write)], Task { is_callers: true, ..append(3) }).unwrap();
+        scheduler.push_and_finish(&[Use::new(&a.var, Write)], append(4)).unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 1234);
     });
 }
@@ -120,11 +126,25 @@ fn a_task_to_finish_follows_built_in_work_and_queues_behind_a_callers_function()
 #[test]
 fn a_failure_skips_later_work_and_is_reported_once() {
     check(1, |scheduler, [a, _]| {
-        scheduler.push(&[(&a.var, Write)], Task::new(|| Err(error!(Operation, "no"))));
+        scheduler.push(&[Use::new(&a.var, Write)], task(|| Err(error!(Operation, "no")))).unwrap();
         a.push_append(scheduler, 1);
         assert_eq!(a.read(scheduler).unwrap_err().kind(), ErrorKind::Operation);
         a.push_append(scheduler, 2);
         assert_eq!(a.read(scheduler).unwrap(), 2);
+    });
+}
+
+#[test]
+fn a_reader_that_was_pushed_before_the_report_is_skipped_however_late_it_starts() {
+    check(2, |scheduler, [a, b]| {
+        scheduler.push(&[Use::new(&a.var, Write)], task(|| Err(error!(Operation, "no")))).unwrap();
+        let read = || {
+            b.append(1);
+            Ok(())
+        };
+        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], task(read)).unwrap();
+        assert!(a.read(scheduler).is_err() && b.read(scheduler).is_err());
+        assert_eq!(b.read(scheduler).unwrap(), 0);
     });
 }
 
@@ -136,7 +156,7 @@ fn of_two_tasks_that_wait_for_each_other_one_is_refused() {
                 own.append(u32::from(other.read(scheduler).is_err()));
                 Ok(())
             };
-            scheduler.push(&[(&own.var, Write)], Task::new(wait));
+            scheduler.push(&[Use::new(&own.var, Write)], task(wait)).unwrap();
         }
         scheduler.wait_all(None).unwrap();
         assert!(a.value.load(Relaxed) + b.value.load(Relaxed) <= 1);
@@ -151,7 +171,7 @@ fn with_no_workers_two_pushers_run_each_others_leftovers() {
             a.push_append(scheduler, 1);
             Ok(())
         };
-        scheduler.push(&[(&a.var, Write)], Task::new(push_more));
+        scheduler.push(&[Use::new(&a.var, Write)], task(push_more)).unwrap();
         other.join().unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 11);
     });

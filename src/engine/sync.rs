@@ -7,7 +7,7 @@ pub use std::sync::{Condvar, Mutex, MutexGuard};
 pub use std::thread;
 use std::time::{Duration, Instant};
 
-use once_cell::sync::Lazy;
+use once_cell::race::OnceBool;
 
 use super::scheduler::Thread;
 use crate::platform;
@@ -21,9 +21,10 @@ pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
 /// Asks `done` every `interval` until it says yes or `limit` has passed, and returns its last answer.
 pub fn spin_until(limit: Duration, interval: Duration, done: impl Fn() -> bool) -> bool {
     // With one core, spinning only delays the thread that is waited for.
-    static IS_USEFUL: Lazy<bool> = Lazy::new(|| platform::cores() > 1);
+    static IS_USEFUL: OnceBool = OnceBool::new();
+    let is_useful = IS_USEFUL.get_or_init(|| platform::cores() > 1);
     let (start, mut next) = (Instant::now(), interval);
-    while *IS_USEFUL && next <= limit {
+    while is_useful && next <= limit {
         std::hint::spin_loop();
         let spent = start.elapsed();
         if spent >= next {

@@ -2,6 +2,7 @@
 
 use super::plan::Axis;
 use super::{Plan, Row, View, ViewMut, parallel};
+use crate::layout::{Layout, MAX_RANK};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 
 /// The side of a transposed tile, in elements. Each of its rows is several cache lines, and all stay near.
@@ -24,6 +25,15 @@ pub fn copy(from: &View, to: &ViewMut) {
             width => unreachable!("no dtype has {width} bytes"),
         }
     }
+}
+
+/// Sets every byte of `out` to 0, whatever its dtype.
+pub fn clear(out: &ViewMut) {
+    static ZERO: [u8; 16] = [0; 16];
+    let shape = out.layout().shape();
+    let layout = Layout::strided(shape, &[0; MAX_RANK][..shape.len()]).expect("the shape is an array's");
+    // SAFETY: every element is the one at `ZERO`, which is as wide as the widest dtype.
+    copy(&unsafe { View::new(ZERO.as_ptr(), out.scalar(), &layout) }, out);
 }
 
 /// # Safety

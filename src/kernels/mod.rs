@@ -17,7 +17,7 @@ pub mod sparse;
 mod uncached;
 mod view;
 
-pub use copy::copy;
+pub use copy::{clear, copy};
 pub use element::Element;
 pub use elementwise::{Function, Term, Tolerance, all_close, cast, fill, map};
 pub use generate::{Draws, arange, normal, uniform};

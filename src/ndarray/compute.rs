@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use super::Dense;
 use crate::device::cuda::Stream;
-use crate::engine::{self, Access, Task, Turn, Use};
+use crate::engine::{self, Access, Decision, Task, Turn, Use};
 use crate::error::{Result, ensure};
-use crate::kernels::{View, ViewMut};
+use crate::interrupt;
+use crate::kernels::{self, View, ViewMut};
 use crate::storage::{self, Storage};
 
 /// Work on up to this many elements takes about as long as handing it to another thread would.
@@ -14,58 +15,87 @@ const INLINE_ELEMENTS: usize = 1 << 16;
 
 type List<T> = SmallVec<[T; 4]>;
 
+/// The arrays that a kernel writes. It may read those of a plain list, and leave some of their elements as they are.
+pub trait Outputs {
+    const ARE_OVERWRITTEN: bool = false;
+
+    fn arrays(&self) -> &[&Dense];
+}
+
+impl<'a, T: AsRef<[&'a Dense]> + ?Sized> Outputs for &'a T {
+    fn arrays(&self) -> &[&Dense] {
+        (*self).as_ref()
+    }
+}
+
+/// The one output of a kernel that writes all its elements and reads none. So the array need not have values yet.
+pub struct Overwrite<'a>(pub &'a Dense);
+
+impl Outputs for Overwrite<'_> {
+    const ARE_OVERWRITTEN: bool = true;
+
+    fn arrays(&self) -> &[&Dense] {
+        std::slice::from_ref(&self.0)
+    }
+}
+
 /// Runs `kernel` in order with other work on the arrays: at once if it is small and they are ready, or else queued,
 /// in which case its error surfaces at the next wait on an output. An input that overlaps an output is copied first.
 ///
 /// Work on [exposed](Storage::is_exposed) memory is done on return, unless a caller's function is in its way.
 pub fn compute(
     inputs: &[&Dense],
-    outputs: &[&Dense],
+    outputs: impl Outputs,
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    Operands::on_host(inputs, outputs, false)?.schedule(kernel)
+    Operands::on_host(inputs, &outputs, false)?.schedule(kernel)
 }
 
 /// As [`compute`], for a kernel that reads each index before it writes it, and so can work in place.
 pub fn compute_elementwise(
     inputs: &[&Dense],
-    outputs: &[&Dense],
+    outputs: impl Outputs,
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static,
 ) -> Result<()> {
-    Operands::on_host(inputs, outputs, true)?.schedule(kernel)
+    Operands::on_host(inputs, &outputs, true)?.schedule(kernel)
 }
 
 /// Waits for the arrays and runs `kernel` on this thread. The kernel must not wait for other arrays.
 pub fn compute_now<R>(
     inputs: &[&Dense],
-    outputs: &[&Dense],
+    outputs: impl Outputs,
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
-    let operands = Operands::on_host(inputs, outputs, false)?;
-    let uses = operands.uses();
-    let _turn = Turn::take(&uses)?;
-    wait_for_gpu(operands.storages())?;
-    // SAFETY: the operands are checked, and this thread has its turn on them.
-    unsafe { lend_views(operands.inputs(), outputs.iter().copied(), kernel) }
+    let operands = Operands::on_host(inputs, &outputs, false)?;
+    if interrupt::is_possible() {
+        // No interrupt ends the same wait inside the turn.
+        operands.storages().try_for_each(|(storage, access)| storage.await_gpu(access, None).map(drop))?;
+    }
+    let result = Turn::take(&operands.uses())?.spend(|| {
+        wait_for_gpu(operands.storages())?;
+        // SAFETY: the operands are checked, and this thread has its turn on them.
+        unsafe { lend_views(operands.inputs(), operands.outputs.iter().copied(), kernel) }
+    });
+    result.inspect(|_| operands.note_writes())
 }
 
 /// As [`compute`], for arrays on one GPU. It waits for their host-side work, and then `kernel` queues its work on
 /// the thread's current stream, behind theirs. The views hold device addresses. The kernel must not wait for arrays.
 pub fn compute_on_gpu<R>(
     inputs: &[&Dense],
-    outputs: &[&Dense],
+    outputs: impl Outputs,
     kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
-    Operands::check(inputs, outputs, false)?.issue(kernel)
+    Operands::check(inputs, &outputs, false)?.issue(kernel)
 }
 
 /// As [`compute_on_gpu`], for a kernel that can work in place.
 pub fn compute_elementwise_on_gpu<R>(
     inputs: &[&Dense],
-    outputs: &[&Dense],
+    outputs: impl Outputs,
     kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
-    Operands::check(inputs, outputs, true)?.issue(kernel)
+    Operands::check(inputs, &outputs, true)?.issue(kernel)
 }
 
 /// A GPU may still be copying to or from pinned memory when its turn in the engine comes.
@@ -87,17 +117,23 @@ struct Operands<'a> {
     /// Copies that stand in for the inputs at these positions.
     set_aside: Vec<(usize, Dense)>,
     outputs: &'a [&'a Dense],
+    are_outputs_overwritten: bool,
 }
 
 impl<'a> Operands<'a> {
-    fn on_host(inputs: &'a [&Dense], outputs: &'a [&Dense], works_in_place: bool) -> Result<Self> {
-        for context in inputs.iter().chain(outputs).map(|array| array.context()) {
+    fn on_host(inputs: &'a [&Dense], outputs: &'a impl Outputs, works_in_place: bool) -> Result<Self> {
+        for context in inputs.iter().chain(outputs.arrays()).map(|array| array.context()) {
             ensure!(!context.is_gpu(), Internal, "a host kernel was given an array on {context}");
         }
         Self::check(inputs, outputs, works_in_place)
     }
 
-    fn check(inputs: &'a [&Dense], outputs: &'a [&Dense], works_in_place: bool) -> Result<Self> {
+    fn check<O: Outputs>(inputs: &'a [&Dense], outputs: &'a O, works_in_place: bool) -> Result<Self> {
+        let operands = Self::check_arrays(inputs, outputs.arrays(), works_in_place)?;
+        Ok(Self { are_outputs_overwritten: O::ARE_OVERWRITTEN, ..operands })
+    }
+
+    fn check_arrays(inputs: &'a [&Dense], outputs: &'a [&Dense], works_in_place: bool) -> Result<Self> {
         for array in inputs.iter().chain(outputs) {
             array.scalar()?;
         }
@@ -114,7 +150,7 @@ impl<'a> Operands<'a> {
                 set_aside.push((position, input.duplicate(input.context())?));
             }
         }
-        Ok(Self { inputs, set_aside, outputs })
+        Ok(Self { inputs, set_aside, outputs, are_outputs_overwritten: false })
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Dense> {
@@ -128,7 +164,19 @@ impl<'a> Operands<'a> {
     }
 
     fn uses(&self) -> List<Use<'_>> {
-        self.storages().map(|(storage, access)| (storage.var(), access)).collect()
+        let write = |&output: &&'a Dense| {
+            let is_read = || self.inputs().any(|input| std::ptr::eq(&**input.storage(), &**output.storage()));
+            if self.are_outputs_overwritten && !is_read() {
+                output.overwritten()
+            } else {
+                output.used_for(Access::Write)
+            }
+        };
+        self.inputs().map(|input| input.used_for(Access::Read)).chain(self.outputs.iter().map(write)).collect()
+    }
+
+    fn note_writes(&self) {
+        self.outputs.iter().for_each(|output| output.note_write());
     }
 
     fn issue<R>(&self, kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>) -> Result<R> {
@@ -138,11 +186,12 @@ impl<'a> Operands<'a> {
             let (here, there) = (first.context(), array.context());
             ensure!(here == there, Value, "the arrays are on {here} and on {there}; copy them to one device");
         }
-        storage::issue(first.gpu()?, &self.storages().collect::<List<_>>(), |stream| {
+        let result = storage::issue(first.gpu()?, &self.storages().collect::<List<_>>(), &self.uses(), |stream| {
             let kernel = |inputs: &[View], outputs: &[ViewMut]| kernel(stream, inputs, outputs);
             // SAFETY: the operands are checked, and work on the stream has its turn on them.
             unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) }
-        })
+        });
+        result.inspect(|_| self.note_writes())
     }
 
     fn is_small(&self) -> bool {
@@ -151,29 +200,36 @@ impl<'a> Operands<'a> {
 
     fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
         let uses = self.uses();
-        if let Some(_turn) = self.is_small().then(|| Turn::seize(&uses)).flatten()
-            && self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))
-        {
+        let turn = self.is_small().then(|| Turn::seize(&uses)).flatten();
+        match turn.filter(|_| self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))) {
             // SAFETY: the operands are checked, and this thread has its turn on them.
-            return unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) };
-        }
-        let task = self.task(Box::new(kernel));
-        if self.storages().any(|(storage, _)| storage.is_exposed()) {
-            return engine::push_and_finish(&uses, task);
-        }
-        engine::push(&uses, task);
+            Some(_turn) => unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) },
+            None => self.push(&uses, Box::new(kernel)),
+        }?;
+        self.note_writes();
         Ok(())
     }
 
-    fn task(&self, kernel: BoxedKernel) -> Task {
+    fn push(&self, uses: &[Use], kernel: BoxedKernel) -> Result<()> {
         let arrays: Vec<_> = self.inputs().chain(self.outputs.iter().copied()).cloned().collect();
         let first_output = self.inputs.len();
-        Task::new(move || {
+        let are_new = self.outputs.iter().all(|output| output.storage().is_blank());
+        let task = Task::built_in(move |decision| {
             let (inputs, outputs) = arrays.split_at(first_output);
             wait_for_gpu(storages(inputs.iter(), outputs.iter()))?;
+            let run = |inputs: &[View], outputs: &[ViewMut]| {
+                let outcome = if decision == Decision::Run { kernel(inputs, outputs) } else { Ok(()) };
+                // Whoever has the address can read it without a wait, and must not find a freed array's values.
+                if are_new && (decision == Decision::Skip || outcome.is_err()) {
+                    outputs.iter().for_each(kernels::clear);
+                }
+                outcome
+            };
             // SAFETY: the operands are checked, and the engine runs this in its turn on them.
-            unsafe { lend_views(inputs.iter(), outputs.iter(), kernel) }
-        })
+            unsafe { lend_views(inputs.iter(), outputs.iter(), run) }
+        });
+        let is_exposed = self.storages().any(|(storage, _)| storage.is_exposed());
+        if is_exposed { engine::push_and_finish(uses, task) } else { engine::push(uses, task) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Dense, Placement, compute_elementwise, compute_now};
+use super::{Dense, Overwrite, Placement, compute_elementwise, compute_now};
 use crate::context::Context;
 use crate::engine::Access;
 use crate::error::{ErrorKind, Result, ensure};
@@ -22,7 +22,7 @@ impl Dense {
         if self.context().is_gpu() || source.context().is_gpu() {
             return self.transfer_from(source);
         }
-        compute_elementwise(&[source], &[self], copy_kernel)
+        compute_elementwise(&[source], Overwrite(self), copy_kernel)
     }
 
     /// As [`Self::copy_from`], but done on return.
@@ -32,7 +32,7 @@ impl Dense {
             self.transfer_from(source)?;
             return self.wait(Access::Read, None).map(drop);
         }
-        compute_now(&[source], &[self], copy_kernel)
+        compute_now(&[source], Overwrite(self), copy_kernel)
     }
 
     fn check_matches(&self, source: &Self) -> Result<()> {

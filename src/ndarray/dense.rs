@@ -123,6 +123,7 @@ impl Dense {
             Tuple(self.shape()),
             Tuple(self.layout.strides())
         );
+        engine::check_written(self.storage.var())?;
         // What an engine function does to an array that it holds is over, or on record, when it is done.
         let is_news = self.storage.region().is_some() || !self.storage.is_exposed();
         if is_news && !engine::holds(self.storage.var()) {
@@ -140,7 +141,27 @@ impl Dense {
     /// This array's claim on the engine.
     #[inline]
     pub fn used_for(&self, access: Access) -> Use<'_> {
-        (self.storage.var(), access)
+        self.storage.used_for(access)
+    }
+
+    /// The claim of work that writes every element and reads nothing in the same storage.
+    #[inline]
+    pub fn overwritten(&self) -> Use<'_> {
+        let mut used = self.used_for(Access::Write);
+        used.effect.overwrites = self.bytes() == used.memory.len();
+        used
+    }
+
+    /// Notes that a write of every element has been pushed or done.
+    #[inline]
+    pub fn note_write(&self) {
+        self.storage.note_write(self.bytes());
+    }
+
+    /// The bytes of all elements, if they are whole bytes.
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.layout.size() * (usize::from(self.dtype.bits()) / 8)
     }
 
     #[inline]

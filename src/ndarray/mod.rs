@@ -27,7 +27,7 @@ use crate::dtype::DType;
 use crate::error::{Result, bail, error};
 
 pub use bytes::with_bytes;
-pub use compute::{compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
+pub use compute::{Overwrite, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 pub use dense::Dense;
 pub use index::Index;
 pub use placement::Placement;

@@ -1,13 +1,13 @@
 //! Copies that involve a GPU. Between devices only contiguous bytes travel: each side packs or unpacks its
 //! own.
 
-use super::{Dense, compute_elementwise_on_gpu};
+use super::{Dense, Overwrite, compute_elementwise_on_gpu};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{Region, Space};
 use crate::engine::Access;
 use crate::error::Result;
 use crate::kernels::gpu;
-use crate::storage;
+use crate::{interrupt, storage};
 
 impl Dense {
     /// Copies from an array of the same shape and dtype. At least one of the two is on a GPU.
@@ -16,7 +16,7 @@ impl Dense {
         self.check_writable()?;
         if self.context() == source.context() {
             let is_in_place = self.has_same_elements(source);
-            return compute_elementwise_on_gpu(&[source], &[self], |stream, from, to| {
+            return compute_elementwise_on_gpu(&[source], Overwrite(self), |stream, from, to| {
                 if is_in_place { Ok(()) } else { gpu::copy(stream, &from[0], &to[0]) }
             });
         }
@@ -49,9 +49,14 @@ impl Dense {
         let uses = [(&**source.storage(), Access::Read), (&**self.storage(), Access::Write)];
         let [from_space, to_space] = uses.map(|(storage, _)| storage.region().map(Region::space));
         let (to, from) = (self.data(), source.data());
+        if to_space.is_none() && interrupt::is_possible() {
+            // The copy would wait for this too, but inside the driver, where no interrupt reaches it.
+            source.wait(Access::Read, None)?;
+        }
+        let vars = [source.used_for(Access::Read), self.overwritten()];
         // SAFETY: each array holds `bytes` bytes, the stream is ordered against both, and a copy of plain
         // or exposed host memory is over before the turn ends.
-        storage::issue(gpu, &uses, |stream| unsafe {
+        storage::issue(gpu, &uses, &vars, |stream| unsafe {
             match from_space.zip(to_space) {
                 _ if bytes == 0 => Ok(()),
                 None => stream.copy_and_wait(to, from, bytes),
@@ -59,6 +64,8 @@ impl Dense {
                 Some((Space::Device, Space::Device)) => stream.copy_from_peer(to, source.gpu()?, from, bytes),
                 Some(_) => stream.copy(to, from, bytes),
             }
-        })
+        })?;
+        self.note_write();
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ impl Dense {
     /// Waits until the caller may read, or write, the elements. Reports a failure that the array carries.
     #[inline]
     pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
-        Ok(engine::wait(&[self.used_for(access)], deadline)? && self.storage().wait_for_gpu(access, deadline)?)
+        Ok(engine::wait(&[self.used_for(access)], deadline)? && self.storage().await_gpu(access, deadline)?)
     }
 }
 

@@ -111,6 +111,26 @@ impl<'a> Call<'a> {
         self.write_at(0, &Wanted::beside(beside, shape, scalar), make)
     }
 
+    /// As [`Self::write`], where `make` takes several steps. A failure could stop those halfway, and none of them alone
+    /// overwrites an output that has no values. So unless all the arrays are idle, they write a new one, which is copied.
+    pub fn write_in_steps(
+        &self,
+        beside: &Dense,
+        shape: &[i64],
+        scalar: Scalar,
+        make: impl FnOnce(&Dense) -> Result<()>,
+    ) -> Result<()> {
+        let is_idle = |array: &&NDArray| array.get().is_none_or(|array| array.values().storage().var().is_known_idle());
+        if self.given_output(0).is_none() || self.inputs.iter().chain(self.outputs).all(is_idle) {
+            return self.write(beside, shape, scalar, make);
+        }
+        self.write(beside, shape, scalar, |out| {
+            let staged = Dense::empty(shape, scalar, Wanted::beside(out, shape, scalar).context)?;
+            staged.storage().produce(|| make(&staged))?;
+            out.copy_from(&staged)
+        })
+    }
+
     /// Has `make` write an output: the given one once it is checked, or a new one that is kept if `make`
     /// succeeds.
     #[inline]
@@ -124,7 +144,7 @@ impl<'a> Call<'a> {
             return make(wanted.check(out.dense()?)?);
         }
         let fresh = Dense::empty(wanted.shape, wanted.scalar, wanted.context)?;
-        make(&fresh)?;
+        fresh.storage().produce(|| make(&fresh))?;
         // Another thread may have filled it meanwhile, which makes it a given output after all.
         let overwrite = |fresh: Array| wanted.check(self.outputs[index].dense()?)?.copy_from(fresh.dense()?);
         self.outputs[index].fill(Array::Dense(fresh)).or_else(overwrite)

@@ -12,7 +12,7 @@ use super::shape::write_copy;
 use crate::error::{Result, ensure};
 use crate::kernels::{self, Bounds, Picks};
 use crate::layout::{Dims, Tuple};
-use crate::ndarray::Dense;
+use crate::ndarray::{Dense, compute};
 
 /// The parameters `begin`, `end` and `step`.
 pub struct Slices {
@@ -135,12 +135,14 @@ pub fn scatter(call: &Call) -> Result<()> {
     let rhs = if rhs.layout().is_contiguous() { Cow::Borrowed(rhs) } else { Cow::Owned(rhs.duplicate(rhs.context())?) };
     call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
         // In place on the host, the elements that are not picked are not touched.
-        let in_place = lhs.is_same_array(out) && !out.context().is_gpu();
-        launch::on_host(&[&rhs, indices, lhs][..if in_place { 2 } else { 3 }], out, move |inputs, out| {
+        if lhs.is_same_array(out) && !out.context().is_gpu() {
+            return compute(&[&rhs, indices], &[out], move |inputs, out| {
+                Picks::new(*out[0], axes, &inputs[1], Bounds::FromEnd).map(|picks| picks.scatter(&inputs[0], &out[0]))
+            });
+        }
+        launch::on_host(&[&rhs, indices, lhs], out, move |inputs, out| {
             let picks = Picks::new(**out, axes, &inputs[1], Bounds::FromEnd)?;
-            if let Some(lhs) = inputs.get(2) {
-                kernels::copy(lhs, out);
-            }
+            kernels::copy(&inputs[2], out);
             picks.scatter(&inputs[0], out);
             Ok(())
         })

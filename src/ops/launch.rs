@@ -5,7 +5,9 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
 use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut, gpu};
-use crate::ndarray::{Dense, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
+use crate::ndarray::{
+    Dense, Overwrite, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
+};
 
 /// Sets `out` to `function` of terms that have its dtype and broadcast to its shape.
 pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()> {
@@ -17,11 +19,11 @@ pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()
         }
     }
     if out.context().is_gpu() {
-        return compute_elementwise_on_gpu(&inputs[..count], &[out], |stream, inputs, outputs| {
+        return compute_elementwise_on_gpu(&inputs[..count], Overwrite(out), |stream, inputs, outputs| {
             gpu::map(stream, function, &with_views(constants, inputs)[..terms.len()], &outputs[0])
         });
     }
-    compute_elementwise(&inputs[..count], &[out], move |inputs, outputs| {
+    compute_elementwise(&inputs[..count], Overwrite(out), move |inputs, outputs| {
         kernels::map(function, &with_views(constants, inputs)[..function.arity()], &outputs[0]);
         Ok(())
     })
@@ -38,9 +40,9 @@ fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Term<
 pub fn fill(value: Element, out: &Dense) -> Result<()> {
     let value = value.cast(out.scalar()?);
     if out.context().is_gpu() {
-        return compute_on_gpu(&[], &[out], |stream, _, outputs| gpu::fill(stream, value, &outputs[0]));
+        return compute_on_gpu(&[], Overwrite(out), |stream, _, outputs| gpu::fill(stream, value, &outputs[0]));
     }
-    compute(&[], &[out], move |_, outputs| {
+    compute(&[], Overwrite(out), move |_, outputs| {
         kernels::fill(value, &outputs[0]);
         Ok(())
     })
@@ -48,9 +50,11 @@ pub fn fill(value: Element, out: &Dense) -> Result<()> {
 
 pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Result<()> {
     if out.context().is_gpu() {
-        return compute_on_gpu(&[], &[out], |stream, _, outputs| gpu::arange(stream, start, step, repeat, &outputs[0]));
+        return compute_on_gpu(&[], Overwrite(out), |stream, _, outputs| {
+            gpu::arange(stream, start, step, repeat, &outputs[0])
+        });
     }
-    compute(&[], &[out], move |_, outputs| {
+    compute(&[], Overwrite(out), move |_, outputs| {
         kernels::arange(start, step, repeat, &outputs[0]);
         Ok(())
     })
@@ -67,9 +71,11 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
         return copy(&from.duplicate(if to.context().is_gpu() { to.context() } else { Context::CPU })?, to);
     }
     if to.context().is_gpu() {
-        return compute_elementwise_on_gpu(&[from], &[to], |stream, from, to| gpu::cast(stream, &from[0], &to[0]));
+        return compute_elementwise_on_gpu(&[from], Overwrite(to), |stream, from, to| {
+            gpu::cast(stream, &from[0], &to[0])
+        });
     }
-    compute_elementwise(&[from], &[to], |inputs, outputs| {
+    compute_elementwise(&[from], Overwrite(to), |inputs, outputs| {
         kernels::cast(&inputs[0], &outputs[0]);
         Ok(())
     })
@@ -106,7 +112,7 @@ pub fn update_rows(step: Step, grad: &Dense, rows: Rows, targets: &[&Dense]) -> 
 }
 
 /// Runs a kernel that exists only for the host, on copies of arrays that are on a GPU. No input that it gets
-/// overlaps the output, all of which it must write unless that is on the host.
+/// overlaps the output, all of which it must write.
 pub fn on_host(
     inputs: &[&Dense],
     out: &Dense,
@@ -115,7 +121,7 @@ pub fn on_host(
     if out.context().is_gpu() {
         return through_host(inputs, out, Box::new(kernel));
     }
-    compute(inputs, &[out], |inputs, outputs| kernel(inputs, &outputs[0]))
+    compute(inputs, Overwrite(out), |inputs, outputs| kernel(inputs, &outputs[0]))
 }
 
 type HostKernel = Box<dyn FnOnce(&[View], &ViewMut) -> Result<()>>;

@@ -104,7 +104,7 @@ pub fn stack(call: &Call) -> Result<()> {
     let (shape, axis) = with_new_axis(first.shape(), call.params.get("axis")?, call.inputs.len() as i64)?;
     let parts = (0..call.inputs.len()).map(|index| call.apart(call.twin(index, 0)?.dense()?));
     let parts = parts.collect::<Result<SmallVec<[_; 4]>>>()?;
-    call.write(first, &shape, first.scalar()?, |out| {
+    call.write_in_steps(first, &shape, first.scalar()?, |out| {
         parts.iter().zip(0..).try_for_each(|(part, index)| launch::copy(part, &out.select(axis, index)?))
     })
 }
@@ -130,7 +130,7 @@ pub fn concat(call: &Call) -> Result<()> {
         let joined = shape[axis].checked_add(part.shape()[axis]);
         shape[axis] = joined.ok_or_else(|| error!(Value, "the joined extent overflows 64 bits"))?;
     }
-    call.write(first, &shape, first.scalar()?, |out| {
+    call.write_in_steps(first, &shape, first.scalar()?, |out| {
         let mut end = 0;
         parts.iter().try_for_each(|part| {
             end += part.shape()[axis];

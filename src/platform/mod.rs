@@ -4,14 +4,17 @@ pub mod files;
 mod pages;
 mod per_process;
 pub mod prefetch;
+mod shared_mappings;
 pub mod shared_memory;
 
 use std::ffi::{CStr, c_int, c_void};
+use std::fmt::Display;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 pub use pages::{Mapping, PageSize, map_pages, populate, unmap_pages};
 pub use per_process::PerProcess;
+pub use shared_mappings::SharedMappings;
 
 /// How many threads this process can run at once.
 pub fn cores() -> usize {
@@ -24,9 +27,16 @@ pub fn setting(name: &str) -> Option<usize> {
     let text = std::env::var(name).ok().filter(|text| !text.trim().is_empty())?;
     let value = text.trim().parse().ok();
     if value.is_none() {
-        eprintln!("mxbridge: ignoring {name}={text:?}, which is not a whole number");
+        warn(format_args!("ignoring {name}={text:?}, which is not a whole number"));
     }
     value
+}
+
+/// Writes a line to stderr. It takes no lock, which a forked child might find held, and a closed stream is no error.
+pub fn warn(message: impl Display) {
+    let line = format!("mxbridge: {message}\n");
+    // SAFETY: the bytes are readable.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
 }
 
 /// A small number that no other call in this process gets, even one in another copy of the library.

@@ -11,8 +11,9 @@ use smallvec::SmallVec;
 use super::{Loan, Owner, Storage, release};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Drain, Gpu, Region, Role, Space, Stream, StreamId};
-use crate::engine::{self, Access, Turn};
+use crate::engine::{self, Access, Turn, Use};
 use crate::error::{Result, error};
+use crate::interrupt;
 
 /// GPU, pinned or managed memory, ours unless it is on loan.
 pub(super) struct GpuMemory {
@@ -55,6 +56,15 @@ impl Storage {
         self.region().map_or(Ok(true), |region| region.wait(role(access), deadline))
     }
 
+    /// As [`Self::wait_for_gpu`], for a thread that has no turn, so that an interrupt can end the wait.
+    #[inline]
+    pub fn await_gpu(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
+        if self.region().is_some() && interrupt::is_possible() {
+            return interrupt::in_slices(deadline, |until| self.wait_for_gpu(access, Some(until)));
+        }
+        self.wait_for_gpu(access, deadline)
+    }
+
     /// Whether [`Self::wait_for_gpu`] is known to return at once.
     #[inline]
     pub fn is_clear_of_gpu(&self, access: Access) -> bool {
@@ -72,22 +82,26 @@ impl Storage {
     pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
         let region = self.gpu_region()?;
         region.note_consumer(if let Consumer::On(stream) = consumer { Some(stream) } else { None });
-        let wait_for_host = || engine::wait(&[(&self.var, Access::Write)], None);
+        let wait_for_host = || engine::wait(&[self.used_for(Access::Write)], None);
         match consumer {
             Consumer::Unordered => Ok(()),
             Consumer::On(stream) => wait_for_host().and_then(|_| region.hold_back(stream)),
-            Consumer::OnAnyStream => wait_for_host().and_then(|_| region.wait(Role::Write, None)).map(drop),
+            Consumer::OnAnyStream => wait_for_host().and_then(|_| self.await_gpu(Access::Write, None)).map(drop),
         }
     }
 
     /// Orders the current stream for a caller's own kernels on the memory, which then count as ours. Returns the stream.
     pub fn use_on_current_stream(&self, access: Access) -> Result<StreamId> {
         let region = self.gpu_region()?;
-        let (stream, uses) = (region.gpu().current_stream(), [(self.var(), access)]);
+        let (stream, uses) = (region.gpu().current_stream(), [self.used_for(access)]);
         limit_held_loans(region.gpu(), [self].into_iter())?;
         let _turn = Turn::take(&uses)?;
         region.note_consumer(Some(stream));
-        region.open_use(stream, role(access), false).map(|()| stream)
+        region.open_use(stream, role(access), false)?;
+        if access == Access::Write {
+            self.note_write(usize::MAX);
+        }
+        Ok(stream)
     }
 }
 
@@ -113,21 +127,33 @@ pub enum Consumer {
 
 /// Waits for the host's work on `uses`, then has `work` queue on the current stream, behind their GPU work.
 ///
-/// Storage in plain host memory is held only until `work` returns, so it must finish with it.
-pub fn issue<T>(gpu: &Gpu, uses: &[(&Storage, Access)], work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
-    let vars: SmallVec<[_; 4]> = uses.iter().map(|(storage, access)| (storage.var(), *access)).collect();
+/// Storage in plain host memory is held only until `work` returns, so it must finish with it. `vars` are the claims
+/// of `uses` on the engine.
+pub fn issue<T>(
+    gpu: &Gpu,
+    uses: &[(&Storage, Access)],
+    vars: &[Use],
+    work: impl FnOnce(&Stream) -> Result<T>,
+) -> Result<T> {
     limit_held_loans(gpu, uses.iter().map(|(storage, _)| *storage))?;
-    let _turn = Turn::take(&vars)?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
-    gpu.issue(regions, drain(), work)
+    Turn::take(vars)?.spend(|| gpu.issue(regions, drain(), work))
 }
 
 /// Waits for the work on every GPU. Without a deadline that is all work in our contexts, which also frees the
 /// exported memory that waited for it. With one it is our own work alone, as nothing else can be polled.
 pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
     let wait = |gpu: Gpu| match deadline {
-        Some(deadline) => crate::platform::poll_until(deadline, || gpu.is_idle()),
-        None => gpu.drain().map(|()| true),
+        Some(_) => interrupt::poll(deadline, || gpu.is_idle()),
+        None => {
+            // No interrupt ends the driver's wait, so our own work is polled first. Polling stops when another thread
+            // queues more, which could keep it going for ever.
+            if interrupt::is_possible() {
+                let queued = gpu.work_count();
+                interrupt::poll(None, || Ok(gpu.is_idle()? || gpu.work_count() != queued))?;
+            }
+            gpu.drain().map(|()| true)
+        }
     };
     // One broken device must not keep the others from being waited for.
     let outcomes: SmallVec<[_; 4]> = cuda::open_gpus().map(wait).collect();

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Gpu, Region, Space};
 use crate::device::host::{self, HostBlock};
-use crate::engine::{OwnedVar, Var};
+use crate::engine::{Access, Effect, OwnedVar, Use, Var};
 use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
 use crate::platform::{Mapping, PageSize};
@@ -38,6 +38,8 @@ pub struct Storage {
     var: OwnedVar,
     counted: Counted,
     is_exposed: AtomicBool,
+    /// How many of its bytes no work has been pushed to write. It means nothing once the memory is exposed.
+    unfilled: AtomicUsize,
     owner: Owner,
 }
 
@@ -92,12 +94,13 @@ impl Storage {
     #[inline(always)]
     fn ours(start: usize, bytes: usize, context: Context, owner: Owner) -> Self {
         let (counted, is_exposed) = (Counted::new(bytes), matches!(owner, Owner::Shared(_)).into());
-        Self { counted, is_exposed, ..Self::borrowed(start..start + bytes, context, owner) }
+        Self { counted, is_exposed, unfilled: bytes.into(), ..Self::borrowed(start..start + bytes, context, owner) }
     }
 
     #[inline(always)]
     fn borrowed(range: Range<usize>, context: Context, owner: Owner) -> Self {
-        Self { range, context, var: OwnedVar::default(), counted: Counted::default(), is_exposed: true.into(), owner }
+        let (var, counted, unfilled) = Default::default();
+        Self { range, context, var, counted, is_exposed: true.into(), unfilled, owner }
     }
 
     /// Allocates uninitialized memory.
@@ -185,6 +188,39 @@ impl Storage {
         &self.var
     }
 
+    /// The memory's claim on the engine.
+    #[inline]
+    pub fn used_for(&self, access: Access) -> Use<'_> {
+        let produces = access == Access::Write && self.unfilled.load(Relaxed) > 0 && !self.is_exposed();
+        Use {
+            effect: Effect { produces, overwrites: false },
+            memory: self.range(),
+            may_be_shared: matches!(self.owner, Owner::Lender(_) | Owner::Shared(_)),
+            ..Use::new(&self.var, access)
+        }
+    }
+
+    /// Whether it holds nothing that anyone could miss.
+    pub fn is_blank(&self) -> bool {
+        self.unfilled.load(Relaxed) >= self.range.len() && !self.is_exposed()
+    }
+
+    /// Notes that a write of `bytes` has been pushed or done. Once such writes add up to the whole, a later one that
+    /// fails leaves contents behind.
+    #[inline]
+    pub fn note_write(&self, bytes: usize) {
+        if self.unfilled.load(Relaxed) > 0 {
+            let _ = self.unfilled.fetch_update(Relaxed, Relaxed, |unfilled| Some(unfilled.saturating_sub(bytes)));
+        }
+    }
+
+    /// Has `steps` push the writes that together make new memory's first contents. If any of them fails, it has none.
+    #[inline]
+    pub fn produce(&self, steps: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.unfilled.store(usize::MAX, Relaxed);
+        steps().inspect(|()| self.unfilled.store(0, Relaxed))
+    }
+
     /// Whether code that knows nothing of the engine may touch the memory: it is borrowed, it is shared with other
     /// processes, or its address was once given out. A read-only loan counts, since its owner may still write.
     #[inline]
@@ -201,6 +237,7 @@ impl Storage {
 
     /// Notes that a caller has the bare address, from outside an engine function that holds the memory.
     pub fn note_address_given(&self) {
+        self.note_write(usize::MAX);
         match self.region() {
             // Pinned memory is filled by address so that copies of it can overlap with the host's work.
             Some(region) => region.note_export(),

@@ -13,7 +13,7 @@ use crate::capi::errors::guard;
 use crate::capi::returned::set_apart;
 use crate::capi::types::MXContext;
 use crate::context::Context;
-use crate::engine::{self, JobId, Work};
+use crate::engine::{self, Decision, JobId, Work};
 use crate::error::{Error, Result, error};
 use crate::storage::{PushedWork, SharedStorage};
 
@@ -129,7 +129,10 @@ unsafe impl Sync for Shown {}
 impl Call {
     pub fn into_sync(self, function: EngineSyncFunc) -> Result<Work> {
         let function = function.ok_or_else(|| error!(Value, "sync_func is NULL"))?;
-        Ok(Work::Sync(Box::new(move || {
+        Ok(Work::Sync(Box::new(move |decision| {
+            if decision == Decision::Skip {
+                return Ok(());
+            }
             let (call, failure) = (&self, Cell::new(None));
             let invoke = |stream| {
                 let mut run_context = run_context(call.context, stream);

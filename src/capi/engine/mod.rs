@@ -100,17 +100,15 @@ impl Push {
 
         let access = |position| if position < reads { Access::Read } else { Access::Write };
         let uses: SmallVec<[_; 4]> =
-            storages.iter().enumerate().map(|(i, storage)| (storage.var(), access(i))).collect();
+            storages.iter().enumerate().map(|(i, storage)| storage.used_for(access(i))).collect();
         let gpu_work = PushedWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
         // `SmallVec::clone` takes several times as long.
         let mut kept = Storages::new();
         storages.iter().for_each(|storage| kept.push(storage.clone()));
         let work = into_work(Call { param: self.param, context, name, storages: kept, gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callers: true };
-        if self.waits {
-            return engine::push_and_wait(&uses, task);
-        }
-        engine::push(&uses, task);
+        if self.waits { engine::push_and_wait(&uses, task) } else { engine::push(&uses, task) }?;
+        storages[reads..].iter().for_each(|storage| storage.note_write(usize::MAX));
         Ok(())
     }
 

@@ -36,7 +36,10 @@ static SLOTS: OnceCell<Box<[Slot]>> = OnceCell::new();
 
 fn slots() -> Result<&'static [Slot]> {
     driver::check_present()?;
-    Ok(SLOTS.get_or_try_init(start)?)
+    Ok(match SLOTS.get() {
+        Some(slots) => slots,
+        None => driver::while_starting(|| SLOTS.get_or_try_init(start))?,
+    })
 }
 
 fn start() -> Result<Box<[Slot]>> {
@@ -50,7 +53,7 @@ fn start() -> Result<Box<[Slot]>> {
         version.minor()
     );
     cust::init(CudaFlags::empty()).check()?;
-    driver::refuse_forked_children();
+    driver::note_initialized();
     let new_slot = |(id, device): (usize, cust::error::CudaResult<Device>)| {
         Ok(Slot { id, device: device.check()?, primary: OnceCell::new(), tenant: RwLock::default() })
     };

@@ -5,7 +5,8 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize};
 
 use cust::sys::*;
 
@@ -28,6 +29,9 @@ static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 /// Once the driver can no longer be called, the code that every call returns in its place.
 static GONE: AtomicI32 = AtomicI32::new(0);
 
+/// How many threads are starting the driver, and one more once it has started.
+static USERS: AtomicUsize = AtomicUsize::new(0);
+
 thread_local! {
     static LAST_FAULT: Cell<Fault> = const { Cell::new(Fault { function: "", code: 0 }) };
 }
@@ -40,12 +44,29 @@ pub fn load() -> Result<(), String> {
     Ok(())
 }
 
-/// To be called once `cuInit` has succeeded: the driver's state does not survive a fork.
-pub fn refuse_forked_children() {
+/// Runs `start`, which may wait for another thread that is starting the driver. A child that is forked meanwhile could
+/// wait for that thread for ever, so it is refused CUDA.
+pub fn while_starting<R>(start: impl FnOnce() -> R) -> R {
     extern "C" fn in_child() {
-        GONE.store(fault::FORKED, Relaxed);
+        if USERS.load(SeqCst) > 0 {
+            GONE.store(fault::FORKED, Relaxed);
+        }
     }
-    platform::in_forked_child(in_child);
+    // Racing threads may each register it, which does no harm.
+    static HAS_HOOK: AtomicBool = AtomicBool::new(false);
+    if !HAS_HOOK.load(SeqCst) {
+        platform::in_forked_child(in_child);
+        HAS_HOOK.store(true, SeqCst);
+    }
+    USERS.fetch_add(1, SeqCst);
+    let result = start();
+    USERS.fetch_sub(1, SeqCst);
+    result
+}
+
+/// To be called once `cuInit` has succeeded: the driver's state does not survive a fork.
+pub fn note_initialized() {
+    USERS.fetch_add(1, SeqCst);
 }
 
 /// Fails in a forked child and during exit. Callers check before they take a lock, which a child may find

@@ -80,6 +80,11 @@ impl Events {
         self.numbered.fetch_add(1, Ordering::AcqRel)
     }
 
+    /// How many numbers have been given out.
+    pub fn count(&self) -> u64 {
+        self.numbered.load(Ordering::Acquire)
+    }
+
     pub fn has_drained(&self, number: u64) -> bool {
         number < self.drained.load(Ordering::Acquire)
     }

@@ -133,6 +133,11 @@ impl Gpu {
         Ok(self.0.events.are_reached()?)
     }
 
+    /// A number that grows whenever we queue work.
+    pub fn work_count(&self) -> u64 {
+        self.0.events.count()
+    }
+
     /// Waits for all work in the context, ours or not, after which exported memory can be used again.
     pub fn drain(&self) -> Result<()> {
         self.refuse_capture("a wait for the whole GPU")?;

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::super::sync::with_thread;
 use super::{Locked, Scheduler, running};
+use crate::error::Result;
+use crate::platform::SharedMappings;
 
 /// How long work in progress gets to finish. It cannot be for ever: the work may need a lock that this thread
 /// holds, such as Python's GIL.
@@ -37,16 +39,20 @@ impl Paused {
         self.scheduler.announce(&mut self.state);
     }
 
-    /// Queued tasks stay queued. The child's first push or wait starts workers for them.
+    /// Queued tasks stay queued, except those on memory that the parent shares. The child's first push or wait starts workers for them.
     pub fn resume_in_child(mut self) {
-        (self.state.pauses, self.state.sleepers) = (0, 0);
+        (self.state.pauses, self.state.sleepers, self.state.limit.waiters) = (0, 0, 0);
         self.state.workers.abandon(with_thread(|thread| thread.is_worker.get()));
-        self.state.ledger.abandon_other_threads(running());
+        let mut mappings = None;
+        self.state.ledger.inherit(running(), |range| mappings.get_or_insert_with(SharedMappings::read).meet(range));
     }
 
     /// From now on a task runs only if a caller pushes or waits, so that none meets a half-destroyed program.
-    pub fn resume_without_workers(mut self) {
-        self.state.workers.limit = 0;
+    /// Returns the failures that nobody has been told of.
+    pub fn resume_without_workers(mut self) -> Result<()> {
+        (self.state.workers.limit, self.state.workers.are_pushers) = (0, true);
+        let unreported = self.state.ledger.unreported();
         self.resume();
+        unreported
     }
 }

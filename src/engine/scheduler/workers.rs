@@ -18,6 +18,8 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct Workers {
     /// The most that run tasks at once.
     pub limit: usize,
+    /// Whether a thread that pushes a task then runs all that are ready.
+    pub are_pushers: bool,
     /// Those that are in a task and not blocked in a wait.
     pub busy: usize,
     /// Those that will look for a task without being woken.
@@ -31,8 +33,9 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+    /// With a count of 0, pushers do the work. A thread starts only for tasks that they had to leave behind.
+    pub fn new(count: usize) -> Self {
+        Self { limit: count.max(1), are_pushers: count == 0, ..Self::default() }
     }
 
     /// Whether no worker will come for a ready task.
@@ -43,7 +46,8 @@ impl Workers {
     /// In a forked child, forgets the parent's threads.
     pub fn abandon(&mut self, forked_by_worker: bool) {
         std::mem::forget(std::mem::take(&mut self.threads));
-        *self = Self { busy: forked_by_worker.into(), shift: self.shift + 1, ..Self::new(self.limit) };
+        let Self { limit, are_pushers, shift, .. } = *self;
+        *self = Self { limit, are_pushers, busy: forked_by_worker.into(), shift: shift + 1, ..Self::default() };
     }
 }
 
@@ -79,6 +83,21 @@ impl Scheduler {
         self.announce(&mut state);
         drop(state);
         threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    /// Runs all ready tasks on a pusher's thread, which counts as a worker meanwhile. That is one of the schedules that
+    /// workers could have followed, so it gives their results.
+    pub(super) fn work_as_pusher(&'static self, mut state: Locked<'static>) -> Locked<'static> {
+        let was_worker = with_thread(|thread| thread.is_worker.replace(true));
+        state.workers.busy += 1;
+        while state.pauses == 0
+            && let Some(task) = state.ledger.take_ready()
+        {
+            state = self.run(state, task);
+        }
+        state.workers.busy -= 1;
+        with_thread(|thread| thread.is_worker.set(was_worker));
+        state
     }
 
     fn work(&'static self, shift: u64) {

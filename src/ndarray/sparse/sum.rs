@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::kernels::gpu;
 use crate::kernels::sparse::{self, Recipe, Rows};
 use crate::layout::Dims;
-use crate::ndarray::{Dense, compute, compute_on_gpu};
+use crate::ndarray::{Dense, Overwrite, compute, compute_on_gpu};
 
 /// A result whose terms are on one device, and which is yet to be computed. It reads them only then.
 pub struct Sum {
@@ -66,11 +66,11 @@ impl Sum {
         let Self { recipe, terms, .. } = self;
         let terms: Vec<_> = terms.iter().collect();
         if result.context().is_gpu() {
-            return compute_on_gpu(&terms, &[result], |stream, terms, result| {
+            return compute_on_gpu(&terms, Overwrite(result), |stream, terms, result| {
                 gpu::sum_rows(stream, &recipe, terms, &result[0])
             });
         }
-        compute(&terms, &[result], move |terms, result| {
+        compute(&terms, Overwrite(result), move |terms, result| {
             sparse::sum_rows(&recipe, terms, &result[0]);
             Ok(())
         })

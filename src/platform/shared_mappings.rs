@@ -1,0 +1,30 @@
+//! Tells which of this process's memory a forked child would share with it, and not copy.
+
+use std::ops::Range;
+
+/// Address ranges in ascending order.
+pub struct SharedMappings(Vec<Range<usize>>);
+
+impl SharedMappings {
+    /// Where the kernel does not say, all memory counts as shared.
+    pub fn read() -> Self {
+        let listed = std::fs::read("/proc/self/maps").map(|maps| Self::parse(&String::from_utf8_lossy(&maps)));
+        listed.unwrap_or_else(|_| Self(Vec::from_iter(std::iter::once(0..usize::MAX))))
+    }
+
+    /// Each line starts like `7f10-7f20 rw-s`, where `s` stands for shared.
+    fn parse(maps: &str) -> Self {
+        let shared_range = |line: &str| {
+            let mut fields = line.split(' ');
+            let (start, end) = fields.next()?.split_once('-')?;
+            let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+            fields.next()?.ends_with('s').then_some(range)
+        };
+        Self(maps.lines().filter_map(shared_range).collect())
+    }
+
+    pub fn meet(&self, range: &Range<usize>) -> bool {
+        let first = self.0.partition_point(|mapping| mapping.end <= range.start);
+        self.0.get(first).is_some_and(|mapping| mapping.start < range.end)
+    }
+}
