@@ -23,8 +23,9 @@ FUZZ_SEED ?= $(shell date +%s)000
 
 # With no pool, the sanitizer sees each array's memory end when the array does.
 fuzz: asan-library venv peers ## Fuzz sequences of C calls under AddressSanitizer for FUZZ_SECONDS
-	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),fuzz_calls)
-	MXBRIDGE_HOST_POOL_MIB=0 FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) build/cmake-asan/c_tests/fuzz/fuzz_calls
+	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),fuzz_calls fuzz_failures)
+	printf 'build/cmake-asan/c_tests/fuzz/fuzz_%s\n' calls failures | \
+	    MXBRIDGE_HOST_POOL_MIB=0 FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) xargs -n 1 -P 2 env
 
 # Valgrind sees the library as it is shipped, and reads of memory that was never written.
 VALGRIND := --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
@@ -39,7 +40,8 @@ test-valgrind: build venv peers ## Run the C tests under Valgrind
 	    || { cat $(CMAKE_DIR)/Testing/Temporary/MemoryChecker.*.log; false; }
 
 # The library is instrumented too, or the detector would not see its locks and atomics.
-test-tsan: ONLY := races engine_order engine_exposed engine_faults engine_random race_control
+test-tsan: ONLY := races engine_order engine_exposed engine_faults engine_random engine_unwritten \
+    engine_interrupts race_control
 test-tsan: venv peers ## Run the threaded C tests, and the library, under ThreadSanitizer
 	c_tests/race_detector/build-library build/tsan
 	$(call cmake-build,build/cmake-tsan,-DMXBRIDGE_SANITIZE=thread \

@@ -1,7 +1,7 @@
-foreach(name order faults deadlock chain exposed process random)
+foreach(name order faults deadlock chain exposed process random unwritten interrupts)
   mxbridge_add_test(engine_${name} ${name}.c)
 endforeach()
-mxbridge_check_memory(engine_deadlock engine_order engine_faults engine_random)
+mxbridge_check_memory(engine_deadlock engine_order engine_faults engine_random engine_unwritten engine_interrupts)
 
 # The engine reads its settings once, so each needs a process of its own.
 function(add_test_with name variables)
@@ -17,9 +17,16 @@ foreach(count 1 3)
 endforeach()
 add_test_with(settings_priority MXNET_CPU_WORKER_NTHREADS=1 engine_settings higher_priority_runs_first)
 add_test_with(settings_threads "" engine_settings threads_start_on_first_need_and_sleep_when_idle)
-add_test_with(random_naive MXNET_ENGINE_TYPE=NaiveEngine engine_random)
+foreach(name random faults exposed unwritten)
+  add_test_with(${name}_naive MXNET_ENGINE_TYPE=NaiveEngine engine_${name})
+endforeach()
+add_test_with(nested_naive MXNET_ENGINE_TYPE=NaiveEngine
+  engine_deadlock a_function_may_wait_for_the_function_that_pushed_it)
 add_test_with(random_4_workers MXNET_CPU_WORKER_NTHREADS=4 engine_random)
 add_test_with(faults_1_worker MXNET_CPU_WORKER_NTHREADS=1 engine_faults)
+
+mxbridge_add_program(engine_backpressure backpressure.c)
+add_test_with(backpressure "MXBRIDGE_QUEUE_MIB=4;MXNET_CPU_WORKER_NTHREADS=2" engine_backpressure)
 
 if(MXBRIDGE_PEERS)
   mxbridge_add_test(engine_mxnet_callback mxnet_callback.cpp)

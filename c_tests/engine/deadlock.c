@@ -68,3 +68,21 @@ TEST(a_wait_for_all_ignores_what_another_thread_pushes_later) {
   open_gate(&gates[1]);
   OK(MXNDArrayFree(array));
 }
+
+static NDArrayHandle pushers_array, inner_array;
+
+static void push_a_function_that_waits_for_this_one(void *run_context, void *wait) {
+  push_write(wait_for_array, wait, inner_array);
+  add_one(run_context, data_of(pushers_array));
+}
+
+/* NaiveEngine must not run the inner function inside the outer one. */
+TEST(a_function_may_wait_for_the_function_that_pushed_it) {
+  pushers_array = counting(DIMS(1)), inner_array = counting(DIMS(1));
+  Wait wait = {pushers_array, 1, -1};
+  push_write(push_a_function_that_waits_for_this_one, &wait, pushers_array);
+  OK(MXNDArrayWaitAll());
+  CHECK(wait.kind == MXErrorKind_None && holds(pushers_array, DIMS(1)));
+  OK(MXNDArrayFree(pushers_array));
+  OK(MXNDArrayFree(inner_array));
+}

@@ -67,11 +67,6 @@ TEST(an_array_named_twice_or_as_both_read_and_write_is_written) {
   OK(MXNDArrayFree(array));
 }
 
-static void fail_now(void *run_context, void *message) {
-  (void)run_context;
-  OK(MXEngineFailSync(message));
-}
-
 TEST(the_next_wait_reports_a_failure_once_and_the_array_works_again) {
   NDArrayHandle input = counting(DIMS(1)), array = counting(DIMS(1));
   OK(MXEnginePushSyncND(fail_now, "disk on fire", NULL, &cpu, &input, 1, &array, 1, NULL, 0, "checkpoint"));

@@ -1,4 +1,5 @@
 /* fork and exit while the engine is busy. */
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "pushing.h"
@@ -74,6 +75,65 @@ TEST(both_processes_work_after_a_fork_with_an_operation_left_open) {
   CHECK(holds(busy, DIMS(1)) && holds(idle, DIMS(0, 1)));
   OK(MXNDArrayFree(busy));
   OK(MXNDArrayFree(idle));
+}
+
+static NDArrayHandle in_segment, in_mapping, in_heap;
+static Gate reader;
+
+static void find_shared_work_left_to_the_parent(void) {
+  FAILS(MXNDArrayWaitToWrite(in_segment), "only the parent runs it");
+  FAILS(MXNDArrayWaitToWrite(in_mapping), "only the parent runs it");
+  CHECK(holds(in_heap, DIMS(2)));
+}
+
+TEST(queued_work_on_shared_memory_runs_only_in_the_parent) {
+  OK(MXNDArrayCreate64((int64_t[]){1}, 1, MXDeviceType_CpuShared, 0, 0, FLOAT32, &in_segment));
+  Producer mapped, plain;
+  produce(&mapped, DIMS(1));
+  produce(&plain, DIMS(1));
+  void *page = mmap(NULL, sizeof(float), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  mapped.plain.dl_tensor.data = page;
+  NDArrayHandle arrays[] = {in_segment, in_mapping = import(&mapped), in_heap = import(&plain)};
+  /* A reader that the child loses leaves no failure, so the work behind it would run there. */
+  OK(MXEnginePushAsyncND(start_gate, &reader, NULL, &cpu, arrays, COUNT(arrays), NULL, 0, NULL, 0, NULL, false));
+  EVENTUALLY(reader.started);
+  for (int i = 0; i < COUNT(arrays); i++) {
+    push_write(add_one, data_of(arrays[i]), arrays[i]);
+    OK(run_operator("_plus_scalar", 1, arrays + i, arrays + i, "scalar", "1"));
+  }
+  in_a_child(find_shared_work_left_to_the_parent);
+  open_gate(&reader);
+  for (int i = 0; i < COUNT(arrays); i++) CHECK(holds(arrays[i], DIMS(2)));
+  for (int i = 0; i < COUNT(arrays); i++) OK(MXNDArrayFree(arrays[i]));
+  munmap(page, sizeof(float));
+}
+
+static FILE *errors;
+static NDArrayHandle failed;
+
+static void fail_unnoticed(const char *message) {
+  Gate gate;
+  hold(&gate, failed = counting(DIMS(1)), WRITE);
+  OK(MXEngineFail(&gate.on_complete, message));
+}
+
+static void exit_after_a_failure(void) {
+  dup2(fileno(errors), STDERR_FILENO);
+  fail_unnoticed("the child's fault");
+  exit(0);
+}
+
+TEST(a_process_prints_its_own_unreported_failures_at_exit) {
+  char printed[200] = {0};
+  errors = tmpfile();
+  fail_unnoticed("the parent's fault");
+  in_a_child(exit_after_a_failure);
+  rewind(errors);
+  CHECK(fread(printed, 1, sizeof printed - 1, errors) > 0);
+  CHECK(strstr(printed, "nothing waited for it") && strstr(printed, "the child's fault\n"));
+  fclose(errors);
+  FAILS(MXNDArrayWaitAll(), "the parent's fault");
+  OK(MXNDArrayFree(failed));
 }
 
 static void exit_with_work_queued(void) {

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "arrays.h"
+#include "operator.h"
 
 static const MXContext cpu = {CPU, 0};
 
@@ -38,6 +39,32 @@ static inline void double_it(void *run_context, void *value) {
 static inline void count_run(void *run_context, void *count) {
   (void)run_context;
   ++*(atomic_int *)count;
+}
+
+static inline void fail_now(void *run_context, void *message) {
+  (void)run_context;
+  OK(MXEngineFailSync(message));
+}
+
+/* A float32 vector with no values yet. Nobody has its address, so work on it can be queued. */
+static inline NDArrayHandle blank(int64_t length) {
+  NDArrayHandle array;
+  OK(MXNDArrayCreate64(&length, 1, CPU, 0, 0, FLOAT32, &array));
+  return array;
+}
+
+/* The same, with every element set. */
+static inline NDArrayHandle filled(int64_t length, const char *value) {
+  NDArrayHandle array = blank(length);
+  OK(run_operator("_set_value", 0, NULL, &array, "src", value));
+  return array;
+}
+
+/* A new array that is `array` plus one. */
+static inline NDArrayHandle plus_one(NDArrayHandle array) {
+  NDArrayHandle sum = NULL;
+  OK(run_operator("_plus_scalar", 1, &array, &sum, "scalar", "1"));
+  return sum;
 }
 
 /* An asynchronous operation that stays open until the test completes it. */

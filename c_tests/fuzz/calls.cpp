@@ -1,10 +1,7 @@
 // Drives random sequences of C calls, right and wrong, and holds every result against a model.
-//
-// FUZZ_SEED is the first episode's seed. FUZZ_SECONDS keeps it going; without that it runs a fixed few.
-#include <chrono>
-#include <string>
 #include <utility>
 
+#include "episodes.h"
 #include "operator.h"
 #include "world.h"
 
@@ -314,15 +311,7 @@ void pass_a_wrong_handle(World &world) {
 
 void settle(World &world) { world.settle(); }
 
-struct Action {
-  const char *name;
-  void (*run)(World &);
-  double weight;
-};
-
-#define ACTION(name, weight) \
-  Action { #name, name, weight }
-const Action kActions[] = {
+const Action<World> kActions[] = {
     ACTION(create, 3),
     ACTION(import, 10),
     ACTION(free_array, 24),
@@ -349,24 +338,10 @@ const Action kActions[] = {
 };
 constexpr int kSteps = 300;
 
-void play(uint64_t seed) {
-  static std::string place;
-  auto note = [&](const std::string &step) {
-    check_row = (place = "FUZZ_SEED=" + std::to_string(seed) + ", " + step).c_str();
-  };
-  generator.seed(seed);
-  std::vector<double> weights;
-  for (const Action &action : kActions) weights.push_back(action.weight);
-  std::discrete_distribution<> choose(weights.begin(), weights.end());
-
+void play() {
   World world;
   OK(MXKVStoreCreate("local", &world.store));
-  for (int step = 0; step < kSteps; step++) {
-    const Action &action = kActions[choose(generator)];
-    note("step " + std::to_string(step) + ", " + action.name);
-    action.run(world);
-  }
-  note("at the end");
+  take_steps(world, kActions, kSteps);
   for (const Array &array : world.arrays) world.check_values(array);
   while (!world.arrays.empty()) free_array(world);
   while (!world.exports.empty()) delete_export(world);
@@ -375,13 +350,6 @@ void play(uint64_t seed) {
   CHECK(check_nothing_is_live());
 }
 
-uint64_t setting(const char *name) { return getenv(name) ? std::stoull(getenv(name)) : 0; }
-
 }  // namespace
 
-TEST(random_calls_agree_with_the_model) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(setting("FUZZ_SECONDS"));
-  uint64_t episodes = 0;
-  while (episodes < 100 || std::chrono::steady_clock::now() < end) play(setting("FUZZ_SEED") + episodes++);
-  printf("%lu steps in %lu episodes from seed %lu\n", episodes * kSteps, episodes, setting("FUZZ_SEED"));
-}
+TEST(random_calls_agree_with_the_model) { play_episodes(play, kSteps); }

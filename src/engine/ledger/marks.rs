@@ -30,11 +30,8 @@ impl Ledger {
             if met.is_some() || task.never_skip || effect.overwrites || !(is_unknown || mark.is_unwritten()) {
                 return;
             }
-            if !is_unknown {
-                // Whoever was told of the old failure does not know that this task is lost too.
-                mark.failure = self.failures.add(mark.failure.error().clone());
-            }
-            met = Some(mark.failure.clone());
+            // Whoever was told of an old failure does not know that this task is lost too.
+            met = Some(if is_unknown { mark.failure.clone() } else { self.failures.add(mark.failure.error().clone()) });
         });
         met
     }
@@ -53,8 +50,8 @@ impl Ledger {
                     _ if effect.produces => State::Unwritten,
                     _ => State::ToReport,
                 };
-                let unreported = mark.take().map(|old| old.failure).filter(|old| !old.is_reported());
-                *mark = Some(Mark { failure: unreported.unwrap_or_else(|| failure.clone()), state });
+                let earlier = mark.take().map(|old| old.failure).filter(|old| old.is_unknown_to(id.serial()));
+                *mark = Some(Mark { failure: earlier.unwrap_or_else(|| failure.clone()), state });
             }
             None if has_succeeded && effect.overwrites => {
                 // The contents are good now, but the pusher has yet to learn of the failure.
