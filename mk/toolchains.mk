@@ -18,7 +18,7 @@ check-oldest-rust: $(OLDEST_DIR)/bin/cargo ## Check both crates with Cargo.toml'
 ci: $(if $(shell command -v micromamba),check-oldest-rust)
 
 # QEMU ignores a memory cap, has memory and a thread of its own, and fails in a child that is forked among threads.
-NOT_EMULATED := endurance_|engine_process|engine_settings_(naive|threads)
+NOT_EMULATED := endurance_|engine_(process|backpressure)|engine_settings_(naive|threads)
 ARM_CMAKE := -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
     -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
     -DMXBRIDGE_PREBUILT=$(OLDEST_DIR)/target/$(ARM)/release/libmxbridge.so -DMXBRIDGE_PEERS=

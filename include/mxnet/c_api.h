@@ -693,7 +693,7 @@ MXNET_DLL int MXNDArrayGetStorageType(NDArrayHandle handle, int *out_storage_typ
 
 /**
  * Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other
- * layout.
+ * layout, and for the result of an operation that is known to have failed.
  *
  * It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine
  * function on its own array. The memory is valid while the handle is. Do not write to it if the array is
@@ -924,7 +924,8 @@ MXNET_DLL int MXNDArrayGetAuxView(NDArrayHandle handle, int64_t i, NDArrayHandle
 MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 
 /**
- * Waits for all earlier writes to the array's memory. If one failed, this fails with its error, once.
+ * Waits for all earlier writes to the array's memory. If one failed, this fails with its error: once if
+ * the array still has earlier values, and else every time, until all of it is overwritten.
  *
  * The calling thread may run some of the work that it waits for. From an engine function, a wait on one of
  * its own arrays, or one that depends on the function in any other way, is an error.
@@ -940,15 +941,16 @@ MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle);
  * Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left
  * due.
  *
- * It fails with the oldest error that no wait has reported, and clears all errors. From an engine function
- * it is an error.
+ * It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
+ * still fail. From an engine function it is an error.
  */
 MXNET_DLL int MXNDArrayWaitAll(void);
 
 /**
  * As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
  *
- * `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error.
+ * `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error. Calling it again starts a
+ * new wait, which later work is ahead of. To look for signals during one wait, use `MXSetInterruptCheck`.
  */
 MXNET_DLL int MXNDArrayWaitToReadFor(NDArrayHandle handle, uint32_t timeout_ms, int *done);
 
@@ -975,7 +977,8 @@ MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
 MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, MXInterruptCheck *previous);
 
 /**
- * Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array.
+ * Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
+ * and for the result of an operation that is known to have failed.
  *
  * The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of
  * it. Until then the memory, shape and strides stay valid, even after `MXNDArrayFree`, `MXNotifyShutdown` or
@@ -1169,6 +1172,8 @@ MXNET_DLL int MXCUDAPointerGetDevice(const void *data, int *device_type, int *de
  * may call mxbridge. To reach an array it needs a live handle: put one from `MXShallowCopyNDArray` in
  * `func_param`, and free it in `deleter`.
  *
+ * This call first waits for a while if queued work holds more memory than `MXBRIDGE_QUEUE_MIB`.
+ *
  * With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with
  * its own work queued there. With any other context it starts once that work is over.
  * Inside the function, a GPU operator or copy on one of its own arrays fails, as a wait on one does.
@@ -1272,8 +1277,8 @@ MXNET_DLL int MXEngineComplete(const struct MXEngineCallback *on_complete);
 /**
  * As `MXEngineComplete`, but the next wait on each array that the operation writes fails with `message`.
  *
- * Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is
- * copied.
+ * Operations that use those arrays, and are pushed before some wait has reported it, are skipped and fail alike.
+ * An array that had no values yet keeps failing until it is written. `message` is copied.
  */
 MXNET_DLL int MXEngineFail(const struct MXEngineCallback *on_complete, const char *message);
 

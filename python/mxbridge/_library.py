@@ -69,11 +69,9 @@ def version() -> str:
 @atexit.register
 def _shut_down() -> None:
     """Ends the library's threads, since a producer's deleter on one would abort an exiting interpreter."""
-    shut_down = declare("MXNotifyShutdown")
-    for step in _native.wait_all, shut_down:  # Unlike the shutdown itself, the first lets Ctrl-C end the wait.
-        try:
-            step()
-        except MXNetError as error:
-            # A program may end in the middle of a graph capture, during which the GPU cannot be waited for.
-            if "is capturing a CUDA graph" not in str(error):
-                print(f"mxbridge: queued work failed, and nothing waited for it: {error}", file=sys.stderr)
+    try:
+        declare("MXNotifyShutdown")()
+    except MXNetError as error:
+        # A program may end in the middle of a graph capture, during which the GPU cannot be waited for.
+        if "is capturing a CUDA graph" not in str(error):
+            print(f"mxbridge: queued work failed, and nothing waited for it: {error}", file=sys.stderr)

@@ -56,7 +56,8 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
     unsafe { dlpack::call_deleter(pointer(tensor.cast::<M>(), "dlpack")?) }
 }
 
-/// Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array.
+/// Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
+/// and for the result of an operation that is known to have failed.
 ///
 /// The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of
 /// it. Until then the memory, shape and strides stay valid, even after `MXNDArrayFree`, `MXNotifyShutdown` or

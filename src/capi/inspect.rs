@@ -170,7 +170,7 @@ pub unsafe extern "C" fn MXNDArrayGetStorageType(handle: NDArrayHandle, out_stor
 }
 
 /// Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other
-/// layout.
+/// layout, and for the result of an operation that is known to have failed.
 ///
 /// It does not wait: call `MXNDArrayWaitToRead` or `MXNDArrayWaitToWrite` first, unless this is an engine
 /// function on its own array. The memory is valid while the handle is. Do not write to it if the array is

@@ -22,7 +22,8 @@ unsafe fn wait_for(
     Ok(())
 }
 
-/// Waits for all earlier writes to the array's memory. If one failed, this fails with its error, once.
+/// Waits for all earlier writes to the array's memory. If one failed, this fails with its error: once if
+/// the array still has earlier values, and else every time, until all of it is overwritten.
 ///
 /// The calling thread may run some of the work that it waits for. From an engine function, a wait on one of
 /// its own arrays, or one that depends on the function in any other way, is an error.
@@ -40,8 +41,8 @@ pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
 /// Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left
 /// due.
 ///
-/// It fails with the oldest error that no wait has reported, and clears all errors. From an engine function
-/// it is an error.
+/// It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
+/// still fail. From an engine function it is an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitAll() -> c_int {
     guard(|| ndarray::wait_all(None).map(drop))
@@ -49,7 +50,8 @@ pub extern "C" fn MXNDArrayWaitAll() -> c_int {
 
 /// As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
 ///
-/// `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error.
+/// `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error. Calling it again starts a
+/// new wait, which later work is ahead of. To look for signals during one wait, use `MXSetInterruptCheck`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitToReadFor(handle: NDArrayHandle, timeout_ms: u32, done: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.

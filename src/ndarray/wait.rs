@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{Dense, NDArray};
 use crate::engine::{self, Access};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::kernels::parallel;
 use crate::storage::{self, release};
 
@@ -41,7 +41,8 @@ pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
 /// Finishes all work and ends the library's threads. Arrays and exports stay valid.
 pub fn shut_down() -> Result<()> {
     let outcome = wait_all(None).map(drop);
-    if !engine::is_lent_thread() {
+    // After an interrupt, a worker may be stuck in a caller's function.
+    if !engine::is_lent_thread() && !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
         engine::dismiss_workers();
         parallel::stop();
         release::stop();

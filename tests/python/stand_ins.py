@@ -1,7 +1,9 @@
 """What stands in for C code and for other libraries: DLPack's structs, a producer, and queued work."""
 
 import ctypes
+import signal
 import threading
+from contextlib import contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 
 from mxbridge._library import declare
@@ -129,3 +131,16 @@ class Pending:
         """From another Python thread, so a wait that holds the GIL would never end."""
         threading.Timer(0.03, self.finish).start()
         return self
+
+
+@contextmanager
+def alarm(handler):
+    """Runs `handler` on this thread in a moment."""
+    previous = signal.signal(signal.SIGUSR1, handler)
+    timer = threading.Timer(0.02, signal.raise_signal, [signal.SIGUSR1])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.join()
+        signal.signal(signal.SIGUSR1, previous)

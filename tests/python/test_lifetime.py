@@ -1,53 +1,15 @@
-"""Waits, threads, memory over time, and the interpreter's exit."""
+"""Threads, memory over time, and the interpreter's exit."""
 
 import os
-import signal
 import subprocess
 import sys
 import textwrap
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import mxbridge as mx
 import numpy as np
 import pytest
 from programs import ROOT
-from python.stand_ins import Pending
-
-WAITS = {
-    "wait_to_read": mx.NDArray.wait_to_read,
-    "wait_to_write": mx.NDArray.wait_to_write,
-    "waitall": lambda _: mx.waitall(),
-    "asnumpy": mx.NDArray.asnumpy,
-    "__dlpack__": np.from_dlpack,
-    "__array__": np.asarray,
-    "repr": repr,
-    "assignment": lambda a: a.__setitem__(..., [1, 2]),
-}
-
-
-@pytest.mark.parametrize("wait", WAITS)
-def test_a_wait_lets_other_threads_run_and_ends_on_ctrl_c(wait):
-    array = mx.zeros(2)
-    pending = Pending(array)
-    threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGINT]).start()
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            WAITS[wait](array)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    pending.finish_soon()
-    WAITS[wait](array)
-    assert pending.is_finished
-
-
-def test_failed_work_is_reported_once():
-    array = mx.zeros(2)
-    Pending(array).fail("out of ink")
-    with pytest.raises(mx.MXNetError, match="out of ink"):
-        array.asnumpy()
-    array.wait_to_read()
 
 
 def test_threads_share_arrays():

@@ -232,8 +232,8 @@ pub unsafe extern "C" fn MXEngineComplete(on_complete: *const MXEngineCallback) 
 
 /// As `MXEngineComplete`, but the next wait on each array that the operation writes fails with `message`.
 ///
-/// Until some wait has reported it, operations on those arrays are skipped and fail alike. `message` is
-/// copied.
+/// Operations that use those arrays, and are pushed before some wait has reported it, are skipped and fail alike.
+/// An array that had no values yet keeps failing until it is written. `message` is copied.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEngineFail(on_complete: *const MXEngineCallback, message: *const c_char) -> c_int {
     // SAFETY: the caller passes NULL or a readable pointer, and NULL or a C string.

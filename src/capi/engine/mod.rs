@@ -149,6 +149,8 @@ impl Push {
 /// may call mxbridge. To reach an array it needs a live handle: put one from `MXShallowCopyNDArray` in
 /// `func_param`, and free it in `deleter`.
 ///
+/// This call first waits for a while if queued work holds more memory than `MXBRIDGE_QUEUE_MIB`.
+///
 /// With a GPU context the function gets a stream that follows the GPU work on its arrays, and may return with
 /// its own work queued there. With any other context it starts once that work is over.
 /// Inside the function, a GPU operator or copy on one of its own arrays fails, as a wait on one does.

@@ -1,7 +1,6 @@
 //! The thread that shrinks pools to their bounds. Freeing an array cannot do that, since a stream callback may not call
 //! the driver. The thread runs only while some pool is too large.
 
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
@@ -26,10 +25,12 @@ pub fn wake() {
             *IS_EXITING.lock() = true;
         }
     }
-    static HOOK: Once = Once::new();
+    static HAS_HOOK: AtomicBool = AtomicBool::new(false);
     IS_WANTED.store(true, SeqCst);
     if !IS_RUNNING.swap(true, SeqCst) {
-        HOOK.call_once(|| platform::at_exit(at_exit));
+        if !HAS_HOOK.swap(true, SeqCst) {
+            platform::at_exit(at_exit);
+        }
         if thread::Builder::new().name("mxbridge-trim".into()).spawn(run).is_err() {
             IS_RUNNING.store(false, SeqCst);
         }
