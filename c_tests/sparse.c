@@ -54,6 +54,23 @@ TEST(unsorted_parts_are_sorted_and_summed_in_a_copy) {
   FREE(values, aux[0], aux[1], vector, matrix);
 }
 
+TEST(csr_columns_may_be_set_in_any_order_and_repeats_are_summed) {
+  NDArrayHandle matrix = sparse_zeros(CSR, DIMS(2, 3)), dense = counting(DIMS(2, 3)), squares = NULL, greatest = NULL;
+  set_part(matrix, -1, floats(DIMS(5), DIMS(1, 2, 4, 5, 6)));
+  set_part(matrix, 0, integers(DIMS(0, 3, 5)));
+  set_part(matrix, 1, integers(DIMS(2, 0, 2, 1, 0)));
+  OK(invoke("_copyto", matrix, dense));
+  CHECK(holds(dense, DIMS(2, 0, 5, 6, 5, 0)));
+  OK(run_operator("square", 1, &matrix, &squares, NULL, NULL));
+  CHECK(has_aux(squares, 0, DIMS(0, 2, 4)) && has_aux(squares, 1, DIMS(0, 2, 0, 1)));
+  CHECK(has_values(squares, DIMS(4, 25, 36, 25)));
+  OK(run_operator("max", 1, &matrix, &greatest, "axis", "1"));
+  CHECK(holds(greatest, DIMS(5, 6)));
+  /* Reading it leaves the parts as they were set. */
+  CHECK(has_aux(matrix, 1, DIMS(2, 0, 2, 1, 0)) && has_values(matrix, DIMS(1, 2, 4, 5, 6)));
+  FREE(matrix, dense, squares, greatest);
+}
+
 TEST(indices_changed_through_a_view_are_checked_again) {
   NDArrayHandle array = sparse_zeros(ROW_SPARSE, DIMS(3, 1)), dense = floats(DIMS(3, 1), DIMS(5, 0, 6)), rows;
   OK(invoke("_copyto", dense, array));

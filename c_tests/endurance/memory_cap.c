@@ -31,6 +31,13 @@ static int to_row_sparse(void) { return run_operator("cast_storage", 1, &ones, &
 static int to_csr(void) { return run_operator("cast_storage", 1, &ones, &out, "stype", "csr"); }
 static int to_dense(void) { return run_operator("cast_storage", 1, &sparse, &out, "stype", "default"); }
 static int retain(void) { return run_operator("_sparse_retain", 2, (NDArrayHandle[]){sparse, ids}, &out, NULL, NULL); }
+static int sum_sparse(void) { return run_operator("sum", 1, &sparse, &out, "axis", "1"); }
+static int scale_sparse(void) {
+  return run_operator("elemwise_mul", 2, (NDArrayHandle[]){sparse, ones}, &out, NULL, NULL);
+}
+static int add_mixed(void) {
+  return run_operator("add_n", 3, (NDArrayHandle[]){sparse, ones, sparse}, &out, NULL, NULL);
+}
 static int sort_parts(void) {
   return MXNDArrayCreateSparseFromParts(ROW_SPARSE, (int64_t[]){ROWS, 1}, 2, ones, 1, &ids, &out);
 }
@@ -153,17 +160,12 @@ TEST(a_call_that_cannot_allocate_fails_cleanly_and_then_works) {
   const struct {
     const char *name;
     int (*call)(void);
-  } cases[] = {CASE(create),        CASE(add),
-               CASE(take),          CASE(gather),
-               CASE(sum),           CASE(argmax),
-               CASE(to_csr),        CASE(to_dense),
-               CASE(retain),        CASE(to_row_sparse),
-               CASE(push_rows),     CASE(init_a_key),
-               CASE(pull_all_rows), CASE(sort_parts),
-               CASE(step_adam),     CASE(params),
-               CASE(npz),           CASE(raw_bytes),
-               CASE(safetensors),   CASE(record),
-               CASE(many_handles),  CASE(copy_onto_itself_reversed)};
+  } cases[] = {
+      CASE(create),     CASE(add),          CASE(take),          CASE(gather),       CASE(sum),
+      CASE(argmax),     CASE(to_csr),       CASE(to_dense),      CASE(retain),       CASE(to_row_sparse),
+      CASE(push_rows),  CASE(init_a_key),   CASE(pull_all_rows), CASE(sort_parts),   CASE(step_adam),
+      CASE(params),     CASE(npz),          CASE(raw_bytes),     CASE(safetensors),  CASE(record),
+      CASE(sum_sparse), CASE(scale_sparse), CASE(add_mixed),     CASE(many_handles), CASE(copy_onto_itself_reversed)};
   int failures = 0;
   for (int i = 0; i < COUNT(cases); i++) {
     check_row = cases[i].name;

@@ -822,7 +822,8 @@ MXNET_DLL int MXNDArrayCopy(NDArrayHandle handle, int dev_type, int dev_id, int 
  * A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and
  * then the column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for
  * each, and `aux_shape` their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise
- * set each part with `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
+ * set each part with `MXNDArraySyncCopyFromNDArray`. Row indices must ascend. The columns of a csr row may be
+ * in any order, and the values of one that repeats are summed. Free `*out` with `MXNDArrayFree`.
  */
 MXNET_DLL
 int MXNDArrayCreateSparseEx(int storage_type,
@@ -919,7 +920,8 @@ MXNET_DLL int MXNDArrayGetAuxView(NDArrayHandle handle, int64_t i, NDArrayHandle
  * Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always
  * passes.
  *
- * With `full_check` it also fails if an index is out of range, out of order or repeated.
+ * With `full_check` it also fails if an index is out of range, out of order or repeated. As in MXNet, that
+ * includes the columns of a csr matrix, although operators take those in any order.
  */
 MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 

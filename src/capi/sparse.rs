@@ -48,7 +48,8 @@ unsafe fn create<Extent: Copy + Into<i64>, Rank: Copy + Into<i64>>(
 /// A row_sparse array has one aux array: the indices of its stored rows. A csr matrix has two: indptr, and
 /// then the column indices. `aux_type` holds their dtypes, which are integers, `aux_ndims` holds a 1 for
 /// each, and `aux_shape` their lengths. With lengths of 0, or `num_aux` 0, the array is all zeros. Otherwise
-/// set each part with `MXNDArraySyncCopyFromNDArray`. Free `*out` with `MXNDArrayFree`.
+/// set each part with `MXNDArraySyncCopyFromNDArray`. Row indices must ascend. The columns of a csr row may be
+/// in any order, and the values of one that repeats are summed. Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayCreateSparseEx(
     storage_type: c_int,
@@ -207,7 +208,8 @@ pub unsafe extern "C" fn MXNDArrayGetAuxView(handle: NDArrayHandle, i: i64, out:
 /// Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always
 /// passes.
 ///
-/// With `full_check` it also fails if an index is out of range, out of order or repeated.
+/// With `full_check` it also fails if an index is out of range, out of order or repeated. As in MXNet, that
+/// includes the columns of a csr matrix, although operators take those in any order.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArraySyncCheckFormat(handle: NDArrayHandle, full_check: CBool) -> c_int {
     guard(|| match ARRAYS.get(handle)?.array()? {

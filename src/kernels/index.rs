@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::convert::{BLOCK, Block, Run, move_elements};
 use super::plan::Axis;
+use super::sparse::{Rows, list_of};
 use super::{Plan, View, ViewMut, parallel};
 use crate::dtype::Scalar;
 use crate::error::{Result, bail, ensure, error};
@@ -20,37 +21,35 @@ pub enum Bounds {
     FromEnd,
 }
 
+type Offsets = SmallVec<[isize; 32]>;
+
 /// Places in a table, each of which fixes the same neighbouring axes. The axes after those make up a cell.
 pub struct Picks<'a> {
     table: View<'a>,
     axes: Range<usize>,
     /// In bytes.
-    offsets: SmallVec<[isize; 32]>,
+    offsets: Offsets,
 }
 
 impl<'a> Picks<'a> {
     /// `indices` holds, in row-major order, every pick's index on the first of `axes`, then on the next.
     pub fn new(table: View<'a>, axes: Range<usize>, indices: &View, bounds: Bounds) -> Result<Self> {
-        let count = indices.layout().size() / axes.len();
-        let mut offsets = SmallVec::new();
-        offsets.try_reserve_exact(count).map_err(|_| error!(Memory, "no memory for {count} indices"))?;
-        offsets.resize(count, 0);
-        let (plan, table_axes) = (Plan::in_order([indices.data().cast_mut()], indices.axes()), table.axes());
-        let mut outcome = Ok(());
-        for (number, axis) in axes.clone().enumerate() {
-            let mut done = 0;
-            plan.rows(number * count..(number + 1) * count, |row| {
-                for part in row.chunks(BLOCK) {
-                    let (run, offsets) = (part.run(0, indices.scalar()), &mut offsets[done..][..part.len]);
-                    if outcome.is_ok() {
-                        // SAFETY: a part of the readable indices.
-                        outcome = unsafe { add_offsets(offsets, run, (axis, table_axes[axis]), bounds) };
-                    }
-                    done += part.len;
-                }
-            });
-        }
-        outcome.map(|()| Self { table, axes, offsets })
+        let offsets = offsets_of(indices, axes.start, &table.axes()[axes.clone()], bounds)?;
+        Ok(Self { table, axes, offsets })
+    }
+
+    /// Picks on the first one or two axes, as `depth` says. `places` holds row-major positions on those axes.
+    pub fn at_places(table: View<'a>, depth: usize, places: &Rows) -> Result<Self> {
+        let (outer, inner) = match table.axes()[..depth] {
+            [outer] => (outer, Axis { extent: 1, strides: [0] }),
+            [outer, inner] => (outer, inner),
+            _ => unreachable!("a sparse format indexes one or two axes"),
+        };
+        assert!(places.end() as usize <= outer.extent * inner.extent);
+        let offset = |axis: Axis<1>, index: i64| axis.strides[0].wrapping_mul(index as isize);
+        let offsets = places.coordinates(inner.extent as i64);
+        let offsets = list_of(offsets.map(|(row, column)| offset(outer, row).wrapping_add(offset(inner, column))))?;
+        Ok(Self { table, axes: 0..depth, offsets: offsets.into() })
     }
 
     /// Copies the picked cells into the contiguous `out`, once for each index of the axes before the picked
@@ -82,6 +81,36 @@ impl<'a> Picks<'a> {
         assert_eq!(packed.layout().size(), outer.size() * self.offsets.len() * cell.size());
         Cells { bytes: cell.size() * scalar.size(), outer, cell, packed: *packed }
     }
+}
+
+/// The elements of `indices` in row-major order, each brought within a first axis of this extent.
+pub fn resolve_indices(indices: &View, extent: usize, bounds: Bounds) -> Result<Vec<i64>> {
+    let offsets = offsets_of(indices, 0, &[Axis { extent, strides: [1] }], bounds)?;
+    list_of(offsets.iter().map(|index| *index as i64))
+}
+
+/// The offset of each pick on `axes`, the first of which is the table's axis number `first_axis`.
+fn offsets_of(indices: &View, first_axis: usize, axes: &[Axis<1>], bounds: Bounds) -> Result<Offsets> {
+    let count = indices.layout().size() / axes.len();
+    let mut offsets = Offsets::new();
+    offsets.try_reserve_exact(count).map_err(|_| error!(Memory, "no memory for {count} indices"))?;
+    offsets.resize(count, 0);
+    let plan = Plan::in_order([indices.data().cast_mut()], indices.axes());
+    let mut outcome = Ok(());
+    for (number, &axis) in axes.iter().enumerate() {
+        let mut done = 0;
+        plan.rows(number * count..(number + 1) * count, |row| {
+            for part in row.chunks(BLOCK) {
+                let (run, offsets) = (part.run(0, indices.scalar()), &mut offsets[done..][..part.len]);
+                if outcome.is_ok() {
+                    // SAFETY: a part of the readable indices.
+                    outcome = unsafe { add_offsets(offsets, run, (first_axis + number, axis), bounds) };
+                }
+                done += part.len;
+            }
+        });
+    }
+    outcome.map(|()| offsets)
 }
 
 /// # Safety

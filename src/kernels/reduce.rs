@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::convert::{BLOCK, Block, Run, convert};
 use super::number::{Number, working_type};
 use super::plan::Axis;
+use super::sparse::Rows;
 use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
 
@@ -41,7 +42,16 @@ impl Reduction {
         self.finds_position() || matches!(self, Self::Max | Self::Min)
     }
 
-    fn identity<T: Number>(self) -> T {
+    /// The 64-bit type in which elements of `scalar` are accumulated.
+    pub(super) fn accumulator(self, scalar: Scalar) -> Scalar {
+        match scalar {
+            _ if scalar.is_float() || self == Self::Norm2 => Scalar::Float64,
+            Scalar::Uint64 => Scalar::Uint64,
+            _ => Scalar::Int64,
+        }
+    }
+
+    pub(super) fn identity<T: Number>(self) -> T {
         match self {
             Self::Max | Self::ArgMax => T::LOWEST,
             Self::Min | Self::ArgMin => T::HIGHEST,
@@ -56,14 +66,42 @@ impl Reduction {
 
     /// Whether `value` replaces `best`. NaN beats every number, and the first of equals stays.
     #[inline(always)]
-    fn prefers<T: Number>(self, value: T, best: T) -> bool {
+    pub(super) fn prefers<T: Number>(self, value: T, best: T) -> bool {
         let better = if matches!(self, Self::Max | Self::ArgMax) { value > best } else { value < best };
         better | (value.is_nan() & !best.is_nan())
+    }
+
+    /// Lets the first zero that a sparse array does not store compete with the best element that it does store.
+    pub(super) fn consider_zero<T: Number>(self, zero_position: i64, best: &mut T, position: &mut i64) {
+        if self.prefers(T::ZERO, *best) || (*best == T::ZERO && zero_position < *position) {
+            (*best, *position) = (T::ZERO, zero_position);
+        }
+    }
+
+    /// Turns totals of `count` elements each into results.
+    pub(super) fn finish<T: Number>(self, totals: &mut [T], count: usize) {
+        match self {
+            Self::Mean => totals.iter_mut().for_each(|total| *total = total.div(T::from_u64(count as u64))),
+            Self::Norm2 => totals.iter_mut().for_each(|total| *total = total.sqrt()),
+            _ => {}
+        }
     }
 }
 
 /// Reduces the axes of `input` whose bits are set in `axes`. `out` has the other axes, and any of extent 1.
 pub fn reduce(reduction: Reduction, input: &View, axes: u64, out: &ViewMut) {
+    run(reduction, input, axes, None, out);
+}
+
+/// As [`reduce`], for a table with `height` rows that are zeros, except for `rows`, which `values` holds. There must
+/// be at least one of those, and the first axis must be among `axes`.
+pub fn reduce_stored_rows(reduction: Reduction, values: &View, rows: &Rows, height: i64, axes: u64, out: &ViewMut) {
+    assert!(axes & 1 == 1 && !rows.is_empty());
+    let first_missing = reduction.selects().then(|| rows.first_missing()).filter(|row| *row < height);
+    run(reduction, values, axes, Some(Table { rows, height: height as usize, first_missing }), out);
+}
+
+fn run(reduction: Reduction, input: &View, axes: u64, table: Option<Table>, out: &ViewMut) {
     let (mut kept, mut reduced) = (SmallVec::new(), SmallVec::new());
     let mut out_axes = out.axes().into_iter().filter(|axis| axis.extent != 1);
     for (number, axis) in input.axes().into_iter().enumerate().filter(|(_, axis)| axis.extent != 1) {
@@ -82,17 +120,18 @@ pub fn reduce(reduction: Reduction, input: &View, axes: u64, out: &ViewMut) {
         output: out.scalar(),
         kept: Plan::in_memory_order([input.data().cast_mut(), out.data_mut()], kept),
         reduced: order([input.data().cast_mut()], reduced),
+        table,
     };
-    match working_type(input.scalar()) {
-        Scalar::Float32 => reducer.run::<f32, f64>(),
-        scalar if scalar == Scalar::Float64 || reduction == Reduction::Norm2 => reducer.run::<f64, f64>(),
+    match reduction.accumulator(input.scalar()) {
+        Scalar::Float64 if working_type(input.scalar()) == Scalar::Float32 => reducer.run::<f32, f64>(),
+        Scalar::Float64 => reducer.run::<f64, f64>(),
         Scalar::Uint64 => reducer.run::<u64, u64>(),
         _ => reducer.run::<i64, i64>(),
     }
 }
 
 /// Its methods read elements as `E`, and accumulate in `T`.
-struct Reducer {
+struct Reducer<'a> {
     reduction: Reduction,
     input: Scalar,
     output: Scalar,
@@ -100,6 +139,29 @@ struct Reducer {
     kept: Plan<2>,
     /// Visits the elements of the first result.
     reduced: Plan<1>,
+    table: Option<Table<'a>>,
+}
+
+/// The sparse table of which the input holds only some rows.
+struct Table<'a> {
+    rows: &'a Rows,
+    height: usize,
+    /// The first row that is not stored, if there is one and the reduction selects an element.
+    first_missing: Option<i64>,
+}
+
+impl Table<'_> {
+    /// Turns results over `stored` elements each into results over the whole table, and returns the new count.
+    fn add_missing_rows<T: Number>(&self, reduction: Reduction, total: &mut Partial<T>, stored: usize) -> usize {
+        let per_row = (stored / self.rows.len()) as i64;
+        if let Some(missing) = self.first_missing {
+            for (best, position) in total.values.iter_mut().zip(&mut *total.positions) {
+                *position = self.rows.at((*position / per_row) as usize) * per_row + *position % per_row;
+                reduction.consider_zero(missing * per_row, best, position);
+            }
+        }
+        self.height * per_row as usize
+    }
 }
 
 /// Results in the making, each with the position of its best element where that is sought.
@@ -108,7 +170,7 @@ struct Partial<'a, T> {
     positions: &'a mut [i64],
 }
 
-impl Reducer {
+impl Reducer<'_> {
     fn run<E: Number, T: Number>(&self) {
         let (results, count) = (self.kept.size(), self.reduced.size());
         let segmented = results < 4 * BLOCK && results * count >= SEGMENTED_SIZE;
@@ -133,12 +195,11 @@ impl Reducer {
         } else {
             self.accumulate::<E, T>(shift, tile.strides[0], 0..self.reduced.size(), &mut total);
         }
-        let count = T::from_u64(self.reduced.size() as u64);
-        match self.reduction {
-            Reduction::Mean => total.values.iter_mut().for_each(|value| *value = value.div(count)),
-            Reduction::Norm2 => total.values.iter_mut().for_each(|value| *value = value.sqrt()),
-            _ => {}
+        let mut count = self.reduced.size();
+        if let Some(table) = &self.table {
+            count = table.add_missing_rows(self.reduction, &mut total, count);
         }
+        self.reduction.finish(total.values, count);
         let results = if self.reduction.finds_position() { Run::of(total.positions) } else { Run::of(total.values) };
         // SAFETY: from our block into a part of the writable output that no other thread has.
         unsafe { convert(tile.run(1, self.output), results, tile.len) };
@@ -244,6 +305,7 @@ macro_rules! with_step {
         }
     };
 }
+pub(super) use with_step;
 
 /// Adds each of `values` to the partial result at the same index.
 #[multiversion(targets("x86_64+avx2"))]

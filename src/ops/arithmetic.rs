@@ -1,9 +1,5 @@
 //! Elementwise arithmetic and comparisons. As in MXNet, operands and result have one dtype.
 
-use std::borrow::Cow;
-
-use smallvec::SmallVec;
-
 use super::call::Call;
 use super::launch;
 use crate::dtype::Scalar;
@@ -17,13 +13,18 @@ use crate::ndarray::Dense;
 #[inline]
 fn first_operand<'a>(call: &Call<'a>, function: Function) -> Result<(&'a Dense, Scalar)> {
     let (data, scalar) = call.numbers(0)?;
-    ensure!(
-        scalar != Scalar::Bool || function.is_comparison(),
-        Type,
-        "{} has dtype bool, which has no arithmetic; cast it first",
-        call.input_name(0)
-    );
+    if !function.is_comparison() {
+        check_arithmetic(call, scalar)?;
+    }
     Ok((data, scalar))
+}
+
+/// Refuses a first input of dtype bool.
+#[inline]
+pub fn check_arithmetic(call: &Call, scalar: Scalar) -> Result<()> {
+    let name = || call.input_name(0);
+    ensure!(scalar != Scalar::Bool, Type, "{} has dtype bool, which has no arithmetic; cast it first", name());
+    Ok(())
 }
 
 pub fn unary(call: &Call, function: Function) -> Result<()> {
@@ -102,30 +103,6 @@ fn saturate(bound: Element, scalar: Scalar) -> Element {
         _ => bound,
     };
     within.cast(scalar)
-}
-
-pub fn add_n(call: &Call) -> Result<()> {
-    let (first, scalar) = first_operand(call, Function::Add)?;
-    // The first pass reads three inputs. Those after them must outlast its write.
-    let term = |index| {
-        let term = call.twin(index, 0)?.dense()?;
-        if index < 3 { Ok(Cow::Borrowed(term)) } else { call.apart(term) }
-    };
-    let terms = (1..call.inputs.len()).map(term).collect::<Result<SmallVec<[_; 4]>>>()?;
-    call.write(first, first.shape(), scalar, |out| {
-        if terms.is_empty() {
-            return launch::copy(first, out);
-        }
-        let mut sum = first;
-        for pair in terms.chunks(2) {
-            match pair {
-                [a, b] => launch::map(Function::AddThree, &[Array(sum), Array(a), Array(b)], out)?,
-                _ => launch::map(Function::Add, &[Array(sum), Array(&pair[0])], out)?,
-            }
-            sum = out;
-        }
-        Ok(())
-    })
 }
 
 pub fn all_close(call: &Call) -> Result<()> {

@@ -84,11 +84,15 @@ fn check_values(rhs: &Dense, shape: &[i64]) -> Result<()> {
 pub fn take(call: &Call) -> Result<()> {
     let (table, (indices, _)) = (call.input(0)?, call.numbers(1)?);
     let axis = table.layout().axis(call.params.get("axis")?)?;
-    let bounds = [Bounds::Clip, Bounds::Raise, Bounds::Wrap][call.params.choice("mode")?];
     let mut shape = Dims::from_slice(table.shape());
     shape.remove(axis);
     shape.insert_from_slice(axis, indices.shape());
-    write_picks(call, &shape, axis..axis + 1, bounds)
+    write_picks(call, &shape, axis..axis + 1, bounds(call)?)
+}
+
+/// The parameter `mode` of `take`.
+pub fn bounds(call: &Call) -> Result<Bounds> {
+    Ok([Bounds::Clip, Bounds::Raise, Bounds::Wrap][call.params.choice("mode")?])
 }
 
 /// The leading axes of `table` that `indices` fixes, and the shape of the picked elements.

@@ -2,7 +2,7 @@
 //!
 //! An operator is a row of `table.rs`. Its function checks the inputs and parameters, gets each output from
 //! [`Call::write`], and starts kernels through `launch.rs`, which picks the host or the device. A call with a
-//! sparse input or output goes to `sparse.rs` instead.
+//! sparse input or output goes to `sparse/` instead.
 
 mod argument;
 mod arithmetic;
@@ -17,6 +17,7 @@ mod reduction;
 mod shape;
 mod signatures;
 mod sparse;
+pub mod sum;
 mod table;
 
 use std::collections::BTreeMap;

@@ -1,18 +1,29 @@
 //! Reductions. As in MXNet, a result with no axis left has shape `(1,)`.
 
-use super::call::{Call, axis_set, check_computable};
-use super::launch;
+use std::borrow::Cow;
+
+use super::call::{Call, Wanted, axis_set, check_computable};
+use super::{launch, sparse};
 use crate::dtype::Scalar;
 use crate::error::{Result, bail, ensure};
 use crate::kernels::{self, Reduction};
-use crate::layout::{Dims, Tuple};
+use crate::layout::{Dims, Layout, Tuple};
+use crate::ndarray::{Array, Dense};
 
 const ALL_AXES: u64 = u64::MAX;
+
+/// The input's layout, or for a sparse one that of its dense form.
+fn layout<'a>(call: &Call<'a>) -> Result<Cow<'a, Layout>> {
+    match call.array(0)? {
+        Array::Dense(data) => Ok(Cow::Borrowed(data.layout())),
+        Array::Sparse(data) => Layout::contiguous(data.shape()).map(Cow::Owned),
+    }
+}
 
 /// The set of axes that the parameter `axis` names, unless it names none.
 fn named_axes(call: &Call) -> Result<Option<u64>> {
     let axes = call.params.given::<Dims>("axis")?.unwrap_or_default();
-    Ok(Some(axis_set(call.input(0)?.layout(), &axes)?).filter(|set| *set != 0))
+    Ok(Some(axis_set(&*layout(call)?, &axes)?).filter(|set| *set != 0))
 }
 
 pub fn over_axes(call: &Call, reduction: Reduction) -> Result<()> {
@@ -33,14 +44,15 @@ pub fn norm(call: &Call) -> Result<()> {
 /// MXNet gives positions in the input's dtype, which may not hold them. So a given output may have any.
 pub fn position(call: &Call, reduction: Reduction) -> Result<()> {
     let axes = match call.params.given("axis")? {
-        Some(axis) => 1 << call.input(0)?.layout().axis(axis)?,
+        Some(axis) => 1 << layout(call)?.axis(axis)?,
         None => ALL_AXES,
     };
-    reduce(call, reduction, axes, call.given_output(0).map(|out| out.scalar()).transpose()?)
+    reduce(call, reduction, axes, call.outputs[0].get().map(|out| out.dtype().scalar()).transpose()?)
 }
 
 fn reduce(call: &Call, reduction: Reduction, axes: u64, result: Option<Scalar>) -> Result<()> {
-    let ((data, scalar), keepdims) = (call.numbers(0)?, call.params.get("keepdims")?);
+    let (data, keepdims) = (call.array(0)?, call.params.get("keepdims")?);
+    let scalar = check_computable(data.dtype().scalar()?, call.input_name(0))?;
     let mut shape = Dims::new();
     for (axis, &extent) in data.shape().iter().enumerate() {
         if axes >> axis & 1 == 0 {
@@ -60,10 +72,16 @@ fn reduce(call: &Call, reduction: Reduction, axes: u64, result: Option<Scalar>) 
     if shape.is_empty() && !keepdims {
         shape.push(1);
     }
-    call.write(data, &shape, check_computable(result.unwrap_or(scalar), "the output")?, |out| {
-        launch::on_host(&[data], out, move |inputs, out| {
-            kernels::reduce(reduction, &inputs[0], axes, out);
-            Ok(())
-        })
+    let wanted = Wanted::beside(&data.values(), &shape, check_computable(result.unwrap_or(scalar), "the output")?);
+    match data {
+        Array::Dense(data) => call.write_at(0, &wanted, |out| reduce_dense(reduction, data, axes, out)),
+        Array::Sparse(data) => sparse::reduction::reduce(call, data, reduction, axes, &wanted),
+    }
+}
+
+pub fn reduce_dense(reduction: Reduction, data: &Dense, axes: u64, out: &Dense) -> Result<()> {
+    launch::on_host(&[data], out, move |inputs, out| {
+        kernels::reduce(reduction, &inputs[0], axes, out);
+        Ok(())
     })
 }

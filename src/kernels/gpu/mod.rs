@@ -11,7 +11,7 @@ mod sum_rows;
 pub use copy::copy;
 pub use elementwise::{arange, cast, fill, map};
 pub use optimizer::update;
-pub use sum_rows::sum_rows;
+pub use sum_rows::{sum_rows, write_rows};
 
 use crate::device::cuda::Gpu;
 use crate::error::Result;

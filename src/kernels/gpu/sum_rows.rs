@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
-use crate::kernels::sparse::{Recipe, Tables};
+use crate::kernels::sparse::{Recipe, Rows, Tables};
 use crate::kernels::{View, ViewMut};
 
 const LISTED_SOURCES: usize = 32;
@@ -33,6 +33,21 @@ pub fn load(gpu: &Gpu) -> Result<()> {
 /// Does what [`crate::kernels::sparse::sum_rows`] does, in one of MXNet's dtypes.
 pub fn sum_rows(stream: &Stream, recipe: &Recipe, sources: &[View], result: &ViewMut) -> Result<()> {
     let Some(tables) = Tables::new(recipe, sources, result) else { return Ok(()) };
+    if let Recipe::Spread(_) = recipe {
+        // SAFETY: the whole of the writable result.
+        unsafe { stream.zero(tables.result, tables.rows * tables.row_bytes()) }?;
+    }
+    follow(stream, recipe, sources, &tables)
+}
+
+/// Copies the rows of `source` to these `rows` of `table`, and leaves the others as they are.
+pub fn write_rows(stream: &Stream, rows: Rows, source: View, table: &ViewMut) -> Result<()> {
+    let recipe = Recipe::Spread(rows);
+    Tables::new(&recipe, &[source], table).map_or(Ok(()), |tables| follow(stream, &recipe, &[source], &tables))
+}
+
+/// Writes the rows for which the recipe names a source. `tables` must be made from the same recipe and sources.
+fn follow(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -> Result<()> {
     assert!(tables.scalar.is_mxnet());
     let mut params = Params {
         result: tables.result as u64,
@@ -54,8 +69,6 @@ pub fn sum_rows(stream: &Stream, recipe: &Recipe, sources: &[View], result: &Vie
             (params.starts, params.places) = (stream.upload(starts)? as u64, stream.upload(places)? as u64);
         }
         Recipe::Spread(rows) => {
-            // SAFETY: the whole of the writable result.
-            unsafe { stream.zero(tables.result, tables.rows * tables.row_bytes()) }?;
             params.size = (rows.len() * tables.width) as u64;
             params.targets = rows.listed().map_or(Ok(0), |rows| stream.upload(rows).map(|rows| rows as u64))?;
         }

@@ -1,15 +1,17 @@
-//! Sets of rows, and the loops that gather and sum rows.
+//! Sets of rows, and the loops that gather, sum and reduce rows.
 //!
 //! Ids are checked as they are copied out of their array, so no kernel follows memory that its owner can
 //! change.
 
 mod ids;
+mod lines;
 mod recipe;
 mod rows;
 mod sort;
 mod sum;
 
 pub use ids::{Ids, nonzero_rows};
+pub use lines::Lines;
 pub use recipe::Recipe;
 pub use rows::Rows;
 pub(super) use sum::Tables;

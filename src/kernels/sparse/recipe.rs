@@ -57,6 +57,12 @@ impl Recipe {
         list_of(held.positions_of(wanted).map(place)).map(Self::Picked)
     }
 
+    /// Takes the rows at `positions`, in any order, from a source that has `held` rows.
+    pub fn take(held: usize, positions: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
+        check_addressable(1, held)?;
+        list_of(positions.map(|position| Place::new(0, position))).map(Self::Picked)
+    }
+
     /// The rows that any of the sources has, and how to sum them.
     pub fn unite(sources: &[&Rows]) -> Result<(Rows, Self)> {
         match sources {

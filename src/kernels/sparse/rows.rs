@@ -59,6 +59,25 @@ impl Rows {
         (0..self.count).map(|position| self.at(position))
     }
 
+    /// The least row that is not in the set.
+    pub fn first_missing(&self) -> i64 {
+        self.iter().zip(0..).take_while(|(row, position)| row == position).count() as i64
+    }
+
+    /// Takes each number as a row-major position in a matrix that is `width` wide, and gives its row and column.
+    #[inline]
+    pub fn coordinates(&self, width: i64) -> impl ExactSizeIterator<Item = (i64, i64)> {
+        let (mut row, mut row_start) = (0, 0);
+        self.iter().map(move |place| {
+            // A division is slow, so there is one for each row of the matrix and not for each element.
+            if place - row_start >= width {
+                row = place / width;
+                row_start = row * width;
+            }
+            (row, place - row_start)
+        })
+    }
+
     pub fn to_slice(&self) -> Result<Cow<'_, [i64]>> {
         self.listed().map_or_else(|| list_of(self.iter()).map(Cow::Owned), |list| Ok(list.into()))
     }
@@ -106,6 +125,8 @@ mod tests {
             let found: Vec<_> = rows.positions_of(&asked).collect();
             let scanned: Vec<_> = wanted.iter().map(|row| held.iter().position(|held| held == row)).collect();
             prop_assert_eq!(found, scanned);
+            prop_assert_eq!(Some(rows.first_missing()), (0..).find(|row| !held.contains(row)));
+            prop_assert!(rows.coordinates(6).eq(held.iter().map(|place| (place / 6, place % 6))));
             prop_assert_eq!(rows.positions_within(7..31), held.range(..7).count()..held.range(..31).count());
         }
     }

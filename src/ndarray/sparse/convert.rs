@@ -4,14 +4,8 @@ use super::{Entries, Format, Sparse};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::kernels::sparse::Rows;
-use crate::layout::Dims;
+use crate::kernels::sparse::{Rows, list_for, list_of};
 use crate::ndarray::{Array, Dense};
-
-/// The shape of the table whose rows `format` stores.
-fn table_shape(format: Format, shape: &[i64]) -> Dims {
-    format.values_shape(shape, format.table_rows(shape) as usize)
-}
 
 impl Dense {
     /// A contiguous array of zeros: a table of which no element is stored. On a GPU, the dtype must be one of MXNet's.
@@ -29,7 +23,7 @@ impl Sparse {
         if !target.layout().is_contiguous() {
             return target.copy_from(&self.to_dense(target.context())?);
         }
-        self.entries()?.spread_into(&target.reshape(&table_shape(self.format(), self.shape()))?)
+        self.entries()?.spread_into(&target.reshape(&self.format().table_shape(self.shape()))?)
     }
 
     pub fn to_dense(&self, context: Context) -> Result<Dense> {
@@ -45,13 +39,16 @@ impl Array {
         format.check(self.shape(), self.dtype().scalar()?)?;
         match self {
             Self::Dense(dense) => {
-                Entries::nonzero(&dense.reshape_or_copy(&table_shape(format, dense.shape()))?, context)
+                Entries::nonzero(&dense.reshape_or_copy(&format.table_shape(dense.shape()))?, context)
             }
             Self::Sparse(sparse) if sparse.format() == format => {
                 let entries = sparse.entries()?;
                 entries.select(&entries.rows, context)
             }
-            Self::Sparse(sparse) => Self::Dense(sparse.to_dense(sparse.context())?).to_entries(format, context),
+            Self::Sparse(sparse) => match format {
+                Format::Csr => rows_to_elements(&sparse.entries()?, sparse.shape()[1], context),
+                Format::RowSparse => elements_to_rows(&sparse.entries()?, sparse.shape()[1], context),
+            },
         }
     }
 
@@ -74,4 +71,30 @@ impl Array {
             (Self::Sparse(target), _) => target.replace(source.to_entries(target.format(), target.context())?),
         }
     }
+}
+
+/// The CSR entries of a row-sparse matrix that is `width` wide.
+fn rows_to_elements(stored: &Entries, width: i64, context: Context) -> Result<Entries> {
+    let flat = stored.values.reshape_or_copy(&[stored.values.layout().size() as i64])?;
+    let Entries { rows: nonzero, values } = Entries::nonzero(&flat, context)?;
+    let places =
+        nonzero.coordinates(width).map(|(position, column)| stored.rows.at(position as usize) * width + column);
+    Ok(Entries { rows: Rows::from_ascending(list_of(places)?), values })
+}
+
+/// The row-sparse entries of a CSR matrix that is `width` wide.
+fn elements_to_rows(stored: &Entries, width: i64, context: Context) -> Result<Entries> {
+    let Entries { rows: nonzero, values } = Entries::nonzero(&stored.values, context)?;
+    let (mut rows, mut places) = (list_for(nonzero.len())?, list_for(nonzero.len())?);
+    for place in nonzero.iter().map(|position| stored.rows.at(position as usize)) {
+        if rows.last() != Some(&(place / width)) {
+            rows.push(place / width);
+        }
+        places.push((rows.len() as i64 - 1) * width + place % width);
+    }
+    rows.shrink_to_fit();
+    let table = Dense::empty(&[rows.len() as i64, width], values.scalar()?, context)?;
+    let flat = table.reshape(&[table.layout().size() as i64])?;
+    Entries { rows: Rows::from_ascending(places), values }.spread_into(&flat)?;
+    Ok(Entries { rows: Rows::from_ascending(rows), values: table })
 }

@@ -25,6 +25,19 @@ impl Entries {
         Self::whole(table.clone()).select(&rows, context)
     }
 
+    /// Sorts values whose `rows` are in any order, and sums those that repeat.
+    pub(super) fn coalesce(rows: &[i64], values: &Dense) -> Result<Self> {
+        let (rows, recipe) = Recipe::coalesce(rows)?;
+        let values = Sum::of_rows(recipe, [values], rows.len(), values.context())?.compute()?;
+        Ok(Self { rows, values })
+    }
+
+    /// A copy on `context` of the values at `positions`, which may be in any order and repeat.
+    pub fn values_at(&self, positions: impl ExactSizeIterator<Item = usize>, context: Context) -> Result<Dense> {
+        let count = positions.len();
+        self.gather(Recipe::take(self.rows.len(), positions)?, count, context)
+    }
+
     /// A copy of the `wanted` rows on `context`, with zeros for those that are missing. Only they leave the device.
     pub fn select(&self, wanted: &Rows, context: Context) -> Result<Self> {
         let recipe = Recipe::pick(&self.rows, wanted)?;

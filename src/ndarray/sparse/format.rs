@@ -66,18 +66,32 @@ impl Format {
         Ok(())
     }
 
+    /// How many leading axes the index covers. Together they number the rows of the table.
+    pub fn depth(self) -> usize {
+        match self {
+            Self::RowSparse => 1,
+            Self::Csr => 2,
+        }
+    }
+
+    /// How many rows of the table lie at one index of the first axis.
+    pub fn pitch(self, shape: &[i64]) -> i64 {
+        shape[1..self.depth()].iter().product()
+    }
+
     /// The number of rows of the table, for a checked shape.
     pub fn table_rows(self, shape: &[i64]) -> i64 {
-        match self {
-            Self::RowSparse => shape[0],
-            Self::Csr => shape[0] * shape[1],
-        }
+        shape[0] * self.pitch(shape)
+    }
+
+    /// The shape of the whole table.
+    pub fn table_shape(self, shape: &[i64]) -> Dims {
+        self.values_shape(shape, self.table_rows(shape) as usize)
     }
 
     /// The shape of `count` rows of the table.
     pub fn values_shape(self, shape: &[i64], count: usize) -> Dims {
-        let row = if self == Self::RowSparse { &shape[1..] } else { &[] };
-        std::iter::once(count as i64).chain(row.iter().copied()).collect()
+        std::iter::once(count as i64).chain(shape[self.depth()..].iter().copied()).collect()
     }
 
     pub(super) fn check_values(self, shape: &[i64], values: &Dense) -> Result<()> {

@@ -78,10 +78,6 @@ impl Index {
             }
         }
     }
-
-    pub fn rows(&self, format: Format, shape: &[i64], values: &Dense) -> Result<Rows> {
-        self.read(format, shape, values)?.map_err(|list| disorder(format, shape, &list))
-    }
 }
 
 /// The row-major position of each stored element.
@@ -102,8 +98,9 @@ fn csr_elements(shape: &[i64], indptr: &Dense, columns: &Dense) -> Result<Vec<i6
     Ok(elements)
 }
 
+/// The error for a list that does not ascend.
 #[cold]
-fn disorder(format: Format, shape: &[i64], list: &[i64]) -> Error {
+pub fn disorder(format: Format, shape: &[i64], list: &[i64]) -> Error {
     let pair = list.windows(2).find(|pair| pair[0] >= pair[1]).expect("the list does not ascend");
     let fault = match format {
         Format::RowSparse => format!("row index {} follows {}", pair[1], pair[0]),

@@ -22,12 +22,11 @@ use crate::engine::{self, Access};
 use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
 use crate::layout::{Dims, Tuple};
-use index::Index;
+use index::{Index, disorder};
 
 pub use entries::Entries;
 pub use format::Format;
 pub use ids::{distinct_rows, listed_rows};
-pub use index::array_of;
 pub use sum::Sum;
 
 /// A clone is the same array, and sees later writes.
@@ -101,13 +100,20 @@ impl Sparse {
     }
 
     /// The stored values, and their rows after a full check. An index that was never given out needs none.
+    ///
+    /// Where CSR columns are out of order or repeat, the result is a sorted copy with the repeats summed, and the parts
+    /// stay as the caller set them. A row-sparse array's values are never a copy, so they can be updated in place.
     pub fn entries(&self) -> Result<Entries> {
         self.entries_of(&*self.written_parts()?)
     }
 
     fn entries_of(&self, parts: &Parts) -> Result<Entries> {
-        let rows = parts.index.rows(self.format(), self.shape(), &parts.values)?;
-        Ok(Entries { rows, values: parts.values.clone() })
+        let (format, shape, values) = (self.format(), self.shape(), &parts.values);
+        match parts.index.read(format, shape, values)? {
+            Ok(rows) => Ok(Entries { rows, values: values.clone() }),
+            Err(unsorted) if format == Format::Csr => Entries::coalesce(&unsorted, values),
+            Err(unsorted) => Err(disorder(format, shape, &unsorted)),
+        }
     }
 
     /// Checks the index, and parts it from any views of it, so that it need not be checked again.

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use super::ids::read_ids;
-use super::index::array_of;
-use super::{Entries, Format, Index, Parts, Sparse, Sum};
+use super::index::{array_of, disorder};
+use super::{Entries, Format, Index, Parts, Sparse};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::kernels;
-use crate::kernels::sparse::Recipe;
 use crate::layout::{Dims, checked_size};
 use crate::ndarray::{Dense, compute_now};
 
@@ -55,9 +54,7 @@ impl Sparse {
         let array = Self::from_unchecked_parts(format, shape, values, aux)?;
         let parts = array.parts();
         let Err(unsorted) = parts.index.read(format, shape, &parts.values)? else { return Ok(array) };
-        let (rows, recipe) = Recipe::coalesce(&unsorted)?;
-        let values = Sum::of_rows(recipe, [&parts.values], rows.len(), array.context())?.compute()?;
-        Self::from_entries(format, shape, Entries { rows, values })
+        Self::from_entries(format, shape, Entries::coalesce(&unsorted, &parts.values)?)
     }
 
     /// The values and the aux arrays of one moment, unchecked. They are only to be read.
@@ -130,10 +127,11 @@ impl Sparse {
 
     /// Checks that the parts' lengths agree and, if `fully`, that the indices are in range and in order.
     pub fn check_format(&self, fully: bool) -> Result<()> {
-        if fully {
-            return self.entries().map(drop);
-        }
         let parts = self.written_parts()?;
+        if fully {
+            let rows = parts.index.read(self.format(), self.shape(), &parts.values)?;
+            return rows.map(drop).map_err(|unsorted| disorder(self.format(), self.shape(), &unsorted));
+        }
         parts.index.check_lengths(self.format(), self.shape(), &parts.values)
     }
 }

@@ -1,0 +1,94 @@
+//! `add_n`, for every storage type. Time and memory are linear in what the terms store.
+//!
+//! As in the KVStore, terms are added from the first to the last, and half precision is rounded only once.
+
+use std::fmt::Display;
+
+use smallvec::SmallVec;
+
+use super::arithmetic::check_arithmetic;
+use super::call::{Call, check_computable};
+use super::launch;
+use super::sparse::places::{combine, gather};
+use super::sparse::{Terms, deliver, deliver_as, result_context};
+use crate::context::Context;
+use crate::error::Result;
+use crate::kernels::{Element, Function, Term, working_type};
+use crate::ndarray::sparse::{Entries, Sum};
+use crate::ndarray::{Array, Dense};
+
+/// One elementwise pass adds up to this many terms, of any strides and in place.
+const FEW: usize = 3;
+
+pub fn add_n(call: &Call) -> Result<()> {
+    let first = call.array(0)?;
+    let scalar = check_computable(first.dtype().scalar()?, call.input_name(0))?;
+    check_arithmetic(call, scalar)?;
+    let terms = (0..call.inputs.len()).map(|index| call.twin(index, 0)).collect::<Result<SmallVec<[_; 4]>>>()?;
+
+    let fits_one_pass = |term: &&Dense| terms.len() <= FEW || term.layout().is_contiguous();
+    let dense = terms.iter().map(|term| as_dense(term).filter(fits_one_pass)).collect::<Option<SmallVec<[_; 4]>>>();
+    if let Some(dense) = dense.filter(|_| call.outputs[0].get().is_none_or(|out| as_dense(out).is_some())) {
+        return call.write(dense[0], first.shape(), scalar, |out| add_in_one_pass(&dense, out));
+    }
+
+    let context = result_context(call, first);
+    if let Some(Terms { format, entries, is_mixed }) = Terms::of(call)? {
+        let (rows, sum) = Sum::of_entries(&entries, context)?;
+        return deliver_as(call, !is_mixed, format, first.shape(), Entries { rows, values: sum.compute()? });
+    }
+    deliver(call, Array::Dense(add_in_turn(&terms, context, |index| call.input_name(index))?))
+}
+
+fn as_dense(array: &Array) -> Option<&Dense> {
+    if let Array::Dense(dense) = array { Some(dense) } else { None }
+}
+
+fn add_in_one_pass(terms: &[&Dense], out: &Dense) -> Result<()> {
+    match *terms {
+        [a] => launch::copy(a, out),
+        [a, b] => launch::map(Function::Add, &[a, b].map(Term::Array), out),
+        [a, b, c] => launch::map(Function::AddThree, &[a, b, c].map(Term::Array), out),
+        _ => {
+            let sum = Sum::of_dense(&terms.iter().copied().cloned().collect::<Vec<_>>(), out.context())?;
+            if out.layout().is_contiguous() && !terms.iter().any(|term| term.may_overlap(out)) {
+                return sum.compute_into(out);
+            }
+            launch::copy(&sum.compute()?, out)
+        }
+    }
+}
+
+/// The dense sum, on `context`, of one or more arrays of one shape and dtype. `name` names a term in an error.
+///
+/// Each term is added to one running total, and a sparse one only where it stores something. The result is that of a
+/// [`Sum`] of the terms' dense forms.
+pub fn add_in_turn<Name: Display>(terms: &[&Array], context: Context, name: impl Fn(usize) -> Name) -> Result<Dense> {
+    let (shape, scalar) = (terms[0].shape(), terms[0].dtype().scalar()?);
+    let working = if scalar.is_float() { working_type(scalar) } else { scalar };
+    let converted = |array: &Dense, scalar| {
+        if array.scalar()? == scalar && array.is_near(context) {
+            return Ok(array.clone());
+        }
+        let copy = Dense::empty(array.shape(), scalar, context)?;
+        launch::copy(array, &copy).map(|()| copy)
+    };
+    let add = |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[Term::Array(a), Term::Array(b)], out);
+    let total = Dense::empty(shape, working, context)?;
+    if let Array::Sparse(_) = terms[0] {
+        launch::fill(Element::new(0), &total)?;
+    }
+    for (index, term) in terms.iter().enumerate() {
+        match term {
+            Array::Dense(term) if index == 0 => launch::copy(term, &total)?,
+            Array::Dense(term) => add(&total, &converted(term, working)?, &total)?,
+            Array::Sparse(term) => {
+                let Entries { rows, values } = term.entries().map_err(|error| error.about(name(index)))?;
+                let sums = Dense::empty(values.shape(), working, context)?;
+                add(&gather(&total, term.format(), shape, &rows)?, &converted(&values, working)?, &sums)?;
+                combine(Function::Add, 1, (term.format(), Entries { rows, values: sums }), &total, &total)?;
+            }
+        }
+    }
+    converted(&total, scalar)
+}
