@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mxbridge._ndarray import NDArray
 
     Method = Callable[[NDArray, Any], NDArray]
+    Invoke = Callable[..., NDArray]
 
 
 def as_number(value: object) -> int | float | None:
@@ -25,7 +26,14 @@ def as_number(value: object) -> int | float | None:
     return float(value) if isinstance(value, float) else None
 
 
-def _method(on_arrays: str, on_scalar: str, *, reflected: bool = False, in_place: bool = False) -> Method:
+def invoker(lhs: object, rhs: object) -> Invoke:
+    """The function that runs an operator on these operands. A sparse one has its own, which keeps results sparse."""
+    return getattr(lhs, "_invoke", None) or getattr(rhs, "_invoke", invoke)
+
+
+def _method(
+    on_arrays: str, on_scalar: str, invoke: Invoke = invoke, *, reflected: bool = False, in_place: bool = False
+) -> Method:
     def method(self: NDArray, other: Any) -> NDArray:
         out = self if in_place else None
         if not isinstance(other, Array):
@@ -43,11 +51,13 @@ def _method(on_arrays: str, on_scalar: str, *, reflected: bool = False, in_place
     return method
 
 
-def arithmetic(on_arrays: str, on_scalar: str, on_scalar_reflected: str) -> tuple[Method, Method, Method]:
+def arithmetic(
+    on_arrays: str, on_scalar: str, on_scalar_reflected: str, invoke: Invoke = invoke
+) -> tuple[Method, Method, Method]:
     """The plain, reflected and in-place methods of one operator."""
     return (
-        _method(on_arrays, on_scalar),
-        _method(on_arrays, on_scalar_reflected, reflected=True),
+        _method(on_arrays, on_scalar, invoke),
+        _method(on_arrays, on_scalar_reflected, invoke, reflected=True),
         _method(on_arrays, on_scalar, in_place=True),
     )
 

@@ -6,7 +6,7 @@ Each returns a new array, or writes to `out` and returns that. Operands have one
 from __future__ import annotations
 
 from mxbridge import _dtypes
-from mxbridge._arithmetic import as_number
+from mxbridge._arithmetic import as_number, invoker
 from mxbridge._native import invoke
 
 TYPE_CHECKING = False
@@ -147,15 +147,16 @@ def scatter_set_nd(lhs: NDArray, rhs: NDArray, indices: NDArray, *, out: NDArray
     return invoke("_scatter_set_nd", lhs, rhs, indices, shape=lhs.shape, out=out)
 
 
-# Arithmetic. Arrays broadcast, and either operand may be a number.
+# Arithmetic. Arrays broadcast, and either operand may be a number. A result is sparse where that of `+` or `*` is.
 
 
 def _binary(name: str, on_scalar: str, reflected: str, lhs: object, rhs: object, out: NDArray | None) -> NDArray:
+    run = invoker(lhs, rhs)
     if (number := as_number(rhs)) is not None:
-        return invoke(f"_{on_scalar}_scalar", lhs, scalar=number, is_int=type(number) is int, out=out)
+        return run(f"_{on_scalar}_scalar", lhs, scalar=number, is_int=type(number) is int, out=out)
     if (number := as_number(lhs)) is not None:
-        return invoke(f"_{reflected}_scalar", rhs, scalar=number, is_int=type(number) is int, out=out)
-    return invoke(f"broadcast_{name}", lhs, rhs, out=out)
+        return run(f"_{reflected}_scalar", rhs, scalar=number, is_int=type(number) is int, out=out)
+    return run(f"broadcast_{name}", lhs, rhs, out=out)
 
 
 def add(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None) -> NDArray:
@@ -244,7 +245,7 @@ def clip(data: NDArray, a_min: float, a_max: float, *, out: NDArray | None = Non
 
 
 def add_n(*args: NDArray, out: NDArray | None = None) -> NDArray:
-    """Adds arrays of one shape, from the first to the last."""
+    """Adds arrays of one shape, from the first to the last. Half precision is added as float32 and rounded once."""
     return invoke("add_n", *args, out=out)
 
 

@@ -9,10 +9,12 @@ import operator
 import sys
 from collections.abc import Sequence
 from ctypes import POINTER, c_bool, c_int, c_int64, c_uint32, c_void_p
+from itertools import zip_longest
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from mxbridge import _dtypes, _interchange, _ndarray, _producers
+from mxbridge._arithmetic import arithmetic, as_number
 from mxbridge._context import Context, or_current
 from mxbridge._library import declare, integers
 from mxbridge._loans import Loans
@@ -47,19 +49,48 @@ _check_format = declare("MXNDArraySyncCheckFormat", c_void_p, c_bool)
 _FLAGS = {"row_sparse": 1, "csr": 2}
 
 
-def _keeping_format(name: str, otherwise: Any) -> Any:
-    def method(self: BaseSparseNDArray, other: Any) -> Any:
-        is_alike = type(other) is type(self) and other.shape == self.shape
-        return invoke(name, self, other) if is_alike else otherwise(self, other)
+def _invoke_keeping_format(name: str, *inputs: Any, out: NDArray | None = None, **params: Any) -> NDArray:
+    """Runs an arithmetic operator. MXNet's result is dense for most, unless the call is given a sparse output."""
+    if out is None:
+        out = _output_with_number(name, inputs[0], params) if params else _output_with_array(name, *inputs)
+    return invoke(name, *inputs, out=out, **params)
 
-    return method
+
+def _output_with_number(name: str, data: NDArray, params: dict[str, Any]) -> NDArray | None:
+    """A new sparse output, if the operator gives 0 for 0."""
+    number = params["scalar"]
+    keeps_zeros = {"_plus_scalar": number == 0, "_minus_scalar": number == 0, "_power_scalar": number > 0}
+    # A product with the number has the dtype that the result will have.
+    return invoke("_mul_scalar", invoke("zeros_like", data), **params) if keeps_zeros.get(name) else None
+
+
+def _output_with_array(name: str, lhs: object, rhs: object) -> NDArray | None:
+    """A new sparse output, if the result is 0 wherever the sparse operands store nothing."""
+    if not isinstance(lhs, NDArray) or not isinstance(rhs, NDArray):
+        return None
+    sparse = [operand for operand in (lhs, rhs) if isinstance(operand, BaseSparseNDArray)]
+    keeps_zeros = {
+        **dict.fromkeys(["broadcast_add", "broadcast_sub"], len(sparse) == 2 and lhs.shape == rhs.shape),
+        "broadcast_mul": True,
+        "broadcast_div": not isinstance(rhs, BaseSparseNDArray),
+    }
+    extents = zip_longest(reversed(lhs.shape), reversed(rhs.shape), fillvalue=1)
+    shape = tuple(b if a == 1 else a for a, b in extents)[::-1]
+    models = [operand for operand in sparse if operand._indexes(shape)]
+    if not keeps_zeros.get(name) or not models:
+        return None
+    # CSR holds a row-sparse array's entries at the same cost, which is not true the other way round.
+    model = max(models, key=lambda operand: operand._DEPTH)
+    ctx = Context("gpu" if lhs.context.device_type == "gpu" else "cpu", lhs.context.device_id)
+    return zeros(model.stype, shape, ctx, model._dtype.name)
 
 
 class BaseSparseNDArray(NDArray):
     """What both formats share. An operator that has no sparse form works on a dense copy."""
 
     __slots__ = ()
-    _INDICES: ClassVar[int]
+    # How many leading axes the index covers. It has as many aux arrays, and `indices` is the last.
+    _DEPTH: ClassVar[int]
 
     @property
     def data(self) -> NDArray:
@@ -69,10 +100,10 @@ class BaseSparseNDArray(NDArray):
     @property
     def indices(self) -> NDArray:
         """A view of the stored rows' numbers or, for CSR, of the stored elements' columns."""
-        return new_array(_aux_view, self, self._INDICES)
+        return new_array(_aux_view, self, self._DEPTH - 1)
 
     def check_format(self, full_check: bool = True) -> None:
-        """Raises if the parts' lengths disagree or, with `full_check`, if an index is out of place."""
+        """Raises if the parts' lengths disagree or, with `full_check`, if an index is out of range or order."""
         _check_format(self, full_check)
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
@@ -100,21 +131,30 @@ class BaseSparseNDArray(NDArray):
         if _is_sparse(value):
             with Loans() as loans:
                 loans.add(asarray(value), value).copyto(self)
+        elif as_number(value) == 0:
+            invoke("zeros_like", self, out=self)
         else:
             dense = _ndarray.empty(self.shape, self.context, self._dtype.name)
             dense[...] = value
             dense.copyto(self)
 
-    __add__ = _keeping_format("elemwise_add", NDArray.__add__)
-    __sub__ = _keeping_format("elemwise_sub", NDArray.__sub__)
-    __mul__ = _keeping_format("elemwise_mul", NDArray.__mul__)
+    def _indexes(self, shape: tuple[int, ...]) -> bool:
+        """Whether broadcasting to `shape` leaves the axes that the indices cover as they are."""
+        return len(shape) == self.ndim and shape[: self._DEPTH] == self.shape[: self._DEPTH]
+
+    _invoke = staticmethod(_invoke_keeping_format)
+    __add__, __radd__, __iadd__ = arithmetic("broadcast_add", "_plus_scalar", "_plus_scalar", _invoke)
+    __sub__, __rsub__, __isub__ = arithmetic("broadcast_sub", "_minus_scalar", "_rminus_scalar", _invoke)
+    __mul__, __rmul__, __imul__ = arithmetic("broadcast_mul", "_mul_scalar", "_mul_scalar", _invoke)
+    __truediv__, __rtruediv__, __itruediv__ = arithmetic("broadcast_div", "_div_scalar", "_rdiv_scalar", _invoke)
+    __pow__, __rpow__, __ipow__ = arithmetic("broadcast_power", "_power_scalar", "_rpower_scalar", _invoke)
 
 
 class RowSparseNDArray(BaseSparseNDArray):
     """An array that stores only some of its rows. All others are zeros."""
 
     __slots__ = ()
-    _INDICES = 0
+    _DEPTH = 1
 
     def retain(self, indices: Any) -> RowSparseNDArray:
         """A copy that has only these rows."""
@@ -125,7 +165,7 @@ class CSRNDArray(BaseSparseNDArray):
     """A matrix in compressed sparse row format."""
 
     __slots__ = ()
-    _INDICES = 1
+    _DEPTH = 2
 
     @property
     def indptr(self) -> NDArray:
@@ -136,8 +176,9 @@ class CSRNDArray(BaseSparseNDArray):
         """Waits, and returns a copy as a `scipy.sparse.csr_matrix`."""
         import scipy.sparse  # type: ignore[import-untyped]
 
-        self.check_format()  # SciPy's kernels trust the indices.
-        parts = (self.data.asnumpy(), self.indices.asnumpy(), self.indptr.asnumpy())
+        # SciPy's kernels trust the indices, and those of a copy are checked and sorted.
+        matrix = cast(CSRNDArray, self.copy())
+        parts = (matrix.data.asnumpy(), matrix.indices.asnumpy(), matrix.indptr.asnumpy())
         return scipy.sparse.csr_matrix(parts, shape=self.shape)
 
     def __getitem__(self, key: Any) -> NDArray:
