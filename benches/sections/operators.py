@@ -3,15 +3,19 @@
 Small calls follow each other with one wait at the end, which suits MXNet's engine best. Each large call is
 waited for. Unless it updates in place, a call makes a new array, which is then freed. 16M is 4096 x 4096
 elements, or 64 MiB. Both libraries run with their default threads; NumPy uses one.
+
+The sparse rows are timed from Python, against SciPy. Each matrix is CSR, with a million of its 20,000 x 5,000 elements.
 """
 
 import ctypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
 from typing import Any
 
+import mxbridge as mx
 import numpy as np
+import scipy.sparse  # type: ignore[import-untyped]
 from harness import OURS, Row, compare, load, native, native_timer, timer
 from numpy.typing import NDArray
 
@@ -44,7 +48,32 @@ def describe(name: str, inputs: list[c_void_p], params: Mapping[str, Any], in_pl
     return Call(name.encode(), handles, keys, values, out, len(inputs), len(params), large)
 
 
+def sparse_rows() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    theirs = [scipy.sparse.random(20_000, 5_000, 0.01, "csr", np.float32, rng) for _ in range(8)]
+    ours, factors = [mx.sparse.array(matrix) for matrix in theirs], rng.random(5_000, np.float32)
+    our_factors = mx.array(factors)
+    cases: list[tuple[str, Callable[[], mx.NDArray], Callable[[], object]]] = [
+        ("sum of each row", lambda: ours[0].sum(axis=1), lambda: theirs[0].sum(axis=1)),
+        ("greatest of each column", lambda: ours[0].max(axis=0), lambda: theirs[0].max(axis=0)),
+        ("product with a dense row", lambda: ours[0] * our_factors, lambda: theirs[0].multiply(factors)),
+        ("sum of eight matrices", lambda: mx.add_n(*ours), lambda: sum(theirs[1:], theirs[0])),
+    ]
+    for case, our_call, their_call in cases:
+        timers = {OURS: timer(partial(finish, our_call)), "SciPy": timer(their_call)}
+        yield Row(f"sparse {case}", compare(timers, rounds=7))
+
+
+def finish(call: Callable[[], mx.NDArray]) -> None:
+    call().wait_to_read()
+
+
 def rows() -> Iterator[Row]:
+    yield from dense_rows()
+    yield from sparse_rows()
+
+
+def dense_rows() -> Iterator[Row]:
     loops, peers = native("operators.c"), {name: load(name) for name in (OURS, "MXNet")}
     rng = np.random.default_rng(0)
     for size, side in [("16", 4), ("16M", 4096)]:

@@ -11,7 +11,7 @@ from ops.client import CPU, DTYPES, GPU, PINNED, CallFailed, Library
 from ops.extremes import extremes
 from ops.table import THROUGH_HOST
 
-from ops import sparse_cases
+from ops import sparse_cases, sparse_properties
 
 mx = Library(os.environ["MXBRIDGE_LIBRARY"])
 DEVICE = (GPU, 0)
@@ -103,6 +103,11 @@ def sparse_gradients_and_csr_slices_work():
     sparse_cases.check_csr_slices(mx, DEVICE)
 
 
+def sparse_results_are_numpys():
+    for check in sparse_properties.CHECKS:
+        check(mx, DEVICE, trials=100)
+
+
 def each_context_has_its_own_random_numbers():
     def draw(context):
         return mx.invoke("uniform", shape=8, ctx=context).numpy().tolist()
@@ -133,6 +138,7 @@ ON_ANY_DRIVER = [
     extreme_values_give_the_hosts_results,
     only_copyto_crosses_contexts,
     sparse_gradients_and_csr_slices_work,
+    sparse_results_are_numpys,
     each_context_has_its_own_random_numbers,
 ]
 ON_THE_SIMULATOR = [*ON_ANY_DRIVER, device_operators_never_make_the_host_wait]

@@ -68,6 +68,11 @@ def products_have_the_same_values():
             yield stype, product.stype, product.asnumpy()
 
 
+def unsorted_columns_are_accepted():
+    x = sparse.csr_matrix(([1, 2, 4], [2, 0, 1], [0, 3, 3]), shape=(2, 3))
+    yield x, x.sum(axis=1), x.norm(), (x + x).asnumpy(), (x * counting(2, 3)).asnumpy(), raised(x.check_format)
+
+
 def malformed_parts_fail_the_check():
     yield raised(lambda: sparse.csr_matrix(([1, 2], [0, 9], [0, 1, 2]), shape=(2, 3)).check_format())
     yield raised(lambda: sparse.row_sparse_array(([[1], [2]], [1, 0]), shape=(3, 1)).check_format())
