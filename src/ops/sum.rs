@@ -75,20 +75,20 @@ pub fn add_in_turn<Name: Display>(terms: &[&Array], context: Context, name: impl
     };
     let add = |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[Term::Array(a), Term::Array(b)], out);
     let total = Dense::empty(shape, working, context)?;
-    if let Array::Sparse(_) = terms[0] {
-        launch::fill(Element::new(0), &total)?;
-    }
-    for (index, term) in terms.iter().enumerate() {
-        match term {
-            Array::Dense(term) if index == 0 => launch::copy(term, &total)?,
-            Array::Dense(term) => add(&total, &converted(term, working)?, &total)?,
-            Array::Sparse(term) => {
-                let Entries { rows, values } = term.entries().map_err(|error| error.about(name(index)))?;
-                let sums = Dense::empty(values.shape(), working, context)?;
-                add(&gather(&total, term.format(), shape, &rows)?, &converted(&values, working)?, &sums)?;
-                combine(Function::Add, 1, (term.format(), Entries { rows, values: sums }), &total, &total)?;
+    let add_term = |(index, term): (usize, &&Array)| match term {
+        Array::Dense(term) if index == 0 => launch::copy(term, &total),
+        Array::Dense(term) => add(&total, &converted(term, working)?, &total),
+        Array::Sparse(term) => {
+            let Entries { rows, values } = term.entries().map_err(|error| error.about(name(index)))?;
+            if index == 0 {
+                launch::fill(Element::new(0), &total)?;
             }
+            let sums = Dense::empty(values.shape(), working, context)?;
+            add(&gather(&total, term.format(), shape, &rows)?, &converted(&values, working)?, &sums)?;
+            combine(Function::Add, 1, (term.format(), Entries { rows, values: sums }), &total, &total)
         }
-    }
+    };
+    // If a term fails, the sum of the others must not pass for the result.
+    total.storage().produce(|| terms.iter().enumerate().try_for_each(add_term))?;
     converted(&total, scalar)
 }

@@ -1,6 +1,7 @@
 """Operators on sparse arrays give the dense array's answer, in MXNet's storage types."""
 
 import itertools
+from functools import partial
 
 import mxbridge
 import numpy as np
@@ -10,6 +11,7 @@ from kvstore.client import densified
 from ops.cases import assert_same
 from ops.client import CallFailed
 from ops.sparse_properties import CHECKS, SPARSE, STYPES, from_parts
+from python.stand_ins import Pending
 
 MATRIX = np.array([[0, 1, 0], [0, 0, 0], [-2, 0, 3]], "f4")
 INFINITE = np.full((3, 3), np.inf, "f4")
@@ -126,3 +128,31 @@ def test_unsorted_rows_are_an_error_and_never_a_wrong_value(mx):
     table = from_parts(mx, "row_sparse", (3, 1), np.ones((2, 1), "f4"), [[2, 0]])
     with pytest.raises(CallFailed, match="row index 0 follows 2"):
         mx.invoke("sum", table)
+
+
+def failing(shape):
+    """An array whose producer is queued and will fail, and a function that lets it."""
+    array = mxbridge.empty(shape)
+    return array, partial(Pending(array).fail, "out of ink")
+
+
+def assert_keeps_failing(array):
+    for _ in range(3):
+        with pytest.raises(mxbridge.MXNetError, match="out of ink"):
+            array.asnumpy()
+
+
+@pytest.mark.parametrize("stype", SPARSE)
+def test_a_result_of_a_failed_dense_operand_keeps_failing_until_it_is_overwritten(stype):
+    a, (dense, fail) = mxbridge.array(MATRIX).tostype(stype), failing((3, 3))
+    results = [mxbridge.invoke("elemwise_mul", a, dense), a + dense, mxbridge.add_n(a, mxbridge.ones((3, 3)), dense, a)]
+    old_values = results[0].data
+    fail()
+    for result in results:
+        assert_keeps_failing(result)
+        mxbridge.add(a, mxbridge.ones(3), out=result)
+        assert_same(result.asnumpy(), MATRIX + 1)
+    assert_keeps_failing(old_values)
+    with pytest.raises(mxbridge.MXNetError, match="out of ink"):
+        a *= dense
+    assert_same(a.asnumpy(), MATRIX)

@@ -90,7 +90,7 @@ impl Sparse {
 
     /// The parts once the work that writes them is done, since a caller's function may rewrite the index.
     fn written_parts(&self) -> Result<Arc<Parts>> {
-        self.wait_on_host(Access::Read)?;
+        self.try_for_each_part(|part| engine::wait(&[part.used_for(Access::Read)], None).map(drop))?;
         Ok(self.parts())
     }
 
@@ -127,11 +127,12 @@ impl Sparse {
 
     /// Waits for the functions that may still look for the present parts through a handle.
     pub fn prepare_to_write(&self) -> Result<()> {
-        self.wait_on_host(Access::Write)
-    }
-
-    fn wait_on_host(&self, access: Access) -> Result<()> {
-        self.try_for_each_part(|part| engine::wait(&[part.used_for(access)], None).map(drop))
+        self.try_for_each_part(|part| {
+            // The write replaces the part, so it is no error if the part never got its values.
+            let mut replaced = part.used_for(Access::Write);
+            replaced.effect.overwrites = true;
+            engine::wait(&[replaced], None).map(drop)
+        })
     }
 
     /// Makes `entries` the array's content, and shares their memory. They must have its dtype and context.

@@ -6,16 +6,15 @@ use crate::kernels::sparse::Rows;
 use crate::kernels::{self, Element, Function, Picks, Term, gpu};
 use crate::layout::Dims;
 use crate::ndarray::sparse::{Entries, Format};
-use crate::ndarray::{Dense, compute, compute_elementwise, compute_on_gpu};
+use crate::ndarray::{Dense, Overwrite, compute, compute_elementwise, compute_on_gpu};
 use crate::ops::launch;
 
 /// What `dense`, broadcast to `shape`, holds at the `rows` of that shape's table. The result is only to be read.
 pub fn gather(dense: &Dense, format: Format, shape: &[i64], rows: &Rows) -> Result<Dense> {
     let (depth, whole) = (format.depth(), dense.broadcast_to(shape)?);
     // An axis along which one element repeats is cut to that element, so that no repeat is copied.
-    let repeats = |axis: usize| shape[axis] > 1 && whole.layout().strides()[axis] == 0;
-    let mut once = (0..shape.len()).filter(|axis| repeats(*axis));
-    let once = once.try_fold(whole.clone(), |array, axis| array.narrow(axis, 0..1))?;
+    let mut repeating = (0..shape.len()).filter(|&axis| shape[axis] > 1 && whole.layout().strides()[axis] == 0);
+    let once = repeating.try_fold(whole.clone(), |array, axis| array.narrow(axis, 0..1))?;
     let picked = if once.shape()[..depth].iter().all(|extent| *extent == 1) {
         once.reshape_or_copy(&format.table_shape(once.shape()))?
     } else if once.context().is_gpu() {
@@ -24,10 +23,10 @@ pub fn gather(dense: &Dense, format: Format, shape: &[i64], rows: &Rows) -> Resu
         let table = Entries::whole(once.reshape_or_copy(&format.table_shape(once.shape()))?);
         table.values_at(rows.coordinates(format.pitch(shape)).map(position), once.context())?
     } else {
-        let table_shape: Dims = shape[..depth].iter().chain(&once.shape()[depth..]).copied().collect();
-        let picked = Dense::empty(&format.values_shape(&table_shape, rows.len()), once.scalar()?, once.context())?;
+        let source_shape: Dims = shape[..depth].iter().chain(&once.shape()[depth..]).copied().collect();
+        let picked = Dense::empty(&format.values_shape(&source_shape, rows.len()), once.scalar()?, once.context())?;
         let rows = rows.clone();
-        compute(&[&once.broadcast_to(&table_shape)?], &[&picked], move |table, picked| {
+        compute(&[&once.broadcast_to(&source_shape)?], Overwrite(&picked), move |table, picked| {
             Picks::at_places(table[0], depth, &rows).map(|picks| picks.gather(&picked[0]))
         })?;
         picked
@@ -61,7 +60,7 @@ pub fn combine(
         return launch::copy(&table, out);
     }
     // Both steps are one kernel, so that no failure or interrupt can come between them.
-    compute_elementwise(&[other, &values], &[out], move |inputs, out| {
+    compute_elementwise(&[other, &values], Overwrite(out), move |inputs, out| {
         let picks = Picks::at_places(*out[0], format.depth(), &rows)?;
         if !has_the_rest {
             kernels::map(function, &arguments(index, zero, inputs[0]), &out[0]);
