@@ -208,6 +208,58 @@ TEST(a_save_follows_links_and_keeps_permissions) {
   unlink("file");
 }
 
+TEST(metadata_is_a_json_object_of_strings) {
+  NDArrayHandle array = counting(DIMS(2));
+  NDArrayReaderHandle reader;
+  NDArrayWriterHandle writer;
+  const char *json;
+  FAILS(MXNDArraySaveWithMetadata("file", MXFileFormat_Safetensors, 1, &array, keys, "{\"a\": 1}"), "of strings");
+  FAILS(MXNDArrayWriterCreateWithMetadata("file", MXFileFormat_Npz, 0, NULL, "{\"a\": \"b\"}", &writer), "cannot hold");
+  for (int has_any = 0; has_any < 2; has_any++) {
+    OK(MXNDArraySaveWithMetadata("file", MXFileFormat_Safetensors, 1, &array, keys, has_any ? "{\"a\": \"b\"}" : NULL));
+    OK(MXNDArrayReaderCreate("file", &reader));
+    OK(MXNDArrayReaderGetMetadata(reader, &json));
+    CHECK(!strcmp(json, has_any ? "{\"a\":\"b\"}" : "{}"));
+    OK(MXNDArrayReaderFree(reader));
+  }
+  OK(MXNDArrayFree(array));
+  unlink("file");
+}
+
+TEST(a_reader_names_what_it_cannot_read_and_a_load_refuses_it) {
+  const char content[] = "\x36\0\0\0\0\0\0\0{\"a\":{\"dtype\":\"F4\",\"shape\":[0],\"data_offsets\":[0,0]}} ";
+  const char *name, *what;
+  NDArrayReaderHandle reader;
+  OK(MXFileSaveBytes("file", content, sizeof content - 1));
+  FAILS(MXNDArrayLoad("file", RESULTS), "member \"a\" holds the dtype F4");
+  OK(MXNDArrayReaderCreate("file", &reader));
+  OK(MXNDArrayReaderGetSkipped(reader, 0, &name, &what));
+  CHECK(!strcmp(name, "a") && strstr(what, "F4"));
+  OK(MXNDArrayReaderGetSkipped(reader, 1, &name, &what));
+  CHECK(name == NULL && what == NULL);
+  OK(MXNDArrayReaderFree(reader));
+  unlink("file");
+}
+
+TEST(a_file_is_identified_by_its_first_bytes) {
+  const char *description;
+  int found;
+  for (int format = MXFileFormat_Params; format <= MXFileFormat_Safetensors; format++) {
+    save_counting("file", format, DIMS(3));
+    OK(MXFileIdentify("file", &found, &description));
+    CHECK(found == format && description == NULL);
+  }
+  OK(MXFileSaveBytes("file", "\x0a\x23\xd7\xce", 4));
+  OK(MXFileIdentify("file", &found, &description));
+  CHECK(found == -1 && !strcmp(description, "a RecordIO file"));
+  OK(MXFileSaveBytes("file", "words", 5));
+  OK(MXFileIdentify("file", &found, &description));
+  CHECK(found == -1 && description == NULL);
+  FAILS(MXFileSaveBytes("file", NULL, 1), "buf is NULL");
+  unlink("file");
+  FAILS(MXFileIdentify("file", &found, &description), "No such file");
+}
+
 TEST(bad_arguments_are_refused_and_write_nothing) {
   NDArrayHandle arrays[] = {counting(DIMS(2)), NULL};
   FAILS(MXNDArrayLegacySave("file", 2, arrays, NULL), "args[1]: the handle is NULL");

@@ -1607,9 +1607,9 @@ MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fna
 /**
  * Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
  *
- * It waits for writes to the arrays, which may have any layout and be on any device. A file that was at `fname` stays
- * whole unless the call succeeds. As in MXNet, NumPy's shape mode selects version 3, which MXNet reads only in that
- * mode; a scalar selects it too, and a sparse array rules it out.
+ * It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one carries
+ * a failure. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape mode selects
+ * version 3, which MXNet reads only in that mode; a scalar selects it too, and a sparse array rules it out.
  */
 MXNET_DLL int MXNDArrayLegacySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
@@ -1628,11 +1628,24 @@ MXNET_DLL int MXNDArraySave(const char *fname, uint32_t num_args, NDArrayHandle 
 MXNET_DLL int MXNDArraySaveAs(const char *fname, int format, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
 /**
+ * As `MXNDArraySaveAs`, with `metadata`: a JSON object of strings, or NULL. Only safetensors can hold any.
+ */
+MXNET_DLL
+int MXNDArraySaveWithMetadata(const char *fname,
+                              int format,
+                              uint32_t num_args,
+                              NDArrayHandle *args,
+                              const char **keys,
+                              const char *metadata);
+
+/**
  * Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
  *
  * `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each with `MXNDArrayFree`. mxbridge owns
  * the two lists and the names, which are valid until this thread loads again. Each array is contiguous. One that was
  * saved from a GPU goes to that GPU if it exists, and all others to cpu(0).
+ *
+ * It fails if a member holds something other than numbers. `MXNDArrayReaderCreate` reads the rest of such a file.
  */
 MXNET_DLL
 int MXNDArrayLoad(const char *fname,
@@ -1683,6 +1696,21 @@ int MXNDArrayReaderList(NDArrayReaderHandle handle,
                         const struct MXNDArrayInfo **out_infos);
 
 /**
+ * Names a member of the file that is not in its list, because no array can hold its elements, and says what those are,
+ * as in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
+ */
+MXNET_DLL
+int MXNDArrayReaderGetSkipped(NDArrayReaderHandle handle,
+                              size_t index,
+                              const char **out_name,
+                              const char **out_content);
+
+/**
+ * Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
+ */
+MXNET_DLL int MXNDArrayReaderGetMetadata(NDArrayReaderHandle handle, const char **out_json);
+
+/**
  * Reads the array at `index` of the list into a new contiguous array on cpu(0). Any order will do.
  *
  * Free `*out` with `MXNDArrayFree`. It may outlive the reader.
@@ -1697,8 +1725,8 @@ MXNET_DLL int MXNDArrayReaderFree(NDArrayReaderHandle handle);
 /**
  * Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
  *
- * Write each array in order, then call `MXNDArrayWriterFinish`: until that works, `fname` is not touched. The file is
- * the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
+ * Write each array in order, then call `MXNDArrayWriterFinish`: until that works, a file at `fname` is not touched.
+ * The file is the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
  */
 MXNET_DLL
 int MXNDArrayWriterCreate(const char *fname,
@@ -1708,9 +1736,21 @@ int MXNDArrayWriterCreate(const char *fname,
                           NDArrayWriterHandle *out);
 
 /**
+ * As `MXNDArrayWriterCreate`, with the `metadata` that `MXNDArraySaveWithMetadata` takes.
+ */
+MXNET_DLL
+int MXNDArrayWriterCreateWithMetadata(const char *fname,
+                                      int format,
+                                      size_t size,
+                                      const struct MXNDArrayInfo *infos,
+                                      const char *metadata,
+                                      NDArrayWriterHandle *out);
+
+/**
  * Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
  *
- * An array that does not match its entry is refused. After any other failure, the writer can only be freed.
+ * An array that does not match its entry, or that carries a failure, is refused. After a failed write, the writer can
+ * only be freed.
  */
 MXNET_DLL int MXNDArrayWriterWrite(NDArrayWriterHandle handle, NDArrayHandle array);
 
@@ -1725,7 +1765,9 @@ MXNET_DLL int MXNDArrayWriterFinish(NDArrayWriterHandle handle);
 MXNET_DLL int MXNDArrayWriterFree(NDArrayWriterHandle handle);
 
 /**
- * Creates a RecordIO file, or empties the one at `uri`. Free `*out` with `MXRecordIOWriterFree`.
+ * Starts an empty RecordIO file at `uri`, or opens the pipe that is there. Free `*out` with `MXRecordIOWriterFree`.
+ *
+ * A reader that has the old file open keeps its records. A forked child cannot use the writer.
  */
 MXNET_DLL int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
 
@@ -1740,6 +1782,12 @@ MXNET_DLL int MXRecordIOWriterFree(RecordIOHandle handle);
 MXNET_DLL int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size);
 
 /**
+ * As `MXRecordIOWriterWriteRecord`, and gives the offset at which the record starts. Threads that share a writer need
+ * this for an index, since another's record may come between `MXRecordIOWriterTell` and their own.
+ */
+MXNET_DLL int MXRecordIOWriterAppendRecord(RecordIOHandle handle, const char *buf, size_t size, size_t *pos);
+
+/**
  * Gives the offset at which the next record will start, which is what an index holds.
  */
 MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
@@ -1747,6 +1795,7 @@ MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
 /**
  * Opens a RecordIO file. A forked child may go on using the reader, with a position of its own.
  *
+ * `uri` may also name a pipe, a socket's descriptor or a device. That is read only in order, and by this process.
  * Free `*out` with `MXRecordIOReaderFree`.
  */
 MXNET_DLL int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out);
@@ -1759,15 +1808,24 @@ MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle handle);
 /**
  * Reads the next record. At the end of the file, `*buf` is NULL and `*size` is 0.
  *
- * The reader owns `*buf`, which is followed by a NUL and is valid until the next call of this function on it.
+ * Threads may share a reader, and each record then goes to one of them. The reader owns `*buf`, which is followed by a
+ * NUL. It is valid until this thread's next call of this function on the reader or, once this thread has ended, until
+ * any thread's.
  */
 MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size);
 
 /**
+ * As `MXRecordIOReaderReadRecord`, but `*buf` outlives the reader, which another thread may free meanwhile.
+ *
+ * mxbridge owns `*buf`, which is valid until this thread calls this function or `MXRecordIOReaderReadRecordAt`.
+ */
+MXNET_DLL int MXRecordIOReaderReadNextRecord(RecordIOHandle handle, const char **buf, size_t *size);
+
+/**
  * As `MXRecordIOReaderReadRecord`, for the record at offset `pos`. `*next` is the offset of the one after it.
  *
- * It neither uses nor moves the reader's position, so threads can share a reader. mxbridge owns `*buf`, which is valid
- * until this thread calls this function again.
+ * In a file, it neither uses nor moves the reader's position. mxbridge owns `*buf`, which is valid until this thread
+ * calls this function or `MXRecordIOReaderReadNextRecord`.
  */
 MXNET_DLL
 int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
@@ -1778,13 +1836,31 @@ int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
 
 /**
  * Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
+ *
+ * This thread reads on from there, whatever other threads seek meanwhile. So do threads that have not sought.
  */
 MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
 
 /**
- * Gives the offset of the next record.
+ * Gives the offset of the record that this thread would read next.
  */
 MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
+
+/**
+ * Tells from its first bytes what a regular file is. It does not check the rest.
+ *
+ * `*out_format` is the `MXFileFormat` that the file starts as, or -1. With -1, `*out_description` says what the file is,
+ * as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
+ */
+MXNET_DLL
+int MXFileIdentify(const char *fname,
+                   int *out_format,
+                   const char **out_description);
+
+/**
+ * Makes `size` bytes the content of a file, as a save does: all at once, and with the old file's owner and mode.
+ */
+MXNET_DLL int MXFileSaveBytes(const char *fname, const void *buf, size_t size);
 
 /**
  * Waits for writes to a dense array, and gives this process's id and a file descriptor for the array's memory.

@@ -4,6 +4,7 @@
 
 use std::ffi::CStr;
 use std::io::Write;
+use std::os::fd::AsRawFd;
 
 use once_cell::sync::Lazy;
 use proptest::prelude::*;
@@ -12,15 +13,38 @@ use proptest::test_runner::Config;
 use zip::write::SimpleFileOptions;
 
 use super::Source;
-use super::arrays::{FileFormat, Reader, from_raw_bytes, save, to_raw_bytes};
+use super::arrays::{FileFormat, Metadata, Reader, Settings, from_raw_bytes, npy, save_with, to_raw_bytes};
 use super::records::{MAGIC, RecordBuffer, RecordReader, write_record};
 use crate::context::Context;
 use crate::dtype::Scalar;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::ndarray::{Array, Dense, NDArray, Sparse, sparse};
 
 /// The oldest generation, then version 1: a 2-element int32 array each, and no names.
 const OLD_PARAMS: [u32; 24] = [0x112, 0, 0, 0, 2, 0, 1, 2, 1, 0, 4, 7, 8, 0xf993_fac8, 1, 2, 0, 1, 0, 4, 7, 8, 0, 0];
+
+const TOKENS: [&str; 20] = [
+    "'<f4'",
+    "'(1,)>c'",
+    "'é8'",
+    "'bfloat16'",
+    "'u2'",
+    "'",
+    "\\",
+    "(",
+    ")",
+    "[",
+    "]",
+    "{",
+    ":",
+    ",",
+    "1,",
+    "0,",
+    "-1",
+    "9223372036854775807,",
+    "#",
+    "\n",
+];
 
 fn zeros(shape: &[i64], scalar: Scalar) -> Dense {
     Dense::zeros(shape, scalar, Context::CPU).unwrap()
@@ -44,17 +68,27 @@ fn sparse_arrays() -> [NDArray; 2] {
 
 fn saved(format: FileFormat, arrays: &[(Option<&CStr>, NDArray)]) -> Vec<u8> {
     let path = std::env::temp_dir().join(format!("mxbridge-fuzz-{}", std::process::id()));
-    save(&path, format, arrays, false).unwrap();
+    let pairs = (format == FileFormat::Safetensors).then(|| ("format".into(), "pt".into()));
+    save_with(&path, arrays, &Settings { format, is_numpy_shape: false, metadata: Metadata::from_iter(pairs) })
+        .unwrap();
     let bytes = std::fs::read(&path).unwrap();
     std::fs::remove_file(path).unwrap();
     bytes
 }
 
+fn npy_file(header: &str, data: &[u8]) -> Vec<u8> {
+    [&npy::MAGIC[..], &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// An archive with the array, and a member of records beside it.
 fn deflated(npy: &[u8]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     let options = SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Deflated);
     zip.start_file("a.npy", options.large_file(true)).unwrap();
     zip.write_all(npy).unwrap();
+    zip.start_file("records.npy", options.compression_method(zip::CompressionMethod::Stored)).unwrap();
+    let header = "{'descr': [('a', [('b', '<U1')], (2,))], 'fortran_order': False, 'shape': ()}";
+    zip.write_all(&npy_file(header, &[0; 8])).unwrap();
     zip.finish().unwrap().into_inner()
 }
 
@@ -73,6 +107,7 @@ static FILES: Lazy<Vec<Vec<u8>>> = Lazy::new(|| {
         saved(FileFormat::Safetensors, &plain),
         deflated(&npy),
         [&npy[..1], swapped.as_bytes()].concat(),
+        npy_file("{u'shape': (2L,), \"descr\": ('=(1,)h', ()), # note\n 'fortran_order': (True)}", &[0; 4]),
         npy,
     ]
 });
@@ -125,17 +160,28 @@ fn load(file: &[u8]) -> Result<()> {
     let reader = Reader::new(Source::buffer(file))?;
     let bytes: u64 = reader.entries().map(|(_, bytes)| bytes).sum();
     assert!(bytes <= file.len() as u64 * if reader.format() == FileFormat::Npz { 1032 } else { 1 });
+    serde_json::from_slice::<Metadata>(reader.metadata().to_bytes()).unwrap();
     (0..reader.entries().len()).try_for_each(|index| reader.read(index).map(drop))
 }
 
 fn read_records(file: &[u8]) -> Result<Vec<Vec<u8>>> {
-    let (reader, mut buffer) = (RecordReader::new(Source::buffer(file)), RecordBuffer::default());
-    let (mut records, mut offset) = (Vec::new(), 0);
-    while let Some(record) = reader.read(offset, &mut buffer)? {
-        records.push(record.bytes.to_vec());
-        offset = record.end;
+    all_records(&RecordReader::new(Source::buffer(file)))
+}
+
+fn all_records(reader: &RecordReader) -> Result<Vec<Vec<u8>>> {
+    let (mut records, mut buffer) = (Vec::new(), RecordBuffer::default());
+    while let Some(record) = reader.read_next(&mut buffer)?.bytes {
+        records.push(record.to_vec());
     }
     Ok(records)
+}
+
+/// The file must fit in a pipe.
+fn read_records_from_a_pipe(file: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let (reading, mut writing) = std::io::pipe().unwrap();
+    writing.write_all(file).unwrap();
+    drop(writing);
+    all_records(&RecordReader::open(format!("/dev/fd/{}", reading.as_raw_fd()).as_ref())?)
 }
 
 fn assert_blames_the_file<T>(outcome: Result<T>) {
@@ -187,6 +233,18 @@ proptest! {
         let mut file = Vec::new();
         records.iter().for_each(|record| drop(write_record(&mut file, record)));
         assert_eq!(read_records(&file).unwrap(), records);
-        assert_blames_the_file(read_records(&damaged(file, &damage)));
+        let file = damaged(file, &damage);
+        let (outcome, kind) = (read_records(&file), |error: Error| error.kind());
+        assert_eq!(read_records_from_a_pipe(&file).map_err(kind), outcome.clone().map_err(kind));
+        assert_blames_the_file(outcome);
+    }
+
+    #[test]
+    fn any_npy_header_of_pythons_tokens_loads_or_is_blamed(
+        descr in prop::collection::vec(prop::sample::select(&TOKENS[..]), 0..8),
+        shape in prop::collection::vec(prop::sample::select(&TOKENS[..]), 0..4),
+    ) {
+        let header = format!("{{'descr': {}, 'fortran_order': True, 'shape': (2,{})}}", descr.concat(), shape.concat());
+        assert_blames_the_file(load(&npy_file(&header, &[1; 64])));
     }
 }

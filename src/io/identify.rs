@@ -1,15 +1,30 @@
 //! Tells what a file is from its first bytes, so that the wrong kind of file is called what it is.
 
-use super::arrays::{FileFormat, npy, params};
+use std::ffi::CStr;
+
+use super::arrays::{FileFormat, npy, npz, params};
 use super::{Source, corrupt, records};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result};
 
 /// The start of a file.
-pub struct Opening(Vec<u8>);
+pub struct Opening(pub Vec<u8>);
+
+/// Returns the format of arrays that a file starts as, or else what it is, if that is known.
+pub fn identify(source: &Source) -> Result<Result<FileFormat, Option<&'static CStr>>> {
+    let opening = Opening::of(source).map_err(|error| error.about(source.name()))?;
+    Ok(match opening.array_format() {
+        Some(FileFormat::Npz) if opening.has_foreign_member() => Err(Some(c"a zip archive of other files")),
+        Some(format) => Ok(format),
+        None => Err(opening.description().map(|(what, _)| what)),
+    })
+}
 
 impl Opening {
+    /// This many bytes are enough to tell.
+    pub const LENGTH: usize = 512;
+
     pub fn of(source: &Source) -> Result<Self> {
-        let mut bytes = vec![0; 512];
+        let mut bytes = vec![0; Self::LENGTH];
         let count = source.read_at_least(bytes.len(), &mut bytes, 0)?;
         bytes.truncate(count);
         Ok(Self(bytes))
@@ -26,33 +41,44 @@ impl Opening {
         }
     }
 
-    fn description(&self) -> Option<&'static str> {
+    /// Whether a zip archive's first member is no `.npy` file.
+    fn has_foreign_member(&self) -> bool {
+        const NAME_START: usize = 30;
+        let Some((&[b'P', b'K', 3, 4, .., low, high, _, _], rest)) = self.0.split_first_chunk::<NAME_START>() else {
+            return false;
+        };
+        let name = rest.get(..usize::from(u16::from_le_bytes([low, high])));
+        name.is_some_and(|name| !name.ends_with(npz::SUFFIX.as_bytes()))
+    }
+
+    /// Returns what the file is, and what to add for one who tried to read it as something else.
+    fn description(&self) -> Option<(&'static CStr, &'static str)> {
         let text = String::from_utf8_lossy(&self.0).to_lowercase();
         let text = text.trim_start_matches('\u{feff}').trim_start();
         let is_index_line =
             |line: &str| line.split_whitespace().map(|word| word.parse::<u64>().is_ok()).eq([true, true]);
         Some(match self.0[..] {
-            [] => "empty",
-            _ if self.array_format().is_some() => "a file of arrays; load it as one",
-            _ if self.0.starts_with(&records::MAGIC) => "a RecordIO file; open it with a record reader",
-            _ if params::is_one_array(&self.0) => "one array's raw bytes; use MXNDArrayLoadFromRawBytes",
-            [0x80, 2..=5, ..] => "a Python pickle, which mxbridge never loads because it can run code",
-            [0x1f, 0x8b, ..] => "compressed with gzip; unpack it first",
-            [0x89, b'H', b'D', b'F', ..] => "an HDF5 file",
-            _ if self.0.get(257..262) == Some(b"ustar") => "a tar archive; unpack it first",
+            [] => (c"empty", ""),
+            _ if self.array_format().is_some() => (c"a file of arrays", "; load it as one"),
+            _ if self.0.starts_with(&records::MAGIC) => (c"a RecordIO file", "; open it with a record reader"),
+            _ if params::is_one_array(&self.0) => (c"one array's raw bytes", "; use MXNDArrayLoadFromRawBytes"),
+            [0x80, 2..=5, ..] => (c"a Python pickle", ", which mxbridge never loads because it can run code"),
+            [0x1f, 0x8b, ..] => (c"compressed with gzip", "; unpack it first"),
+            [0x89, b'H', b'D', b'F', ..] => (c"an HDF5 file", ""),
+            _ if self.0.get(257..262) == Some(b"ustar") => (c"a tar archive", "; unpack it first"),
             _ if text.starts_with("version https://git-lfs") => {
-                "a Git LFS pointer, and not the file that it stands for; run `git lfs pull`"
+                (c"a Git LFS pointer", ", and not the file that it stands for; run `git lfs pull`")
             }
             _ if text.starts_with('<') && (text.contains("<html") || text.contains("<!doctype html")) => {
-                "an HTML page; the download probably failed or needed a login"
+                (c"an HTML page", "; the download probably failed or needed a login")
             }
-            _ if text.starts_with("<?xml") => "an XML document; the download probably failed",
+            _ if text.starts_with("<?xml") => (c"an XML document", "; the download probably failed"),
             _ if text.starts_with('{') && text.contains("\"nodes\"") => {
-                "an MXNet symbol (-symbol.json), which holds no data; the weights are in the .params file"
+                (c"an MXNet symbol (-symbol.json)", ", which holds no data; the weights are in the .params file")
             }
-            _ if text.starts_with('{') => "JSON text",
+            _ if text.starts_with('{') => (c"JSON text", ""),
             _ if text.lines().next().is_some_and(is_index_line) => {
-                "a RecordIO index (.idx); the records are in the .rec file"
+                (c"a RecordIO index (.idx)", "; the records are in the .rec file")
             }
             _ => return None,
         })
@@ -61,9 +87,7 @@ impl Opening {
     /// The error for a file that does not start as `expected` does.
     pub fn refuse(&self, expected: &str) -> Error {
         match self.description() {
-            Some(description) => {
-                error!(Format, "at offset 0: expected {expected}, but this is {description}")
-            }
+            Some((what, advice)) => corrupt(0, expected, format_args!("this is {}{advice}", what.to_string_lossy())),
             None if self.0.len() <= 8 => {
                 corrupt(0, expected, format_args!("the end is at offset {}; it is truncated", self.0.len()))
             }

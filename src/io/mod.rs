@@ -3,11 +3,16 @@
 //! Files are read with `pread` and never mapped, so one that shrinks meanwhile gives an error and no `SIGBUS`.
 
 pub mod arrays;
+mod exclusive;
 mod identify;
+mod open;
 mod output;
+mod pace;
+mod pipe;
 pub mod records;
 pub mod shared;
 mod source;
+mod stage;
 
 #[cfg(test)]
 mod fuzz;
@@ -19,7 +24,13 @@ use std::path::Path;
 
 use crate::error::{Error, Result, bail, error};
 
+pub use exclusive::{Exclusive, reentered};
+pub use identify::identify;
+pub use output::save_bytes;
 pub use source::Source;
+
+/// How many characters of a file's text a message shows.
+const MAX_EXCERPT: usize = 300;
 
 /// The path that one of MXNet's URIs stands for.
 pub fn local_path(uri: &CStr) -> Result<&Path> {
@@ -42,6 +53,23 @@ fn printable(text: impl Display) -> String {
     text.to_string().chars().map(escape).collect()
 }
 
+/// The start of a text from a file, which may be far too long for a message.
+fn start_of(text: &str) -> (&str, &str) {
+    text.char_indices().nth(MAX_EXCERPT).map_or((text, ""), |(end, _)| (&text[..end], "..."))
+}
+
+fn excerpt(text: &str) -> String {
+    let (start, more) = start_of(text);
+    printable(format_args!("{start}{more}"))
+}
+
+/// A name from a file, for a message.
+fn quoted(name: &[u8]) -> String {
+    let name = String::from_utf8_lossy(name);
+    let (start, more) = start_of(&name);
+    format!("{start:?}{more}")
+}
+
 fn shown(path: &Path) -> String {
     printable(path.display())
 }
@@ -57,6 +85,20 @@ fn corrupt(offset: u64, expected: impl Display, found: impl Display) -> Error {
 
 /// Grows a buffer by a size that came from a file, and so may be more than there is memory for.
 fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
-    let bytes = more.saturating_mul(size_of::<T>());
-    buffer.try_reserve(more).map_err(|_| error!(Memory, "out of memory: cannot allocate {bytes} bytes"))
+    buffer.try_reserve(more).map_err(|_| out_of_memory::<T>(buffer.len().saturating_add(more)))
+}
+
+/// As `collect`, for a list whose length came from a file.
+pub fn try_collect<T>(items: impl Iterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    reserve(&mut list, items.size_hint().0)?;
+    for item in items {
+        reserve(&mut list, 1)?;
+        list.push(item?);
+    }
+    Ok(list)
+}
+
+fn out_of_memory<T>(count: usize) -> Error {
+    error!(Memory, "out of memory: cannot allocate {} bytes", count.saturating_mul(size_of::<T>()))
 }

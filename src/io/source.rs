@@ -9,10 +9,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::pace::Pace;
 use super::{corrupt, refused, reserve, shown};
 use crate::error::{Error, Result, ensure};
 use crate::kernels::parallel;
 use crate::platform::{self, files};
+
+/// How much one thread reads at a time.
+const PIECE: usize = 2 << 20;
+/// An interrupt is noticed between two batches of pieces.
+const BATCH_BYTES: usize = 128 << 20;
+const BATCH_PIECES: usize = 1 << 14;
 
 /// It has no position, so threads and forked processes can share it. A clone shares the file.
 #[derive(Clone)]
@@ -30,14 +37,15 @@ enum Content<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || {
-            let file = files::open_without_blocking(path).map_err(|error| refused("open", &error))?;
-            let metadata = file.metadata().map_err(|error| refused("open", &error))?;
-            let kind = if metadata.is_dir() { "a directory" } else { "a pipe or device" };
-            ensure!(metadata.is_file(), System, "this is {kind}, but a regular file is needed");
-            Ok(Self { content: Content::File(Arc::new((file, shown(path)))), length: metadata.len() })
-        };
-        open().map_err(|error: Error| error.about(shown(path)))
+        let file = files::open_without_blocking(path, false).map_err(|error| refused("open", &error));
+        file.and_then(|file| Self::file(file, shown(path))).map_err(|error| error.about(shown(path)))
+    }
+
+    pub(super) fn file(file: File, name: String) -> Result<Self> {
+        let metadata = file.metadata().map_err(|error| refused("open", &error))?;
+        let kind = if metadata.is_dir() { "a directory" } else { "a pipe or device" };
+        ensure!(metadata.is_file(), System, "this is {kind}, but a regular file is needed");
+        Ok(Self { content: Content::File(Arc::new((file, name))), length: metadata.len() })
     }
 
     pub fn buffer(bytes: &'a [u8]) -> Self {
@@ -64,7 +72,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn read_once(&self, target: &mut [u8], offset: u64) -> io::Result<usize> {
+    pub(super) fn read_once(&self, target: &mut [u8], offset: u64) -> io::Result<usize> {
         match &self.content {
             // The kernel takes offsets to be signed.
             Content::File(_) if offset >= 1 << 62 => Ok(0),
@@ -100,12 +108,21 @@ impl<'a> Source<'a> {
     /// Fills each target from its offset, on several threads: from a warm cache, the time goes to page faults and
     /// copying.
     pub(super) fn read_in_parallel<'t>(&self, targets: impl Iterator<Item = (&'t mut [u8], u64)>) -> Result<()> {
-        const PIECE: usize = 2 << 20;
-        let (mut pieces, mut total) = (Vec::new(), 0);
+        let (mut batch, mut bytes, mut pace) = (Vec::new(), 0, Pace::default());
         for (target, offset) in targets {
-            total += target.len();
-            pieces.extend(target.chunks_mut(PIECE).map(Mutex::new).zip((offset..).step_by(PIECE)));
+            for (piece, offset) in target.chunks_mut(PIECE).zip((offset..).step_by(PIECE)) {
+                bytes += piece.len();
+                batch.push((Mutex::new(piece), offset));
+                if batch.len() == BATCH_PIECES || bytes >= BATCH_BYTES {
+                    self.read_batch(&std::mem::take(&mut batch), std::mem::take(&mut bytes))?;
+                    pace.check()?;
+                }
+            }
         }
+        self.read_batch(&batch, bytes)
+    }
+
+    fn read_batch(&self, pieces: &[(Mutex<&mut [u8]>, u64)], total: usize) -> Result<()> {
         let outcome = Mutex::new(Ok(()));
         parallel::for_each_range(pieces.len(), total / pieces.len().max(1), &|range| {
             let read = |(piece, offset): &(Mutex<&mut [u8]>, u64)| {
@@ -133,7 +150,6 @@ impl<'a> Source<'a> {
 }
 
 /// A source with a position of its own.
-#[derive(Clone)]
 pub struct Stream<'a> {
     source: Source<'a>,
     position: u64,
@@ -175,12 +191,12 @@ impl Cursor<'_> {
         self.length.saturating_sub(self.position)
     }
 
+    pub fn check_left(&self, count: u64, what: impl Display) -> Result<()> {
+        if count > self.left() { Err(truncated(self.position, count, what, self.length)) } else { Ok(()) }
+    }
+
     fn advance(&mut self, count: u64, what: impl Display) -> Result<()> {
-        if count > self.left() {
-            return Err(truncated(self.position, count, what, self.length));
-        }
-        self.position += count;
-        Ok(())
+        self.check_left(count, what).map(|()| self.position += count)
     }
 
     fn fill(&mut self, target: &mut [u8]) -> Result<()> {

@@ -6,11 +6,14 @@ mod piecewise;
 
 mod records;
 
-use std::ffi::c_char;
+mod any;
+
+use std::ffi::{c_char, c_int};
 use std::path::Path;
 
-use super::args::c_string;
+use super::args::{c_string, string};
 use crate::error::Result;
+use crate::io::arrays::{FileFormat, Metadata, Settings, parse_metadata};
 use crate::io::local_path;
 
 pub fn live_handles() -> usize {
@@ -23,4 +26,16 @@ pub fn live_handles() -> usize {
 unsafe fn path<'a>(uri: *const c_char, name: &str) -> Result<&'a Path> {
     // SAFETY: the caller's promise.
     local_path(unsafe { c_string(uri, name) }?)
+}
+
+/// # Safety
+///
+/// `metadata` must be NULL or a C string.
+unsafe fn settings(format: c_int, metadata: *const c_char) -> Result<Settings> {
+    let metadata = match metadata.is_null() {
+        true => Metadata::new(),
+        // SAFETY: the caller's promise.
+        false => parse_metadata(unsafe { string(metadata, "metadata") }?)?,
+    };
+    Ok(Settings { format: FileFormat::from_flag(format)?, is_numpy_shape: false, metadata })
 }

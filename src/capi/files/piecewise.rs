@@ -3,9 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
-use parking_lot::Mutex;
-
-use super::path;
+use super::{path, settings};
 use crate::capi::args::{Out, c_string, dims, list};
 use crate::capi::errors::guard;
 use crate::capi::tables::{ARRAYS, new_array};
@@ -13,8 +11,8 @@ use crate::capi::types::NDArrayHandle;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::handle::declare_table;
-use crate::io::Source;
-use crate::io::arrays::{Entry, FileFormat, Reader, Writer};
+use crate::io::arrays::{Entry, Reader, Writer};
+use crate::io::{Exclusive, Source, try_collect};
 use crate::layout::checked_size;
 use crate::ndarray::StorageType;
 
@@ -52,7 +50,7 @@ unsafe impl Send for Listed {}
 unsafe impl Sync for Listed {}
 
 declare_table!(static READERS: Listed as FileReader);
-declare_table!(static WRITERS: Mutex<Writer> as FileWriter);
+declare_table!(static WRITERS: Exclusive<Writer> as FileWriter);
 
 pub fn live_handles() -> usize {
     READERS.live() + WRITERS.live()
@@ -96,7 +94,8 @@ pub unsafe extern "C" fn MXNDArrayReaderCreate(fname: *const c_char, out: *mut N
         // SAFETY: `fname` is NULL or a C string, and `out` is NULL or writable.
         let (path, out) = unsafe { (path(fname, "fname")?, Out::new(out, "out")?) };
         let reader = Reader::new(Source::open(path)?)?;
-        out.set(READERS.insert(Listed { infos: reader.entries().map(MXNDArrayInfo::new).collect(), reader })?);
+        let infos = try_collect(reader.entries().map(MXNDArrayInfo::new).map(Ok))?;
+        out.set(READERS.insert(Listed { infos, reader })?);
         Ok(())
     })
 }
@@ -122,6 +121,39 @@ pub unsafe extern "C" fn MXNDArrayReaderList(
     })
 }
 
+/// Names a member of the file that is not in its list, because no array can hold its elements, and says what those are,
+/// as in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayReaderGetSkipped(
+    handle: NDArrayReaderHandle,
+    index: usize,
+    out_name: *mut *const c_char,
+    out_content: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let (name, content) = unsafe { (Out::new(out_name, "out_name")?, Out::new(out_content, "out_content")?) };
+        let listed = READERS.get(handle)?;
+        let skipped = listed.reader.skipped().get(index);
+        name.set(skipped.map_or(ptr::null(), |skipped| skipped.name.as_ptr()));
+        content.set(skipped.map_or(ptr::null(), |skipped| skipped.content.as_ptr()));
+        Ok(())
+    })
+}
+
+/// Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayReaderGetMetadata(
+    handle: NDArrayReaderHandle,
+    out_json: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        unsafe { Out::new(out_json, "out_json") }?.set(READERS.get(handle)?.reader.metadata().as_ptr());
+        Ok(())
+    })
+}
+
 /// Reads the array at `index` of the list into a new contiguous array on cpu(0). Any order will do.
 ///
 /// Free `*out` with `MXNDArrayFree`. It may outlive the reader.
@@ -143,8 +175,8 @@ pub extern "C" fn MXNDArrayReaderFree(handle: NDArrayReaderHandle) -> c_int {
 
 /// Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
 ///
-/// Write each array in order, then call `MXNDArrayWriterFinish`: until that works, `fname` is not touched. The file is
-/// the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
+/// Write each array in order, then call `MXNDArrayWriterFinish`: until that works, a file at `fname` is not touched.
+/// The file is the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWriterCreate(
     fname: *const c_char,
@@ -153,34 +185,64 @@ pub unsafe extern "C" fn MXNDArrayWriterCreate(
     infos: *const MXNDArrayInfo,
     out: *mut NDArrayWriterHandle,
 ) -> c_int {
-    guard(|| {
-        // SAFETY: each pointer is NULL or as the header says.
-        let (path, infos, out) = unsafe { (path(fname, "fname")?, list(infos, size, "infos")?, Out::new(out, "out")?) };
-        let parse = |(index, info): (usize, &MXNDArrayInfo)| {
-            // SAFETY: as above.
-            unsafe { info.parse() }.map_err(|error| error.about(format_args!("infos[{index}]")))
-        };
-        let entries = infos.iter().enumerate().map(parse).collect::<Result<_>>()?;
-        out.set(WRITERS.insert(Writer::create(path, FileFormat::from_flag(format)?, entries, false)?)?);
-        Ok(())
-    })
+    // SAFETY: each pointer is NULL or as the header says.
+    guard(|| unsafe { create_writer(fname, format, size, infos, ptr::null(), out) })
+}
+
+/// As `MXNDArrayWriterCreate`, with the `metadata` that `MXNDArraySaveWithMetadata` takes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayWriterCreateWithMetadata(
+    fname: *const c_char,
+    format: c_int,
+    size: usize,
+    infos: *const MXNDArrayInfo,
+    metadata: *const c_char,
+    out: *mut NDArrayWriterHandle,
+) -> c_int {
+    // SAFETY: each pointer is NULL or as the header says.
+    guard(|| unsafe { create_writer(fname, format, size, infos, metadata, out) })
+}
+
+/// # Safety
+///
+/// Each pointer must be NULL or as the header says.
+unsafe fn create_writer(
+    fname: *const c_char,
+    format: c_int,
+    size: usize,
+    infos: *const MXNDArrayInfo,
+    metadata: *const c_char,
+    out: *mut NDArrayWriterHandle,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (path, infos, settings, out) = unsafe {
+        (path(fname, "fname")?, list(infos, size, "infos")?, settings(format, metadata)?, Out::new(out, "out")?)
+    };
+    let parse = |(index, info): (usize, &MXNDArrayInfo)| {
+        // SAFETY: as above.
+        unsafe { info.parse() }.map_err(|error| error.about(format_args!("infos[{index}]")))
+    };
+    let entries = infos.iter().enumerate().map(parse).collect::<Result<_>>()?;
+    out.set(WRITERS.insert(Writer::create(path, entries, &settings)?)?);
+    Ok(())
 }
 
 /// Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
 ///
-/// An array that does not match its entry is refused. After any other failure, the writer can only be freed.
+/// An array that does not match its entry, or that carries a failure, is refused. After a failed write, the writer can
+/// only be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWriterWrite(handle: NDArrayWriterHandle, array: NDArrayHandle) -> c_int {
     guard(|| {
         let array = ARRAYS.get(array).map_err(|error| error.about("array"))?;
-        WRITERS.get(handle)?.lock().write(&array)
+        WRITERS.get(handle)?.with(|writer| writer.write(&array))
     })
 }
 
 /// Puts the file in place, all at once. It fails if an array of the list has not been written.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWriterFinish(handle: NDArrayWriterHandle) -> c_int {
-    guard(|| WRITERS.get(handle)?.lock().finish())
+    guard(|| WRITERS.get(handle)?.with(Writer::finish))
 }
 
 /// Ends the handle, and discards the file unless it was finished. NULL is accepted.

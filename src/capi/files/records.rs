@@ -13,17 +13,17 @@ use crate::capi::returned::{lend, thread_is_exiting};
 use crate::capi::types::RecordIOHandle;
 use crate::error::Result;
 use crate::handle::declare_table;
-use crate::io::Source;
-use crate::io::records::{RecordBuffer, RecordReader, RecordWriter};
+use crate::io::records::{PerThread, Record, RecordBuffer, RecordReader, RecordWriter};
+use crate::io::{Exclusive, reentered};
 
-/// A reader with the position and the last record that MXNet's calls keep in it.
-struct Positioned {
+/// A reader with the last record that `MXRecordIOReaderReadRecord` gave each thread.
+struct Buffered {
     reader: RecordReader<'static>,
-    state: Mutex<(u64, RecordBuffer)>,
+    buffers: PerThread<Mutex<RecordBuffer>>,
 }
 
-declare_table!(static READERS: Positioned as RecordReader);
-declare_table!(static WRITERS: Mutex<RecordWriter> as RecordWriter);
+declare_table!(static READERS: Buffered as RecordReader);
+declare_table!(static WRITERS: Exclusive<RecordWriter> as RecordWriter);
 
 thread_local!(static BUFFER: RefCell<RecordBuffer> = RefCell::default());
 
@@ -31,7 +31,9 @@ pub fn live_handles() -> usize {
     READERS.live() + WRITERS.live()
 }
 
-/// Creates a RecordIO file, or empties the one at `uri`. Free `*out` with `MXRecordIOWriterFree`.
+/// Starts an empty RecordIO file at `uri`, or opens the pipe that is there. Free `*out` with `MXRecordIOWriterFree`.
+///
+/// A reader that has the old file open keeps its records. A forked child cannot use the writer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOWriterCreate(uri: *const c_char, out: *mut RecordIOHandle) -> c_int {
     guard(|| {
@@ -51,15 +53,36 @@ pub extern "C" fn MXRecordIOWriterFree(handle: RecordIOHandle) -> c_int {
         }
         let writer = WRITERS.get(handle)?;
         WRITERS.remove(handle)?;
-        writer.lock().close()
+        // If a call is still at work on the writer, the file closes when that returns.
+        writer.if_unused(RecordWriter::close).unwrap_or(Ok(()))
     })
 }
 
 /// Appends `size` bytes, fewer than 2^29, as one record. Nothing is buffered: a reader can see it on return.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(handle: RecordIOHandle, buf: *const c_char, size: usize) -> c_int {
-    // SAFETY: `buf` is NULL or has `size` bytes.
-    guard(|| WRITERS.get(handle)?.lock().write(unsafe { list(buf.cast(), size, "buf") }?))
+    guard(|| {
+        // SAFETY: `buf` is NULL or has `size` bytes.
+        let record = unsafe { list(buf.cast(), size, "buf") }?;
+        WRITERS.get(handle)?.with(|writer| writer.write(record).map(drop))
+    })
+}
+
+/// As `MXRecordIOWriterWriteRecord`, and gives the offset at which the record starts. Threads that share a writer need
+/// this for an index, since another's record may come between `MXRecordIOWriterTell` and their own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXRecordIOWriterAppendRecord(
+    handle: RecordIOHandle,
+    buf: *const c_char,
+    size: usize,
+    pos: *mut usize,
+) -> c_int {
+    guard(|| {
+        // SAFETY: `buf` is NULL or has `size` bytes, and `pos` is NULL or writable.
+        let (record, pos) = unsafe { (list(buf.cast(), size, "buf")?, Out::new(pos, "pos")?) };
+        pos.set(WRITERS.get(handle)?.with(|writer| writer.write(record))? as usize);
+        Ok(())
+    })
 }
 
 /// Gives the offset at which the next record will start, which is what an index holds.
@@ -67,21 +90,21 @@ pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(handle: RecordIOHandle, buf
 pub unsafe extern "C" fn MXRecordIOWriterTell(handle: RecordIOHandle, pos: *mut usize) -> c_int {
     guard(|| {
         // SAFETY: the caller passes NULL or a writable pointer.
-        unsafe { Out::new(pos, "pos") }?.set(WRITERS.get(handle)?.lock().position() as usize);
+        unsafe { Out::new(pos, "pos") }?.set(WRITERS.get(handle)?.with(|writer| Ok(writer.position()))? as usize);
         Ok(())
     })
 }
 
 /// Opens a RecordIO file. A forked child may go on using the reader, with a position of its own.
 ///
+/// `uri` may also name a pipe, a socket's descriptor or a device. That is read only in order, and by this process.
 /// Free `*out` with `MXRecordIOReaderFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOReaderCreate(uri: *const c_char, out: *mut RecordIOHandle) -> c_int {
     guard(|| {
         // SAFETY: `uri` is NULL or a C string, and `out` is NULL or writable.
         let (path, out) = unsafe { (path(uri, "uri")?, Out::new(out, "out")?) };
-        let reader = RecordReader::new(Source::open(path)?);
-        out.set(READERS.insert(Positioned { reader, state: Mutex::default() })?);
+        out.set(READERS.insert(Buffered { reader: RecordReader::open(path)?, buffers: PerThread::default() })?);
         Ok(())
     })
 }
@@ -94,7 +117,9 @@ pub extern "C" fn MXRecordIOReaderFree(handle: RecordIOHandle) -> c_int {
 
 /// Reads the next record. At the end of the file, `*buf` is NULL and `*size` is 0.
 ///
-/// The reader owns `*buf`, which is followed by a NUL and is valid until the next call of this function on it.
+/// Threads may share a reader, and each record then goes to one of them. The reader owns `*buf`, which is followed by a
+/// NUL. It is valid until this thread's next call of this function on the reader or, once this thread has ended, until
+/// any thread's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
     handle: RecordIOHandle,
@@ -104,17 +129,34 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
         let results = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?) };
-        let positioned = READERS.get(handle)?;
-        let (position, buffer) = &mut *positioned.state.lock();
-        *position = read(&positioned.reader, *position, buffer, results)?;
+        let buffered = READERS.get(handle)?;
+        let buffer = buffered.buffers.get_or_default();
+        give(buffered.reader.read_next(&mut *buffer.try_lock().ok_or_else(reentered)?)?, results);
         Ok(())
+    })
+}
+
+/// As `MXRecordIOReaderReadRecord`, but `*buf` outlives the reader, which another thread may free meanwhile.
+///
+/// mxbridge owns `*buf`, which is valid until this thread calls this function or `MXRecordIOReaderReadRecordAt`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXRecordIOReaderReadNextRecord(
+    handle: RecordIOHandle,
+    buf: *mut *const c_char,
+    size: *mut usize,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or writable pointers.
+        let results = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?) };
+        let reader = &READERS.get(handle)?.reader;
+        with_thread_buffer(|buffer| reader.read_next(buffer).map(|record| give(record, results)))
     })
 }
 
 /// As `MXRecordIOReaderReadRecord`, for the record at offset `pos`. `*next` is the offset of the one after it.
 ///
-/// It neither uses nor moves the reader's position, so threads can share a reader. mxbridge owns `*buf`, which is valid
-/// until this thread calls this function again.
+/// In a file, it neither uses nor moves the reader's position. mxbridge owns `*buf`, which is valid until this thread
+/// calls this function or `MXRecordIOReaderReadNextRecord`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
     handle: RecordIOHandle,
@@ -127,39 +169,41 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
         // SAFETY: the caller passes NULL or writable pointers.
         let (buf, size, next) = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?, Out::new(next, "next")?) };
         let reader = &READERS.get(handle)?.reader;
-        let fill = |buffer: &RefCell<RecordBuffer>| read(reader, pos as u64, &mut buffer.borrow_mut(), (buf, size));
-        let end = BUFFER.try_with(|buffer| lend(buffer, RefCell::default, fill));
-        next.set(end.map_err(thread_is_exiting)?? as usize);
-        Ok(())
+        with_thread_buffer(|buffer| {
+            let record = reader.read_at(pos as u64, buffer)?;
+            next.set(record.end as usize);
+            give(record, (buf, size));
+            Ok(())
+        })
     })
 }
 
-/// Returns the offset of the next record.
 #[inline]
-fn read(
-    reader: &RecordReader,
-    offset: u64,
-    buffer: &mut RecordBuffer,
-    (buf, size): (Out<*const c_char>, Out<usize>),
-) -> Result<u64> {
-    let record = reader.read(offset, buffer)?;
-    buf.set(record.as_ref().map_or(ptr::null(), |record| record.bytes.as_ptr().cast()));
-    size.set(record.as_ref().map_or(0, |record| record.bytes.len()));
-    Ok(record.map_or(offset, |record| record.end))
+fn with_thread_buffer(read: impl FnOnce(&mut RecordBuffer) -> Result<()>) -> Result<()> {
+    let outcome = BUFFER.try_with(|buffer| lend(buffer, RefCell::default, |buffer| read(&mut buffer.borrow_mut())));
+    outcome.map_err(thread_is_exiting)?
+}
+
+#[inline]
+fn give(record: Record, (buf, size): (Out<*const c_char>, Out<usize>)) {
+    buf.set(record.bytes.map_or(ptr::null(), |bytes| bytes.as_ptr().cast()));
+    size.set(record.bytes.map_or(0, <[u8]>::len));
 }
 
 /// Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
+///
+/// This thread reads on from there, whatever other threads seek meanwhile. So do threads that have not sought.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXRecordIOReaderSeek(handle: RecordIOHandle, pos: usize) -> c_int {
-    guard(|| READERS.get(handle).map(|positioned| positioned.state.lock().0 = pos as u64))
+    guard(|| READERS.get(handle)?.reader.seek(pos as u64))
 }
 
-/// Gives the offset of the next record.
+/// Gives the offset of the record that this thread would read next.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOReaderTell(handle: RecordIOHandle, pos: *mut usize) -> c_int {
     guard(|| {
         // SAFETY: the caller passes NULL or a writable pointer.
-        unsafe { Out::new(pos, "pos") }?.set(READERS.get(handle)?.state.lock().0 as usize);
+        unsafe { Out::new(pos, "pos") }?.set(READERS.get(handle)?.reader.position()? as usize);
         Ok(())
     })
 }

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr;
 
-use super::path;
+use super::{path, settings};
 use crate::capi::args::{Out, c_string, list};
 use crate::capi::errors::guard;
 use crate::capi::returned::{lend, thread_is_exiting};
@@ -11,8 +12,8 @@ use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
 use crate::error::Result;
-use crate::io::Source;
 use crate::io::arrays::{self, FileFormat, Reader};
+use crate::io::{Source, try_collect};
 use crate::ndarray::{NDArray, StorageType};
 
 /// The lists that a load gave out.
@@ -20,7 +21,8 @@ use crate::ndarray::{NDArray, StorageType};
 struct Loaded {
     handles: Vec<NDArrayHandle>,
     pointers: Vec<*const c_char>,
-    names: Vec<CString>,
+    /// What `pointers` point to.
+    _names: Vec<CString>,
 }
 
 thread_local! {
@@ -48,9 +50,9 @@ unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_ch
 
 /// Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
 ///
-/// It waits for writes to the arrays, which may have any layout and be on any device. A file that was at `fname` stays
-/// whole unless the call succeeds. As in MXNet, NumPy's shape mode selects version 3, which MXNet reads only in that
-/// mode; a scalar selects it too, and a sparse array rules it out.
+/// It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one carries
+/// a failure. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape mode selects
+/// version 3, which MXNet reads only in that mode; a scalar selects it too, and a sparse array rules it out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLegacySave(
     fname: *const c_char,
@@ -101,6 +103,24 @@ pub unsafe extern "C" fn MXNDArraySaveAs(
     })
 }
 
+/// As `MXNDArraySaveAs`, with `metadata`: a JSON object of strings, or NULL. Only safetensors can hold any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArraySaveWithMetadata(
+    fname: *const c_char,
+    format: c_int,
+    num_args: u32,
+    args: *mut NDArrayHandle,
+    keys: *mut *const c_char,
+    metadata: *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: each pointer is NULL or as the header says.
+        let (path, arrays, settings) =
+            unsafe { (path(fname, "fname")?, named(num_args, args, keys)?, settings(format, metadata)?) };
+        arrays::save_with(path, &arrays, &settings)
+    })
+}
+
 /// # Safety
 ///
 /// Each pointer must be NULL or writable.
@@ -121,13 +141,17 @@ unsafe fn load<'a>(
         )
     };
     let reader = Reader::new(open()?)?;
-    let vacancies = reader.entries().map(|_| ARRAYS.reserve()).collect::<Result<Vec<_>>>()?;
+    let vacancies = try_collect(reader.entries().map(|_| ARRAYS.reserve()))?;
     let arrays = reader.restore_all()?;
+    let names = try_collect(reader.into_names().map(Ok))?;
+    let pointers = try_collect(names.iter().map(|name| Ok(name.as_ptr())))?;
+    let mut handles = try_collect(arrays.iter().map(|_| Ok(ptr::null_mut())))?;
     let publish = |loaded: &RefCell<Loaded>| {
         let loaded = &mut *loaded.borrow_mut();
-        loaded.names = reader.entries().filter_map(|(entry, _)| entry.name.clone()).collect();
-        loaded.pointers = loaded.names.iter().map(|name| name.as_ptr()).collect();
-        loaded.handles = vacancies.into_iter().zip(arrays).map(|(slot, array)| slot.fill(array).into()).collect();
+        for ((handle, slot), array) in handles.iter_mut().zip(vacancies).zip(arrays) {
+            *handle = slot.fill(array).into();
+        }
+        *loaded = Loaded { handles, pointers, _names: names };
         // There are fewer handles than a u32 can count.
         out_size.set(loaded.handles.len() as u32);
         out_arr.set(loaded.handles.as_mut_ptr());
@@ -142,6 +166,8 @@ unsafe fn load<'a>(
 /// `*out_name_size` is `*out_size`, or 0 if the arrays have no names. Free each with `MXNDArrayFree`. mxbridge owns
 /// the two lists and the names, which are valid until this thread loads again. Each array is contiguous. One that was
 /// saved from a GPU goes to that GPU if it exists, and all others to cpu(0).
+///
+/// It fails if a member holds something other than numbers. `MXNDArrayReaderCreate` reads the rest of such a file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLoad(
     fname: *const c_char,

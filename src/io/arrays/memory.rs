@@ -5,6 +5,7 @@ use std::slice;
 use super::{Entry, Part};
 use crate::context::Context;
 use crate::error::{Result, ensure};
+use crate::io::try_collect;
 use crate::ndarray::{self, Array, Dense, NDArray, Sparse, sparse};
 use crate::storage::Storage;
 
@@ -14,13 +15,13 @@ const MAPPED_BYTES: u64 = 2 << 20;
 /// Makes a contiguous host array for each part, with its axes reversed if it is column-major. `fill` must write all
 /// of their bytes before it reads any.
 pub fn filled(parts: &[&Part], fill: impl FnOnce(&mut [&mut [u8]]) -> Result<()>) -> Result<Vec<Dense>> {
-    let arrays = parts.iter().map(|part| allocate(part)).collect::<Result<Vec<_>>>()?;
+    let arrays = try_collect(parts.iter().map(|part| allocate(part)))?;
     let bytes = |(array, part): (&Dense, &&Part)| match part.bytes as usize {
         0 => &mut [][..],
         // SAFETY: the array has this many bytes on the host, and nobody else knows of it yet.
         count => unsafe { slice::from_raw_parts_mut(array.data(), count) },
     };
-    fill(&mut arrays.iter().zip(parts).map(bytes).collect::<Vec<_>>())?;
+    fill(&mut try_collect(arrays.iter().zip(parts).map(bytes).map(Ok))?)?;
     Ok(arrays)
 }
 

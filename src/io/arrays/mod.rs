@@ -1,19 +1,26 @@
 //! Files of arrays. A reader lists a file without reading its data, and a writer is told its whole list before the
 //! first array, so both need only one array in memory, and a list that cannot be written is refused at once.
 
+mod archive;
+mod descr;
+mod listing;
+mod literal;
 #[allow(unsafe_code)]
 mod memory;
 pub(super) mod npy;
-mod npz;
+pub(super) mod npz;
 pub(super) mod params;
 mod reader;
 mod safetensors;
 mod writer;
 
 use std::collections::HashSet;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::fmt::{self, Display};
 
+use smallvec::{SmallVec, smallvec};
+
+use super::{out_of_memory, quoted};
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, ErrorKind, Result, error};
@@ -21,7 +28,8 @@ use crate::layout::{Dims, Tuple, checked_size};
 use crate::ndarray::{NDArray, StorageType};
 
 pub use reader::{Reader, from_raw_bytes};
-pub use writer::{Writer, save, to_raw_bytes};
+pub use safetensors::{Metadata, parse_metadata};
+pub use writer::{Settings, Writer, save, save_with, to_raw_bytes};
 
 /// The values of a `format` argument.
 #[repr(i32)]
@@ -50,7 +58,7 @@ impl FileFormat {
     fn holds(self, scalar: Scalar) -> bool {
         match self {
             Self::Params => scalar.is_mxnet(),
-            Self::Npy | Self::Npz => npy::descr(scalar).is_some(),
+            Self::Npy | Self::Npz => descr::of(scalar).is_some(),
             Self::Safetensors => safetensors::dtype(scalar).is_some(),
         }
     }
@@ -90,7 +98,7 @@ impl Entry {
 
     /// How a message refers to the array at `index`.
     fn label(&self, index: usize) -> String {
-        self.name.as_deref().map_or_else(|| format!("array {index}"), |name| format!("array {}", quoted(name)))
+        format!("array {}", self.name.as_ref().map_or_else(|| index.to_string(), |name| quoted(name.as_bytes())))
     }
 
     /// The name in a format that has no unnamed arrays, and whose names are text.
@@ -118,7 +126,7 @@ struct Stored {
     /// Where it was when it was saved.
     context: Context,
     /// The values, and then a sparse array's index parts in MXNet's order.
-    parts: Vec<Part>,
+    parts: SmallVec<[Part; 1]>,
 }
 
 /// A dense block of elements in a file.
@@ -142,7 +150,22 @@ impl Part {
 
     fn into_dense(self, name: Option<CString>) -> Stored {
         let entry = Entry { name, storage_type: StorageType::Dense, scalar: self.scalar, shape: self.shape.clone() };
-        Stored { entry, context: Context::CPU, parts: vec![self] }
+        Stored { entry, context: Context::CPU, parts: smallvec![self] }
+    }
+
+    /// Puts the bytes of each of the part's elements, as they were read, in this machine's order.
+    fn to_native_order(&self, bytes: &mut [u8]) {
+        fn reverse_each<const N: usize>(bytes: &mut [u8]) {
+            bytes.as_chunks_mut::<N>().0.iter_mut().for_each(|number| number.reverse());
+        }
+        let is_complex = matches!(self.scalar, Scalar::Complex64 | Scalar::Complex128);
+        match self.scalar.size() / if is_complex { 2 } else { 1 } {
+            _ if !self.is_big_endian => {}
+            2 => reverse_each::<2>(bytes),
+            4 => reverse_each::<4>(bytes),
+            8 => reverse_each::<8>(bytes),
+            _ => {}
+        }
     }
 }
 
@@ -159,17 +182,13 @@ fn invalid_at(offset: u64) -> impl Fn(Error) -> Error {
 
 /// A name from a file. It must survive as a C string.
 fn name_from(bytes: impl Into<Vec<u8>>) -> Result<CString> {
-    CString::new(bytes)
-        .map_err(|error| error!(Format, "the name {:?} contains a NUL", String::from_utf8_lossy(&error.into_vec())))
+    CString::new(bytes).map_err(|error| error!(Format, "the name {} contains a NUL", quoted(&error.into_vec())))
 }
 
-fn quoted(name: &CStr) -> String {
-    format!("{:?}", name.to_string_lossy())
-}
-
-fn check_distinct<'a>(entries: impl Iterator<Item = &'a Entry>, kind: ErrorKind) -> Result<()> {
-    let mut seen = HashSet::new();
-    match entries.filter_map(|entry| entry.name.as_deref()).find(|name| !seen.insert(*name)) {
+fn check_distinct<'a>(names: impl Iterator<Item = &'a CString> + Clone, kind: ErrorKind) -> Result<()> {
+    let (mut seen, count) = (HashSet::new(), names.clone().count());
+    seen.try_reserve(count).map_err(|_| out_of_memory::<&[u8]>(count))?;
+    match names.map(|name| name.as_bytes()).find(|name| !seen.insert(*name)) {
         Some(name) => Err(Error::new(kind, format_args!("duplicate name: two arrays are called {}", quoted(name)))),
         None => Ok(()),
     }

@@ -2,50 +2,50 @@
 
 use std::io::Read;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
-
-use super::{Part, Stored, invalid_at};
-use crate::dtype::Scalar;
-use crate::error::{Error, Result, error};
-use crate::io::{Source, corrupt, printable};
-use crate::layout::Tuple;
+use super::listing::Listing;
+use super::literal::Literal;
+use super::{Part, descr, invalid_at};
+use crate::error::{Error, Result};
+use crate::io::{Source, corrupt, excerpt};
+use crate::layout::{Dims, Tuple};
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 
 /// NumPy's own limit.
 const MAX_HEADER: usize = 10_000;
-/// The parser's time doubles with each level. MXNet's bfloat16 needs three.
-const MAX_DEPTH: i32 = 4;
 
-const TYPES: [(Scalar, &str); 14] = [
-    (Scalar::Bool, "b1"),
-    (Scalar::Int8, "i1"),
-    (Scalar::Int16, "i2"),
-    (Scalar::Int32, "i4"),
-    (Scalar::Int64, "i8"),
-    (Scalar::Uint8, "u1"),
-    (Scalar::Uint16, "u2"),
-    (Scalar::Uint32, "u4"),
-    (Scalar::Uint64, "u8"),
-    (Scalar::Float16, "f2"),
-    (Scalar::Float32, "f4"),
-    (Scalar::Float64, "f8"),
-    (Scalar::Complex64, "c8"),
-    (Scalar::Complex128, "c16"),
-];
-
-/// A file holds more than one array if `numpy.save` was called on it again.
-pub(super) fn list(source: &Source) -> Result<Vec<Stored>> {
-    let (mut arrays, mut offset) = (Vec::new(), 0);
-    while offset < source.length() {
-        let part = Header::read(&mut source.stream(offset), offset)?.describe()?;
+/// A file holds more than one array if `numpy.save` was called on it again. As in NumPy, any other bytes after an
+/// array are ignored.
+pub(super) fn list(source: &Source) -> Result<Listing> {
+    let (mut listing, mut offset) = (Listing::default(), 0);
+    while starts_an_array(source, offset)? {
+        let part = match Header::read(&mut source.stream(offset), offset)?.describe()? {
+            Content::Numbers(part) => part,
+            Content::Other(found) => {
+                return Err(corrupt(offset, "an array of numbers", format_args!("it holds {found}")));
+            }
+        };
         let mut cursor = source.cursor(part.offset);
         let (bytes, array) = (part.bytes, part.into_dense(None));
         cursor.skip(bytes, format_args!("data for {}", array.entry))?;
         offset = cursor.position();
-        arrays.push(array);
+        listing.push(array)?;
     }
-    Ok(arrays)
+    Ok(listing)
+}
+
+/// A part of the magic string counts too, so that a file which was cut there is an error.
+fn starts_an_array(source: &Source, offset: u64) -> Result<bool> {
+    let mut bytes = [0; MAGIC.len()];
+    let count = source.read_at_least(bytes.len(), &mut bytes, offset)?;
+    Ok(offset < source.length() && MAGIC.starts_with(&bytes[..count]))
+}
+
+/// What follows a header.
+pub(super) enum Content {
+    Numbers(Part),
+    /// Says what the elements are, as in "strings".
+    Other(&'static str),
 }
 
 /// A header that has not been parsed yet.
@@ -84,41 +84,26 @@ impl Header {
         Ok(Self { text, start, end })
     }
 
-    pub fn describe(&self) -> Result<Part> {
-        let header = self.parse()?;
-        let (scalar, type_str) = scalar(&header.dtype()).map_err(invalid_at(self.start))?;
-        let shape = header.shape().iter().map(|&extent| extent.try_into().unwrap_or(i64::MAX)).collect();
-        Ok(Part {
-            is_column_major: header.order() == Order::Fortran,
-            is_big_endian: type_str.endianness() == Endianness::Big,
-            ..Part::new(scalar, shape, self.end).map_err(invalid_at(self.start))?
+    pub fn describe(&self) -> Result<Content> {
+        let dict = Literal::parse(&self.text);
+        let Some((descr, is_column_major, shape)) = dict.as_ref().and_then(fields) else {
+            let found = format!("found {}", excerpt(String::from_utf8_lossy(&self.text).trim_end()));
+            return Err(corrupt(self.start, "a .npy header with descr, fortran_order and shape", found));
+        };
+        Ok(match descr::parse(descr) {
+            Ok(descr::Numeric { scalar, is_big_endian }) => {
+                let part = Part::new(scalar, shape, self.end).map_err(invalid_at(self.start))?;
+                Content::Numbers(Part { is_column_major, is_big_endian, ..part })
+            }
+            Err(found) => Content::Other(found),
         })
     }
+}
 
-    fn parse(&self) -> Result<NpyHeader> {
-        let malformed = || {
-            let text = String::from_utf8_lossy(&self.text[..self.text.len().min(200)]);
-            let found = format!("found {}", printable(text.trim_end()));
-            corrupt(self.start, "a .npy header with descr, fortran_order and shape", found)
-        };
-        let (mut text, mut depth) = (self.text.trim_ascii_end().to_vec(), 0);
-        let mut quote = None;
-        for index in 0..text.len() {
-            match (quote, text[index]) {
-                // No numeric dtype needs an escape, and one could hide brackets from this count.
-                (_, b'\\') => return Err(malformed()),
-                (Some(open), byte) => quote = Some(open).filter(|open| *open != byte),
-                (None, open @ (b'\'' | b'"')) => quote = Some(open),
-                (None, b'(' | b'[' | b'{') if depth == MAX_DEPTH => return Err(malformed()),
-                (None, b'(' | b'[' | b'{') => depth += 1,
-                (None, b')' | b']' | b'}') => depth -= 1,
-                // Python 2 wrote extents as 3L.
-                (None, b'L') if text[..index].last().is_some_and(u8::is_ascii_digit) => text[index] = b' ',
-                _ => {}
-            }
-        }
-        NpyHeader::from_reader(&frame(&text)[..]).map_err(|_| malformed())
-    }
+/// Returns a header's `descr`, `fortran_order` and `shape`.
+fn fields<'d, 't>(dict: &'d Literal<'t>) -> Option<(&'d Literal<'t>, bool, Dims)> {
+    let shape = dict.get("shape")?.items()?.iter().map(Literal::integer).collect::<Option<_>>()?;
+    Some((dict.get("descr")?, dict.get("fortran_order")?.boolean()?, shape))
 }
 
 /// The error for a stream that did not give `count` bytes.
@@ -132,47 +117,12 @@ pub(super) fn unreadable(offset: u64, count: u64, what: &str) -> impl FnOnce(std
     }
 }
 
-fn scalar(dtype: &DType) -> Result<(Scalar, TypeStr)> {
-    let code = |type_str: &TypeStr| format!("{}{}", type_str.type_char().to_str(), type_str.size_field());
-    let found = match dtype {
-        _ if dtype.uses_pickled_array() => {
-            "pickled Python objects, which mxbridge never loads because they can run code"
-        }
-        DType::Plain(type_str) => match TYPES.iter().find(|row| row.1 == code(type_str)) {
-            Some(row) => return Ok((row.0, type_str.clone())),
-            None if matches!(type_str.type_char(), TypeChar::ByteStr | TypeChar::UnicodeStr) => "strings",
-            None => "a type that mxbridge lacks",
-        },
-        DType::Record(fields) => match &fields[..] {
-            [npyz::Field { name, dtype: DType::Plain(type_str) }] if name == "bfloat16" && code(type_str) == "u2" => {
-                return Ok((Scalar::Bfloat16, type_str.clone()));
-            }
-            _ => "structured records",
-        },
-        DType::Array(..) => "subarrays",
-    };
-    Err(error!(Format, "expected an array of numbers, but dtype {} holds {found}", printable(dtype.descr())))
-}
-
-/// The dtype as a Python literal. NumPy has no bfloat16, so MXNet writes a record with one field of that name.
-pub(super) fn descr(scalar: Scalar) -> Option<String> {
-    let order = if scalar.size() == 1 { '|' } else { '<' };
-    match scalar {
-        Scalar::Bfloat16 => Some("[('bfloat16', '<u2')]".into()),
-        _ => TYPES.iter().find(|row| row.0 == scalar).map(|row| format!("'{order}{}'", row.1)),
-    }
-}
-
-/// Written here and not by npyz, because MXNet finds the values by their distance from the keys.
+/// A header of version 1. MXNet finds the values by their distance from the keys, so the spacing is NumPy's.
 pub(super) fn header(descr: &str, shape: &[i64]) -> Vec<u8> {
     const ALIGNMENT: usize = 64;
     const FRAME: usize = MAGIC.len() + 4;
     let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
     let width = (FRAME + text.len() + 1).next_multiple_of(ALIGNMENT) - FRAME - 1;
-    frame(format!("{text:width$}\n").as_bytes())
-}
-
-/// Puts the opening of version 1 before a header's text.
-fn frame(text: &[u8]) -> Vec<u8> {
-    [&MAGIC[..], &[1, 0], &(text.len() as u16).to_le_bytes(), text].concat()
+    let text = format!("{text:width$}\n");
+    [&MAGIC[..], &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat()
 }

@@ -3,210 +3,220 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{Read, Write};
 
-use zip::read::{ArchiveOffset, Config, ZipFile};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipWriter};
 
+use super::archive::{self, Archive};
+use super::listing::{Listing, MAX_ARRAYS};
 use super::memory::{take_apart, with_bytes};
-use super::npy::{self, Header, unreadable};
-use super::{Entry, Part, Stored, name_from};
+use super::npy::{self, Content, Header, unreadable};
+use super::{Entry, Part, Stored, descr, name_from};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::io::output::Output;
-use crate::io::source::Stream;
-use crate::io::{Source, corrupt, refused};
-use crate::layout::{Dims, checked_size};
+use crate::io::pace::Pace;
+use crate::io::{corrupt, out_of_memory, quoted, refused, reserve};
+use crate::layout::{Dims, MAX_RANK, checked_size};
 use crate::ndarray::{NDArray, StorageType};
 
-const SUFFIX: &str = ".npy";
-/// Deflate cannot shrink data by more than this factor.
-const MAX_RATIO: u64 = 1032;
+pub const SUFFIX: &str = ".npy";
 
 /// SciPy's name for each sparse format that MXNet has, and the members that hold its parts.
 const SPARSE: [(StorageType, &str, &[&str]); 2] = [
     (StorageType::RowSparse, "row_sparse", &["data", "indices"]),
     (StorageType::Csr, "csr", &["data", "indptr", "indices"]),
 ];
-
-#[derive(Clone)]
-pub(super) struct Archive<'a>(ZipArchive<Stream<'a>>);
+/// SciPy's other formats. Their parts are listed as dense arrays.
+const OTHER_SPARSE: [&str; 4] = ["bsr", "coo", "csc", "dia"];
 
 /// The index of each `.npy` member by its name, without the suffix.
-type Members<'n> = HashMap<&'n str, usize>;
+type Members<'n> = HashMap<&'n [u8], usize>;
 
-impl<'a> Archive<'a> {
-    pub fn open(source: &Source<'a>) -> Result<Self> {
-        let config = Config { archive_offset: ArchiveOffset::Known(0) };
-        ZipArchive::with_config(config, source.stream(0)).map(Self).map_err(|error| {
-            let found = format!("it is truncated or corrupt ({error})");
-            corrupt(source.length(), "a zip archive's directory to end", found)
-        })
-    }
-
-    pub fn list(&self, source: &Source) -> Result<Vec<Stored>> {
-        let names = self.member_names(source)?;
-        // The Finder adds a member of attributes for each file that it zips.
-        let is_array = |name: &&str| !(name.starts_with("__MACOSX/") && name.contains("/._"));
-        let stems = names.iter().enumerate();
-        let stems: Vec<_> =
-            stems.filter_map(|(index, name)| Some((name.strip_suffix(SUFFIX).filter(is_array)?, index))).collect();
-        if stems.is_empty() && !names.is_empty() {
-            let found = match names.iter().find(|name| name.ends_with(".pkl") || name.ends_with(".params")) {
-                Some(name) if name.ends_with(".pkl") => "this is a PyTorch checkpoint; use torch.load".into(),
-                Some(name) => format!("this zip archive holds {name:?}; unpack it first"),
-                None => format!("this zip archive has none; it starts with {:?}", names[0]),
-            };
-            return Err(corrupt(0, ".npy members", found));
-        }
-
-        // Each sparse array takes its members out, and the rest are dense.
-        let (mut members, mut arrays): (Members, _) = (stems.iter().copied().collect(), Vec::new());
-        for &(stem, index) in &stems {
-            let folder = stem.strip_suffix("format").filter(|folder| folder.is_empty() || folder.ends_with('/'));
-            if let Some(array) = folder.map(|folder| self.sparse(folder, &mut members)).transpose()?.flatten() {
-                arrays.push((index, array));
-            }
-        }
-        for &(stem, index) in stems.iter().filter(|(stem, _)| members.contains_key(stem)) {
-            arrays.push((index, self.part(index)?.into_dense(Some(name_from(stem)?))));
-        }
-        arrays.sort_by_key(|array| array.0);
-        Ok(arrays.into_iter().map(|array| array.1).collect())
-    }
-
-    /// Reads the names from the directory, since the zip crate keeps only the last of two equal ones. It also checks
-    /// that the members fit in the file side by side: ones that overlap could multiply its size without limit.
-    fn member_names(&self, source: &Source) -> Result<Vec<String>> {
-        let (mut cursor, mut zip) = (source.cursor(self.0.central_directory_start()), self.0.clone());
-        let (mut names, mut seen, mut total) = (Vec::new(), HashSet::new(), 0_u64);
-        while cursor.left() >= 4 && cursor.array("a signature")? == *b"PK\x01\x02" {
-            let (offset, fields) = (cursor.position() - 4, cursor.array::<42>("a zip directory entry")?);
-            let length = |at: usize| u64::from(u16::from_le_bytes([fields[at], fields[at + 1]]));
-            let name = cursor.bytes(length(24), "a member's name")?;
-            cursor.skip(length(26) + length(28), "a member's extra fields")?;
-            let shown = String::from_utf8_lossy(&name).into_owned();
-            ensure!(seen.insert(name), Format, "at offset {offset}: duplicate name: two members are called {shown:?}");
-        }
-        if seen.len() != zip.len() {
-            let found = format!("found {}", seen.len());
-            return Err(corrupt(zip.central_directory_start(), format_args!("{} members", zip.len()), found));
-        }
-        for index in 0..zip.len() {
-            let member = zip.by_index_raw(index).map_err(|error| self.damaged(index, error))?;
-            total = total.saturating_add(member.compressed_size());
-            if total > source.length() {
-                let found = format!("their sizes add up to more than its {} bytes", source.length());
-                return Err(corrupt(member.central_header_start(), "members that fit in the file", found));
-            }
-            // Not every writer marks its names as UTF-8.
-            names.push(std::str::from_utf8(member.name_raw()).unwrap_or(member.name()).to_owned());
-        }
-        Ok(names)
-    }
-
-    fn damaged(&self, index: usize, error: ZipError) -> Error {
-        let (name, offset) = (self.0.name_for_index(index).unwrap_or_default(), self.0.central_directory_start());
-        match error {
-            ZipError::Io(error) if error.raw_os_error().is_some() => refused("read", &error),
-            _ => error!(Format, "at offset {offset}: the directory lists {name:?}, which cannot be read ({error})"),
+pub(super) fn list(archive: &Archive) -> Result<Listing> {
+    let stems = stems(archive)?;
+    let mut unclaimed = Members::new();
+    unclaimed.try_reserve(stems.len()).map_err(|_| out_of_memory::<(&[u8], usize)>(stems.len()))?;
+    for &(stem, index) in &stems {
+        // NumPy gives `a.npy` the name `a` too. If there are both, the one with the suffix is the array.
+        if archive.members[index].name != stem || !unclaimed.contains_key(stem) {
+            unclaimed.insert(stem, index);
         }
     }
 
-    /// Opens a member and reads its header. Offsets in the errors of `read` count from the member's start.
-    fn with_member<R>(&self, index: usize, read: impl FnOnce(&mut ZipFile<Stream>, Header) -> Result<R>) -> Result<R> {
-        let mut zip = self.0.clone();
-        let mut member = zip.by_index(index).map_err(|error| self.damaged(index, error))?;
-        let outcome = Header::read(&mut member, 0).and_then(|header| read(&mut member, header));
-        outcome.map_err(|error| {
-            error.about(format_args!("in member {:?}, which is at offset {}", member.name(), member.header_start()))
-        })
+    // Each sparse array claims its members first, and the rest are dense.
+    let (mut sparse, mut other_formats, mut pace) = (HashMap::new(), HashMap::new(), Pace::default());
+    for &(stem, index) in &stems {
+        let folder = stem.strip_suffix(b"format").filter(|folder| folder.is_empty() || folder.ends_with(b"/"));
+        let Some(folder) = folder else { continue };
+        pace.check()?;
+        match sparse_format(archive, folder, &unclaimed)? {
+            Some(format) if OTHER_SPARSE.contains(&&*format) => drop(other_formats.insert(index, format)),
+            Some(format) => sparse.extend(claim(archive, folder, &format, &mut unclaimed)?.map(|array| (index, array))),
+            None => {}
+        }
     }
 
-    fn part(&self, index: usize) -> Result<Part> {
-        self.with_member(index, |member, header| {
-            let (part, size) = (header.describe()?, member.size());
-            let ratio = if member.compression() == CompressionMethod::Stored { 1 } else { MAX_RATIO };
-            let expected = format!("{} bytes of data", part.bytes);
-            if size != part.offset + part.bytes {
-                let found = format!("the member has {}", size.saturating_sub(part.offset));
-                return Err(corrupt(part.offset, expected, found));
-            } else if size > member.compressed_size().saturating_mul(ratio) {
-                let found = format!("the member's {} bytes cannot hold them", member.compressed_size());
-                return Err(corrupt(part.offset, expected, found));
-            }
-            Ok(Part { member: Some(index), ..part })
-        })
+    let mut listing = Listing::default();
+    for (stem, index) in stems {
+        if let Some(array) = sparse.remove(&index) {
+            listing.push(array)?;
+        } else if let Some(format) = other_formats.get(&index) {
+            listing.skip(name_from(stem)?, &format!("the name of the sparse format {format:?}; save it as csr"))?;
+        } else if unclaimed.get(stem) == Some(&index) {
+            match describe(archive, index)? {
+                Content::Numbers(part) => listing.push(part.into_dense(Some(name_from(stem)?))),
+                Content::Other(content) => listing.skip(name_from(stem)?, content),
+            }?;
+        }
     }
+    Ok(listing)
+}
 
-    /// Inflates the elements, and no more than one byte besides: only the read that meets the end tests the checksum.
-    pub fn read(&self, index: usize, target: &mut [u8]) -> Result<()> {
-        let count = target.len() as u64;
-        self.with_member(index, |member, header| {
-            let more = member.read_exact(target).and_then(|()| member.read(&mut [0]));
-            match more.map_err(unreadable(header.end, count, "data"))? {
-                0 => Ok(()),
-                _ => Err(corrupt(header.end + count, "the member's end", "there is more")),
-            }
-        })
+/// The name without its suffix, and the index, of each `.npy` member. As in NumPy, the suffix may be missing.
+fn stems<'n>(archive: &'n Archive) -> Result<Vec<(&'n [u8], usize)>> {
+    let (mut stems, mut pace) = (Vec::new(), Pace::default());
+    reserve(&mut stems, archive.members.len())?;
+    for (index, member) in archive.members.iter().enumerate() {
+        pace.check()?;
+        let (name, mut start) = (&member.name[..], [0; npy::MAGIC.len()]);
+        let mut reads = |mut content: archive::Content| content.read_exact(&mut start).is_ok();
+        match name.strip_suffix(SUFFIX.as_bytes()) {
+            // The Finder adds a member of attributes for each file that it zips.
+            _ if name.starts_with(b"__MACOSX/") && name.windows(3).any(|window| window == b"/._") => {}
+            Some(stem) => stems.push((stem, index)),
+            None if archive.content(member).is_ok_and(&mut reads) && start == *npy::MAGIC => stems.push((name, index)),
+            None => {}
+        }
     }
+    let ending_with = |suffix: &[u8]| archive.members.iter().find(|member| member.name.ends_with(suffix));
+    let found = match archive.members.first() {
+        Some(first) if stems.is_empty() => match (ending_with(b".pkl"), ending_with(b".params")) {
+            (Some(_), _) => "this is a PyTorch checkpoint; use torch.load".into(),
+            (_, Some(member)) => format!("this zip archive holds {}; unpack it first", quoted(&member.name)),
+            _ => format!("this zip archive has none; it starts with {}", quoted(&first.name)),
+        },
+        _ => return Ok(stems),
+    };
+    Err(corrupt(0, ".npy members", found))
+}
 
-    /// Takes a sparse array out of `members`, unless the folder only looks like one.
-    fn sparse(&self, folder: &str, members: &mut Members) -> Result<Option<Stored>> {
-        let find = |stem: &str| members.get(&*format!("{folder}{stem}")).copied();
-        let (Some(format), Some(_), Some(_)) = (find("format"), find("shape"), find("data")) else {
+/// Opens a member and reads its header. Offsets in the errors of `read` count from the member's start.
+fn with_member<R>(
+    archive: &Archive,
+    index: usize,
+    read: impl FnOnce(&mut archive::Content, Header) -> Result<R>,
+) -> Result<R> {
+    let member = &archive.members[index];
+    let outcome = archive.content(member).and_then(|mut content| {
+        let header = Header::read(&mut content, 0)?;
+        read(&mut content, header)
+    });
+    outcome.map_err(|error| {
+        error.about(format_args!("in member {}, which is at offset {}", quoted(&member.name), member.offset))
+    })
+}
+
+fn describe(archive: &Archive, index: usize) -> Result<Content> {
+    let member = &archive.members[index];
+    with_member(archive, index, |_, header| {
+        let part = match header.describe()? {
+            Content::Numbers(part) => part,
+            other => return Ok(other),
+        };
+        let found = if member.size() != part.offset + part.bytes {
+            format!("the member has {}", member.size().saturating_sub(part.offset))
+        } else if !member.has_possible_size() {
+            format!("the member's {} bytes cannot hold them", member.stored_size())
+        } else {
+            return Ok(Content::Numbers(Part { member: Some(index), ..part }));
+        };
+        Err(corrupt(part.offset, format_args!("{} bytes of data", part.bytes), found))
+    })
+}
+
+/// Inflates the elements, and no more than one byte besides: only the read that meets the end tests the checksum.
+pub(super) fn read(archive: &Archive, index: usize, target: &mut [u8], pace: &mut Pace) -> Result<()> {
+    let count = target.len() as u64;
+    with_member(archive, index, |content, header| {
+        let unreadable = || unreadable(header.end, count, "data");
+        // In pieces, so that the checksum reads each while it is still in the cache.
+        for piece in target.chunks_mut(1 << 20) {
+            pace.check()?;
+            content.read_exact(piece).map_err(unreadable())?;
+        }
+        match content.read(&mut [0]).map_err(unreadable())? {
+            0 => Ok(()),
+            _ => Err(corrupt(header.end + count, "the member's end", "there is more")),
+        }
+    })
+}
+
+fn member_in(folder: &[u8], stem: &str, members: &Members) -> Option<usize> {
+    members.get(&*[folder, stem.as_bytes()].concat()).copied()
+}
+
+/// The text of a folder's member `format`, if the folder has the members that every sparse array has.
+fn sparse_format(archive: &Archive, folder: &[u8], members: &Members) -> Result<Option<String>> {
+    let [Some(format), Some(_), Some(_)] = ["format", "shape", "data"].map(|stem| member_in(folder, stem, members))
+    else {
+        return Ok(None);
+    };
+    with_member(archive, format, |content, header| {
+        // MXNet writes this header malformed, so all that is asked of it is not to describe numbers.
+        if matches!(header.describe(), Ok(Content::Numbers(_))) {
             return Ok(None);
-        };
-        let Some(format) = self.text(format)? else { return Ok(None) };
-        let name = folder.strip_suffix('/').unwrap_or(folder);
-        let Some(&(storage_type, _, stems)) = SPARSE.iter().find(|row| row.1 == format) else {
-            bail!(Format, "array {name:?} has the sparse format {format:?}; save it as csr");
-        };
-        let mut take = |stem: &str| {
-            let stem = format!("{folder}{stem}");
-            members.remove(&*stem).ok_or_else(|| error!(Format, "a sparse array lacks its member {stem:?}"))
-        };
-        let parts = stems.iter().map(|stem| self.part(take(stem)?)).collect::<Result<Vec<_>>>()?;
-        let shape = self.extents(take("shape")?)?;
-        take("format")?;
-        // SciPy notes whether it was an array or a matrix.
-        let _ = take("_is_array");
-        let entry = Entry { name: Some(name_from(name)?), storage_type, scalar: parts[0].scalar, shape };
-        Ok(Some(Stored { entry, context: Context::CPU, parts }))
-    }
+        }
+        let mut bytes = Vec::new();
+        content.take(64).read_to_end(&mut bytes).map_err(unreadable(header.end, 64, "a format's name"))?;
+        // Dropping the NULs also decodes ASCII that was stored as UTF-32.
+        Ok(Some(String::from_utf8_lossy(&bytes).replace('\0', "")))
+    })
+}
 
-    /// The content of a member that holds no numbers. MXNet writes this header malformed, so nothing is asked of it.
-    fn text(&self, index: usize) -> Result<Option<String>> {
-        self.with_member(index, |member, header| {
-            if header.describe().is_ok() {
-                return Ok(None);
-            }
-            let mut bytes = Vec::new();
-            member.take(64).read_to_end(&mut bytes).map_err(unreadable(header.end, 64, "a format's name"))?;
-            // Dropping the NULs also decodes ASCII that was stored as UTF-32.
-            Ok(Some(String::from_utf8_lossy(&bytes).replace('\0', "")))
-        })
+/// Takes a sparse array's members out of `members`, unless the folder only looks like one.
+fn claim(archive: &Archive, folder: &[u8], format: &str, members: &mut Members) -> Result<Option<Stored>> {
+    let Some(&(storage_type, _, stems)) = SPARSE.iter().find(|row| row.1 == format) else { return Ok(None) };
+    let mut parts = Vec::new();
+    for stem in stems.iter().chain(&["shape"]) {
+        match member_in(folder, stem, members).map(|index| describe(archive, index)).transpose()? {
+            Some(Content::Numbers(part)) => parts.push(part),
+            _ => return Ok(None),
+        }
     }
+    let shape = extents(archive, &parts.remove(stems.len()))?;
+    // SciPy notes in `_is_array` whether it was an array or a matrix.
+    for stem in stems.iter().chain(&["shape", "format", "_is_array"]) {
+        members.remove(&*[folder, stem.as_bytes()].concat());
+    }
+    let name = name_from(folder.strip_suffix(b"/").unwrap_or(folder))?;
+    let entry = Entry { name: Some(name), storage_type, scalar: parts[0].scalar, shape };
+    Ok(Some(Stored { entry, context: Context::CPU, parts: parts.into() }))
+}
 
-    fn extents(&self, index: usize) -> Result<Dims> {
-        let part = self.part(index)?;
-        let malformed = || {
-            let name = self.0.name_for_index(index).unwrap_or_default();
-            error!(Format, "expected member {name:?} to hold a shape, as a short list of int32 or int64")
-        };
+/// Reads a sparse array's member `shape`.
+fn extents(archive: &Archive, part: &Part) -> Result<Dims> {
+    let index = part.member.expect("it is in an archive");
+    let read_shape = || {
         let is_integer = matches!(part.scalar, Scalar::Int32 | Scalar::Int64);
-        if !is_integer || part.is_big_endian || part.bytes > 512 {
-            return Err(malformed());
+        if !is_integer || part.bytes > (MAX_RANK * part.scalar.size()) as u64 {
+            return Ok(None);
         }
         let mut bytes = vec![0; part.bytes as usize];
-        self.read(index, &mut bytes)?;
-        let shape: Dims = match part.scalar {
-            Scalar::Int32 => bytes.as_chunks().0.iter().map(|word| i32::from_le_bytes(*word).into()).collect(),
-            _ => bytes.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word)).collect(),
-        };
-        checked_size(&shape).map_err(|_| malformed())?;
-        Ok(shape)
+        read(archive, index, &mut bytes, &mut Pace::default())?;
+        part.to_native_order(&mut bytes);
+        Ok::<Option<Dims>, Error>(Some(match part.scalar {
+            Scalar::Int32 => bytes.as_chunks().0.iter().map(|word| i32::from_ne_bytes(*word).into()).collect(),
+            _ => bytes.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect(),
+        }))
+    };
+    match read_shape()? {
+        Some(shape) if checked_size(&shape).is_ok() => Ok(shape),
+        _ => {
+            let name = quoted(&archive.members[index].name);
+            bail!(Format, "expected member {name} to hold a shape, as a short list of int32 or int64")
+        }
     }
 }
 
@@ -219,6 +229,10 @@ pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
         // At the top level, SciPy reads it too.
         return Ok(vec![String::new()]);
     }
+    let members =
+        |entry: &Entry| SPARSE.iter().find(|row| row.0 == entry.storage_type).map_or(1, |row| row.2.len() + 2);
+    let count = entries.iter().map(members).sum::<usize>() as u64;
+    ensure!(count <= MAX_ARRAYS, Value, "the archive would have {count} members; the limit is {MAX_ARRAYS}");
     let prefix = |(index, entry): (usize, &Entry)| {
         let name = entry.text_name(index)?;
         ensure!(name.len() < 65_000, Value, "the name of array {index} is too long for a zip archive");
@@ -250,7 +264,7 @@ pub(super) fn write(zip: &mut ZipWriter<Output>, prefix: &str, array: &NDArray) 
     };
     let sparse = SPARSE.iter().find(|row| row.0 == array.storage_type());
     for (part, stem) in take_apart(array)?.iter().zip(sparse.map_or(&[""][..], |row| row.2)) {
-        let descr = npy::descr(part.scalar()?).expect("the writer has checked the dtype");
+        let descr = descr::of(part.scalar()?).expect("the writer has checked the dtype");
         with_bytes(part, |bytes| add(stem, &descr, part.shape(), bytes))?;
     }
     if let Some((_, format, _)) = sparse {

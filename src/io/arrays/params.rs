@@ -1,16 +1,22 @@
 //! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` has the layout.
 
+use super::listing::{Listing, check_count};
 use super::memory::{take_apart, with_bytes};
 use super::{Entry, Part, Stored, invalid_at, name_from};
 use crate::context::{Context, DeviceType};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure};
+use crate::io::pace::Pace;
 use crate::io::source::Cursor;
-use crate::io::{Source, corrupt, reserve};
+use crate::io::{Source, corrupt};
 use crate::layout::{Dims, MAX_RANK, checked_size};
 use crate::ndarray::{NDArray, StorageType};
 
 pub const LIST_MAGIC: u64 = 0x112;
+
+const MAX_NAME: u64 = 1 << 24;
+/// Any four zero bytes spell a none array, so without this a stretch of zeros would cost many times its size to list.
+const MAX_NONE_ARRAYS: usize = 1 << 16;
 
 /// How an array starts. The oldest ones have no tag, and start with their rank.
 const V1: i32 = 0xf993_fac8_u32.cast_signed();
@@ -23,28 +29,51 @@ pub fn is_one_array(bytes: &[u8]) -> bool {
     [V1, V2, V3].iter().any(|tag| bytes.starts_with(&tag.to_le_bytes()))
 }
 
-pub(super) fn list(source: &Source) -> Result<Vec<Stored>> {
+pub(super) fn list(source: &Source) -> Result<Listing> {
     let mut cursor = source.cursor(0);
     cursor.skip(16, "the file's header")?;
-    let count = cursor.u64("the number of arrays")?;
-    let mut arrays = Vec::new();
+    let (offset, count) = (cursor.position(), cursor.u64("the number of arrays")?);
+    check_count(count, "arrays", offset)?;
+    let (mut listing, mut none_arrays) = (Listing::default(), 0);
     for index in 0..count {
-        reserve(&mut arrays, 1)?;
-        arrays.push(describe(&mut cursor).map_err(|error| error.about(format_args!("array {index} of {count}")))?);
+        let array = describe(&mut cursor).map_err(|error| error.about(format_args!("array {index} of {count}")))?;
+        none_arrays += usize::from(array.parts.is_empty());
+        check_none_arrays(none_arrays).map_err(invalid_at(cursor.position()))?;
+        listing.push(array)?;
     }
     let offset = cursor.position();
     match cursor.u64("the number of names")? {
-        0 => return Ok(arrays),
+        0 => return Ok(listing),
         names if names == count => {}
         names => {
             return Err(corrupt(offset, format_args!("0 or {count} names"), format_args!("found {names}")));
         }
     }
-    for array in &mut arrays {
+    let mut pace = Pace::default();
+    for array in &mut listing.arrays {
+        pace.check()?;
         let (offset, length) = (cursor.position(), cursor.u64("a name's length")?);
+        cursor.check_left(length, "a name")?;
+        check_name(length).map_err(invalid_at(offset))?;
         array.entry.name = Some(name_from(cursor.bytes(length, "a name")?).map_err(invalid_at(offset))?);
     }
-    Ok(arrays)
+    Ok(listing)
+}
+
+fn check_none_arrays(count: usize) -> Result<()> {
+    ensure!(count <= MAX_NONE_ARRAYS, Value, "a .params file may have at most {MAX_NONE_ARRAYS} none arrays");
+    Ok(())
+}
+
+fn check_name(length: u64) -> Result<()> {
+    ensure!(length <= MAX_NAME, Value, "a name may have at most {MAX_NAME} bytes, but one has {length}");
+    Ok(())
+}
+
+/// Refuses to write what [`list`] would refuse to read.
+pub(super) fn check_limits(entries: &[Entry]) -> Result<()> {
+    check_none_arrays(entries.iter().filter(|entry| entry.storage_type == StorageType::Undefined).count())?;
+    entries.iter().flat_map(|entry| &entry.name).try_for_each(|name| check_name(name.count_bytes() as u64))
 }
 
 /// Reads one array's fields, and steps over its data.
@@ -63,7 +92,7 @@ pub(super) fn describe(cursor: &mut Cursor) -> Result<Stored> {
     };
     let is_none = |shape: &Dims| storage_type == StorageType::Undefined || (shape.is_empty() && tag != V3);
     let Some(shape) = shape.filter(|shape| !is_none(shape)) else {
-        return Ok(Stored { entry: Entry::none(), context: Context::CPU, parts: Vec::new() });
+        return Ok(Stored { entry: Entry::none(), context: Context::CPU, parts: Default::default() });
     };
     let (dev_type, dev_id) = (cursor.i32("a device type")?, cursor.i32("a device id")?);
     let context = Context::new(dev_type, dev_id).unwrap_or(Context::CPU);

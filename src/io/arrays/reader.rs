@@ -1,15 +1,18 @@
 //! Reads a file of any format, one array at a time.
 
+use std::ffi::{CStr, CString};
 use std::ops::Range;
 
+use super::archive::Archive;
+use super::listing::{Listing, Skipped};
 use super::memory::{filled, put_together};
-use super::npz::Archive;
-use super::{Entry, FileFormat, Part, Stored, check_distinct, invalid_at, npy, params, safetensors};
+use super::{Entry, FileFormat, Part, Stored, check_distinct, invalid_at, npy, npz, params, safetensors};
 use crate::context::Context;
 use crate::dtype::Scalar;
-use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::io::Source;
+use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
 use crate::io::identify::Opening;
+use crate::io::pace::Pace;
+use crate::io::{Source, quoted, try_collect};
 use crate::layout::Dims;
 use crate::ndarray::{Dense, NDArray};
 
@@ -18,7 +21,7 @@ pub struct Reader<'a> {
     source: Source<'a>,
     format: FileFormat,
     archive: Option<Archive<'a>>,
-    arrays: Vec<Stored>,
+    listing: Listing,
 }
 
 impl<'a> Reader<'a> {
@@ -32,47 +35,77 @@ impl<'a> Reader<'a> {
         let unknown = || opening.refuse("a .params, .npy, .npz or .safetensors file");
         let format = opening.array_format().ok_or_else(unknown)?;
         let mut archive = None;
-        let arrays = match format {
+        let listing = match format {
             FileFormat::Params => params::list(&source),
             FileFormat::Npy => npy::list(&source),
-            FileFormat::Npz => archive.insert(Archive::open(&source)?).list(&source),
+            FileFormat::Npz => npz::list(archive.insert(Archive::open(&source)?)),
             FileFormat::Safetensors => safetensors::list(&source),
         }?;
-        check_distinct(arrays.iter().map(|array| &array.entry), ErrorKind::Format)?;
-        Ok(Self { source, format, archive, arrays })
+        let names = listing.arrays.iter().flat_map(|array| &array.entry.name);
+        check_distinct(names.chain(listing.skipped.iter().map(|skipped| &skipped.name)), ErrorKind::Format)?;
+        Ok(Self { source, format, archive, listing })
     }
 
     pub fn format(&self) -> FileFormat {
         self.format
     }
 
+    /// The arrays' names, or none if they have none.
+    pub fn into_names(self) -> impl Iterator<Item = CString> {
+        self.listing.arrays.into_iter().filter_map(|array| array.entry.name)
+    }
+
     /// Each array's entry, and the bytes that it will take in memory.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = (&Entry, u64)> {
-        self.arrays.iter().map(|array| (&array.entry, array.parts.iter().map(|part| part.bytes).sum()))
+        self.listing.arrays.iter().map(|array| (&array.entry, array.parts.iter().map(|part| part.bytes).sum()))
+    }
+
+    /// What the file has besides the [entries](Self::entries).
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.listing.skipped
+    }
+
+    /// A JSON object of strings.
+    pub fn metadata(&self) -> &CStr {
+        self.listing.metadata.as_deref().unwrap_or(c"{}")
     }
 
     /// Reads one array into host memory.
     pub fn read(&self, index: usize) -> Result<NDArray> {
-        let count = self.arrays.len();
+        let count = self.listing.arrays.len();
         ensure!(index < count, Index, "index is {index}, but the file has {count} arrays");
         Ok(self.read_range(index..index + 1, |_| Context::CPU)?.remove(0))
     }
 
     /// Reads all arrays. As in MXNet, one that was saved from a GPU goes back there if that GPU exists.
+    ///
+    /// It fails if anything would be left out, since a caller who saved the arrays again would lose that.
     pub fn restore_all(&self) -> Result<Vec<NDArray>> {
-        self.read_range(0..self.arrays.len(), home)
+        if let Some(Skipped { name, content }) = self.skipped().first() {
+            let suffix = if self.format == FileFormat::Npz { npz::SUFFIX } else { "" };
+            let member = quoted(&[name.as_bytes(), suffix.as_bytes()].concat());
+            let (file, content) = (self.source.name(), content.to_string_lossy());
+            let advice = match self.listing.arrays.len() {
+                0 => "",
+                _ => "; mxbridge.files.Reader or MXNDArrayReaderCreate reads the other arrays",
+            };
+            bail!(Format, "{file}: expected arrays of numbers, but member {member} holds {content}{advice}");
+        }
+        self.read_range(0..self.listing.arrays.len(), home)
     }
 
     fn read_range(&self, range: Range<usize>, place: fn(Context) -> Context) -> Result<Vec<NDArray>> {
         let about_file = |error: Error| error.about(self.source.name());
-        let parts: Vec<_> = self.arrays[range.clone()].iter().flat_map(|array| &array.parts).collect();
+        let parts = try_collect(self.listing.arrays[range.clone()].iter().flat_map(|array| &array.parts).map(Ok))?;
         let mut blocks = filled(&parts, |targets| self.fill(&parts, targets)).map_err(about_file)?.into_iter();
+        let mut pace = Pace::default();
         let finish = |index: usize| {
-            let array = &self.arrays[index];
+            pace.check()?;
+            let array = &self.listing.arrays[index];
             assemble(array, &mut blocks, place(array.context))
                 .map_err(|error| about_file(error.about(array.entry.label(index))))
         };
-        range.map(finish).collect()
+        try_collect(range.map(finish))
     }
 
     /// All parts at once, so that threads share the work however small each is.
@@ -80,13 +113,12 @@ impl<'a> Reader<'a> {
         let mut pairs = targets.iter_mut().zip(parts);
         match &self.archive {
             Some(archive) => {
-                pairs.try_for_each(|(target, part)| archive.read(part.member.expect("it is in an archive"), target))
+                let (member, mut pace) = (|part: &Part| part.member.expect("it is in an archive"), Pace::default());
+                pairs.try_for_each(|(target, part)| npz::read(archive, member(part), target, &mut pace))
             }
             None => self.source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
         }?;
-        for (target, part) in targets.iter_mut().zip(parts).filter(|(_, part)| part.is_big_endian) {
-            swap_bytes(target, part.scalar);
-        }
+        targets.iter_mut().zip(parts).for_each(|(target, part)| part.to_native_order(target));
         Ok(())
     }
 }
@@ -95,7 +127,7 @@ impl<'a> Reader<'a> {
 fn assemble(stored: &Stored, blocks: impl Iterator<Item = Dense>, context: Context) -> Result<NDArray> {
     let parts = stored.parts.iter().zip(blocks).map(|(part, block)| row_major(part, block));
     let blame_file = |error: Error| match &stored.parts[0] {
-        _ if error.kind() == ErrorKind::Memory => error,
+        _ if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Interrupted) => error,
         Part { member: Some(_), .. } => error!(Format, "{error}"),
         values => invalid_at(values.offset)(error),
     };
@@ -121,19 +153,6 @@ fn home(context: Context) -> Context {
     if context.is_gpu() && exists() { context } else { Context::CPU }
 }
 
-fn swap_bytes(bytes: &mut [u8], scalar: Scalar) {
-    fn reverse_each<const N: usize>(bytes: &mut [u8]) {
-        bytes.as_chunks_mut::<N>().0.iter_mut().for_each(|number| number.reverse());
-    }
-    let is_complex = matches!(scalar, Scalar::Complex64 | Scalar::Complex128);
-    match scalar.size() / if is_complex { 2 } else { 1 } {
-        2 => reverse_each::<2>(bytes),
-        4 => reverse_each::<4>(bytes),
-        8 => reverse_each::<8>(bytes),
-        _ => {}
-    }
-}
-
 /// Restores one array in the encoding that it has inside a `.params` file.
 pub fn from_raw_bytes(bytes: &[u8]) -> Result<NDArray> {
     let source = Source::buffer(bytes);
@@ -142,6 +161,7 @@ pub fn from_raw_bytes(bytes: &[u8]) -> Result<NDArray> {
     if opening.array_format().is_some_and(|format| format != FileFormat::Safetensors) {
         return Err(about(opening.refuse("one array's raw bytes")));
     }
-    let arrays = vec![params::describe(&mut source.cursor(0)).map_err(about)?];
-    Reader { source, format: FileFormat::Params, archive: None, arrays }.restore_all().map(|mut all| all.remove(0))
+    let mut listing = Listing::default();
+    listing.push(params::describe(&mut source.cursor(0)).map_err(about)?)?;
+    Reader { source, format: FileFormat::Params, archive: None, listing }.restore_all().map(|mut all| all.remove(0))
 }

@@ -5,15 +5,26 @@ use std::path::Path;
 
 use zip::ZipWriter;
 
+use super::listing::MAX_ARRAYS;
 use super::memory::with_bytes;
 use super::params::{self, Version};
-use super::{Entry, FileFormat, check_distinct, npy, npz, safetensors};
+use super::{Entry, FileFormat, Metadata, check_distinct, descr, npy, npz, safetensors};
+use crate::engine::Access;
 use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
-use crate::io::output::Output;
+use crate::io::output::{Order, Output};
+use crate::io::pace::Pace;
 use crate::io::{reserve, shown};
 use crate::ndarray::{NDArray, StorageType};
 
-/// The path is not touched until [`Self::finish`] succeeds.
+/// What decides a file's content, besides its arrays.
+pub struct Settings {
+    pub format: FileFormat,
+    /// Asks for the version of `.params` that MXNet writes in that shape mode.
+    pub is_numpy_shape: bool,
+    pub metadata: Metadata,
+}
+
+/// A file at the path is not touched until [`Self::finish`] succeeds.
 pub struct Writer {
     name: String,
     entries: Vec<Entry>,
@@ -32,10 +43,13 @@ enum Body {
 }
 
 impl Writer {
-    /// `is_numpy_shape` asks for the version of `.params` that MXNet writes in that shape mode.
-    pub fn create(path: &Path, format: FileFormat, entries: Vec<Entry>, is_numpy_shape: bool) -> Result<Self> {
-        let name = shown(path);
-        let body = check(format, &entries).and_then(|()| Body::start(path, format, &entries, is_numpy_shape));
+    pub fn create(path: &Path, entries: Vec<Entry>, settings: &Settings) -> Result<Self> {
+        check(&entries, settings).map_err(|error| error.about(shown(path)))?;
+        Self::start(path, entries, settings)
+    }
+
+    fn start(path: &Path, entries: Vec<Entry>, settings: &Settings) -> Result<Self> {
+        let (name, body) = (shown(path), Body::start(path, &entries, settings));
         Ok(Self { body: Some(body.map_err(|error| error.about(&name))?), name, entries, written: 0 })
     }
 
@@ -51,6 +65,8 @@ impl Writer {
         };
         let (label, given) = (entry.label(index), Entry { name: entry.name.clone(), ..Entry::of(array)? });
         ensure!(given == *entry, Value, "{label} was listed as {entry}, but this is {given}");
+        // A wait that fails has written nothing, so the caller may try again.
+        wait_for(array).map_err(|error| error.about(&label))?;
         let mut body = self.body.take().ok_or_else(closed)?;
         body.write(index, array).map_err(|error| error.about(label))?;
         (self.body, self.written) = (Some(body), index + 1);
@@ -70,13 +86,35 @@ fn closed() -> Error {
     error!(Value, "the writer has finished or failed, and can only be freed")
 }
 
+/// Waits for each of the array's parts, even after one has failed.
+fn wait_for(array: &NDArray) -> Result<()> {
+    let mut outcome = Ok(());
+    if let Some(array) = array.get() {
+        array.try_for_each_part(|part| keep_first(&mut outcome, part.wait(Access::Read, None).map(drop)))?;
+    }
+    outcome
+}
+
+/// Keeps the first failure of several waits in `first`. An interrupt is returned instead, since it ends them all.
+fn keep_first(first: &mut Result<()>, outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+        Err(error) if first.is_ok() => *first = Err(error),
+        _ => {}
+    }
+    Ok(())
+}
+
 /// Refuses what the format cannot hold.
-fn check(format: FileFormat, entries: &[Entry]) -> Result<()> {
+fn check(entries: &[Entry], settings: &Settings) -> Result<()> {
+    let (format, count) = (settings.format, entries.len());
+    ensure!(count as u64 <= MAX_ARRAYS, Value, "a file may have at most {MAX_ARRAYS} arrays, but there are {count}");
+    let keeps_metadata = settings.metadata.is_empty() || format == FileFormat::Safetensors;
+    ensure!(keeps_metadata, Unsupported, "a {format} file cannot hold metadata; use .safetensors");
     let named = entries.iter().filter(|entry| entry.name.is_some()).count();
-    ensure!(named == 0 || named == entries.len(), Value, "only some arrays have a name; name all or none");
-    check_distinct(entries.iter(), ErrorKind::Value)?;
+    ensure!(named == 0 || named == count, Value, "only some arrays have a name; name all or none");
+    check_distinct(entries.iter().flat_map(|entry| &entry.name), ErrorKind::Value)?;
     if format == FileFormat::Npy {
-        let count = entries.len();
         ensure!(count == 1, Unsupported, "a .npy file holds one array, but there are {count}; use .npz");
         ensure!(named == 0, Unsupported, "a .npy file cannot hold a name; use .npz");
     }
@@ -94,28 +132,30 @@ fn check(format: FileFormat, entries: &[Entry]) -> Result<()> {
 }
 
 impl Body {
-    fn start(path: &Path, format: FileFormat, entries: &[Entry], is_numpy_shape: bool) -> Result<Self> {
-        let starting_with = |bytes: &[u8]| {
-            let mut output = Output::create(path)?;
+    fn start(path: &Path, entries: &[Entry], settings: &Settings) -> Result<Self> {
+        let starting_with = |bytes: &[u8], order| {
+            let mut output = Output::create(path, order)?;
             output.put(bytes);
             output.check().map(|()| output)
         };
-        Ok(match format {
+        Ok(match settings.format {
             FileFormat::Params => {
-                let version = Version::choose(entries, is_numpy_shape)?;
-                Self::Params(starting_with(&params::opening(entries.len()))?, version)
+                params::check_limits(entries)?;
+                let version = Version::choose(entries, settings.is_numpy_shape)?;
+                Self::Params(starting_with(&params::opening(entries.len()), Order::Sequential)?, version)
             }
             FileFormat::Npy => {
-                let descr = npy::descr(entries[0].scalar).expect("the dtype has been checked");
-                Self::Npy(starting_with(&npy::header(&descr, &entries[0].shape))?)
+                let descr = descr::of(entries[0].scalar).expect("the dtype has been checked");
+                Self::Npy(starting_with(&npy::header(&descr, &entries[0].shape), Order::Sequential)?)
             }
             FileFormat::Npz => {
                 let prefixes = npz::prefixes(entries)?;
-                Self::Npz(Box::new(ZipWriter::new(Output::create(path)?)), prefixes)
+                Self::Npz(Box::new(ZipWriter::new(Output::create(path, Order::Any)?)), prefixes)
             }
             FileFormat::Safetensors => {
-                let (header, offsets) = safetensors::plan(entries)?;
-                Self::Safetensors(starting_with(&header)?, offsets)
+                let (header, offsets) = safetensors::plan(entries, &settings.metadata)?;
+                let order = if offsets.is_sorted() { Order::Sequential } else { Order::Any };
+                Self::Safetensors(starting_with(&header, order)?, offsets)
             }
         })
     }
@@ -125,18 +165,20 @@ impl Body {
             output.put(bytes);
             output.check()
         };
-        match self {
-            Self::Params(output, version) => version.encode(array, |bytes| put(output, bytes)),
-            Self::Npy(output) => with_bytes(array.dense()?, |bytes| put(output, bytes)),
+        let output = match self {
+            Self::Params(output, version) => version.encode(array, |bytes| put(output, bytes)).map(|()| output),
+            Self::Npy(output) => with_bytes(array.dense()?, |bytes| put(output, bytes)).map(|()| output),
             Self::Npz(zip, prefixes) => {
                 npz::write(zip, &prefixes[index], array)?;
-                zip.get_ref().map_or(Ok(()), Output::check)
+                return zip.get_ref().map_or(Ok(()), Output::check);
             }
             Self::Safetensors(output, offsets) => {
                 output.go_to(offsets[index]);
-                with_bytes(array.dense()?, |bytes| put(output, bytes))
+                with_bytes(array.dense()?, |bytes| put(output, bytes)).map(|()| output)
             }
-        }
+        };
+        // Only now, with the array's turn in the engine over, may the thread wait for a pipe's reader.
+        output?.send()
     }
 
     fn finish(self, entries: &[Entry]) -> Result<()> {
@@ -151,12 +193,24 @@ impl Body {
     }
 }
 
-/// Writes a whole file.
+/// Writes a whole file with no metadata.
 pub fn save(path: &Path, format: FileFormat, arrays: &[(Option<&CStr>, NDArray)], is_numpy_shape: bool) -> Result<()> {
+    save_with(path, arrays, &Settings { format, is_numpy_shape, metadata: Metadata::new() })
+}
+
+/// Writes a whole file. It waits for all arrays first, so one attempt reports the failures of them all.
+pub fn save_with(path: &Path, arrays: &[(Option<&CStr>, NDArray)], settings: &Settings) -> Result<()> {
     let entry = |(name, array): &(Option<&CStr>, _)| Ok(Entry { name: name.map(Into::into), ..Entry::of(array)? });
-    let entries = arrays.iter().map(entry).collect::<Result<_>>()?;
-    let mut writer = Writer::create(path, format, entries, is_numpy_shape)?;
-    arrays.iter().try_for_each(|(_, array)| writer.write(array))?;
+    let entries = arrays.iter().map(entry).collect::<Result<Vec<_>>>()?;
+    let mut outcome = check(&entries, settings);
+    if outcome.is_ok() {
+        for (index, (_, array)) in arrays.iter().enumerate() {
+            keep_first(&mut outcome, wait_for(array).map_err(|error| error.about(entries[index].label(index))))?;
+        }
+    }
+    outcome.map_err(|error| error.about(shown(path)))?;
+    let (mut writer, mut pace) = (Writer::start(path, entries, settings)?, Pace::default());
+    arrays.iter().try_for_each(|(_, array)| writer.write(array).and_then(|()| pace.check()))?;
     writer.finish()
 }
 

@@ -1,0 +1,38 @@
+//! What a tool needs in order to replace a file of any kind safely.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr;
+
+use super::path;
+use crate::capi::args::{Out, list};
+use crate::capi::errors::guard;
+use crate::io::{Source, identify, save_bytes};
+
+/// Tells from its first bytes what a regular file is. It does not check the rest.
+///
+/// `*out_format` is the `MXFileFormat` that the file starts as, or -1. With -1, `*out_description` says what the file is,
+/// as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXFileIdentify(
+    fname: *const c_char,
+    out_format: *mut c_int,
+    out_description: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: `fname` is NULL or a C string, and the others are NULL or writable.
+        let (path, format, description) = unsafe {
+            (path(fname, "fname")?, Out::new(out_format, "out_format")?, Out::new(out_description, "out_description")?)
+        };
+        let found = identify(&Source::open(path)?)?;
+        format.set(found.map_or(-1, |format| format as c_int));
+        description.set(found.err().flatten().map_or(ptr::null(), |text| text.as_ptr()));
+        Ok(())
+    })
+}
+
+/// Makes `size` bytes the content of a file, as a save does: all at once, and with the old file's owner and mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXFileSaveBytes(fname: *const c_char, buf: *const c_void, size: usize) -> c_int {
+    // SAFETY: `fname` is NULL or a C string, and `buf` is NULL or has `size` bytes.
+    guard(|| unsafe { save_bytes(path(fname, "fname")?, list(buf.cast(), size, "buf")?) })
+}

@@ -1,0 +1,140 @@
+//! Reads a zip archive's directory, and its members as streams of bytes.
+
+use std::collections::HashSet;
+use std::io::{self, BufReader, Read};
+
+use flate2::CrcReader;
+use flate2::bufread::DeflateDecoder;
+use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
+
+use super::listing::check_count;
+use crate::error::{Error, Result, ensure, error};
+use crate::io::pace::Pace;
+use crate::io::{Source, corrupt, out_of_memory, quoted, refused, reserve};
+
+/// Deflate cannot shrink data by more than this factor.
+const MAX_RATIO: u64 = 1032;
+/// A directory entry has three fields of up to 64 KiB each.
+const MAX_ENTRY: usize = 3 << 16;
+
+pub struct Archive<'a> {
+    zip: ZipArchive<Source<'a>>,
+    pub members: Vec<Member>,
+}
+
+/// What the directory says of one member.
+pub struct Member {
+    pub name: Vec<u8>,
+    /// The offset of its own header in the file.
+    pub offset: u64,
+    place: ZipArchiveEntryWayfinder,
+    method: CompressionMethod,
+    is_encrypted: bool,
+    checksum: u32,
+}
+
+impl ReaderAt for Source<'_> {
+    fn read_at(&self, target: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.read_once(target, offset)
+    }
+}
+
+impl<'a> Archive<'a> {
+    pub fn open(source: &Source<'a>) -> Result<Self> {
+        let mut buffer = vec![0; MAX_ENTRY];
+        let zip = ZipLocator::new().locate_in_reader(source.clone(), &mut buffer, source.length());
+        let zip = zip.map_err(|(_, error)| damaged(source.length(), "a zip archive's directory to end", &error))?;
+        let members = read_directory(&zip, &mut buffer)?;
+        let mut names = HashSet::new();
+        names.try_reserve(members.len()).map_err(|_| out_of_memory::<&[u8]>(members.len()))?;
+        for Member { name, offset, .. } in &members {
+            let is_new = names.insert(&name[..]);
+            ensure!(is_new, Format, "at offset {offset}: duplicate name: two members are called {}", quoted(name));
+        }
+        Ok(Self { zip, members })
+    }
+
+    /// The member's content from its start.
+    pub fn content(&self, member: &Member) -> Result<Content<'_>> {
+        let unsupported = |found| corrupt(member.offset, "a stored or deflated member", found);
+        let entry = self.zip.get_entry(member.place);
+        let stored = entry.map_err(|error| damaged(member.offset, "a member's header", &error))?.reader();
+        let bytes: Box<dyn Read> = match member.method {
+            _ if member.is_encrypted => return Err(unsupported("it is encrypted".into())),
+            CompressionMethod::STORE => Box::new(stored),
+            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(BufReader::new(stored))),
+            other => return Err(unsupported(format!("its method is {other}; unpack it first"))),
+        };
+        Ok(Content { bytes: CrcReader::new(bytes), checksum: member.checksum })
+    }
+}
+
+fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Member>> {
+    let (start, count, length) = (zip.directory_offset(), zip.entries_hint(), zip.get_ref().length());
+    check_count(count, "members", zip.eocd_offset())?;
+    let miscounted = |found| corrupt(start, format_args!("{count} members"), format_args!("found {found}"));
+    let (mut entries, mut members, mut total, mut pace) = (zip.entries(buffer), Vec::new(), 0_u64, Pace::default());
+    while let Some(entry) = entries.next_entry().map_err(|error| damaged(start, "a zip archive's directory", &error))? {
+        if members.len() as u64 == count {
+            return Err(miscounted("more".into()));
+        }
+        // Members that overlap could multiply the file's size without limit.
+        total = total.saturating_add(entry.compressed_size_hint());
+        if total > length {
+            let found = format!("their sizes add up to more than its {length} bytes");
+            return Err(corrupt(entry.central_directory_offset(), "members that fit in the file", found));
+        }
+        pace.check()?;
+        reserve(&mut members, 1)?;
+        members.push(Member {
+            name: entry.file_path().as_bytes().into(),
+            offset: entry.local_header_offset(),
+            place: entry.wayfinder(),
+            method: entry.compression_method(),
+            is_encrypted: entry.flags().is_encrypted(),
+            checksum: entry.crc32(),
+        });
+    }
+    if members.len() as u64 == count { Ok(members) } else { Err(miscounted(members.len().to_string())) }
+}
+
+fn damaged(offset: u64, expected: &str, error: &rawzip::Error) -> Error {
+    match error.kind() {
+        rawzip::ErrorKind::IO(error) if error.raw_os_error().is_some() => refused("read", error),
+        _ => error!(Format, "at offset {offset}: expected {expected}, but it is truncated or corrupt ({error})"),
+    }
+}
+
+impl Member {
+    /// The size of the content, which only reading it can confirm.
+    pub fn size(&self) -> u64 {
+        self.place.uncompressed_size_hint()
+    }
+
+    pub fn stored_size(&self) -> u64 {
+        self.place.compressed_size_hint()
+    }
+
+    /// Whether the stored bytes could give as many as [`Self::size`] claims.
+    pub fn has_possible_size(&self) -> bool {
+        let ratio = if self.method == CompressionMethod::STORE { 1 } else { MAX_RATIO };
+        self.size() <= self.stored_size().saturating_mul(ratio)
+    }
+}
+
+/// The read that meets the end tests the checksum.
+pub struct Content<'a> {
+    bytes: CrcReader<Box<dyn Read + 'a>>,
+    checksum: u32,
+}
+
+impl Read for Content<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        match self.bytes.read(target)? {
+            0 if !target.is_empty() && self.bytes.crc().sum() != self.checksum => {
+                Err(io::Error::new(io::ErrorKind::InvalidData, "Invalid checksum"))
+            }
+            count => Ok(count),
+        }
+    }
+}

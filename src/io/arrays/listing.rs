@@ -1,0 +1,54 @@
+//! What a file holds, as each format's reader collects it, and the limits on that.
+
+use std::ffi::CString;
+
+use super::Stored;
+use crate::error::{Result, ensure};
+use crate::io::pace::Pace;
+use crate::io::{corrupt, reserve};
+
+/// The most arrays in one file, and the most members in a zip archive.
+pub const MAX_ARRAYS: u64 = 1 << 24;
+
+#[derive(Default)]
+pub struct Listing {
+    pub(super) arrays: Vec<Stored>,
+    pub(super) skipped: Vec<Skipped>,
+    /// A JSON object of strings.
+    pub(super) metadata: Option<CString>,
+    pace: Pace,
+}
+
+/// A named part of a file whose elements no array can hold, such as strings.
+pub struct Skipped {
+    pub name: CString,
+    /// What the elements are, as in "strings".
+    pub content: CString,
+}
+
+impl Listing {
+    pub(super) fn push(&mut self, array: Stored) -> Result<()> {
+        self.count_one()?;
+        reserve(&mut self.arrays, 1).map(|()| self.arrays.push(array))
+    }
+
+    pub(super) fn skip(&mut self, name: CString, content: &str) -> Result<()> {
+        self.count_one()?;
+        let content = CString::new(content).expect("the text is mxbridge's own");
+        reserve(&mut self.skipped, 1).map(|()| self.skipped.push(Skipped { name, content }))
+    }
+
+    fn count_one(&mut self) -> Result<()> {
+        let count = (self.arrays.len() + self.skipped.len()) as u64;
+        ensure!(count < MAX_ARRAYS, Format, "expected at most {MAX_ARRAYS} arrays, but there are more");
+        self.pace.check()
+    }
+}
+
+/// Refuses a count of `things` that a file states at `offset`, before anything is done for each of them.
+pub fn check_count(count: u64, things: &str, offset: u64) -> Result<()> {
+    match count {
+        0..=MAX_ARRAYS => Ok(()),
+        _ => Err(corrupt(offset, format_args!("at most {MAX_ARRAYS} {things}"), format_args!("found {count}"))),
+    }
+}

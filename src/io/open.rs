@@ -1,0 +1,98 @@
+//! Opens what a path leads to: a file, a pipe or device, or one of the process's descriptors.
+
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io;
+use std::os::fd::RawFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use super::pipe::Pipe;
+use super::refused;
+use crate::error::Result;
+use crate::interrupt;
+use crate::platform::{files, shared_memory};
+
+/// Linux follows no more symbolic links than this.
+const MAX_LINKS: usize = 40;
+
+pub enum Opened {
+    File(File),
+    Pipe(Pipe),
+}
+
+/// Where a path's symbolic links end.
+pub struct Destination {
+    /// It is absolute, because the working directory may change. For a descriptor, it is the name that its file had.
+    pub path: PathBuf,
+    /// Whether the way there is a descriptor's path, such as `/dev/stdout` or `/proc/self/fd/3`.
+    pub is_descriptor: bool,
+    /// That descriptor, if it is this process's.
+    own_descriptor: Option<RawFd>,
+}
+
+impl Destination {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let mut found = Self { path: std::path::absolute(path)?, is_descriptor: false, own_descriptor: None };
+        for _ in 0..MAX_LINKS {
+            let Ok(link) = fs::read_link(&found.path) else { break };
+            let directory = found.path.parent().map(fs::canonicalize).transpose()?.unwrap_or_default();
+            if directory.starts_with("/proc") && directory.ends_with("fd") {
+                found.is_descriptor = true;
+                if directory.starts_with(fs::canonicalize("/proc/self")?) {
+                    found.own_descriptor = found.path.file_name().and_then(|name| name.to_str()?.parse().ok());
+                }
+            }
+            found.path.set_file_name(link);
+        }
+        Ok(found)
+    }
+
+    fn descriptor(&self) -> io::Result<Option<File>> {
+        self.own_descriptor.map(|number| Ok(shared_memory::duplicate(number)?.into())).transpose()
+    }
+}
+
+fn is_pipe(metadata: &Metadata) -> bool {
+    !metadata.is_file() && !metadata.is_dir()
+}
+
+/// It does not wait for a named pipe's writer. The first read does.
+pub fn for_reading(path: &Path) -> io::Result<Opened> {
+    let file = match Destination::of(path)?.descriptor()? {
+        // Its path might not open: it may be a socket, or another user's pipe.
+        Some(file) if is_pipe(&file.metadata()?) => file,
+        _ => files::open_without_blocking(path, false)?,
+    };
+    Ok(if is_pipe(&file.metadata()?) { Opened::Pipe(Pipe::new(file, false)?) } else { Opened::File(file) })
+}
+
+/// Opens what is at `path` without changing it, or returns `None` if a file can be created there. It waits for a named
+/// pipe's reader.
+pub fn for_writing(path: &Path, destination: &Destination) -> Result<Option<Opened>> {
+    let is_unread_pipe = |error: &io::Error| {
+        error.raw_os_error() == Some(libc::ENXIO) && fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo())
+    };
+    let mut outcome = Ok(None);
+    interrupt::poll(None, || {
+        outcome = try_for_writing(path, destination);
+        Ok(!outcome.as_ref().is_err_and(is_unread_pipe))
+    })?;
+    outcome.map_err(|error| refused("create", &error))
+}
+
+fn try_for_writing(path: &Path, destination: &Destination) -> io::Result<Option<Opened>> {
+    let names_a_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let pipe = |file| Ok(Some(Opened::Pipe(Pipe::new(file, true)?)));
+    // Opening the path anew would overwrite what a descriptor that appends has written.
+    if let Some(file) = destination.descriptor()?
+        && (is_pipe(&file.metadata()?) || files::flags(&file)? & libc::O_APPEND != 0)
+    {
+        return pipe(file);
+    }
+    match fs::metadata(path) {
+        Ok(found) if is_pipe(&found) => pipe(files::open_without_blocking(path, true)?),
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !names_a_directory => Ok(None),
+        // Opening the old file proves that we may write it, which a rename would not ask.
+        _ => Ok(Some(Opened::File(OpenOptions::new().write(true).open(path)?))),
+    }
+}

@@ -1,0 +1,123 @@
+//! Joins the pieces of one record, and checks them.
+
+use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE};
+use crate::error::Result;
+use crate::io::identify::Opening;
+use crate::io::source::truncated;
+use crate::io::{corrupt, reserve};
+
+/// Reading more than this on a guess costs more than the second call that it might save.
+const MAX_GUESS: usize = 16 << 10;
+/// A buffer that has grown past this is let go once it is mostly unused.
+pub const MAX_IDLE: usize = 16 << 20;
+
+/// The bytes of a file or a pipe, by their offsets.
+pub trait Input {
+    /// Reads until it has `least` bytes or meets the end, may take more, and returns the count.
+    fn read_at_least(&mut self, least: usize, target: &mut [u8], offset: u64) -> Result<usize>;
+
+    /// The offset of the end, if that comes before `offset`.
+    fn end_before(&mut self, offset: u64) -> Result<Option<u64>>;
+
+    fn opening(&mut self) -> Result<Opening>;
+}
+
+/// Room for the last record that was read. It keeps its length from read to read, so that it is zeroed only once.
+#[derive(Default)]
+pub struct RecordBuffer {
+    bytes: Vec<u8>,
+    /// The record lies in `bytes` from `HEADER` to here.
+    filled: usize,
+    /// The last piece's size. Records tend to be alike, so one call usually reads a header and its bytes.
+    guess: usize,
+}
+
+impl RecordBuffer {
+    /// The record that [`Self::fill`] found. A NUL follows it, as in MXNet.
+    pub(super) fn record(&self) -> &[u8] {
+        &self.bytes[HEADER..self.filled]
+    }
+
+    /// Reads the record that starts at `start`, and returns where it ends. Returns `None` if the input ends at `start`.
+    #[inline]
+    pub(super) fn fill(&mut self, input: &mut impl Input, start: u64) -> Result<Option<u64>> {
+        if self.bytes.len() > MAX_IDLE.max(4 * self.guess) {
+            self.bytes = Vec::new();
+        }
+        let (mut offset, mut filled) = (start, 0);
+        loop {
+            let Some((role, length)) = self.read_piece(input, offset, filled)? else {
+                return match input.end_before(offset)? {
+                    None if offset == start => Ok(None),
+                    end => Err(truncated(offset, HEADER as u64, "a record's header", end.unwrap_or(offset))),
+                };
+            };
+            match (offset == start, role) {
+                (true, WHOLE | FIRST) => filled = HEADER + length,
+                (false, MIDDLE | LAST) => {
+                    // The header's magic number stays, as the word that the writer left out.
+                    self.bytes.copy_within(filled + HEADER..filled + HEADER + length, filled + MAGIC.len());
+                    filled += MAGIC.len() + length;
+                }
+                (is_first, _) => {
+                    let expected = if is_first { "the start of a record" } else { "the rest of a record" };
+                    return Err(corrupt(offset, expected, format_args!("the piece there has role {role}")));
+                }
+            }
+            offset += (HEADER + length.next_multiple_of(4)) as u64;
+            if matches!(role, WHOLE | LAST) {
+                self.span(filled, 1)?[0] = 0;
+                self.filled = filled;
+                return Ok(Some(offset));
+            }
+        }
+    }
+
+    /// Reads a piece with its header into the buffer at `at`, and returns its role and length.
+    #[inline]
+    fn read_piece(&mut self, input: &mut impl Input, offset: u64, at: usize) -> Result<Option<(u32, usize)>> {
+        let guess = if self.guess > MAX_GUESS { HEADER } else { self.guess.max(256) };
+        let target = self.span(at, guess)?;
+        let count = input.read_at_least(HEADER, target, offset)?;
+        let seen = &target[..count.min(MAGIC.len())];
+        if count == 0 {
+            return Ok(None);
+        } else if !MAGIC.starts_with(seen) && offset == 0 {
+            return Err(input.opening()?.refuse("a RecordIO file"));
+        } else if !MAGIC.starts_with(seen) {
+            let found = format!("found \"{}\"; the file is corrupt, or the offset is wrong", seen.escape_ascii());
+            return Err(corrupt(offset, "a record's magic number", found));
+        } else if count < HEADER {
+            return Err(truncated(offset, HEADER as u64, "a record's header", offset + count as u64));
+        }
+        let word: u32 = u32::from_le(bytemuck::pod_read_unaligned(&target[MAGIC.len()..HEADER]));
+        let (role, length) = (word >> LENGTH_BITS, (word & ((1 << LENGTH_BITS) - 1)) as usize);
+        if (at.saturating_sub(HEADER - MAGIC.len()) + length) >> LENGTH_BITS != 0 {
+            return Err(corrupt(offset, "a record of under 512 MiB", "the piece there makes it longer"));
+        }
+        let size = HEADER + length.next_multiple_of(4);
+        if count < size {
+            let cut_at = |end| truncated(offset, size as u64, "a record", end);
+            if let Some(end) = input.end_before(offset + size as u64)? {
+                return Err(cut_at(end));
+            }
+            let (rest, rest_start) = (self.span(at + count, size - count)?, offset + count as u64);
+            let found = input.read_at_least(rest.len(), rest, rest_start)?;
+            if found < rest.len() {
+                return Err(cut_at(rest_start + found as u64));
+            }
+        }
+        self.guess = size;
+        Ok(Some((role, length)))
+    }
+
+    #[inline]
+    fn span(&mut self, start: usize, count: usize) -> Result<&mut [u8]> {
+        let missing = (start + count).saturating_sub(self.bytes.len());
+        if missing > 0 {
+            reserve(&mut self.bytes, missing)?;
+            self.bytes.resize(start + count, 0);
+        }
+        Ok(&mut self.bytes[start..start + count])
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads records from a file, at any offset, or from a pipe, in order.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::decode::{Input, MAX_IDLE, RecordBuffer};
+use super::positions::Positions;
+use crate::error::{Error, Result, ensure};
+use crate::io::identify::Opening;
+use crate::io::open::{self, Opened};
+use crate::io::pipe::Pipe;
+use crate::io::{Exclusive, Source, refused, reserve, shown};
+
+/// Threads may share it.
+pub struct RecordReader<'a> {
+    name: String,
+    origin: Origin<'a>,
+}
+
+enum Origin<'a> {
+    File(Source<'a>, Positions),
+    Pipe(Exclusive<Incoming>),
+}
+
+pub struct Record<'b> {
+    /// `None` at the end of the file. A NUL follows the bytes, as in MXNet.
+    pub bytes: Option<&'b [u8]>,
+    /// Where the next record starts.
+    pub end: u64,
+}
+
+impl<'a> RecordReader<'a> {
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = shown(path);
+        match open::for_reading(path).map_err(|error| refused("open", &error).about(&name))? {
+            Opened::File(file) => Source::file(file, name.clone()).map(Self::new).map_err(|error| error.about(name)),
+            Opened::Pipe(pipe) => {
+                Ok(Self { name, origin: Origin::Pipe(Incoming { pipe, start: 0, bytes: Vec::new() }.into()) })
+            }
+        }
+    }
+
+    pub fn new(source: Source<'a>) -> Self {
+        Self { name: source.name().into(), origin: Origin::File(source, Positions::default()) }
+    }
+
+    /// Reads the record that starts at `offset`. In a file, that neither uses nor moves a position.
+    #[inline]
+    pub fn read_at<'b>(&self, offset: u64, buffer: &'b mut RecordBuffer) -> Result<Record<'b>> {
+        let end = match &self.origin {
+            Origin::File(source, _) => buffer.fill(&mut &*source, offset),
+            Origin::Pipe(incoming) => incoming.with(|it| it.check_is_at(offset).and_then(|()| it.next(buffer))),
+        };
+        Ok(record(buffer, offset, end.map_err(self.about())?))
+    }
+
+    /// Reads the record at the calling thread's position, and moves past it.
+    pub fn read_next<'b>(&self, buffer: &'b mut RecordBuffer) -> Result<Record<'b>> {
+        let (start, end) = match &self.origin {
+            Origin::File(source, positions) => take_next(source, positions, buffer),
+            Origin::Pipe(incoming) => incoming.with(|incoming| Ok((incoming.start, incoming.next(buffer)?))),
+        }
+        .map_err(self.about())?;
+        Ok(record(buffer, start, end))
+    }
+
+    pub fn seek(&self, offset: u64) -> Result<()> {
+        match &self.origin {
+            Origin::File(_, positions) => positions.seek(offset),
+            Origin::Pipe(incoming) => incoming.with(|incoming| incoming.check_is_at(offset)).map_err(self.about())?,
+        }
+        Ok(())
+    }
+
+    pub fn position(&self) -> Result<u64> {
+        match &self.origin {
+            Origin::File(_, positions) => Ok(positions.current().load(Relaxed)),
+            Origin::Pipe(incoming) => incoming.with(|incoming| Ok(incoming.start)).map_err(self.about()),
+        }
+    }
+
+    fn about(&self) -> impl Fn(Error) -> Error {
+        |error| error.about(&self.name)
+    }
+}
+
+fn record(buffer: &RecordBuffer, start: u64, end: Option<u64>) -> Record<'_> {
+    Record { bytes: end.map(|_| buffer.record()), end: end.unwrap_or(start) }
+}
+
+/// Returns where the record starts and ends. If another thread takes it meanwhile, it reads the next one instead.
+fn take_next(mut source: &Source, positions: &Positions, buffer: &mut RecordBuffer) -> Result<(u64, Option<u64>)> {
+    let position = positions.current();
+    loop {
+        let start = position.load(Relaxed);
+        let end = buffer.fill(&mut source, start)?;
+        if position.compare_exchange(start, end.unwrap_or(start), Relaxed, Relaxed).is_ok() {
+            return Ok((start, end));
+        }
+    }
+}
+
+impl Input for &Source<'_> {
+    #[inline]
+    fn read_at_least(&mut self, least: usize, target: &mut [u8], offset: u64) -> Result<usize> {
+        Source::read_at_least(self, least, target, offset)
+    }
+
+    fn end_before(&mut self, offset: u64) -> Result<Option<u64>> {
+        // The file may have grown since it was opened.
+        Ok((self.length() < offset).then(|| self.current_length()).filter(|end| *end < offset))
+    }
+
+    fn opening(&mut self) -> Result<Opening> {
+        Opening::of(self)
+    }
+}
+
+/// A pipe, and what has come of its next record. That is kept until the record is whole, so an interrupted read loses
+/// nothing. No byte beyond the record is taken from the pipe.
+struct Incoming {
+    pipe: Pipe,
+    /// The offset of the next record.
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Incoming {
+    fn check_is_at(&self, offset: u64) -> Result<()> {
+        let start = self.start;
+        ensure!(
+            offset == start,
+            Unsupported,
+            "a pipe is read only in order, and it is at offset {start}, not {offset}"
+        );
+        Ok(())
+    }
+
+    fn next(&mut self, buffer: &mut RecordBuffer) -> Result<Option<u64>> {
+        let end = buffer.fill(self, self.start)?;
+        self.start = end.unwrap_or(self.start);
+        self.bytes.clear();
+        self.bytes.shrink_to(MAX_IDLE);
+        Ok(end)
+    }
+}
+
+impl Input for Incoming {
+    fn read_at_least(&mut self, least: usize, target: &mut [u8], offset: u64) -> Result<usize> {
+        self.end_before(offset + least as u64)?;
+        let arrived = &self.bytes[(offset - self.start) as usize..];
+        let count = arrived.len().min(target.len());
+        target[..count].copy_from_slice(&arrived[..count]);
+        Ok(count)
+    }
+
+    /// Memory grows with the bytes that arrive, and not with the length that a header claims.
+    fn end_before(&mut self, offset: u64) -> Result<Option<u64>> {
+        const PIPE_CAPACITY: usize = 64 << 10;
+        let needed = (offset - self.start) as usize;
+        while self.bytes.len() < needed {
+            let filled = self.bytes.len();
+            let wanted = PIPE_CAPACITY.min(needed - filled);
+            reserve(&mut self.bytes, wanted)?;
+            self.bytes.resize(filled + wanted, 0);
+            let count = self.pipe.read(&mut self.bytes[filled..]);
+            self.bytes.truncate(filled + *count.as_ref().unwrap_or(&0));
+            if count? == 0 {
+                return Ok(Some(self.start + filled as u64));
+            }
+        }
+        Ok(None)
+    }
+
+    /// It takes only what has come already, since the writer may never send more.
+    fn opening(&mut self) -> Result<Opening> {
+        let mut more = [0; Opening::LENGTH];
+        let count = if self.pipe.is_readable() { self.pipe.read(&mut more)? } else { 0 };
+        Ok(Opening([&self.bytes, &more[..count]].concat()))
+    }
+}
