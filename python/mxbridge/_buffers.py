@@ -20,6 +20,18 @@ def c_path(path: Path) -> bytes:
     return _whole(os.fsencode(path), "the path")
 
 
+def local_path(path: Path) -> str:
+    """The path that the library would open. It takes one with or without file://."""
+    return os.fsdecode(path).removeprefix("file://")
+
+
+def is_same_file(first: str, second: str) -> bool:
+    """Whether two paths lead to one file, or would once it is created."""
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
 def c_string(text: str, what: str) -> bytes:
     if not isinstance(text, str):
         raise MXNetTypeError(f"{what} must be a str, not {text!r}")

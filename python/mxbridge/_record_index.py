@@ -1,55 +1,115 @@
 """The text of a RecordIO index: a key, a tab and an offset on each line."""
 
 import codecs
+import hashlib
+import io
 import os
+import threading
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from contextlib import suppress
+from ctypes import c_char_p, c_size_t
+from typing import Any
 
-from mxbridge._buffers import Path
-from mxbridge.errors import MXNetFileNotFoundError, MXNetValueError
+from mxbridge._buffers import c_path, is_same_file
+from mxbridge._library import declare
+from mxbridge._record_stream import MAGIC
+from mxbridge.errors import MXNetError, MXNetFileNotFoundError, MXNetValueError
 
-MAGIC = (0xCED7230A).to_bytes(4, "little")
 REBUILD = "`mxbridge index` rebuilds it from the .rec file"
+
+_save_bytes = declare("MXFileSaveBytes", c_char_p, c_char_p, c_size_t)
+
+
+def check_paths(index_path: str, records_path: str) -> None:
+    """Refuses to take a file of records for an index."""
+    if is_same_file(index_path, records_path):
+        raise MXNetValueError(f"{index_path}: the index and the records are one file; give each its own path")
+    if os.path.isfile(index_path):
+        with open(index_path, "rb") as file:
+            if file.read(len(MAGIC)) == MAGIC:
+                raise MXNetValueError(f"{index_path}: this is a RecordIO file, not an index; the .idx path comes first")
 
 
 def line_for(key: object, offset: int) -> bytes:
-    text = str(key)
-    if not text or text != text.strip() or any(separator in text for separator in "\t\r\n"):
-        raise MXNetValueError(f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end")
-    return f"{text}\t{offset}\n".encode()
+    return f"{key!s}\t{offset}\n".encode()
 
 
-def append(index: BinaryIO, line: bytes) -> None:
-    """Adds a line to an unbuffered file, or none of it: a part would spoil the next line, or be a wrong offset."""
-    done = 0
-    try:
-        while done < len(line):
-            done += index.write(line[done:])
-    except OSError:
-        if done:
-            index.truncate(index.tell() - done)
-        raise
+def save(path: str, content: bytes) -> None:
+    """Replaces the file all at once, and keeps its owner and mode."""
+    _save_bytes(c_path(path), content, len(content))
 
 
-def _text(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            # Checked first, since a data set may be larger than memory.
-            if file.peek(4).startswith(MAGIC):
-                raise MXNetValueError(f"{path}: this is a RecordIO file, not an index; the .idx path comes first")
-            content = file.read()
-    except FileNotFoundError:
-        raise MXNetFileNotFoundError(f"{path}: there is no such index; {REBUILD}") from None
-    if content.startswith(b"version https://git-lfs"):
-        raise MXNetValueError(f"{path}: this is a Git LFS pointer, not an index; run `git lfs pull`")
-    if content.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        raise MXNetValueError(f"{path}: this is an HTML page, not an index; the download probably failed")
+class Writer:
+    """Adds a line for each record that is written. Threads may share it."""
+
+    # On the class, because `close` may run after the module's names are gone.
+    _getpid = staticmethod(os.getpid)
+
+    def __init__(self, path: str) -> None:
+        self._path, self.file = path, io.FileIO(path, "a")
+        self.offsets: dict[Any, int] = {}
+        self.keys: list[Any] = []
+        self._size, self._process = 0, os.getpid()
+        # A signal handler on the thread that holds the lock passes it, and then finds `_is_adding` set.
+        self._lock, self._is_adding = threading.RLock(), False
+
+    def empty(self) -> None:
+        """As for the records, a new file takes the name, so that an earlier writer cannot add lines to this index."""
+        if os.fstat(self.file.fileno()).st_size:
+            # If the directory does not allow that, the old file is emptied below.
+            with suppress(OSError):
+                save(self._path, b"")
+            self.file.close()
+            self.file = io.FileIO(self._path, "a")
+            self.file.truncate(0)
+
+    def add(self, key: Any, write_record: Callable[[], int]) -> None:
+        """Calls `write_record`, which returns the record's offset, and lists that under a new key."""
+        text = str(key)
+        if not text or text != text.strip() or any(separator in text for separator in "\t\r\n"):
+            raise MXNetValueError(f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end")
+        if self._getpid() != self._process:
+            raise MXNetError("a writer cannot be used in a forked process; give each process its own file")
+        with self._lock:
+            if self._is_adding:
+                raise MXNetError("the writer is in use by a call that this one has interrupted")
+            try:
+                self._is_adding = True
+                if key in self.offsets:
+                    raise MXNetValueError(f"duplicate key: {key!r} already has a record")
+                self._list(key, write_record())
+            finally:
+                self._is_adding = False
+
+    def _list(self, key: Any, offset: int) -> None:
+        """Adds the key to the file and to both lists, or to none, even on Ctrl-C."""
+        line, size, count = line_for(key, offset), self._size, len(self.keys)
+        try:
+            self.offsets[key], self._size = offset, size + len(line)
+            self.keys.append(key)
+            while line:
+                line = line[self.file.write(line) :]
+        except BaseException as error:
+            self.offsets.pop(key, None)
+            self.keys[count:], self._size = [], size
+            # A pipe cannot take a line back, and a signal handler may have closed the file.
+            with suppress(OSError, ValueError):
+                self.file.truncate(size)
+            if self.file.closed and isinstance(error, ValueError):
+                raise MXNetValueError(f"the index was closed before key {key!r} was added") from None
+            raise
+
+    def close(self) -> None:
+        """Waits for another thread's record to get its line. A forked child has no such thread to wait for."""
+        if self._getpid() != self._process:
+            return self.file.close()
+        with self._lock:
+            return self.file.close()
+
+
+def decode(content: bytes, errors: str = "strict") -> str:
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise MXNetValueError(f"{path}: at offset {error.start}: expected UTF-8 text; {REBUILD}") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _fields(line: str) -> list[str]:
@@ -58,28 +118,52 @@ def _fields(line: str) -> list[str]:
     return columns[:2] if len(columns) > 1 else line.strip().rsplit(None, 1)
 
 
-def read(idx_path: Path, key_type: Callable[[str], Any]) -> dict[Any, int]:
-    """The offset of each key, in the file's order."""
-    path = os.fsdecode(idx_path)
-    offsets: dict[Any, int] = {}
-    for number, line in enumerate(_text(path).split("\n"), 1):
-        fields = line.split()
-        if not fields:
-            continue
+class Text:
+    """An index file's content."""
+
+    def __init__(self, path: str) -> None:
         try:
-            # An index may have millions of lines, so the usual line takes the short way.
-            name, place = fields if len(fields) == 2 else _fields(line)
-            key, offset = key_type(name), int(place)
-        except ValueError:
-            kind = getattr(key_type, "__name__", "key_type")
-            problem = f"expected a key ({kind}) and an offset, but found {line[:80]!r}"
-        else:
-            if key in offsets:
-                problem = f"duplicate key {key!r}"
-            elif offset % 4 or not 0 <= offset < 2**63:
-                problem = f"no record can start at offset {offset}"
-            else:
-                offsets[key] = offset
+            with open(path, "rb") as file:
+                content = file.read()
+        except FileNotFoundError:
+            raise MXNetFileNotFoundError(f"{path}: there is no such index; {REBUILD}") from None
+        if content.startswith(b"version https://git-lfs"):
+            raise MXNetValueError(f"{path}: this is a Git LFS pointer, not an index; run `git lfs pull`")
+        if content[:512].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+            raise MXNetValueError(f"{path}: this is an HTML page, not an index; the download probably failed")
+        try:
+            self._path, self._text = path, decode(content)
+        except UnicodeDecodeError as error:
+            raise MXNetValueError(f"{path}: at offset {error.start}: expected UTF-8 text; {REBUILD}") from None
+        self.digest = hashlib.blake2b(content).digest()
+
+    @property
+    def ends_its_line(self) -> bool:
+        """Whether a line end or a third column follows the last offset, which shows that it has all its digits."""
+        last_line = self._text[self._text.rfind("\n") + 1 :].strip()
+        return not last_line or last_line.count("\t") > 1
+
+    def offsets(self, key_type: Callable[[str], Any]) -> dict[Any, int]:
+        """The offset of each key, in the file's order."""
+        offsets: dict[Any, int] = {}
+        for number, line in enumerate(self._text.split("\n"), 1):
+            fields = line.split()
+            if not fields:
                 continue
-        raise MXNetValueError(f"{path}: line {number}: {problem}; {REBUILD}")
-    return offsets
+            try:
+                # An index may have millions of lines, so the usual line takes the short way.
+                name, place = fields if len(fields) == 2 else _fields(line)
+                key, offset = key_type(name), int(place)
+            except ValueError:
+                kind = getattr(key_type, "__name__", "key_type")
+                problem = f"expected a key ({kind}) and an offset, but found {line[:80]!r}"
+            else:
+                if key in offsets:
+                    problem = f"duplicate key {key!r}"
+                elif offset % 4 or not 0 <= offset < 2**63:
+                    problem = f"no record can start at offset {offset}"
+                else:
+                    offsets[key] = offset
+                    continue
+            raise MXNetValueError(f"{self._path}: line {number}: {problem}; {REBUILD}")
+        return offsets

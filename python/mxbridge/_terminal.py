@@ -18,26 +18,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def local_path(argument: str) -> str:
-    """The library takes a path with or without file://, and so do the commands."""
-    return argument.removeprefix("file://")
-
-
 def printable(text: str) -> str:
     """Escapes what could drive a terminal, break a line, or not be encoded."""
-    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    if not text.isprintable():
+        text = text.translate({ord(one): ascii(one)[1:-1] for one in set(text) if not one.isprintable()})
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class Progress:
-    """A bar on stderr, if that is a terminal. It is erased at the end of a `with` block."""
+    """A bar on stderr, if that is a terminal and the total is known. It is erased at the end of a `with` block."""
 
     WIDTH = 30
     PAUSE = 0.1
 
     def __init__(self, total_bytes: int) -> None:
-        self._total, self._is_shown, self._due = total_bytes, sys.stderr.isatty(), 0.0
+        self._total, self._is_shown, self._due = total_bytes, total_bytes > 0 and sys.stderr.isatty(), 0.0
 
     def __enter__(self) -> Progress:
         self.show(0)
@@ -45,7 +41,7 @@ class Progress:
 
     def show(self, done: int) -> None:
         if self._is_shown and (now := time.monotonic()) >= self._due:
-            self._due, share = now + self.PAUSE, min(1, done / max(1, self._total))
+            self._due, share = now + self.PAUSE, min(1, done / self._total)
             bar = "#" * round(share * self.WIDTH)
             self._draw(f"[{bar:{self.WIDTH}}] {share:4.0%}  {size(done)} of {size(self._total)}")
 

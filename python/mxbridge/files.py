@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple, TypeVar
 
-from mxbridge import _dtypes
+from mxbridge import _dtypes, sparse
 from mxbridge._buffers import Path, c_path, c_string, lend_bytes
 from mxbridge._context import cpu
 from mxbridge._interchange import asarray
@@ -47,7 +48,10 @@ _load_raw = declare("MXNDArrayLoadFromRawBytes", c_void_p, c_size_t, _OUT)
 _open = declare("MXNDArrayReaderCreate", c_char_p, _OUT)
 _list = declare("MXNDArrayReaderList", c_void_p, POINTER(c_int), POINTER(c_size_t), POINTER(POINTER(_Info)))
 _read = declare("MXNDArrayReaderRead", c_void_p, c_size_t, _OUT)
-_create = declare("MXNDArrayWriterCreate", c_char_p, c_int, c_size_t, POINTER(_Info), _OUT)
+_get_skipped = declare("MXNDArrayReaderGetSkipped", c_void_p, c_size_t, POINTER(c_char_p), POINTER(c_char_p))
+_get_metadata = declare("MXNDArrayReaderGetMetadata", c_void_p, POINTER(c_char_p))
+_save = declare("MXNDArraySaveWithMetadata", c_char_p, c_int, c_uint32, _OUT, POINTER(c_char_p), c_char_p)
+_create = declare("MXNDArrayWriterCreateWithMetadata", c_char_p, c_int, c_size_t, POINTER(_Info), c_char_p, _OUT)
 _write = declare("MXNDArrayWriterWrite", c_void_p, c_void_p)
 _finish = declare("MXNDArrayWriterFinish", c_void_p)
 
@@ -91,6 +95,23 @@ def format_of(fname: Path) -> str | None:
     return suffix if suffix in FORMATS and "." in os.fsdecode(fname) else None
 
 
+def _format_flag(fname: Path, format: str | None) -> int:
+    format = format or format_of(fname) or "params"
+    if format not in FORMATS:
+        raise MXNetValueError(f"format is {format!r}; use one of {', '.join(FORMATS)}")
+    return FORMATS.index(format)
+
+
+def _metadata_json(metadata: Mapping[str, str] | None) -> bytes | None:
+    if metadata is None:
+        return None
+    if not isinstance(metadata, Mapping) or not all(
+        isinstance(text, str) for pair in metadata.items() for text in pair
+    ):
+        raise MXNetTypeError("metadata must be a dict whose keys and values are all str")
+    return json.dumps(dict(metadata)).encode()
+
+
 _File = TypeVar("_File", bound="_Open")
 
 
@@ -107,8 +128,8 @@ class _Open:
 
     def close(self) -> None:
         """Closes the file. A writer that was not finished leaves its path as it was."""
-        handle, self._handle = self._handle, None
-        if handle:
+        # In one step, so that of several threads only one frees the handle.
+        if handle := vars(self).pop("_handle", None):
             self._free(handle)
 
     __del__ = close
@@ -121,7 +142,10 @@ class _Open:
 
 
 class Reader(_Open):
-    """Lists a file's arrays in `infos` without reading them, and reads one at a time into host memory."""
+    """Lists a file's arrays in `infos` without reading them, and reads one at a time into host memory.
+
+    `skipped` names the members that are not numbers, each with what it holds. `metadata` is a safetensors file's.
+    """
 
     _free = declare("MXNDArrayReaderFree", c_void_p)
 
@@ -132,6 +156,15 @@ class Reader(_Open):
         self.format: str = FORMATS[flag.value]
         self.infos: list[ArrayInfo] = [_from_c(info) for info in infos[: count.value]]
         self._positions = {info.name: position for position, info in enumerate(self.infos)}
+        name, content, metadata = c_char_p(), c_char_p(), c_char_p()
+        self.skipped: dict[str, str] = {}
+        while True:
+            _get_skipped(self._handle, len(self.skipped), name, content)
+            if name.value is None or content.value is None:
+                break
+            self.skipped[_decode(name.value)] = content.value.decode()
+        _get_metadata(self._handle, metadata)
+        self.metadata: dict[str, str] = json.loads(metadata.value or b"{}")
 
     def __len__(self) -> int:
         return len(self.infos)
@@ -139,6 +172,8 @@ class Reader(_Open):
     def __getitem__(self, key: int | str) -> NDArray:
         """Reads the array of this name, or at this position."""
         if isinstance(key, str):
+            if key in self.skipped:
+                raise MXNetValueError(f"expected an array of numbers, but {key!r} holds {self.skipped[key]}")
             if key not in self._positions:
                 raise MXNetKeyError(f"the file has no array called {key!r}")
             key = self._positions[key]
@@ -161,18 +196,21 @@ class Writer(_Open):
 
     _free = declare("MXNDArrayWriterFree", c_void_p)
 
-    def __init__(self, fname: Path, infos: Iterable[ArrayInfo], format: str | None = None) -> None:
-        path, format = c_path(fname), format or format_of(fname) or "params"
-        if format not in FORMATS:
-            raise MXNetValueError(f"format is {format!r}; use one of {', '.join(FORMATS)}")
+    def __init__(
+        self,
+        fname: Path,
+        infos: Iterable[ArrayInfo],
+        format: str | None = None,
+        *,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        path, flag = c_path(fname), _format_flag(fname, format)
         self._handle, items = c_void_p(), [_to_c(info) for info in infos]
-        _create(path, FORMATS.index(format), len(items), (_Info * len(items))(*items), self._handle)
+        _create(path, flag, len(items), (_Info * len(items))(*items), _metadata_json(metadata), self._handle)
 
     def write(self, array: object) -> None:
         """Writes the next array of the list."""
-        array = _as_array(array)
-        array.wait_to_read()
-        _write(self._live(), array)
+        _write(self._live(), _as_array(array))
 
     def finish(self) -> None:
         _finish(self._live())
@@ -193,33 +231,27 @@ def _is_array(value: object) -> bool:
 def _as_array(value: object) -> NDArray:
     if isinstance(value, NDArray):
         return value
+    if sparse._is_sparse(value):
+        return sparse.asarray(value)
     if not _is_array(value):
         raise MXNetTypeError(f"only arrays can be saved, and a {type(value).__name__} is not one")
     return asarray(value)
 
 
-def _describe(name: str | None, array: NDArray) -> ArrayInfo:
-    dtype = None if array.stype == "undefined" else array._dtype.name
-    return ArrayInfo(name, dtype, array.shape if dtype else (), array.stype)
-
-
-def save(fname: Path, data: object, format: str | None = None) -> None:
-    """Saves an array, a list of arrays, or a dict of them by name. They may be any library's.
+def save(fname: Path, data: object, format: str | None = None, *, metadata: Mapping[str, str] | None = None) -> None:
+    """Saves an array, a list of arrays, or a dict of them by name. They may be any library's, dense or sparse.
 
     `format` is one of `FORMATS`. By default the suffix chooses, and any other suffix means "params". A file
-    that was there stays whole unless this succeeds.
+    that was there stays whole unless this succeeds. Only safetensors can hold `metadata`.
     """
-    named: list[tuple[Any, object]]
-    if isinstance(data, Mapping):
-        named = list(data.items())
-        if None in data:
-            raise MXNetTypeError("an array's name must be a str, not None")
-    else:
-        named = [(None, value) for value in (data if isinstance(data, (list, tuple)) else [data])]
-    arrays = [(name, _as_array(value)) for name, value in named]
-    with Writer(fname, [_describe(*pair) for pair in arrays], format) as writer:
-        for _, array in arrays:
-            writer.write(array)
+    path, flag, names = c_path(fname), _format_flag(fname, format), None
+    # SciPy's dok matrix is a dict too.
+    if isinstance(data, Mapping) and not sparse._is_sparse(data):
+        names = (c_char_p * len(data))(*(c_string(name, "an array's name") for name in data))
+        data = list(data.values())
+    arrays = [_as_array(value) for value in (data if isinstance(data, (list, tuple)) else [data])]
+    handles = (c_void_p * len(arrays))(*(array.handle for array in arrays))
+    _save(path, flag, len(arrays), handles, names, _metadata_json(metadata))
 
 
 def _loaded(function: Any, *source: object) -> list[NDArray] | dict[str, NDArray]:
@@ -233,7 +265,8 @@ def _loaded(function: Any, *source: object) -> list[NDArray] | dict[str, NDArray
 def load(fname: Path) -> Any:
     """Loads a file of any format: a dict if its arrays have names, and else a list.
 
-    An array that was saved from a GPU goes back there if that GPU exists. `Reader` always gives host arrays.
+    An array that was saved from a GPU goes back there if that GPU exists. `Reader` always gives host arrays, and
+    also reads the arrays of a file that has members of text or objects, which this refuses.
     """
     return _loaded(_load, c_path(fname))
 
@@ -245,7 +278,6 @@ def load_frombuffer(buf: Any) -> Any:
 
 def _pickle(array: NDArray) -> tuple[Any, ...]:
     size, start = c_size_t(), c_void_p()
-    array.wait_to_read()
     _save_raw(array, size, start)
     content = (ctypes.c_char * size.value).from_address(start.value or 0).raw
     # The library keeps its copy until the next call.

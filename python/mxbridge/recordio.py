@@ -10,9 +10,12 @@ from ctypes import POINTER, c_char_p, c_size_t, c_void_p
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from mxbridge import _record_index
-from mxbridge._buffers import Path, c_path, lend_bytes
+from mxbridge._buffers import Path, c_path, lend_bytes, local_path
 from mxbridge._library import declare
-from mxbridge._native import read_record
+from mxbridge._native import read_next_record, read_record
+from mxbridge._record_checks import IndexChecks
+from mxbridge._record_header import HEADER, check_label, encode_labels
+from mxbridge._record_stream import RecordStream
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "unpack"]
@@ -21,56 +24,81 @@ _CREATE = {
     "r": declare("MXRecordIOReaderCreate", c_char_p, POINTER(c_void_p)),
     "w": declare("MXRecordIOWriterCreate", c_char_p, POINTER(c_void_p)),
 }
-_write = declare("MXRecordIOWriterWriteRecord", c_void_p, c_void_p, c_size_t)
-_tell = declare("MXRecordIOWriterTell", c_void_p, POINTER(c_size_t))
+_append = declare("MXRecordIOWriterAppendRecord", c_void_p, c_void_p, c_size_t, POINTER(c_size_t))
+_seek = declare("MXRecordIOReaderSeek", c_void_p, c_size_t)
+_tell_reader = declare("MXRecordIOReaderTell", c_void_p, POINTER(c_size_t))
+_tell_writer = declare("MXRecordIOWriterTell", c_void_p, POINTER(c_size_t))
 
 _Self = TypeVar("_Self", bound="MXRecordIO")
 
 
 class MXRecordIO:
-    """Reads (`flag` "r") or writes ("w") records in order.
+    """Reads (`flag` "r") or writes ("w") records in order. Threads may share it.
 
-    A reader works after a fork, and can be pickled. Iterating over one gives all records from the start.
+    `uri` names a file or a pipe. A reader also takes a binary file object, which it leaves open. A file's reader
+    works after a fork, and can be pickled. Iterating gives all records from the start, or a pipe's remaining ones.
     """
 
-    # The handle, in the one of these that fits, and else 0.
+    # While the file is open, the one of these that fits is set. The first two are handles.
     _reader = _writer = 0
+    _stream: RecordStream | None = None
+    # The stream for a file object, which outlasts `close` because it knows where the records start.
+    _source: RecordStream | None = None
+    # Whether the records can be read only once, in order.
+    _is_pipe = False
     # On the class, because `close` may run after the module's names are gone.
     _free_reader = declare("MXRecordIOReaderFree", c_void_p)
     _free_writer = declare("MXRecordIOWriterFree", c_void_p)
 
-    def __init__(self, uri: Path, flag: str) -> None:
+    def __init__(self, uri: Path | BinaryIO, flag: str) -> None:
         if flag not in _CREATE:
             raise MXNetValueError(f'flag is {flag!r}; use "r" or "w"')
-        self.uri, self.flag, self.writable = uri, flag, flag == "w"
+        self.uri: Any = uri
+        self.flag, self.writable = flag, flag == "w"
+        if not isinstance(uri, str | bytes | os.PathLike):
+            if self.writable or not hasattr(uri, "read"):
+                raise MXNetTypeError(f"uri is a {type(uri).__name__}; use a path, or for a reader a binary file object")
+            self._source = RecordStream(uri)
+            self._is_pipe = not self._source.is_seekable
         self.open()
 
     @property
     def is_open(self) -> bool:
-        return bool(self._reader or self._writer)
+        return bool(self._reader or self._writer or self._stream)
 
     @property
     def handle(self) -> c_void_p:
-        """The `RecordIOHandle`."""
+        """The `RecordIOHandle`. It is NULL for a file object."""
         return c_void_p(self._reader or self._writer)
 
     def open(self) -> None:
         """Opens the file at its start. For a writer, that empties it."""
+        if self._source:
+            self._source.rewind()
         self.close()
+        self.pid = os.getpid()
+        if self._source:
+            self._stream = self._source
+        elif self.writable:
+            self._writer = self._create()
+        else:
+            self._is_pipe = not os.path.isfile(local_path(self.uri))
+            self._reader = self._create()
+
+    def _create(self) -> int:
         handle = c_void_p()
         _CREATE[self.flag](c_path(self.uri), handle)
-        number = handle.value or 0
-        self._reader, self._writer = (0, number) if self.writable else (number, 0)
-        self._position, self.pid = 0, os.getpid()
+        return handle.value or 0
 
     def reset(self) -> None:
         """Goes back to the first record. For a writer, that empties the file."""
         self.open()
 
     def close(self) -> None:
-        reader, writer, self._reader, self._writer = self._reader, self._writer, 0, 0
-        self._free_reader(reader)
-        self._free_writer(writer)
+        # Each handle is taken in one step, so that of several threads only one frees it.
+        self._stream = None
+        self._free_reader(vars(self).pop("_reader", 0))
+        self._free_writer(vars(self).pop("_writer", 0))
 
     def __del__(self) -> None:
         self.close()
@@ -84,16 +112,18 @@ class MXRecordIO:
     def __getstate__(self) -> tuple[dict[str, Any], bool]:
         if self._writer:
             raise MXNetTypeError("an open writer cannot be pickled: the copy would empty the file")
+        if self._source or self._is_pipe:
+            raise MXNetTypeError("a reader of a pipe or file object cannot be pickled: the copy could not open it")
         return vars(self) | {"_reader": 0}, self.is_open
 
     def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
         vars(self).update(state[0])
         if state[1]:
-            MXRecordIO.open(self)
+            self.open()
 
     def _misuse(self) -> MXNetError:
         state = "closed" if not self.is_open else f"open for {'writing' if self.writable else 'reading'}"
-        return MXNetValueError(f"{os.fsdecode(self.uri)} is {state}")
+        return MXNetValueError(f"{self._source.name if self._source else os.fsdecode(self.uri)} is {state}")
 
     def _reading(self) -> int:
         if not self._reader:
@@ -102,104 +132,139 @@ class MXRecordIO:
 
     def write(self, buf: Any) -> None:
         """Appends bytes, or any other buffer, as one record."""
+        self._append(buf)
+
+    def _append(self, buf: Any) -> int:
+        """Returns the record's offset."""
         if not self._writer:
             raise self._misuse()
-        if self.pid != os.getpid():
-            raise MXNetError("a writer cannot be used in a forked process; give each process its own file")
-        _write(self._writer, *lend_bytes(buf))
+        offset = c_size_t()
+        _append(self._writer, *lend_bytes(buf), offset)
+        return offset.value
 
     def read(self) -> bytes | None:
-        """The next record, or None at the end."""
-        record, self._position = read_record(self._reader or self._reading(), self._position)
-        return record
+        """The next record, or None at the end. Of the threads that share a reader, one gets each record."""
+        if stream := self._stream:
+            return stream.read()
+        return read_next_record(self._reader or self._reading())
 
     def tell(self) -> int:
         """The offset of the next record."""
-        if not self._writer:
-            self._reading()
-            return self._position
+        if stream := self._stream:
+            return stream.position
         position = c_size_t()
-        _tell(self._writer, position)
+        if self._writer:
+            _tell_writer(self._writer, position)
+        else:
+            _tell_reader(self._reading(), position)
         return position.value
 
     def __iter__(self) -> Iterator[bytes]:
-        record, offset = read_record(self._reading(), 0)
+        if self._is_pipe:
+            yield from iter(self.read, None)
+            return
+        record, offset = self._read_at(0)
         while record is not None:
             yield record
-            record, offset = read_record(self._reading(), offset)
+            record, offset = self._read_at(offset)
+
+    def _read_at(self, offset: int) -> tuple[bytes | None, int]:
+        return stream.read_at(offset) if (stream := self._stream) else read_record(self._reading(), offset)
 
 
 class MXIndexedRecordIO(MXRecordIO):
     """Reads or writes records by key, with an index file. `keys` lists them, and `idx` has their offsets.
 
-    A reader is also a sequence of records in the order of `keys`, and so a PyTorch `Dataset`. Threads may
-    share it for `read_idx` and indexing.
+    A reader is also a sequence of records in the order of `keys`, and so a PyTorch `Dataset`. It refuses an index
+    that was cut, or that does not fit the records.
     """
 
     fidx: BinaryIO | None = None
+    _index_writer: _record_index.Writer | None = None
+    # The hash of the text that `idx` and `keys` were read from.
+    _digest = b""
+    _checks: IndexChecks
 
     def __init__(self, idx_path: Path, uri: Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
+        if not isinstance(uri, str | bytes | os.PathLike):
+            raise MXNetTypeError(f"uri is a {type(uri).__name__}; use a path, or MXRecordIO for a file object")
         self.idx_path, self.key_type = idx_path, key_type
         self.idx: dict[Any, int] = {}
         self.keys: list[Any] = []
         super().__init__(uri, flag)
 
     def open(self) -> None:
+        """Opens both files. A reader reads the index again, and a writer empties both."""
+        self.close()
+        self.pid, index_path, records_path = os.getpid(), local_path(self.idx_path), local_path(self.uri)
+        _record_index.check_paths(index_path, records_path)
         if self.writable:
-            # First, and without emptying it, so that one wrong path does not cost the other file.
-            index = open(self.idx_path, "ab", buffering=0)  # noqa: SIM115
-            try:
-                super().open()
-                index.truncate(0)
-            except BaseException:
-                index.close()
-                raise
-            self.fidx, self.idx, self.keys = index, {}, []
-            return
-        if not self.idx:
-            self.idx = _record_index.read(self.idx_path, self.key_type)
-            self.keys = list(self.idx)
-        super().open()
-        if not self.idx and read_record(self._reader, 0)[0] is not None:
+            self._open_writer(index_path)
+        else:
+            self._open_reader(index_path, records_path)
+
+    def _open_writer(self, index_path: str) -> None:
+        # The index is opened first and emptied last, so that one wrong path does not cost the other file.
+        self._index_writer = index = _record_index.Writer(index_path)
+        try:
+            self._writer = self._create()
+            index.empty()
+        except BaseException:
             self.close()
-            problem = f"the index is empty, but {os.fsdecode(self.uri)} has records"
-            raise MXNetValueError(f"{os.fsdecode(self.idx_path)}: {problem}; {_record_index.REBUILD}")
+            raise
+        self.fidx, self.idx, self.keys = index.file, index.offsets, index.keys
+
+    def _open_reader(self, index_path: str, records_path: str) -> None:
+        text = _record_index.Text(index_path)
+        # If the file has not changed, `idx` and `keys` stay, since the caller may have narrowed or shuffled them.
+        is_new = text.digest != self._digest
+        offsets = text.offsets(self.key_type) if is_new else self.idx
+        reader = self._create()
+        try:
+            checks = IndexChecks(reader, offsets, index_path, records_path)
+            checks.check_sample()
+            if is_new and not text.ends_its_line:
+                checks.check_last_line()
+        except BaseException:
+            self._free_reader(reader)
+            raise
+        if is_new:
+            self.idx, self.keys, self._digest = offsets, list(offsets), text.digest
+        # The handle comes last, so that no thread uses it with the offsets of an earlier file.
+        self._checks = checks
+        self._reader = reader
 
     def close(self) -> None:
-        index, self.fidx = self.fidx, None
         try:
-            super().close()
-        finally:
-            if index:
+            if index := vars(self).pop("_index_writer", None):
+                self.fidx = None
                 index.close()
+        finally:
+            super().close()
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        attributes, is_open = super().__getstate__()
+        attributes.pop("_checks", None)
+        return attributes, is_open
 
     def seek(self, idx: Any) -> None:
-        """Makes the record of this key the next to be read."""
-        self._reading()
-        self._position = self.idx[idx]
+        """Makes the record of this key the next that this thread reads, whatever other threads seek."""
+        reader, offset = self._reading(), self.idx[idx]
+        self._checks.check(idx, offset)
+        _seek(reader, offset)
 
     def read_idx(self, idx: Any) -> bytes:
         """The record of this key. `read` goes on after it."""
-        record, self._position = read_record(self._reader or self._reading(), self.idx[idx])
-        if record is None:
-            raise MXNetValueError(
-                f"{os.fsdecode(self.uri)}: at offset {self.idx[idx]}: expected the record of key {idx!r}, "
-                "but the file ends there; it is truncated, or the index is another file's"
-            )
-        return record
+        record, end = read_record(self._reader or self._reading(), self.idx[idx], True)
+        if record is not None and end in self._checks.good_ends:
+            return record
+        return self._checks.check(idx, self.idx[idx])
 
     def write_idx(self, idx: Any, buf: Any) -> None:
         """Appends a record under a new key."""
-        if self.fidx is None:
+        if (index := self._index_writer) is None:
             raise self._misuse()
-        key, offset = self.key_type(idx), self.tell()
-        if key in self.idx:
-            raise MXNetValueError(f"duplicate key: {key!r} already has a record")
-        line = _record_index.line_for(key, offset)
-        self.write(buf)
-        _record_index.append(self.fidx, line)
-        self.idx[key] = offset
-        self.keys.append(key)
+        index.add(self.key_type(idx), lambda: self._append(buf))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -226,18 +291,23 @@ class IRHeader(NamedTuple):
     id2: int
 
 
-HEADER = struct.Struct("<IfQQ")
-
-
 def pack(header: Sequence[Any], s: Any) -> bytes:
-    """Puts an `IRHeader` in front of some bytes."""
+    """Puts an `IRHeader` in front of some bytes.
+
+    Labels are stored as float32. A whole number that this would change is refused, since it may be a class or a key.
+    """
     _, label, id, id2 = header
     if isinstance(label, numbers.Number):
-        return b"".join([HEADER.pack(0, label, id, id2), s])
-    import numpy as np
-
-    labels = np.asarray(label, dtype="<f4")
-    return b"".join([HEADER.pack(labels.size, 0, id, id2), labels.tobytes(), s])
+        check_label(label)
+        count, labels = 0, b""
+    else:
+        labels = encode_labels(label)
+        count, label = len(labels) // 4, 0
+    try:
+        start = HEADER.pack(count, label, id, id2)
+    except struct.error:
+        raise MXNetValueError(f"id and id2 are {id!r} and {id2!r}; use integers from 0 to 2**64 - 1") from None
+    return b"".join([start, labels, s])
 
 
 def unpack(s: bytes) -> tuple[IRHeader, bytes]:

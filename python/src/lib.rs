@@ -32,7 +32,7 @@ mod _native {
         invoke::invoke,
         library::{bind, library_at},
         memory::borrow_memory,
-        records::read_record,
+        records::{read_next_record, read_record},
         wait::wait_all,
     };
 

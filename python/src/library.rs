@@ -89,6 +89,8 @@ functions! {
     unsafe fn MXNDArrayCallDLPackVersionedDeleter(*mut c_void);
 
     safe fn MXRecordIOReaderReadRecordAt(Handle, usize, &mut *const u8, &mut usize, &mut usize);
+    safe fn MXRecordIOReaderReadNextRecord(Handle, &mut *const u8, &mut usize);
+    safe fn MXRecordIOReaderSeek(Handle, usize);
 
     unsafe fn NNGetOpHandle(*const c_char, &mut Handle);
     unsafe fn MXImperativeInvoke(

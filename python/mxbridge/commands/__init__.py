@@ -40,4 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The name of the C function that failed means nothing on a command line.
         print("mxbridge:", re.sub(r"^MX\w+: ", "", str(error)), file=sys.stderr)
         return 1
+    except MemoryError:
+        print("mxbridge: out of memory", file=sys.stderr)
+        return 1
     return status

@@ -4,41 +4,65 @@ One array is in memory at a time. Nothing is written if the target cannot hold t
 """
 
 import argparse
-import os
 
-from mxbridge._terminal import Progress, counted, local_path, printable, size
+from mxbridge._buffers import is_same_file, local_path
+from mxbridge._targets import check_target, identify, reporter
+from mxbridge._terminal import Progress, counted, printable, size
 from mxbridge.errors import MXNetValueError
-from mxbridge.files import FORMATS, Reader, Writer, format_of
+from mxbridge.files import FORMATS, ArrayInfo, Reader, Writer, format_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="IN", help="a .params, .npy, .npz or .safetensors file")
+    parser.add_argument("source", metavar="IN", type=local_path, help="a .params, .npy, .npz or .safetensors file")
     parser.add_argument("target", metavar="OUT", type=local_path, help="its suffix chooses the format")
     parser.add_argument("--format", choices=FORMATS, help="the format, whatever the suffix")
-    parser.add_argument("-f", "--force", action="store_true", help="replace OUT if it exists")
+    parser.add_argument("--numbers-only", action="store_true", help="leave out members of text, objects and the like")
+    parser.add_argument("-f", "--force", action="store_true", help="replace OUT if it is a file of that format")
+
+
+def _has_format(path: str, format: str) -> bool:
+    """Only its suffix can tell for a file that is damaged past recognition."""
+    found = identify(path)
+    return format_of(path) == format if found is None else found == f"a .{format} file"
+
+
+def _what_fits(reader: Reader, format: str) -> tuple[list[ArrayInfo], dict[str, str], list[str]]:
+    """Returns the list and the metadata to write, and the words for all that is left out."""
+    infos, metadata, left_out = reader.infos, reader.metadata, [printable(repr(name)) for name in reader.skipped]
+    if format == "npy" and len(infos) == 1 and infos[0].name is not None:
+        left_out.append(f"its name {printable(repr(infos[0].name))}")
+        infos = [infos[0]._replace(name=None)]
+    if format != "safetensors" and metadata:
+        left_out.append("its metadata")
+        metadata = {}
+    return infos, metadata, left_out
 
 
 def run(arguments: argparse.Namespace) -> None:
-    target, shown = arguments.target, printable(arguments.target)
+    source, target, report = arguments.source, arguments.target, reporter(arguments.target)
     format = arguments.format or format_of(target)
     if format is None:
-        raise MXNetValueError(f"{shown}: the suffix names no format; use .{', .'.join(FORMATS)} or --format")
-    if os.path.lexists(target) and not arguments.force:
-        raise FileExistsError(f"{shown} exists; use --force to replace it")
-    with Reader(arguments.source) as reader:
-        infos, note = reader.infos, ""
-        if format == "npy" and len(infos) == 1 and infos[0].name is not None:
-            infos, note = (
-                [infos[0]._replace(name=None)],
-                f", without its name {printable(repr(infos[0].name))}",
-            )
+        advice = f"use .{', .'.join(FORMATS)} or --format"
+        raise MXNetValueError(f"{printable(target)}: the suffix names no format; {advice}")
+    is_in_place = is_same_file(source, target)
+    check_target(
+        target, f"a .{format} file", lambda path: is_in_place or _has_format(path, format), force=arguments.force
+    )
+    with Reader(source) as reader:
+        for name, content in reader.skipped.items():
+            if not arguments.numbers_only:
+                problem = f"{printable(repr(name))} holds {content}; use --numbers-only to leave it out"
+                raise MXNetValueError(f"{printable(source)}: {problem}")
+        infos, metadata, left_out = _what_fits(reader, format)
+        if is_in_place and left_out:
+            raise MXNetValueError(f"{printable(source)} would lose {', '.join(left_out)}; name another file as OUT")
         done = 0
         with (
             Progress(sum(info.nbytes for info in infos)) as progress,
-            Writer(target, infos, format) as writer,
+            Writer(target, infos, format, metadata=metadata) as writer,
         ):
             for position, info in enumerate(infos):
                 writer.write(reader[position])
                 done += info.nbytes
                 progress.show(done)
-    print(f"{shown}: {counted(len(infos), 'array')}, {size(done)}{note}")
+    report(f"{counted(len(infos), 'array')}, {size(done)}" + (f", without {', '.join(left_out)}" if left_out else ""))

@@ -6,62 +6,96 @@ recordio.pack. Otherwise they count from 0.
 
 import argparse
 import os
+import re
+import struct
 from array import array
+from collections.abc import Sequence
 
-from mxbridge._record_index import line_for
+from mxbridge._buffers import is_same_file, local_path
+from mxbridge._record_header import HEADER, id_of
+from mxbridge._record_index import decode, line_for, save
 from mxbridge._record_scan import scan
-from mxbridge._terminal import counted, local_path, printable
+from mxbridge._targets import check_target, identify, reporter
+from mxbridge._terminal import counted, printable
 from mxbridge.errors import MXNetValueError
-from mxbridge.recordio import HEADER
+
+# A record that has two labels and nothing else.
+_RANGE = struct.Struct(HEADER.format + "ff")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("records", metavar="FILE.rec", type=local_path)
     parser.add_argument("index", metavar="FILE.idx", type=local_path, nargs="?", help="default: beside the records")
     parser.add_argument("--keys", choices=("id", "order"), help="use the headers' ids, or count from 0")
-    parser.add_argument("-f", "--force", action="store_true", help="replace the index if it exists")
+    parser.add_argument("-f", "--force", action="store_true", help="replace FILE.idx if it is an index")
 
 
-def _id(record: bytes, is_expected: bool) -> int | None:
-    """The id in a header. Any bytes spell a number, so unless an id is expected only a small one counts."""
-    if len(record) < HEADER.size:
-        return None
-    labels, _, id, id2 = HEADER.unpack_from(record)
-    is_header = HEADER.size + 4 * labels <= len(record) and (is_expected or (id < 2**40 and id2 == 0))
-    return int(id) if is_header else None
+def _is_index(path: str) -> bool:
+    """Under the suffix .idx, any text counts as a damaged index. Under another, each line must be an index's."""
+    if identify(path) not in (None, "a RecordIO index (.idx)"):
+        return False
+    with open(path, "rb") as file:
+        # A crash can leave zeros at a file's end.
+        text = decode(file.read(1 << 16), "replace").rstrip("\0")
+    if path.lower().endswith(".idx"):
+        return all(map(str.isprintable, text.split()))
+    # The last line may be cut short.
+    lines = [re.fullmatch(r"[^\t]+\t([0-9]{1,19})\s*", line) for line in text.split("\n")[:-1] if line.strip()]
+    return bool(lines) and all(line and int(line[1]) % 4 == 0 for line in lines)
 
 
-def _replace(path: str, content: bytes) -> None:
-    path = os.path.realpath(path)
-    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
-    try:
-        with open(temporary, "xb") as file:
-            file.write(content)
-        os.replace(temporary, path)
-    except OSError as error:
-        raise OSError(f"{printable(path)}: cannot write: {error.strerror}") from None
-    finally:
-        if os.path.exists(temporary):
-            os.remove(temporary)
+class _Survey:
+    """What a pass over the records shows of their keys."""
+
+    def __init__(self, path: str, *, expects_ids: bool) -> None:
+        self.offsets, self.ids = array("Q"), array("Q")
+        # The position and labels of the first record that has only two labels.
+        self._first_range: tuple[int, float, float] | None = None
+        for offset, record in scan(path):
+            if (id := id_of(record, is_expected=expects_ids)) is not None:
+                self.ids.append(id)
+            if self._first_range is None and len(record) == _RANGE.size and (fields := _RANGE.unpack(record))[0] == 2:
+                self._first_range = len(self.offsets), fields[-2], fields[-1]
+            self.offsets.append(offset)
+
+    def has_distinct_ids(self) -> bool:
+        return len(set(self.ids)) == len(self.offsets)
+
+    def face_keys(self) -> list[int] | None:
+        """The keys of a face data set whose headers have no ids, or None if this is not one.
+
+        Its images have the keys from 1. Record 0 comes after them, and its labels are the first key that is no image's
+        and the count of all records.
+        """
+        if self._first_range is None:
+            return None
+        (position, *labels), count = self._first_range, len(self.offsets)
+        if array("f", [position + 1, count]).tolist() != labels:
+            return None
+        return [*range(1, position + 1), 0, *range(position + 1, count)]
+
+
+def _keys(survey: _Survey, arguments: argparse.Namespace) -> tuple[Sequence[int], str]:
+    """Returns the keys, and the words for where they came from."""
+    if arguments.keys != "order" and survey.ids and survey.has_distinct_ids():
+        return survey.ids, "the ids in their headers"
+    if arguments.keys == "id" and survey.offsets:
+        problem = "not every record has an id of its own; use --keys order"
+        raise MXNetValueError(f"{printable(arguments.records)}: {problem}")
+    if arguments.keys is None and (keys := survey.face_keys()):
+        return keys, "their order, with 0 for the record that counts them"
+    return range(len(survey.offsets)), "their order"
 
 
 def run(arguments: argparse.Namespace) -> None:
-    path = arguments.index or f"{os.path.splitext(arguments.records)[0]}.idx"
-    if os.path.exists(path):
-        if not os.path.isfile(path) or os.path.samefile(path, arguments.records):
-            raise MXNetValueError(f"{printable(path)} cannot be the index; name another file")
-        if not arguments.force:
-            raise FileExistsError(f"{printable(path)} exists; use --force to replace it")
-    offsets, ids = array("Q"), array("Q")
-    for offset, record in scan(arguments.records):
-        offsets.append(offset)
-        if arguments.keys != "order" and (id := _id(record, arguments.keys == "id")) is not None:
-            ids.append(id)
-    uses_ids = len(set(ids)) == len(offsets)
-    if arguments.keys == "id" and not uses_ids:
-        raise MXNetValueError(
-            f"{printable(arguments.records)}: not every record has an id of its own; use --keys order"
-        )
-    _replace(path, b"".join(map(line_for, ids if uses_ids else range(len(offsets)), offsets)))
-    keys = "the ids in their headers" if uses_ids and ids else "their order"
-    print(f"{printable(path)}: {counted(len(offsets), 'record')}, keyed by {keys}")
+    records = arguments.records
+    if not arguments.index and os.path.exists(records) and not os.path.isfile(records):
+        raise MXNetValueError(f"{printable(records)} is no regular file, so the index needs a path of its own")
+    path = arguments.index or f"{os.path.splitext(records)[0]}.idx"
+    if is_same_file(path, records):
+        raise MXNetValueError(f"{printable(path)} cannot be the index of itself; name another file")
+    check_target(path, "the index", _is_index, force=arguments.force)
+    report, survey = reporter(path), _Survey(records, expects_ids=arguments.keys == "id")
+    keys, origin = _keys(survey, arguments)
+    save(path, b"".join(map(line_for, keys, survey.offsets)))
+    report(f"{counted(len(keys), 'record')}, keyed by {origin}")

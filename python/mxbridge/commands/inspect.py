@@ -6,10 +6,14 @@ It takes .params, .npy, .npz, safetensors and RecordIO files, and tells them apa
 import argparse
 import os
 
-from mxbridge._record_index import MAGIC
+from mxbridge._buffers import local_path
 from mxbridge._record_scan import scan
-from mxbridge._terminal import counted, local_path, printable, size
+from mxbridge._record_stream import MAGIC
+from mxbridge._terminal import counted, printable, size
 from mxbridge.files import ArrayInfo, Reader
+
+# One long name is not to pad every other row.
+_MAX_WIDTH = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _is_recordio(path: str) -> bool:
     if not os.path.isfile(path):
-        return False
+        # Only records can be read from a pipe.
+        return os.path.exists(path) and not os.path.isdir(path)
     with open(path, "rb") as file:
         start = file.read(len(MAGIC))
     return start == MAGIC or (MAGIC.startswith(start) and path.endswith(".rec"))
@@ -40,9 +45,14 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"RecordIO: {counted(count, 'record')}, {size(total)}")
         return
     with Reader(arguments.file) as reader:
-        infos = reader.infos
+        infos, skipped, metadata = reader.infos, reader.skipped, reader.metadata
     rows = [("name", "dtype", "shape", "size"), *(_row(*pair) for pair in enumerate(infos))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [min(_MAX_WIDTH, max(map(len, column))) for column in zip(*rows, strict=True)]
     for row in rows if infos else []:
         print(*map(str.ljust, row[:-1], widths), row[-1].rjust(widths[-1]), sep="  ")
+    for name, content in skipped.items():
+        print(f"not an array: {printable(name)} holds {content}")
+    for key, value in metadata.items():
+        more = "..." if len(value) > _MAX_WIDTH else ""
+        print(f"metadata: {printable(key)} = {printable(value[:_MAX_WIDTH])}{more}")
     print(f"{reader.format}: {counted(len(infos), 'array')}, {size(sum(info.nbytes for info in infos))}")

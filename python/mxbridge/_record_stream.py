@@ -1,0 +1,114 @@
+"""Reads records from a binary file object.
+
+The library reads files and pipes. It cannot call a file object's `read`, because Python ends a daemon thread at exit
+wherever that thread asks for the GIL, and inside the library that would abort the process.
+"""
+
+import os
+import struct
+import threading
+from typing import BinaryIO
+
+from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
+
+MAGIC = (0xCED7230A).to_bytes(4, "little")
+
+_PIECE_HEADER = struct.Struct("<4sI")
+_LENGTH_BITS = 29
+_WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+# Memory grows by this much at a time, and so follows the bytes that arrive and not the length that a header claims.
+_CHUNK = 1 << 20
+
+
+class RecordStream:
+    """Offsets count from where the file object stood at first. Threads may share it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        if not isinstance(file.read(0), bytes):
+            raise MXNetTypeError('records are bytes, but the file object gives text; open it with mode "rb"')
+        name = getattr(file, "name", None)
+        self.name = name if name and isinstance(name, str) else f"the {type(file).__name__}"
+        self.is_seekable = hasattr(file, "seekable") and file.seekable()
+        self.position = 0
+        self._file, self._start, self._process = file, file.tell() if self.is_seekable else 0, os.getpid()
+        # Where the file object stands. It is None during a read, and stays so if the read fails.
+        self._offset: int | None = 0
+        # A signal handler on the thread that holds the lock passes it, and then finds `_is_reading` set.
+        self._lock, self._is_reading = threading.RLock(), False
+
+    def rewind(self) -> None:
+        if self._offset != 0 and not self.is_seekable:
+            raise MXNetValueError(f"{self.name} cannot go back to its first record, since it cannot seek")
+        self.position = 0
+
+    def read(self) -> bytes | None:
+        return self.read_at(None)[0]
+
+    def read_at(self, offset: int | None) -> tuple[bytes | None, int]:
+        """Returns a record, or None at the end, and the next offset. With no offset, it uses and moves `position`."""
+        if os.getpid() != self._process:
+            raise MXNetError(f"{self.name} cannot be read in a forked process; open it there, or use its path")
+        with self._lock:
+            if self._is_reading:
+                raise MXNetError(f"{self.name} is in use by a call that this one has interrupted")
+            try:
+                self._is_reading = True
+                record, end = self._read_record(self.position if offset is None else offset)
+                if offset is None:
+                    self.position = end
+                return record, end
+            finally:
+                self._is_reading = False
+
+    def _read_record(self, start: int) -> tuple[bytes | None, int]:
+        stands_at, self._offset = self._offset, None
+        if self.is_seekable and stands_at != start:
+            self._file.seek(self._start + start)
+        elif stands_at != start:
+            raise MXNetValueError(f"{self.name}: an earlier read stopped inside a record, and it cannot seek back")
+        record, offset = bytearray(), start
+        while (header := self._take(_PIECE_HEADER.size)) or offset != start:
+            role, length = self._parse(header, offset, is_first=offset == start)
+            if offset != start:
+                record += MAGIC  # The writer split the record at this word, and left it out.
+            if (len(record) + length) >> _LENGTH_BITS:
+                raise self._corrupt(offset, "a record of under 512 MiB", "the piece there makes it longer")
+            padded = length + -length % 4
+            piece = self._take(padded)
+            if len(piece) < padded:
+                raise self._truncated(offset, len(header) + padded, "a record", len(header) + len(piece))
+            record += memoryview(piece)[:length]
+            offset += len(header) + padded
+            if role in (_WHOLE, _LAST):
+                break
+        self._offset = offset
+        return (None if offset == start else bytes(record)), offset
+
+    def _parse(self, header: bytes, offset: int, *, is_first: bool) -> tuple[int, int]:
+        """Returns a piece's role and length."""
+        if not MAGIC.startswith(header[: len(MAGIC)]):
+            raise self._corrupt(offset, "a record's magic number", f"found {header!r}")
+        if len(header) < _PIECE_HEADER.size:
+            raise self._truncated(offset, _PIECE_HEADER.size, "a record's header", len(header))
+        role, length = divmod(_PIECE_HEADER.unpack(header)[1], 1 << _LENGTH_BITS)
+        if is_first != (role in (_WHOLE, _FIRST)):
+            expected = "the start of a record" if is_first else "the rest of a record"
+            raise self._corrupt(offset, expected, f"the piece there has role {role}")
+        return role, length
+
+    def _take(self, count: int) -> bytes:
+        """Reads `count` bytes, or fewer at the end."""
+        chunks = []
+        while count and (chunk := self._file.read(min(count, _CHUNK))) != b"":
+            if chunk is None:
+                raise MXNetValueError(f"{self.name} is non-blocking, and has no bytes ready; make it blocking")
+            chunks.append(chunk)
+            count -= len(chunk)
+        return b"".join(chunks)
+
+    def _corrupt(self, offset: int, expected: str, found: str) -> MXNetError:
+        return MXNetValueError(f"{self.name}: at offset {offset}: expected {expected}, but {found}")
+
+    def _truncated(self, offset: int, size: int, what: str, found: int) -> MXNetError:
+        problem = f"the end is at offset {offset + found}; it is truncated or corrupt"
+        return self._corrupt(offset, f"{size} bytes of {what}", problem)
