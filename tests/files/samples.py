@@ -1,16 +1,21 @@
 """Arrays to put in files, and hand-built files."""
 
+import io
 import struct
+import warnings
+import zipfile
 
 import mxbridge as mx
 import numpy as np
 import pytest
+from mxbridge.recordio import MXIndexedRecordIO, MXRecordIO
 
 NUMPY_DTYPES = [
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 ]
 MATRIX = np.array([[0, 1.5, 0], [0, 0, 0], [2, 0, 3]], "float32")
+RECORDS = {key: bytes([key]) * size for key, size in [(7, 5), (3, 0), (12, 40_000), (5, 300)]}
 
 
 def values(dtype, shape=(2, 3)):
@@ -59,3 +64,48 @@ def encoded(array, generation, device=(1, 0)):
 
 def npy_file(header, data=b""):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(header) + 1) + header.encode() + b"\n" + data
+
+
+def written(save, *arguments, **keywords):
+    file = io.BytesIO()
+    save(file, *arguments, **keywords)
+    return file.getvalue()
+
+
+def npy(shape, data=b"", descr="'<f4'"):
+    return npy_file(f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}", data)
+
+
+def zipped(*members, method=zipfile.ZIP_STORED):
+    file = io.BytesIO()
+    with warnings.catch_warnings(), zipfile.ZipFile(file, "w", method) as archive:
+        warnings.simplefilter("ignore")
+        for member in members:
+            archive.writestr(*member)
+    return file.getvalue()
+
+
+def safetensors_file(header, data=b""):
+    return struct.pack("<Q", len(header)) + header.encode() + data
+
+
+def write_records(records, path="a.rec"):
+    with MXRecordIO(path, "w") as writer:
+        for record in records:
+            writer.write(record)
+
+
+def write_indexed(records, stem="a", **options):
+    """Writes a dict of records by key."""
+    with MXIndexedRecordIO(f"{stem}.idx", f"{stem}.rec", "w", **options) as writer:
+        for key, record in records.items():
+            writer.write_idx(key, record)
+
+
+def open_indexed(**options):
+    return MXIndexedRecordIO("a.idx", "a.rec", "r", **options)
+
+
+def read_indexed(**options):
+    with open_indexed(**options) as records:
+        return dict(zip(records.keys, records, strict=True))

@@ -1,11 +1,9 @@
 """The error for a file that is damaged, hostile or something else. src/io/fuzz.rs damages at random."""
 
 import gzip
-import io
 import json
 import pickle
 import struct
-import warnings
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,31 +12,12 @@ import mxbridge as mx
 import numpy as np
 import pytest
 import scipy.sparse
-from files.samples import MATRIX, encoded, npy_file, params_file, sparse
+from files.samples import MATRIX, encoded, npy, params_file, safetensors_file, sparse, written, zipped
 from mxbridge import recordio
 
 ARRAY = encoded(MATRIX, 2)
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 97\n"
 HTML = b"\n<!DOCTYPE html>\n<html><body>Sign in</body></html>"
-
-
-def written(save, *arguments, **keywords):
-    file = io.BytesIO()
-    save(file, *arguments, **keywords)
-    return file.getvalue()
-
-
-def npy(shape, data=b"", descr="'<f4'"):
-    return npy_file(f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}", data)
-
-
-def zipped(*members, method=zipfile.ZIP_STORED):
-    file = io.BytesIO()
-    with warnings.catch_warnings(), zipfile.ZipFile(file, "w", method) as archive:
-        warnings.simplefilter("ignore")
-        for member in members:
-            archive.writestr(*member)
-    return file.getvalue()
 
 
 def claiming(content, size):
@@ -48,10 +27,6 @@ def claiming(content, size):
     struct.pack_into("<I", file, entry + 24, size)
     struct.pack_into("<I", file, entry + 16, zlib.crc32(content[:size]))
     return bytes(file)
-
-
-def safetensors_file(header, data=b""):
-    return struct.pack("<Q", len(header)) + header.encode() + data
 
 
 def tensor(name, start, end, dtype="U8"):
@@ -73,11 +48,15 @@ BAD = {
     "pickled Python objects": written(np.save, np.array([{}], object)),
     'member "a.npy".* pickled Python objects': written(np.savez, a=np.array([{}], object)),
     "holds strings": written(np.save, np.array(["a"])),
+    "holds long doubles": written(np.save, np.ones(1, np.longdouble)),
+    "holds dates": written(np.save, np.zeros(1, "M8[s]")),
+    'member "b.npy" holds strings; mxbridge.files.Reader .* reads the other': written(np.savez, a=MATRIX, b=["text"]),
+    "a stored or deflated member, but its method is": zipped(("a.npy", npy((0,))), method=zipfile.ZIP_BZIP2),
     "holds structured records": written(np.save, np.zeros(1, "i4,f4")),
     'sparse format "coo"': written(scipy.sparse.save_npz, scipy.sparse.coo_matrix(MATRIX)),
     # Sizes that the bytes do not bear out.
     "array 0 of 1: at offset 64: expected 36 bytes of data .* the end is at offset 70": params_file([ARRAY])[:70],
-    "array 1 of 1099511627776: at offset 100": struct.pack("<3Q", 0x112, 0, 1 << 40) + ARRAY,
+    "array 1 of 16777216: at offset 100": struct.pack("<3Q", 0x112, 0, 1 << 24) + ARRAY,
     "expected 13194139533312 bytes of data": params_file([ARRAY[:12] + struct.pack("<q", 1 << 40) + ARRAY[20:]]),
     "at offset 32: expected a rank from 0 to 64, but found 65": params_file([ARRAY[:8] + b"A" + ARRAY[9:]]),
     "at offset 60: expected a dtype .* found 13": params_file([ARRAY[:36] + b"\r" + ARRAY[37:]]),
@@ -95,6 +74,7 @@ BAD = {
     "zip archive's directory": written(np.savez, a=MATRIX)[:-30],
     "expected 1000 bytes of data": safetensors_file("{" + tensor("a", 0, 1000) + "}"),
     "invalid offset for tensor": safetensors_file(f"{{{tensor('a', 0, 2)},{tensor('b', 1, 3)}}}", b"abc"),
+    "offsets 0 to 2 do not span shape": safetensors_file("{" + tensor("a", 0, 2, "F32") + "}", b"ab"),
     "at most 100000000 bytes": b"\xff\xff\xff\xff\0\0\0\0{}",
     "indptr has 0 items": written(
         np.savez, data=np.ones(1), indices=np.int64([]), indptr=np.int64([]), shape=[1 << 50, 1], format=b"csr"

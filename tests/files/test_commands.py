@@ -10,29 +10,12 @@ from pathlib import Path
 import mxbridge as mx
 import numpy as np
 import pytest
-from files.samples import MATRIX, assert_same, sparse, values
-from mxbridge.commands import main
-from mxbridge.recordio import MXIndexedRecordIO, MXRecordIO, pack
+import safetensors
+from files.samples import MATRIX, assert_same, sparse, values, write_indexed, write_records, written, zipped
+from mxbridge.recordio import MXIndexedRecordIO, pack
 from programs import run
 
 ARRAYS = {"arg:weight": values("float16", (64, 32)), "aux:count": values("int64", (1,))}
-
-
-@pytest.fixture
-def command(capsys):
-    def call(line, status=0):
-        assert main(line.split()) == status
-        captured = capsys.readouterr()
-        assert not (captured.out if status else captured.err)
-        return captured.err if status else captured.out
-
-    return call
-
-
-def write_records(records):
-    with MXRecordIO("a.rec", "w") as writer:
-        for record in records:
-            writer.write(record)
 
 
 def test_inspect_lists_arrays_and_escapes_their_names(command):
@@ -142,3 +125,110 @@ def test_records_may_be_named_by_a_file_uri(command):
     assert command(f"inspect {uri}") == command("inspect a.rec")
     command(f"index {uri}")
     assert len(Path("a.idx").read_text().splitlines()) == 2
+
+
+def test_inspect_shows_metadata_and_members_that_are_not_numbers(command):
+    np.savez("a.npz", **{"\x1b": np.array(["cat"]), "weight": MATRIX})
+    assert command("inspect a.npz").splitlines()[1:] == [
+        "weight  float32  (3, 3)  36 B",
+        r"not an array: \x1b holds strings",
+        "npz: 1 array, 36 B",
+    ]
+    mx.save("a.safetensors", {}, metadata={"note": "two\nlines"})
+    assert command("inspect a.safetensors").splitlines()[0] == r"metadata: note = two\nlines"
+
+
+def test_inspect_does_not_pad_every_row_to_one_long_name(command):
+    mx.save("a.params", {"x" * 10_000: MATRIX} | dict.fromkeys(map(str, range(100)), MATRIX))
+    assert len(command("inspect a.params")) < 30_000
+
+
+def test_convert_keeps_metadata_where_it_can_and_else_says_so(command):
+    metadata = {"format": "pt", "名\0": '"\n'}
+    mx.save("a.safetensors", ARRAYS, metadata=metadata)
+    command("convert a.safetensors b.safetensors")
+    assert safetensors.safe_open("b.safetensors", "np").metadata() == metadata
+    assert command("convert a.safetensors b.npz").endswith(", without its metadata\n")
+    assert "would lose its metadata" in command("convert -f a.safetensors a.safetensors --format npz", 1)
+    assert mx.files.Reader("a.safetensors").metadata == metadata
+
+
+def test_convert_leaves_out_text_only_when_told_to(command):
+    np.savez("a.npz", classes=["cat"], **ARRAYS)
+    assert "'classes' holds strings; use --numbers-only" in command("convert a.npz b.params", 1)
+    assert "would lose 'classes'" in command("convert -f --numbers-only a.npz a.npz", 1)
+    assert command("convert --numbers-only a.npz b.params").endswith(", without 'classes'\n")
+    assert_same(mx.load("b.params"), ARRAYS)
+
+
+OTHER_FILES = {
+    "records.npz": b"\x0a\x23\xd7\xce\0\0\0\0",
+    "records.idx": b"\x0a\x23\xd7\xce\0\0\0\0",
+    "array.npz": written(np.save, MATRIX),
+    "checkpoint.npz": zipped(("archive/data.pkl", b"")),
+    "binary.idx": b"MMIDIDX\0\0\1\0\0\0\4",
+    "notes.txt": b"Do not lose this.\n",
+    "labels.txt": b"cat.jpg\t3\ndog.jpg\t4\n",
+    "train.lst": b"0\t4\tcat.jpg\n1\t8\tdog.jpg\n",
+    "one-line.json": b"{}",
+}
+
+
+@pytest.mark.parametrize("target", OTHER_FILES)
+@pytest.mark.parametrize("line", ["index -f a.rec", "convert -f --format npz a.params"])
+def test_no_command_replaces_a_file_of_another_kind(command, line, target):
+    write_records([b"abcd"])
+    mx.save("a.params", ARRAYS)
+    Path(target).write_bytes(OTHER_FILES[target])
+    os.symlink(target, "link")
+    for path in (target, "link"):
+        assert "even with --force" in command(f"{line} {path}", 1)
+    assert Path(target).read_bytes() == OTHER_FILES[target]
+
+
+@pytest.mark.parametrize(("path", "old"), [("a.idx", b"0\t0\noops\0\0"), ("keys.txt", b"a b\t0\nc\t1"), ("a", b"")])
+def test_index_replaces_an_index_even_a_damaged_one_and_keeps_its_mode(command, path, old):
+    write_records([b"abcd"])
+    Path(path).write_bytes(old)
+    os.chmod(path, 0o640)
+    command(f"index -f a.rec {path}")
+    assert (Path(path).read_bytes(), os.stat(path).st_mode & 0o777) == (b"0\t0\n", 0o640)
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize("identities", [0, 2])
+def test_index_restores_the_keys_of_a_face_data_set(command, has_ids, identities):
+    """Record 0 follows the images, and a record for each identity's range of images may follow that."""
+    labels = dict.fromkeys([1, 2, 3, 4], 1.0) | {0: [5, 5 + identities]}
+    labels |= {5 + person: [1 + 2 * person, 3 + 2 * person] for person in range(identities)}
+    records = {
+        key: pack((0, label, key * has_ids, int(label != 1)), b"image" * (label == 1)) for key, label in labels.items()
+    }
+    write_indexed(records)
+    command("index a.rec rebuilt.idx")
+    assert Path("rebuilt.idx").read_text() == Path("a.idx").read_text()
+
+
+@pytest.mark.parametrize("format", mx.files.FORMATS)
+def test_convert_writes_only_the_file_to_stdout(format):
+    arrays = [values("uint8"), values("int64")][: 1 if format == "npy" else 2]
+    mx.save("a.params", arrays)
+    mx.save("expected", arrays, format)
+    line = [sys.executable, "-m", "mxbridge", "convert", "a.params", "/dev/stdout", "--format", format]
+    piped = subprocess.run(line, capture_output=True, check=True)
+    assert piped.stdout == Path("expected").read_bytes() and b"/dev/stdout: " in piped.stderr
+    with open("redirected", "w+b") as file:
+        subprocess.run(line, stdout=file, stderr=subprocess.DEVNULL, check=True)
+        assert file.read() == piped.stdout
+
+
+def test_index_and_inspect_work_between_pipes():
+    write_records([b"one", b"two"])
+
+    def piped(*arguments):
+        line = [sys.executable, "-m", "mxbridge", *arguments]
+        return subprocess.run(line, input=Path("a.rec").read_bytes(), capture_output=True, check=False)
+
+    assert piped("index", "/dev/stdin", "/dev/stdout").stdout == b"0\t0\n1\t12\n"
+    assert piped("inspect", "/dev/stdin").stdout == b"RecordIO: 2 records, 6 B\n"
+    assert b"needs a path of its own" in piped("index", "/dev/stdin").stderr

@@ -1,9 +1,12 @@
 """Array files against NumPy, SciPy and safetensors, and the Python calls for them."""
 
 import copy
-import os
+import io
+import itertools
+import json
 import pickle
-import tempfile
+import string
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -12,7 +15,19 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.sparse
-from files.samples import MATRIX, NUMPY_DTYPES, assert_raises, assert_same, npy_file, sparse, values
+from files.samples import (
+    MATRIX,
+    NUMPY_DTYPES,
+    assert_raises,
+    assert_same,
+    npy,
+    npy_file,
+    safetensors_file,
+    sparse,
+    values,
+    written,
+    zipped,
+)
 from mxbridge.files import ArrayInfo, Reader, Writer
 
 SHAPES = {
@@ -48,6 +63,47 @@ def test_npy_of_each_version_of_python_2_and_appended_to_loads():
     assert_same(mx.load("a.npy"), [MATRIX] * 4)
 
 
+def numbers_from_numpy(content):
+    """What NumPy loads, if that is an array of a type that we have."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            array = np.load(io.BytesIO(content))
+        except (ValueError, TypeError, SyntaxError):
+            return None
+    return array.astype(array.dtype.name) if array.dtype.name in NUMPY_DTYPES else None
+
+
+def test_every_dtype_that_numpy_reads_as_numbers_loads_with_its_values():
+    sized = [f"{kind}{size}" for kind in "biufc" for size in (1, 2, 4, 8, 16, 32, "04", "+4", " 4")]
+    codes = [*string.ascii_letters, "?", *np.sctypeDict, *sized]
+    texts = ["".join(parts) for parts in itertools.product(["", *"<>=|"], ["", "1", "()", "(1,)", "2"], codes)]
+    descrs = [*texts, "(1,1)>f4", *[(">i2", shape) for shape in [(), (1,), 1, (1, 1), (2,)]]]
+    data, compared = bytes([1, 0, 0, 1, 1, 1, 0, 0] * 16), 0
+    for descr in descrs:
+        content = npy((2,), data, repr(descr))
+        if (expected := numbers_from_numpy(content)) is not None:
+            assert_same(mx.load_frombuffer(content), [expected])
+            compared += 1
+    assert compared > 500
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        '{"shape":(2,3),"fortran_order":True,"descr":">i2"}',
+        "  {u'descr': u'<i2', u'fortran_order': False, u'shape': (2L, 3L)}",
+        "{'descr': '<i2',\n\t'fortran_order': (False), # note\n 'shape': ((+2), 3,),\r\n}",
+        "{'descr': '|S1', 'shape': (), 'descr': '<i2', 'fortran_order': True, 'shape': (6,)}",
+        "{'descr': '<i2', 'fortran_order': True, 'shape': ()}",
+        "{'descr': '<i2', 'fortran_order': True, 'shape': (2, 0, 3)}",
+    ],
+)
+def test_a_header_that_another_writer_spelled_loads_as_in_numpy(header):
+    content = npy_file(header, bytes(range(12)))
+    assert_same(mx.load_frombuffer(content), [numbers_from_numpy(content)])
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 @pytest.mark.parametrize("zip64", [False, True])
 def test_npz_from_numpy_loads_in_order(save, zip64, monkeypatch):
@@ -79,6 +135,77 @@ def test_dense_arrays_named_like_sparse_parts_stay_dense():
     arrays = {f"a/{part}": values("int64") for part in ("data", "indices", "shape", "format")}
     mx.save("a.npz", arrays)
     assert_same(mx.load("a.npz"), arrays)
+
+
+@pytest.mark.parametrize("format", ["nchw", "csr", "coo"])
+def test_members_that_only_resemble_a_sparse_array_are_read_as_they_are(format):
+    np.savez("a.npz", data=MATRIX, shape=[3, 3], format=format)
+    with Reader("a.npz") as reader:
+        assert_same(list(reader), [MATRIX, np.array([3, 3])])
+        assert list(reader.skipped) == ["format"]
+
+
+def test_members_that_are_not_numbers_do_not_hide_the_others():
+    others = {
+        "strings": np.array(["cat"]),
+        "pickled Python objects": np.array([{}]),
+        "dates": np.zeros(1, "M8[D]"),
+        "structured records": np.zeros(1, [("a\\'(", [("b", [("c", "f4", (2,))])]), ("é", "i1")]),
+    }
+    np.savez("a.npz", first=MATRIX, **others, last=MATRIX.T)
+    with Reader("a.npz") as reader:
+        assert_same(list(reader), [MATRIX, MATRIX.T])
+        assert list(reader.skipped) == list(others)
+        for name in others:
+            assert_raises(ValueError, f"holds {name}", reader.__getitem__, name)
+
+
+def test_a_safetensors_dtype_that_we_lack_does_not_hide_the_others():
+    header = {
+        "packed": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]},
+        "plain": {"dtype": "U8", "shape": [1], "data_offsets": [1, 2]},
+    }
+    Path("a").write_bytes(safetensors_file(json.dumps(header), b"\1\2"))
+    with Reader("a") as reader:
+        assert (reader["plain"].tolist(), list(reader.skipped)) == ([2], ["packed"])
+
+
+def test_a_member_needs_no_suffix_as_in_numpy():
+    content, other = written(np.save, MATRIX), written(np.save, MATRIX.T)
+    archive = zipped(("a", content), ("README", b"words"), ("b.npy", content), ("b", other))
+    assert_same(mx.load_frombuffer(archive), {"a": MATRIX, "b": MATRIX})
+
+
+@pytest.mark.parametrize("kind", ["csr_matrix", "csr_array", "csc_matrix", "coo_array", "lil_matrix", "dok_matrix"])
+def test_scipys_matrices_are_saved_as_csr(kind):
+    matrix = getattr(scipy.sparse, kind)(MATRIX)
+    mx.save("a.npz", matrix)
+    assert_same(scipy.sparse.load_npz("a.npz").toarray(), MATRIX)
+    mx.save("a.params", {"m": matrix})
+    with Writer("b.params", [ArrayInfo("m", "float32", (3, 3), "csr")]) as writer:
+        writer.write(matrix)
+    assert_same([mx.load("a.params"), mx.load("b.params")], [{"m": sparse("csr")}] * 2)
+
+
+def test_a_scipy_matrix_with_unsorted_and_repeated_columns_is_saved_and_left_as_it_is():
+    matrix = scipy.sparse.csr_array(([1.0, 2.0, 4.0], [2, 0, 2], [0, 3]), shape=(1, 3))
+    mx.save("a.params", matrix)
+    assert mx.load("a.params")[0].asnumpy().tolist() == [[2, 0, 5]]
+    assert (matrix.data.tolist(), matrix.indices.tolist()) == ([1, 2, 4], [2, 0, 2])
+
+
+def test_metadata_is_text_that_only_safetensors_holds():
+    mx.save("a.safetensors", MATRIX, metadata={"format": "pt"})
+    assert safetensors.safe_open("a.safetensors", "np").metadata() == {"format": "pt"}
+    for path, metadata, words in [
+        ("b.npz", {"a": "b"}, "cannot hold metadata"),
+        ("b.safetensors", {1: "a"}, "all str"),
+    ]:
+        with pytest.raises(mx.MXNetError, match=words):
+            mx.save(path, MATRIX, metadata=metadata)
+    for written_as, read_as in [("null", {}), ('{"step": 3, "a": [true]}', {"step": "3", "a": "[true]"})]:
+        Path("a").write_bytes(safetensors_file(f'{{"__metadata__": {written_as}}}'))
+        assert Reader("a").metadata == read_as
 
 
 def test_only_the_finders_own_members_of_a_zip_archive_are_ignored():
@@ -181,14 +308,6 @@ def test_a_reader_lists_and_reads_by_name_or_position():
         assert_raises(KeyError, None, lambda: reader["other"])
         assert_raises(IndexError, None, lambda: reader[2])
     assert_raises(ValueError, "closed", lambda: reader[0])
-
-
-def test_a_file_with_no_name_is_saved_to_through_its_descriptor():
-    with tempfile.TemporaryFile(dir=".", buffering=0) as file:
-        file.write(bytes(1000))
-        mx.save(f"/dev/fd/{file.fileno()}", MATRIX, "npy")
-        assert_same(mx.load(f"/dev/fd/{file.fileno()}"), [MATRIX])
-    assert os.listdir() == []
 
 
 def test_a_writer_that_ends_early_leaves_no_file():

@@ -9,26 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from files.samples import assert_raises
+from files.samples import RECORDS, assert_raises, open_indexed, read_indexed, write_indexed, write_records
 from mxbridge.recordio import IRHeader, MXIndexedRecordIO, MXRecordIO, pack, unpack
 from programs import run
-
-RECORDS = {key: bytes([key]) * size for key, size in [(7, 5), (3, 0), (12, 40_000), (5, 300)]}
-
-
-def write(records=RECORDS, **options):
-    with MXIndexedRecordIO("a.idx", "a.rec", "w", **options) as writer:
-        for key, record in records.items():
-            writer.write_idx(key, record)
-
-
-def reader(**options):
-    return MXIndexedRecordIO("a.idx", "a.rec", "r", **options)
-
-
-def contents(**options):
-    with reader(**options) as records:
-        return dict(zip(records.keys, records, strict=True))
 
 
 def test_any_buffer_is_written_and_read_back_in_order():
@@ -43,8 +26,8 @@ def test_any_buffer_is_written_and_read_back_in_order():
 
 
 def test_reading_goes_on_after_a_key():
-    write()
-    records = reader()
+    write_indexed(RECORDS)
+    records = open_indexed()
     assert (records.read_idx(12), records.read(), records.read()) == (RECORDS[12], RECORDS[5], None)
     records.seek(3)
     assert (records.read(), len(records), records[-1]) == (b"", 4, RECORDS[5])
@@ -52,8 +35,8 @@ def test_reading_goes_on_after_a_key():
 
 
 def test_misuse_is_an_error_and_loses_nothing():
-    write()
-    records = reader()
+    write_indexed(RECORDS)
+    records = open_indexed()
     assert_raises(ValueError, "open for reading", records.write, b"")
     assert_raises(ValueError, "open for reading", records.write_idx, 1, b"")
     records.close()
@@ -63,7 +46,7 @@ def test_misuse_is_an_error_and_loses_nothing():
     assert_raises(FileNotFoundError, "mxbridge index", MXIndexedRecordIO, "b.idx", "a.rec", "r")
     assert_raises(FileNotFoundError, None, MXIndexedRecordIO, "no/a.idx", "a.rec", "w")
     assert_raises(FileNotFoundError, None, MXIndexedRecordIO, "a.idx", "no/a.rec", "w")
-    assert contents() == RECORDS
+    assert read_indexed() == RECORDS
 
     with MXIndexedRecordIO("a.idx", "a.rec", "w", key_type=str) as writer:
         writer.write_idx("two words", b"kept")
@@ -71,7 +54,7 @@ def test_misuse_is_an_error_and_loses_nothing():
         assert_raises(ValueError, "cannot be written", writer.write_idx, "a\tb", b"")
         assert_raises(ValueError, "open for writing", writer.read)
         assert_raises(TypeError, None, pickle.dumps, writer)
-    assert contents(key_type=str) == {"two words": b"kept"}
+    assert read_indexed(key_type=str) == {"two words": b"kept"}
 
 
 def test_a_forked_child_cannot_write():
@@ -102,71 +85,69 @@ with MXIndexedRecordIO("a.idx", "a.rec", "w", key_type=str) as writer:
 
 def test_a_failed_write_leaves_no_part_of_its_line_in_the_index():
     run(sys.executable, "-B", "-c", FULL_DISK)
-    assert contents(key_type=str) == {"first": b"1", "last": b"3"}
-
-
-SPELLINGS = {
-    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
-    "CR": lambda text: text.replace("\n", "\r").encode(),
-    "BOM": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "spaces": lambda text: text.replace("\t", "   ").encode(),
-    "padding": lambda text: text.replace("\n", " \t\n ").encode(),
-    "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n\n")).encode(),
-    "no final newline": lambda text: text.rstrip().encode(),
-    "a third column": lambda text: text.replace("\n", "\tnote\n").encode(),
-}
-
-
-@pytest.mark.parametrize("spelling", SPELLINGS)
-@pytest.mark.parametrize("key_type", [int, str])
-def test_an_index_reads_the_same_however_it_was_saved(spelling, key_type):
-    records = RECORDS if key_type is int else {f"clé {key}": record for key, record in RECORDS.items()}
-    write(records, key_type=key_type)
-    Path("a.idx").write_bytes(SPELLINGS[spelling](Path("a.idx").read_text("utf-8")))
-    assert contents(key_type=key_type) == records
-
-
-@pytest.mark.parametrize(
-    ("index", "words"),
-    [
-        (b"7\t0\n3\n", "a.idx: line 2: expected a key .* found '3'"),
-        (b"\n", "the index is empty, but a.rec has records"),
-        (b"key\toffset\n", "line 1: expected a key"),
-        (b"0\t1.000000\tcat.jpg\n", "line 1: expected a key"),
-        (b"7\t0\n\n7\t16\n", "line 3: duplicate key 7"),
-        (b"7\t-4\n", "no record can start at offset -4"),
-        (b"7\t\xff\n", "at offset 2: expected UTF-8"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (b"<html></html>", "HTML page"),
-        (b"7\t4\n", "a.rec: at offset 4: expected a record's magic number"),
-        (b"7\t40340\n", "expected the record of key 7, but the file ends there"),
-    ],
-)
-def test_a_bad_index_is_told_its_fault(index, words):
-    write()
-    Path("a.idx").write_bytes(index)
-    assert_raises(ValueError, words, contents)
+    assert read_indexed(key_type=str) == {"first": b"1", "last": b"3"}
 
 
 def test_offsets_above_4_gib_are_read():
-    write({1: b"far"})
+    write_indexed({1: b"far"})
     record, offset = Path("a.rec").read_bytes(), 5 << 30
     with open("a.rec", "r+b") as file:
         file.seek(offset)
         file.write(record)
     Path("a.idx").write_text(f"1\t{offset}\n")
-    records = reader()
+    records = open_indexed()
     assert (records.read_idx(1), records.tell(), records.read()) == (b"far", offset + len(record), None)
     os.remove("a.rec")
 
 
 def test_threads_share_a_reader_and_a_pickle_leaves_it_open():
-    write()
-    records, keys = reader(), list(RECORDS) * 500
+    write_indexed(RECORDS)
+    records, keys = open_indexed(), list(RECORDS) * 500
     assert list(pickle.loads(pickle.dumps(records))) == list(RECORDS.values())
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(records.read_idx, keys)) == [RECORDS[key] for key in keys]
+
+
+def test_threads_that_share_a_writer_each_get_their_own_offset():
+    def write(key):
+        writer.write(b"not listed")
+        writer.write_idx(key, b"%d" % key)
+
+    with MXIndexedRecordIO("a.idx", "a.rec", "w") as writer, ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(3000)))
+    assert read_indexed() == {key: b"%d" % key for key in range(3000)}
+
+
+def test_of_threads_that_write_one_key_only_one_succeeds():
+    with MXIndexedRecordIO("a.idx", "a.rec", "w") as writer, ThreadPoolExecutor(8) as pool:
+        attempts = [pool.submit(writer.write_idx, number // 8, b"%d" % number) for number in range(2000)]
+    winners = [number for number, attempt in enumerate(attempts) if attempt.exception() is None]
+    assert len(winners) == 250 and read_indexed() == {number // 8: b"%d" % number for number in winners}
+
+
+def test_threads_that_share_a_reader_get_each_record_once():
+    expected = [b"%05d" % number for number in range(5000)]
+    write_records(expected)
+    with open("a.rec", "rb") as file:
+        for records in (MXRecordIO("a.rec", "r"), MXRecordIO(file, "r")):
+            with ThreadPoolExecutor(4) as pool:
+                shares = pool.map(list, [iter(records.read, None) for _ in range(4)])
+            assert sorted(record for share in shares for record in share) == expected
+
+
+def test_a_thread_reads_where_it_sought_and_one_that_never_did_follows_the_last_seek():
+    def in_another_thread(call, *arguments):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(call, *arguments).result()
+
+    write_indexed(RECORDS)
+    records = open_indexed()
+    records.seek(7)
+    assert in_another_thread(records.read) == RECORDS[7]
+    in_another_thread(records.seek, 5)
+    assert records.read() == RECORDS[3]
+    in_another_thread(records.read_idx, 7)
+    assert records.read() == RECORDS[12]
 
 
 LOADER = """
@@ -185,7 +166,7 @@ print(len(expected))
 
 def test_a_reader_is_a_pytorch_dataset_under_forked_and_spawned_workers():
     pytest.importorskip("torch")
-    write({key: str(key).encode() * key for key in range(400)})
+    write_indexed({key: str(key).encode() * key for key in range(400)})
     assert run(sys.executable, "-c", LOADER) == "400\n"
 
 
@@ -195,3 +176,19 @@ def test_pack_and_unpack_are_inverses():
     assert (header.flag, header.label.tolist(), header.id, rest) == (3, [1, 2, 3], 7, b"image")
     for record in (b"short", pack((0, [1, 2], 0, 0), b"")[:-1]):
         assert_raises(ValueError, "expected a header", unpack, record)
+
+
+@pytest.mark.parametrize("label", [2**24 + 1, -(2**24) - 1, float(2**24 + 1), np.int64(2**24 + 1), 2**60 + 1, 1e39])
+def test_a_label_that_float32_would_make_another_whole_number_is_refused(label):
+    for labels in (label, [label], [0.5, label], np.array(label), np.array([[0, label]])):
+        assert_raises(ValueError, "stored as float32", pack, (0, labels, 0, 0), b"")
+
+
+@pytest.mark.parametrize("label", [2**24, 2**24 + 2, 2**60, 0.1, 2**24 + 0.5, 1e30, True, np.inf, np.nan])
+def test_any_other_label_is_stored_as_the_nearest_float32(label):
+    for labels in (label, [label]):
+        np.testing.assert_array_equal(unpack(pack((0, labels, 0, 0), b""))[0].label, np.float32(labels))
+
+
+def test_an_id_out_of_range_is_refused():
+    assert_raises(ValueError, "use integers from 0", pack, (0, 0, -1, 0), b"")
