@@ -14,7 +14,7 @@ from mxbridge._buffers import Path, c_path, c_string, lend_bytes
 from mxbridge._context import cpu
 from mxbridge._interchange import asarray
 from mxbridge._library import declare, integers
-from mxbridge._native import adopt
+from mxbridge._native import ResultScope, adopt
 from mxbridge._ndarray import _STORAGE_TYPES, NDArray, empty, new_array
 from mxbridge.errors import MXNetIndexError, MXNetKeyError, MXNetTypeError, MXNetValueError
 
@@ -256,8 +256,9 @@ def save(fname: Path, data: object, format: str | None = None, *, metadata: Mapp
 
 def _loaded(function: Any, *source: object) -> list[NDArray] | dict[str, NDArray]:
     count, handles, name_count, names = c_uint32(), _OUT(), c_uint32(), POINTER(c_char_p)()
-    function(*source, count, handles, name_count, names)
-    numbers, keys = handles[: count.value], names[: name_count.value]
+    with ResultScope():
+        function(*source, count, handles, name_count, names)
+        numbers, keys = handles[: count.value], names[: name_count.value]
     arrays = [adopt(number) for number in numbers]
     return dict(zip(map(_decode, keys), arrays, strict=True)) if keys else arrays
 
@@ -278,10 +279,11 @@ def load_frombuffer(buf: Any) -> Any:
 
 def _pickle(array: NDArray) -> tuple[Any, ...]:
     size, start = c_size_t(), c_void_p()
-    _save_raw(array, size, start)
-    content = (ctypes.c_char * size.value).from_address(start.value or 0).raw
-    # The library keeps its copy until the next call.
-    _save_raw(empty(0, cpu()), size, start)
+    with ResultScope():
+        _save_raw(array, size, start)
+        content = (ctypes.c_char * size.value).from_address(start.value or 0).raw
+        # The library keeps its copy until the next call.
+        _save_raw(empty(0, cpu()), size, start)
     return _unpickle, (content,)
 
 
