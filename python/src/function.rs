@@ -19,12 +19,11 @@ type Unwinding = unsafe extern "C-unwind" fn(Object, Object) -> Object;
 /// Wraps a ctypes function of the library so that Ctrl-C ends its waits, and so that it raises where it returns -1.
 #[pyfunction]
 pub fn checked<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: the two types differ only in whether Rust expects unwinding, and only C calls the function.
+    const CALL: ffi::PyCFunction = unsafe { transmute::<Unwinding, ffi::PyCFunction>(call_checked) };
     static mut DEFINITION: ffi::PyMethodDef = ffi::PyMethodDef {
         ml_name: c"checked".as_ptr(),
-        // SAFETY: the two types differ only in whether Rust expects unwinding, and only C calls the function.
-        ml_meth: ffi::PyMethodDefPointer {
-            PyCFunction: unsafe { transmute::<Unwinding, ffi::PyCFunction>(call_checked) },
-        },
+        ml_meth: ffi::PyMethodDefPointer { PyCFunction: CALL },
         ml_flags: ffi::METH_VARARGS,
         ml_doc: ptr::null(),
     };
