@@ -1,10 +1,13 @@
 //! Lets a binding end a long wait, as Ctrl-C does in Python.
 //!
 //! Whatever can block for long wakes once in each [`PERIOD`] and calls [`check`]. The binding's function may run
-//! signal handlers, which may call the library, so the caller must hold no lock and no turn in the engine.
+//! signal handlers, which may call the library, so the caller must hold no turn in the engine, and no lock that
+//! those calls would wait for.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
+
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 use crate::error::{Result, ensure};
 use crate::{nesting, platform};
@@ -65,4 +68,14 @@ pub fn in_slices(deadline: Option<Instant>, mut attempt: impl FnMut(Instant) -> 
 /// Asks `is_done` until it says yes. Returns `false` at the deadline.
 pub fn poll(deadline: Option<Instant>, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
     in_slices(deadline, |slice_end| platform::poll_until(slice_end, &mut is_done))
+}
+
+/// Waits for a lock. It is a reentrant one because a check may call the library.
+pub fn lock<T>(mutex: &ReentrantMutex<T>) -> Result<ReentrantMutexGuard<'_, T>> {
+    loop {
+        match mutex.try_lock_for(PERIOD) {
+            Some(guard) => return Ok(guard),
+            None => check()?,
+        }
+    }
 }

@@ -32,7 +32,7 @@ TEST(every_way_to_read_an_unwritten_result_fails_every_time) {
   size_t size;
   for (int round = 0; round < 2; round++) {
     FAILS(MXNDArrayWaitToRead(result), CAUSE);
-    FAILS(MXNDArrayWaitToWrite(view), "until all of it is overwritten");
+    FAILS(MXNDArrayWaitToWrite(view), "until one write covers all of it");
     FAILS(MXNDArraySyncCopyToCPU(result, values, 2), CAUSE);
     FAILS(MXNDArrayGetData(result, &out), CAUSE);
     FAILS(MXNDArrayToDLPack(view, &out), CAUSE);

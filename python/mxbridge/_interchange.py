@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from mxbridge import _dlpack, _dtypes, _interfaces, _native, _producers
 from mxbridge._context import Context, or_current
 from mxbridge._interfaces import DL_CPU
@@ -85,8 +83,7 @@ def readable(value: object, dtype: _dtypes.DType) -> NDArray:
 
 
 def _is_numpy(value: object) -> bool:
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, numpy.ndarray)
+    return _producers.is_instance(value, "numpy", "ndarray")
 
 
 def _only_numpy_casts(value: object, source: NDArray, dtype: _dtypes.DType) -> bool:

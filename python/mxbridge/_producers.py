@@ -45,9 +45,13 @@ def is_immutable_deleter(address: int) -> bool:
     return found
 
 
+def is_instance(value: object, module: str, class_name: str) -> bool:
+    """Imports nothing. If the class is not there yet, as while another thread imports its module, nothing is of it."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
+
+
 def is_torch(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+    return is_instance(value, "torch", "Tensor")
 
 
 def _as_plain_tensors() -> Any:

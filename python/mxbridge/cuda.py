@@ -14,6 +14,7 @@ from ctypes import POINTER, byref, c_int, c_int64, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
+from mxbridge import _producers
 from mxbridge._context import Context, current_context, gpu
 from mxbridge._interfaces import DL_CUDA, PER_THREAD_STREAM
 from mxbridge._library import declare
@@ -139,12 +140,13 @@ def _address(value: object, name: str) -> int:
 
 
 def _stream_number(s: Any) -> int:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(s, torch.Stream) and not hasattr(s, "cuda_stream"):
+    if _producers.is_instance(s, "torch", "Stream") and not hasattr(s, "cuda_stream"):
         # The class for any accelerator, which `torch.accelerator.current_stream` gives.
         if s.device.type != "cuda":
             raise MXNetValueError(f"a torch.Stream on {s.device} is not a CUDA stream")
-        s = torch.cuda.Stream(stream_id=s.stream_id, device_index=s.device_index, device_type=s.device_type)
+        s = sys.modules["torch"].cuda.Stream(
+            stream_id=s.stream_id, device_index=s.device_index, device_type=s.device_type
+        )
     if (protocol := getattr(s, "__cuda_stream__", None)) is not None:
         # It was an attribute before it became a method.
         version, s = protocol() if callable(protocol) else protocol

@@ -6,7 +6,6 @@ A write gives a sparse array new parts. `data`, `indices` and `indptr` are views
 from __future__ import annotations
 
 import operator
-import sys
 from collections.abc import Sequence
 from ctypes import POINTER, c_bool, c_int, c_int64, c_uint32, c_void_p
 from itertools import zip_longest
@@ -272,8 +271,8 @@ def retain(data: RowSparseNDArray, indices: Any, *, out: NDArray | None = None) 
 def _is_sparse(value: Any) -> bool:
     if _producers.is_torch(value):
         return _producers.is_sparse_tensor(value)
-    scipy = sys.modules.get("scipy.sparse")
-    return isinstance(value, BaseSparseNDArray) or (scipy is not None and scipy.issparse(value))
+    is_scipys = any(_producers.is_instance(value, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
+    return is_scipys or isinstance(value, BaseSparseNDArray)
 
 
 def _is_everything(key: Any) -> bool:

@@ -64,7 +64,7 @@ impl Mark {
         if !self.is_unwritten() {
             return error.clone();
         }
-        Error::new(error.kind(), format_args!("{error}; so the array has no values until all of it is overwritten"))
+        Error::new(error.kind(), format_args!("{error}; so the array has no values until one write covers all of it"))
     }
 }
 

@@ -185,6 +185,11 @@ pub fn holds(var: &Var) -> bool {
     SCHEDULER.get().is_some_and(|scheduler| scheduler.holds(var))
 }
 
+/// Whether any function that a caller pushed has yet to end.
+pub fn has_callers_functions() -> bool {
+    SCHEDULER.get().is_some_and(Scheduler::has_callers_functions)
+}
+
 /// Owns a [`Var`], and tells the engine of its end, or a failure on it would be kept until the next wait for all.
 #[derive(Default)]
 pub struct OwnedVar(Var);

@@ -24,12 +24,7 @@ impl<T> Exclusive<T> {
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         // A child shares the file's offset with its parent, and may have been forked while the lock was held.
         ensure!(self.is_ours(), Unsupported, "this cannot be used in a forked process; give each process its own file");
-        let guard = loop {
-            match self.value.try_lock_for(interrupt::PERIOD) {
-                Some(guard) => break guard,
-                None => interrupt::check()?,
-            }
-        };
+        let guard = interrupt::lock(&self.value)?;
         work(&mut *guard.try_borrow_mut().map_err(|_| reentered())?)
     }
 

@@ -8,6 +8,7 @@ mod argument;
 mod arithmetic;
 mod call;
 mod creation;
+mod in_place;
 mod indexing;
 pub mod launch;
 mod optimizer;
@@ -28,6 +29,7 @@ use crate::error::{Result, ensure, error};
 use crate::ndarray::{NDArray, StorageType};
 use argument::Kind;
 use call::Call;
+use in_place::Lock;
 
 pub use argument::{Argument, Params};
 pub use random::{seed_all, seed_context};
@@ -111,7 +113,12 @@ impl Operator {
     pub fn invoke(&self, inputs: &[&NDArray], outputs: &[&NDArray], params: Params) -> Result<()> {
         let call = Call { operator: self, inputs, outputs, params };
         let is_sparse = |array: &&NDArray| matches!(array.storage_type(), StorageType::RowSparse | StorageType::Csr);
-        if inputs.iter().chain(outputs).any(is_sparse) { (self.run_sparse)(&call) } else { (self.run)(&call) }
+        let has_sparse = inputs.iter().chain(outputs).any(is_sparse);
+        let run = || if has_sparse { (self.run_sparse)(&call) } else { (self.run)(&call) };
+        let Some(lock) = outputs.first().and_then(|output| Lock::of(output, inputs)) else { return run() };
+        // Dense work on the host is queued behind callers' functions. All other work waits for them.
+        let is_on_gpu = |array: &&NDArray| array.get().is_some_and(|array| array.context().is_gpu());
+        if has_sparse || inputs.iter().any(is_on_gpu) { lock.hold_while_waiting(run) } else { lock.hold(run) }
     }
 }
 

@@ -212,6 +212,10 @@ impl Scheduler {
         state.ledger.check_written(var)
     }
 
+    pub fn has_callers_functions(&self) -> bool {
+        self.lock().ledger.has_callers_functions()
+    }
+
     pub fn forget(&self, key: RecordKey) {
         self.lock().ledger.forget(key);
     }

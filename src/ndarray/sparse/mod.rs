@@ -68,6 +68,11 @@ impl Sparse {
         Ok(Self(Arc::new(Shared { format, shape: shape.into(), scalar, context, parts })))
     }
 
+    /// A number that only this array and its clones have.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub fn format(&self) -> Format {
         self.0.format
     }
