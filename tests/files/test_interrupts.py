@@ -207,3 +207,21 @@ def test_a_handler_that_reads_between_any_two_bytecodes_takes_no_record_twice(is
             break
         assert sorted([*taken, *iter(reader.read, None)]) == sorted(RECORDS.values()), step
     assert step > 5
+
+
+@pytest.mark.parametrize("early", [0, 12])
+def test_ctrl_c_just_before_a_record_comes_does_not_lose_it(pipe, early):
+    def interrupt_and_send():
+        # The signal goes to this thread, so only the bytes wake the read.
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        os.write(writing, content[early:])
+
+    _, writing, path, _ = pipe
+    write_records([b"first", b"second"])
+    content, reader = Path("a.rec").read_bytes(), MXRecordIO(path, "r")
+    os.write(writing, content[:early])
+    sender = threading.Timer(0.22, interrupt_and_send)
+    sender.start()
+    assert_raises(KeyboardInterrupt, None, reader.read)
+    sender.join()
+    assert (reader.tell(), reader.read()) == (0, b"first")

@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::decode::{Input, MAX_IDLE, RecordBuffer};
 use super::positions::Positions;
 use crate::error::{Error, Result, ensure};
+use crate::interrupt;
 use crate::io::identify::Opening;
 use crate::io::open::{self, Opened};
 use crate::io::pipe::Pipe;
-use crate::io::{Exclusive, Source, refused, reserve, shown};
+use crate::io::{Exclusive, Source, corrupt, refused, reserve, shown};
 
 /// Threads may share it.
 pub struct RecordReader<'a> {
@@ -138,6 +139,8 @@ impl Incoming {
 
     fn next(&mut self, buffer: &mut RecordBuffer) -> Result<Option<u64>> {
         let end = buffer.fill(self, self.start)?;
+        // An interrupt that came during a wait would otherwise be raised after the call, with the record gone.
+        interrupt::check()?;
         self.start = end.unwrap_or(self.start);
         self.bytes.clear();
         self.bytes.shrink_to(MAX_IDLE);
@@ -176,6 +179,9 @@ impl Input for Incoming {
     fn opening(&mut self) -> Result<Opening> {
         let mut more = [0; Opening::LENGTH];
         let count = if self.pipe.is_readable() { self.pipe.read(&mut more)? } else { 0 };
-        Ok(Opening([&self.bytes, &more[..count]].concat()))
+        let opening = Opening([&self.bytes, &more[..count]].concat());
+        let Some(format) = opening.array_format() else { return Ok(opening) };
+        let found = format!("this is a {format} file, which cannot be read from a pipe; save it to a file first");
+        Err(corrupt(0, "a RecordIO file", found))
     }
 }
