@@ -7,6 +7,7 @@ wherever that thread asks for the GIL, and inside the library that would abort t
 import os
 import struct
 import threading
+from contextlib import suppress
 from typing import BinaryIO
 
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
@@ -28,9 +29,13 @@ class RecordStream:
             raise MXNetTypeError('records are bytes, but the file object gives text; open it with mode "rb"')
         name = getattr(file, "name", None)
         self.name = name if name and isinstance(name, str) else f"the {type(file).__name__}"
-        self.is_seekable = hasattr(file, "seekable") and file.seekable()
+        self.is_seekable, self._start = False, 0
+        # File objects that cannot seek say so with errors of many types. A tar stream's member raises AttributeError.
+        with suppress(Exception):
+            if file.seekable():
+                self.is_seekable, self._start = True, file.tell()
         self.position = 0
-        self._file, self._start, self._process = file, file.tell() if self.is_seekable else 0, os.getpid()
+        self._file, self._process = file, os.getpid()
         # Where the file object stands. It is None during a read, and stays so if the read fails.
         self._offset: int | None = 0
         # A signal handler on the thread that holds the lock passes it, and then finds `_is_reading` set.

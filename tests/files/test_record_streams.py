@@ -7,9 +7,12 @@ import pickle
 import random
 import re
 import socket
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
+import pytest
 from files.samples import assert_raises, write_indexed, write_records
 from mxbridge.recordio import MXIndexedRecordIO, MXRecordIO
 
@@ -131,3 +134,21 @@ def test_a_file_a_pipe_and_a_file_object_agree_on_damaged_records():
         os.close(writing)
         assert outcome("bad.rec") == outcome(f"/dev/fd/{reading}") == outcome(Trickle(bad)), bad
         os.close(reading)
+
+
+def test_a_member_of_a_tar_stream_is_read_in_order():
+    write_records(RECORDS)
+    with tarfile.open("a.tar", "w") as archive:
+        archive.add("a.rec")
+    with tarfile.open("a.tar", "r|") as archive:
+        assert list(MXRecordIO(archive.extractfile(archive.next()), "r")) == RECORDS
+
+
+@pytest.mark.parametrize("method", ["seekable", "tell"])
+@pytest.mark.parametrize("error", [NotImplementedError, io.UnsupportedOperation])
+def test_a_file_object_that_cannot_say_where_it_stands_is_read_once(method, error):
+    file = io.BytesIO(content())
+    setattr(file, method, Mock(side_effect=error))
+    reader = MXRecordIO(file, "r")
+    assert list(reader) == RECORDS
+    assert_raises(ValueError, "cannot go back", reader.reset)
