@@ -13,7 +13,7 @@ from typing import Any
 from mxbridge._buffers import c_path, is_same_file
 from mxbridge._library import declare
 from mxbridge._record_stream import MAGIC
-from mxbridge.errors import MXNetError, MXNetFileNotFoundError, MXNetValueError
+from mxbridge.errors import MXNetError, MXNetFileNotFoundError, MXNetOSError, MXNetValueError
 
 REBUILD = "`mxbridge index` rebuilds it from the .rec file"
 
@@ -50,6 +50,8 @@ class Writer:
         self.offsets: dict[Any, int] = {}
         self.keys: list[Any] = []
         self._size, self._process = 0, os.getpid()
+        # Whether the file may end with some of a failed line, which would join the next one and change its key.
+        self._has_failed_line = False
         # A signal handler on the thread that holds the lock passes it, and then finds `_is_adding` set.
         self._lock, self._is_adding = threading.RLock(), False
 
@@ -64,7 +66,10 @@ class Writer:
             self.file.truncate(0)
 
     def add(self, key: Any, write_record: Callable[[], int]) -> None:
-        """Calls `write_record`, which returns the record's offset, and lists that under a new key."""
+        """Calls `write_record`, which returns the record's offset, and lists that under a new key.
+
+        If the line fails, the record stays unlisted: another thread's record may already follow it.
+        """
         text = str(key)
         if not text or text != text.strip() or any(separator in text for separator in "\t\r\n"):
             raise MXNetValueError(f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end")
@@ -75,6 +80,8 @@ class Writer:
                 raise MXNetError("the writer is in use by a call that this one has interrupted")
             try:
                 self._is_adding = True
+                if self._has_failed_line:
+                    raise MXNetOSError(f"{self._path}: a failed line could not be taken back, so no other can follow")
                 if key in self.offsets:
                     raise MXNetValueError(f"duplicate key: {key!r} already has a record")
                 self._list(key, write_record())
@@ -93,8 +100,12 @@ class Writer:
             self.offsets.pop(key, None)
             self.keys[count:], self._size = [], size
             # A pipe cannot take a line back, and a signal handler may have closed the file.
+            self._has_failed_line = True
             with suppress(OSError, ValueError):
                 self.file.truncate(size)
+                self._has_failed_line = False
+            if isinstance(error, OSError) and error.errno:
+                error.filename = self._path
             if self.file.closed and isinstance(error, ValueError):
                 raise MXNetValueError(f"the index was closed before key {key!r} was added") from None
             raise

@@ -7,12 +7,13 @@ import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_char_p, c_size_t, c_void_p
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar, overload
 
 from mxbridge import _record_index
-from mxbridge._buffers import Path, c_path, lend_bytes, local_path
+from mxbridge._buffers import Path, c_path, lend_bytes
 from mxbridge._library import declare
 from mxbridge._native import read_next_record, read_record
+from mxbridge._paths import checked_path, seen_from, working_directory
 from mxbridge._record_checks import IndexChecks
 from mxbridge._record_header import HEADER, check_label, encode_labels
 from mxbridge._record_stream import RecordStream
@@ -44,6 +45,8 @@ class MXRecordIO:
     _stream: RecordStream | None = None
     # The stream for a file object, which outlasts `close` because it knows where the records start.
     _source: RecordStream | None = None
+    # The working directory in which relative paths were given.
+    _directory = ""
     # Whether the records can be read only once, in order.
     _is_pipe = False
     # On the class, because `close` may run after the module's names are gone.
@@ -55,7 +58,10 @@ class MXRecordIO:
             raise MXNetValueError(f'flag is {flag!r}; use "r" or "w"')
         self.uri: Any = uri
         self.flag, self.writable = flag, flag == "w"
-        if not isinstance(uri, str | bytes | os.PathLike):
+        if isinstance(uri, str | bytes | os.PathLike):
+            checked_path(uri, "; MXRecordIO reads a file's content from an io.BytesIO")
+            self._directory = working_directory()
+        else:
             if self.writable or not hasattr(uri, "read"):
                 raise MXNetTypeError(f"uri is a {type(uri).__name__}; use a path, or for a reader a binary file object")
             self._source = RecordStream(uri)
@@ -82,12 +88,16 @@ class MXRecordIO:
         elif self.writable:
             self._writer = self._create()
         else:
-            self._is_pipe = not os.path.isfile(local_path(self.uri))
+            self._is_pipe = not os.path.isfile(self._path)
             self._reader = self._create()
+
+    @property
+    def _path(self) -> str:
+        return seen_from(self._directory, self.uri)
 
     def _create(self) -> int:
         handle = c_void_p()
-        _CREATE[self.flag](c_path(self.uri), handle)
+        _CREATE[self.flag](c_path(self._path), handle)
         return handle.value or 0
 
     def reset(self) -> None:
@@ -118,6 +128,9 @@ class MXRecordIO:
 
     def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
         vars(self).update(state[0])
+        if not os.path.exists(self._path):
+            # The pickle may have moved with its files, as to another machine.
+            self._directory = working_directory()
         if state[1]:
             self.open()
 
@@ -188,6 +201,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def __init__(self, idx_path: Path, uri: Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
         if not isinstance(uri, str | bytes | os.PathLike):
             raise MXNetTypeError(f"uri is a {type(uri).__name__}; use a path, or MXRecordIO for a file object")
+        checked_path(idx_path)
         self.idx_path, self.key_type = idx_path, key_type
         self.idx: dict[Any, int] = {}
         self.keys: list[Any] = []
@@ -196,7 +210,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def open(self) -> None:
         """Opens both files. A reader reads the index again, and a writer empties both."""
         self.close()
-        self.pid, index_path, records_path = os.getpid(), local_path(self.idx_path), local_path(self.uri)
+        self.pid, index_path, records_path = os.getpid(), seen_from(self._directory, self.idx_path), self._path
         _record_index.check_paths(index_path, records_path)
         if self.writable:
             self._open_writer(index_path)
@@ -273,7 +287,13 @@ class MXIndexedRecordIO(MXRecordIO):
         """True even with no records, as MXNet's is."""
         return True
 
-    def __getitem__(self, position: int) -> bytes:
+    @overload
+    def __getitem__(self, position: int) -> bytes: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[bytes]: ...
+    def __getitem__(self, position: int | slice) -> bytes | list[bytes]:
+        if isinstance(position, slice):
+            return [self.read_idx(key) for key in self.keys[position]]
         return self.read_idx(self.keys[position])
 
     def __iter__(self) -> Iterator[bytes]:

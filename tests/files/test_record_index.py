@@ -1,14 +1,17 @@
 """An index gives each key's own record, or an error."""
 
+import errno
+import io
 import os
 import pickle
 import random
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from files.samples import RECORDS, assert_raises, open_indexed, read_indexed, write_indexed, write_records
-from mxbridge.recordio import MXIndexedRecordIO, pack
+from mxbridge.recordio import MXIndexedRecordIO, MXRecordIO, pack
 
 SPELLINGS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
@@ -170,3 +173,60 @@ def test_a_file_uri_names_the_index_too():
     stem = f"file://{os.getcwd()}/a"
     write_indexed(RECORDS, stem)
     assert list(MXIndexedRecordIO(f"{stem}.idx".encode(), f"{stem}.rec", "r")) == list(RECORDS.values())
+
+
+def test_a_relative_path_names_the_same_file_after_a_change_of_directory():
+    write_indexed(RECORDS)
+    readers, writer = [open_indexed(), MXRecordIO("a.rec", "r")], MXIndexedRecordIO("b.idx", "b.rec", "w")
+    os.mkdir("other")
+    os.chdir("other")
+    write_indexed({1: b"another file's"})
+    for reader in readers:
+        reader.reset()
+        assert list(reader) == list(pickle.loads(pickle.dumps(reader))) == list(RECORDS.values())
+    writer.reset()
+    assert sorted(os.listdir()) == ["a.idx", "a.rec"]
+
+
+def test_a_pickle_that_moves_with_its_files_finds_them_in_the_working_directory():
+    os.mkdir("old")
+    os.chdir("old")
+    write_indexed(RECORDS)
+    pickled = pickle.dumps(open_indexed())
+    os.rename("../old", "../new")
+    assert list(pickle.loads(pickled)) == list(RECORDS.values())
+
+
+def test_a_slice_of_a_reader_is_a_list_of_records():
+    write_indexed(RECORDS)
+    assert open_indexed()[1:3] == list(RECORDS.values())[1:3]
+
+
+class FullDisk(io.FileIO):
+    def write(self, line):
+        super().write(line[:1])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def write_with_a_failing_index(writer, file, key):
+    writer._index_writer.file = file
+    assert_raises(OSError, r"No space left on device: 'a\.idx'", writer.write_idx, key, b"lost")
+    writer._index_writer.file = writer.fidx
+
+
+def test_a_record_whose_line_could_not_be_written_belongs_to_no_key():
+    with MXIndexedRecordIO("a.idx", "a.rec", "w") as writer, FullDisk("a.idx", "a") as full:
+        for key, record in RECORDS.items():
+            write_with_a_failing_index(writer, full, key)
+            writer.write_idx(key, record)
+        write_with_a_failing_index(writer, full, 99)
+    assert (writer.keys, read_indexed()) == (list(RECORDS), RECORDS)
+
+
+def test_no_line_follows_one_that_could_not_be_taken_back():
+    with MXIndexedRecordIO("a.idx", "a.rec", "w") as writer, FullDisk("a.idx", "a") as full:
+        full.truncate = Mock(side_effect=OSError)
+        write_with_a_failing_index(writer, full, 1)
+        size = writer.tell()
+        assert_raises(OSError, "could not be taken back", writer.write_idx, 2, b"would get the key 12")
+        assert writer.tell() == size
