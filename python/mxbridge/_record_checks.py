@@ -4,6 +4,7 @@ An index may list only some of the records, in any order, and one record under s
 """
 
 import os
+import shlex
 from bisect import bisect_right
 from functools import cached_property
 from itertools import islice
@@ -102,7 +103,9 @@ class IndexChecks:
 
     @property
     def _advice(self) -> str:
-        return f"if {self._index_path} is outdated or another file's, {REBUILD}"
+        command = shlex.join(["mxbridge", "index", "--force", "--partial", self._records_path, self._index_path])
+        cause = f"the records are cut or damaged, or {self._index_path} is outdated or another file's"
+        return f"{cause}; `{command}` indexes the whole records, up to any damage"
 
     def _misfit(self, problem: str) -> MXNetValueError:
         return MXNetValueError(f"{self._records_path}: {problem}; {self._advice}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
 
@@ -24,6 +25,11 @@ def printable(text: str) -> str:
         text = text.translate({ord(one): ascii(one)[1:-1] for one in set(text) if not one.isprintable()})
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def message_of(error: Exception) -> str:
+    """The name of the C function that failed means nothing on a command line."""
+    return re.sub(r"^MX\w+: ", "", str(error))
 
 
 class Progress:

@@ -7,11 +7,11 @@ import argparse
 import importlib
 import os
 import pkgutil
-import re
 import sys
 from collections.abc import Sequence
 
 import mxbridge
+from mxbridge._terminal import message_of
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,8 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (mxbridge.MXNetError, OSError) as error:
-        # The name of the C function that failed means nothing on a command line.
-        print("mxbridge:", re.sub(r"^MX\w+: ", "", str(error)), file=sys.stderr)
+        print("mxbridge:", message_of(error), file=sys.stderr)
         return 1
     except MemoryError:
         print("mxbridge: out of memory", file=sys.stderr)

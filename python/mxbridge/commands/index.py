@@ -16,7 +16,7 @@ from mxbridge._record_header import HEADER, id_of
 from mxbridge._record_index import decode, line_for, save
 from mxbridge._record_scan import scan
 from mxbridge._targets import check_target, identify, reporter
-from mxbridge._terminal import counted, printable
+from mxbridge._terminal import counted, message_of, printable
 from mxbridge.errors import MXNetValueError
 
 # A record that has two labels and nothing else.
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("records", metavar="FILE.rec", type=local_path)
     parser.add_argument("index", metavar="FILE.idx", type=local_path, nargs="?", help="default: beside the records")
     parser.add_argument("--keys", choices=("id", "order"), help="use the headers' ids, or count from 0")
+    parser.add_argument("--partial", action="store_true", help="index the whole records before a cut or other damage")
     parser.add_argument("-f", "--force", action="store_true", help="replace FILE.idx if it is an index")
 
 
@@ -51,6 +52,16 @@ class _Survey:
         self.offsets, self.ids = array("Q"), array("Q")
         # The position and labels of the first record that has only two labels.
         self._first_range: tuple[int, float, float] | None = None
+        # What ended the pass early, after at least one whole record.
+        self.damage: MXNetValueError | None = None
+        try:
+            self._read(path, expects_ids=expects_ids)
+        except MXNetValueError as error:
+            if not self.offsets:
+                raise
+            self.damage = error
+
+    def _read(self, path: str, *, expects_ids: bool) -> None:
         for offset, record in scan(path):
             if (id := id_of(record, is_expected=expects_ids)) is not None:
                 self.ids.append(id)
@@ -96,6 +107,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise MXNetValueError(f"{printable(path)} cannot be the index of itself; name another file")
     check_target(path, "the index", _is_index, force=arguments.force)
     report, survey = reporter(path), _Survey(records, expects_ids=arguments.keys == "id")
+    if survey.damage and not arguments.partial:
+        advice = f"use --partial to index the {counted(len(survey.offsets), 'record')} before that"
+        raise MXNetValueError(f"{survey.damage}; {advice}")
     keys, origin = _keys(survey, arguments)
     save(path, b"".join(map(line_for, keys, survey.offsets)))
     report(f"{counted(len(keys), 'record')}, keyed by {origin}")
+    if survey.damage:
+        report(f"the rest is left out: {message_of(survey.damage)}")
