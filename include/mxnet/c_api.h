@@ -1706,6 +1706,15 @@ int MXNDArrayReaderGetSkipped(NDArrayReaderHandle handle,
                               const char **out_content);
 
 /**
+ * Describes a part of the file that is no array, and that a load passes over, as in `member "config.json"` or "the bytes
+ * from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
+ */
+MXNET_DLL
+int MXNDArrayReaderGetIgnored(NDArrayReaderHandle handle,
+                              size_t index,
+                              const char **out_part);
+
+/**
  * Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
  */
 MXNET_DLL int MXNDArrayReaderGetMetadata(NDArrayReaderHandle handle, const char **out_json);

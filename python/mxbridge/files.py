@@ -7,21 +7,24 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 from mxbridge import _dtypes, sparse
-from mxbridge._buffers import Path, c_path, c_string, lend_bytes
+from mxbridge._buffers import Path, c_string, lend_bytes
 from mxbridge._context import cpu
 from mxbridge._interchange import asarray
 from mxbridge._library import declare, integers
 from mxbridge._native import ResultScope, adopt
 from mxbridge._ndarray import _STORAGE_TYPES, NDArray, empty, new_array
+from mxbridge._paths import checked_path
 from mxbridge.errors import MXNetIndexError, MXNetKeyError, MXNetTypeError, MXNetValueError
 
 __all__ = ["FORMATS", "ArrayInfo", "Reader", "Writer", "load", "load_frombuffer", "save"]
 
 FORMATS = ("params", "npy", "npz", "safetensors")
 """In the order of MXFileFormat. Each is also its files' suffix."""
+
+_FOR_CONTENT = "; load_frombuffer takes a file's content"
 
 _STORAGE_FLAGS = {name: flag for flag, name in _STORAGE_TYPES.items()}
 
@@ -49,6 +52,7 @@ _open = declare("MXNDArrayReaderCreate", c_char_p, _OUT)
 _list = declare("MXNDArrayReaderList", c_void_p, POINTER(c_int), POINTER(c_size_t), POINTER(POINTER(_Info)))
 _read = declare("MXNDArrayReaderRead", c_void_p, c_size_t, _OUT)
 _get_skipped = declare("MXNDArrayReaderGetSkipped", c_void_p, c_size_t, POINTER(c_char_p), POINTER(c_char_p))
+_get_ignored = declare("MXNDArrayReaderGetIgnored", c_void_p, c_size_t, POINTER(c_char_p))
 _get_metadata = declare("MXNDArrayReaderGetMetadata", c_void_p, POINTER(c_char_p))
 _save = declare("MXNDArraySaveWithMetadata", c_char_p, c_int, c_uint32, _OUT, POINTER(c_char_p), c_char_p)
 _create = declare("MXNDArrayWriterCreateWithMetadata", c_char_p, c_int, c_size_t, POINTER(_Info), c_char_p, _OUT)
@@ -145,13 +149,14 @@ class Reader(_Open):
     """Lists a file's arrays in `infos` without reading them, and reads one at a time into host memory.
 
     `skipped` names the members that are not numbers, each with what it holds. `metadata` is a safetensors file's.
+    `ignored` describes the parts that are no arrays at all, such as a zip member that is no .npy file.
     """
 
     _free = declare("MXNDArrayReaderFree", c_void_p)
 
     def __init__(self, fname: Path) -> None:
         self._handle, flag, count, infos = c_void_p(), c_int(), c_size_t(), POINTER(_Info)()
-        _open(c_path(fname), self._handle)
+        _open(checked_path(fname, _FOR_CONTENT), self._handle)
         _list(self._handle, flag, count, infos)
         self.format: str = FORMATS[flag.value]
         self.infos: list[ArrayInfo] = [_from_c(info) for info in infos[: count.value]]
@@ -163,14 +168,26 @@ class Reader(_Open):
             if name.value is None or content.value is None:
                 break
             self.skipped[_decode(name.value)] = content.value.decode()
+        self.ignored: list[str] = []
+        while True:
+            _get_ignored(self._handle, len(self.ignored), content)
+            if content.value is None:
+                break
+            self.ignored.append(content.value.decode())
         _get_metadata(self._handle, metadata)
         self.metadata: dict[str, str] = json.loads(metadata.value or b"{}")
 
     def __len__(self) -> int:
         return len(self.infos)
 
-    def __getitem__(self, key: int | str) -> NDArray:
-        """Reads the array of this name, or at this position."""
+    @overload
+    def __getitem__(self, key: int | str) -> NDArray: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[NDArray]: ...
+    def __getitem__(self, key: int | str | slice) -> NDArray | list[NDArray]:
+        """Reads the array of this name, or at this position. A slice gives a list."""
+        if isinstance(key, slice):
+            return [self[position] for position in range(len(self))[key]]
         if isinstance(key, str):
             if key in self.skipped:
                 raise MXNetValueError(f"expected an array of numbers, but {key!r} holds {self.skipped[key]}")
@@ -204,7 +221,7 @@ class Writer(_Open):
         *,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        path, flag = c_path(fname), _format_flag(fname, format)
+        path, flag = checked_path(fname), _format_flag(fname, format)
         self._handle, items = c_void_p(), [_to_c(info) for info in infos]
         _create(path, flag, len(items), (_Info * len(items))(*items), _metadata_json(metadata), self._handle)
 
@@ -244,7 +261,7 @@ def save(fname: Path, data: object, format: str | None = None, *, metadata: Mapp
     `format` is one of `FORMATS`. By default the suffix chooses, and any other suffix means "params". A file
     that was there stays whole unless this succeeds. Only safetensors can hold `metadata`.
     """
-    path, flag, names = c_path(fname), _format_flag(fname, format), None
+    path, flag, names = checked_path(fname), _format_flag(fname, format), None
     # SciPy's dok matrix is a dict too.
     if isinstance(data, Mapping) and not sparse._is_sparse(data):
         names = (c_char_p * len(data))(*(c_string(name, "an array's name") for name in data))
@@ -269,7 +286,7 @@ def load(fname: Path) -> Any:
     An array that was saved from a GPU goes back there if that GPU exists. `Reader` always gives host arrays, and
     also reads the arrays of a file that has members of text or objects, which this refuses.
     """
-    return _loaded(_load, c_path(fname))
+    return _loaded(_load, checked_path(fname, _FOR_CONTENT))
 
 
 def load_frombuffer(buf: Any) -> Any:

@@ -70,8 +70,10 @@ fn quoted(name: &[u8]) -> String {
     format!("{start:?}{more}")
 }
 
+/// A path, for a message. One that is too long to name a file is shortened.
 fn shown(path: &Path) -> String {
-    printable(path.display())
+    let text = path.to_string_lossy();
+    if path.as_os_str().len() < libc::PATH_MAX as usize { printable(text) } else { excerpt(&text) }
 }
 
 fn refused(action: &str, error: &std::io::Error) -> Error {

@@ -117,3 +117,35 @@ def test_something_else_is_not_read_as_records(content, words):
 def test_a_missing_file_is_a_file_not_found_error():
     with pytest.raises(FileNotFoundError, match=r"missing\\n: cannot open"):
         mx.load("missing\n")
+
+
+@pytest.mark.parametrize("name", [b"c.npy", b"b.npx"])
+@pytest.mark.parametrize("find", [bytes.index, bytes.rindex])
+def test_a_zip_member_with_two_names_is_refused(name, find):
+    content = written(np.savez, a=MATRIX, b=MATRIX)
+    at = find(content, b"b.npy")
+    with pytest.raises(ValueError, match=r"expected the header of member .*, but it has the name"):
+        mx.load_frombuffer(content[:at] + name + content[at + len(name) :])
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        (mx.load, "load_frombuffer"),
+        (mx.files.Reader, "load_frombuffer"),
+        (lambda content: mx.save(content, []), ""),
+        (lambda content: mx.files.Writer(content, []), ""),
+        (lambda content: recordio.MXRecordIO(content, "r"), "BytesIO"),
+        (lambda content: recordio.MXIndexedRecordIO(content, "a.rec", "r"), ""),
+    ],
+)
+def test_content_in_place_of_a_path_gets_a_short_error(call, advice):
+    with pytest.raises(ValueError, match=f"contains a NUL.*{advice}") as refusal:
+        call(written(np.save, np.zeros(10_000)))
+    assert len(str(refusal.value)) < 500
+
+
+def test_a_path_that_is_too_long_is_shortened_in_the_error():
+    with pytest.raises(OSError, match="too long") as refusal:
+        mx.load("x" * 100_000)
+    assert len(str(refusal.value)) < 500

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,21 @@ import mxbridge as mx
 import numpy as np
 import pytest
 import safetensors
-from files.samples import MATRIX, assert_same, sparse, values, write_indexed, write_records, written, zipped
+import scipy.sparse
+from files.samples import (
+    MATRIX,
+    assert_same,
+    encoded,
+    open_indexed,
+    params_file,
+    read_indexed,
+    sparse,
+    values,
+    write_indexed,
+    write_records,
+    written,
+    zipped,
+)
 from mxbridge.recordio import MXIndexedRecordIO, pack
 from programs import run
 
@@ -232,3 +247,58 @@ def test_index_and_inspect_work_between_pipes():
     assert piped("index", "/dev/stdin", "/dev/stdout").stdout == b"0\t0\n1\t12\n"
     assert piped("inspect", "/dev/stdin").stdout == b"RecordIO: 2 records, 6 B\n"
     assert b"needs a path of its own" in piped("index", "/dev/stdin").stderr
+
+
+ONE_NPY = written(np.save, MATRIX)
+WITH_MORE = {
+    'member "config.json"': ("npz", zipped(("w.npy", ONE_NPY), ("folder/", b""), ("config.json", b"{}"))),
+    'member "w"': ("npz", zipped(("w", ONE_NPY), ("w.npy", ONE_NPY))),
+    'member "__MACOSX/._w.npy"': ("npz", zipped(("w.npy", ONE_NPY), ("__MACOSX/._w.npy", b"attributes"))),
+    'member "_is_array.npy"': ("npz", written(scipy.sparse.save_npz, scipy.sparse.csr_array(MATRIX))),
+    "the archive's comment": ("npz", zipped(("w.npy", ONE_NPY))[:-2] + b"\4\0note"),
+    f"the bytes from offset {len(ONE_NPY)}": ("npy", ONE_NPY + b"a note"),
+    "the bytes from offset 108": ("params", params_file([encoded(MATRIX, 2)]) + b"a note"),
+}
+
+
+@pytest.mark.parametrize("extra", WITH_MORE)
+def test_what_a_load_ignores_is_reported_and_never_lost_in_place(command, extra):
+    suffix, content = WITH_MORE[extra]
+    Path(f"a.{suffix}").write_bytes(content)
+    assert f"would lose {extra};" in command(f"convert -f a.{suffix} a.{suffix}", 1)
+    assert Path(f"a.{suffix}").read_bytes() == content
+    assert f"\nignored: {extra}\n" in command(f"inspect a.{suffix}")
+    assert command(f"convert a.{suffix} b.{suffix}").endswith(f", without {extra}\n")
+    assert_same(mx.load(f"b.{suffix}"), mx.load(f"a.{suffix}"))
+    assert "without" not in command(f"convert -f b.{suffix} b.{suffix}")
+
+
+@pytest.mark.parametrize("cut", [1, 10, 44, 48])
+def test_the_command_in_the_error_for_cut_records_keeps_the_whole_ones(command, cut):
+    records = {key: bytes([key]) * 40 for key in range(10)}
+    write_indexed(records)
+    os.truncate("a.rec", 480 - cut)
+    with pytest.raises(ValueError, match=r"a\.rec: at offset 432") as refusal:
+        open_indexed()
+    assert "9 records" in command(re.search("`mxbridge (.*)`", str(refusal.value))[1])
+    assert read_indexed() == {key: records[key] for key in range(9)}
+    assert os.path.getsize("a.rec") == 480 - cut
+
+
+def test_index_offers_a_partial_index_only_if_a_record_is_whole(command):
+    write_records([b"abcd"] * 2)
+    os.truncate("a.rec", 23)
+    assert "use --partial to index the 1 record before that" in command("index a.rec", 1)
+    assert "the end is at offset 23" in command("index --partial a.rec")
+    os.truncate("a.rec", 11)
+    assert "--partial" not in command("index -f --partial a.rec", 1)
+    assert Path("a.idx").read_text() == "0\t0\n"
+
+
+@pytest.mark.parametrize("format", mx.files.FORMATS)
+def test_inspect_says_that_arrays_cannot_come_from_a_pipe(command, format):
+    reading, writing = os.pipe()
+    mx.save(f"/dev/fd/{writing}", MATRIX, format)
+    os.close(writing)
+    assert f"a .{format} file, which cannot be read from a pipe" in command(f"inspect /dev/fd/{reading}", 1)
+    os.close(reading)

@@ -328,3 +328,24 @@ def test_pickling_keeps_dtype_shape_and_storage_type(protocol):
     assert_same(restored, arrays)
     assert type(restored["csr"]) is mx.sparse.CSRNDArray
     assert_same(copy.deepcopy(arrays), arrays)
+
+
+def test_a_sparse_array_with_no_name_stays_at_the_top_level_beside_others():
+    arrays = {"labels": np.arange(3), "": sparse("csr"), "other": sparse("row_sparse")}
+    mx.save("a.npz", arrays)
+    assert_same(scipy.sparse.load_npz("a.npz").toarray(), MATRIX)
+    assert_same(mx.load("a.npz"), arrays)
+
+
+@pytest.mark.parametrize("name", ["data", "indices", "indptr", "shape", "format", "_is_array"])
+def test_no_array_takes_the_name_of_a_sparse_part_at_the_top_level(name):
+    assert_raises(
+        ValueError, f'"{name}" would lie among the parts', mx.save, "a.npz", {"": sparse("csr"), name: MATRIX}
+    )
+    assert not Path("a.npz").exists()
+
+
+def test_a_slice_of_a_reader_is_a_list_of_arrays():
+    mx.save("a.npz", [MATRIX, MATRIX + 1, MATRIX + 2])
+    with Reader("a.npz") as reader:
+        assert_same(reader[:0:-1], [MATRIX + 2, MATRIX + 1])

@@ -29,6 +29,7 @@ def _has_format(path: str, format: str) -> bool:
 def _what_fits(reader: Reader, format: str) -> tuple[list[ArrayInfo], dict[str, str], list[str]]:
     """Returns the list and the metadata to write, and the words for all that is left out."""
     infos, metadata, left_out = reader.infos, reader.metadata, [printable(repr(name)) for name in reader.skipped]
+    left_out += map(printable, reader.ignored)
     if format == "npy" and len(infos) == 1 and infos[0].name is not None:
         left_out.append(f"its name {printable(repr(infos[0].name))}")
         infos = [infos[0]._replace(name=None)]

@@ -45,13 +45,15 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"RecordIO: {counted(count, 'record')}, {size(total)}")
         return
     with Reader(arguments.file) as reader:
-        infos, skipped, metadata = reader.infos, reader.skipped, reader.metadata
+        infos, skipped, ignored, metadata = reader.infos, reader.skipped, reader.ignored, reader.metadata
     rows = [("name", "dtype", "shape", "size"), *(_row(*pair) for pair in enumerate(infos))]
     widths = [min(_MAX_WIDTH, max(map(len, column))) for column in zip(*rows, strict=True)]
     for row in rows if infos else []:
         print(*map(str.ljust, row[:-1], widths), row[-1].rjust(widths[-1]), sep="  ")
     for name, content in skipped.items():
         print(f"not an array: {printable(name)} holds {content}")
+    for part in ignored:
+        print(f"ignored: {printable(part)}")
     for key, value in metadata.items():
         more = "..." if len(value) > _MAX_WIDTH else ""
         print(f"metadata: {printable(key)} = {printable(value[:_MAX_WIDTH])}{more}")

@@ -141,6 +141,22 @@ pub unsafe extern "C" fn MXNDArrayReaderGetSkipped(
     })
 }
 
+/// Describes a part of the file that is no array, and that a load passes over, as in `member "config.json"` or "the bytes
+/// from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXNDArrayReaderGetIgnored(
+    handle: NDArrayReaderHandle,
+    index: usize,
+    out_part: *mut *const c_char,
+) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let part = unsafe { Out::new(out_part, "out_part") }?;
+        part.set(READERS.get(handle)?.reader.ignored().get(index).map_or(ptr::null(), |part| part.as_ptr()));
+        Ok(())
+    })
+}
+
 /// Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayReaderGetMetadata(

@@ -51,7 +51,18 @@ impl<'a> Archive<'a> {
             let is_new = names.insert(&name[..]);
             ensure!(is_new, Format, "at offset {offset}: duplicate name: two members are called {}", quoted(name));
         }
+        let mut pace = Pace::default();
+        members.iter().try_for_each(|member| pace.check().and_then(|()| check_name(&zip, member, &mut buffer)))?;
         Ok(Self { zip, members })
+    }
+
+    pub fn has_comment(&self) -> bool {
+        self.zip.comment().remaining() > 0
+    }
+
+    /// The offset at which the archive ends. The file may go on.
+    pub fn end(&self) -> u64 {
+        self.zip.end_offset()
     }
 
     /// The member's content from its start.
@@ -96,6 +107,17 @@ fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Mem
         });
     }
     if members.len() as u64 == count { Ok(members) } else { Err(miscounted(members.len().to_string())) }
+}
+
+/// No checksum covers a name, so only its second copy, in the member's own header, can show damage.
+fn check_name(zip: &ZipArchive<Source>, member: &Member, buffer: &mut [u8]) -> Result<()> {
+    let expected = || format!("the header of member {}", quoted(&member.name));
+    let unreadable = |error| damaged(member.offset, &expected(), &error);
+    let header = zip.get_entry(member.place).and_then(|entry| entry.local_header(buffer)).map_err(unreadable)?;
+    match header.file_path().as_bytes() {
+        name if name == member.name => Ok(()),
+        name => Err(corrupt(member.offset, expected(), format_args!("it has the name {}", quoted(name)))),
+    }
 }
 
 fn damaged(offset: u64, expected: &str, error: &rawzip::Error) -> Error {

@@ -14,6 +14,8 @@ pub const MAX_ARRAYS: u64 = 1 << 24;
 pub struct Listing {
     pub(super) arrays: Vec<Stored>,
     pub(super) skipped: Vec<Skipped>,
+    /// Words for each part of the file that a load passes over, as in `member "config.json"`.
+    pub(super) ignored: Vec<CString>,
     /// A JSON object of strings.
     pub(super) metadata: Option<CString>,
     pace: Pace,
@@ -36,6 +38,20 @@ impl Listing {
         self.count_one()?;
         let content = CString::new(content).expect("the text is mxbridge's own");
         reserve(&mut self.skipped, 1).map(|()| self.skipped.push(Skipped { name, content }))
+    }
+
+    pub(super) fn ignore(&mut self, part: String) -> Result<()> {
+        self.pace.check()?;
+        let part = CString::new(part).expect("names in it are escaped");
+        reserve(&mut self.ignored, 1).map(|()| self.ignored.push(part))
+    }
+
+    /// Completes the listing of a file whose format ends at `end`, which may be before its `length`.
+    pub(super) fn ending_at(mut self, end: u64, length: u64) -> Result<Self> {
+        if end < length {
+            self.ignore(format!("the bytes from offset {end}"))?;
+        }
+        Ok(self)
     }
 
     fn count_one(&mut self) -> Result<()> {

@@ -31,7 +31,7 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
         offset = cursor.position();
         listing.push(array)?;
     }
-    Ok(listing)
+    listing.ending_at(offset, source.length())
 }
 
 /// A part of the magic string counts too, so that a file which was cut there is an error.

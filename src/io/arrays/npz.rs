@@ -28,13 +28,15 @@ const SPARSE: [(StorageType, &str, &[&str]); 2] = [
     (StorageType::RowSparse, "row_sparse", &["data", "indices"]),
     (StorageType::Csr, "csr", &["data", "indptr", "indices"]),
 ];
+/// A sparse array's other members. SciPy notes in `_is_array` whether it was an array or a matrix.
+const DESCRIPTIONS: [&str; 3] = ["shape", "format", "_is_array"];
 /// SciPy's other formats. Their parts are listed as dense arrays.
 const OTHER_SPARSE: [&str; 4] = ["bsr", "coo", "csc", "dia"];
 
 /// The index of each `.npy` member by its name, without the suffix.
 type Members<'n> = HashMap<&'n [u8], usize>;
 
-pub(super) fn list(archive: &Archive) -> Result<Listing> {
+pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
     let stems = stems(archive)?;
     let mut unclaimed = Members::new();
     unclaimed.try_reserve(stems.len()).map_err(|_| out_of_memory::<(&[u8], usize)>(stems.len()))?;
@@ -58,9 +60,10 @@ pub(super) fn list(archive: &Archive) -> Result<Listing> {
         }
     }
 
-    let mut listing = Listing::default();
+    let (mut listing, mut is_listed) = (Listing::default(), vec![false; archive.members.len()]);
     for (stem, index) in stems {
-        if let Some(array) = sparse.remove(&index) {
+        if let Some((array, members)) = sparse.remove(&index) {
+            members.into_iter().for_each(|member| is_listed[member] = true);
             listing.push(array)?;
         } else if let Some(format) = other_formats.get(&index) {
             listing.skip(name_from(stem)?, &format!("the name of the sparse format {format:?}; save it as csr"))?;
@@ -69,9 +72,21 @@ pub(super) fn list(archive: &Archive) -> Result<Listing> {
                 Content::Numbers(part) => listing.push(part.into_dense(Some(name_from(stem)?))),
                 Content::Other(content) => listing.skip(name_from(stem)?, content),
             }?;
+        } else {
+            continue;
+        }
+        is_listed[index] = true;
+    }
+    for (member, is_listed) in archive.members.iter().zip(is_listed) {
+        let is_folder = member.name.ends_with(b"/") && member.size() == 0;
+        if !is_listed && !is_folder {
+            listing.ignore(format!("member {}", quoted(&member.name)))?;
         }
     }
-    Ok(listing)
+    if archive.has_comment() {
+        listing.ignore("the archive's comment".into())?;
+    }
+    listing.ending_at(archive.end(), length)
 }
 
 /// The name without its suffix, and the index, of each `.npy` member. As in NumPy, the suffix may be missing.
@@ -175,8 +190,14 @@ fn sparse_format(archive: &Archive, folder: &[u8], members: &Members) -> Result<
     })
 }
 
-/// Takes a sparse array's members out of `members`, unless the folder only looks like one.
-fn claim(archive: &Archive, folder: &[u8], format: &str, members: &mut Members) -> Result<Option<Stored>> {
+/// Takes a sparse array's members out of `members`, unless the folder only looks like one. Returns the array, and the
+/// members that hold its parts and its shape.
+fn claim(
+    archive: &Archive,
+    folder: &[u8],
+    format: &str,
+    members: &mut Members,
+) -> Result<Option<(Stored, Vec<usize>)>> {
     let Some(&(storage_type, _, stems)) = SPARSE.iter().find(|row| row.1 == format) else { return Ok(None) };
     let mut parts = Vec::new();
     for stem in stems.iter().chain(&["shape"]) {
@@ -185,14 +206,14 @@ fn claim(archive: &Archive, folder: &[u8], format: &str, members: &mut Members) 
             _ => return Ok(None),
         }
     }
+    let used = parts.iter().flat_map(|part| part.member).collect();
     let shape = extents(archive, &parts.remove(stems.len()))?;
-    // SciPy notes in `_is_array` whether it was an array or a matrix.
-    for stem in stems.iter().chain(&["shape", "format", "_is_array"]) {
+    for stem in stems.iter().chain(&DESCRIPTIONS) {
         members.remove(&*[folder, stem.as_bytes()].concat());
     }
     let name = name_from(folder.strip_suffix(b"/").unwrap_or(folder))?;
     let entry = Entry { name: Some(name), storage_type, scalar: parts[0].scalar, shape };
-    Ok(Some(Stored { entry, context: Context::CPU, parts: parts.into() }))
+    Ok(Some((Stored { entry, context: Context::CPU, parts: parts.into() }, used)))
 }
 
 /// Reads a sparse array's member `shape`.
@@ -224,7 +245,7 @@ fn extents(archive: &Archive, part: &Part) -> Result<Dims> {
 pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
     if let [only] = entries
         && only.is_sparse()
-        && only.name.as_ref().is_none_or(|name| name.is_empty())
+        && only.name.is_none()
     {
         // At the top level, SciPy reads it too.
         return Ok(vec![String::new()]);
@@ -236,15 +257,17 @@ pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
     let prefix = |(index, entry): (usize, &Entry)| {
         let name = entry.text_name(index)?;
         ensure!(name.len() < 65_000, Value, "the name of array {index} is too long for a zip archive");
-        Ok(if entry.is_sparse() { name + "/" } else { name })
+        Ok(if entry.is_sparse() && !name.is_empty() { name + "/" } else { name })
     };
     let prefixes = entries.iter().enumerate().map(prefix).collect::<Result<Vec<_>>>()?;
     let of_kind = |is_sparse| prefixes.iter().zip(entries).filter(move |pair| pair.1.is_sparse() == is_sparse);
     let folders: HashSet<_> = of_kind(true).map(|pair| pair.0.as_str()).collect();
+    let is_part = |name: &str| SPARSE.iter().flat_map(|row| row.2).chain(&DESCRIPTIONS).any(|stem| *stem == name);
     for (name, _) in of_kind(false) {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
+        // The top level is shared with the dense arrays, so there only the parts' own names are taken.
         ensure!(
-            !folders.contains(folder),
+            !folders.contains(folder) || (folder.is_empty() && !is_part(name)),
             Value,
             "array {name:?} would lie among the parts of a sparse array in a .npz file; rename it"
         );

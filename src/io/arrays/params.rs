@@ -43,7 +43,7 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
     }
     let offset = cursor.position();
     match cursor.u64("the number of names")? {
-        0 => return Ok(listing),
+        0 => return listing.ending_at(cursor.position(), source.length()),
         names if names == count => {}
         names => {
             return Err(corrupt(offset, format_args!("0 or {count} names"), format_args!("found {names}")));
@@ -57,7 +57,7 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
         check_name(length).map_err(invalid_at(offset))?;
         array.entry.name = Some(name_from(cursor.bytes(length, "a name")?).map_err(invalid_at(offset))?);
     }
-    Ok(listing)
+    listing.ending_at(cursor.position(), source.length())
 }
 
 fn check_none_arrays(count: usize) -> Result<()> {

@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         let listing = match format {
             FileFormat::Params => params::list(&source),
             FileFormat::Npy => npy::list(&source),
-            FileFormat::Npz => npz::list(archive.insert(Archive::open(&source)?)),
+            FileFormat::Npz => npz::list(archive.insert(Archive::open(&source)?), source.length()),
             FileFormat::Safetensors => safetensors::list(&source),
         }?;
         let names = listing.arrays.iter().flat_map(|array| &array.entry.name);
@@ -65,6 +65,11 @@ impl<'a> Reader<'a> {
         &self.listing.skipped
     }
 
+    /// Words for each part of the file that is no array, and that a load passes over.
+    pub fn ignored(&self) -> &[CString] {
+        &self.listing.ignored
+    }
+
     /// A JSON object of strings.
     pub fn metadata(&self) -> &CStr {
         self.listing.metadata.as_deref().unwrap_or(c"{}")
@@ -79,7 +84,7 @@ impl<'a> Reader<'a> {
 
     /// Reads all arrays. As in MXNet, one that was saved from a GPU goes back there if that GPU exists.
     ///
-    /// It fails if anything would be left out, since a caller who saved the arrays again would lose that.
+    /// It fails if an array would be left out, since a caller who saved the arrays again would lose that.
     pub fn restore_all(&self) -> Result<Vec<NDArray>> {
         if let Some(Skipped { name, content }) = self.skipped().first() {
             let suffix = if self.format == FileFormat::Npz { npz::SUFFIX } else { "" };
