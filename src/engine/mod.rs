@@ -167,6 +167,11 @@ pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
     SCHEDULER.get().map_or(Ok(true), |scheduler| scheduler.wait_all(deadline))
 }
 
+/// Runs a wait for something other than the engine, which must not call the engine. A worker makes room for another.
+pub fn wait_outside<R>(wait: impl FnOnce() -> R) -> R {
+    scheduler().wait_outside(wait)
+}
+
 /// Ends the worker threads. Later tasks start new ones.
 pub fn dismiss_workers() {
     if let Some(scheduler) = SCHEDULER.get().filter(|_| !is_lent_thread()) {

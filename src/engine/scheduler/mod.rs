@@ -2,6 +2,7 @@
 
 mod backpressure;
 mod lifecycle;
+mod outside;
 mod waiting;
 mod workers;
 

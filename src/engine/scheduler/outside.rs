@@ -1,0 +1,21 @@
+//! Waits that the engine knows nothing of, such as one for a store's lock.
+
+use super::super::sync::with_thread;
+use super::Scheduler;
+
+impl Scheduler {
+    /// Runs `wait`. If this thread is a worker, another takes its place meanwhile: what it waits for may in turn be
+    /// waiting for a queued task.
+    pub fn wait_outside<R>(&'static self, wait: impl FnOnce() -> R) -> R {
+        if !with_thread(|thread| thread.is_worker.get()) {
+            return wait();
+        }
+        let mut state = self.lock();
+        state.workers.busy -= 1;
+        self.announce(&mut state);
+        drop(state);
+        let result = wait();
+        self.lock().workers.busy += 1;
+        result
+    }
+}
