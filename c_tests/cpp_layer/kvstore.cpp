@@ -69,3 +69,27 @@ TEST(an_updaters_exception_comes_out_of_the_push_that_it_ran_in) {
   CHECK(stores(store, 1, 1) && stores(store, 2, 5) && stores(store, 3, 5));
   store.push(3, one);
 }
+
+TEST(an_updater_may_return_the_stored_array_and_no_other) {
+  Array one = vector_of({1});
+  KVStore store;
+  store.init(1, one);
+  store.set_updater([](int, ArrayRef pushed, ArrayRef stored) { return Operator("add_n")({stored, pushed}); });
+  THROWS(Type, "would have no effect", store.push(1, one));
+  store.set_updater([](int, ArrayRef pushed, ArrayRef stored) {
+    Operator("add_n").into(stored, {stored, pushed});
+    return stored;
+  });
+  store.push(1, one);
+  CHECK(stores(store, 1, 2));
+}
+
+TEST(an_updaters_exception_fails_a_push_that_c_made) {
+  Array one = vector_of({1});
+  KVStore store;
+  store.init(1, one);
+  store.set_updater([](int, ArrayRef, ArrayRef) { throw std::runtime_error("no good"); });
+  int key = 1;
+  NDArrayHandle value = one.get();
+  FAILS(MXKVStorePush(store.get(), 1, &key, &value, 0), "no good");
+}

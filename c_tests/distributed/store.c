@@ -58,9 +58,21 @@ TEST(a_bad_handle_or_list_on_rank_0_fails_every_rank) {
   OK(MXKVStoreFree(store));
 }
 
-static void fail_now(void *run_context, void *message) {
-  (void)run_context;
-  OK(MXEngineFailSync(message));
+static void fail_on_rank_0(int key, NDArrayHandle recv, NDArrayHandle local, void *unused) {
+  if (rank != 0) return add_to_stored(key, recv, local, unused);
+  OK(MXKVStoreFailUpdate("no good", true));
+  FREE(recv, local);
+}
+
+TEST(an_updater_that_fails_on_rank_0_fails_every_rank) {
+  KVStoreHandle store = join();
+  NDArrayHandle one = vector(DIMS(1));
+  init(store, 1, vector(DIMS(0)));
+  OK(MXKVStoreSetUpdater(store, fail_on_rank_0, NULL));
+  FAILS(push(store, 1, one), rank ? "on rank 0: the updater failed for key 1: no good" : "no good");
+  if (ranks > 1) FAILS(MXKVStoreBarrier(store), "values now differ");
+  FREE(one);
+  OK(MXKVStoreFree(store));
 }
 
 TEST(a_value_whose_producer_failed_on_rank_0_fails_every_rank) {

@@ -1,5 +1,5 @@
-foreach(name values updaters fork)
+foreach(name values updaters steps locks aliases fork)
   mxbridge_add_test(kvstore_${name} ${name}.c)
 endforeach()
-mxbridge_check_memory(kvstore_values kvstore_updaters)
+mxbridge_check_memory(kvstore_values kvstore_updaters kvstore_steps kvstore_locks kvstore_aliases)
 add_cuda_test(kvstore_devices devices.c)

@@ -39,6 +39,24 @@ static inline int stores(KVStoreHandle store, int key, Dims shape, Dims items) {
   return same;
 }
 
+/* With at most one setting. */
+static inline int set_optimizer(KVStoreHandle store, const char *name, const char *key, const char *value) {
+  return MXKVStoreSetOptimizer(store, name, key != NULL, &key, &value);
+}
+
+/* Reads one element from a file of an optimizer's state, whose arrays have one each. */
+static inline void read_state(const char *path, const char *name, void *element) {
+  const char **names;
+  uint32_t count, named, found = 0;
+  NDArrayHandle *loaded;
+  OK(MXNDArrayLoad(path, &count, &loaded, &named, &names));
+  for (uint32_t i = 0; i < count; i++) {
+    if (strcmp(names[i], name) == 0) found += MXNDArraySyncCopyToCPU(loaded[i], element, 1) == 0;
+    FREE(loaded[i]);
+  }
+  CHECK_EQ(found, 1);
+}
+
 /* An updater that adds, by way of an operator. */
 static inline void add_to_stored(int key, NDArrayHandle recv, NDArrayHandle local, void *unused) {
   (void)key, (void)unused;

@@ -4,10 +4,6 @@
 
 enum { THREADS = 4, PUSHES = 100 };
 
-static int set_optimizer(KVStoreHandle store, const char *name, const char *key, const char *value) {
-  return MXKVStoreSetOptimizer(store, name, key != NULL, &key, &value);
-}
-
 typedef struct {
   pthread_t thread;
   char keys[32];
@@ -76,6 +72,28 @@ TEST(an_updater_may_free_its_own_store) {
   FREE(value);
 }
 
+static void fail_on_key_1(int key, NDArrayHandle recv, NDArrayHandle local, void *skips_later_keys) {
+  if (key != 1) return add_to_stored(key, recv, local, NULL);
+  OK(MXKVStoreFailUpdate("no good", *(bool *)skips_later_keys) | MXKVStoreFailUpdate("second thoughts", true));
+  FREE(recv, local);
+}
+
+TEST(an_updater_can_fail_its_push) {
+  KVStoreHandle store = new_store("local");
+  NDArrayHandle one = vector(DIMS(1)), ones[] = {one, one, one};
+  bool skips_later_keys = true;
+  OK(MXKVStoreInit(store, 3, (int[]){0, 1, 2}, ones) | MXKVStoreSetUpdater(store, fail_on_key_1, &skips_later_keys));
+  FAILS(MXKVStorePush(store, 3, (int[]){0, 1, 2}, ones, 0), "the updater failed for key 1: no good");
+  CHECK(MXGetLastErrorKind() == MXErrorKind_Operation && stores(store, 2, DIMS(1), DIMS(1)));
+  skips_later_keys = false;
+  FAILS(MXKVStorePush(store, 3, (int[]){0, 1, 2}, ones, 0), "no good");
+  OK(push(store, 0, one));
+  CHECK(stores(store, 0, DIMS(1), DIMS(4)) && stores(store, 1, DIMS(1), DIMS(1)) && stores(store, 2, DIMS(1), DIMS(2)));
+  FAILS(MXKVStoreFailUpdate("late", true), "not in an updater");
+  FREE(one);
+  OK(MXKVStoreFree(store));
+}
+
 static void spoil_indices(int key, NDArrayHandle recv, NDArrayHandle local, void *unused) {
   (void)key, (void)unused;
   set_part(local, 0, integers(DIMS(99)));
@@ -132,7 +150,7 @@ TEST(no_update_or_key_is_lost_among_threads) {
   }
 }
 
-TEST(an_optimizer_steps_only_the_pushed_rows_and_keeps_its_state_when_set_again) {
+TEST(an_optimizer_steps_only_the_pushed_rows_and_keeps_its_state_and_settings_when_set_again) {
   KVStoreHandle store = new_store("local");
   NDArrayHandle first = row_sparse(DIMS(3, 1), DIMS(0, 2), DIMS(2, 4)),
                 second = row_sparse(DIMS(3, 1), DIMS(2), DIMS(1));
@@ -140,7 +158,7 @@ TEST(an_optimizer_steps_only_the_pushed_rows_and_keeps_its_state_when_set_again)
   init(store, 0, row_sparse(DIMS(3, 1), DIMS(1), DIMS(50)));
   OK(MXKVStoreSetOptimizer(store, "SGD", 2, keys, (const char *[]){"0.5", "1"}) | push(store, 0, first));
   CHECK(stores(store, 0, DIMS(3, 1), DIMS(-2, 50, -4)));
-  OK(MXKVStoreSetOptimizer(store, "sgd", 2, keys, (const char *[]){"0.5", "10"}) | push(store, 0, second));
+  OK(set_optimizer(store, "sgd", "learning_rate", "10") | push(store, 0, second));
   CHECK(stores(store, 0, DIMS(3, 1), DIMS(-2, 50, -4 - 2 - 10)));
   FREE(first, second);
   OK(MXKVStoreFree(store));

@@ -242,6 +242,7 @@ TEST(a_bad_row_id_changes_no_output) {
       {vector(DIMS((1 << 24) + 2)), "where float32 no longer holds every integer; use int64"},
       {array_of(MXDType_Float16, 1, (uint16_t[]){0x6801}), "row id 2050 is above 2^11"},
       {array_of(MXDType_Complex64, 1, (float[2]){0}), "a row id cannot have dtype complex64"},
+      {array_of(MXDType_Bool, 2, (bool[]){false, true}), "not a mask"},
       {sparse_zeros(ROW_SPARSE, DIMS(1)), "row_ids[1]: the array is row_sparse"},
   };
   NDArrayHandle good = vector(DIMS(1 << 24));
@@ -283,14 +284,18 @@ TEST(rows_are_pulled_only_from_and_into_row_sparse_arrays) {
   OK(MXKVStoreFree(store));
 }
 
-TEST(a_pull_leaves_sparse_outputs_alone_unless_asked) {
+TEST(sparse_outputs_are_filled_unless_the_caller_asks_to_ignore_them) {
   KVStoreHandle store = new_store("local");
-  init(store, 0, floats(DIMS(3, 1), DIMS(4, 0, 6)));
-  NDArrayHandle outs[] = {row_sparse(DIMS(3, 1), DIMS(1), DIMS(9)), counting(DIMS(3, 1))};
-  OK(MXKVStorePull(store, 2, (int[2]){0}, outs, 0) | MXKVStorePullWithSparse(store, 1, (int[]){0}, outs, 0, true));
-  CHECK(has_rows(outs[0], DIMS(1), DIMS(9)) && holds(outs[1], DIMS(4, 0, 6)));
-  OK(MXKVStorePullWithSparse(store, 1, (int[]){0}, outs, 0, false));
-  CHECK(has_rows(outs[0], DIMS(0, 2), DIMS(4, 6)));
-  FREE(outs[0], outs[1]);
+  NDArrayHandle value = floats(DIMS(3, 1), DIMS(4, 0, 6)), outs[5];
+  for (int i = 0; i < COUNT(outs); i++) outs[i] = row_sparse(DIMS(3, 1), DIMS(1), DIMS(9));
+  const int keys[] = {0, 0};
+  OK(MXKVStoreBroadcast(store, 1, keys, 1, keys, &value, &outs[0], 0));
+  OK(MXKVStorePushPull(store, 1, keys, 1, keys, &value, &outs[1], 0));
+  OK(MXKVStorePull(store, 1, keys, &outs[2], 0) | MXKVStorePullWithSparse(store, 1, keys, &outs[3], 0, false));
+  for (int i = 0; i < 4; i++) CHECK(has_rows(outs[i], DIMS(0, 2), DIMS(4, 6)));
+  NDArrayHandle mixed[] = {outs[4], counting(DIMS(3, 1))};
+  OK(MXKVStorePullWithSparse(store, 2, keys, mixed, 0, true));
+  CHECK(has_rows(mixed[0], DIMS(1), DIMS(9)) && holds(mixed[1], DIMS(4, 0, 6)));
+  FREE(value, outs[0], outs[1], outs[2], outs[3], outs[4], mixed[1]);
   OK(MXKVStoreFree(store));
 }

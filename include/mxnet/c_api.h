@@ -1367,8 +1367,9 @@ MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
  *
  * "dist_sync" and "dist_device_sync" do the same, and then sum over the ranks of an MPI job. Every rank must make
  * the same calls in the same order to create the store, init, push and wait at a barrier; each returns once the
- * ranks have met, and a fault in one rank's arguments fails it on all. Pulls involve no other rank. MPI is started
- * and finalized unless the program has started it. With no launcher there is one rank.
+ * ranks have met, and a fault in one rank's arguments fails it on all. So does a push for which the ranks have not
+ * set the same optimizer and settings, or loaded the same state. Pulls involve no other rank. MPI is started and
+ * finalized unless the program has started it. With no launcher there is one rank.
  */
 MXNET_DLL int MXKVStoreCreate(const char *type, KVStoreHandle *out);
 
@@ -1440,7 +1441,10 @@ MXNET_DLL int MXKVStorePush(KVStoreHandle handle, uint32_t num, const int *keys,
 MXNET_DLL int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority);
 
 /**
- * Queues a copy of each key's value into its output. A key may repeat. A sparse output is left as it is.
+ * Queues a copy of each key's value into its output. A key may repeat. A sparse output gets the value in its own
+ * format, and the call waits for that.
+ *
+ * Outputs are written from first to last, so where two share memory, the later one's value stays.
  */
 MXNET_DLL int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority);
 
@@ -1450,8 +1454,7 @@ MXNET_DLL int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int *keys,
 MXNET_DLL int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority);
 
 /**
- * As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own
- * format.
+ * As `MXKVStorePull`, but with `ignore_sparse` a sparse output is left as it is.
  */
 MXNET_DLL
 int MXKVStorePullWithSparse(KVStoreHandle handle,
@@ -1476,9 +1479,9 @@ int MXKVStorePullWithSparseEx(KVStoreHandle handle,
  * Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
  * others.
  *
- * The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call
- * waits for them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless
- * the key has no rows.
+ * The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. A bool mask is
+ * refused. The call waits for them, and fails if one is out of range. A row that the key lacks is listed with
+ * zeros, unless the key has no rows.
  */
 MXNET_DLL
 int MXKVStorePullRowSparse(KVStoreHandle handle,
@@ -1500,7 +1503,8 @@ int MXKVStorePullRowSparseEx(KVStoreHandle handle,
                              int priority);
 
 /**
- * `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`, which may be the same arrays.
+ * `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`. The two may share memory: every value is
+ * read before any output is written.
  */
 MXNET_DLL
 int MXKVStorePushPull(KVStoreHandle handle,
@@ -1559,9 +1563,10 @@ int MXKVStoreBroadcastEx(KVStoreHandle handle,
  * stored value in place, and must free both handles. A string key comes as the number of keys that were
  * initialized before it.
  *
- * It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at
- * a time runs a store's updater, so it must not wait for a push to that store on another thread. The caller
- * keeps `updater_handle` valid until the pushes that began while it was set have returned.
+ * It runs inside the push, on the pushing thread, and may call mxbridge, this store included. It reports a failure
+ * with `MXKVStoreFailUpdate`. One thread at a time runs a store's updater, so a push from inside one fails with
+ * kind `Deadlock` if it would have to wait for itself. The caller keeps `updater_handle` valid until the pushes
+ * that began while it was set have returned.
  */
 MXNET_DLL int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
 
@@ -1575,13 +1580,24 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
                           void *updater_handle);
 
 /**
+ * Called inside an updater, makes the push fail with `message`, on every rank. `message` is copied.
+ *
+ * With `skip_later_keys`, the updater is not called for the rest of the push's keys. What it has changed stays
+ * changed. If the ranks' values differ after that, their later calls on the store fail too, except for pulls.
+ */
+MXNET_DLL int MXKVStoreFailUpdate(const char *message, bool skip_later_keys);
+
+/**
  * Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
  * before.
  *
  * The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd
  * also takes momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update,
- * which is the default, a row_sparse sum changes only its own rows. Setting the same optimizer again, as
- * with a new learning rate, keeps what it remembers for each key.
+ * which is the default, a row_sparse sum changes only its own rows. A float16 or bfloat16 key gets float32 state,
+ * and a float32 master copy in which the steps add up.
+ *
+ * Setting the same optimizer again, as with a new learning rate, keeps the settings that are not named, and what it
+ * remembers for each key. The text "None" gives a setting its default, which for clip_gradient is no clipping.
  */
 MXNET_DLL
 int MXKVStoreSetOptimizer(KVStoreHandle handle,
@@ -1593,14 +1609,16 @@ int MXKVStoreSetOptimizer(KVStoreHandle handle,
 /**
  * Saves what the optimizer remembers for each key, as a `.params` file. It waits for the steps that are queued.
  *
- * The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set.
+ * The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set, or with the
+ * failure of a queued step that nobody has been told of yet.
  */
 MXNET_DLL int MXKVStoreSaveOptimizerStates(KVStoreHandle handle, const char *fname);
 
 /**
  * Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
  *
- * A key that the file lacks starts afresh. Anything in the file that fits no key is an error.
+ * A key that the file lacks starts afresh. Anything in the file that fits no key is an error. In a
+ * distributed store every rank must load the same state before the next push.
  */
 MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fname);
 

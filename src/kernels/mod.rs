@@ -8,6 +8,7 @@ mod elementwise;
 mod generate;
 pub mod gpu;
 mod index;
+mod mixed_precision;
 mod number;
 mod optimizer;
 pub mod parallel;

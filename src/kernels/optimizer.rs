@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::blocks::{Feeder, OPERANDS, Operand, axes, for_each_block, starts};
 use super::number::{Number, working_type};
-use super::{Plan, Row, View, ViewMut, parallel};
+use super::{Plan, Row, View, ViewMut, mixed_precision, parallel};
 use crate::dtype::Scalar;
 use crate::platform::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 
@@ -16,17 +16,17 @@ pub enum Rule {
     Sgd,
     /// Its state is the momentum.
     SgdMomentum {
-        momentum: f32,
+        momentum: f64,
     },
-    /// Its states are the mean and the variance. The caller folds the bias correction into the learning rate.
+    /// Its states are the mean and the variance. [`Step::nth`] folds the bias correction into the learning rate.
     Adam {
-        beta1: f32,
-        beta2: f32,
-        epsilon: f32,
+        beta1: f64,
+        beta2: f64,
+        epsilon: f64,
     },
     /// Its state is the sum of the squared gradients.
     AdaGrad {
-        epsilon: f32,
+        epsilon: f64,
     },
 }
 
@@ -41,28 +41,46 @@ impl Rule {
     }
 }
 
-/// A rule, applied to the gradient `clip(rescale_grad * grad) + wd * weight`. MXNet's settings are `float`s
-/// too.
+/// A rule, applied to the gradient `clip(rescale_grad * grad) + wd * weight`.
+///
+/// Each factor is rounded to the working type only after it is computed. From a float32 `beta2` of 0.999,
+/// `1 - beta2` would have four good digits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     pub rule: Rule,
-    pub lr: f32,
-    pub wd: f32,
-    pub rescale_grad: f32,
+    pub lr: f64,
+    pub wd: f64,
+    pub rescale_grad: f64,
     /// Negative for no clipping.
-    pub clip_gradient: f32,
+    pub clip_gradient: f64,
 }
 
 impl Step {
-    /// Updates the weight and then the states in `targets`, which lie apart and have the gradient's shape.
-    pub fn apply(&self, grad: &View, targets: &[ViewMut]) {
-        let operands = self.operands(grad, None, targets);
-        let working = working_type(grad.scalar());
-        for_each_block(working, &operands, &self.body(working));
+    /// The step with this number, counting from 1, of an optimizer that has these settings.
+    pub fn nth(self, number: u64) -> Self {
+        let Rule::Adam { beta1, beta2, .. } = self.rule else { return self };
+        let number = number as f64;
+        Self { lr: self.lr * (1.0 - beta2.powf(number)).sqrt() / (1.0 - beta1.powf(number)), ..self }
     }
 
-    /// Updates only `rows` of the targets, each with the next row of `grad`. The rows must ascend.
-    pub fn apply_to_rows(&self, grad: &View, rows: &[i64], targets: &[ViewMut]) {
+    /// Updates `targets`, which lie apart: the weight, the rule's states, and perhaps the weight's
+    /// [master](mixed_precision). With `rows`, which must ascend, only those change, each by the next row of `grad`.
+    pub fn apply(&self, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) {
+        match rows {
+            _ if self.has_master(targets) => mixed_precision::apply(self, grad, rows, targets),
+            Some(rows) => self.apply_to_rows(grad, rows, targets),
+            None => {
+                let working = working_type(grad.scalar());
+                for_each_block(working, &self.operands(grad, None, targets), &self.body(working));
+            }
+        }
+    }
+
+    pub(super) fn has_master(&self, targets: &[ViewMut]) -> bool {
+        targets.len() == 2 + self.rule.states()
+    }
+
+    fn apply_to_rows(&self, grad: &View, rows: &[i64], targets: &[ViewMut]) {
         let operands = self.operands(grad, Some(rows), targets);
         // Rows of no elements have no address to make a slice from.
         if grad.layout().is_empty() {
@@ -99,27 +117,33 @@ impl Step {
         rows: Option<&[i64]>,
         targets: &[ViewMut<'a>],
     ) -> SmallVec<[Operand<'a>; OPERANDS]> {
-        let (shape, whole) = (grad.layout().shape(), targets[0].layout().shape());
         assert!(targets.len() == 1 + self.rule.states() && grad.scalar().is_float());
-        assert!(targets.iter().all(|target| target.layout().shape() == whole && target.scalar() == grad.scalar()));
-        if let Some(rows) = rows {
-            assert!(shape[0] == rows.len() as i64 && shape[1..] == whole[1..]);
-            assert!(rows.is_sorted_by(|a, b| a < b) && rows.iter().all(|row| (0..whole[0]).contains(row)));
-        } else {
-            assert_eq!(shape, whole);
-        }
+        assert!(targets.iter().all(|target| target.scalar() == grad.scalar()));
+        assert_shapes_agree(grad, rows, targets);
         std::iter::once(Operand::read(grad)).chain(targets.iter().map(Operand::update)).collect()
     }
 
     /// The greatest magnitude that the rescaled gradient keeps.
-    pub(super) fn bound(&self) -> f32 {
-        if self.clip_gradient >= 0.0 { self.clip_gradient } else { f32::INFINITY }
+    pub(super) fn bound(&self) -> f64 {
+        if self.clip_gradient >= 0.0 { self.clip_gradient } else { f64::INFINITY }
     }
 
     fn body(&self, working: Scalar) -> impl Fn([*mut u8; OPERANDS], usize) + Sync {
         let update = if working == Scalar::Float32 { update::<f32> } else { update::<f64> };
         // SAFETY: a body gets slices of the working type, here one for the gradient and one for each target.
         move |start, len| unsafe { update(self, start, len) }
+    }
+}
+
+/// Panics unless the gradient has the targets' shape, or one row for each of `rows`, which ascend within the targets.
+pub(super) fn assert_shapes_agree(grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) {
+    let (shape, whole) = (grad.layout().shape(), targets[0].layout().shape());
+    assert!(targets.iter().all(|target| target.layout().shape() == whole));
+    if let Some(rows) = rows {
+        assert!(shape[0] == rows.len() as i64 && shape[1..] == whole[1..]);
+        assert!(rows.is_sorted_by(|a, b| a < b) && rows.iter().all(|row| (0..whole[0]).contains(row)));
+    } else {
+        assert_eq!(shape, whole);
     }
 }
 
@@ -132,7 +156,7 @@ pub(super) fn row_strides(grad: &View, targets: &[ViewMut]) -> [isize; OPERANDS]
 /// # Safety
 ///
 /// `start` must hold slices of `len` values of `T`: the gradient, then the writable weight and states.
-unsafe fn update<T: Number>(step: &Step, start: [*mut u8; OPERANDS], len: usize) {
+pub(super) unsafe fn update<T: Number>(step: &Step, start: [*mut u8; OPERANDS], len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         let target = |i: usize| match i <= 1 + step.rule.states() {
@@ -162,11 +186,11 @@ fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &m
             }
         }
         Rule::Adam { beta1, beta2, epsilon } => {
-            let (beta1, beta2) = (beta1.cast::<T>(), beta2.cast::<T>());
+            let [beta1, beta2, gain1, gain2] = [beta1, beta2, 1.0 - beta1, 1.0 - beta2].map(T::from_f64);
             for (((weight, grad), mean), variance) in pairs.zip(first).zip(second) {
                 let grad = gradient(*grad, *weight);
-                *mean = beta1.mul(*mean).add(T::ONE.sub(beta1).mul(grad));
-                *variance = beta2.mul(*variance).add(T::ONE.sub(beta2).mul(grad).mul(grad));
+                *mean = beta1.mul(*mean).add(gain1.mul(grad));
+                *variance = beta2.mul(*variance).add(gain2.mul(grad).mul(grad));
                 *weight = weight.sub(lr.mul(*mean).div(variance.sqrt().add(epsilon.cast())));
             }
         }

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::checksum::Checksum;
 use super::entry::Entry;
-use super::optimizer::State;
+use super::lock::Reentry;
+use super::optimizer::{Optimizer, State};
 use super::update::Policy;
-use super::{Key, KvStore, Optimizer};
+use super::{Key, KvStore};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, bail, ensure, error};
@@ -22,6 +25,9 @@ use crate::ops::launch;
 /// The name of an int64 array of one element: how many steps the key has had.
 const STEPS: &str = "steps";
 
+/// The name of [`Entry::master`].
+const MASTER: &str = "master";
+
 fn name_of(entry: &Entry, state: &str) -> CString {
     let name = match &entry.key {
         Key::Integer(number) => format!("{number}:{state}"),
@@ -30,10 +36,30 @@ fn name_of(entry: &Entry, state: &str) -> CString {
     CString::new(name).expect("the key came from a C string")
 }
 
+/// All that a file holds for one key.
+struct Saved {
+    state: Option<Arc<State>>,
+    master: Option<Arc<Dense>>,
+}
+
+impl Saved {
+    /// The steps on the arrays must be over.
+    fn arrays(&self) -> Result<Vec<(&'static str, Dense)>> {
+        let mut arrays = Vec::new();
+        if let Some(state) = &self.state {
+            let steps = Dense::empty(&[1], Scalar::Int64, Context::CPU)?;
+            launch::fill(Element::new(state.steps.load(Relaxed)), &steps)?;
+            arrays.extend(state.names.iter().copied().zip(state.arrays.clone()).chain([(STEPS, steps)]));
+        }
+        arrays.extend(self.master.as_deref().map(|master| (MASTER, master.clone())));
+        Ok(arrays)
+    }
+}
+
 impl KvStore {
-    fn optimizer(&self) -> Result<Optimizer> {
-        match **self.policy.load() {
-            Policy::Optimizer(optimizer) => Ok(optimizer),
+    fn optimizer(&self) -> Result<Arc<Optimizer>> {
+        match &self.choice.load().policy {
+            Policy::Optimizer(optimizer) => Ok(optimizer.clone()),
             _ => bail!(Value, "the store has no optimizer; set one first"),
         }
     }
@@ -41,18 +67,19 @@ impl KvStore {
     /// Other threads' steps wait meanwhile, so the file holds one moment without a second copy in memory.
     pub fn save_optimizer_states(&self, path: &Path) -> Result<()> {
         let optimizer = self.optimizer()?;
-        self.turnstile.pass(|| {
-            let mut named = Vec::new();
-            for entry in self.keys.load_full().entries() {
-                let Some(state) = optimizer.state_of(entry) else { continue };
-                let steps = Dense::empty(&[1], Scalar::Int64, Context::CPU)?;
-                launch::fill(Element::new(state.steps), &steps)?;
-                let arrays = state.names.iter().zip(&state.arrays).chain([(&STEPS, &steps)]);
-                named.extend(arrays.map(|(name, array)| (name_of(entry, name), NDArray::from(array.clone()))));
-            }
-            let named: Vec<_> = named.iter().map(|(name, array)| (Some(&**name), array.clone())).collect();
-            arrays::save(path, FileFormat::Params, &named, false)
-        })
+        let stepped = || {
+            let keys = self.keys.load_full();
+            let has_state = |entry: &&Entry| entry.state.load().is_some() || entry.master.load().is_some();
+            keys.entries().into_iter().filter(has_state).flat_map(Entry::arrays).collect()
+        };
+        let _guard = self.update_lock.acquire_when_readable(Reentry::Refused, stepped)?;
+        let mut named = Vec::new();
+        for entry in self.keys.load_full().entries() {
+            let arrays = Saved { state: optimizer.state_of(entry), master: entry.master.load_full() }.arrays()?;
+            named.extend(arrays.into_iter().map(|(state, array)| (name_of(entry, state), NDArray::from(array))));
+        }
+        let named: Vec<_> = named.iter().map(|(name, array)| (Some(&**name), array.clone())).collect();
+        arrays::save(path, FileFormat::Params, &named, false)
     }
 
     /// A key that the file lacks starts afresh.
@@ -61,13 +88,31 @@ impl KvStore {
         let names = reader.entries().map(|(listed, _)| listed.name.clone().unwrap_or_default());
         let mut file = Unread { places: names.zip(0..).collect(), reader: &reader };
         let entries = keys.entries();
-        let states = entries.iter().map(|entry| file.state(entry, &optimizer)).collect::<Result<Vec<_>>>()?;
+        let loaded = entries.iter().map(|entry| file.key(entry, &optimizer)).collect::<Result<Vec<_>>>()?;
         if let Some(name) = file.places.keys().next() {
             bail!(Key, "the file has {name:?}, which is no state of this store's keys and optimizer");
         }
-        self.turnstile.pass(|| entries.iter().zip(states).for_each(|(entry, state)| entry.state.store(state)));
+        let checksum = if self.is_shared() { checksum_of(&loaded)? } else { 0 };
+        let _guard = self.update_lock.acquire(Reentry::Refused)?;
+        for (entry, Saved { state, master }) in entries.iter().zip(loaded) {
+            entry.state.store(state);
+            entry.master.store(master);
+        }
+        self.loaded_state.store(checksum, Relaxed);
         Ok(())
     }
+}
+
+/// It is never 0.
+fn checksum_of(keys: &[Saved]) -> Result<u64> {
+    let mut checksum = Checksum::default();
+    for (number, key) in keys.iter().enumerate() {
+        for (name, array) in key.arrays()? {
+            checksum.add((number, name));
+            checksum.add_dense(&array)?;
+        }
+    }
+    Ok(checksum.finish().max(1))
 }
 
 /// The arrays of a file that no key has claimed yet.
@@ -82,19 +127,31 @@ impl Unread<'_> {
         self.reader.read(self.places.remove(name).ok_or_else(missing)?)?.array().cloned()
     }
 
-    fn state(&mut self, entry: &Entry, optimizer: &Optimizer) -> Result<Option<Arc<State>>> {
+    /// An array of the key's shape, in the form that steps need. The file may hold it in the key's own dtype.
+    fn take_like(&mut self, entry: &Entry, state: &str) -> Result<Dense> {
+        let (name, scalar) = (name_of(entry, state), entry.state_scalar());
+        let array = self.take(&name)?;
+        let stored_as = if array.dtype() == scalar.into() { scalar } else { entry.scalar };
+        entry.check_like(&array, stored_as, format_args!("the file's {name:?}"))?;
+        let array = array.dense()?;
+        if stored_as == scalar && array.layout().is_contiguous() {
+            return Ok(array.clone());
+        }
+        let converted = Dense::empty(&entry.shape, scalar, Context::CPU)?;
+        launch::copy(array, &converted)?;
+        Ok(converted)
+    }
+
+    fn key(&mut self, entry: &Entry, optimizer: &Optimizer) -> Result<Saved> {
+        let has_master = entry.needs_master() && self.places.contains_key(&name_of(entry, MASTER));
+        let master = has_master.then(|| self.take_like(entry, MASTER).map(Arc::new)).transpose()?;
         let (counter, names) = (name_of(entry, STEPS), optimizer.state_names());
         if !self.places.contains_key(&counter) {
-            return Ok(None);
+            return Ok(Saved { state: None, master });
         }
         let steps = read_count(&self.take(&counter)?).map_err(|error| error.about(format_args!("{counter:?}")))?;
-        let read = |state: &&str| {
-            let name = name_of(entry, state);
-            let array = self.take(&name)?;
-            entry.check_like(&array, format_args!("the file's {name:?}"))?;
-            array.dense().cloned()
-        };
-        Ok(Some(Arc::new(State { steps, names, arrays: names.iter().map(read).collect::<Result<_>>()? })))
+        let arrays = names.iter().map(|state| self.take_like(entry, state)).collect::<Result<_>>()?;
+        Ok(Saved { state: Some(Arc::new(State { steps: Arc::new(steps.into()), names, arrays })), master })
     }
 }
 

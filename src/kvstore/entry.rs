@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::layout::{Dims, Tuple};
-use crate::ndarray::Array;
+use crate::ndarray::{Array, Dense};
 
 pub struct Entry {
     pub key: Key,
@@ -24,6 +24,8 @@ pub struct Entry {
     pub home: OnceBox<Context>,
     /// The optimizer's, from its first step on.
     pub state: ArcSwapOption<State>,
+    /// The float32 copy of a float16 or bfloat16 value, in which optimizers add up their steps.
+    pub master: ArcSwapOption<Dense>,
     /// Contiguous, and in memory that only the store and its updater have.
     value: ArcSwap<Array>,
 }
@@ -31,8 +33,17 @@ pub struct Entry {
 impl Entry {
     pub fn new(key: Key, number: usize, value: Array) -> Result<Self> {
         let (shape, scalar) = (value.shape().into(), value.dtype().scalar()?);
-        let (home, state, value) = (OnceBox::new(), ArcSwapOption::empty(), ArcSwap::from_pointee(value));
-        Ok(Self { key, number, shape, scalar, home, state, value })
+        let (state, master) = (ArcSwapOption::empty(), ArcSwapOption::empty());
+        Ok(Self {
+            key,
+            number,
+            shape,
+            scalar,
+            home: OnceBox::new(),
+            state,
+            master,
+            value: ArcSwap::from_pointee(value),
+        })
     }
 
     pub fn value(&self) -> Arc<Array> {
@@ -44,6 +55,8 @@ impl Entry {
     }
 
     /// The value, which is first moved to `context` if it is elsewhere.
+    ///
+    /// The caller must then have waited for it. A copy that was skipped would leave the key with no contents.
     pub fn value_on(&self, context: Context) -> Result<Arc<Array>> {
         let value = self.value();
         if value.context() != context {
@@ -52,16 +65,34 @@ impl Entry {
         Ok(self.value())
     }
 
+    /// The stored elements, and the arrays that optimizers keep for them.
+    pub fn arrays(&self) -> Vec<Dense> {
+        let mut arrays = vec![self.value().values().into_owned()];
+        arrays.extend(self.state.load().iter().flat_map(|state| state.arrays.clone()));
+        arrays.extend(self.master.load().as_deref().cloned());
+        arrays
+    }
+
+    pub fn needs_master(&self) -> bool {
+        matches!(self.scalar, Scalar::Float16 | Scalar::Bfloat16)
+    }
+
+    /// The dtype of an optimizer's state.
+    pub fn state_scalar(&self) -> Scalar {
+        if self.needs_master() { Scalar::Float32 } else { self.scalar }
+    }
+
     /// The size of the dense value.
     pub fn bytes(&self) -> usize {
         (self.shape.iter().product::<i64>() as usize).saturating_mul(self.scalar.size())
     }
 
-    pub fn check_like(&self, array: &Array, label: impl Display) -> Result<()> {
+    /// Checks that `array` has the key's shape and this dtype.
+    pub fn check_like(&self, array: &Array, scalar: Scalar, label: impl Display) -> Result<()> {
         let (found, held) = (Tuple(array.shape()), Tuple(&self.shape));
         ensure!(found.0 == held.0, Value, "{label} has shape {found}, but the key holds {held}");
         let (found, held) = (array.dtype(), self.scalar);
-        ensure!(found == held.into(), Type, "{label} has dtype {found}, but the key holds {held}");
+        ensure!(found == scalar.into(), Type, "{label} has dtype {found}, but the key holds {held}");
         Ok(())
     }
 }

@@ -1,8 +1,29 @@
 //! The processes that hold one store between them.
 
+use std::fmt::{self, Display};
+
 use super::Pairs;
 use super::push::Total;
-use crate::error::Result;
+use super::update::Policy;
+use crate::error::{Error, Result};
+use crate::interrupt;
+
+/// What decides the effect of a push besides its sums. Members stay alike only if they have the same.
+#[derive(Clone, Copy, Hash)]
+pub struct Setup<'a> {
+    pub policy: &'a Policy,
+    /// The checksum of an optimizer's state that was loaded since its last step, or 0.
+    pub loaded_state: u64,
+}
+
+impl Display for Setup<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.loaded_state {
+            0 => self.policy.fmt(f),
+            checksum => write!(f, "{} and newly loaded state with checksum {checksum:016x}", self.policy),
+        }
+    }
+}
 
 /// Each member calls these in the same order, once for each call on its store, before that call changes anything. One
 /// whose own part has failed still calls, with its error, and must get an error back.
@@ -17,10 +38,22 @@ pub trait Group: Send + Sync {
     fn share_initial(&self, values: Result<Pairs>) -> Result<Pairs>;
 
     /// Turns this member's totals, one for each key of a push, into the totals over all members.
-    fn combine(&self, totals: Result<Vec<Total>>) -> Result<Vec<Total>>;
+    fn combine(&self, totals: Result<Vec<Total>>, setup: Setup) -> Result<Vec<Total>>;
 
-    /// Makes every member's later calls fail, for one that could not keep its values in step with theirs.
-    fn leave(&self) {}
+    /// Fails on all members if the updater of a push failed on any. They then compare the `checksum` of the push's
+    /// keys, and leave unless it is the same.
+    fn confirm_update(&self, outcome: Result<()>, checksum: &dyn Fn() -> Result<u64>) -> Result<()>;
+
+    /// Makes every member's later calls fail, for one that could not keep in step with the others.
+    fn leave(&self, _cause: &Error) {}
+}
+
+/// Runs the rest of a call whose data has arrived. The other members go on with it, so this one must too, or leave.
+pub fn finish_or_leave<T>(group: &dyn Group, rest: impl FnOnce() -> Result<T>) -> Result<T> {
+    if group.size() == 1 {
+        return rest();
+    }
+    interrupt::suppressed(rest).inspect_err(|error| group.leave(error))
 }
 
 /// The group of a store that one process has to itself.
@@ -43,7 +76,11 @@ impl Group for Alone {
         values
     }
 
-    fn combine(&self, totals: Result<Vec<Total>>) -> Result<Vec<Total>> {
+    fn combine(&self, totals: Result<Vec<Total>>, _: Setup) -> Result<Vec<Total>> {
         totals
+    }
+
+    fn confirm_update(&self, outcome: Result<()>, _: &dyn Fn() -> Result<u64>) -> Result<()> {
+        outcome
     }
 }

@@ -88,7 +88,7 @@ impl Keys {
 
     pub fn check(&self, role: &'static str, position: usize, (key, array): (Key, Array)) -> Result<Checked> {
         let (entry, label) = (self.find(&key)?.clone(), Label(role, position, key));
-        entry.check_like(&array, &label)?;
+        entry.check_like(&array, entry.scalar, &label)?;
         Ok(Checked { entry, array, label })
     }
 

@@ -1,35 +1,45 @@
 //! A store of arrays by key, which sums what is pushed to it and hands the result to whoever pulls.
 //!
 //! Every call checks all of its arguments before it changes anything, and then leaves the work to the engine. What
-//! threads share is swapped whole and never locked, so neither an updater nor a fork can find a lock in its way. The
-//! one exception is [`update::Turnstile`].
+//! threads share is swapped whole, so a pull or an init needs no lock. Updates and calls among ranks each have a
+//! [`Lock`]. Work that may be behind a caller's engine function is waited for before the lock is taken.
 
+mod aliases;
 mod checkpoint;
+mod checksum;
 mod dist;
 mod entry;
 mod group;
 mod keys;
+mod lock;
 mod optimizer;
 mod placement;
 mod pull;
 mod push;
+mod settings;
 mod update;
 
 use std::ffi::CStr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 
-use crate::error::{ErrorKind, Result, error};
+use crate::engine::{self, Access};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::ndarray::{Array, Dense};
-use group::{Alone, Group};
+use aliases::Exposed;
+use checksum::Checksum;
+use group::{Alone, Group, Setup, finish_or_leave};
 use keys::Keys;
+use lock::{Lock, Reentry};
+use optimizer::Optimizer;
 use placement::Placement;
-use update::{Policy, Turnstile};
+use push::Total;
+use update::Policy;
 
 pub use keys::Key;
-pub use optimizer::Optimizer;
-pub use update::Updater;
+pub use update::{UpdateFailure, Updater};
 
 /// A call's keys, each with a value or an output. A key may repeat.
 pub type Pairs = Vec<(Key, Array)>;
@@ -54,8 +64,20 @@ pub struct KvStore {
     group: Box<dyn Group>,
     placement: Placement,
     keys: ArcSwap<Keys>,
-    policy: ArcSwap<Policy>,
-    turnstile: Turnstile,
+    choice: ArcSwap<Choice>,
+    /// Lets one thread at a time update values, or save or load the optimizer's state.
+    update_lock: Lock,
+    /// Keeps a thread's call among ranks, and its effect on the store, ahead of the next thread's.
+    collective_lock: Lock,
+    /// [`Setup::loaded_state`], until the ranks have compared it. It changes only under `update_lock`.
+    loaded_state: AtomicU64,
+}
+
+/// What the caller has set.
+struct Choice {
+    policy: Policy,
+    /// It outlasts a change to an updater and back, as its state does.
+    last_optimizer: Option<Arc<Optimizer>>,
 }
 
 impl KvStore {
@@ -69,8 +91,10 @@ impl KvStore {
             group: if is_shared { dist::join()? } else { Box::new(Alone) },
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
-            policy: ArcSwap::from_pointee(Policy::Replace),
-            turnstile: Turnstile::new(),
+            choice: ArcSwap::from_pointee(Choice { policy: Policy::Replace, last_optimizer: None }),
+            update_lock: Lock::new(),
+            collective_lock: Lock::new(),
+            loaded_state: AtomicU64::new(0),
         })
     }
 
@@ -78,53 +102,79 @@ impl KvStore {
         self.type_name
     }
 
-    pub fn group(&self) -> &dyn Group {
-        &*self.group
+    pub fn rank(&self) -> i32 {
+        self.group.rank()
+    }
+
+    pub fn group_size(&self) -> i32 {
+        self.group.size()
+    }
+
+    fn is_shared(&self) -> bool {
+        self.group.size() > 1
     }
 
     /// With `None`, a push replaces the stored value again.
-    pub fn set_updater(&self, updater: Option<Box<dyn Updater>>) {
-        self.policy.store(Arc::new(updater.map_or(Policy::Replace, Policy::Updater)));
+    pub fn set_updater(&self, updater: Option<Arc<dyn Updater>>) {
+        let policy = updater.map_or(Policy::Replace, Policy::Updater);
+        self.choice.rcu(|before| Choice { policy: policy.clone(), last_optimizer: before.last_optimizer.clone() });
     }
 
-    pub fn set_optimizer(&self, optimizer: Optimizer) {
-        self.policy.store(Arc::new(Policy::Optimizer(optimizer)));
+    /// If the last optimizer had the same name, the settings that are not given stay as they were.
+    pub fn set_optimizer(&self, name: &str, settings: &[(&str, &str)]) -> Result<()> {
+        try_update(&self.choice, |before| {
+            let optimizer = Arc::new(Optimizer::new(name, settings, before.last_optimizer.as_deref())?);
+            Ok(Choice { policy: Policy::Optimizer(optimizer.clone()), last_optimizer: Some(optimizer) })
+        })
     }
 
-    /// Members stay alike only if each applies its calls in the order in which they met, whatever its threads do.
-    fn in_step<T>(&self, call: impl FnOnce() -> T) -> T {
-        if self.group.size() > 1 { self.turnstile.pass(call) } else { call() }
+    /// Runs a call that every member makes, given this member's part of it. An interrupt must not wait until the
+    /// others can be told, so an interrupted member leaves.
+    fn collective<A>(&self, own: Result<A>, call: impl FnOnce(Result<A>) -> Result<()>) -> Result<()> {
+        if !self.is_shared() {
+            return call(own);
+        }
+        let is_interrupt = |error: &Error| error.kind() == ErrorKind::Interrupted;
+        let outcome = match own {
+            Err(error) if is_interrupt(&error) => Err(error),
+            own => self.collective_lock.acquire(Reentry::Allowed).and_then(|_guard| call(own)),
+        };
+        outcome.inspect_err(|error| {
+            if is_interrupt(error) {
+                self.group.leave(error);
+            }
+        })
     }
 
-    /// Adds keys, and then pulls into the dense arrays among the outputs.
+    pub fn barrier(&self) -> Result<()> {
+        self.collective(Ok(()), |_| self.group.barrier())
+    }
+
+    /// Adds keys, and then pulls into the outputs.
     pub fn broadcast(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
-        self.in_step(|| self.add_keys(arguments))
-    }
-
-    fn add_keys(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
-        let mut outputs = Vec::new();
+        let (mut outputs, mut exposed) = (Vec::new(), Exposed::default());
         let copies = arguments.and_then(|(values, given)| {
-            self.keys.load().with(&values)?.outputs(given.clone(), true)?;
-            outputs = given;
+            self.keys.load().with(&values)?.outputs(given.clone(), false)?;
+            (exposed, outputs) = (Exposed::among(&values, &given), given);
             let copy = |(key, value): (Key, Array)| {
                 let copy = self.initial_copy(&value);
                 Ok((key.clone(), copy.map_err(|error| error.about(format_args!("the value for key {key}")))?))
             };
             values.into_iter().map(copy).collect()
         });
-        let values = self.group.share_initial(copies)?;
-        loop {
-            let before = self.keys.load_full();
-            let after = Arc::new(before.with(&values)?);
-            if Arc::ptr_eq(&self.keys.compare_and_swap(&before, after), &before) {
-                return self.pull(outputs, true);
-            }
-        }
+        self.collective(copies, |copies| {
+            let values = self.group.share_initial(copies)?;
+            try_update(&self.keys, |before| before.with(&values))
+        })?;
+        pull::whole(&self.keys.load_full().outputs(outputs, false)?, &exposed)
     }
 
     /// If work that is still queued on the value fails, the copy is skipped. It must not then show what its memory held.
     fn initial_copy(&self, value: &Array) -> Result<Array> {
         let context = self.placement.for_initial(value.context());
+        if self.is_shared() {
+            value.values().wait(Access::Read, None)?;
+        }
         match value {
             // A copy of any other waits for that work.
             Array::Dense(value) if !value.context().is_gpu() && !value.storage().var().is_known_idle() => {
@@ -136,30 +186,70 @@ impl KvStore {
         }
     }
 
-    /// Pushes, and then pulls into the dense arrays among the outputs.
+    /// Pushes, and then pulls into the outputs.
     pub fn push_pull(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
-        let (keys, policy, mut outputs) = (self.keys.load_full(), self.policy.load_full(), Vec::new());
+        let (keys, choice) = (self.keys.load_full(), self.choice.load_full());
+        let (policy, mut outputs, mut exposed) = (&choice.policy, Vec::new(), Exposed::default());
         let totals = arguments.and_then(|(values, given)| {
-            outputs = keys.outputs(given, true)?;
-            push::sum_locally(&keys, values, &policy, &self.placement)
+            (exposed, outputs) = (Exposed::among(&values, &given), keys.outputs(given, false)?);
+            push::sum_locally(&keys, values, policy, &self.placement, self.is_shared())
         });
-        self.in_step(|| {
-            policy.apply(self.group.combine(totals)?, &self.turnstile).inspect_err(|error| {
-                // The other members have most likely applied the push.
-                if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Device) {
-                    self.group.leave();
-                }
-            })
+        self.collective(totals, |totals| {
+            let loaded_state = if let Policy::Optimizer(_) = policy { self.loaded_state.load(Relaxed) } else { 0 };
+            let totals = self.group.combine(totals, Setup { policy, loaded_state })?;
+            match policy {
+                Policy::Replace => finish_or_leave(&*self.group, || update::replace(totals)),
+                Policy::Updater(updater) => self.run_updater(&**updater, totals),
+                Policy::Optimizer(optimizer) => finish_or_leave(&*self.group, || {
+                    optimizer.step(totals, &self.update_lock, || self.confirm_loaded_state(loaded_state))
+                }),
+            }
         })?;
-        pull::whole(&outputs)
+        pull::whole(&outputs, &exposed)
+    }
+
+    /// Notes that the members have `compared` their loaded state, unless another has been loaded since.
+    fn confirm_loaded_state(&self, compared: u64) -> Result<()> {
+        let is_current = self.loaded_state.load(Relaxed) == compared;
+        ensure!(is_current, Value, "the optimizer's state was loaded during a push; load it between two");
+        self.loaded_state.store(0, Relaxed);
+        Ok(())
+    }
+
+    fn run_updater(&self, updater: &dyn Updater, totals: Vec<Total>) -> Result<()> {
+        if !self.is_shared() {
+            return update::run_updater(updater, totals, &self.update_lock);
+        }
+        let entries: Vec<_> = totals.iter().map(|total| total.entry.clone()).collect();
+        // Work that the updater queued may still fail, on this member alone.
+        let outcome = update::run_updater(updater, totals, &self.update_lock).and_then(|()| {
+            let values: Vec<_> = entries.iter().map(|entry| entry.value().values().into_owned()).collect();
+            engine::wait(&Vec::from_iter(values.iter().map(|value| value.used_for(Access::Read))), None).map(drop)
+        });
+        self.group.confirm_update(outcome, &|| {
+            let mut checksum = Checksum::default();
+            entries.iter().try_for_each(|entry| checksum.add_array(&entry.value()))?;
+            Ok(checksum.finish())
+        })
     }
 
     pub fn pull(&self, outputs: Pairs, ignore_sparse: bool) -> Result<()> {
-        pull::whole(&self.keys.load_full().outputs(outputs, ignore_sparse)?)
+        let exposed = Exposed::among(&Pairs::new(), &outputs);
+        pull::whole(&self.keys.load_full().outputs(outputs, ignore_sparse)?, &exposed)
     }
 
     /// Each output gets the rows that the array of ids at the same position names.
     pub fn pull_rows(&self, outputs: Pairs, row_ids: &[Dense]) -> Result<()> {
         pull::rows(&self.keys.load_full().outputs(outputs, false)?, row_ids)
+    }
+}
+
+/// Replaces a shared value with what `change` makes of it, and tries again if another thread came between.
+fn try_update<T>(shared: &ArcSwap<T>, change: impl Fn(&T) -> Result<T>) -> Result<()> {
+    loop {
+        let before = shared.load_full();
+        if Arc::ptr_eq(&shared.compare_and_swap(&before, Arc::new(change(&before)?)), &before) {
+            return Ok(());
+        }
     }
 }

@@ -1,13 +1,16 @@
 //! Copies of stored values, whole or by rows.
 
+use super::aliases::Exposed;
 use super::keys::Checked;
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
+use crate::interrupt;
 use crate::kernels::sparse::Rows;
 use crate::ndarray::sparse::{Entries, distinct_rows};
 use crate::ndarray::{Array, Dense, Sparse, StorageType};
 
 /// Gives each output its key's value, in the output's own storage type.
-pub fn whole(outputs: &[Checked]) -> Result<()> {
+pub fn whole(outputs: &[Checked], exposed: &Exposed) -> Result<()> {
     let mut contents = Vec::new();
     for Checked { entry, array, label } in outputs {
         if let Array::Sparse(output) = array {
@@ -16,8 +19,12 @@ pub fn whole(outputs: &[Checked]) -> Result<()> {
         }
     }
     replace_all(contents)?;
-    let mut dense = outputs.iter().filter(|output| matches!(output.array, Array::Dense(_)));
-    dense.try_for_each(|output| output.array.copy_from(&output.entry.value()))
+    for Checked { entry, array, .. } in outputs {
+        if let Array::Dense(output) = array {
+            exposed.in_order(output, || array.copy_from(&entry.value()))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
@@ -27,6 +34,11 @@ pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
         let (key, held) = (&entry.key, stored.storage_type());
         ensure!(held == StorageType::RowSparse, Type, "key {key} is {held}, but rows are pulled only from row_sparse");
         ensure!(found == StorageType::RowSparse, Type, "{label} is {found}, but it must be row_sparse");
+        ensure!(
+            ids.dtype() != Scalar::Bool.into(),
+            Type,
+            "the row ids of {label} have dtype bool; pass the numbers of the rows, and not a mask"
+        );
         let (output, bound) = (array.sparse()?, entry.shape[0]);
         // Outputs often share one array of ids.
         let wanted = match last {
@@ -46,5 +58,5 @@ pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
 /// Whatever can fail comes before the first change.
 fn replace_all(contents: Vec<(&Sparse, Entries)>) -> Result<()> {
     contents.iter().try_for_each(|(output, _)| output.prepare_to_write())?;
-    contents.into_iter().try_for_each(|(output, entries)| output.replace(entries))
+    interrupt::suppressed(|| contents.into_iter().try_for_each(|(output, entries)| output.replace(entries)))
 }

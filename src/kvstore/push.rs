@@ -9,7 +9,9 @@ use super::keys::{Checked, Keys};
 use super::placement::Placement;
 use super::update::Policy;
 use crate::context::Context;
-use crate::error::{Result, ensure};
+use crate::engine::{self, Access};
+use crate::error::{ErrorKind, Result, ensure};
+use crate::interrupt;
 use crate::kernels::sparse::Rows;
 use crate::ndarray::sparse::{Entries, Format, Sum};
 use crate::ndarray::{Array, Sparse};
@@ -37,7 +39,16 @@ impl Total {
 }
 
 /// The totals are in the order in which their keys first appear. No stored value changes.
-pub fn sum_locally(keys: &Keys, values: Pairs, policy: &Policy, placement: &Placement) -> Result<Vec<Total>> {
+///
+/// It waits for values whose sum cannot be queued behind their work: those that are summed on a GPU, and with
+/// `is_shared` all. The push can then be interrupted, or find that a value has failed, before it has changed any key.
+pub fn sum_locally(
+    keys: &Keys,
+    values: Pairs,
+    policy: &Policy,
+    placement: &Placement,
+    is_shared: bool,
+) -> Result<Vec<Total>> {
     let (mut groups, mut places) = (Vec::<Vec<Checked>>::new(), HashMap::new());
     for (position, pair) in values.into_iter().enumerate() {
         let value = keys.check("value", position, pair)?;
@@ -51,9 +62,25 @@ pub fn sum_locally(keys: &Keys, values: Pairs, policy: &Policy, placement: &Plac
         }
     }
     let total = |values: &Vec<Checked>| {
-        total(values, placement.for_sum(&values[0].entry, values.iter().map(|value| value.array.context())))
+        let context = placement.for_sum(&values[0].entry, values.iter().map(|value| value.array.context()));
+        if is_shared {
+            each(values, |value| value.values().wait(Access::Read, None))?;
+        } else if context.is_gpu() {
+            each(values, |value| engine::wait(&[value.values().used_for(Access::Read)], None))?;
+        }
+        total(values, context)
     };
     groups.iter().map(total).collect()
+}
+
+/// Makes a change to each key, and returns the first failure. One key's failed value does not cost the others their
+/// change. An interrupt leaves all keys changed or none, since it can end only the first one's waits.
+pub fn for_all_keys<T>(changes: Vec<T>, mut make: impl FnMut(T) -> Result<()>) -> Result<()> {
+    let mut changes = changes.into_iter();
+    match changes.next().map_or(Ok(()), &mut make) {
+        Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+        first => interrupt::suppressed(|| changes.map(make).fold(first, Result::and)),
+    }
 }
 
 fn total(values: &[Checked], context: Context) -> Result<Total> {

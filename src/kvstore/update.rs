@@ -1,18 +1,19 @@
 //! The second half of a push: what each key's total does to its value.
 
+use std::fmt::{self, Display};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-use parking_lot::ReentrantMutex;
-
+use super::Key;
 use super::entry::Entry;
-use super::push::Total;
-use super::{Key, Optimizer};
+use super::lock::{Lock, Reentry};
+use super::optimizer::Optimizer;
+use super::push::{Total, for_all_keys};
 use crate::engine::{self, Access};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::ndarray::sparse::Sum;
-use crate::ndarray::{Array, Dense};
-use crate::platform::PerProcess;
+use crate::ndarray::{Array, Dense, Sparse};
 
 /// A caller's function that changes a stored value, given the sum of what was pushed.
 pub trait Updater: Send + Sync {
@@ -20,13 +21,26 @@ pub trait Updater: Send + Sync {
     fn check(&self, key: &Key) -> Result<()>;
 
     /// `number` counts the keys that were initialized before this one.
-    fn update(&self, key: &Key, number: usize, pushed: Array, stored: Array) -> Result<()>;
+    fn update(&self, key: &Key, number: usize, pushed: Array, stored: Array) -> Result<(), UpdateFailure>;
 }
 
+pub struct UpdateFailure {
+    pub error: Error,
+    /// Whether the push's later keys are left as they were.
+    pub skips_later_keys: bool,
+}
+
+impl From<Error> for UpdateFailure {
+    fn from(error: Error) -> Self {
+        Self { error, skips_later_keys: true }
+    }
+}
+
+#[derive(Clone)]
 pub enum Policy {
     Replace,
-    Updater(Box<dyn Updater>),
-    Optimizer(Optimizer),
+    Updater(Arc<dyn Updater>),
+    Optimizer(Arc<Optimizer>),
 }
 
 impl Policy {
@@ -37,18 +51,32 @@ impl Policy {
             Self::Optimizer(_) => Optimizer::check(entry),
         }
     }
+}
 
-    /// Each policy first gets the memory for all keys, so that a lack of it changes none.
-    pub fn apply(&self, totals: Vec<Total>, turnstile: &Turnstile) -> Result<()> {
-        match self {
-            Self::Replace => {
-                let changes = totals.into_iter().map(Replacement::new).collect::<Result<Vec<_>>>()?;
-                changes.into_iter().try_for_each(Replacement::make)
-            }
-            Self::Updater(updater) => run_updater(&**updater, totals, turnstile),
-            Self::Optimizer(optimizer) => turnstile.pass(|| optimizer.step(totals)),
+/// All updaters are alike here, since there is no telling what one does.
+impl Hash for Policy {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        std::mem::discriminant(self).hash(hasher);
+        if let Self::Optimizer(optimizer) = self {
+            optimizer.hash(hasher);
         }
     }
+}
+
+impl Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Replace => f.write_str("no updater or optimizer"),
+            Self::Updater(_) => f.write_str("an updater"),
+            Self::Optimizer(optimizer) => optimizer.fmt(f),
+        }
+    }
+}
+
+/// Makes each total its key's value. The memory for all keys comes first, so that a lack of it changes none.
+pub fn replace(totals: Vec<Total>) -> Result<()> {
+    let changes = totals.into_iter().map(Replacement::new).collect::<Result<Vec<_>>>()?;
+    for_all_keys(changes, Replacement::make)
 }
 
 enum Replacement {
@@ -85,55 +113,43 @@ impl Replacement {
     }
 }
 
-fn run_updater(updater: &dyn Updater, totals: Vec<Total>, turnstile: &Turnstile) -> Result<()> {
+/// Calls the updater for each key, on one thread at a time. Returns the first failure.
+pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock) -> Result<()> {
     let compute = |total: Total| Ok((total.entry.clone(), total.compute()?));
     let sums = totals.into_iter().map(compute).collect::<Result<Vec<_>>>()?;
-    // Behind the turnstile, an updater's wait for a value's producer would hold up every other thread's push.
+    // Under the lock, an updater's wait for a value's producer would hold up every other thread's push.
     for (_, sum) in &sums {
         engine::wait(&[sum.values().used_for(Access::Read)], None)?;
     }
-    turnstile.pass(|| {
-        sums.iter().try_for_each(|(entry, sum)| entry.value_on(sum.context()).map(drop))?;
-        sums.into_iter().try_for_each(|(entry, sum)| update(updater, &entry, sum))
-    })
+    let misplaced = || {
+        let values = sums.iter().map(|(entry, sum)| (entry.value(), sum.context()));
+        values.filter(|(value, home)| value.context() != *home).map(|(value, _)| value.values().into_owned()).collect()
+    };
+    let _guard = lock.acquire_when_readable(Reentry::Allowed, misplaced)?;
+    interrupt::suppressed(|| sums.iter().try_for_each(|(entry, sum)| entry.value_on(sum.context()).map(drop)))?;
+    let mut outcome = Ok(());
+    for (entry, sum) in sums {
+        if let Err(UpdateFailure { error, skips_later_keys }) = update(updater, &entry, sum) {
+            outcome = outcome.and(Err(error));
+            if skips_later_keys {
+                break;
+            }
+        }
+    }
+    outcome
 }
 
-fn update(updater: &dyn Updater, entry: &Entry, sum: Array) -> Result<()> {
+fn update(updater: &dyn Updater, entry: &Entry, sum: Array) -> Result<(), UpdateFailure> {
     let stored = entry.value();
     let call = || updater.update(&entry.key, entry.number, sum, (*stored).clone());
     let Array::Sparse(table) = &*stored else { return call() };
     let before = table.entries()?;
-    call()?;
-    // An index that the updater set or viewed is checked now, once, and not by every pull.
-    table.seal().or_else(|error| {
-        table.replace(before)?;
-        Err(error.about(format_args!("what the updater left in key {}", entry.key)))
-    })
-}
-
-/// Lets one thread at a time update a store, since an update reads a value and then writes it. That thread may pass
-/// again from within. Nothing else that a store does comes here.
-pub struct Turnstile(ArcSwap<(u32, ReentrantMutex<()>)>);
-
-static PROCESS: PerProcess<u32> = PerProcess::new(std::process::id);
-
-impl Turnstile {
-    pub fn new() -> Self {
-        Self(ArcSwap::new(Self::unlocked()))
+    let outcome = call();
+    // An index that the updater set or viewed is checked now, once, and not by every pull. Its new values may also
+    // come from work that failed, and so have no contents.
+    if let Err(error) = table.seal() {
+        entry.set_value(Array::Sparse(Sparse::from_entries(table.format(), table.shape(), before)?));
+        return outcome.and(Err(error.about(format_args!("what the updater left in key {}", entry.key)).into()));
     }
-
-    fn unlocked() -> Arc<(u32, ReentrantMutex<()>)> {
-        Arc::new((*PROCESS.get(), ReentrantMutex::new(())))
-    }
-
-    pub fn pass<T>(&self, work: impl FnOnce() -> T) -> T {
-        let mut lock = self.0.load_full();
-        if lock.0 != *PROCESS.get() {
-            // The parent's lock may be held by a thread that this process does not have.
-            self.0.compare_and_swap(&lock, Self::unlocked());
-            lock = self.0.load_full();
-        }
-        let _held = lock.1.lock();
-        work()
-    }
+    outcome
 }

@@ -1,7 +1,11 @@
 //! Starts kernels on checked arrays, in order with other work, on the host or on the arrays' device.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::call::check_computable;
 use crate::context::Context;
+use crate::device::cuda::Stream;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
 use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut, gpu};
@@ -81,34 +85,36 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
     })
 }
 
-/// Updates the weight and then the states in `targets`, which have the gradient's shape and floating-point
-/// dtype.
-pub fn update(step: Step, grad: &Dense, targets: &[&Dense]) -> Result<()> {
-    if grad.context().is_gpu() {
-        return compute_elementwise_on_gpu(&[grad], targets, |stream, grad, targets| {
-            gpu::update(stream, &step, &grad[0], None, targets)
-        });
-    }
-    compute_elementwise(&[grad], targets, move |grad, targets| {
-        step.apply(&grad[0], targets);
+/// Runs [`Step::apply`] on `targets`. With `rows`, `grad` has one row for each.
+///
+/// With `steps_taken`, this is the next step of that count. The count is read and raised in the step's own turn on the
+/// targets, so a step that is skipped or fails is not counted.
+pub fn update(
+    step: Step,
+    steps_taken: Option<Arc<AtomicU64>>,
+    grad: &Dense,
+    rows: Option<Rows>,
+    targets: &[&Dense],
+) -> Result<()> {
+    let rows = rows.filter(|_| grad.shape() != targets[0].shape());
+    let is_whole = rows.is_none();
+    let run = move |stream: Option<&Stream>, grad: &[View], targets: &[ViewMut]| {
+        let counted = steps_taken.as_deref().map(|count| (count, count.load(Relaxed).saturating_add(1)));
+        let step = counted.map_or(step, |(_, number)| step.nth(number));
+        let rows = rows.as_ref().map(Rows::to_slice).transpose()?;
+        match stream {
+            Some(stream) => gpu::update(stream, &step, &grad[0], rows.as_deref(), targets)?,
+            None => step.apply(&grad[0], rows.as_deref(), targets),
+        }
+        counted.inspect(|(count, number)| count.store(*number, Relaxed));
         Ok(())
-    })
-}
-
-/// As [`update`], for only these rows of the targets. `grad` has one row for each.
-pub fn update_rows(step: Step, grad: &Dense, rows: Rows, targets: &[&Dense]) -> Result<()> {
-    if grad.shape() == targets[0].shape() {
-        return update(step, grad, targets);
+    };
+    match (grad.context().is_gpu(), is_whole) {
+        (true, true) => compute_elementwise_on_gpu(&[grad], targets, |stream, grad, to| run(Some(stream), grad, to)),
+        (true, false) => compute_on_gpu(&[grad], targets, |stream, grad, to| run(Some(stream), grad, to)),
+        (false, true) => compute_elementwise(&[grad], targets, move |grad, to| run(None, grad, to)),
+        (false, false) => compute(&[grad], targets, move |grad, to| run(None, grad, to)),
     }
-    if grad.context().is_gpu() {
-        return compute_on_gpu(&[grad], targets, |stream, inputs, targets| {
-            gpu::update(stream, &step, &inputs[0], Some(&rows.to_slice()?), targets)
-        });
-    }
-    compute(&[grad], targets, move |inputs, targets| {
-        step.apply_to_rows(&inputs[0], &rows.to_slice()?, targets);
-        Ok(())
-    })
 }
 
 /// Runs a kernel that exists only for the host, on copies of arrays that are on a GPU. No input that it gets

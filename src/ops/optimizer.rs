@@ -16,24 +16,30 @@ use crate::ndarray::{Array, Dense, Sparse};
 /// Reads the parameters that belong to one rule.
 pub type ReadRule = fn(Params) -> Result<Rule>;
 
+/// A setting that is a `float` in MXNet. Adam's betas are not read this way, since `1 - beta` would lose its digits.
+fn float(params: Params, name: &'static str) -> Result<f64> {
+    params.get::<f32>(name).map(f64::from)
+}
+
 pub fn sgd(_: Params) -> Result<Rule> {
     Ok(Rule::Sgd)
 }
 
 pub fn momentum(params: Params) -> Result<Rule> {
-    Ok(Rule::SgdMomentum { momentum: params.get("momentum")? })
+    Ok(Rule::SgdMomentum { momentum: float(params, "momentum")? })
 }
 
 pub fn adam(params: Params) -> Result<Rule> {
-    Ok(Rule::Adam { beta1: params.get("beta1")?, beta2: params.get("beta2")?, epsilon: params.get("epsilon")? })
+    Ok(Rule::Adam { beta1: params.get("beta1")?, beta2: params.get("beta2")?, epsilon: float(params, "epsilon")? })
 }
 
 pub fn adagrad(params: Params) -> Result<Rule> {
-    Ok(Rule::AdaGrad { epsilon: params.get("epsilon")? })
+    Ok(Rule::AdaGrad { epsilon: float(params, "epsilon")? })
 }
 
 fn step(params: Params, rule: Rule, lr: f32, wd: f32) -> Result<Step> {
-    Ok(Step { rule, lr, wd, rescale_grad: params.get("rescale_grad")?, clip_gradient: params.get("clip_gradient")? })
+    let (rescale_grad, clip_gradient) = (float(params, "rescale_grad")?, float(params, "clip_gradient")?);
+    Ok(Step { rule, lr: lr.into(), wd: wd.into(), rescale_grad, clip_gradient })
 }
 
 pub fn single(call: &Call, rule: ReadRule) -> Result<()> {
@@ -132,10 +138,7 @@ impl<'a> Update<'a> {
             launch::copy(weight, out)?;
             let targets: SmallVec<[_; 3]> =
                 std::iter::once(out).chain(self.states.iter().map(|state| &**state)).collect();
-            match &self.rows {
-                Some(rows) => launch::update_rows(self.step, &self.grad, rows.clone(), &targets),
-                None => launch::update(self.step, &self.grad, &targets),
-            }
+            launch::update(self.step, None, &self.grad, self.rows.clone(), &targets)
         };
         match &self.out {
             Some(out) => write(out),

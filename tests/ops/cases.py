@@ -208,7 +208,7 @@ def optimizer_step(name, weight, grad, states, params):
         "beta2": 0.999,
     }
     defaults["epsilon"] = 1e-8 if name == "adam_update" else 1e-7
-    p = {key: float(np.float32(value)) for key, value in {**defaults, **params}.items()}
+    p = {key: value if "beta" in key else float(np.float32(value)) for key, value in {**defaults, **params}.items()}
     weight, grad, *states = (array.astype("f8") for array in (weight, grad, *states))
     grad = np.clip(grad * p["rescale_grad"], -p["clip_gradient"], p["clip_gradient"]) + p["wd"] * weight
     if name == "sgd_update":
@@ -222,6 +222,12 @@ def optimizer_step(name, weight, grad, states, params):
         return [weight - p["lr"] * mean / (np.sqrt(variance) + p["epsilon"]), mean, variance]
     history = states[0] + grad**2
     return [weight - p["lr"] * grad / (np.sqrt(history) + p["epsilon"]), history]
+
+
+def with_float32_betas(name, params):
+    """MXNet rounds Adam's betas to float32 and we do not, so both are compared on betas that float32 holds."""
+    betas = {"beta1": 0.9, "beta2": 0.999} if name == "adam_update" else {}
+    return params | {key: float(np.float32(params.get(key, default))) for key, default in betas.items()}
 
 
 # Each optimizer, with its number of states and the settings of its own.

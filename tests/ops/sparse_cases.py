@@ -1,7 +1,7 @@
 """Optimizer updates with sparse arrays, and slices of csr arrays, for any library and context."""
 
 import numpy as np
-from ops.cases import OPTIMIZERS, assert_same, optimizer_step, sample
+from ops.cases import OPTIMIZERS, assert_same, optimizer_step, sample, with_float32_betas
 from ops.client import CPU
 
 ROWS = [1, 2, 7]
@@ -19,7 +19,7 @@ UPDATES = [
 def check_update(library, optimizer, weight_type, state_type, lazy, context=(CPU, 0)):
     """Takes two steps from states that are zero, and so store nothing if they are sparse."""
     name, count, own = optimizer
-    params = {"lr": 0.5, "rescale_grad": 0.5, "clip_gradient": 1, **own}
+    params = with_float32_betas(name, {"lr": 0.5, "rescale_grad": 0.5, "clip_gradient": 1, **own})
     asked = {}
     if "adagrad" not in name:
         params["wd"], asked["lazy_update"] = 0.1, lazy

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ops.cases import CASES, assert_same, scrambled
+from ops.cases import CASES, assert_same, scrambled, with_float32_betas
 
 
 def test_every_dense_operator_has_cases(mx):
@@ -48,10 +48,10 @@ def mxnet_differs(case, dtype):
 def test_mxnet_gives_the_same_results(mx, reference, dtype):
     cases = [case for group in CASES if group.endswith(f"-{dtype}") for case in CASES[group]]
     for case in (case for case in cases if not mxnet_differs(case, np.dtype(dtype))):
-        results = []
+        results, params = [], with_float32_betas(case.name, case.params)
         for library in (mx, reference):
             inputs = [library.array(values) for values in case.inputs]
             out = inputs[0] if case.name.startswith(("_scatter", "multi_")) else None
-            results.append(library.invoke(case.name, *inputs, out=out, **case.params).numpy())
+            results.append(library.invoke(case.name, *inputs, out=out, **params).numpy())
         # MXNet rounds at each step of a norm, which NumPy's results above show that we do not.
         assert_same(*results, case.rounded * (10 if case.name == "norm" else 1), str(case))

@@ -70,23 +70,22 @@ class KVStore {
   }
 
   /// A sparse output gets the value too.
-  void pull(Keys keys, Arrays outputs) const {
-    constexpr bool ignore_sparse = false;
-    check(call(MXKVStorePullWithSparse, MXKVStorePullWithSparseEx, keys, outputs, 0, ignore_sparse));
-  }
+  void pull(Keys keys, Arrays outputs) const { check(call(MXKVStorePull, MXKVStorePullEx, keys, outputs, 0)); }
 
   void pull_rows(Keys keys, Arrays outputs, Arrays row_ids) const {
     keys.count_with(row_ids);
     check(call(MXKVStorePullRowSparse, MXKVStorePullRowSparseEx, keys, outputs, row_ids.handles(), 0));
   }
 
+  /// For the same optimizer as before, the settings that are not named stay. "None" gives one its default.
   void set_optimizer(const char *name, List<Param> params = {}) {
     detail::ParamLists lists(params);
     check(MXKVStoreSetOptimizer(get(), name, static_cast<uint32_t>(lists.size), lists.keys, lists.values));
   }
 
   /// Has each push call `function(key, ArrayRef pushed, ArrayRef stored)`, where `key` is an `int` or a
-  /// `const char*`. The function lives as long as the store.
+  /// `const char*`. The function changes `stored` in place, and lives as long as the store. If it returns another
+  /// array than `stored`, which would have no effect, the push fails.
   template <typename Function>
   void set_updater(Function function) {
     MXKVStoreUpdater *by_integer = nullptr;
@@ -119,11 +118,19 @@ class KVStore {
   static void update(Key key, NDArrayHandle recv, NDArrayHandle local, void *function) noexcept {
     Array pushed = Array::adopt(recv), stored = Array::adopt(local);
     try {
-      (*static_cast<Function *>(function))(key, ArrayRef(pushed), ArrayRef(stored));
+      auto call = [&]() -> decltype(auto) {
+        return (*static_cast<Function *>(function))(key, ArrayRef(pushed), ArrayRef(stored));
+      };
+      if constexpr (!std::is_convertible_v<decltype(call()), ArrayRef>) {
+        call();
+      } else if (ArrayRef(call()).get() != local) {
+        throw Error(MXErrorKind_Type, "the updater returned an array, which would have no effect; assign it to stored");
+      }
     } catch (...) {
+      constexpr bool skip_later_keys = false;
+      MXKVStoreFailUpdate(detail::current_message(), skip_later_keys);
       Thrown *thrown = Thrown::innermost;
-      if (!thrown) return detail::report("an updater threw", detail::current_message());
-      if (!thrown->exception) thrown->exception = std::current_exception();
+      if (thrown && !thrown->exception) thrown->exception = std::current_exception();
     }
   }
 

@@ -21,8 +21,9 @@ use crate::kvstore::KvStore;
 ///
 /// "dist_sync" and "dist_device_sync" do the same, and then sum over the ranks of an MPI job. Every rank must make
 /// the same calls in the same order to create the store, init, push and wait at a barrier; each returns once the
-/// ranks have met, and a fault in one rank's arguments fails it on all. Pulls involve no other rank. MPI is started
-/// and finalized unless the program has started it. With no launcher there is one rank.
+/// ranks have met, and a fault in one rank's arguments fails it on all. So does a push for which the ranks have not
+/// set the same optimizer and settings, or loaded the same state. Pulls involve no other rank. MPI is started and
+/// finalized unless the program has started it. With no launcher there is one rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreCreate(r#type: *const c_char, out: *mut KVStoreHandle) -> c_int {
     guard(|| {
@@ -62,20 +63,20 @@ pub unsafe extern "C" fn MXKVStoreGetType(handle: KVStoreHandle, r#type: *mut *c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreGetRank(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, ret, "ret", |store| store.group().rank()) })
+    guard(|| unsafe { get(handle, ret, "ret", KvStore::rank) })
 }
 
 /// Gives the number of processes that share the store.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, ret, "ret", |store| store.group().size()) })
+    guard(|| unsafe { get(handle, ret, "ret", KvStore::group_size) })
 }
 
 /// Returns once every process that shares the store has called it. It does not wait for queued work.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreBarrier(handle: KVStoreHandle) -> c_int {
-    guard(|| STORES.get(handle)?.group().barrier())
+    guard(|| STORES.get(handle)?.barrier())
 }
 
 /// Gives 1: every process is a worker.

@@ -138,7 +138,10 @@ pub unsafe extern "C" fn MXKVStorePushEx(
     guard(|| unsafe { STORES.get(handle)?.push_pull(values((num, keys, vals))) })
 }
 
-/// Queues a copy of each key's value into its output. A key may repeat. A sparse output is left as it is.
+/// Queues a copy of each key's value into its output. A key may repeat. A sparse output gets the value in its own
+/// format, and the call waits for that.
+///
+/// Outputs are written from first to last, so where two share memory, the later one's value stays.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePull(
     handle: KVStoreHandle,
@@ -148,7 +151,7 @@ pub unsafe extern "C" fn MXKVStorePull(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, true) })
+    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, false) })
 }
 
 /// As `MXKVStorePull`, with string keys.
@@ -161,11 +164,10 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, true) })
+    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, false) })
 }
 
-/// As `MXKVStorePull`, but unless `ignore_sparse` is set, a sparse output gets the value too, in its own
-/// format.
+/// As `MXKVStorePull`, but with `ignore_sparse` a sparse output is left as it is.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePullWithSparse(
     handle: KVStoreHandle,
@@ -196,9 +198,9 @@ pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
 /// Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
 /// others.
 ///
-/// The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. The call
-/// waits for them, and fails if one is out of range. A row that the key lacks is listed with zeros, unless
-/// the key has no rows.
+/// The ids are a dense array of any shape, numeric dtype and device, in any order, and may repeat. A bool mask is
+/// refused. The call waits for them, and fails if one is out of range. A row that the key lacks is listed with
+/// zeros, unless the key has no rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePullRowSparse(
     handle: KVStoreHandle,
@@ -226,7 +228,8 @@ pub unsafe extern "C" fn MXKVStorePullRowSparseEx(
     guard(|| unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
 }
 
-/// `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`, which may be the same arrays.
+/// `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`. The two may share memory: every value is
+/// read before any output is written.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStorePushPull(
     handle: KVStoreHandle,

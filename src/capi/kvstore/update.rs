@@ -1,14 +1,18 @@
 //! Choosing what a push does to a stored value.
 
+use std::cell::Cell;
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use crate::capi::args::{c_string, list, string};
 use crate::capi::errors::guard;
 use crate::capi::tables::{ARRAYS, STORES};
-use crate::capi::types::{KVStoreHandle, NDArrayHandle};
-use crate::error::{Result, ensure};
+use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
+use crate::error::{Result, ensure, error};
+use crate::interrupt;
 use crate::io::local_path;
-use crate::kvstore::{Key, Optimizer, Updater};
+use crate::kvstore::{Key, UpdateFailure, Updater};
 use crate::ndarray::Array;
 
 /// Applies `recv`, the sum of a push, to `local`, the stored value. It owns both handles, and must free them.
@@ -32,6 +36,14 @@ unsafe impl Send for Callbacks {}
 // SAFETY: as above.
 unsafe impl Sync for Callbacks {}
 
+/// What an updater has reported so far.
+type Outcome = Result<(), UpdateFailure>;
+
+thread_local! {
+    /// The outcome of the innermost updater that this thread is in. With no destructor, exit handlers can still use it.
+    static OUTCOME: Cell<Option<ManuallyDrop<Outcome>>> = const { Cell::new(None) };
+}
+
 impl Updater for Callbacks {
     fn check(&self, key: &Key) -> Result<()> {
         let is_callable = self.by_integer.is_some() || matches!(key, Key::String(_));
@@ -39,11 +51,12 @@ impl Updater for Callbacks {
         Ok(())
     }
 
-    fn update(&self, key: &Key, number: usize, pushed: Array, stored: Array) -> Result<()> {
+    fn update(&self, key: &Key, number: usize, pushed: Array, stored: Array) -> Outcome {
         let (first, second) = (ARRAYS.reserve()?, ARRAYS.reserve()?);
         let (recv, local) = (first.fill(pushed.into()).into(), second.fill(stored.into()).into());
+        let outer = OUTCOME.replace(Some(ManuallyDrop::new(Ok(()))));
         // SAFETY: the caller who set the functions keeps them, and their argument, valid.
-        unsafe {
+        interrupt::suppressed(|| unsafe {
             match (key, self.by_string, self.by_integer) {
                 (Key::String(name), Some(update), _) => {
                     let name = CString::new(&**name).expect("it came from a C string");
@@ -53,14 +66,19 @@ impl Updater for Callbacks {
                 (Key::Integer(key), _, Some(update)) => update(*key, recv, local, self.argument),
                 _ => unreachable!("the key was checked"),
             }
-        }
-        Ok(())
+        });
+        let outcome = OUTCOME.replace(outer).map_or(Ok(()), ManuallyDrop::into_inner);
+        let about_key = |failure: UpdateFailure| {
+            let error = failure.error.about(format_args!("the updater failed for key {key}"));
+            UpdateFailure { error, ..failure }
+        };
+        outcome.map_err(about_key)
     }
 }
 
 fn set_updater(handle: KVStoreHandle, callbacks: Callbacks) -> Result<()> {
     let is_any = callbacks.by_integer.is_some() || callbacks.by_string.is_some();
-    STORES.get(handle)?.set_updater(is_any.then(|| Box::new(callbacks) as _));
+    STORES.get(handle)?.set_updater(is_any.then(|| Arc::new(callbacks) as _));
     Ok(())
 }
 
@@ -71,9 +89,10 @@ fn set_updater(handle: KVStoreHandle, callbacks: Callbacks) -> Result<()> {
 /// stored value in place, and must free both handles. A string key comes as the number of keys that were
 /// initialized before it.
 ///
-/// It runs inside the push, on the pushing thread, and may call mxbridge, this store included. One thread at
-/// a time runs a store's updater, so it must not wait for a push to that store on another thread. The caller
-/// keeps `updater_handle` valid until the pushes that began while it was set have returned.
+/// It runs inside the push, on the pushing thread, and may call mxbridge, this store included. It reports a failure
+/// with `MXKVStoreFailUpdate`. One thread at a time runs a store's updater, so a push from inside one fails with
+/// kind `Deadlock` if it would have to wait for itself. The caller keeps `updater_handle` valid until the pushes
+/// that began while it was set have returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetUpdater(
     handle: KVStoreHandle,
@@ -94,13 +113,33 @@ pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
     guard(|| set_updater(handle, Callbacks { by_integer: updater, by_string: str_updater, argument: updater_handle }))
 }
 
+/// Called inside an updater, makes the push fail with `message`, on every rank. `message` is copied.
+///
+/// With `skip_later_keys`, the updater is not called for the rest of the push's keys. What it has changed stays
+/// changed. If the ranks' values differ after that, their later calls on the store fail too, except for pulls.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreFailUpdate(message: *const c_char, skip_later_keys: CBool) -> c_int {
+    guard(|| {
+        let so_far = OUTCOME.take().ok_or_else(|| error!(Value, "this thread is not in an updater"))?;
+        // SAFETY: the caller passes NULL or a C string.
+        let message = unsafe { c_string(message, "message") }.unwrap_or(c"no reason was given");
+        let error = error!(Operation, "{}", message.to_string_lossy());
+        let failure = UpdateFailure { error, skips_later_keys: skip_later_keys.get() };
+        OUTCOME.set(Some(ManuallyDrop::new(ManuallyDrop::into_inner(so_far).and(Err(failure)))));
+        Ok(())
+    })
+}
+
 /// Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
 /// before.
 ///
 /// The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd
 /// also takes momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update,
-/// which is the default, a row_sparse sum changes only its own rows. Setting the same optimizer again, as
-/// with a new learning rate, keeps what it remembers for each key.
+/// which is the default, a row_sparse sum changes only its own rows. A float16 or bfloat16 key gets float32 state,
+/// and a float32 master copy in which the steps add up.
+///
+/// Setting the same optimizer again, as with a new learning rate, keeps the settings that are not named, and what it
+/// remembers for each key. The text "None" gives a setting its default, which for clip_gradient is no clipping.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetOptimizer(
     handle: KVStoreHandle,
@@ -116,14 +155,14 @@ pub unsafe extern "C" fn MXKVStoreSetOptimizer(
             let key = string(key, "a setting's key")?;
             settings.push((key, string(value, key)?));
         }
-        store.set_optimizer(Optimizer::new(string(name, "name")?, &settings)?);
-        Ok(())
+        store.set_optimizer(string(name, "name")?, &settings)
     })
 }
 
 /// Saves what the optimizer remembers for each key, as a `.params` file. It waits for the steps that are queued.
 ///
-/// The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set.
+/// The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set, or with the
+/// failure of a queued step that nobody has been told of yet.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: *const c_char) -> c_int {
     // SAFETY: the caller passes NULL or a C string.
@@ -132,7 +171,8 @@ pub unsafe extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fna
 
 /// Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
 ///
-/// A key that the file lacks starts afresh. Anything in the file that fits no key is an error.
+/// A key that the file lacks starts afresh. Anything in the file that fits no key is an error. In a
+/// distributed store every rank must load the same state before the next push.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreLoadOptimizerStates(handle: KVStoreHandle, fname: *const c_char) -> c_int {
     // SAFETY: the caller passes NULL or a C string.

@@ -1,8 +1,26 @@
-// One step of an optimizer, with the arithmetic of ../optimizer.rs in the same order.
+// One step of an optimizer, with the arithmetic of ../optimizer.rs and ../mixed_precision.rs in the same order.
 #include "number.cuh"
 #include "operands.cuh"
 
 enum Rule : u32 { SGD, SGD_MOMENTUM, ADAM, ADAGRAD };
+
+template <typename T>
+struct Factors {
+  T lr, wd, rescale_grad;
+  T bound;  // of the rescaled gradient's magnitude
+  T beta1;  // or the momentum
+  T beta2;
+  T gain1, gain2;  // 1 - beta1 and 1 - beta2
+  T epsilon;
+};
+
+struct StepSettings {
+  Factors<double> doubles;
+  Factors<float> floats;
+  u32 rule;
+  u32 scalar;  // of the gradient and the weight
+  u32 padding;
+};
 
 struct StepParams {
   Operands operands;  // the gradient, the weight, then the states
@@ -11,45 +29,54 @@ struct StepParams {
   const i64 *rows;
   u64 row_size;
   i64 row_strides[OPERANDS];
-  u32 rule;
-  u32 scalar;
-  float lr, wd, rescale_grad;
-  float bound;  // of the rescaled gradient's magnitude
-  float beta1;  // or the momentum
-  float beta2, epsilon;
-  u32 padding;
+  StepSettings settings;
+};
+
+// All arrays are contiguous. The gradient and the weight are float16 or bfloat16.
+struct MixedStepParams {
+  const char *grad;
+  char *weight;
+  float *master;
+  float *first, *second;  // NULL for a state that the rule lacks
+  const i64 *rows;        // as above, or NULL
+  u64 row_size;
+  u64 size;  // of the gradient
+  StepSettings settings;
 };
 
 template <typename T>
-__device__ __forceinline__ void step_bits(const StepParams &p, u64 (&bits)[OPERANDS]) {
-  T weight = decode<T>(bits[1], p.scalar), first = decode<T>(bits[2], p.scalar);
-  T second = decode<T>(bits[3], p.scalar), lr = p.lr, beta1 = p.beta1, beta2 = p.beta2;
-  T grad = clip<T>(decode<T>(bits[0], p.scalar) * p.rescale_grad, -p.bound, p.bound) + p.wd * weight;
-  switch (p.rule) {
+__device__ __forceinline__ void apply_rule(u32 rule, const Factors<T> &f, T grad, T &weight, T &first, T &second) {
+  grad = clip<T>(grad * f.rescale_grad, -f.bound, f.bound) + f.wd * weight;
+  switch (rule) {
     case SGD:
-      weight -= lr * grad;
+      weight -= f.lr * grad;
       break;
     case SGD_MOMENTUM:
-      first = first * beta1 - lr * grad;
+      first = first * f.beta1 - f.lr * grad;
       weight += first;
       break;
     case ADAM:
-      first = beta1 * first + (1 - beta1) * grad;
-      second = beta2 * second + (1 - beta2) * grad * grad;
-      weight -= lr * first / (root(second) + p.epsilon);
+      first = f.beta1 * first + f.gain1 * grad;
+      second = f.beta2 * second + f.gain2 * grad * grad;
+      weight -= f.lr * first / (root(second) + f.epsilon);
       break;
     default:
       first += grad * grad;
-      weight -= grad / (root(first) + p.epsilon) * lr;
+      weight -= grad / (root(first) + f.epsilon) * f.lr;
       break;
   }
-  bits[1] = encode(weight, p.scalar);
-  bits[2] = encode(first, p.scalar);
-  bits[3] = encode(second, p.scalar);
+}
+
+template <typename T>
+__device__ __forceinline__ void step_bits(const StepSettings &s, const Factors<T> &factors, u64 (&bits)[OPERANDS]) {
+  T values[OPERANDS];
+  for (u32 i = 0; i < OPERANDS; ++i) values[i] = decode<T>(bits[i], s.scalar);
+  apply_rule(s.rule, factors, values[0], values[1], values[2], values[3]);
+  for (u32 i = 1; i < OPERANDS; ++i) bits[i] = encode(values[i], s.scalar);
 }
 
 extern "C" __global__ void optimizer_step(const StepParams p) {
-  u32 width = width_of(p.scalar);
+  u32 width = width_of(p.settings.scalar);
   FOR_EACH_INDEX(index, p.operands.size) {
     char *places[OPERANDS];
     locate(p.operands, index, places);
@@ -58,13 +85,31 @@ extern "C" __global__ void optimizer_step(const StepParams p) {
     for (u32 i = 0; i < OPERANDS; ++i) {
       if (places[i]) bits[i] = load_bits(places[i] += row * p.row_strides[i], width);
     }
-    if (p.scalar == FLOAT64) {
-      step_bits<double>(p, bits);
+    if (p.settings.scalar == FLOAT64) {
+      step_bits(p.settings, p.settings.doubles, bits);
     } else {
-      step_bits<float>(p, bits);
+      step_bits(p.settings, p.settings.floats, bits);
     }
     for (u32 i = 1; i < OPERANDS; ++i) {
       if (places[i]) store_bits(places[i], width, bits[i]);
     }
+  }
+}
+
+extern "C" __global__ void mixed_precision_step(const MixedStepParams p) {
+  constexpr u32 width = 2;
+  u32 scalar = p.settings.scalar;
+  FOR_EACH_INDEX(from, p.size) {
+    u64 to = p.rows ? p.rows[from / p.row_size] * p.row_size + from % p.row_size : from;
+    float grad = decode<float>(load_bits(p.grad + from * width, width), scalar);
+    float weight = decode<float>(load_bits(p.weight + to * width, width), scalar);
+    float master = p.master[to], first = p.first ? p.first[to] : 0, second = p.second ? p.second[to] : 0;
+    // A weight that is not its master rounded was set by other means.
+    if (decode<float>(encode(master, scalar), scalar) != weight) master = weight;
+    apply_rule(p.settings.rule, p.settings.floats, grad, master, first, second);
+    store_bits(p.weight + to * width, width, encode(master, scalar));
+    p.master[to] = master;
+    if (p.first) p.first[to] = first;
+    if (p.second) p.second[to] = second;
   }
 }

@@ -6,9 +6,24 @@ use super::operands::Operands;
 use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
 use crate::kernels::blocks::{OPERANDS, axes, starts};
+use crate::kernels::mixed_precision::checked_row_size;
 use crate::kernels::optimizer::row_strides;
 use crate::kernels::plan::Axis;
 use crate::kernels::{Plan, Rule, Step, View, ViewMut};
+
+/// The number of fields in `Factors` of optimizer.cu.
+const FACTORS: usize = 9;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Settings {
+    doubles: [f64; FACTORS],
+    /// The same, rounded here because most devices convert doubles slowly.
+    floats: [f32; FACTORS],
+    rule: u32,
+    scalar: u32,
+    padding: u32,
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -17,37 +32,53 @@ struct Params {
     rows: u64,
     row_size: u64,
     row_strides: [i64; OPERANDS],
-    rule: u32,
-    scalar: u32,
-    lr: f32,
-    wd: f32,
-    rescale_grad: f32,
-    bound: f32,
-    /// beta1 or the momentum, beta2, and epsilon.
-    settings: [f32; 3],
-    padding: u32,
+    settings: Settings,
 }
 
-static KERNEL: Kernel<Params> = Kernel::new(include_str!("optimizer.ptx"), "optimizer_step");
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct MixedParams {
+    grad: u64,
+    weight: u64,
+    master: u64,
+    states: [u64; 2],
+    rows: u64,
+    row_size: u64,
+    size: u64,
+    settings: Settings,
+}
+
+const PTX: &str = include_str!("optimizer.ptx");
+static KERNEL: Kernel<Params> = Kernel::new(PTX, "optimizer_step");
+static MIXED_KERNEL: Kernel<MixedParams> = Kernel::new(PTX, "mixed_precision_step");
 
 pub fn load(gpu: &Gpu) -> Result<()> {
-    gpu.load(&KERNEL)
+    gpu.load(&KERNEL)?;
+    gpu.load(&MIXED_KERNEL)
 }
 
-/// Does what [`Step::apply`] does, or with `rows`, which are on the host, what [`Step::apply_to_rows`] does.
-pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) -> Result<()> {
-    let operands = step.operands(grad, rows, targets);
-    let (rule, settings) = match step.rule {
-        Rule::Sgd => (0, [0.0; 3]),
-        Rule::SgdMomentum { momentum } => (1, [momentum, 0.0, 0.0]),
-        Rule::Adam { beta1, beta2, epsilon } => (2, [beta1, beta2, epsilon]),
-        Rule::AdaGrad { epsilon } => (3, [0.0, 0.0, epsilon]),
+fn settings(step: &Step, grad: &View) -> Settings {
+    let (rule, beta1, beta2, epsilon) = match step.rule {
+        Rule::Sgd => (0, 0.0, 0.0, 0.0),
+        Rule::SgdMomentum { momentum } => (1, momentum, 0.0, 0.0),
+        Rule::Adam { beta1, beta2, epsilon } => (2, beta1, beta2, epsilon),
+        Rule::AdaGrad { epsilon } => (3, 0.0, 0.0, epsilon),
     };
-    let Step { lr, wd, rescale_grad, .. } = *step;
-    let (scalar, bound) = (grad.scalar() as u32, step.bound());
-    let mut params = Params { rule, scalar, lr, wd, rescale_grad, bound, settings, ..Params::zeroed() };
+    let doubles = [step.lr, step.wd, step.rescale_grad, step.bound(), beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon];
+    Settings { doubles, floats: doubles.map(|factor| factor as f32), rule, scalar: grad.scalar() as u32, padding: 0 }
+}
+
+/// Does what [`Step::apply`] does. The rows are on the host.
+pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) -> Result<()> {
+    if grad.layout().is_empty() {
+        return Ok(());
+    }
+    if step.has_master(targets) {
+        return update_with_master(stream, step, grad, rows, targets);
+    }
+    let operands = step.operands(grad, rows, targets);
+    let mut params = Params { settings: settings(step, grad), ..Params::zeroed() };
     match rows {
-        _ if grad.layout().is_empty() => return Ok(()),
         None => params.operands = Operands::new(&operands),
         Some(rows) => {
             let (mut strides, mut axes) = (row_strides(grad, targets), axes(&operands, 1));
@@ -61,4 +92,27 @@ pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, t
     }
     // SAFETY: the operands span the views, the rows were checked, and the kernel minds alignment itself.
     unsafe { stream.launch(&KERNEL, params.operands.size(), &params) }
+}
+
+fn update_with_master(
+    stream: &Stream,
+    step: &Step,
+    grad: &View,
+    rows: Option<&[i64]>,
+    targets: &[ViewMut],
+) -> Result<()> {
+    let (row_size, size) = (checked_row_size(grad, rows, targets), grad.layout().size());
+    let (address, states) = (|target: usize| targets[target].data() as u64, step.rule.states());
+    let params = MixedParams {
+        grad: grad.data() as u64,
+        weight: address(0),
+        master: address(1 + states),
+        states: [0, 1].map(|state| if state < states { address(1 + state) } else { 0 }),
+        rows: rows.map_or(Ok(0), |rows| stream.upload(rows).map(|list| list as u64))?,
+        row_size: row_size as u64,
+        size: size as u64,
+        settings: settings(step, grad),
+    };
+    // SAFETY: the arrays were checked to be contiguous, the float32 ones to be aligned, and the rows to lie within them.
+    unsafe { stream.launch(&MIXED_KERNEL, size, &params) }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::meeting::{Agenda, Meeting, Transfer};
+use super::collective::{Collective, Proposal, Transfer};
 use super::mpi::Communicator;
 use super::staging::{host_for, on_host, room_for_ids};
 use crate::error::Result;
@@ -52,20 +52,20 @@ impl Value {
 }
 
 impl Broadcast {
-    pub fn run(meeting: &mut Meeting, values: Result<Pairs>) -> Result<Self> {
+    pub fn run(collective: &mut Collective, values: Result<Pairs>) -> Result<Self> {
         let own = values.and_then(|values| {
             let entries = values.iter().map(|value| entries_of(&value.1)).collect::<Result<Vec<_>>>()?;
             Ok((values, entries))
         });
-        meeting.agree(own.as_ref().map_err(Clone::clone).map(|(values, entries)| {
-            Agenda::new("inits", values, describe, describe).with_rows(entries.iter().any(Option::is_some))
+        collective.agree(own.as_ref().map_err(Clone::clone).map(|(values, entries)| {
+            Proposal::new("inits", values, describe, describe).with_rows(entries.iter().any(Option::is_some))
         }))?;
         let (values, entries) = own?;
-        let counts = meeting.count_rows(entries.iter().map(|entries| Some(entries.as_ref()?.rows.len())));
-        let is_root = meeting.communicator().rank() == 0;
+        let counts = collective.count_rows(entries.iter().map(|entries| Some(entries.as_ref()?.rows.len())));
+        let is_root = collective.communicator().rank() == 0;
         let values = values.into_iter().zip(entries).zip(counts);
         let values = values.map(|((pair, entries), counts)| Value::new(pair, entries.zip(counts), is_root));
-        meeting.transfer(values.collect::<Result<_>>().map(Self))
+        collective.transfer(|| values.collect::<Result<_>>().map(Self))
     }
 
     pub fn into_values(self) -> Result<Pairs> {

@@ -9,7 +9,7 @@ mod launcher;
 mod search;
 
 mod channel;
-mod meeting;
+mod collective;
 mod session;
 
 mod dense;
@@ -22,19 +22,19 @@ mod staging;
 use std::sync::Arc;
 
 use super::Pairs;
-use super::group::{Alone, Group};
+use super::group::{Alone, Group, Setup, finish_or_leave};
 use super::push::Total;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result, error};
 use channel::Channel;
+use collective::{Collective, Proposal};
 use initial::Broadcast;
-use meeting::{Agenda, Meeting};
 use push::Push;
 use session::Session;
 
 /// Every rank must call this.
 pub fn join() -> Result<Box<dyn Group>> {
     Ok(match Session::join()? {
-        Some(session) => Box::new(Ranks { session, channel: session.open()? }),
+        Some((session, channel)) => Box::new(Ranks { session, channel }),
         None => Box::new(Alone),
     })
 }
@@ -45,41 +45,62 @@ struct Ranks {
 }
 
 impl Ranks {
-    fn meet<T>(&self, work: impl FnOnce(&mut Meeting) -> Result<T>) -> Result<T> {
-        self.session.check_usable()?;
-        self.channel.meet(work)
+    fn run<T>(&self, work: impl FnOnce(&mut Collective) -> Result<T>) -> Result<T> {
+        self.session.run(&self.channel, work)
     }
 }
 
 impl Group for Ranks {
     fn rank(&self) -> i32 {
-        self.channel.rank as i32
+        self.session.rank as i32
     }
 
     fn size(&self) -> i32 {
-        self.channel.size as i32
+        self.session.size as i32
     }
 
     fn barrier(&self) -> Result<()> {
-        self.meet(|meeting| meeting.agree(Ok(Agenda::only("is at a barrier"))))
+        self.run(|collective| collective.agree(Ok(Proposal::only("is at a barrier"))))
     }
 
     fn share_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
-        self.meet(|meeting| Broadcast::run(meeting, values))?.into_values().inspect_err(|_| self.leave())
+        let broadcast = self.run(|collective| Broadcast::run(collective, values))?;
+        finish_or_leave(self, || broadcast.into_values())
     }
 
-    fn combine(&self, totals: Result<Vec<Total>>) -> Result<Vec<Total>> {
-        self.meet(|meeting| Push::run(meeting, totals))?.into_totals().inspect_err(|_| self.leave())
+    fn combine(&self, totals: Result<Vec<Total>>, setup: Setup) -> Result<Vec<Total>> {
+        let push = self.run(|collective| Push::run(collective, totals, setup))?;
+        finish_or_leave(self, || push.into_totals())
     }
 
-    fn leave(&self) {
-        self.channel.abandon();
-        self.session.tidy();
+    /// This takes a round of its own, because the last push of a job has no next round on which the word could ride.
+    fn confirm_update(&self, outcome: Result<()>, checksum: &dyn Fn() -> Result<u64>) -> Result<()> {
+        let own = outcome.map(|()| Proposal::only("has run its updater"));
+        let failure = match self.run(|collective| collective.agree(own)) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => error,
+            outcome => return outcome,
+        };
+        let checksum = checksum();
+        let own = checksum.as_ref().map_err(Clone::clone).map(|sum| Proposal::only("has values").with_detail(sum));
+        match self.run(|collective| collective.agree(own)) {
+            Ok(()) => Err(failure),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            Err(_) => {
+                let error = error!(Operation, "{failure}; the ranks' values now differ, so create a new store");
+                self.leave(&error);
+                Err(error)
+            }
+        }
+    }
+
+    fn leave(&self, cause: &Error) {
+        self.session.leave(&self.channel, cause);
     }
 }
 
 impl Drop for Ranks {
     fn drop(&mut self) {
-        self.leave();
+        self.channel.abandon(error!(Handle, "the store was freed"));
+        self.session.tidy();
     }
 }

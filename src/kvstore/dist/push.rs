@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use super::collective::{Collective, Proposal, Transfer};
 use super::dense::{DenseSums, Term};
-use super::meeting::{Agenda, Meeting, Transfer};
 use super::mpi::Communicator;
 use super::sparse::RowSum;
 use super::staging::{host_for, sum_on_host};
 use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
 use crate::kvstore::entry::Entry;
+use crate::kvstore::group::Setup;
 use crate::kvstore::push::Total;
 use crate::ndarray::Dense;
 use crate::ndarray::sparse::Entries;
@@ -31,16 +32,18 @@ fn in_common_order(mut totals: Vec<Total>) -> Result<Vec<Total>> {
 }
 
 impl Push {
-    pub fn run(meeting: &mut Meeting, totals: Result<Vec<Total>>) -> Result<Self> {
+    pub fn run(collective: &mut Collective, totals: Result<Vec<Total>>, setup: Setup) -> Result<Self> {
         let totals = totals.and_then(in_common_order);
         // The ranks agreed on each key's shape and dtype at its init, and each has checked its values against those.
-        meeting.agree(totals.as_ref().map_err(Clone::clone).map(|totals| {
-            Agenda::new("pushes", totals, |total| total.entry.number, |total| format!("key {}", total.entry.key))
+        collective.agree(totals.as_ref().map_err(Clone::clone).map(|totals| {
+            Proposal::new("pushes", totals, |total| total.entry.number, |total| format!("key {}", total.entry.key))
                 .with_rows(totals.iter().any(|total| total.rows.is_some()))
+                .with_detail(&setup)
         }))?;
         let totals = totals?;
-        let counts = meeting.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));
-        meeting.transfer(Self::new(meeting.communicator(), totals, counts))
+        let counts = collective.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));
+        let communicator = collective.communicator();
+        collective.transfer(|| Self::new(communicator, totals, counts))
     }
 
     fn new(communicator: &Communicator, totals: Vec<Total>, counts: Vec<Option<Vec<usize>>>) -> Result<Self> {

@@ -7,10 +7,12 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::channel::Channel;
-use super::meeting::Agenda;
+use super::collective::{Collective, Proposal};
 use super::mpi::{Library, sleep_until};
 use super::{launcher, search};
-use crate::error::{Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::interrupt;
+use crate::kvstore::lock::{Lock, Reentry};
 use crate::platform::at_exit_with_status;
 
 static SESSION: OnceCell<Session> = OnceCell::new();
@@ -21,26 +23,28 @@ static OURS: OnceCell<(&Library, u32)> = OnceCell::new();
 pub struct Session {
     library: &'static Library,
     process: u32,
+    pub rank: usize,
+    pub size: usize,
     /// Where the ranks agree to make a store.
-    world: Channel,
-    /// Each store's, until all ranks know that it is closed.
+    world: Arc<Channel>,
+    /// That one and each store's, until all ranks know that it is closed.
     channels: Mutex<Vec<Arc<Channel>>>,
 }
 
 impl Session {
-    /// The session, unless this process is the whole job.
-    pub fn join() -> Result<Option<&'static Self>> {
-        static JOINING: Mutex<()> = Mutex::new(());
-        let _alone = SESSION.get().is_none().then(|| JOINING.lock());
+    /// The session and a channel for a new store, unless this process is the whole job. Every rank must call this.
+    pub fn join() -> Result<Option<(&'static Self, Arc<Channel>)>> {
+        static JOINING: Lock = Lock::new();
+        let _alone = JOINING.acquire(Reentry::Refused)?;
         if SESSION.get().is_none()
             && let Some(library) = search::find()?
         {
             let session = Self::start(Box::leak(Box::new(library)))?;
             SESSION.get_or_init(|| session);
         }
-        match SESSION.get().filter(|session| session.world.size > 1) {
+        match SESSION.get().filter(|session| session.size > 1) {
             None => launcher::check_alone().map(|()| None),
-            session => Ok(session),
+            Some(session) => Ok(Some((session, session.open()?))),
         }
     }
 
@@ -53,12 +57,13 @@ impl Session {
             at_exit_with_status(finalize_if_ours);
         }
         library.check_usable()?;
-        library.before_finalize(|| SESSION.get().into_iter().for_each(Self::leave));
-        Ok(Self { library, process, world: Channel::new(library.world()), channels: Mutex::default() })
+        library.before_finalize(|| SESSION.get().into_iter().for_each(Self::close_all));
+        let ((rank, size), world) = (library.rank_and_size(), Arc::new(Channel::new(library.duplicate_world())));
+        Ok(Self { library, process, rank, size, channels: Mutex::new(vec![world.clone()]), world })
     }
 
     /// Fails unless this thread may use MPI. It takes no lock, which a fork could have left held.
-    pub fn check_usable(&self) -> Result<()> {
+    fn check_usable(&self) -> Result<()> {
         ensure!(
             self.process == std::process::id(),
             Unsupported,
@@ -67,33 +72,64 @@ impl Session {
         self.library.check_usable()
     }
 
-    /// A channel for a new store, which every rank must ask for.
-    pub fn open(&self) -> Result<Arc<Channel>> {
-        self.check_usable()?;
+    fn open(&self) -> Result<Arc<Channel>> {
         self.tidy();
-        let channel = self.world.meet(|meeting| {
-            meeting.agree(Ok(Agenda::only("creates a store")))?;
-            Ok(Arc::new(Channel::new(meeting.communicator().duplicate())))
-        })?;
-        self.channels.lock().push(channel.clone());
-        Ok(channel)
+        self.run(&self.world, |collective| {
+            collective.agree(Ok(Proposal::only("creates a store")))?;
+            // A rank that was interrupted in the first round says so in the second.
+            interrupt::suppressed(|| collective.agree(Ok(Proposal::only("is ready"))))?;
+            let channel = Arc::new(Channel::new(collective.communicator().duplicate()));
+            self.channels.lock().push(channel.clone());
+            channel.finish_opening();
+            Ok(channel)
+        })
     }
 
-    /// Closes the channels whose stores are gone, if this thread may, and waits for no other rank.
-    pub fn tidy(&self) {
-        if self.check_usable().is_ok() {
-            self.channels.lock().retain(|channel| !(channel.is_abandoned() && channel.close()));
+    /// Runs one call's rounds, and leaves the channel if they are interrupted.
+    pub fn run<T>(&self, channel: &Arc<Channel>, work: impl FnOnce(&mut Collective) -> Result<T>) -> Result<T> {
+        self.check_usable()?;
+        channel.run(work).inspect_err(|error| match error.kind() {
+            ErrorKind::Interrupted => self.leave(channel, error),
+            _ => self.tidy(),
+        })
+    }
+
+    /// Abandons a channel because of a fault on this rank, and sees to it that the others find out.
+    ///
+    /// Messages move only while a thread is in MPI, and the program may not call again for long. So a thread of our
+    /// own drives them, if MPI allows one.
+    pub fn leave(&self, channel: &Arc<Channel>, cause: &Error) {
+        let is_news =
+            channel.abandon(error!(System, "this rank has left the others, after an earlier call failed: {cause}"));
+        self.tidy();
+        if is_news && self.check_usable().is_ok() && self.library.allows_concurrent_threads() {
+            let channel = channel.clone();
+            // Without the thread, the messages move in this rank's next call or at its exit.
+            let thread = std::thread::Builder::new().name("mxbridge-leave".into());
+            drop(thread.spawn(move || sleep_until(|| channel.poll_close())));
         }
     }
 
-    fn any_channel(&self, test: impl Fn(&Channel) -> bool) -> bool {
-        // All are visited: other ranks may be waiting on any one.
-        self.channels.lock().iter().fold(test(&self.world), |found, channel| test(channel) | found)
+    /// Closes the channels that are abandoned, if this thread may, and waits for no other rank.
+    pub fn tidy(&self) {
+        if self.check_usable().is_ok() {
+            self.poll_close_all();
+        }
     }
 
-    /// Closes every channel, and waits until each other rank has either done so too, or found out.
-    fn leave(&self) {
-        sleep_until(|| !self.any_channel(|channel| !channel.close()));
+    /// Returns whether all channels are closed. All are visited, since other ranks may be waiting on any one.
+    fn poll_close_all(&self) -> bool {
+        let mut channels = self.channels.lock();
+        channels.retain(|channel| !channel.poll_close());
+        channels.is_empty()
+    }
+
+    /// Abandons every channel, and waits until each other rank has either done so too, or found out.
+    fn close_all(&self) {
+        for channel in self.channels.lock().iter() {
+            channel.abandon(error!(System, "MPI has been finalized"));
+        }
+        sleep_until(|| self.poll_close_all());
     }
 }
 
@@ -104,7 +140,7 @@ fn finalize_if_ours(status: c_int) {
         && *process == std::process::id()
         && status == 0
         && library.check_usable().is_ok()
-        && !SESSION.get().is_some_and(|session| session.any_channel(Channel::is_busy))
+        && !SESSION.get().is_some_and(|session| session.channels.lock().iter().any(|channel| channel.is_in_call()))
     {
         library.finalize();
     }

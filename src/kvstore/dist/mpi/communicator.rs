@@ -1,7 +1,8 @@
 //! Moving bytes between ranks.
 
 use std::ffi::c_int;
-use std::mem::ManuallyDrop;
+
+use bytemuck::{Pod, cast_slice};
 
 use super::abi::{Comm, Request, StatusSpace};
 use super::waiting::{drive, sleep_until};
@@ -21,11 +22,22 @@ pub struct Communicator {
     size: usize,
 }
 
-/// A communicator whose last gather is in flight.
-pub struct Parting {
+/// A communicator in the making. Dropped unfinished, it leaks the handle, which MPI may yet write.
+pub struct Duplication {
+    library: &'static Library,
+    /// Taken when the duplicate is done.
+    handle: Option<Box<Comm>>,
     request: Request,
-    /// Leaked unless the gather ends, since MPI would go on using them.
-    in_use: ManuallyDrop<(Communicator, Vec<u8>, Vec<u8>)>,
+}
+
+/// A gather that may be in flight. Dropped unfinished, it leaks the memory that MPI would go on using.
+pub struct Gather<T> {
+    library: &'static Library,
+    /// `None` once it is done.
+    request: Option<Request>,
+    /// This rank's items, and then room for those of all ranks.
+    items: Vec<T>,
+    own_count: usize,
 }
 
 fn count(bytes: &[u8]) -> c_int {
@@ -33,22 +45,27 @@ fn count(bytes: &[u8]) -> c_int {
 }
 
 impl Library {
-    /// A duplicate of `MPI_COMM_WORLD`. Every rank must ask for one.
-    pub fn world(&'static self) -> Communicator {
+    /// This process's place in `MPI_COMM_WORLD`, and so in every communicator of ours.
+    pub fn rank_and_size(&self) -> (usize, usize) {
+        let (mut rank, mut size) = (0, 0);
+        // SAFETY: the outputs are writable.
+        unsafe {
+            call!(self, MPI_Comm_rank(self.symbols.MPI_COMM_WORLD, &mut rank));
+            call!(self, MPI_Comm_size(self.symbols.MPI_COMM_WORLD, &mut size));
+        }
+        (rank as usize, size as usize)
+    }
+
+    /// Starts a duplicate of `MPI_COMM_WORLD`. Every rank must ask for one.
+    pub fn duplicate_world(&'static self) -> Duplication {
         self.duplicate(self.symbols.MPI_COMM_WORLD)
     }
 
-    fn duplicate(&'static self, original: Comm) -> Communicator {
-        let (mut handle, mut request, mut rank, mut size) = (Comm::default(), Request::default(), 0, 0);
-        // SAFETY: the outputs are writable, and `handle` stays in place until the request is done.
-        unsafe {
-            call!(self, MPI_Comm_idup(original, &raw mut handle, &mut request));
-            sleep_until(|| self.is_done(&mut request));
-            call!(self, MPI_Comm_set_errhandler(handle, self.symbols.MPI_ERRORS_RETURN));
-            call!(self, MPI_Comm_rank(handle, &mut rank));
-            call!(self, MPI_Comm_size(handle, &mut size));
-        }
-        Communicator { library: self, handle, rank: rank as usize, size: size as usize }
+    fn duplicate(&'static self, original: Comm) -> Duplication {
+        let (mut handle, mut request) = (Box::<Comm>::default(), Request::default());
+        // SAFETY: the outputs are writable, and the duplication keeps `handle` in place until the request is done.
+        unsafe { call!(self, MPI_Comm_idup(original, &raw mut *handle, &mut request)) };
+        Duplication { library: self, handle: Some(handle), request }
     }
 
     fn is_done(&self, request: &mut Request) -> bool {
@@ -73,35 +90,20 @@ impl Communicator {
         (self.rank + 1..self.size).chain(0..self.rank)
     }
 
-    pub fn duplicate(&self) -> Self {
+    pub fn duplicate(&self) -> Duplication {
         self.library.duplicate(self.handle)
     }
 
-    /// # Safety
-    ///
-    /// Both buffers must be left alone until the request is done.
-    unsafe fn start_gather(&self, own: &[u8], all: &mut [u8]) -> Request {
-        assert_eq!(all.len(), own.len() * self.size);
-        let (from, to, each) = (own.as_ptr().cast(), all.as_mut_ptr().cast(), count(own));
+    /// Starts to collect each rank's `own`, which are as many.
+    pub fn start_gather<T: Pod>(&self, own: &[T]) -> Gather<T> {
+        let mut items = vec![T::zeroed(); own.len() * (1 + self.size)];
+        let (from, to) = items.split_at_mut(own.len());
+        from.copy_from_slice(own);
+        let (from, to, each) = (from.as_ptr().cast(), to.as_mut_ptr().cast(), count(cast_slice(own)));
         let (byte, mut request) = (self.library.symbols.MPI_BYTE, Request::default());
-        // SAFETY: the lengths agree with the counts, and the caller keeps the buffers.
+        // SAFETY: the lengths agree with the counts, and the gather keeps the items until the request is done.
         unsafe { call!(self.library, MPI_Iallgather(from, each, byte, to, each, byte, self.handle, &mut request)) };
-        request
-    }
-
-    /// Fills `all` with each rank's `own`, in rank order, however long the others take to call.
-    pub fn gather(&self, own: &[u8], all: &mut [u8]) {
-        // SAFETY: the buffers are borrowed until the wait ends.
-        let mut request = unsafe { self.start_gather(own, all) };
-        sleep_until(|| self.library.is_done(&mut request));
-    }
-
-    /// Takes part in one more [`Self::gather`], and neither waits for it nor sees its result.
-    pub fn part(self, own: &[u8]) -> Parting {
-        let (own, mut all) = (own.to_vec(), vec![0; own.len() * self.size]);
-        // SAFETY: the parting keeps the buffers.
-        let request = unsafe { self.start_gather(&own, &mut all) };
-        Parting { request, in_use: ManuallyDrop::new((self, own, all)) }
+        Gather { library: self.library, request: Some(request), items, own_count: own.len() }
     }
 
     /// Overwrites `bytes` with those of `root`, which are as many.
@@ -141,18 +143,46 @@ impl Communicator {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        // SAFETY: the communicator is ours, and has nothing in flight.
+        // SAFETY: the communicator is ours. MPI keeps it for whatever is still in flight.
         unsafe { call!(self.library, MPI_Comm_free(&mut self.handle)) };
     }
 }
 
-impl Parting {
-    /// Frees the communicator if the gather is done, and otherwise gives the parting back.
-    pub fn poll(mut self) -> Option<Self> {
-        if !self.in_use.0.library.is_done(&mut self.request) {
-            return Some(self);
+impl Duplication {
+    /// Gives the communicator, once, when all ranks have done their part.
+    pub fn poll(&mut self) -> Option<Communicator> {
+        let library = self.library;
+        let handle = *self.handle.take_if(|_| library.is_done(&mut self.request))?;
+        // SAFETY: MPI has made the communicator.
+        unsafe { call!(library, MPI_Comm_set_errhandler(handle, library.symbols.MPI_ERRORS_RETURN)) };
+        let (rank, size) = library.rank_and_size();
+        Some(Communicator { library, handle, rank, size })
+    }
+}
+
+impl Drop for Duplication {
+    fn drop(&mut self) {
+        std::mem::forget(self.handle.take());
+    }
+}
+
+impl<T> Gather<T> {
+    pub fn is_done(&mut self) -> bool {
+        self.request.take_if(|request| self.library.is_done(request));
+        self.request.is_none()
+    }
+
+    /// The items of all ranks, in rank order, however long the others take to call.
+    pub fn wait(&mut self) -> &[T] {
+        sleep_until(|| self.is_done());
+        &self.items[self.own_count..]
+    }
+}
+
+impl<T> Drop for Gather<T> {
+    fn drop(&mut self) {
+        if self.request.is_some() {
+            std::mem::forget(std::mem::take(&mut self.items));
         }
-        drop(ManuallyDrop::into_inner(self.in_use));
-        None
     }
 }

@@ -16,8 +16,8 @@ use crate::platform;
 use abi::{Comm, LONGEST_TEXT, MPI_SUCCESS, MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, Symbols};
 
 pub use abi::Abi;
-pub use communicator::{Communicator, Parting};
-pub use waiting::sleep_until;
+pub use communicator::{Communicator, Duplication, Gather};
+pub use waiting::{sleep_interruptibly, sleep_until};
 
 /// Makes one call into MPI, while no other thread of ours does.
 macro_rules! call {
@@ -92,6 +92,11 @@ impl Library {
              call from that one, or ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more"
         );
         Ok(())
+    }
+
+    /// Whether a thread of ours may call MPI whatever the program's own are doing.
+    pub fn allows_concurrent_threads(&self) -> bool {
+        self.ask(self.symbols.MPI_Query_thread) >= MPI_THREAD_MULTIPLE
     }
 
     pub fn start(&self) {

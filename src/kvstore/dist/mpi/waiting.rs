@@ -5,6 +5,9 @@ use std::cell::Cell;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::error::Result;
+use crate::interrupt;
+
 /// Ranks that each have a core mostly answer within this.
 const SPIN: Duration = Duration::from_micros(30);
 
@@ -25,6 +28,21 @@ pub fn drive(is_done: impl FnMut() -> bool) {
 /// For what another rank may be long in joining. The pauses grow, and add at most an eighth to the wait.
 pub fn sleep_until(is_done: impl FnMut() -> bool) {
     poll(is_done, |waited| if waited < SLOW_YIELD { give_way() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) });
+}
+
+/// As [`sleep_until`], but an interrupt ends the wait.
+pub fn sleep_interruptibly(mut is_done: impl FnMut() -> bool) -> Result<()> {
+    let (mut last_check, mut outcome) = (None, Ok(()));
+    sleep_until(|| {
+        if is_done() {
+            return true;
+        }
+        if last_check.get_or_insert_with(Instant::now).elapsed() >= interrupt::PERIOD {
+            (last_check, outcome) = (None, interrupt::check());
+        }
+        outcome.is_err()
+    });
+    outcome
 }
 
 fn poll(mut is_done: impl FnMut() -> bool, pause: impl Fn(Duration)) {

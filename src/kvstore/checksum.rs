@@ -1,0 +1,36 @@
+//! Checksums by which ranks compare arrays without sending them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::ndarray::{Array, Dense, with_bytes};
+
+/// Equal input gives an equal sum in all processes that run one build of the library.
+#[derive(Default)]
+pub struct Checksum(DefaultHasher);
+
+impl Checksum {
+    pub fn add(&mut self, value: impl Hash) {
+        value.hash(&mut self.0);
+    }
+
+    /// Waits for the array, and adds its bytes.
+    pub fn add_dense(&mut self, array: &Dense) -> Result<()> {
+        with_bytes(&[&*array.packed_near(Context::CPU)?], &[], |bytes, _| {
+            self.add(bytes[0]);
+            Ok(())
+        })
+    }
+
+    pub fn add_array(&mut self, array: &Array) -> Result<()> {
+        if let Array::Sparse(sparse) = array {
+            self.add(sparse.entries()?.rows.listed());
+        }
+        self.add_dense(&array.values())
+    }
+
+    pub fn finish(&self) -> u64 {
+        self.0.finish()
+    }
+}

@@ -1,0 +1,155 @@
+//! A lock that is held while a caller's code runs, and so must not let that code deadlock.
+//!
+//! One table for the process says which thread holds, and which waits for, each lock. A wait that would close a cycle
+//! in it is an error. A forked child starts with an empty table, so no lock is held by a thread that it lacks.
+
+use std::ptr;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use crate::engine::{self, Access};
+use crate::error::{Result, bail, ensure};
+use crate::interrupt;
+use crate::ndarray::Dense;
+use crate::platform::PerProcess;
+
+/// Its address identifies it, so it must have a size.
+pub struct Lock(#[expect(dead_code)] u8);
+
+/// Whether the thread that holds a lock may take it again. An updater does so by calling its own store. A signal
+/// handler could do so in any wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reentry {
+    Allowed,
+    Refused,
+}
+
+/// The addresses of a lock and of a thread-local.
+#[derive(Clone, Copy, PartialEq)]
+struct Claim {
+    lock: usize,
+    thread: usize,
+}
+
+#[derive(Default)]
+struct Table {
+    /// A lock that its thread took again is listed again, later.
+    held: Vec<(Claim, Reentry)>,
+    awaited: Vec<Claim>,
+}
+
+/// These are the standard library's, since `parking_lot` keeps its waiters in a table that a fork could leave locked.
+#[derive(Default)]
+struct Locks {
+    table: Mutex<Table>,
+    released: Condvar,
+}
+
+static LOCKS: PerProcess<Locks> = PerProcess::new(Locks::default);
+
+fn table() -> MutexGuard<'static, Table> {
+    LOCKS.get().table.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Table {
+    fn holder(&self, lock: usize) -> Option<(usize, Reentry)> {
+        self.held.iter().rfind(|(claim, _)| claim.lock == lock).map(|(claim, reentry)| (claim.thread, *reentry))
+    }
+
+    /// Whether the lock's holder waits, through any chain of other locks, for the thread that claims it.
+    fn closes_cycle(&self, claim: Claim) -> bool {
+        let holder_of = |lock| self.holder(lock).map(|(thread, _)| thread);
+        let next = |thread: &usize| holder_of(self.awaited.iter().find(|other| other.thread == *thread)?.lock);
+        // The chain ends, because no wait that closes a cycle is ever listed.
+        std::iter::successors(holder_of(claim.lock), next).any(|thread| thread == claim.thread)
+    }
+
+    /// Returns `false` if another thread holds the lock.
+    fn try_take(&mut self, claim: Claim, reentry: Reentry) -> Result<bool> {
+        match self.holder(claim.lock) {
+            Some((thread, _)) if thread != claim.thread => return Ok(false),
+            Some((_, Reentry::Refused)) => bail!(
+                Deadlock,
+                "this thread is in the middle of another call on the store, as when a signal handler runs; \
+                 call again once that has returned"
+            ),
+            _ => self.held.push((claim, reentry)),
+        }
+        Ok(true)
+    }
+}
+
+/// Releases the lock when it is dropped.
+#[must_use]
+pub struct Guard<'a>(&'a Lock);
+
+impl Lock {
+    pub const fn new() -> Self {
+        Self(0)
+    }
+
+    fn claim(&self) -> Claim {
+        thread_local!(static THREAD: u8 = const { 0 });
+        Claim { lock: ptr::from_ref(self).addr(), thread: THREAD.with(|byte| ptr::from_ref(byte).addr()) }
+    }
+
+    /// Waits for the lock. `reentry` holds until it is released.
+    pub fn acquire(&self, reentry: Reentry) -> Result<Guard<'_>> {
+        if !table().try_take(self.claim(), reentry)? {
+            interrupt::in_slices(None, |deadline| engine::wait_outside(|| self.acquire_before(deadline, reentry)))?;
+        }
+        Ok(Guard(self))
+    }
+
+    fn acquire_before(&self, deadline: Instant, reentry: Reentry) -> Result<bool> {
+        let (claim, mut table) = (self.claim(), table());
+        while !table.try_take(claim, reentry)? {
+            ensure!(
+                !table.closes_cycle(claim),
+                Deadlock,
+                "the store's updater is running on another thread, and waits for a store that this thread is updating; \
+                 updaters that push to each other's stores cannot run at the same time"
+            );
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
+            table.awaited.push(claim);
+            table = LOCKS.get().released.wait_timeout(table, left).unwrap_or_else(PoisonError::into_inner).0;
+            table.awaited.retain(|other| *other != claim);
+        }
+        Ok(true)
+    }
+
+    /// Takes the lock at a moment when `arrays` can be read at once. A failure that they carry is returned, unless
+    /// someone has been told of it.
+    ///
+    /// The work on them may be waiting for a caller's function that needs this lock, so the wait for it comes first.
+    /// What other threads queue meanwhile is waited for under the lock, for a time that doubles with each attempt.
+    pub fn acquire_when_readable(&self, reentry: Reentry, arrays: impl Fn() -> Vec<Dense>) -> Result<Guard<'_>> {
+        fn reads(arrays: &[Dense]) -> Vec<engine::Use<'_>> {
+            arrays.iter().map(|array| array.used_for(Access::Read)).collect()
+        }
+        let mut patience = interrupt::PERIOD;
+        loop {
+            if let pending @ [_, ..] = &arrays()[..] {
+                engine::wait_past_reported(&reads(pending))?;
+            }
+            let (guard, arrays) = (self.acquire(reentry)?, arrays());
+            if arrays.is_empty() || engine::wait(&reads(&arrays), Some(Instant::now() + patience))? {
+                return Ok(guard);
+            }
+            patience *= 2;
+        }
+    }
+}
+
+impl Drop for Guard<'_> {
+    fn drop(&mut self) {
+        let (claim, mut table) = (self.0.claim(), table());
+        // The claim is missing in a child that was forked while the lock was held.
+        if let Some(position) = table.held.iter().rposition(|(held, _)| *held == claim) {
+            table.held.remove(position);
+        }
+        if table.awaited.iter().any(|awaited| awaited.lock == claim.lock) {
+            LOCKS.get().released.notify_all();
+        }
+    }
+}
