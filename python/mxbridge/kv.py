@@ -14,14 +14,14 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_uint32, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint32, c_void_p
 from typing import Any
 
 from mxbridge import _producers, sparse
 from mxbridge._interchange import asarray
 from mxbridge._library import declare, integers
 from mxbridge._loans import Loans
-from mxbridge._native import adopt
+from mxbridge._native import updater_callbacks
 from mxbridge._ndarray import NDArray
 from mxbridge.errors import CopyRequiredError, MXNetError, MXNetTypeError, MXNetValueError
 
@@ -33,8 +33,6 @@ Updater = Callable[[Any, NDArray, NDArray], object]
 
 _ARRAYS, _TEXTS = POINTER(c_void_p), POINTER(c_char_p)
 _ONE_LIST, _TWO_LISTS = (c_uint32, c_void_p, _ARRAYS), (c_uint32, c_void_p) * 2 + (_ARRAYS,) * 2
-_BY_INTEGER = CFUNCTYPE(None, c_int, c_void_p, c_void_p, c_void_p)
-_BY_STRING = CFUNCTYPE(None, c_char_p, c_void_p, c_void_p, c_void_p)
 
 
 def _siblings(name: str, *argument_types: Any) -> dict[bool, Callable[..., None]]:
@@ -83,6 +81,8 @@ def _id_arrays(nested: Any) -> Iterator[NDArray]:
     if isinstance(nested, list | tuple) and not all(map(sparse._is_integer, nested)):
         for item in nested:
             yield from _id_arrays(item)
+    elif isinstance(nested, list | tuple | bool) and any(isinstance(item, bool) for item in _flatten(nested)):
+        raise MXNetTypeError("row_ids holds bools; pass the numbers of the rows, and not a mask")
     else:
         yield sparse._index_array(nested)
 
@@ -134,33 +134,36 @@ class _Pairs:
         return integers(c_int, map(operator.index, keys), "key")
 
 
-class _Failures(threading.local):
-    """For each push in progress on this thread, innermost last, what its updater raised."""
-
-    def __init__(self) -> None:
-        self.pushes: list[list[BaseException]] = []
-
-
-_failures = _Failures()
+class _Pushes(threading.local):
+    raised: list[BaseException] | None = None
+    """Where the extension puts what an updater raises, for the innermost call in progress on this thread."""
 
 
 class _Relay:
-    """The C callbacks of one store. They never change, since a push may be using them at any time."""
+    """What the extension's callbacks call. A store keeps one for life, since a push may be using it at any time."""
 
-    def __init__(self) -> None:
-        self.updater: Updater | None = None
-        self.callbacks = _BY_INTEGER(self._call), _BY_STRING(self._call)
+    pushes = _Pushes()
+    updater: Updater
 
-    def _call(self, key: int | bytes, pushed: int, stored: int, _argument: object) -> None:
-        arrays = adopt(pushed), adopt(stored)
-        raised = _failures.pushes[-1] if _failures.pushes else None
-        try:
-            if self.updater is not None and not raised:
-                self.updater(key.decode() if isinstance(key, bytes) else key, *arrays)
-        except BaseException as error:
-            if raised is None:
-                raise  # C pushed, so there is no caller to tell. ctypes prints it.
-            raised.append(error)
+    def __call__(self, key: Key, pushed: NDArray, stored: NDArray) -> None:
+        result = self.updater(key, pushed, stored)
+        if not _adds_nothing(result, stored):
+            raise MXNetTypeError(
+                f"the updater returned a {type(result).__name__} for key {key!r}, which would have no effect; "
+                "change `stored` in place, as with `stored[:] = result`, and return None"
+            )
+
+
+def _adds_nothing(result: object, stored: NDArray) -> bool:
+    """Whether an updater's result is None or the stored value itself, as the result of an in-place operation is."""
+    if result is None or result is stored:
+        return True
+    if isinstance(result, tuple):
+        return all(_adds_nothing(item, stored) for item in result)
+    if not hasattr(result, "__dlpack__") or sparse._is_sparse(result):
+        return False
+    arrays = _ours(result, is_output=False), stored.data if isinstance(stored, sparse.BaseSparseNDArray) else stored
+    return len({(array.shape, array.strides, array._dtype_flag(), array._address()) for array in arrays}) == 1
 
 
 class KVStore:
@@ -175,7 +178,7 @@ class KVStore:
         _create(_text(name, "name"), self.handle)
         # At exit a daemon thread may still be pushing, and the system takes the memory back anyway.
         weakref.finalize(self, _free, self.handle).atexit = False
-        self._relay: _Relay | None = None
+        self._relay = _Relay()
 
     def __repr__(self) -> str:
         return f"KVStore({self.type!r})"
@@ -213,14 +216,15 @@ class KVStore:
         """Sums each key's values, and applies the sum. What an updater raises is raised here."""
         self._call(_push, self._shared_pairs(key, value), 0)
 
-    def pull(self, key: Keys, out: Any, priority: int = 0, ignore_sparse: bool = True) -> None:
-        """Copies each key's value into its outputs. A sparse output needs `ignore_sparse=False`."""
+    def pull(self, key: Keys, out: Any, priority: int = 0, ignore_sparse: bool = False) -> None:
+        """Copies each key's value into its outputs, from first to last. `ignore_sparse` leaves sparse ones alone."""
         self._call(_pull, _Pairs(key, out, are_outputs=True), 0, ignore_sparse)
 
     def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
-        """A push and then a pull, by default into the arrays that were pushed."""
-        outputs = self._shared_pairs(key, value if out is None else out, are_outputs=True)
-        self._call_with_both(_push_pull, self._shared_pairs(key, value), outputs)
+        """A push and then a pull, by default into the arrays that were pushed. All are read before any is written."""
+        out = value if out is None else out
+        outputs = self._shared_pairs(key, out, are_outputs=True)
+        self._call_with_both(_push_pull, outputs if out is value else self._shared_pairs(key, value), outputs)
 
     def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
         """An init and then a pull."""
@@ -242,17 +246,17 @@ class KVStore:
     def set_updater(self, updater: Updater | None) -> None:
         """Has each push call `updater(key, pushed, stored)`, which changes `stored` in place.
 
-        It runs on the pushing thread, one thread at a time, and may use this store. If it raises, the push's
-        later keys are left as they were. With None, a push replaces the value again.
+        It returns None or `stored`. Any other result is a TypeError, since it would have no effect. It runs on the
+        pushing thread, one thread at a time, and may use this store. If it raises, the push's later keys are left as
+        they were. With None, a push replaces the value again.
         """
         if updater is None:
             _set_updater(self.handle, None, None, None)
             return
         if not callable(updater):
             raise MXNetTypeError(f"the updater is a {type(updater).__name__}, which cannot be called")
-        self._relay = self._relay or _Relay()
         self._relay.updater = updater
-        _set_updater(self.handle, *self._relay.callbacks, None)
+        _set_updater(self.handle, *updater_callbacks(), id(self._relay))
 
     _set_updater = set_updater
 
@@ -261,7 +265,8 @@ class KVStore:
 
         All take `learning_rate`, `wd`, `rescale_grad`, `clip_gradient` and `lazy_update`. "sgd" also takes
         `momentum`, "adam" takes `beta1`, `beta2` and `epsilon`, and "adagrad" takes `epsilon`. Setting the
-        same optimizer again, as with a new learning rate, keeps its state.
+        same optimizer again, as with a new learning rate, keeps its state and the settings that are not named.
+        None gives a setting its default, so `clip_gradient=None` turns clipping off.
         """
         names = (c_char_p * len(settings))(*(_text(name, "a setting") for name in settings))
         values = (c_char_p * len(settings))(*(_text(str(value), "a setting") for value in settings.values()))
@@ -290,23 +295,28 @@ class KVStore:
 
     def _call_with_both(self, siblings: dict[bool, Callable[..., None]], values: _Pairs, outs: _Pairs) -> None:
         arguments = (values.count, values.keys, outs.count, outs.keys, values.handles, outs.handles, 0)
-        self._run(siblings[values.are_strings], arguments, values, outs)
+        self._run(siblings[values.are_strings], arguments, *dict.fromkeys((values, outs)))
 
     def _run(self, function: Callable[..., None], arguments: tuple[object, ...], *used: _Pairs) -> None:
-        raised: list[BaseException] = []
-        _failures.pushes.append(raised)
+        """Makes a call. If an updater fails it, the updater's own exception is raised in place of the library's."""
+        pushes = _Relay.pushes
+        outer, raised = pushes.raised, list[BaseException]()
         try:
+            pushes.raised = raised
             with contextlib.ExitStack() as stack:
                 for pairs in used:
                     stack.enter_context(pairs.loans)
                 function(self.handle, *arguments)
-            for pairs in used:
-                for tensor in pairs.written_tensors:
-                    _producers.note_write(tensor)
+        except MXNetError:
+            if not raised:
+                raise
         finally:
-            _failures.pushes.pop()
-            if raised:
-                raise raised.pop()
+            pushes.raised = outer
+        if raised:
+            raise raised.pop()
+        for pairs in used:
+            for tensor in pairs.written_tensors:
+                _producers.note_write(tensor)
 
 
 def create(name: str = "local") -> KVStore:

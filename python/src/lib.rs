@@ -19,6 +19,7 @@ mod library;
 mod memory;
 mod records;
 mod tensor;
+mod updater;
 mod wait;
 
 #[pyo3::pymodule(gil_used = true)]
@@ -33,6 +34,7 @@ mod _native {
         library::{bind, library_at},
         memory::borrow_memory,
         records::{read_next_record, read_record},
+        updater::updater_callbacks,
         wait::wait_all,
     };
 

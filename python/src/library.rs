@@ -92,6 +92,8 @@ functions! {
     safe fn MXRecordIOReaderReadNextRecord(Handle, &mut *const u8, &mut usize);
     safe fn MXRecordIOReaderSeek(Handle, usize);
 
+    unsafe fn MXKVStoreFailUpdate(*const c_char, bool);
+
     unsafe fn NNGetOpHandle(*const c_char, &mut Handle);
     unsafe fn MXImperativeInvoke(
         Handle, c_int, *const Handle, &mut c_int, &mut *const Handle,

@@ -95,6 +95,27 @@ def finalizes_mpi():
     store.pull(0, mx.ones(100))
 
 
+def is_interrupted_in_its_first_store():
+    """Without a thread of the library's in MPI, the others learn of it when rank 0 exits."""
+    import mpi4py
+
+    mpi4py.rc.thread_level = "funneled"
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    if world.rank == 0:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        with fails(KeyboardInterrupt, ""):
+            mx.kv.create("dist_sync")
+        world.send("late enough", 1)
+    else:
+        world.recv()
+        with fails(mx.MXNetError, "rank 0 has left"):
+            mx.kv.create("dist_sync")
+        say("told")
+
+
 def has_one_mpi_thread():
     import mpi4py
 

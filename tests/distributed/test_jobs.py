@@ -116,6 +116,10 @@ def test_beside_mpi4py(job, way):
     assert "rank 1 of 2" in job(2, "endings", way)
 
 
+def test_a_rank_that_is_interrupted_tells_the_others_at_its_exit_at_the_latest(job):
+    assert "told" in job(2, "endings", "is_interrupted_in_its_first_store")
+
+
 def test_these_jobs_use_only_the_loopback_interface(job):
     addresses = set(re.findall(r"socket at (\w+)", job(2, "endings", "shows_its_sockets")))
     assert addresses

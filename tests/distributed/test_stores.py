@@ -15,6 +15,16 @@ def test_one_ranks_fault_fails_all_and_changes_nothing(job, ranks):
     assert job(ranks, "faults").count("checks passed") == ranks
 
 
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_ranks_stay_identical_or_all_get_an_error(job, ranks):
+    assert job(ranks, "drift").count("checks passed") == ranks
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_ctrl_c_ends_a_wait_for_late_ranks_and_they_are_told(job, ranks, tmp_path):
+    assert job(ranks, "interrupts", env={"MARKS": tmp_path}).count("checks passed") == ranks
+
+
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_from_c(job, compiled, ranks):
     assert job(ranks, compiled("store"), env={"RANKS": ranks}).count(" passed") == ranks

@@ -3,11 +3,14 @@
 import ctypes
 import os
 import sys
+from types import SimpleNamespace
 
 import mxbridge as mx
 import numpy as np
 from kvstore.defining import check_rows_pulled
+from kvstore.half_precision import check_against_float32
 from kvstore.random_programs import Program
+from kvstore.random_training import Training
 from ops.client import CPU, GPU, PINNED, Library
 
 
@@ -62,6 +65,32 @@ def optimizers_step_as_on_the_host():
         np.testing.assert_allclose(train(name, [gpu(0), gpu(1)]), train(name, [mx.cpu()] * 2), rtol=1e-5)
 
 
+def half_precision_keys_hold_what_float32_keys_would():
+    for dtype in ("float16", "bfloat16"):
+        for stype in ("default", "row_sparse"):
+            # The first step is on the host, so the master has to follow the key to its GPU.
+            check_against_float32(dtype, stype, (9, 5), [mx.cpu(), *[gpu(1)] * 9])
+
+
+def random_training_runs_on_mixed_devices_match_the_model():
+    for seed in range(25):
+        Training(seed, [mx.cpu(), mx.cpu(), gpu(0), gpu(1)]).run()
+
+
+def two_imports_of_one_buffer_are_read_and_written_in_order():
+    store, array = mx.kv.create("device"), mx.ones(1000, gpu(0))
+    store.init([0, 1], [mx.zeros(1000, gpu(1)), mx.full(1000, 5, gpu(0))])
+    store.push(0, mx.zeros(1000, gpu(1)))
+    foreign = SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__)
+    value, out = mx.asarray(foreign), mx.asarray(foreign)
+    mx.waitall()
+    # Key 0 is on the other GPU, whose stream reads the value while this one's writes the output.
+    store.pushpull([0, 1], [value, mx.full(1000, 7, gpu(0))], [[], out])
+    assert value.tolist() == [7] * 1000
+    store.pull(0, out)
+    assert out.tolist() == [1] * 1000
+
+
 def a_device_store_spreads_its_keys_and_a_local_one_sums_on_the_host():
     def places(kind):
         store, seen, keys = mx.kv.create(kind), [], list(range(4))
@@ -103,6 +132,9 @@ ON_ANY_DRIVER = [
     sums_round_as_on_the_host,
     sparse_arrays_convert_on_a_device,
     optimizers_step_as_on_the_host,
+    half_precision_keys_hold_what_float32_keys_would,
+    random_training_runs_on_mixed_devices_match_the_model,
+    two_imports_of_one_buffer_are_read_and_written_in_order,
     a_device_store_spreads_its_keys_and_a_local_one_sums_on_the_host,
 ]
 ON_THE_SIMULATOR = [*ON_ANY_DRIVER, a_device_store_makes_the_host_wait_only_for_row_ids_on_a_device]

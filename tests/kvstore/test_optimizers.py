@@ -89,6 +89,41 @@ def test_another_optimizer_starts_afresh():
     assert np.array_equal(train(store, [3]), train(new_store("adagrad", {}, weight=halfway), [3]))
 
 
+def test_settings_that_are_not_named_stay_and_none_gives_the_default():
+    store, out = mx.kv.create(), np.zeros(1, "float32")
+    store.init(0, out)
+
+    def step(*optimizer, **settings):
+        store.set_optimizer(*optimizer, **settings)
+        before = out.item()
+        store.pushpull(0, mx.full(1, 64), out)
+        return before - out.item()
+
+    assert step("sgd", learning_rate=1, rescale_grad=1 / 4, clip_gradient=8) == 8
+    assert step("SGD", learning_rate=0.5) == 4
+    with pytest.raises(ValueError, match="wd"):
+        store.set_optimizer("sgd", learning_rate=7, wd=float("nan"))
+    store.set_updater(None)
+    assert step("sgd", clip_gradient=None) == 8
+    assert step("sgd", momentum=0.5) == 8
+    assert step("sgd", learning_rate=1) == 4 + 16
+    store.set_optimizer("adam")
+    assert step("sgd", learning_rate=1) == 64 and step("sgd") == 64
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 3e-7), ("float64", 1e-11)])
+@pytest.mark.parametrize("beta2", [0.999, 0.99999])
+def test_adams_first_step_is_the_learning_rate_whatever_its_betas(dtype, error, beta2):
+    store, weight = mx.kv.create(), mx.zeros(1, dtype=dtype)
+    store.init(0, weight)
+    store.set_optimizer("adam", learning_rate=0.1, beta2=beta2, epsilon=0)
+    store.pushpull(0, mx.ones(1, dtype=dtype), weight)
+    assert weight.item() == pytest.approx(-0.1, rel=error, abs=0)
+    mean, variance = mx.zeros(1, dtype=dtype), mx.zeros(1, dtype=dtype)
+    mx.adam_update(weight, mx.ones(1, dtype=dtype), mean, variance, lr=0.1, beta2=beta2)
+    assert variance.item() == pytest.approx(1 - beta2, rel=error, abs=0)
+
+
 def test_states_that_do_not_fit_are_refused_and_change_nothing(tmp_path):
     path, (store, twin) = tmp_path / "states", (new_store("adagrad", {}) for _ in range(2))
     history, steps = mx.ones((12, 3)), mx.ones(1, dtype="int64")

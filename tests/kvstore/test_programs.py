@@ -1,5 +1,7 @@
+import mxbridge as mx
 import pytest
 from kvstore.random_programs import Program
+from kvstore.random_training import Training
 from ops.client import Library
 
 
@@ -7,6 +9,11 @@ from ops.client import Library
 def test_random_programs_match_the_model(kind, library_path):
     for seed in range(60):
         Program(Library(library_path), seed, kind).run()
+
+
+def test_random_training_runs_match_the_model():
+    for seed in range(100):
+        Training(seed, [mx.cpu()]).run()
 
 
 @pytest.mark.parametrize("seeds", [range(20), range(20, 40)])

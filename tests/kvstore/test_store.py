@@ -154,6 +154,67 @@ def test_threads_share_a_store_and_each_gets_its_own_exceptions():
     assert pulled(store, "a", 1) == [120] and len(caught) == 120
 
 
+@pytest.mark.parametrize(
+    "updater",
+    [
+        lambda key, pushed, stored: stored - pushed,
+        lambda key, pushed, stored: stored.asnumpy() - 1,
+        lambda key, pushed, stored: (None, stored[::-1]),
+        lambda key, pushed, stored: stored[0].item() - 1,
+        lambda key, pushed, stored: (yield),
+    ],
+)
+def test_an_updaters_result_that_would_have_no_effect_is_an_error(updater):
+    store = store_of(a=mx.array([1, 2]))
+    store.set_updater(updater)
+    with pytest.raises(TypeError, match=r"returned a \w+ for key 'a', which would have no effect"):
+        store.push("a", mx.ones(2))
+    assert pulled(store, "a", 2) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "updater",
+    [
+        lambda key, pushed, stored: mx.sgd_update(stored, pushed, lr=1, out=stored),
+        lambda key, pushed, stored: np.from_dlpack(stored.__isub__(pushed)),
+        lambda key, pushed, stored: (None, stored.__isub__(pushed)[:]),
+    ],
+)
+def test_an_updater_may_return_the_stored_value_that_it_changed(updater):
+    store = store_of(a=mx.array([1, 2]))
+    store.set_updater(updater)
+    store.push("a", mx.ones(2))
+    assert pulled(store, "a", 2) == [0, 1]
+
+
+@pytest.mark.parametrize("stype", ["row_sparse", "csr"])
+def test_sparse_outputs_are_filled_unless_the_caller_asks_to_ignore_them(stype):
+    store, value = mx.kv.create(), mx.array([[1, 0], [0, 0], [0, 2]])
+    outs = [mx.sparse.zeros(stype, (3, 2)) for _ in range(4)]
+    store.broadcast(0, value, outs[0])
+    store.pushpull(0, [value, value], outs[1])
+    store.pull(0, outs[2])
+    store.pull(0, outs[3], ignore_sparse=True)
+    assert [out.asnumpy().tolist() for out in outs] == [(value * factor).tolist() for factor in (1, 2, 2, 0)]
+
+
+@pytest.mark.parametrize("mask", [np.array([False, True]), [False, True], [[False, True]], [np.True_], True])
+def test_a_mask_is_not_taken_for_row_ids(mask):
+    store, out = store_of(a=mx.ones((2, 1)).tostype("row_sparse")), mx.sparse.zeros("row_sparse", (2, 1))
+    with pytest.raises(TypeError, match="not a mask"):
+        store.row_sparse_pull("a", out, row_ids=mask)
+    assert out.indices.size == 0
+
+
+def test_all_values_are_read_before_outputs_are_written_in_order():
+    a, b = np.ones(1 << 18, "float32"), np.full(1 << 18, 2, "float32")
+    store = store_of(x=a, y=b)
+    store.pushpull(["x", "y"], [a, [b, b, b]], out=[b, a])
+    assert (a == 6).all() and (b == 1).all()
+    store.pull(["y", "x"], [a, a[::-1]])
+    assert (a == 1).all()
+
+
 def test_a_dtype_that_cannot_be_summed_can_still_be_stored():
     value = np.array([1j, 2], "complex64")
     store, out = store_of(a=value), np.empty(2, "complex64")
