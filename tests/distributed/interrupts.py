@@ -35,24 +35,25 @@ def soon(handler):
 def interrupted(store, own_call, their_call=None):
     if store.rank == 0:
         with soon(signal.default_int_handler), fails(KeyboardInterrupt, ""):
-            own_call()
+            own_call(store)
         meet_outside_mpi(store)
     else:
         meet_outside_mpi(store)
         with fails(mx.MXNetError, "rank 0 has left"):
-            (their_call or own_call)()
+            (their_call or own_call)(store)
     meet_outside_mpi(store)
 
 
 def check_an_interrupted_call_fails_on_all_ranks_and_changes_nothing(_):
     rows = TABLE.tostype("row_sparse")
     for own_call, their_call in [
-        (lambda: store.push(0, 2 * TABLE), None),
-        (lambda: store.push([0, 1], [rows, rows]), None),
-        (lambda: store.push(0, TABLE), lambda: store.push(0, rows)),
-        (lambda: store.push(0, rows), lambda: store.push(1, rows)),
-        (lambda: store.init(2, rows), None),
-        (lambda: store.barrier(), lambda: (store.barrier(), store.barrier())),  # noqa: PLW0108
+        (lambda store: store.push(0, 2 * TABLE), None),
+        (lambda store: store.push([0, 1], [rows, rows]), None),
+        (lambda store: store.push(0, TABLE), lambda store: store.push(0, rows)),
+        (lambda store: store.push(0, rows), lambda store: store.push(1, rows)),
+        (lambda store: store.init(2, rows), None),
+        # Rank 0 did reach the barrier, so the others learn of the interrupt in their next call.
+        (lambda store: store.barrier(), lambda store: (store.barrier(), store.barrier())),
     ]:
         store = mx.kv.create("dist_sync")
         store.init([0, 1], [TABLE, rows])
@@ -82,7 +83,7 @@ def check_a_signal_handler_may_save_and_pull_but_not_push_during_a_wait(store):
 
 
 def check_the_creation_of_a_store_can_be_interrupted(store):
-    interrupted(store, lambda: mx.kv.create("dist_sync"))
+    interrupted(store, lambda _: mx.kv.create("dist_sync"))
     store.barrier()
 
 

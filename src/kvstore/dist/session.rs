@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use super::channel::Channel;
@@ -15,14 +15,25 @@ use crate::interrupt;
 use crate::kvstore::lock::{Lock, Reentry};
 use crate::platform::at_exit_with_status;
 
-static SESSION: OnceCell<Session> = OnceCell::new();
+static SESSION: OnceBox<Session> = OnceBox::new();
 
-/// The library, and the process, if we started MPI and so must finalize it.
-static OURS: OnceCell<(&Library, u32)> = OnceCell::new();
+/// The library, if we started MPI and so must finalize it.
+static OURS: OnceBox<&Library> = OnceBox::new();
+
+/// Fails in a child of the process that first called this, even one that was forked while MPI was starting.
+fn check_not_forked() -> Result<()> {
+    static RANK_PROCESS: OnceBox<u32> = OnceBox::new();
+    let process = std::process::id();
+    ensure!(
+        *RANK_PROCESS.get_or_init(|| Box::new(process)) == process,
+        Unsupported,
+        "this process is a fork of a rank, and MPI does not carry over; it may pull, but the rank must do the rest"
+    );
+    Ok(())
+}
 
 pub struct Session {
     library: &'static Library,
-    process: u32,
     pub rank: usize,
     pub size: usize,
     /// Where the ranks agree to make a store.
@@ -40,7 +51,7 @@ impl Session {
             && let Some(library) = search::find()?
         {
             let session = Self::start(Box::leak(Box::new(library)))?;
-            SESSION.get_or_init(|| session);
+            SESSION.get_or_init(|| Box::new(session));
         }
         match SESSION.get().filter(|session| session.size > 1) {
             None => launcher::check_alone().map(|()| None),
@@ -49,26 +60,22 @@ impl Session {
     }
 
     fn start(library: &'static Library) -> Result<Self> {
-        let process = std::process::id();
+        check_not_forked()?;
         if !library.was_started() {
             library.start();
-            OURS.get_or_init(|| (library, process));
+            OURS.get_or_init(|| Box::new(library));
             // Registered after MPI's own handlers, so it runs before them.
             at_exit_with_status(finalize_if_ours);
         }
         library.check_usable()?;
         library.before_finalize(|| SESSION.get().into_iter().for_each(Self::close_all));
         let ((rank, size), world) = (library.rank_and_size(), Arc::new(Channel::new(library.duplicate_world())));
-        Ok(Self { library, process, rank, size, channels: Mutex::new(vec![world.clone()]), world })
+        Ok(Self { library, rank, size, channels: Mutex::new(vec![world.clone()]), world })
     }
 
     /// Fails unless this thread may use MPI. It takes no lock, which a fork could have left held.
     fn check_usable(&self) -> Result<()> {
-        ensure!(
-            self.process == std::process::id(),
-            Unsupported,
-            "this process is a fork of a rank, and MPI does not carry over; it may pull, but the rank must do the rest"
-        );
+        check_not_forked()?;
         self.library.check_usable()
     }
 
@@ -136,8 +143,8 @@ impl Session {
 /// Finalizing waits for all ranks. A rank that has failed, or is cut off in mid-call, just exits, which has the
 /// launcher end the job at once.
 fn finalize_if_ours(status: c_int) {
-    if let Some((library, process)) = OURS.get()
-        && *process == std::process::id()
+    if let Some(library) = OURS.get()
+        && check_not_forked().is_ok()
         && status == 0
         && library.check_usable().is_ok()
         && !SESSION.get().is_some_and(|session| session.channels.lock().iter().any(|channel| channel.is_in_call()))
