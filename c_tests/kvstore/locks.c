@@ -62,6 +62,41 @@ TEST(functions_that_wait_for_a_stores_lock_leave_the_workers_free) {
   OK(MXKVStoreFree(store));
 }
 
+static atomic_int kind_of_refusal;
+
+static void push_and_note_the_refusal(void *run_context, void *store) {
+  (void)run_context;
+  NDArrayHandle one = vector(DIMS(1));
+  functions_started++;
+  if (push(store, 1, one) != 0) kind_of_refusal = MXGetLastErrorKind();
+  FREE(one);
+}
+
+static int waits_for_all;
+
+static void wait_for_a_function_that_pushes(int key, NDArrayHandle recv, NDArrayHandle local, void *store) {
+  CHECK_EQ(key, 0);
+  push_write(push_and_note_the_refusal, store, recv);
+  EVENTUALLY(functions_started);
+  OK(waits_for_all ? MXNDArrayWaitAll() : MXNDArrayWaitToRead(recv));
+  add_to_stored(key, recv, local, NULL);
+}
+
+TEST(the_push_of_a_function_that_the_updater_waits_for_is_refused) {
+  KVStoreHandle store = new_store("local");
+  NDArrayHandle one = vector(DIMS(1));
+  for (int key = 0; key < 2; key++) init(store, key, vector(DIMS(0)));
+  OK(MXKVStoreSetUpdater(store, wait_for_a_function_that_pushes, store));
+  for (waits_for_all = 0; waits_for_all < 2; waits_for_all++) {
+    functions_started = kind_of_refusal = 0;
+    OK(push(store, 0, one));
+    CHECK_EQ(kind_of_refusal, MXErrorKind_Deadlock);
+  }
+  CHECK(stores(store, 0, DIMS(1), DIMS(2)) && stores(store, 1, DIMS(1), DIMS(0)));
+  FREE(one);
+  OK(MXKVStoreFree(store));
+}
+
 enum { RING = 3 };
 
 static KVStoreHandle ring[RING];

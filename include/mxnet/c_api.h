@@ -927,7 +927,7 @@ MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
 
 /**
  * Waits for all earlier writes to the array's memory. If one failed, this fails with its error: once if
- * the array still has earlier values, and else every time, until all of it is overwritten.
+ * the array still has earlier values, and else every time, until one write covers all of it.
  *
  * The calling thread may run some of the work that it waits for. From an engine function, a wait on one of
  * its own arrays, or one that depends on the function in any other way, is an error.

@@ -9,15 +9,20 @@ from mxbridge.errors import MXNetTypeError, MXNetValueError
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
-def _whole(text: bytes, what: str) -> bytes:
+_MAX_SHOWN = 60
+
+
+def _whole(text: bytes, what: str, advice: str = "") -> bytes:
     """C would take a NUL for the end."""
     if b"\0" in text:
-        raise MXNetValueError(f"{what} is {text!r}, which contains a NUL")
+        more = "..." if len(text) > _MAX_SHOWN else ""
+        raise MXNetValueError(f"{what} is {text[:_MAX_SHOWN]!r}{more}, which contains a NUL{advice}")
     return text
 
 
-def c_path(path: Path) -> bytes:
-    return _whole(os.fsencode(path), "the path")
+def c_path(path: Path, advice: str = "") -> bytes:
+    """Refuses a NUL, which mostly means that a file's content was given in place of its path."""
+    return _whole(os.fsencode(path), "the path", advice)
 
 
 def local_path(path: Path) -> str:

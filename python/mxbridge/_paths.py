@@ -1,20 +1,8 @@
-"""Checks the paths that a caller gives, and keeps relative ones valid when the working directory changes."""
+"""Keeps relative paths valid when the working directory changes."""
 
 import os
 
 from mxbridge._buffers import Path, local_path
-from mxbridge.errors import MXNetValueError
-
-_MAX_SHOWN = 60
-
-
-def checked_path(path: Path, advice: str = "") -> bytes:
-    """Refuses a NUL, which mostly means that a file's content was given in place of its path."""
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        more = "..." if len(encoded) > _MAX_SHOWN else ""
-        raise MXNetValueError(f"the path is {encoded[:_MAX_SHOWN]!r}{more}, which contains a NUL{advice}")
-    return encoded
 
 
 def working_directory() -> str:

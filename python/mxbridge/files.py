@@ -10,13 +10,12 @@ from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint
 from typing import Any, NamedTuple, TypeVar, overload
 
 from mxbridge import _dtypes, sparse
-from mxbridge._buffers import Path, c_string, lend_bytes
+from mxbridge._buffers import Path, c_path, c_string, lend_bytes
 from mxbridge._context import cpu
 from mxbridge._interchange import asarray
 from mxbridge._library import declare, integers
 from mxbridge._native import ResultScope, adopt
 from mxbridge._ndarray import _STORAGE_TYPES, NDArray, empty, new_array
-from mxbridge._paths import checked_path
 from mxbridge.errors import MXNetIndexError, MXNetKeyError, MXNetTypeError, MXNetValueError
 
 __all__ = ["FORMATS", "ArrayInfo", "Reader", "Writer", "load", "load_frombuffer", "save"]
@@ -156,7 +155,7 @@ class Reader(_Open):
 
     def __init__(self, fname: Path) -> None:
         self._handle, flag, count, infos = c_void_p(), c_int(), c_size_t(), POINTER(_Info)()
-        _open(checked_path(fname, _FOR_CONTENT), self._handle)
+        _open(c_path(fname, _FOR_CONTENT), self._handle)
         _list(self._handle, flag, count, infos)
         self.format: str = FORMATS[flag.value]
         self.infos: list[ArrayInfo] = [_from_c(info) for info in infos[: count.value]]
@@ -221,7 +220,7 @@ class Writer(_Open):
         *,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        path, flag = checked_path(fname), _format_flag(fname, format)
+        path, flag = c_path(fname), _format_flag(fname, format)
         self._handle, items = c_void_p(), [_to_c(info) for info in infos]
         _create(path, flag, len(items), (_Info * len(items))(*items), _metadata_json(metadata), self._handle)
 
@@ -261,7 +260,7 @@ def save(fname: Path, data: object, format: str | None = None, *, metadata: Mapp
     `format` is one of `FORMATS`. By default the suffix chooses, and any other suffix means "params". A file
     that was there stays whole unless this succeeds. Only safetensors can hold `metadata`.
     """
-    path, flag, names = checked_path(fname), _format_flag(fname, format), None
+    path, flag, names = c_path(fname), _format_flag(fname, format), None
     # SciPy's dok matrix is a dict too.
     if isinstance(data, Mapping) and not sparse._is_sparse(data):
         names = (c_char_p * len(data))(*(c_string(name, "an array's name") for name in data))
@@ -286,7 +285,7 @@ def load(fname: Path) -> Any:
     An array that was saved from a GPU goes back there if that GPU exists. `Reader` always gives host arrays, and
     also reads the arrays of a file that has members of text or objects, which this refuses.
     """
-    return _loaded(_load, checked_path(fname, _FOR_CONTENT))
+    return _loaded(_load, c_path(fname, _FOR_CONTENT))
 
 
 def load_frombuffer(buf: Any) -> Any:

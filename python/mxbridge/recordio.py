@@ -13,7 +13,7 @@ from mxbridge import _record_index
 from mxbridge._buffers import Path, c_path, lend_bytes
 from mxbridge._library import declare
 from mxbridge._native import read_next_record, read_record
-from mxbridge._paths import checked_path, seen_from, working_directory
+from mxbridge._paths import seen_from, working_directory
 from mxbridge._record_checks import IndexChecks
 from mxbridge._record_header import HEADER, check_label, encode_labels
 from mxbridge._record_stream import RecordStream
@@ -59,7 +59,7 @@ class MXRecordIO:
         self.uri: Any = uri
         self.flag, self.writable = flag, flag == "w"
         if isinstance(uri, str | bytes | os.PathLike):
-            checked_path(uri, "; MXRecordIO reads a file's content from an io.BytesIO")
+            c_path(uri, "; MXRecordIO reads a file's content from an io.BytesIO")
             self._directory = working_directory()
         else:
             if self.writable or not hasattr(uri, "read"):
@@ -201,7 +201,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def __init__(self, idx_path: Path, uri: Path, flag: str, key_type: Callable[[Any], Any] = int) -> None:
         if not isinstance(uri, str | bytes | os.PathLike):
             raise MXNetTypeError(f"uri is a {type(uri).__name__}; use a path, or MXRecordIO for a file object")
-        checked_path(idx_path)
+        c_path(idx_path)
         self.idx_path, self.key_type = idx_path, key_type
         self.idx: dict[Any, int] = {}
         self.keys: list[Any] = []

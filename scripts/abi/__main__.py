@@ -65,7 +65,7 @@ def main() -> int:
     is_accepting = arguments.action == "accept"
     if breaks and not (is_accepting and arguments.allow_breaks):
         print("A removal or a change breaks existing users. Undo it, and give the new form a new name.")
-        print("If no release has had the old form, run `make abi-accept ARGS=--allow-breaks`.")
+        print("If it is unreleased, or CHANGELOG.md has its upgrade step, run `make abi-accept ARGS=--allow-breaks`.")
         return 1
     if is_accepting:
         write(arguments.snapshot, facts)

@@ -190,6 +190,12 @@ pub fn holds(var: &Var) -> bool {
     SCHEDULER.get().is_some_and(|scheduler| scheduler.holds(var))
 }
 
+/// Whether the thread with this [number](platform::thread_number) is in a wait that cannot end before the task that the
+/// calling thread is in.
+pub fn is_waiting_for_this_task(thread: usize) -> bool {
+    SCHEDULER.get().is_some_and(|scheduler| scheduler.is_waiting_for_this_task(thread))
+}
+
 /// Whether any function that a caller pushed has yet to end.
 pub fn has_callers_functions() -> bool {
     SCHEDULER.get().is_some_and(Scheduler::has_callers_functions)

@@ -1,7 +1,7 @@
 //! A lock that is held while a caller's code runs, and so must not let that code deadlock.
 //!
 //! One table for the process says which thread holds, and which waits for, each lock. A wait that would close a cycle
-//! in it is an error. A forked child starts with an empty table, so no lock is held by a thread that it lacks.
+//! in it, or through the engine, is an error. A forked child starts with an empty table, so no lock is held by a thread that it lacks.
 
 use std::ptr;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -11,7 +11,7 @@ use crate::engine::{self, Access};
 use crate::error::{Result, bail, ensure};
 use crate::interrupt;
 use crate::ndarray::Dense;
-use crate::platform::PerProcess;
+use crate::platform::{self, PerProcess};
 
 /// Its address identifies it, so it must have a size.
 pub struct Lock(#[expect(dead_code)] u8);
@@ -24,7 +24,7 @@ pub enum Reentry {
     Refused,
 }
 
-/// The addresses of a lock and of a thread-local.
+/// A lock's address and a thread's number.
 #[derive(Clone, Copy, PartialEq)]
 struct Claim {
     lock: usize,
@@ -56,12 +56,12 @@ impl Table {
         self.held.iter().rfind(|(claim, _)| claim.lock == lock).map(|(claim, reentry)| (claim.thread, *reentry))
     }
 
-    /// Whether the lock's holder waits, through any chain of other locks, for the thread that claims it.
-    fn closes_cycle(&self, claim: Claim) -> bool {
+    /// The lock's holder, then the holder of the lock that that one waits for, and so on.
+    fn threads_in_the_way(&self, lock: usize) -> impl Iterator<Item = usize> {
         let holder_of = |lock| self.holder(lock).map(|(thread, _)| thread);
-        let next = |thread: &usize| holder_of(self.awaited.iter().find(|other| other.thread == *thread)?.lock);
+        let next = move |thread: &usize| holder_of(self.awaited.iter().find(|other| other.thread == *thread)?.lock);
         // The chain ends, because no wait that closes a cycle is ever listed.
-        std::iter::successors(holder_of(claim.lock), next).any(|thread| thread == claim.thread)
+        std::iter::successors(holder_of(lock), next)
     }
 
     /// Returns `false` if another thread holds the lock.
@@ -89,8 +89,7 @@ impl Lock {
     }
 
     fn claim(&self) -> Claim {
-        thread_local!(static THREAD: u8 = const { 0 });
-        Claim { lock: ptr::from_ref(self).addr(), thread: THREAD.with(|byte| ptr::from_ref(byte).addr()) }
+        Claim { lock: ptr::from_ref(self).addr(), thread: platform::thread_number() }
     }
 
     /// Waits for the lock. `reentry` holds until it is released.
@@ -105,10 +104,16 @@ impl Lock {
         let (claim, mut table) = (self.claim(), table());
         while !table.try_take(claim, reentry)? {
             ensure!(
-                !table.closes_cycle(claim),
+                table.threads_in_the_way(claim.lock).all(|thread| thread != claim.thread),
                 Deadlock,
                 "the store's updater is running on another thread, and waits for a store that this thread is updating; \
                  updaters that push to each other's stores cannot run at the same time"
+            );
+            ensure!(
+                !table.threads_in_the_way(claim.lock).last().is_some_and(engine::is_waiting_for_this_task),
+                Deadlock,
+                "the store's updater is running on another thread, and waits for this engine function; \
+                 push to the store outside the function, or do not wait for it in the updater"
             );
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
             table.awaited.push(claim);

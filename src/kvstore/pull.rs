@@ -2,7 +2,6 @@
 
 use super::aliases::Exposed;
 use super::keys::Checked;
-use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::interrupt;
 use crate::kernels::sparse::Rows;
@@ -34,11 +33,6 @@ pub fn rows(outputs: &[Checked], row_ids: &[Dense]) -> Result<()> {
         let (key, held) = (&entry.key, stored.storage_type());
         ensure!(held == StorageType::RowSparse, Type, "key {key} is {held}, but rows are pulled only from row_sparse");
         ensure!(found == StorageType::RowSparse, Type, "{label} is {found}, but it must be row_sparse");
-        ensure!(
-            ids.dtype() != Scalar::Bool.into(),
-            Type,
-            "the row ids of {label} have dtype bool; pass the numbers of the rows, and not a mask"
-        );
         let (output, bound) = (array.sparse()?, entry.shape[0]);
         // Outputs often share one array of ids.
         let wanted = match last {

@@ -15,6 +15,7 @@ use crate::interrupt;
 use crate::kernels::sparse::Rows;
 use crate::ndarray::sparse::{Entries, Format, Sum};
 use crate::ndarray::{Array, Sparse};
+use crate::ops::sum::add_in_turn;
 
 /// All that one push brings for one key. The sum is not computed yet, so that it can go straight to where it is needed.
 pub struct Total {
@@ -95,10 +96,11 @@ fn total(values: &[Checked], context: Context) -> Result<Total> {
         let (rows, sum) = Sum::of_entries(&each(values, |value| value.sparse()?.entries())?, context)?;
         return Ok(Total { entry, rows: Some(rows), sum, owns_term: false });
     }
-    let terms = each(values, |value| match value {
-        Array::Dense(dense) => Ok(dense.clone()),
-        Array::Sparse(sparse) => sparse.to_dense(context),
-    })?;
+    let arrays: Vec<_> = values.iter().map(|value| &value.array).collect();
+    let terms = match arrays.iter().any(|array| matches!(array, Array::Sparse(_))) {
+        true => vec![add_in_turn(&arrays, context, |index| &values[index].label)?],
+        false => each(values, |value| value.dense().cloned())?,
+    };
     Ok(Total { entry, rows: None, sum: Sum::of_dense(&terms, context)?, owns_term: false })
 }
 

@@ -48,6 +48,12 @@ pub fn unique_number() -> u32 {
     key
 }
 
+/// A number that no other running thread has.
+pub fn thread_number() -> usize {
+    thread_local!(static THREAD: u8 = const { 0 });
+    THREAD.with(|byte| std::ptr::from_ref(byte).addr())
+}
+
 pub type Hook = extern "C" fn();
 
 /// Runs `prepare` before each `fork`, and afterwards one of the other two in each process.

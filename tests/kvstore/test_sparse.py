@@ -1,6 +1,7 @@
 """`mxbridge.sparse`, and operators on sparse arrays."""
 
 import copy
+import sys
 
 import mxbridge as mx
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import scipy.sparse
 from kvstore.client import densified, row_sparse, stored_rows
 from ops.client import Library
+from programs import run
 
 STYPES = ["default", "row_sparse", "csr"]
 DENSE = np.array([[0, 1.5, 0], [0, 0, 0], [-2, 0, 3], [0, 0, 0]], "float32")
@@ -166,3 +168,18 @@ def test_rows_of_a_csr_matrix_are_csr():
 def test_a_sparse_array_is_not_a_dlpack_tensor():
     with pytest.raises(mx.MXNetError, match="row_sparse"):
         np.from_dlpack(mx.sparse.row_sparse_array(DENSE))
+
+
+def test_a_push_of_a_dense_value_and_many_sparse_ones_makes_no_dense_copy_of_each():
+    program = """
+import numpy as np, mxbridge as mx
+shape, store = (1 << 16, 16), mx.kv.create("local")
+store.init(0, mx.zeros(shape))
+rows = [mx.sparse.row_sparse_array((np.ones((1, 16), "float32"), [row]), shape) for row in range(200)]
+store.push(0, [mx.ones(shape), *rows])
+out = mx.zeros(shape)
+store.pull(0, out)
+print(out.sum().item(), next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+"""
+    total, peak_kib = map(float, run(sys.executable, "-c", program).split())
+    assert total == (2**16 + 200) * 16 and peak_kib < 300 << 10

@@ -63,6 +63,14 @@ pub enum Start {
     },
 }
 
+/// What a thread waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Turn(JobId),
+    /// The end of all tasks that are older than this cohort.
+    AllBefore(Cohort),
+}
+
 /// What became of a suspended turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Resumed {
@@ -147,24 +155,31 @@ impl Ledger {
 
     /// Takes a place in line for a thread, unless the task that the thread is in would keep it there for ever.
     pub fn line_up(&mut self, uses: &[Use], inside: Option<Running>) -> Result<JobId> {
-        let Some(Running { id: own, .. }) = inside else {
+        let Some(own) = inside else {
             return Ok(self.add(uses, Stage::Awaited, None));
         };
         ensure!(
-            !self.graph.touches(own, uses),
+            !self.touches(own, uses),
             Deadlock,
             "an engine function cannot wait for its own array, which it already holds; \
              use MXNDArrayGetData, or push the rest of the work"
         );
         let id = self.add(uses, Stage::Awaited, None);
-        // The search covers only work that the wait has to outlast anyway.
-        let is_own = |ahead, _: &Job| (ahead == own).then_some(());
-        if !self.graph.is_ready(id) && self.graph.find_ahead(id, &self.nested, is_own).is_some() {
+        if self.depends_on(Goal::Turn(id), own) {
             self.retire(id);
             bail!(Deadlock, "an engine function cannot wait for an array whose pending work waits for that function");
         }
         self.nest(inside, id);
         Ok(id)
+    }
+
+    /// Whether `goal` cannot be reached before `task` ends. The search covers only work that is ahead of the goal.
+    pub fn depends_on(&self, goal: Goal, task: Running) -> bool {
+        let is_task = |ahead, _: &Job| (ahead == task.id).then_some(());
+        match goal {
+            Goal::Turn(id) => !self.graph.is_ready(id) && self.graph.find_ahead(id, &self.nested, is_task).is_some(),
+            Goal::AllBefore(cohort) => task.cohort.is_some_and(|own| own < cohort),
+        }
     }
 
     /// As [`Self::line_up`], for a turn that is to be spent on `task`.

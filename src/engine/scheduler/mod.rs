@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::graph::JobId;
-use super::ledger::{Ledger, Running, Start};
+use super::ledger::{Goal, Ledger, Running, Start};
 use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
 use super::task::Task;
 use super::variable::{Access, RecordKey, Use, Var};
@@ -69,6 +69,8 @@ struct State {
     limit: Limit,
     /// How many threads sleep on `news`.
     sleepers: usize,
+    /// The threads that are in a wait, by their numbers.
+    blocked: Vec<(usize, Goal)>,
     /// While this is not 0, nothing starts.
     pauses: usize,
 }
@@ -91,7 +93,7 @@ impl Scheduler {
     /// With no `workers`, pushers run the tasks. Queued work may hold `queue_bytes` of memory.
     pub fn new(workers: usize, queue_bytes: usize) -> Self {
         let (workers, limit) = (Workers::new(workers), Limit::new(queue_bytes));
-        let state = State { ledger: Ledger::new(), workers, limit, sleepers: 0, pauses: 0 };
+        let state = State { ledger: Ledger::new(), workers, limit, sleepers: 0, blocked: Vec::new(), pauses: 0 };
         Self {
             state: Mutex::new(state),
             news: Condvar::new(),

@@ -1,9 +1,15 @@
 //! Waits that the engine knows nothing of, such as one for a store's lock.
 
 use super::super::sync::with_thread;
-use super::Scheduler;
+use super::{Scheduler, running};
 
 impl Scheduler {
+    pub fn is_waiting_for_this_task(&self, thread: usize) -> bool {
+        let Some(task) = running() else { return false };
+        let state = self.lock();
+        state.blocked.iter().any(|&(blocked, goal)| blocked == thread && state.ledger.depends_on(goal, task))
+    }
+
     /// Runs `wait`. If this thread is a worker, another takes its place meanwhile: what it waits for may in turn be
     /// waiting for a queued task.
     pub fn wait_outside<R>(&'static self, wait: impl FnOnce() -> R) -> R {

@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::super::graph::JobId;
-use super::super::ledger::{Report, Resumed};
+use super::super::ledger::{Goal, Report, Resumed};
 use super::super::sync::{spin_until, with_thread};
 use super::super::variable::Use;
 use super::{Locked, Scheduler, State, running};
 use crate::error::{Result, ensure};
-use crate::interrupt;
+use crate::{interrupt, platform};
 
 /// A waiter looks for this long before it sleeps, which is about what sleeping and waking would cost.
 const WAITER_SPIN: Duration = Duration::from_micros(20);
@@ -96,7 +96,7 @@ impl Scheduler {
             None if interrupt::is_possible() => Help::BuiltInAhead(turn),
             None => Help::Ahead(turn),
         };
-        let (mut state, woken) = self.block_interruptibly(state, Some(turn), help, deadline, has_come);
+        let (mut state, woken) = self.wait_for_goal(state, Goal::Turn(turn), help, deadline, has_come);
         match woken {
             Ok(woken) => Ok((state, woken)),
             Err(interrupted) => {
@@ -126,9 +126,27 @@ impl Scheduler {
         let mut state = self.lock();
         let now = state.ledger.cohorts.close();
         let is_over = |state: &State| state.ledger.cohorts.all_finished_before(now);
-        let (mut state, woken) = self.block_interruptibly(state, None, Help::Nothing, deadline, is_over);
+        let (mut state, woken) = self.wait_for_goal(state, Goal::AllBefore(now), Help::Nothing, deadline, is_over);
         self.announce(&mut state);
         if woken? == Woken::Done { state.ledger.report_all().map(|()| true) } else { Ok(false) }
+    }
+
+    /// As [`Self::block_interruptibly`], and lets other threads see what this one waits for.
+    fn wait_for_goal(
+        &'static self,
+        mut state: Locked<'static>,
+        goal: Goal,
+        help: Help,
+        deadline: Option<Instant>,
+        done: impl Fn(&State) -> bool,
+    ) -> (Locked<'static>, Result<Woken>) {
+        let entry = (platform::thread_number(), goal);
+        // A wait with a deadline ends by itself.
+        state.blocked.extend(deadline.is_none().then_some(entry));
+        let turn = if let Goal::Turn(turn) = goal { Some(turn) } else { None };
+        let (mut state, woken) = self.block_interruptibly(state, turn, help, deadline, done);
+        state.blocked.retain(|other| *other != entry);
+        (state, woken)
     }
 
     /// As [`Self::block`], with a check for interrupts in each period. The thread's `turn` keeps its place meanwhile.

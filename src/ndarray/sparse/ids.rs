@@ -1,7 +1,8 @@
 //! Reads row ids out of a caller's array.
 
 use crate::context::Context;
-use crate::error::Result;
+use crate::dtype::Scalar;
+use crate::error::{Result, ensure};
 use crate::kernels::sparse::{Ids, Rows};
 use crate::ndarray::{Dense, compute_now};
 
@@ -22,6 +23,8 @@ pub(super) fn read_ids<T>(
     noun: &'static str,
     read: impl FnOnce(Ids) -> Result<T>,
 ) -> Result<T> {
+    let is_mask = ids.dtype() == Scalar::Bool.into();
+    ensure!(!is_mask, Type, "each {noun} has dtype bool; pass the numbers themselves, and not a mask");
     let copy = ids.context().is_gpu().then(|| ids.duplicate(Context::CPU)).transpose()?;
     compute_now(&[copy.as_ref().unwrap_or(ids)], &[], |ids, _| read(Ids { view: ids[0], bound, noun }))
 }
