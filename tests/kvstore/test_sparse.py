@@ -183,3 +183,8 @@ print(out.sum().item(), next(line.split()[1] for line in open("/proc/self/status
 """
     total, peak_kib = map(float, run(sys.executable, "-c", program).split())
     assert total == (2**16 + 200) * 16 and peak_kib < 300 << 10
+
+
+def test_a_mask_is_not_taken_for_the_rows_to_retain():
+    with pytest.raises(TypeError, match="not a mask"):
+        mx.ones((3, 2)).tostype("row_sparse").retain(np.array([False, False, True]))

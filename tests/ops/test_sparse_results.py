@@ -156,8 +156,3 @@ def test_a_result_of_a_failed_dense_operand_keeps_failing_until_it_is_overwritte
     with pytest.raises(mxbridge.MXNetError, match="out of ink"):
         a *= dense
     assert_same(a.asnumpy(), MATRIX)
-
-
-def test_a_mask_is_not_taken_for_the_rows_to_retain():
-    with pytest.raises(TypeError, match="not a mask"):
-        mx.ones((3, 2)).tostype("row_sparse").retain(np.array([False, False, True]))
