@@ -7,7 +7,7 @@ import pickle
 import signal
 import sys
 import threading
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import mxbridge as mx
@@ -17,7 +17,7 @@ from files.samples import RECORDS, assert_raises, open_indexed, read_indexed, wr
 from mxbridge import recordio
 from mxbridge.files import ArrayInfo, Writer
 from mxbridge.recordio import MXIndexedRecordIO, MXRecordIO
-from python.stand_ins import Pending
+from python.stand_ins import Pending, alarm
 
 # A pipe holds less than this.
 LARGE = np.zeros(1 << 20, "uint8")
@@ -27,17 +27,8 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-@contextmanager
 def soon(handler):
-    """Runs `handler` as a signal handler, once the block has had the time to get stuck."""
-    previous = signal.signal(signal.SIGUSR1, lambda *_: handler())
-    timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.join()
-        signal.signal(signal.SIGUSR1, previous)
+    return alarm(lambda *_: handler())
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
+import os
+import sys
+
 import mxbridge as mx
 import pytest
 from kvstore.random_programs import Program
 from kvstore.random_training import Training
 from ops.client import Library
+from programs import ROOT, run
 
 
 @pytest.mark.parametrize("kind", ["local", "device"])
@@ -16,8 +20,17 @@ def test_random_training_runs_match_the_model():
         Training(seed, [mx.cpu()]).run()
 
 
-@pytest.mark.parametrize("seeds", [range(20), range(20, 40)])
-def test_mxnet_and_mxbridge_match_the_model_on_the_same_programs(seeds, library_path, mxnet2):
-    for library in map(Library, [mxnet2.library, library_path]):
-        for seed in seeds:
-            Program(library, seed, is_mxnet=True).run()
+PROGRAMS = """
+import sys
+from kvstore.random_programs import Program
+from ops.client import Library
+for seed in range(40):
+    Program(Library(sys.argv[1]), seed, is_mxnet=True).run()
+"""
+
+
+def test_mxnet_and_mxbridge_match_the_model_on_the_same_programs(library_path, mxnet2):
+    # On a busy machine, MXNet's threaded engine now and then fails these programs with std::bad_alloc.
+    env = os.environ | {"MXNET_ENGINE_TYPE": "NaiveEngine"}
+    run(sys.executable, "-c", PROGRAMS, mxnet2.library, env=env, cwd=ROOT / "tests")
+    run(sys.executable, "-c", PROGRAMS, library_path, cwd=ROOT / "tests")

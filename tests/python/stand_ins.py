@@ -1,6 +1,7 @@
 """What stands in for C code and for other libraries: DLPack's structs, a producer, and queued work."""
 
 import ctypes
+import os
 import signal
 import threading
 from contextlib import contextmanager
@@ -135,9 +136,9 @@ class Pending:
 
 @contextmanager
 def alarm(handler):
-    """Runs `handler` on this thread in a moment."""
+    """Runs `handler` on this thread as a signal handler, once the block has had the time to get stuck."""
     previous = signal.signal(signal.SIGUSR1, handler)
-    timer = threading.Timer(0.02, signal.raise_signal, [signal.SIGUSR1])
+    timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1])
     timer.start()
     try:
         yield

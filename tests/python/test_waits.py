@@ -62,7 +62,7 @@ def test_another_extensions_wait_is_not_interrupted(library_path):
     array, statuses = mx.zeros(2), []
     pending = Pending(array)
     wait = ctypes.CDLL(str(library_path)).MXNDArrayWaitToRead
-    threading.Timer(0.3, pending.finish).start()
+    threading.Timer(0.6, pending.finish).start()
     with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
         statuses.extend(map(wait, [array.handle]))
     assert statuses == [0]

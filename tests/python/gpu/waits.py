@@ -23,7 +23,7 @@ def test_ctrl_c_ends_a_wait_for_our_gpu_work(wait, peer):
     array += 1
     mx.waitall()
     with peer.current():
-        call("cusimStall", c_void_p(mx.cuda.current_stream(0)), c_int64(1500))
+        call("cusimStall", c_void_p(mx.cuda.current_stream(0)), c_int64(2000))
     array += 1
     with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
         WAITS[wait](array)
