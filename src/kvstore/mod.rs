@@ -12,6 +12,7 @@ mod entry;
 mod group;
 mod keys;
 mod lock;
+mod nested;
 mod optimizer;
 mod placement;
 mod pull;
@@ -61,7 +62,7 @@ const MAIN_TYPES: &str = r#""local" or "device", or across processes "dist_sync"
 /// fault in them.
 pub struct KvStore {
     type_name: &'static CStr,
-    group: Box<dyn Group>,
+    group: Arc<dyn Group>,
     placement: Placement,
     keys: ArcSwap<Keys>,
     choice: ArcSwap<Choice>,
@@ -88,7 +89,7 @@ impl KvStore {
         let is_shared = type_name.to_bytes().starts_with(b"dist_");
         Ok(Self {
             type_name,
-            group: if is_shared { dist::join()? } else { Box::new(Alone) },
+            group: if is_shared { dist::join()? } else { Arc::new(Alone) },
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
             choice: ArcSwap::from_pointee(Choice { policy: Policy::Replace, last_optimizer: None }),
@@ -134,6 +135,7 @@ impl KvStore {
         if !self.is_shared() {
             return call(own);
         }
+        nested::meet_on_outer_store(&self.group)?;
         let is_interrupt = |error: &Error| error.kind() == ErrorKind::Interrupted;
         let outcome = match own {
             Err(error) if is_interrupt(&error) => Err(error),
@@ -218,11 +220,11 @@ impl KvStore {
 
     fn run_updater(&self, updater: &dyn Updater, totals: Vec<Total>) -> Result<()> {
         if !self.is_shared() {
-            return update::run_updater(updater, totals, &self.update_lock);
+            return update::run_updater(updater, totals, &self.update_lock, &self.group);
         }
         let entries: Vec<_> = totals.iter().map(|total| total.entry.clone()).collect();
         // Work that the updater queued may still fail, on this member alone.
-        let outcome = update::run_updater(updater, totals, &self.update_lock).and_then(|()| {
+        let outcome = update::run_updater(updater, totals, &self.update_lock, &self.group).and_then(|()| {
             let values: Vec<_> = entries.iter().map(|entry| entry.value().values().into_owned()).collect();
             engine::wait(&Vec::from_iter(values.iter().map(|value| value.used_for(Access::Read))), None).map(drop)
         });

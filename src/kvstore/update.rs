@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::Key;
 use super::entry::Entry;
+use super::group::Group;
 use super::lock::{Lock, Reentry};
 use super::optimizer::Optimizer;
 use super::push::{Total, for_all_keys};
+use super::{Key, nested};
 use crate::engine::{self, Access};
 use crate::error::{Error, Result};
 use crate::interrupt;
@@ -114,7 +115,8 @@ impl Replacement {
 }
 
 /// Calls the updater for each key, on one thread at a time. Returns the first failure.
-pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock) -> Result<()> {
+pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group: &Arc<dyn Group>) -> Result<()> {
+    totals.iter().try_for_each(|total| nested::check_not_updating(&total.entry))?;
     let compute = |total: Total| Ok((total.entry.clone(), total.compute()?));
     let sums = totals.into_iter().map(compute).collect::<Result<Vec<_>>>()?;
     // Under the lock, an updater's wait for a value's producer would hold up every other thread's push.
@@ -129,7 +131,8 @@ pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock) -> Re
     interrupt::suppressed(|| sums.iter().try_for_each(|(entry, sum)| entry.value_on(sum.context()).map(drop)))?;
     let mut outcome = Ok(());
     for (entry, sum) in sums {
-        if let Err(UpdateFailure { error, skips_later_keys }) = update(updater, &entry, sum) {
+        let updated = nested::updating(&entry, group, || update(updater, &entry, sum));
+        if let Err(UpdateFailure { error, skips_later_keys }) = updated {
             outcome = outcome.and(Err(error));
             if skips_later_keys {
                 break;

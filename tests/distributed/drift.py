@@ -112,5 +112,23 @@ def check_an_updater_that_raises_before_a_call_that_the_others_make_in_theirs(st
         store.barrier()
 
 
+def check_an_updater_that_raises_before_the_others_call_another_store(store):
+    def update(key, pushed, stored):
+        if is_last(store) and raises:
+            raise ZeroDivisionError("on purpose")
+        other.pushpull(0, pushed, stored)
+
+    other, raises = mx.kv.create("dist_sync"), False
+    for each in store, other:
+        each.init(0, ONE)
+    store.set_updater(update)
+    store.push(0, ONE)
+    assert value_of(store) == store.num_workers**2
+    raises = True
+    with fails(ZeroDivisionError if is_last(store) else mx.MXNetError, "on purpose"):
+        store.push(0, ONE)
+    other.barrier()
+
+
 if __name__ == "__main__":
     run_checks(globals())

@@ -95,3 +95,25 @@ time.slow = Slow()  # The interpreter gives up the GIL as it exits, and so meets
 print("done")
 """
     assert run(sys.executable, "-c", program, timeout=60) == "done\n"
+
+
+def test_a_handlers_push_to_the_key_that_is_being_updated_is_refused_and_not_lost():
+    def handler(*_):
+        with pytest.raises(mx.MXNetError, match="in the updater of key 0"):
+            store.push([1, 0], [mx.ones(1)] * 2)
+        store.push(1, mx.ones(1))
+
+    def add(key, pushed, stored):
+        total = stored + pushed
+        if key == 0 and not interrupted:
+            interrupted.append(True)
+            signal.raise_signal(signal.SIGUSR1)
+        stored[:] = total
+
+    store, interrupted = store_with(add), []
+    previous = signal.signal(signal.SIGUSR1, handler)
+    try:
+        store.push(0, mx.ones(1))
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert values_of(store) == [1, 1]

@@ -32,10 +32,10 @@ use push::Push;
 use session::Session;
 
 /// Every rank must call this.
-pub fn join() -> Result<Box<dyn Group>> {
+pub fn join() -> Result<Arc<dyn Group>> {
     Ok(match Session::join()? {
-        Some((session, channel)) => Box::new(Ranks { session, channel }),
-        None => Box::new(Alone),
+        Some((session, channel)) => Arc::new(Ranks { session, channel }),
+        None => Arc::new(Alone),
     })
 }
 
