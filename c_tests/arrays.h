@@ -22,6 +22,12 @@ static inline int64_t size_of(Dims shape) {
   return size;
 }
 
+#define FREE(...)                                                             \
+  do {                                                                        \
+    NDArrayHandle freed_[] = {__VA_ARGS__};                                   \
+    for (int i_ = 0; i_ < COUNT(freed_); i_++) OK(MXNDArrayFree(freed_[i_])); \
+  } while (0)
+
 static inline void *data_of(NDArrayHandle array) {
   void *data;
   OK(MXNDArrayGetData(array, &data));

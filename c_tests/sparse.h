@@ -72,10 +72,4 @@ static inline int invoke(const char *name, NDArrayHandle input, NDArrayHandle ou
   return run_operator(name, input != NULL, &input, &out, NULL, NULL);
 }
 
-#define FREE(...)                                                             \
-  do {                                                                        \
-    NDArrayHandle freed_[] = {__VA_ARGS__};                                   \
-    for (int i_ = 0; i_ < COUNT(freed_); i_++) OK(MXNDArrayFree(freed_[i_])); \
-  } while (0)
-
 #endif

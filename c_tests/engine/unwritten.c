@@ -3,11 +3,6 @@
 
 #define CAUSE "the first cause"
 
-static void free_all(int count, NDArrayHandle *arrays) {
-  for (int i = 0; i < count; i++) OK(MXNDArrayFree(arrays[i]));
-}
-#define FREE(...) free_all(COUNT(((NDArrayHandle[]){__VA_ARGS__})), (NDArrayHandle[]){__VA_ARGS__})
-
 /* Two ones that carry a failure. */
 static NDArrayHandle broken(void) {
   NDArrayHandle array = filled(2, "1");

@@ -204,7 +204,7 @@ def test_a_handler_that_reads_between_any_two_bytecodes_takes_no_record_twice(is
 def test_ctrl_c_just_before_a_record_comes_does_not_lose_it(pipe, early):
     def interrupt_and_send():
         # The signal goes to this thread, so only the bytes wake the read.
-        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR2)
         os.write(writing, content[early:])
 
     _, writing, path, _ = pipe
@@ -212,7 +212,12 @@ def test_ctrl_c_just_before_a_record_comes_does_not_lose_it(pipe, early):
     content, reader = Path("a.rec").read_bytes(), MXRecordIO(path, "r")
     os.write(writing, content[:early])
     sender = threading.Timer(0.22, interrupt_and_send)
+    # A background job ignores SIGINT.
+    previous = signal.signal(signal.SIGUSR2, signal.default_int_handler)
     sender.start()
-    assert_raises(KeyboardInterrupt, None, reader.read)
-    sender.join()
+    try:
+        assert_raises(KeyboardInterrupt, None, reader.read)
+    finally:
+        sender.join()
+        signal.signal(signal.SIGUSR2, previous)
     assert (reader.tell(), reader.read()) == (0, b"first")
