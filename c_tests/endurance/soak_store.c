@@ -8,7 +8,9 @@ enum { PUSHERS = 3, PUSHES = 60 };
 static KVStoreHandle store;
 static atomic_int pushers_at_work;
 
-static void check_is_ours(int status) { CHECK(status == 0 || strstr(MXGetLastError(), "on purpose")); }
+static void check_is_ours(int status) {
+  if (status != 0 && !strstr(MXGetLastError(), "on purpose")) FAIL("%s", MXGetLastError());
+}
 
 static void push_from_inside(void *run_context, void *gradient) {
   (void)run_context;

@@ -191,9 +191,9 @@ pub fn holds(var: &Var) -> bool {
 }
 
 /// Whether the thread with this [number](platform::thread_number) is in a wait that cannot end before the task that the
-/// calling thread is in.
-pub fn is_waiting_for_this_task(thread: usize) -> bool {
-    SCHEDULER.get().is_some_and(|scheduler| scheduler.is_waiting_for_this_task(thread))
+/// calling thread is in. Only waits from this [depth](crate::nesting::depth) on count.
+pub fn is_waiting_for_this_task(thread: usize, depth: usize) -> bool {
+    SCHEDULER.get().is_some_and(|scheduler| scheduler.is_waiting_for_this_task(thread, depth))
 }
 
 /// Whether any function that a caller pushed has yet to end.

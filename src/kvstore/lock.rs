@@ -9,9 +9,9 @@ use std::time::Instant;
 
 use crate::engine::{self, Access};
 use crate::error::{Result, bail, ensure};
-use crate::interrupt;
 use crate::ndarray::Dense;
 use crate::platform::{self, PerProcess};
+use crate::{interrupt, nesting};
 
 /// Its address identifies it, so it must have a size.
 pub struct Lock(#[expect(dead_code)] u8);
@@ -31,10 +31,17 @@ struct Claim {
     thread: usize,
 }
 
+struct Hold {
+    claim: Claim,
+    reentry: Reentry,
+    /// The thread's [`nesting::depth`] when it took the lock.
+    depth: usize,
+}
+
 #[derive(Default)]
 struct Table {
     /// A lock that its thread took again is listed again, later.
-    held: Vec<(Claim, Reentry)>,
+    held: Vec<Hold>,
     awaited: Vec<Claim>,
 }
 
@@ -53,15 +60,16 @@ fn table() -> MutexGuard<'static, Table> {
 
 impl Table {
     fn holder(&self, lock: usize) -> Option<(usize, Reentry)> {
-        self.held.iter().rfind(|(claim, _)| claim.lock == lock).map(|(claim, reentry)| (claim.thread, *reentry))
+        self.held.iter().rfind(|hold| hold.claim.lock == lock).map(|hold| (hold.claim.thread, hold.reentry))
     }
 
-    /// The lock's holder, then the holder of the lock that that one waits for, and so on.
-    fn threads_in_the_way(&self, lock: usize) -> impl Iterator<Item = usize> {
-        let holder_of = |lock| self.holder(lock).map(|(thread, _)| thread);
-        let next = move |thread: &usize| holder_of(self.awaited.iter().find(|other| other.thread == *thread)?.lock);
+    /// The first hold on the lock, then that on the lock which its thread waits for, and so on.
+    fn holds_in_the_way(&self, lock: usize) -> impl Iterator<Item = &Hold> {
+        let hold_on = |lock| self.held.iter().find(|hold| hold.claim.lock == lock);
+        let next =
+            move |hold: &&Hold| hold_on(self.awaited.iter().find(|other| other.thread == hold.claim.thread)?.lock);
         // The chain ends, because no wait that closes a cycle is ever listed.
-        std::iter::successors(holder_of(lock), next)
+        std::iter::successors(hold_on(lock), next)
     }
 
     /// Returns `false` if another thread holds the lock.
@@ -73,7 +81,7 @@ impl Table {
                 "this thread is in the middle of another call on the store, as when a signal handler runs; \
                  call again once that has returned"
             ),
-            _ => self.held.push((claim, reentry)),
+            _ => self.held.push(Hold { claim, reentry, depth: nesting::depth() }),
         }
         Ok(true)
     }
@@ -104,13 +112,15 @@ impl Lock {
         let (claim, mut table) = (self.claim(), table());
         while !table.try_take(claim, reentry)? {
             ensure!(
-                table.threads_in_the_way(claim.lock).all(|thread| thread != claim.thread),
+                table.holds_in_the_way(claim.lock).all(|hold| hold.claim.thread != claim.thread),
                 Deadlock,
                 "the store's updater is running on another thread, and waits for a store that this thread is updating; \
                  updaters that push to each other's stores cannot run at the same time"
             );
+            // A thread may take the lock in a function that it runs during a wait. That outer wait does not keep it.
+            let waits_for_us = |hold: &Hold| engine::is_waiting_for_this_task(hold.claim.thread, hold.depth);
             ensure!(
-                !table.threads_in_the_way(claim.lock).last().is_some_and(engine::is_waiting_for_this_task),
+                !table.holds_in_the_way(claim.lock).last().is_some_and(waits_for_us),
                 Deadlock,
                 "the store's updater is running on another thread, and waits for this engine function; \
                  push to the store outside the function, or do not wait for it in the updater"
@@ -150,7 +160,7 @@ impl Drop for Guard<'_> {
     fn drop(&mut self) {
         let (claim, mut table) = (self.0.claim(), table());
         // The claim is missing in a child that was forked while the lock was held.
-        if let Some(position) = table.held.iter().rposition(|(held, _)| *held == claim) {
+        if let Some(position) = table.held.iter().rposition(|hold| hold.claim == claim) {
             table.held.remove(position);
         }
         if table.awaited.iter().any(|awaited| awaited.lock == claim.lock) {

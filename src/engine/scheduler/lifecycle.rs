@@ -42,7 +42,7 @@ impl Paused {
     /// Queued tasks stay queued, except those on memory that the parent shares. The child's first push or wait starts workers for them.
     pub fn resume_in_child(mut self) {
         (self.state.pauses, self.state.sleepers, self.state.limit.waiters) = (0, 0, 0);
-        self.state.blocked.clear();
+        self.state.waits.clear();
         self.state.workers.abandon(with_thread(|thread| thread.is_worker.get()));
         let mut mappings = None;
         self.state.ledger.inherit(running(), |range| mappings.get_or_insert_with(SharedMappings::read).meet(range));

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::graph::JobId;
-use super::ledger::{Goal, Ledger, Running, Start};
+use super::ledger::{Ledger, Running, Start};
 use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
 use super::task::Task;
 use super::variable::{Access, RecordKey, Use, Var};
@@ -20,7 +20,7 @@ use crate::error::{Result, catch_panic};
 
 use backpressure::Limit;
 pub use lifecycle::Paused;
-use waiting::{Help, Woken};
+use waiting::{Help, Wait, Woken};
 use workers::Workers;
 
 const BACK_OFF: Duration = Duration::from_micros(40);
@@ -69,8 +69,8 @@ struct State {
     limit: Limit,
     /// How many threads sleep on `news`.
     sleepers: usize,
-    /// The threads that are in a wait, by their numbers.
-    blocked: Vec<(usize, Goal)>,
+    /// The waits in progress that have no deadline.
+    waits: Vec<Wait>,
     /// While this is not 0, nothing starts.
     pauses: usize,
 }
@@ -93,7 +93,7 @@ impl Scheduler {
     /// With no `workers`, pushers run the tasks. Queued work may hold `queue_bytes` of memory.
     pub fn new(workers: usize, queue_bytes: usize) -> Self {
         let (workers, limit) = (Workers::new(workers), Limit::new(queue_bytes));
-        let state = State { ledger: Ledger::new(), workers, limit, sleepers: 0, blocked: Vec::new(), pauses: 0 };
+        let state = State { ledger: Ledger::new(), workers, limit, sleepers: 0, waits: Vec::new(), pauses: 0 };
         Self {
             state: Mutex::new(state),
             news: Condvar::new(),

@@ -4,10 +4,11 @@ use super::super::sync::with_thread;
 use super::{Scheduler, running};
 
 impl Scheduler {
-    pub fn is_waiting_for_this_task(&self, thread: usize) -> bool {
+    pub fn is_waiting_for_this_task(&self, thread: usize, depth: usize) -> bool {
         let Some(task) = running() else { return false };
         let state = self.lock();
-        state.blocked.iter().any(|&(blocked, goal)| blocked == thread && state.ledger.depends_on(goal, task))
+        let mut waits = state.waits.iter().filter(|wait| wait.thread == thread && wait.depth >= depth);
+        waits.any(|wait| state.ledger.depends_on(wait.goal, task))
     }
 
     /// Runs `wait`. If this thread is a worker, another takes its place meanwhile: what it waits for may in turn be

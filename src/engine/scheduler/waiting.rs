@@ -10,7 +10,7 @@ use super::super::sync::{spin_until, with_thread};
 use super::super::variable::Use;
 use super::{Locked, Scheduler, State, running};
 use crate::error::{Result, ensure};
-use crate::{interrupt, platform};
+use crate::{interrupt, nesting, platform};
 
 /// A waiter looks for this long before it sleeps, which is about what sleeping and waking would cost.
 const WAITER_SPIN: Duration = Duration::from_micros(20);
@@ -24,6 +24,14 @@ pub enum Help {
     /// The built-in ones among those. A caller's function could keep the thread from an interrupt for any time.
     BuiltInAhead(JobId),
     AnyBuiltIn,
+}
+
+/// A thread's number and depth of nesting, and what it waits for there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Wait {
+    pub thread: usize,
+    pub depth: usize,
+    pub goal: Goal,
 }
 
 /// How a blocked thread came to go on.
@@ -140,12 +148,12 @@ impl Scheduler {
         deadline: Option<Instant>,
         done: impl Fn(&State) -> bool,
     ) -> (Locked<'static>, Result<Woken>) {
-        let entry = (platform::thread_number(), goal);
+        let entry = Wait { thread: platform::thread_number(), depth: nesting::depth(), goal };
         // A wait with a deadline ends by itself.
-        state.blocked.extend(deadline.is_none().then_some(entry));
+        state.waits.extend(deadline.is_none().then_some(entry));
         let turn = if let Goal::Turn(turn) = goal { Some(turn) } else { None };
         let (mut state, woken) = self.block_interruptibly(state, turn, help, deadline, done);
-        state.blocked.retain(|other| *other != entry);
+        state.waits.retain(|other| *other != entry);
         (state, woken)
     }
 
