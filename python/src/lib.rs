@@ -12,6 +12,7 @@ mod capsule;
 mod exchange;
 mod export;
 mod function;
+mod gil;
 mod import;
 mod index;
 mod invoke;

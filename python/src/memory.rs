@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 
 use crate::abi::*;
 use crate::array::{Array, adopt_dense};
+use crate::gil::with_gil;
 use crate::library::error;
 use crate::tensor::{Facts, NO_STREAM, Tensor};
 
@@ -79,7 +80,7 @@ struct Loan {
 unsafe extern "C" fn end_loan(managed: *mut DLManagedTensorVersioned) {
     // Once the interpreter is finalizing, nothing of Python may be touched, and the loan leaks.
     // SAFETY: the struct is the first field of a boxed loan, and its deleter is called once.
-    Python::try_attach(|_| drop(unsafe { Box::from_raw(managed.cast::<Loan>()) }));
+    with_gil(|_| drop(unsafe { Box::from_raw(managed.cast::<Loan>()) }));
 }
 
 /// Makes an array over memory that is valid while `owner` lives. `strides` count elements.

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 
 use pyo3::prelude::*;
 
+use crate::gil::with_gil;
 use crate::library::{Handle, check, fetch, mx};
 
 thread_local! {
@@ -19,7 +20,7 @@ extern "C" fn run_signal_handlers() -> c_int {
     if unsafe { libc::syscall(libc::SYS_gettid) != i64::from(libc::getpid()) } {
         return 0;
     }
-    let Some(Err(error)) = Python::try_attach(|py| py.check_signals()) else { return 0 };
+    let Some(Err(error)) = with_gil(|py| py.check_signals()) else { return 0 };
     RAISED.set(Some(error));
     1
 }

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import mxbridge as mx
 import numpy as np
 import pytest
+from programs import ROOT
 from python.stand_ins import Pending, alarm
 
 
@@ -166,3 +167,25 @@ def test_a_handler_does_not_replace_the_result_that_a_call_is_about_to_read(call
     with between_all_bytecodes(lambda: make(tmp_path, 50)):
         found = make(tmp_path, 3)
     assert found == expected
+
+
+def test_a_long_wait_inside_a_producers_method_checks_for_signals_safely(script):
+    """The extension calls the method, and ctypes then lets go of the GIL without the extension knowing."""
+    printed = script(f"""
+        import sys, threading
+        sys.path.insert(0, {str(ROOT / "tests")!r})
+        import mxbridge as mx
+        from python.stand_ins import Pending
+
+        class Late:
+            def __dlpack_device__(self):
+                return 1, 0
+
+            def __dlpack__(self, **request):
+                array = mx.ones(2)
+                threading.Timer(0.3, Pending(array).finish).start()
+                return array.asnumpy().__dlpack__(**request)
+
+        print(mx.from_dlpack(Late()).tolist())
+    """)
+    assert printed.strip() == "[1.0, 1.0]"
