@@ -18,8 +18,8 @@ export PATH := $(VENV)/bin:$(PATH)
 export MXBRIDGE_PROFILE := $(PROFILE)
 export MXBRIDGE_LIBRARY := $(LIBRARY_DIR)/libmxbridge.so
 
-# A file in mk/ adds its own targets, and joins `test`, `lint` or `ci` by naming a prerequisite.
-include $(sort $(wildcard mk/*.mk))
+# A file in tools/make/ adds its own targets, and joins `generate`, `test`, `lint` or `ci` by naming a prerequisite.
+include $(sort $(wildcard tools/make/*.mk))
 
 .PHONY: help build headers demo bench test test-rust test-python lint format ci clean
 

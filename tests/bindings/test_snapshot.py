@@ -10,7 +10,7 @@ import mxbridge
 import pytest
 from programs import ROOT, run
 
-SCRIPT = [sys.executable, ROOT / "scripts/abi"]
+SCRIPT = [sys.executable, ROOT / "tools/abi"]
 HEADER = "include/mxnet/c_api.h"
 OPERATORS, CONFIG = "python/mxbridge/operators.py", "python/mxbridge/commands/config.py"
 NEW_FLAG = "def add_arguments(parser: argparse.ArgumentParser) -> None:\n"
@@ -41,7 +41,7 @@ class Tree:
 
     def abi(self, *arguments):
         places = ["--snapshot", self.root / "snapshot.txt", "--include", self.root / "include"]
-        return run(*SCRIPT, *arguments, *places, env={"PYTHONPATH": self.root / "python"})
+        return run(*SCRIPT, *arguments, *places, env={"PYTHONPATH": f"{self.root}/python:{ROOT}/tools"})
 
     def refusal(self, *arguments):
         with pytest.raises(AssertionError, match="exited 1") as failure:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 KERNELS = ROOT / "src/kernels/gpu"
 SOURCES = sorted([*KERNELS.glob("*.cu"), *(ROOT / "c_tests/cuda").glob("*.cu")])
 

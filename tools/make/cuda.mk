@@ -18,14 +18,13 @@ check-gpu: gpu-kit ## Run the kit here; it needs a GPU, and PyTorch, CuPy and JA
 	$(PYTHON) $(GPU_KIT)/run $(ARGS)
 
 ptx: $(CUDA_TOOLS)/oldest ## Regenerate the PTX of the CUDA kernels
-	python scripts/ptx.py $(CUDA_TOOLS)
+	python tools/generate/ptx.py $(CUDA_TOOLS)
 
 NVIDIA_CXX = $(CXX) -std=c++17 -fsyntax-only -Werror -Wmissing-declarations \
     -isystem $(CUDA_TOOLS)/newest/nvidia/cuda_runtime/include -x c++
 
 ptx-check: venv $(CUDA_TOOLS)/oldest $(CUDA_TOOLS)/newest ## Check the PTX and the simulator's header
-	python scripts/ptx.py $(CUDA_TOOLS) --check
-	mypy scripts/ptx.py
+	python tools/generate/ptx.py $(CUDA_TOOLS) --check
 	printf '#include "%s"\n' c_tests/cuda/sim/*.cc | $(NVIDIA_CXX) -
 	grep -oE 'CU[A-Z_]+ = [0-9]+' c_tests/cuda/sim/include/cuda.h \
 	    | sed -E 's/(.*) = (.*)/static_assert(\1 == \2);/' | $(NVIDIA_CXX) -include cuda.h -

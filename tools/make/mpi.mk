@@ -1,7 +1,7 @@
 # The two MPIs that the distributed store is tested on. Each is unpacked among the peers, off PATH, so that no
 # other program's MPI changes.
 
-MPI_REQUIREMENTS := requirements/extra/mpi.txt
+MPI_REQUIREMENTS := tools/requirements/extra/mpi.txt
 
 .PHONY: mpi
 

@@ -46,10 +46,10 @@ def differences(old: Facts, new: Facts) -> tuple[list[str], list[str]]:
 
 def parse_arguments() -> argparse.Namespace:
     library = os.environ.get("MXBRIDGE_LIBRARY", ROOT / "target/release/libmxbridge.so")
-    parser = argparse.ArgumentParser(prog="scripts/abi", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tools/abi", description=__doc__)
     parser.add_argument("action", choices=["check", "accept"])
     parser.add_argument("--allow-breaks", action="store_true", help="accept removals and changes too")
-    parser.add_argument("--snapshot", type=Path, default=ROOT / "abi/snapshot.txt")
+    parser.add_argument("--snapshot", type=Path, default=Path(__file__).with_name("snapshot.txt"))
     parser.add_argument("--include", type=Path, default=ROOT / "include", help="the headers' directory")
     parser.add_argument("--library", type=Path, default=library, help="the library whose symbols are read")
     return parser.parse_args()

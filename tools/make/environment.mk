@@ -8,13 +8,13 @@ INSTALL := $(VENV)/bin/uv pip install --quiet --python $(VENV)
 # A stamp is named for its inputs' content, not their age, so that checkouts can share one VENV.
 stamp = $(VENV)/.installed-$(firstword $(shell cat $(1) | cksum))
 
-REQUIREMENTS := $(wildcard requirements/*.txt)
-TORCH_REQUIREMENTS := requirements/extra/torch.txt
-FRONTEND_REQUIREMENTS := requirements/extra/mxnet-frontend.txt
+REQUIREMENTS := $(wildcard tools/requirements/*.txt)
+TORCH_REQUIREMENTS := tools/requirements/extra/torch.txt
+FRONTEND_REQUIREMENTS := tools/requirements/extra/mxnet-frontend.txt
 
 .PHONY: venv torch peers
 
-venv: $(call stamp,$(REQUIREMENTS)) ## Install requirements/*.txt
+venv: $(call stamp,$(REQUIREMENTS)) ## Install tools/requirements/*.txt
 
 torch: venv $(call stamp,$(TORCH_REQUIREMENTS)) ## Install PyTorch, whose tests are skipped without it
 

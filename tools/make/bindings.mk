@@ -2,11 +2,11 @@
 
 .PHONY: abi-check abi-accept lint-bindings format-bindings
 
-abi-check: python venv ## Compare the C ABI, the Python package and the command line with abi/snapshot.txt
-	python scripts/abi check
+abi-check: python venv ## Compare the C ABI, the Python package and the command line with tools/abi/snapshot.txt
+	python tools/abi check
 
-abi-accept: headers python venv ## Add what is new to abi/snapshot.txt; it refuses a removal or a change
-	python scripts/abi accept $(ARGS)
+abi-accept: headers python venv ## Add what is new to tools/abi/snapshot.txt; it refuses a removal or a change
+	python tools/abi accept $(ARGS)
 
 # The examples find the library as a user's project would, so even their lints need a prefix.
 LINT_PREFIX := $(abspath build/lint-prefix)
@@ -14,7 +14,7 @@ RUST_EXAMPLE := cd examples/rust && CARGO_TARGET_DIR=$(TARGET_DIR)/rust-example 
 
 lint-bindings: export PKG_CONFIG_PATH := $(LINT_PREFIX)/lib/pkgconfig
 lint-bindings: build venv
-	mypy --strict scripts/abi
+	mypy --strict tools/abi tools/generate
 	mypy --strict examples/cffi
 	cmake -S . -B $(LINT_PREFIX)/build --log-level=WARNING -DMXBRIDGE_PREBUILT=$(MXBRIDGE_LIBRARY) \
 	    -DMXBRIDGE_BUILD_TESTS=OFF -DMXBRIDGE_BUILD_COMPAT=OFF -DCMAKE_INSTALL_MESSAGE=NEVER

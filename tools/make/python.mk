@@ -1,7 +1,7 @@
 # The Python package, run from the checkout. Nothing is installed, so several checkouts can share one VENV.
 
-export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
-export MYPYPATH := $(CURDIR)/python
+export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/tools$(if $(PYTHONPATH),:$(PYTHONPATH))
+export MYPYPATH := $(CURDIR)/python:$(CURDIR)/tools
 
 EXTENSION_DIR := $(TARGET_DIR)/python
 EXTENSION_CARGO := cd python && PYO3_NO_PYTHON=1 CARGO_TARGET_DIR=$(EXTENSION_DIR) $(CARGO)

@@ -3,9 +3,7 @@
 No system header is read and nothing compiled is run, so `CC` may name a compiler for another machine.
 """
 
-import os
 import re
-import shlex
 import struct
 import subprocess
 import tempfile
@@ -13,22 +11,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pycparser import c_ast, c_generator, c_parser  # type: ignore[import-untyped]
+from generate import c_header
+from generate.c_header import compile_c
+from pycparser import c_ast  # type: ignore[import-untyped]
 
-STANDARD_TYPES = ["bool", "size_t", *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64))]
 # One rises with DLPack's releases, and what the other declares is recorded instead.
 UNFROZEN_VALUES = {"DLPACK_MINOR_VERSION", "MXBRIDGE_ENUM"}
 MARKER = 0x5354434146494241
 
 
-def output_of(*command: object, source: str = "") -> str:
-    words = [str(word) for word in command]
-    return subprocess.run(words, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def compile_c(source: str, *options: object) -> str:
-    compiler = shlex.split(os.environ.get("CC", "cc"))
-    return output_of(*compiler, "-std=c11", "-ffreestanding", *options, "-xc", "-", source=source)
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def walk(node: Any) -> Iterator[Any]:
@@ -42,15 +35,14 @@ def spelled(type_node: Any) -> str:
     for node in walk(type_node):
         if isinstance(node, c_ast.TypeDecl):
             node.declname = None
-    text = c_generator.CGenerator().visit(c_ast.Typename(None, [], None, type_node))
+    text = c_header.as_c(c_ast.Typename(None, [], None, type_node))
     # The members of a struct or an enum are facts of their own.
     return " ".join(re.sub(r"(?s){.*}", "", text).split())
 
 
-def declarations(text: str) -> Iterator[tuple[str, str]]:
+def declarations(include: Path) -> Iterator[tuple[str, str]]:
     """Each fact. A number stands in it as a C expression in braces."""
-    prelude = "".join(f"typedef int {name};" for name in STANDARD_TYPES)
-    for declared in c_parser.CParser().parse(prelude + text).ext[len(STANDARD_TYPES) :]:
+    for declared in c_header.declarations(include):
         for node in walk(declared):
             if isinstance(node, c_ast.Enum) and node.values:
                 yield f"c enum {node.name}", f"{{sizeof(enum {node.name})}} bytes"
@@ -84,10 +76,10 @@ def evaluate(expressions: list[str], includes: str, include: Path) -> dict[str, 
 
 def of_headers(include: Path) -> dict[str, str]:
     headers = sorted(path.relative_to(include) for path in include.rglob("*.h"))
-    includes = "".join(f"#include <{header}>\n" for header in headers)
+    includes = c_header.includes(include)
     options = ["-E", "-DMXBRIDGE_NO_INCLUDES", "-I", include]
 
-    facts = dict(declarations(compile_c(includes, *options, "-P")))
+    facts = dict(declarations(include))
     expressions = re.findall(r"{(.*?)}", " ".join(facts.values()))
     numbers = evaluate(expressions, includes, include)
     facts = {key: re.sub(r"{(.*?)}", lambda found: str(numbers[found[1]]), facts[key]) for key in facts}

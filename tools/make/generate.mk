@@ -1,0 +1,7 @@
+# Everything that is derived from a declaration. Each step reads what the steps before it wrote.
+
+.PHONY: generate
+
+generate: venv ## Regenerate all derived files: headers, bindings, PTX, wrappers, tables and the ABI snapshot
+	$(MAKE) headers
+	$(MAKE) ptx operator-table compat-lists abi-accept
