@@ -2,7 +2,8 @@
 
 use std::{env, io, os::unix::fs::symlink, path::PathBuf};
 
-const SONAME: &str = "libmxbridge.so.0";
+/// CMake and the Python package read the same file. The name changes only when the ABI breaks, not with the version.
+const SONAME: &str = include_str!("SONAME").trim_ascii_end();
 
 fn main() -> io::Result<()> {
     println!("cargo:rerun-if-changed=build.rs");

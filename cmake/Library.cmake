@@ -1,6 +1,6 @@
 # Defines mxbridge::mxbridge for the build tree, and MXBRIDGE_FILE, the path of the library.
 
-set(MXBRIDGE_SONAME libmxbridge.so.${PROJECT_VERSION_MAJOR})
+file(STRINGS "${PROJECT_SOURCE_DIR}/SONAME" MXBRIDGE_SONAME)
 add_library(mxbridge::mxbridge SHARED IMPORTED GLOBAL)
 
 if(MXBRIDGE_PREBUILT)

@@ -1,4 +1,4 @@
-//! The one error type: a kind for programs and a message for people.
+//! The one error type: a kind and a detail for programs, and a message for people.
 
 use std::fmt::{self, Display};
 
@@ -42,13 +42,30 @@ pub enum ErrorKind {
     Interrupted = 15,
 }
 
+/// Narrows an `MXErrorKind`, for a program that treats one cause apart. Later releases may add details.
+#[repr(i32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorDetail {
+    /// The kind says all that a program can know.
+    None = 0,
+    /// With `System`: a file or directory does not exist.
+    FileNotFound = 1,
+    /// With `Unsupported`: a stream is capturing a CUDA graph.
+    GraphCapture = 2,
+    /// With `Value`: the shape given to a reshape has fewer elements than the array.
+    ReshapeShrinks = 3,
+    /// With `Index`: an index given to `gather_nd` is out of bounds.
+    GatherIndex = 4,
+}
+
 /// Boxed, so that a `Result` costs no more than its value on the path that succeeds.
 #[derive(Clone, Debug)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<Fields>);
 
 #[derive(Clone, Debug)]
-struct Details {
+struct Fields {
     kind: ErrorKind,
+    detail: ErrorDetail,
     message: String,
 }
 
@@ -56,17 +73,32 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string() }))
+        Self(Box::new(Fields { kind, detail: ErrorDetail::None, message: message.to_string() }))
     }
 
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
+    pub fn detail(&self) -> ErrorDetail {
+        self.0.detail
+    }
+
+    pub fn with_detail(mut self, detail: ErrorDetail) -> Self {
+        self.0.detail = detail;
+        self
+    }
+
+    /// An error of the same kind and detail, with another message.
+    #[cold]
+    pub fn reworded(&self, message: impl Display) -> Self {
+        Self::new(self.kind(), message).with_detail(self.detail())
+    }
+
     /// Puts the argument, key or file that the error is about in front of its message.
     #[cold]
     pub fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind(), format_args!("{subject}: {self}"))
+        self.reworded(format_args!("{subject}: {self}"))
     }
 }
 

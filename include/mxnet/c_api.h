@@ -110,6 +110,32 @@ MXBRIDGE_ENUM(MXFileFormat) {
 };
 
 /**
+ * Narrows an `MXErrorKind`, for a program that treats one cause apart. Later releases may add details.
+ */
+MXBRIDGE_ENUM(MXErrorDetail) {
+  /**
+   * The kind says all that a program can know.
+   */
+  MXErrorDetail_None = 0,
+  /**
+   * With `System`: a file or directory does not exist.
+   */
+  MXErrorDetail_FileNotFound = 1,
+  /**
+   * With `Unsupported`: a stream is capturing a CUDA graph.
+   */
+  MXErrorDetail_GraphCapture = 2,
+  /**
+   * With `Value`: the shape given to a reshape has fewer elements than the array.
+   */
+  MXErrorDetail_ReshapeShrinks = 3,
+  /**
+   * With `Index`: an index given to `gather_nd` is out of bounds.
+   */
+  MXErrorDetail_GatherIndex = 4,
+};
+
+/**
  * What kind of mistake or fault made a call fail. Later releases may add kinds.
  */
 MXBRIDGE_ENUM(MXErrorKind) {
@@ -536,6 +562,12 @@ MXNET_DLL const char *MXGetLastError(void);
  * Returns the `MXErrorKind` of this thread's last failed call, for bindings to choose an exception by.
  */
 MXNET_DLL int MXGetLastErrorKind(void);
+
+/**
+ * Returns the `MXErrorDetail` of this thread's last failed call. Messages may change, so a program that must tell
+ * two causes of one kind apart reads this.
+ */
+MXNET_DLL int MXGetLastErrorDetail(void);
 
 /**
  * Gives the version of MXNet whose ABI this is: 20000, for 2.0.0.

@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
 
-use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::error::{Error, ErrorDetail, ErrorKind, Result, catch_panic};
 
 thread_local! {
     static KIND: Cell<ErrorKind> = const { Cell::new(ErrorKind::None) };
+    static DETAIL: Cell<ErrorDetail> = const { Cell::new(ErrorDetail::None) };
     static MESSAGE: RefCell<Option<CString>> = const { RefCell::new(None) };
 }
 
@@ -25,7 +26,8 @@ fn fail(closure: &str, error: Error) -> c_int {
     let function = closure.rsplit("::").find(|part| !part.starts_with('{')).unwrap_or(closure);
     let message = CString::new(format!("{function}: {error}").replace('\0', "\\0")).ok();
     KIND.set(error.kind());
-    // Once the thread's destructors have run, only the kind can be kept.
+    DETAIL.set(error.detail());
+    // Once the thread's destructors have run, only the kind and the detail can be kept.
     let _ = MESSAGE.try_with(|last| last.replace(message));
     -1
 }
@@ -44,4 +46,11 @@ pub extern "C" fn MXGetLastError() -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn MXGetLastErrorKind() -> c_int {
     KIND.get() as c_int
+}
+
+/// Returns the `MXErrorDetail` of this thread's last failed call. Messages may change, so a program that must tell
+/// two causes of one kind apart reads this.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXGetLastErrorDetail() -> c_int {
+    DETAIL.get() as c_int
 }

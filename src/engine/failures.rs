@@ -64,7 +64,7 @@ impl Mark {
         if !self.is_unwritten() {
             return error.clone();
         }
-        Error::new(error.kind(), format_args!("{error}; so the array has no values until one write covers all of it"))
+        error.reworded(format_args!("{error}; so the array has no values until one write covers all of it"))
     }
 }
 
@@ -126,7 +126,7 @@ impl Failures {
         let Some(first) = failures.next() else { return Ok(()) };
         Err(match failures.count() + self.only_counted {
             0 => first.clone(),
-            more => Error::new(first.kind(), format_args!("{first} (and {more} more failed)")),
+            more => first.reworded(format_args!("{first} (and {more} more failed)")),
         })
     }
 }

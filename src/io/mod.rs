@@ -22,7 +22,7 @@ use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, ErrorDetail, Result, bail, error};
 
 pub use exclusive::{Exclusive, reentered};
 pub use identify::identify;
@@ -77,7 +77,9 @@ fn shown(path: &Path) -> String {
 }
 
 fn refused(action: &str, error: &std::io::Error) -> Error {
-    error!(System, "cannot {action}: {error}")
+    let detail =
+        if error.kind() == std::io::ErrorKind::NotFound { ErrorDetail::FileNotFound } else { ErrorDetail::None };
+    error!(System, "cannot {action}: {error}").with_detail(detail)
 }
 
 /// The error for content that is not what the format requires at `offset`.

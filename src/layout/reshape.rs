@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Dims, Layout, Tuple, checked_size};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{ErrorDetail, Result, bail, ensure, error};
 
 const KEEP: i64 = 0;
 const INFER: i64 = -1;
@@ -52,9 +52,17 @@ fn resolve(shape: &[i64], request: &[i64]) -> Result<Dims> {
         Some(_) if given == 0 => bail!(Value, "-1 could be any extent, since another is 0"),
         Some(axis) if size % given == 0 => resolved[axis] = (size / given) as i64,
         Some(_) => bail!(Value, "the size {size} is not a multiple of {given}"),
-        None => ensure!(size == given, Value, "the size would change from {size} to {given}"),
+        None => check_same_size(size, given)?,
     }
     Ok(resolved)
+}
+
+fn check_same_size(before: usize, after: usize) -> Result<()> {
+    if before == after {
+        return Ok(());
+    }
+    let detail = if after < before { ErrorDetail::ReshapeShrinks } else { ErrorDetail::None };
+    Err(error!(Value, "the size would change from {before} to {after}").with_detail(detail))
 }
 
 fn split(extent: i64, outer: i64, inner: i64) -> Result<[i64; 2]> {
@@ -75,15 +83,8 @@ impl Layout {
     /// The same elements in the same row-major order under `shape`, or `None` where no strides can say that.
     pub fn reshape(&self, shape: &[i64]) -> Result<Option<Self>> {
         let contiguous = Self::contiguous(shape)?;
-        ensure!(
-            contiguous.size == self.size,
-            Value,
-            "cannot reshape {} to {}: the size would change from {} to {}",
-            Tuple(self.shape()),
-            Tuple(shape),
-            self.size,
-            contiguous.size
-        );
+        check_same_size(self.size, contiguous.size)
+            .map_err(|error| error.about(format_args!("cannot reshape {} to {}", Tuple(self.shape()), Tuple(shape))))?;
         Ok(if self.is_contiguous() { Some(contiguous) } else { self.restride(shape) })
     }
 

@@ -9,7 +9,7 @@ use super::argument::Params;
 use super::call::Call;
 use super::launch;
 use super::shape::write_copy;
-use crate::error::{Result, ensure};
+use crate::error::{ErrorDetail, Result, ensure};
 use crate::kernels::{self, Bounds, Picks};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::{Dense, compute};
@@ -117,7 +117,10 @@ fn write_picks(call: &Call, shape: &[i64], axes: Range<usize>, bounds: Bounds) -
     let (table, indices) = (call.input(0)?, call.input(1)?);
     let gather = |out: &Dense| {
         launch::on_host(&[table, indices], out, move |inputs, out| {
-            Picks::new(inputs[0], axes, &inputs[1], bounds).map(|picks| picks.gather(out))
+            let detail = if bounds == Bounds::FromEnd { ErrorDetail::GatherIndex } else { ErrorDetail::None };
+            let picks = Picks::new(inputs[0], axes, &inputs[1], bounds).map_err(|error| error.with_detail(detail))?;
+            picks.gather(out);
+            Ok(())
         })
     };
     call.write(table, shape, table.scalar()?, |out| {

@@ -11,7 +11,7 @@ use cust::sys;
 
 use super::fault::{CAPTURE_IMPLICIT, Check, Fault};
 use super::{Gpu, StreamId};
-use crate::error::{Result, bail};
+use crate::error::{ErrorDetail, Result, error};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Capture {
@@ -44,20 +44,21 @@ impl Capture {
 
     /// Fails unless `stream`, whose state this is, can run work now. `what` names the work.
     pub fn refuse(self, stream: StreamId, what: &str) -> Result<()> {
-        match self {
-            Self::None => Ok(()),
-            Self::Active(_) => bail!(
+        let error = match self {
+            Self::None => return Ok(()),
+            Self::Active(_) => error!(
                 Unsupported,
                 "stream {:#x} is capturing a CUDA graph, and {what} cannot be part of one; \
                  do it before the capture, during which only hand-overs work",
                 stream.number()
             ),
-            Self::BlocksLegacy => bail!(
+            Self::BlocksLegacy => error!(
                 Unsupported,
                 "a blocking stream is capturing a CUDA graph, which {what} on the legacy default stream would break; \
                  do it before the capture, during which only hand-overs work"
             ),
-        }
+        };
+        Err(error.with_detail(ErrorDetail::GraphCapture))
     }
 }
 

@@ -1,77 +1,15 @@
-//! Element types: MXNet's flags, DLPack's triples, and the names that NumPy gives them.
+//! Element types, as DLPack describes them.
+
+mod scalar;
 
 use std::fmt::{self, Display};
 
-use crate::error::{Result, bail, ensure, error};
+pub use scalar::Scalar;
+use scalar::{SCALARS, UINT};
 
-/// The values of a `dtype` argument. Those below 64 are MXNet's own.
-#[repr(i32)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Scalar {
-    Float32 = 0,
-    Float64 = 1,
-    Float16 = 2,
-    Uint8 = 3,
-    Int32 = 4,
-    Int8 = 5,
-    Int64 = 6,
-    Bool = 7,
-    Int16 = 8,
-    Uint16 = 9,
-    Uint32 = 10,
-    Uint64 = 11,
-    Bfloat16 = 12,
-    Complex64 = 64,
-    Complex128 = 65,
-    Complex32 = 66,
-    Float8E3M4 = 67,
-    Float8E4M3 = 68,
-    Float8E4M3B11Fnuz = 69,
-    Float8E4M3Fn = 70,
-    Float8E4M3Fnuz = 71,
-    Float8E5M2 = 72,
-    Float8E5M2Fnuz = 73,
-    Float8E8M0Fnu = 74,
-}
+use crate::error::{Result, bail, ensure};
 
-// DLPack's type codes.
-const INT: u8 = 0;
-const UINT: u8 = 1;
-const FLOAT: u8 = 2;
-const BFLOAT: u8 = 4;
-const COMPLEX: u8 = 5;
-const BOOL: u8 = 6;
 const LAST_CODE: u8 = 18;
-
-/// Each scalar with its name, DLPack code and bits, in the order of the flags.
-const SCALARS: [(Scalar, &str, u8, u8); 24] = [
-    (Scalar::Float32, "float32", FLOAT, 32),
-    (Scalar::Float64, "float64", FLOAT, 64),
-    (Scalar::Float16, "float16", FLOAT, 16),
-    (Scalar::Uint8, "uint8", UINT, 8),
-    (Scalar::Int32, "int32", INT, 32),
-    (Scalar::Int8, "int8", INT, 8),
-    (Scalar::Int64, "int64", INT, 64),
-    (Scalar::Bool, "bool", BOOL, 8),
-    (Scalar::Int16, "int16", INT, 16),
-    (Scalar::Uint16, "uint16", UINT, 16),
-    (Scalar::Uint32, "uint32", UINT, 32),
-    (Scalar::Uint64, "uint64", UINT, 64),
-    (Scalar::Bfloat16, "bfloat16", BFLOAT, 16),
-    (Scalar::Complex64, "complex64", COMPLEX, 64),
-    (Scalar::Complex128, "complex128", COMPLEX, 128),
-    (Scalar::Complex32, "complex32", COMPLEX, 32),
-    (Scalar::Float8E3M4, "float8_e3m4", 7, 8),
-    (Scalar::Float8E4M3, "float8_e4m3", 8, 8),
-    (Scalar::Float8E4M3B11Fnuz, "float8_e4m3b11fnuz", 9, 8),
-    (Scalar::Float8E4M3Fn, "float8_e4m3fn", 10, 8),
-    (Scalar::Float8E4M3Fnuz, "float8_e4m3fnuz", 11, 8),
-    (Scalar::Float8E5M2, "float8_e5m2", 12, 8),
-    (Scalar::Float8E5M2Fnuz, "float8_e5m2fnuz", 13, 8),
-    (Scalar::Float8E8M0Fnu, "float8_e8m0fnu", 14, 8),
-];
-const MXNET_SCALARS: usize = 13;
-
 const NO_ROW: u8 = u8::MAX;
 
 /// Each scalar, in the [`place`] of its code and bits. Any other place has one that belongs elsewhere.
@@ -89,60 +27,6 @@ static BY_PLACE: [DType; 256] = {
 #[inline(always)]
 const fn place(code: u8, bits: u8) -> usize {
     code.wrapping_add(bits.wrapping_mul(2)) as usize
-}
-
-impl Scalar {
-    pub fn all() -> impl Iterator<Item = Self> {
-        SCALARS.iter().map(|row| row.0)
-    }
-
-    #[inline]
-    pub fn from_flag(flag: i32) -> Result<Self> {
-        Self::all().find(|scalar| *scalar as i32 == flag).ok_or_else(|| {
-            error!(Type, "dtype is {flag}; use one of MXNet's flags, 0 to 12, or of ours, 64 to 74 (see MXDType)")
-        })
-    }
-
-    #[inline]
-    fn row(self) -> &'static (Self, &'static str, u8, u8) {
-        &SCALARS[self.row_number()]
-    }
-
-    #[inline]
-    fn row_number(self) -> usize {
-        if self.is_mxnet() { self as usize } else { self as usize - 64 + MXNET_SCALARS }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.row().1
-    }
-
-    /// The bytes of one element.
-    #[inline]
-    pub fn size(self) -> usize {
-        usize::from(self.row().3 / 8)
-    }
-
-    /// Whether MXNet has this type. The others are only moved, never computed with.
-    #[inline]
-    pub fn is_mxnet(self) -> bool {
-        (self as usize) < MXNET_SCALARS
-    }
-
-    /// Whether this is one of MXNet's four floating-point types.
-    pub fn is_float(self) -> bool {
-        matches!(self.row().2, FLOAT | BFLOAT)
-    }
-
-    pub fn is_integer(self) -> bool {
-        matches!(self.row().2, INT | UINT)
-    }
-}
-
-impl Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 /// Any type that DLPack can describe. One that is no [`Scalar`] passes through whole, and is never looked into.
@@ -257,7 +141,6 @@ mod tests {
     #[test]
     fn every_scalar_survives_its_flag_and_triple() {
         for scalar in Scalar::all() {
-            assert_eq!(scalar.row().0, scalar);
             assert_eq!(Scalar::from_flag(scalar as i32).unwrap(), scalar);
             let dtype = DType::from(scalar);
             assert_eq!(dtype.as_scalar(), Some(scalar));
