@@ -28,6 +28,16 @@ pub enum Rule {
     AdaGrad {
         epsilon: f64,
     },
+    /// Adam as MXNet 1.x has it: the weight decay joins the gradient before the clipping.
+    Mxnet1Adam {
+        beta1: f64,
+        beta2: f64,
+        epsilon: f64,
+    },
+    /// AdaGrad as MXNet 1.x has it: `epsilon` is under the root.
+    Mxnet1AdaGrad {
+        epsilon: f64,
+    },
 }
 
 impl Rule {
@@ -35,8 +45,8 @@ impl Rule {
     pub fn states(self) -> usize {
         match self {
             Self::Sgd => 0,
-            Self::SgdMomentum { .. } | Self::AdaGrad { .. } => 1,
-            Self::Adam { .. } => 2,
+            Self::SgdMomentum { .. } | Self::AdaGrad { .. } | Self::Mxnet1AdaGrad { .. } => 1,
+            Self::Adam { .. } | Self::Mxnet1Adam { .. } => 2,
         }
     }
 }
@@ -185,10 +195,14 @@ fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &m
                 *weight = weight.add(*speed);
             }
         }
-        Rule::Adam { beta1, beta2, epsilon } => {
+        Rule::Adam { beta1, beta2, epsilon } | Rule::Mxnet1Adam { beta1, beta2, epsilon } => {
+            let clips_decay = matches!(step.rule, Rule::Mxnet1Adam { .. });
             let [beta1, beta2, gain1, gain2] = [beta1, beta2, 1.0 - beta1, 1.0 - beta2].map(T::from_f64);
             for (((weight, grad), mean), variance) in pairs.zip(first).zip(second) {
-                let grad = gradient(*grad, *weight);
+                let grad = match clips_decay {
+                    true => grad.mul(rescale).add(wd.mul(*weight)).clip(bound.neg(), bound),
+                    false => gradient(*grad, *weight),
+                };
                 *mean = beta1.mul(*mean).add(gain1.mul(grad));
                 *variance = beta2.mul(*variance).add(gain2.mul(grad).mul(grad));
                 *weight = weight.sub(lr.mul(*mean).div(variance.sqrt().add(epsilon.cast())));
@@ -199,6 +213,13 @@ fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &m
                 let grad = gradient(*grad, *weight);
                 *history = history.add(grad.mul(grad));
                 *weight = weight.sub(grad.div(history.sqrt().add(epsilon.cast())).mul(lr));
+            }
+        }
+        Rule::Mxnet1AdaGrad { epsilon } => {
+            for ((weight, grad), history) in pairs.zip(first) {
+                let grad = gradient(*grad, *weight);
+                *history = history.add(grad.mul(grad));
+                *weight = weight.sub(grad.div(history.add(epsilon.cast()).sqrt()).mul(lr));
             }
         }
     }

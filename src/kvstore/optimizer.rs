@@ -84,8 +84,8 @@ impl Optimizer {
         match self.step.rule {
             Rule::Sgd => &[],
             Rule::SgdMomentum { .. } => &["momentum"],
-            Rule::Adam { .. } => &["mean", "variance"],
-            Rule::AdaGrad { .. } => &["history"],
+            Rule::Adam { .. } | Rule::Mxnet1Adam { .. } => &["mean", "variance"],
+            Rule::AdaGrad { .. } | Rule::Mxnet1AdaGrad { .. } => &["history"],
         }
     }
 

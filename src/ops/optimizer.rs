@@ -37,6 +37,18 @@ pub fn adagrad(params: Params) -> Result<Rule> {
     Ok(Rule::AdaGrad { epsilon: float(params, "epsilon")? })
 }
 
+pub fn mxnet1_adam(params: Params) -> Result<Rule> {
+    let (beta1, beta2) = (params.get("beta1")?, params.get("beta2")?);
+    Ok(Rule::Mxnet1Adam { beta1, beta2, epsilon: float(params, "epsilon")? })
+}
+
+pub fn mxnet1_adagrad(call: &Call) -> Result<()> {
+    let is_row_sparse = call.array(1)?.storage_type() == crate::ndarray::StorageType::RowSparse;
+    let has_no_decay = float(call.params, "wd")? == 0.0;
+    ensure!(is_row_sparse && has_no_decay, Value, "as in MXNet 1.x, grad must be row_sparse and wd must be 0");
+    single(call, |params| Ok(Rule::Mxnet1AdaGrad { epsilon: float(params, "epsilon")? }))
+}
+
 fn step(params: Params, rule: Rule, lr: f32, wd: f32) -> Result<Step> {
     let (rescale_grad, clip_gradient) = (float(params, "rescale_grad")?, float(params, "clip_gradient")?);
     Ok(Step { rule, lr: lr.into(), wd: wd.into(), rescale_grad, clip_gradient })
@@ -44,7 +56,8 @@ fn step(params: Params, rule: Rule, lr: f32, wd: f32) -> Result<Step> {
 
 pub fn single(call: &Call, rule: ReadRule) -> Result<()> {
     let step = step(call.params, rule(call.params)?, call.params.get("lr")?, call.params.get("wd")?)?;
-    let is_lazy = matches!(step.rule, Rule::AdaGrad { .. }) || call.params.get("lazy_update")?;
+    let is_lazy =
+        matches!(step.rule, Rule::AdaGrad { .. } | Rule::Mxnet1AdaGrad { .. }) || call.params.get("lazy_update")?;
     Update::new(call, step, 0, is_lazy)?.run(call)
 }
 

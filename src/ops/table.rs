@@ -176,4 +176,10 @@ pub static OPERATORS: &[Operator] = &[
     op("_sparse_adagrad_update", ADAGRAD, |call| optimizer::single(call, optimizer::adagrad),
         "A step of AdaGrad.")
         .sparse(as_they_are),
+    op("_mxnet1_adam_update", ADAM, |call| optimizer::single(call, optimizer::mxnet1_adam),
+        "MXNet 1.x's adam_update, which adds the weight decay before it clips.")
+        .sparse(as_they_are),
+    op("_mxnet1_adagrad_update", ADAGRAD, optimizer::mxnet1_adagrad,
+        "MXNet 1.x's _sparse_adagrad_update, which has epsilon under the root.")
+        .sparse(as_they_are),
 ];

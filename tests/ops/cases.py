@@ -207,21 +207,23 @@ def optimizer_step(name, weight, grad, states, params):
         "beta1": 0.9,
         "beta2": 0.999,
     }
-    defaults["epsilon"] = 1e-8 if name == "adam_update" else 1e-7
+    defaults["epsilon"] = 1e-8 if "adam" in name else 1e-7
     p = {key: value if "beta" in key else float(np.float32(value)) for key, value in {**defaults, **params}.items()}
     weight, grad, *states = (array.astype("f8") for array in (weight, grad, *states))
-    grad = np.clip(grad * p["rescale_grad"], -p["clip_gradient"], p["clip_gradient"]) + p["wd"] * weight
+    grad, decay, bound = grad * p["rescale_grad"], p["wd"] * weight, p["clip_gradient"]
+    grad = np.clip(grad + decay, -bound, bound) if "mxnet1" in name else np.clip(grad, -bound, bound) + decay
     if name == "sgd_update":
         return [weight - p["lr"] * grad]
     if name == "sgd_mom_update":
         speed = p["momentum"] * states[0] - p["lr"] * grad
         return [weight + speed, speed]
-    if name == "adam_update":
+    if "adam" in name:
         mean = p["beta1"] * states[0] + (1 - p["beta1"]) * grad
         variance = p["beta2"] * states[1] + (1 - p["beta2"]) * grad**2
         return [weight - p["lr"] * mean / (np.sqrt(variance) + p["epsilon"]), mean, variance]
     history = states[0] + grad**2
-    return [weight - p["lr"] * grad / (np.sqrt(history) + p["epsilon"]), history]
+    root = np.sqrt(history + p["epsilon"]) if "mxnet1" in name else np.sqrt(history) + p["epsilon"]
+    return [weight - p["lr"] * grad / root, history]
 
 
 def with_float32_betas(name, params):
@@ -240,7 +242,7 @@ OPTIMIZERS = [
 
 
 def optimizers(dtype):
-    for name, count, own in OPTIMIZERS if dtype in FLOATS else []:
+    for name, count, own in [*OPTIMIZERS, ("_mxnet1_adam_update", 2, {})] if dtype in FLOATS else []:
         for params in ({"lr": 0.1}, {"lr": 0.5, "wd": 0.1, "rescale_grad": 0.5, "clip_gradient": 1, **own}):
             weight, grad = sample(dtype, 3, 200), sample(dtype, 3, 200)
             states = [sample(dtype, 3, 200, positive=True) for _ in range(count)]

@@ -21,6 +21,8 @@ def meaning(type_info):
 def test_names_aliases_and_arguments_are_mxnets(mx, reference):
     theirs = reference.aliases()
     for name, aliases in mx.aliases().items():
+        if name.startswith("_mxnet1_"):
+            continue
         assert sorted(aliases) == sorted(theirs[name]), name
         assert all(mx.operator(alias).value == mx.operator(name).value for alias in aliases)
         described = [library.describe(name) for library in (mx, reference)]

@@ -8,6 +8,7 @@ from ops.cases import CASES, assert_same, scrambled, with_float32_betas
 def test_every_dense_operator_has_cases(mx):
     covered = {case.name for cases in CASES.values() for case in cases}
     tested_elsewhere = {"_set_value", "_random_uniform", "_random_normal", "cast_storage", "_sparse_retain"}
+    tested_elsewhere.add("_mxnet1_adagrad_update")
     assert set(mx.aliases()) - tested_elsewhere == covered
 
 
@@ -41,7 +42,7 @@ def test_an_output_may_be_a_none_array_or_any_input(mx, group):
 def mxnet_differs(case, dtype):
     """The calls that MXNet refuses, or answers wrongly."""
     reduces_integers = case.name in ("mean", "norm") and dtype.kind in "iu"
-    return reduces_integers or case.name == "_sparse_adagrad_update"
+    return reduces_integers or case.name in ("_sparse_adagrad_update", "_mxnet1_adam_update")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32", "int64", "int8", "uint8"])

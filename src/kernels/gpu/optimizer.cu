@@ -2,7 +2,7 @@
 #include "number.cuh"
 #include "operands.cuh"
 
-enum Rule : u32 { SGD, SGD_MOMENTUM, ADAM, ADAGRAD };
+enum Rule : u32 { SGD, SGD_MOMENTUM, ADAM, ADAGRAD, MXNET1_ADAM, MXNET1_ADAGRAD };
 
 template <typename T>
 struct Factors {
@@ -46,7 +46,9 @@ struct MixedStepParams {
 
 template <typename T>
 __device__ __forceinline__ void apply_rule(u32 rule, const Factors<T> &f, T grad, T &weight, T &first, T &second) {
-  grad = clip<T>(grad * f.rescale_grad, -f.bound, f.bound) + f.wd * weight;
+  T rescaled = grad * f.rescale_grad, decay = f.wd * weight;
+  grad =
+      rule == MXNET1_ADAM ? clip<T>(rescaled + decay, -f.bound, f.bound) : clip<T>(rescaled, -f.bound, f.bound) + decay;
   switch (rule) {
     case SGD:
       weight -= f.lr * grad;
@@ -56,13 +58,18 @@ __device__ __forceinline__ void apply_rule(u32 rule, const Factors<T> &f, T grad
       weight += first;
       break;
     case ADAM:
+    case MXNET1_ADAM:
       first = f.beta1 * first + f.gain1 * grad;
       second = f.beta2 * second + f.gain2 * grad * grad;
       weight -= f.lr * first / (root(second) + f.epsilon);
       break;
-    default:
+    case ADAGRAD:
       first += grad * grad;
       weight -= grad / (root(first) + f.epsilon) * f.lr;
+      break;
+    case MXNET1_ADAGRAD:
+      first += grad * grad;
+      weight -= grad / root(first + f.epsilon) * f.lr;
       break;
   }
 }

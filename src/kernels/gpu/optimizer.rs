@@ -63,6 +63,8 @@ fn settings(step: &Step, grad: &View) -> Settings {
         Rule::SgdMomentum { momentum } => (1, momentum, 0.0, 0.0),
         Rule::Adam { beta1, beta2, epsilon } => (2, beta1, beta2, epsilon),
         Rule::AdaGrad { epsilon } => (3, 0.0, 0.0, epsilon),
+        Rule::Mxnet1Adam { beta1, beta2, epsilon } => (4, beta1, beta2, epsilon),
+        Rule::Mxnet1AdaGrad { epsilon } => (5, 0.0, 0.0, epsilon),
     };
     let doubles = [step.lr, step.wd, step.rescale_grad, step.bound(), beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon];
     Settings { doubles, floats: doubles.map(|factor| factor as f32), rule, scalar: grad.scalar() as u32, padding: 0 }
