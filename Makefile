@@ -34,7 +34,7 @@ build: ## Build libmxbridge.so under target/
 	$(CARGO) build --profile $(PROFILE)
 
 headers: ## Regenerate the headers in include/
-	MXBRIDGE_WRITE_HEADERS=1 $(CARGO) test --test headers
+	MXBRIDGE_WRITE=1 $(CARGO) test --test headers
 
 demo: build venv ## Pass a strided NumPy array through the Python package to JAX and back
 	python examples/quickstart.py
@@ -53,7 +53,7 @@ test-rust: ## Run the unit, property and model tests, and check that the headers
 test-python: build venv peers ## Run the Python tests under tests/
 	python -m pytest $(or $(ARGS),--numprocesses=2 --dist=loadfile --max-worker-restart=0)
 
-GENERATED := include/mxnet/c_api.h include/mxbridge/dlpack.h
+GENERATED := include/mxnet/c_api.h include/mxbridge/dlpack.h $(addprefix src/kernels/gpu/,declared.cuh functions.cuh)
 C_SOURCES = $(filter-out $(GENERATED),$(shell find benches c_tests compat examples include src tests \
     -name target -prune -o -regextype egrep -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)' -print))
 

@@ -41,6 +41,10 @@ mod kvstore;
 #[allow(unsafe_code)]
 mod capi;
 
+#[cfg(test)]
+#[path = "../tools/generate/declarations/mod.rs"]
+pub mod generate;
+
 /// Settings under which a property test tries the same cases on every run.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -72,6 +72,30 @@ pub(super) const SCALARS: [(Scalar, &str, u8, u8); 24] = [
 const MXNET_SCALARS: usize = 13;
 
 impl Scalar {
+    pub const MXNET: [Self; MXNET_SCALARS] = {
+        let (mut all, mut i) = ([Self::Float32; MXNET_SCALARS], 0);
+        while i < MXNET_SCALARS {
+            all[i] = SCALARS[i].0;
+            i += 1;
+        }
+        all
+    };
+
+    pub const fn is_signed(self) -> bool {
+        !matches!(self.row().2, UINT | BOOL)
+    }
+
+    pub const fn digits(self) -> u32 {
+        match self {
+            Self::Float16 => 11,
+            Self::Bfloat16 => 8,
+            Self::Float32 => 24,
+            Self::Float64 => 53,
+            Self::Bool => 1,
+            _ => self.row().3 as u32 - self.is_signed() as u32,
+        }
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         SCALARS.iter().map(|row| row.0)
     }
@@ -84,12 +108,12 @@ impl Scalar {
     }
 
     #[inline]
-    fn row(self) -> &'static (Self, &'static str, u8, u8) {
+    const fn row(self) -> &'static (Self, &'static str, u8, u8) {
         &SCALARS[self.row_number()]
     }
 
     #[inline]
-    pub(super) fn row_number(self) -> usize {
+    pub(super) const fn row_number(self) -> usize {
         if self.is_mxnet() { self as usize } else { self as usize - 64 + MXNET_SCALARS }
     }
 
@@ -105,12 +129,12 @@ impl Scalar {
 
     /// Whether MXNet has this type. The others are only moved, never computed with.
     #[inline]
-    pub fn is_mxnet(self) -> bool {
+    pub const fn is_mxnet(self) -> bool {
         (self as usize) < MXNET_SCALARS
     }
 
     /// Whether this is one of MXNet's four floating-point types.
-    pub fn is_float(self) -> bool {
+    pub const fn is_float(self) -> bool {
         matches!(self.row().2, FLOAT | BFLOAT)
     }
 

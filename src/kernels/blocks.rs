@@ -1,6 +1,6 @@
-//! Feeds an inner loop with slices of one working type, whatever the layouts and dtypes of its operands.
+//! Calls an inner loop on slices of one working type, whatever the layouts and dtypes of its operands.
 //!
-//! An operand that is such a slice already is passed as it is. Any other goes through a block on the stack.
+//! An operand that already is such a slice is passed directly. Any other is converted through a block on the stack.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -17,23 +17,25 @@ pub const OPERANDS: usize = 4;
 /// Below this length, setting up a row costs more than gathering its elements along the next axis.
 const SHORT_ROW: usize = 12;
 
-/// A result of this size would push everything else out of the caches, and not stay there itself.
+/// A result of at least this size is stored past the caches. It would evict everything else, and not stay cached
+/// itself.
 const UNCACHED_BYTES: usize = 32 << 20;
 
-/// Gets the start of each operand's slice, and their length. Slices that it may write overlap no other.
+/// An inner loop. It gets the start of each operand's slice, and their length. A slice that it may write overlaps no
+/// other.
 pub type Body<'a> = &'a (dyn Fn([*mut u8; OPERANDS], usize) + Sync);
 
 #[derive(Clone, Copy)]
 pub struct Operand<'a> {
     data: *mut u8,
     scalar: Scalar,
-    /// A constant has none.
+    /// `None` for a constant.
     layout: Option<&'a Layout>,
     reads: bool,
     writes: bool,
 }
 
-// SAFETY: an operand stands for a borrow of a view or an element.
+// SAFETY: an operand is a borrow of a `View`, a `ViewMut` or an `Element`, all of which are `Sync`.
 unsafe impl Sync for Operand<'_> {}
 
 impl<'a> Operand<'a> {
@@ -54,13 +56,17 @@ impl<'a> Operand<'a> {
         Self { writes: true, ..Self::read(view) }
     }
 
+    pub fn scalar(&self) -> Scalar {
+        self.scalar
+    }
+
     /// Whether each index names the same element in both.
     #[inline]
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.data == other.data && self.scalar == other.scalar && self.layout == other.layout
     }
 
-    /// The bytes between neighbours, if one step visits the operand as a row-major walk of `whole` would.
+    /// The stride in bytes, if a single one visits the operand in the row-major order of `whole`.
     #[inline]
     fn flat_stride(&self, whole: &Layout) -> Option<isize> {
         let Some(layout) = self.layout else { return Some(0) };
@@ -71,7 +77,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// The bytes between neighbours along an axis of `whole`, to which the operand is broadcast.
+    /// The stride in bytes along an axis of `whole`, to which the operand is broadcast.
     fn stride(&self, whole: &Layout, axis: usize) -> isize {
         match self.layout.and_then(|layout| layout.axes().rev().nth(whole.rank() - 1 - axis)) {
             None | Some((1, _)) => 0,
@@ -88,9 +94,10 @@ pub fn starts(operands: &[Operand]) -> [*mut u8; OPERANDS] {
     std::array::from_fn(|i| operands.get(i).map_or(std::ptr::null_mut(), |operand| operand.data))
 }
 
-/// The first operand's axes from `first` on, with the strides of all.
+/// The first operand's axes from `first` on, with the strides of every operand.
 pub fn axes(operands: &[Operand], first: usize) -> SmallVec<[Axis<OPERANDS>; 4]> {
     let whole = operands[0].layout.expect("the first operand is an array");
+    assert!(operands.iter().flat_map(|operand| operand.layout).all(|layout| layout.rank() <= whole.rank()));
     let axis = |(axis, &extent): (usize, &i64)| {
         let stride = |i| operands.get(i).map_or(0, |operand: &Operand| operand.stride(whole, axis));
         Axis { extent: extent as usize, strides: std::array::from_fn(stride) }
@@ -105,7 +112,7 @@ pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
     if whole.is_empty() {
         return;
     }
-    let feeder = Feeder { working, operands, body };
+    let block_loop = BlockLoop { working, operands, body };
     let (mut start, mut strides) = ([std::ptr::null_mut(); OPERANDS], [0; OPERANDS]);
     let mut flat = true;
     for (i, operand) in operands.iter().enumerate() {
@@ -113,45 +120,46 @@ pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
         (start[i], strides[i], flat) = (operand.data, stride.unwrap_or(0), flat && stride.is_some());
     }
     if !flat {
-        feeder.feed_axes();
+        block_loop.run_strided();
     } else if whole.size() <= BLOCK {
         // SAFETY: the row is the whole of each operand.
-        unsafe { feeder.feed(Row { start, strides, len: whole.size() }) };
+        unsafe { block_loop.run(Row { start, strides, len: whole.size() }) };
     } else {
         let plan = Plan { start, axes: smallvec![Axis { extent: whole.size(), strides }] };
         let Operand { scalar, reads, .. } = operands[0];
         let is_huge = !reads && scalar == working && whole.size() * scalar.size() >= UNCACHED_BYTES;
-        plan.for_each_row(feeder.element_bytes(), &|row| {
+        plan.for_each_row(block_loop.element_bytes(), &|row| {
             // SAFETY: each row is a part of each operand, and rows do not overlap.
-            unsafe { if is_huge { feeder.feed_past_cache(row) } else { feeder.feed(row) } }
+            unsafe { if is_huge { block_loop.run_uncached(row) } else { block_loop.run(row) } }
         });
     }
 }
 
-pub struct Feeder<'a> {
+/// An inner loop with its operands.
+pub struct BlockLoop<'a> {
     pub working: Scalar,
     pub operands: &'a [Operand<'a>],
     pub body: Body<'a>,
 }
 
-impl Feeder<'_> {
+impl BlockLoop<'_> {
     pub fn element_bytes(&self) -> usize {
         self.operands.len() * self.working.size()
     }
 
-    fn feed_axes(&self) {
+    fn run_strided(&self) {
         let mut plan = Plan::in_memory_order(starts(self.operands), axes(self.operands, 0));
         let short = match plan.axes[..] {
             [.., outer, inner] if inner.extent < SHORT_ROW.min(outer.extent) => inner,
             // SAFETY: the plan's rows lie within the operands, and do not overlap.
-            _ => return plan.for_each_row(self.element_bytes(), &|row| unsafe { self.feed(row) }),
+            _ => return plan.for_each_row(self.element_bytes(), &|row| unsafe { self.run(row) }),
         };
         plan.axes.pop();
         plan.for_each_row(self.element_bytes() * short.extent, &|row| {
             for block in row.chunks(BLOCK) {
                 for step in 0..short.extent as isize {
                     // SAFETY: as above, with the short axis put back.
-                    unsafe { self.feed(Row { start: short.advance(block.start, step), ..block }) };
+                    unsafe { self.run(Row { start: short.advance(block.start, step), ..block }) };
                 }
             }
         });
@@ -159,15 +167,15 @@ impl Feeder<'_> {
 
     /// # Safety
     ///
-    /// The row must lie within the operands, and no other thread may be fed its written elements.
+    /// The row must lie within the operands, and no other thread may access the elements that it writes.
     #[inline]
-    pub unsafe fn feed(&self, row: Row<OPERANDS>) {
+    pub unsafe fn run(&self, row: Row<OPERANDS>) {
         let staged = self.needs_block(row);
         if staged == [false; OPERANDS] {
             (self.body)(row.start, row.len);
         } else {
             // SAFETY: the caller's promise.
-            unsafe { self.feed_staged(row, staged, convert) };
+            unsafe { self.run_staged(row, staged, convert) };
         }
     }
 
@@ -176,17 +184,19 @@ impl Feeder<'_> {
     ///
     /// # Safety
     ///
-    /// As for [`Self::feed`], with only the first operand written, which is packed and of the working type.
-    unsafe fn feed_past_cache(&self, row: Row<OPERANDS>) {
+    /// As for [`Self::run`], with only the first operand written, which is packed and of the working type.
+    unsafe fn run_uncached(&self, row: Row<OPERANDS>) {
         let mut staged = self.needs_block(row);
         staged[0] = true;
-        // SAFETY: the caller's promise, and the guard lives until the last store.
+        // SAFETY: the caller's promise, and the fence lives until the last store.
         unsafe {
             let _fence = uncached::Fence;
-            self.feed_staged(row, staged, |to, from, len| uncached::copy(to.data, from.data, len * to.scalar.size()));
+            self.run_staged(row, staged, |to, from, len| uncached::copy(to.data, from.data, len * to.scalar.size()));
         }
     }
 
+    /// Which operands must be staged in a block: those that are no slice of the working type, or that the loop
+    /// overwrites.
     #[inline]
     fn needs_block(&self, row: Row<OPERANDS>) -> [bool; OPERANDS] {
         let mut staged = [false; OPERANDS];
@@ -200,9 +210,9 @@ impl Feeder<'_> {
 
     /// # Safety
     ///
-    /// As for [`Self::feed`].
+    /// As for [`Self::run`].
     #[inline(never)]
-    unsafe fn feed_staged(&self, row: Row<OPERANDS>, staged: [bool; OPERANDS], store: unsafe fn(Run, Run, usize)) {
+    unsafe fn run_staged(&self, row: Row<OPERANDS>, staged: [bool; OPERANDS], store: unsafe fn(Run, Run, usize)) {
         let mut blocks = [const { Block::new() }; OPERANDS];
         let blocks = blocks.each_mut().map(|block| block.run(self.working));
         let staged = || self.operands.iter().enumerate().filter(|(i, _)| staged[*i]);
@@ -226,7 +236,7 @@ impl Feeder<'_> {
 }
 
 impl<const N: usize> Row<N> {
-    #[inline(always)]
+    #[inline]
     pub fn run(&self, operand: usize, scalar: Scalar) -> Run {
         Run { data: self.start[operand], stride: self.strides[operand], scalar }
     }

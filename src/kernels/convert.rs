@@ -1,6 +1,6 @@
 //! Moves a short run of elements from any stride, alignment and dtype to any other.
 //!
-//! This is what lets every other kernel be written only for packed, aligned elements of a working type.
+//! So every other kernel is written only for packed, aligned elements of a working type.
 
 use std::mem::MaybeUninit;
 use std::slice;
@@ -20,12 +20,12 @@ pub const BLOCK: usize = 512;
 pub struct Block(MaybeUninit<[u64; BLOCK]>);
 
 impl Block {
-    #[inline(always)]
+    #[inline]
     pub const fn new() -> Self {
         Self(MaybeUninit::uninit())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn run(&mut self, scalar: Scalar) -> Run {
         Run::packed(self.0.as_mut_ptr().cast(), scalar)
     }
@@ -48,20 +48,20 @@ impl Block {
         }
     }
 
-    /// The first `len` places of the block, each set to `value`.
+    /// The first `len` elements of the block, each set to `value`.
     #[inline]
     pub fn filled<T: Number>(&mut self, value: T, len: usize) -> &mut [T] {
-        // SAFETY: a block has room and alignment for that many of any number, and each is written before it
-        // is lent.
+        // SAFETY: a block has room and alignment for that many of any number, and each is written before the
+        // slice is made.
         unsafe {
-            let places = &mut *self.0.as_mut_ptr().cast::<[MaybeUninit<T>; BLOCK]>();
-            places[..len].fill(MaybeUninit::new(value));
-            slice::from_raw_parts_mut(places.as_mut_ptr().cast(), len)
+            let elements = &mut *self.0.as_mut_ptr().cast::<[MaybeUninit<T>; BLOCK]>();
+            elements[..len].fill(MaybeUninit::new(value));
+            slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), len)
         }
     }
 }
 
-/// Evenly spaced elements.
+/// Evenly spaced elements of one dtype. Their number is passed beside it.
 #[derive(Clone, Copy)]
 pub struct Run {
     pub data: *mut u8,
@@ -71,24 +71,24 @@ pub struct Run {
 }
 
 impl Run {
-    #[inline(always)]
+    #[inline]
     pub fn packed(data: *mut u8, scalar: Scalar) -> Self {
         Self { data, stride: scalar.size() as isize, scalar }
     }
 
-    /// A run that may only be read.
-    #[inline(always)]
+    /// The run of a slice, which must not be written through it.
+    #[inline]
     pub fn of<T: Number>(elements: &[T]) -> Self {
         Self::packed(elements.as_ptr().cast_mut().cast(), T::SCALAR)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn skip(self, count: usize) -> Self {
         Self { data: self.data.wrapping_offset(self.stride * count as isize), ..self }
     }
 
     /// Whether the elements are of type `scalar`, packed and aligned.
-    #[inline(always)]
+    #[inline]
     pub fn is_slice_of(self, scalar: Scalar) -> bool {
         let width = scalar.size();
         self.scalar == scalar && self.stride == width as isize && self.data.addr() & (width - 1) == 0
@@ -132,7 +132,8 @@ pub unsafe fn convert(to: Run, mut from: Run, len: usize) {
     }
 }
 
-/// A conversion goes by way of both working types, so that 40 loops serve 156 pairs.
+/// The next dtype on the way from `from` to `to`. A conversion passes through the working types of both, so that 40
+/// loops serve 156 pairs of dtypes.
 fn next_type(from: Scalar, to: Scalar) -> Scalar {
     if from != working_type(from) {
         working_type(from)
@@ -145,7 +146,8 @@ fn next_type(from: Scalar, to: Scalar) -> Scalar {
 
 /// # Safety
 ///
-/// Both runs must be slices of `len` elements that lie apart, with types that [`next_type`] pairs.
+/// Both runs must be slices of `len` elements that do not overlap, and `to` must have the dtype that [`next_type`]
+/// gives.
 unsafe fn convert_slice(to: Run, from: Run, len: usize) {
     macro_rules! each {
         ($convert:expr) => {
@@ -154,11 +156,11 @@ unsafe fn convert_slice(to: Run, from: Run, len: usize) {
         };
     }
     match (from.scalar, to.scalar) {
-        // SAFETY: as for `each`.
+        // SAFETY: as in `each!`.
         (Scalar::Float16, _) => unsafe {
             elements::<f16>(from, len).convert_to_f32_slice(elements_mut(to, len));
         },
-        // SAFETY: as for `each`.
+        // SAFETY: as in `each!`.
         (_, Scalar::Float16) => unsafe {
             elements_mut::<f16>(to, len).convert_from_f32_slice(elements(from, len));
         },

@@ -5,9 +5,9 @@ use super::{Plan, Row, View, ViewMut, parallel};
 use crate::layout::{Layout, MAX_RANK};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 
-/// The side of a transposed tile, in elements. Each of its rows is several cache lines, and all stay near.
+/// The side of a transposed tile, in elements. A row is several cache lines, and a tile fits the cache.
 const TILE: usize = 64;
-/// Rows of the tile's buffer are longer than that, or a column would fall into a few sets of the cache.
+/// The row length of a tile's buffer. With exactly `TILE`, a column would fall into only a few sets of the cache.
 const PITCH: usize = TILE + 16;
 
 /// Copies each element of `from` to the same index of `to`. Their shapes and element sizes must be equal.
@@ -69,7 +69,7 @@ unsafe fn copy_elements<const WIDTH: usize>(mut plan: Plan<2>) {
     });
 }
 
-/// Goes through a buffer, so that both sides are walked in their own order whatever their strides do to the cache.
+/// Copies a tile through a buffer, so that the source and the target are each accessed in their own memory order.
 ///
 /// # Safety
 ///
@@ -98,7 +98,7 @@ unsafe fn copy_tile<const WIDTH: usize>(corner: [*mut u8; 2], across: Axis<2>, a
 /// # Safety
 ///
 /// The row's first operand must be writable and its second readable, both with elements of `WIDTH` bytes.
-#[inline(always)]
+#[inline]
 unsafe fn copy_row<const WIDTH: usize>(Row { start: [to, from], strides, len }: Row<2>) {
     // SAFETY: the caller's promise; byte arrays need no alignment.
     unsafe {

@@ -40,7 +40,7 @@ impl Element {
         self.bits
     }
 
-    /// A run that may only be read, while `self` stays in place.
+    /// A run of this one element. It must only be read, and only while `self` does not move.
     pub(super) fn run(&self) -> Run {
         Run::packed((&raw const self.bits).cast_mut().cast(), self.scalar)
     }

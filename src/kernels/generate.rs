@@ -12,7 +12,7 @@ use crate::dtype::Scalar;
 
 /// Fills `out` a block at a time. `make` gets the row-major position of the block's first element.
 ///
-/// An element costs as much as moving `cost` bytes would.
+/// `cost` is the time for one element, as the bytes that could be copied meanwhile. It decides when threads are used.
 fn generate<T: Number>(out: &ViewMut, cost: usize, make: &(dyn Fn(usize, &mut [T]) + Sync)) {
     let plan = Plan::in_order([out.data_mut()], out.axes());
     parallel::for_each_range(plan.size(), cost, &|range| {
@@ -35,11 +35,11 @@ pub fn arange(start: Element, step: Element, repeat: usize, out: &ViewMut) {
     fn count<T: Number>(start: T, step: T, repeat: usize, out: &ViewMut) {
         let value = |number: usize| start.add(T::from_i64(number as i64).mul(step));
         generate(out, 8, &|first, values| {
-            let places = values.iter_mut().zip(first..);
+            let values = values.iter_mut().zip(first..);
             if repeat == 1 {
-                places.for_each(|(place, position)| *place = value(position));
+                values.for_each(|(element, position)| *element = value(position));
             } else {
-                places.for_each(|(place, position)| *place = value(position / repeat));
+                values.for_each(|(element, position)| *element = value(position / repeat));
             }
         });
     }
@@ -50,25 +50,26 @@ pub fn arange(start: Element, step: Element, repeat: usize, out: &ViewMut) {
     }
 }
 
-/// A place in the SplitMix64 sequence (Steele, Lea and Flood, 2014).
+/// The state of a SplitMix64 generator (Steele, Lea and Flood, 2014).
 ///
-/// Any later number can be had directly, so a result does not depend on how threads share the work.
+/// Any later number can be computed directly, so a result does not depend on how threads share the work.
 #[derive(Clone, Copy)]
-pub struct Draws(pub u64);
+pub struct SplitMix64(pub u64);
 
-impl Draws {
+impl SplitMix64 {
     const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
-    /// What `count` draws add to the place.
+    /// What drawing `count` numbers adds to the state.
     pub fn distance(count: usize) -> u64 {
         Self::GAMMA.wrapping_mul(count as u64)
     }
 
-    /// The draws that [`uniform`] or [`normal`] may use for `size` elements.
+    /// The count of numbers that [`uniform`] or [`normal`] may use for `size` elements.
     pub fn needed(size: usize) -> usize {
         size.next_multiple_of(2)
     }
 
+    /// The 64 bits that the generator would give after `number` earlier draws.
     #[inline]
     pub fn bits(self, number: usize) -> u64 {
         let z = self.0.wrapping_add(Self::distance(number + 1));
@@ -85,12 +86,12 @@ impl Draws {
 }
 
 /// Fills the floating-point `out` with numbers from `low` up to, but not including, `high`.
-pub fn uniform(draws: Draws, low: f64, high: f64, out: &ViewMut) {
+pub fn uniform(generator: SplitMix64, low: f64, high: f64, out: &ViewMut) {
     // Rounding to the dtype would otherwise reach `high`.
     let most = if low < high { float_below(high, out.scalar()).max(low) } else { f64::INFINITY };
     generate::<f64>(out, 32, &|first, values| {
         for (value, position) in values.iter_mut().zip(first..) {
-            let drawn = low + (high - low) * draws.unit(position);
+            let drawn = low + (high - low) * generator.unit(position);
             *value = if drawn > most { most } else { drawn };
         }
     });
@@ -114,10 +115,10 @@ fn float_below(bound: f64, scalar: Scalar) -> f64 {
 }
 
 /// Fills the floating-point `out` with normally distributed numbers, by Box and Muller's transform.
-pub fn normal(draws: Draws, mean: f64, deviation: f64, out: &ViewMut) {
+pub fn normal(generator: SplitMix64, mean: f64, deviation: f64, out: &ViewMut) {
     let pair = |even: usize| {
-        let radius = deviation * (-2.0 * (1.0 - draws.unit(even)).ln()).sqrt();
-        let (sin, cos) = (TAU * draws.unit(even + 1)).sin_cos();
+        let radius = deviation * (-2.0 * (1.0 - generator.unit(even)).ln()).sqrt();
+        let (sin, cos) = (TAU * generator.unit(even + 1)).sin_cos();
         [mean + radius * cos, mean + radius * sin]
     };
     generate::<f64>(out, 256, &|first, values| {
@@ -131,8 +132,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn draws_are_splitmix64() {
-        let first = [0, 1, 2].map(|number| Draws(0).bits(number));
+    fn the_generator_gives_the_published_numbers() {
+        let first = [0, 1, 2].map(|number| SplitMix64(0).bits(number));
         assert_eq!(first, [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4, 0x06c4_5d18_8009_454f]);
     }
 }

@@ -13,47 +13,47 @@ use crate::error::{Result, bail, ensure, error};
 
 /// What becomes of an index outside its axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bounds {
+pub enum OutOfBounds {
     Clip,
     Wrap,
     Raise,
-    /// A negative index counts from the end, once. Any other is an error.
+    /// An index from -extent to -1 counts from the end. Any other is an error.
     FromEnd,
 }
 
 type Offsets = SmallVec<[isize; 32]>;
 
-/// Places in a table, each of which fixes the same neighbouring axes. The axes after those make up a cell.
-pub struct Picks<'a> {
+/// The parts of a table that indices select. Each part, called a cell, has fixed indices on the adjacent `axes`, and
+/// spans all the axes after them.
+pub struct Selection<'a> {
     table: View<'a>,
     axes: Range<usize>,
-    /// In bytes.
+    /// Each cell's offset in the table, in bytes.
     offsets: Offsets,
 }
 
-impl<'a> Picks<'a> {
-    /// `indices` holds, in row-major order, every pick's index on the first of `axes`, then on the next.
-    pub fn new(table: View<'a>, axes: Range<usize>, indices: &View, bounds: Bounds) -> Result<Self> {
-        let offsets = offsets_of(indices, axes.start, &table.axes()[axes.clone()], bounds)?;
+impl<'a> Selection<'a> {
+    /// `indices` holds, in row-major order, every cell's index on the first of `axes`, then on the next.
+    pub fn new(table: View<'a>, axes: Range<usize>, indices: &View, mode: OutOfBounds) -> Result<Self> {
+        let offsets = offsets_of(indices, axes.start, &table.axes()[axes.clone()], mode)?;
         Ok(Self { table, axes, offsets })
     }
 
-    /// Picks on the first one or two axes, as `depth` says. `places` holds row-major positions on those axes.
-    pub fn at_places(table: View<'a>, depth: usize, places: &Rows) -> Result<Self> {
+    /// Selects on the first one or two axes, as `depth` says. `positions` are row-major positions on those axes.
+    pub fn at_positions(table: View<'a>, depth: usize, positions: &Rows) -> Result<Self> {
         let (outer, inner) = match table.axes()[..depth] {
             [outer] => (outer, Axis { extent: 1, strides: [0] }),
             [outer, inner] => (outer, inner),
             _ => unreachable!("a sparse format indexes one or two axes"),
         };
-        assert!(places.end() as usize <= outer.extent * inner.extent);
+        assert!(positions.end() as usize <= outer.extent * inner.extent);
         let offset = |axis: Axis<1>, index: i64| axis.strides[0].wrapping_mul(index as isize);
-        let offsets = places.coordinates(inner.extent as i64);
+        let offsets = positions.coordinates(inner.extent as i64);
         let offsets = list_of(offsets.map(|(row, column)| offset(outer, row).wrapping_add(offset(inner, column))))?;
         Ok(Self { table, axes: 0..depth, offsets: offsets.into() })
     }
 
-    /// Copies the picked cells into the contiguous `out`, once for each index of the axes before the picked
-    /// ones.
+    /// Copies the selected cells into the contiguous `out`, once for each index of the axes before `axes`.
     pub fn gather(&self, out: &ViewMut) {
         let cells = self.cells(out);
         let count = cells.outer.size() * self.offsets.len();
@@ -64,8 +64,8 @@ impl<'a> Picks<'a> {
         });
     }
 
-    /// The reverse of [`Self::gather`], into the table that the picks are of. Of equal picks, the last
-    /// counts.
+    /// The reverse of [`Self::gather`], into the selection's own table. Where a cell is selected twice, the last
+    /// value counts.
     pub fn scatter(&self, values: &View, table: &ViewMut) {
         assert!(table.data() == self.table.data() && table.layout() == self.table.layout());
         let cells = self.cells(values);
@@ -83,14 +83,14 @@ impl<'a> Picks<'a> {
     }
 }
 
-/// The elements of `indices` in row-major order, each brought within a first axis of this extent.
-pub fn resolve_indices(indices: &View, extent: usize, bounds: Bounds) -> Result<Vec<i64>> {
-    let offsets = offsets_of(indices, 0, &[Axis { extent, strides: [1] }], bounds)?;
+/// The elements of `indices` in row-major order, as indices into an axis of this extent.
+pub fn resolve_indices(indices: &View, extent: usize, mode: OutOfBounds) -> Result<Vec<i64>> {
+    let offsets = offsets_of(indices, 0, &[Axis { extent, strides: [1] }], mode)?;
     list_of(offsets.iter().map(|index| *index as i64))
 }
 
-/// The offset of each pick on `axes`, the first of which is the table's axis number `first_axis`.
-fn offsets_of(indices: &View, first_axis: usize, axes: &[Axis<1>], bounds: Bounds) -> Result<Offsets> {
+/// The offset of each cell on `axes`, the first of which is the table's axis number `first_axis`.
+fn offsets_of(indices: &View, first_axis: usize, axes: &[Axis<1>], mode: OutOfBounds) -> Result<Offsets> {
     let count = indices.layout().size() / axes.len();
     let mut offsets = Offsets::new();
     offsets.try_reserve_exact(count).map_err(|_| error!(Memory, "no memory for {count} indices"))?;
@@ -104,7 +104,7 @@ fn offsets_of(indices: &View, first_axis: usize, axes: &[Axis<1>], bounds: Bound
                 let (run, offsets) = (part.run(0, indices.scalar()), &mut offsets[done..][..part.len]);
                 if outcome.is_ok() {
                     // SAFETY: a part of the readable indices.
-                    outcome = unsafe { add_offsets(offsets, run, (first_axis + number, axis), bounds) };
+                    outcome = unsafe { add_offsets(offsets, run, (first_axis + number, axis), mode) };
                 }
                 done += part.len;
             }
@@ -116,7 +116,7 @@ fn offsets_of(indices: &View, first_axis: usize, axes: &[Axis<1>], bounds: Bound
 /// # Safety
 ///
 /// As many elements of `indices` as there are offsets, at most a block, must be readable.
-unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>), bounds: Bounds) -> Result<()> {
+unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>), mode: OutOfBounds) -> Result<()> {
     let (mut block, mut floats) = (Block::new(), Block::new());
     let (number, Axis { extent, strides: [stride] }) = axis;
     let extent = extent as i64;
@@ -124,7 +124,8 @@ unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>
     let indices = unsafe {
         let mut run = indices;
         if run.scalar.is_float() || run.scalar == Scalar::Uint64 {
-            // By way of float64, an index beyond int64 stays beyond every axis.
+            // Converted through float64, an index beyond int64 saturates and stays out of bounds. Directly, it would
+            // wrap.
             let floats = floats.read::<f64>(run, offsets.len());
             ensure!(!floats.iter().fold(false, |any, x| any | x.is_nan()), Index, "an index is NaN");
             run = Run::of(floats);
@@ -132,11 +133,11 @@ unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>
         block.read::<i64>(run, offsets.len())
     };
     for (offset, &index) in offsets.iter_mut().zip(indices) {
-        let index = match bounds {
+        let index = match mode {
             _ if (0..extent).contains(&index) => index,
-            Bounds::Clip if extent > 0 => index.clamp(0, extent - 1),
-            Bounds::Wrap if extent > 0 => index.rem_euclid(extent),
-            Bounds::FromEnd if (-extent..0).contains(&index) => index + extent,
+            OutOfBounds::Clip if extent > 0 => index.clamp(0, extent - 1),
+            OutOfBounds::Wrap if extent > 0 => index.rem_euclid(extent),
+            OutOfBounds::FromEnd if (-extent..0).contains(&index) => index + extent,
             _ => bail!(Index, "index {index} is out of bounds for axis {number} with size {extent}"),
         };
         *offset = offset.wrapping_add(stride.wrapping_mul(index as isize));
@@ -144,7 +145,7 @@ unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>
     Ok(())
 }
 
-/// The loops around and within the picked axes, and the array that holds the cells side by side.
+/// The loops around and within the indexed axes, and the array that holds the cells side by side.
 struct Cells<'a> {
     outer: Plan<1>,
     cell: Plan<1>,
@@ -176,7 +177,7 @@ impl Cells<'_> {
 
     /// # Safety
     ///
-    /// As for [`Self::copy`], with `packed` as the place of the first of these cells.
+    /// As for [`Self::copy`], with `packed` as the address of the first of these cells.
     unsafe fn copy_slab<const INTO_TABLE: bool>(&self, slab: *mut u8, offsets: &[isize], packed: *mut u8) {
         let scalar = self.packed.scalar();
         let cells = offsets.iter().enumerate();
@@ -191,7 +192,7 @@ impl Cells<'_> {
             };
         }
         let gapless = matches!(self.cell.axes[..], [axis] if axis.strides[0] == scalar.size() as isize);
-        // A length that the compiler knows makes a move of what would be a call.
+        // With a constant length, the copy compiles to a move and not a call of memcpy.
         match (gapless || self.cell.size() == 1, self.bytes) {
             (true, 1) => copy_each!(1),
             (true, 2) => copy_each!(2),

@@ -2,7 +2,7 @@
 //!
 //! The step changes the master, and the weight is the master rounded, so steps too small to move the weight still add
 //! up. An element of the weight that is not its master rounded was set by other means, and the master first takes its
-//! value. Nothing else needs to keep the two in agreement, and a new master may hold zeros.
+//! value. So no other code has to keep the two in agreement, and a new master may hold zeros.
 
 use std::{ptr, slice};
 
@@ -49,8 +49,8 @@ pub fn apply(step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]
 
 /// # Safety
 ///
-/// Each operand must have `len` elements, at most [`BLOCK`], and all but the gradient must be writable and lie apart.
-/// The master and the rule's states must be slices of float32.
+/// Each operand must have `len` elements, at most [`BLOCK`], and all but the gradient must be writable and must not
+/// overlap. The master and the rule's states must be slices of float32.
 unsafe fn apply_to_block(step: &Step, grad: Run, weight: Run, master: Run, states: [*mut u8; 2], len: usize) {
     let [mut rounded, mut expected, mut found, mut widened] = [const { Block::new() }; 4];
     let (rounded, widened) = (rounded.run(weight.scalar), widened.run(Scalar::Float32));
@@ -59,16 +59,16 @@ unsafe fn apply_to_block(step: &Step, grad: Run, weight: Run, master: Run, state
         convert(rounded, master, len);
         convert(widened, grad, len);
         let masters = slice::from_raw_parts_mut(master.data.cast(), len);
-        follow(masters, expected.read(rounded, len), found.read(weight, len));
+        resync_masters(masters, expected.read(rounded, len), found.read(weight, len));
         let starts: [_; OPERANDS] = [widened.data, master.data, states[0], states[1]];
         update::<f32>(step, starts, len);
         convert(weight, master, len);
     }
 }
 
-/// Gives each master the weight that was `found`, unless that is the one that was `expected`.
+/// Resets each master to its weight as `found`, unless the weight is `expected`, which is the master rounded.
 #[multiversion(targets("x86_64+avx2"))]
-fn follow(masters: &mut [f32], expected: &[f32], found: &[f32]) {
+fn resync_masters(masters: &mut [f32], expected: &[f32], found: &[f32]) {
     for ((master, expected), found) in masters.iter_mut().zip(expected).zip(found) {
         *master = if expected == found { *master } else { *found };
     }

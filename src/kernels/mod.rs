@@ -1,4 +1,4 @@
-//! Loops over memory. Whoever makes a [`View`] has seen to lifetime and ordering.
+//! Loops over memory, for the CPU and the GPU. A kernel gets [`View`]s, whose maker has already ordered the access.
 
 mod blocks;
 mod convert;
@@ -20,9 +20,9 @@ mod view;
 
 pub use copy::{clear, copy};
 pub use element::Element;
-pub use elementwise::{Function, Term, Tolerance, all_close, cast, fill, map};
-pub use generate::{Draws, arange, normal, uniform};
-pub use index::{Bounds, Picks, resolve_indices};
+pub use elementwise::{Argument, DTypes, Function, Tolerance, all_close, cast, fill, map};
+pub use generate::{SplitMix64, arange, normal, uniform};
+pub use index::{OutOfBounds, Selection, resolve_indices};
 pub use number::working_type;
 pub use optimizer::{Rule, Step};
 pub use plan::{Plan, Row};

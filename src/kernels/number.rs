@@ -1,20 +1,46 @@
-//! The five types that arithmetic is done in. Every other dtype is widened to one of them, a block at a time.
+//! The working types: the five that arithmetic is done in. Every other dtype is widened to one of them, a block at a
+//! time.
 
 use bytemuck::Pod;
 
 use crate::dtype::Scalar;
 
-/// The type that holds every value of `scalar`, which must be one of MXNet's, while it is computed with.
+/// The narrowest working type that holds every value of `scalar`, which must be one of MXNet's dtypes.
 #[inline]
 pub fn working_type(scalar: Scalar) -> Scalar {
-    match scalar {
-        Scalar::Float32 | Scalar::Float16 | Scalar::Bfloat16 => Scalar::Float32,
-        Scalar::Float64 | Scalar::Int64 | Scalar::Uint64 => scalar,
-        Scalar::Uint32 => Scalar::Int64,
-        _ => {
-            assert!(scalar.is_mxnet());
-            Scalar::Int32
+    static WORKING_TYPES: [Scalar; Scalar::MXNET.len()] = {
+        let (mut types, mut flag) = ([Scalar::Float64; Scalar::MXNET.len()], 0);
+        while flag < types.len() {
+            types[flag] = narrowest_holding(&[Scalar::MXNET[flag]]);
+            flag += 1;
         }
+        types
+    };
+    WORKING_TYPES[scalar as usize]
+}
+
+/// The narrowest working type that holds every value of all these dtypes of MXNet's, or else float64.
+#[inline]
+pub fn common_working_type(scalars: &[Scalar]) -> Scalar {
+    if scalars.iter().all(|scalar| *scalar == scalars[0]) {
+        return working_type(scalars[0]);
+    }
+    assert!(scalars.iter().all(|scalar| scalar.is_mxnet()));
+    narrowest_holding(scalars)
+}
+
+const fn narrowest_holding(mut scalars: &[Scalar]) -> Scalar {
+    let (mut digits, mut has_float, mut has_sign) = (0, false, false);
+    while let [scalar, rest @ ..] = scalars {
+        digits = if scalar.digits() > digits { scalar.digits() } else { digits };
+        (has_float, has_sign, scalars) = (has_float || scalar.is_float(), has_sign || scalar.is_signed(), rest);
+    }
+    match (has_float, digits) {
+        (true, ..=24) => Scalar::Float32,
+        (false, ..=31) => Scalar::Int32,
+        (false, ..=63) => Scalar::Int64,
+        (false, _) if !has_sign => Scalar::Uint64,
+        _ => Scalar::Float64,
     }
 }
 
@@ -53,14 +79,14 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn div(self, other: Self) -> Self;
-    /// Has the sign of `self`.
+    /// The remainder with the sign of `self`.
     fn rem(self, other: Self) -> Self;
     fn pow(self, exponent: Self) -> Self;
     fn neg(self) -> Self;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
 
-    /// Has the sign of `other`, as in Python. As in MXNet, it is 0 where `other` is.
+    /// The remainder with the sign of `other`, as in Python. As in MXNet, it is 0 where `other` is 0.
     #[inline]
     fn modulo(self, other: Self) -> Self {
         let rest = if other == Self::ZERO { Self::ZERO } else { self.rem(other) };
@@ -73,13 +99,13 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
     }
 
     /// NaN stays NaN.
-    #[inline(always)]
+    #[inline]
     fn clip(self, low: Self, high: Self) -> Self {
         let raised = if self < low { low } else { self };
         if self > high { high } else { raised }
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_nan(self) -> bool {
         self.partial_cmp(&self).is_none()
     }
@@ -89,7 +115,7 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
 macro_rules! methods {
     ($($name:ident $(<$T:ident>)? ($($parameters:tt)+) -> $result:ty = $body:expr;)+) => {
         $(
-            #[inline(always)]
+            #[inline]
             fn $name $(<$T: Number>)? ($($parameters)+) -> $result {
                 $body
             }
@@ -160,7 +186,7 @@ integer!(i64, Int64, from_i64, |value| value as i64);
 integer!(u64, Uint64, from_u64, |value| if value < 0.0 { value as i64 as u64 } else { value as u64 });
 
 /// The same as `value as i32`, which x86 compilers do not vectorise.
-#[inline(always)]
+#[inline]
 fn truncate_to_i32(value: f64) -> i32 {
     let value = if value.is_nan() { 0.0 } else { value.clip(i32::MIN.into(), i32::MAX.into()) };
     // SAFETY: the value is a number within the type's bounds.

@@ -5,7 +5,7 @@ use std::slice;
 use multiversion::multiversion;
 use smallvec::SmallVec;
 
-use super::blocks::{Feeder, OPERANDS, Operand, axes, for_each_block, starts};
+use super::blocks::{BlockLoop, OPERANDS, Operand, axes, for_each_block, starts};
 use super::number::{Number, working_type};
 use super::{Plan, Row, View, ViewMut, mixed_precision, parallel};
 use crate::dtype::Scalar;
@@ -14,17 +14,17 @@ use crate::platform::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
     Sgd,
-    /// Its state is the momentum.
+    /// The state is the momentum.
     SgdMomentum {
         momentum: f64,
     },
-    /// Its states are the mean and the variance. [`Step::nth`] folds the bias correction into the learning rate.
+    /// The states are the mean and the variance. [`Step::nth`] folds the bias correction into the learning rate.
     Adam {
         beta1: f64,
         beta2: f64,
         epsilon: f64,
     },
-    /// Its state is the sum of the squared gradients.
+    /// The state is the sum of the squared gradients.
     AdaGrad {
         epsilon: f64,
     },
@@ -66,15 +66,16 @@ pub struct Step {
 }
 
 impl Step {
-    /// The step with this number, counting from 1, of an optimizer that has these settings.
+    /// These settings as they apply in step `number`, counting from 1: with Adam's bias correction.
     pub fn nth(self, number: u64) -> Self {
         let Rule::Adam { beta1, beta2, .. } = self.rule else { return self };
         let number = number as f64;
         Self { lr: self.lr * (1.0 - beta2.powf(number)).sqrt() / (1.0 - beta1.powf(number)), ..self }
     }
 
-    /// Updates `targets`, which lie apart: the weight, the rule's states, and perhaps the weight's
-    /// [master](mixed_precision). With `rows`, which must ascend, only those change, each by the next row of `grad`.
+    /// Updates `targets`, which do not overlap: the weight, the rule's states, and perhaps the weight's
+    /// [master](mixed_precision). With `rows`, which must ascend, only those rows change, each by the next row of
+    /// `grad`.
     pub fn apply(&self, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) {
         match rows {
             _ if self.has_master(targets) => mixed_precision::apply(self, grad, rows, targets),
@@ -92,29 +93,29 @@ impl Step {
 
     fn apply_to_rows(&self, grad: &View, rows: &[i64], targets: &[ViewMut]) {
         let operands = self.operands(grad, Some(rows), targets);
-        // Rows of no elements have no address to make a slice from.
+        // An empty gradient has a NULL address, from which no slice may be made.
         if grad.layout().is_empty() {
             return;
         }
         let working = working_type(grad.scalar());
-        let feeder = Feeder { working, operands: &operands, body: &self.body(working) };
+        let block_loop = BlockLoop { working, operands: &operands, body: &self.body(working) };
         let plan = &Plan::in_memory_order(starts(&operands), axes(&operands, 1));
         let (strides, row_bytes) = (row_strides(grad, targets), plan.size() * grad.scalar().size());
-        let place = |start: [*mut u8; OPERANDS], number: usize| -> [_; OPERANDS] {
+        let row_start = |start: [*mut u8; OPERANDS], number: usize| -> [_; OPERANDS] {
             let index = |i| if i == 0 { number as isize } else { rows[number] as isize };
             std::array::from_fn(|i| start[i].wrapping_offset(strides[i].wrapping_mul(index(i))))
         };
         parallel::for_each_range(rows.len(), operands.len() * row_bytes.max(CACHE_LINE), &|numbers| {
             for number in numbers {
-                let ahead = place(plan.start, (number + ROWS_AHEAD).min(rows.len() - 1));
+                let ahead = row_start(plan.start, (number + ROWS_AHEAD).min(rows.len() - 1));
                 ahead[1..operands.len()].iter().for_each(|row| prefetch(*row, row_bytes));
-                let feed = |row: Row<OPERANDS>| {
+                let update_row = |row: Row<OPERANDS>| {
                     // SAFETY: the rows were checked to be distinct and within the targets.
-                    unsafe { feeder.feed(Row { start: place(row.start, number), ..row }) }
+                    unsafe { block_loop.run(Row { start: row_start(row.start, number), ..row }) }
                 };
                 match plan.axes[..] {
-                    [axis] => feed(Row { start: plan.start, strides: axis.strides, len: axis.extent }),
-                    _ => plan.rows(0..plan.size(), feed),
+                    [axis] => update_row(Row { start: plan.start, strides: axis.strides, len: axis.extent }),
+                    _ => plan.rows(0..plan.size(), update_row),
                 }
             }
         });

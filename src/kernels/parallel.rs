@@ -9,14 +9,14 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::platform::{self, PerProcess};
 
-/// A piece of this size takes several times as long as waking a thread does.
+/// The least work to give to a thread. It takes several times as long as waking the thread does.
 const PIECE_BYTES: usize = 512 << 10;
 
-/// The most threads that one loop uses, or 0 until that is first asked.
+/// The most threads that one loop uses, or 0 before the first call of [`threads`].
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 static POOL: PerProcess<Mutex<Option<Arc<ThreadPool>>>> = PerProcess::new(Mutex::default);
 
-/// More threads than cores would only take turns, so the count stops there.
+/// Sets the most threads for one loop, up to the number of cores.
 pub fn set_threads(count: usize) {
     THREADS.store(count.clamp(1, platform::cores()), Relaxed);
 }
@@ -40,11 +40,11 @@ pub fn for_each_range(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usiz
     if count < 2 || count.saturating_mul(item_bytes) < 2 * PIECE_BYTES {
         work(0..count);
     } else {
-        share(count, item_bytes, work);
+        run_in_parallel(count, item_bytes, work);
     }
 }
 
-fn share(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+fn run_in_parallel(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     let Some(pool) = pool() else { return work(0..count) };
     // A few pieces per thread even out a late start, and keep each thread on long runs of memory.
     let piece = PIECE_BYTES.div_ceil(item_bytes).max(count / (8 * threads()));
@@ -64,7 +64,7 @@ fn share(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) 
     });
 }
 
-/// The helpers of the calling thread, or `None` where it works alone.
+/// The pool whose threads work beside the calling thread, or `None` if there are to be none.
 fn pool() -> Option<Arc<ThreadPool>> {
     let helpers = Some(threads() - 1).filter(|helpers| *helpers > 0)?;
     let mut pool = POOL.get().lock();

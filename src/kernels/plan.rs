@@ -26,7 +26,7 @@ pub struct Axis<const N: usize> {
 /// The loops that visit `N` views in the first one's memory order.
 pub struct Plan<const N: usize> {
     pub start: [*mut u8; N],
-    /// Outermost first, and never none.
+    /// Outermost first. There is at least one.
     pub axes: SmallVec<[Axis<N>; 4]>,
 }
 
@@ -34,7 +34,7 @@ pub struct Plan<const N: usize> {
 unsafe impl<const N: usize> Sync for Plan<N> {}
 
 impl<const N: usize> Plan<N> {
-    /// The views must have the same shape.
+    /// Plans for views of one shape.
     pub fn new(views: [&View; N]) -> Self {
         let (shape, size) = (views[0].layout().shape(), views[0].layout().size());
         assert!(views.iter().all(|view| view.layout().shape().iter().eq(shape)));
@@ -78,7 +78,7 @@ impl<const N: usize> Plan<N> {
         self.axes.iter().map(|axis| axis.extent).product()
     }
 
-    /// Visits every element once, on several threads when there are enough of `bytes_per_element`.
+    /// Visits every element once, on several threads if the work is large enough.
     pub fn for_each_row(&self, bytes_per_element: usize, visit: &(dyn Fn(Row<N>) + Sync)) {
         parallel::for_each_range(self.size(), bytes_per_element, &|range| self.rows(range, visit));
     }
@@ -119,7 +119,7 @@ impl<const N: usize> Axis<N> {
 }
 
 impl View<'_> {
-    /// The view's own axes. A stride that no index uses may be any number.
+    /// The view's axes, with strides in bytes. The stride of an axis of extent 0 or 1 may be any number.
     pub fn axes(&self) -> SmallVec<[Axis<1>; 4]> {
         let width = self.scalar().size() as isize;
         let axis = |(extent, stride)| Axis { extent: extent as usize, strides: [width.wrapping_mul(stride as isize)] };

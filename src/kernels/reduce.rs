@@ -13,8 +13,9 @@ use super::sparse::Rows;
 use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
 
-/// With few results to share among threads, the elements of each are cut into this many segments.
+/// With too few results to spread over threads, the elements of each result are cut into this many segments.
 const SEGMENTS: usize = 16;
+/// The fewest elements for which segments are worth it.
 const SEGMENTED_SIZE: usize = 1 << 18;
 
 /// Independent accumulators, which the compiler keeps in vector registers.
@@ -37,7 +38,7 @@ impl Reduction {
         matches!(self, Self::ArgMax | Self::ArgMin)
     }
 
-    /// Whether the result is one of the elements or its position, so that there must be one.
+    /// Whether the result is one of the elements or its position, so that an empty input has none.
     pub fn selects(self) -> bool {
         self.finds_position() || matches!(self, Self::Max | Self::Min)
     }
@@ -59,19 +60,19 @@ impl Reduction {
         }
     }
 
-    /// The reduction that joins partial results of this one.
-    fn joiner(self) -> Self {
+    /// The reduction that merges this one's partial results.
+    fn of_partial_results(self) -> Self {
         if self.selects() { self } else { Self::Sum }
     }
 
     /// Whether `value` replaces `best`. NaN beats every number, and the first of equals stays.
-    #[inline(always)]
+    #[inline]
     pub(super) fn prefers<T: Number>(self, value: T, best: T) -> bool {
         let better = if matches!(self, Self::Max | Self::ArgMax) { value > best } else { value < best };
         better | (value.is_nan() & !best.is_nan())
     }
 
-    /// Lets the first zero that a sparse array does not store compete with the best element that it does store.
+    /// Compares a sparse array's best stored element with its first implicit zero, and keeps the better.
     pub(super) fn consider_zero<T: Number>(self, zero_position: i64, best: &mut T, position: &mut i64) {
         if self.prefers(T::ZERO, *best) || (*best == T::ZERO && zero_position < *position) {
             (*best, *position) = (T::ZERO, zero_position);
@@ -93,8 +94,8 @@ pub fn reduce(reduction: Reduction, input: &View, axes: u64, out: &ViewMut) {
     run(reduction, input, axes, None, out);
 }
 
-/// As [`reduce`], for a table with `height` rows that are zeros, except for `rows`, which `values` holds. There must
-/// be at least one of those, and the first axis must be among `axes`.
+/// As [`reduce`], for a table of `height` rows, of which `values` holds `rows` and the others are zeros. At
+/// least one row must be stored, and the first axis must be among `axes`.
 pub fn reduce_stored_rows(reduction: Reduction, values: &View, rows: &Rows, height: i64, axes: u64, out: &ViewMut) {
     assert!(axes & 1 == 1 && !rows.is_empty());
     let first_missing = reduction.selects().then(|| rows.first_missing()).filter(|row| *row < height);
@@ -130,12 +131,12 @@ fn run(reduction: Reduction, input: &View, axes: u64, table: Option<Table>, out:
     }
 }
 
-/// Its methods read elements as `E`, and accumulate in `T`.
+/// The loops of one reduction. The methods read elements as `E`, and accumulate in `T`.
 struct Reducer<'a> {
     reduction: Reduction,
     input: Scalar,
     output: Scalar,
-    /// Visits each result: the first of its elements, and its place in the output.
+    /// Visits each result: the address of its first element, and its address in the output.
     kept: Plan<2>,
     /// Visits the elements of the first result.
     reduced: Plan<1>,
@@ -164,7 +165,7 @@ impl Table<'_> {
     }
 }
 
-/// Results in the making, each with the position of its best element where that is sought.
+/// Partial results. For `ArgMax` and `ArgMin`, `positions` has the position of each result's best element.
 struct Partial<'a, T> {
     values: &'a mut [T],
     positions: &'a mut [i64],
@@ -221,12 +222,12 @@ impl Reducer<'_> {
             for i in (0..len).filter(|i| self.reduction.prefers(values[*i], total.values[*i])) {
                 total.positions[i] = positions[i];
             }
-            combine(self.reduction.joiner(), total.values, &values);
+            combine(self.reduction.of_partial_results(), total.values, &values);
         }
     }
 
-    /// Adds in the elements numbered `range` of results that lie `stride` bytes apart, `shift` bytes from the
-    /// first.
+    /// Accumulates the elements numbered `range` of each result in `total`. Those results' elements start `shift`
+    /// bytes into the input, and `stride` bytes apart.
     fn accumulate<E: Number, T: Number>(
         &self,
         shift: isize,
@@ -263,6 +264,7 @@ impl Reducer<'_> {
 }
 
 impl<T: Number> Partial<'_, T> {
+    /// Accumulates one element into each result.
     fn add_one_to_each<E: Number>(&mut self, reduction: Reduction, values: &[E], position: usize) {
         if reduction.finds_position() {
             for ((best_position, &best), &value) in self.positions.iter_mut().zip(&*self.values).zip(values) {
@@ -272,6 +274,7 @@ impl<T: Number> Partial<'_, T> {
         combine(reduction, self.values, values);
     }
 
+    /// Accumulates several elements into one result.
     fn add_to_one<E: Number>(&mut self, reduction: Reduction, result: usize, values: &[E], first_position: usize) {
         let (folded, total) = (fold::<E, T>(reduction, values), &mut self.values[result]);
         if !reduction.selects() {
@@ -326,7 +329,7 @@ fn fold<E: Number, T: Number>(reduction: Reduction, values: &[E]) -> T {
         }
     });
     combine(reduction, &mut lanes, rest);
-    with_step!(reduction.joiner(), step => for half in [LANES / 2, LANES / 4, LANES / 8, LANES / 16] {
+    with_step!(reduction.of_partial_results(), step => for half in [LANES / 2, LANES / 4, LANES / 8, LANES / 16] {
         for lane in 0..half {
             lanes[lane] = step(lanes[lane], lanes[lane + half]);
         }

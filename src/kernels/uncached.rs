@@ -1,4 +1,4 @@
-//! Stores that go past the caches on x86-64, and are ordinary ones elsewhere.
+//! Non-temporal stores, which bypass the caches, on x86-64. Elsewhere they are ordinary stores.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
@@ -21,7 +21,7 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
     unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
 }
 
-/// When dropped, orders this thread's [`copy`] stores as ordinary ones are ordered.
+/// Runs a store fence when dropped, after which this thread's [`copy`] stores are ordered like any others.
 pub struct Fence;
 
 impl Drop for Fence {

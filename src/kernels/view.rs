@@ -1,4 +1,4 @@
-//! Strided host memory that a kernel may read or write.
+//! Strided memory that a kernel may read or write.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -16,7 +16,7 @@ pub struct View<'a> {
     layout: &'a Layout,
 }
 
-// SAFETY: a view stands for a shared borrow of plain data.
+// SAFETY: a view is a shared borrow of plain data.
 unsafe impl Send for View<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for View<'_> {}

@@ -1,72 +1,145 @@
 //! Operators that make an array from their parameters.
 
-use super::call::{Call, Wanted, check_computable};
-use super::launch;
+use super::call::Call;
+use super::infer::{ArrayType, Inputs, check_computable};
+use super::operator::DATA;
+use super::parameters::parameters;
+use super::{Operator, Registry, launch, sparse};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
 use crate::kernels::Element;
 use crate::layout::Dims;
-use crate::ndarray::Dense;
+use crate::ndarray::{Array, Dense};
 
-/// The parameter `shape`, or else the given output's shape, or else a scalar's.
-pub fn shape(call: &Call) -> Result<Dims> {
-    let of_output = || call.outputs[0].get().map_or_else(Dims::new, |out| out.shape().into());
-    Ok(call.params.given("shape")?.unwrap_or_else(of_output))
-}
-
-/// The parameter `dtype`, or else the given output's dtype, or else float32.
-pub fn scalar(call: &Call) -> Result<Scalar> {
-    let scalar = match (call.params.given("dtype")?, call.outputs[0].get()) {
-        (Some(scalar), _) => scalar,
-        (None, Some(out)) => out.dtype().scalar()?,
-        (None, None) => Scalar::Float32,
+pub fn declare(registry: &mut Registry) {
+    let constant = |names, about, value: i32| {
+        let run =
+            move |new: &NewArray, call: &Call| new.target.write(call, |out| launch::fill(Element::new(value), out));
+        Operator::new(names, about, &[], NewArray::infer, run)
     };
-    check_computable(scalar, "the output")
-}
+    registry.add(constant("_zeros", "An array of zeros.", 0).sparse(|_, call| sparse::copies::zeros(call)));
+    registry.add(constant("_ones", "An array of ones.", 1));
 
-/// Has `make` write the output. As in MXNet, a given output's context counts for more than the parameter
-/// `ctx`.
-pub fn create(call: &Call, shape: &[i64], make: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
-    let context = call.params.given("ctx")?.unwrap_or(Context::CPU);
-    let context = call.given_output(0).map_or(context, Dense::context);
-    call.write_at(0, &Wanted { shape, scalar: scalar(call)?, context }, make)
-}
+    registry.add(Operator::new(
+        "_full",
+        "An array of one value.",
+        &[],
+        |full: &Full, inputs| full.array.infer(inputs),
+        |full, call| full.array.target.write(call, |out| launch::fill(full.value, out)),
+    ));
 
-pub fn constant(call: &Call, value: i32) -> Result<()> {
-    create(call, &shape(call)?, |out| launch::fill(Element::new(value), out))
-}
+    registry.add(Operator::new("_arange", "Evenly spaced values.", &[], Arange::infer, Arange::run));
 
-pub fn full(call: &Call) -> Result<()> {
-    let value = call.params.get("value")?;
-    create(call, &shape(call)?, |out| launch::fill(value, out))
-}
+    registry.add(Operator::new(
+        "_set_value",
+        "Sets every element of the given output.",
+        &[],
+        |_: &SetValue, inputs| {
+            let out = inputs.given_output.ok_or_else(|| error!(Value, "give the array to set as the output"))?;
+            Ok(ArrayType::new(out.shape, check_computable(out.scalar, "the output")?))
+        },
+        |set, call| launch::fill(set.src, call.outputs[0].dense()?),
+    ));
 
-pub fn like(call: &Call, value: i32) -> Result<()> {
-    let (data, scalar) = call.numbers(0)?;
-    call.write(data, data.shape(), scalar, |out| launch::fill(Element::new(value), out))
-}
-
-pub fn set_value(call: &Call) -> Result<()> {
-    let out = call.given_output(0).ok_or_else(|| error!(Value, "give the array to set as the output"))?;
-    check_computable(out.scalar()?, "the output")?;
-    launch::fill(call.params.get("src")?, out)
-}
-
-pub fn arange(call: &Call) -> Result<()> {
-    let (mut start, step): (Element, Element) = (call.params.get("start")?, call.params.get("step")?);
-    let (stop, repeat): (Option<Element>, i64) = (call.params.get("stop")?, call.params.get("repeat")?);
-    ensure!(step.get::<f64>() != 0.0, Value, "step cannot be 0");
-    ensure!(repeat > 0, Value, "repeat is {repeat}, but it must be 1 or more");
-    let size = if call.params.get("infer_range")? && stop.is_none() {
-        let out = call.given_output(0).ok_or_else(|| error!(Value, "infer_range needs a stop or an output"))?;
-        out.layout().size() as i64
-    } else {
-        let stop = stop.unwrap_or_else(|| std::mem::replace(&mut start, Element::new(0)));
-        let size = steps_between(start, stop, step).and_then(|count| count.checked_mul(repeat));
-        size.ok_or_else(|| error!(Value, "start, stop and step give no size that 64 bits can hold"))?
+    let like = |names, about, value: i32| {
+        let run = move |(): &(), call: &Call| call.write(|out| launch::fill(Element::new(value), out));
+        Operator::new(names, about, &[DATA], |(), inputs| Ok(inputs.get(0).computable()?.same()), run)
     };
-    create(call, &[size], |out| launch::arange(start, step, repeat as usize, out))
+    registry.add(
+        like("zeros_like _sparse_zeros_like", "Zeros, in the input's shape and dtype.", 0)
+            .sparse(|(), call| sparse::copies::zeros_like(call))
+            .python("zeros_like"),
+    );
+    registry.add(like("ones_like", "Ones, in the input's shape and dtype.", 1).python("ones_like"));
+}
+
+parameters! {
+    /// The context and dtype of a new array.
+    struct Target {
+        /// The context, as in gpu(0), if no output gives it.
+        ctx: Option<Context> as "string" = "",
+        /// The dtype. None is the output's, or float32.
+        dtype: Option<Scalar> = "None",
+    }
+
+    struct NewArray {
+        /// The shape, if no output gives it.
+        shape: Option<Dims> as "Shape(tuple)" = "None",
+        target: Target,
+    }
+
+    struct Full {
+        array: NewArray,
+        /// The value of every element.
+        value: Element,
+    }
+
+    struct SetValue {
+        /// The value of every element.
+        src: Element as "real_t",
+    }
+
+    struct Arange {
+        /// The first value. Without stop, it is the stop and the first value is 0.
+        start: Element,
+        /// The bound, which is left out.
+        stop: Option<Element> = "None",
+        /// The distance between values.
+        step: Element = "1",
+        /// How many times each value appears.
+        repeat: i64 = "1",
+        /// Without stop, fill the given output from start on.
+        infer_range: bool = "0",
+        target: Target,
+    }
+}
+
+impl Target {
+    fn infer(&self, shape: &[i64], inputs: &Inputs) -> Result<ArrayType> {
+        let scalar = self.dtype.or(inputs.given_output.map(|out| out.scalar)).unwrap_or(Scalar::Float32);
+        Ok(ArrayType::new(shape, check_computable(scalar, "the output")?))
+    }
+
+    /// Has `compute` write the output. As in MXNet, a given output's context overrides `ctx`.
+    pub fn write(&self, call: &Call, compute: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
+        call.write_output(0, call.outputs[0].get().map(Array::context).or(self.ctx).unwrap_or(Context::CPU), compute)
+    }
+}
+
+impl NewArray {
+    pub fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let shape = self.shape.as_deref().or(inputs.given_output.map(|out| out.shape));
+        self.target.infer(shape.unwrap_or_default(), inputs)
+    }
+}
+
+impl Arange {
+    /// The first value, and the bound unless the output's size gives it.
+    fn bounds(&self) -> (Element, Option<Element>) {
+        match self.stop {
+            None if !self.infer_range => (Element::new(0), Some(self.start)),
+            stop => (self.start, stop),
+        }
+    }
+
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let Self { step, repeat, .. } = *self;
+        ensure!(step.get::<f64>() != 0.0, Value, "step cannot be 0");
+        ensure!(repeat > 0, Value, "repeat is {repeat}, but it must be 1 or more");
+        let size = if let (start, Some(stop)) = self.bounds() {
+            let size = steps_between(start, stop, step).and_then(|count| count.checked_mul(repeat));
+            size.ok_or_else(|| error!(Value, "start, stop and step give no size that 64 bits can hold"))?
+        } else {
+            let out = inputs.given_output.ok_or_else(|| error!(Value, "infer_range needs a stop or an output"))?;
+            out.shape.iter().product()
+        };
+        self.target.infer(&[size], inputs)
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        self.target.write(call, |out| launch::arange(self.bounds().0, self.step, self.repeat as usize, out))
+    }
 }
 
 fn steps_between(start: Element, stop: Element, step: Element) -> Option<i64> {

@@ -4,8 +4,8 @@
 //! must first copy an overlapping input. Another thread's update between the two would be lost. So every call whose
 //! output is also an input holds a lock while it pushes its tasks.
 //!
-//! The holder may have to wait for a caller's function, which may in turn wait for a thread that wants the lock. It then
-//! gives up as if interrupted, which changes nothing, and tries again after the others.
+//! The holder may have to wait for a callback task, which may itself wait for a thread that wants the lock. The holder
+//! then gives up as if interrupted, which changes nothing, and tries again after the other threads.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -32,7 +32,7 @@ pub struct Lock {
     waiters: AtomicUsize,
 }
 
-/// What the interrupt check needs to know of the call that this thread is in.
+/// The state of this thread's call that holds a lock, for [`should_give_up`].
 #[derive(Clone, Copy)]
 struct Holder {
     lock: &'static Lock,
@@ -43,7 +43,7 @@ struct Holder {
 
 thread_local!(static HOLDER: Cell<Option<Holder>> = const { Cell::new(None) });
 
-/// The same for all views of one buffer.
+/// A number that is the same for all views of one storage.
 #[inline]
 fn identity(array: &NDArray) -> Option<usize> {
     Some(match array.get()? {
@@ -53,28 +53,28 @@ fn identity(array: &NDArray) -> Option<usize> {
 }
 
 impl Lock {
-    /// `None` unless the output is among the inputs.
+    /// The lock for `output`, or `None` unless it is among the inputs.
     #[inline]
     pub fn of(output: &NDArray, inputs: &[&NDArray]) -> Option<&'static Self> {
         let updated = identity(output).filter(|output| inputs.iter().any(|input| identity(input) == Some(*output)))?;
         Some(&LOCKS.get()[updated.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - LOCK_BITS)])
     }
 
-    /// Runs a call that never waits for a caller's function.
+    /// Runs a call that never waits for a callback task.
     #[inline]
     pub fn hold(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
         let _guard = self.acquire()?;
         call()
     }
 
-    /// Runs a call that may, as often as it has to give up the lock.
+    /// Runs a call that may wait for a callback task, and repeats it each time that it has to give up the lock.
     pub fn hold_while_waiting(&'static self, call: impl Fn() -> Result<()>) -> Result<()> {
-        // It grows, so that calls which wait long for built-in work do not stop each other for ever.
-        let mut patience = Duration::ZERO;
+        // The time for which the lock is kept grows, so that calls which wait long for built-in work all finish.
+        let mut keep_for = Duration::ZERO;
         loop {
             let (guard, callers_check) = (self.acquire()?, interrupt::set_check(Some(should_give_up)));
             let holder =
-                Holder { lock: self, callers_check, keeps_until: Instant::now() + patience, has_given_up: false };
+                Holder { lock: self, callers_check, keeps_until: Instant::now() + keep_for, has_given_up: false };
             let outer = HOLDER.replace(Some(holder));
             let outcome = catch_panic(&call);
             interrupt::set_check(callers_check);
@@ -82,7 +82,7 @@ impl Lock {
                 return outcome;
             }
             ReentrantMutexGuard::unlock_fair(guard);
-            patience = 2 * (patience + interrupt::PERIOD);
+            keep_for = 2 * (keep_for + interrupt::PERIOD);
         }
     }
 

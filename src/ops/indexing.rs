@@ -1,157 +1,294 @@
-//! Reading and replacing slices, and elements picked by arrays of indices.
+//! Reading and replacing slices, and elements that arrays of indices select.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::argument::Params;
 use super::call::Call;
-use super::launch;
-use super::shape::write_copy;
-use crate::error::{ErrorDetail, Result, ensure};
-use crate::kernels::{self, Bounds, Picks};
+use super::infer::{ArrayType, InputType, Inputs};
+use super::operator::{DATA, Input, LHS, input};
+use super::parameters::parameters;
+use super::{Operator, Registry, launch, sparse};
+use crate::error::{Error, ErrorDetail, ErrorKind, Result, ensure};
+use crate::kernels::{self, Element, OutOfBounds, Selection};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::{Dense, compute};
 
-/// The parameters `begin`, `end` and `step`.
-pub struct Slices {
-    begin: SmallVec<[Option<i64>; 4]>,
-    end: SmallVec<[Option<i64>; 4]>,
-    step: SmallVec<[Option<i64>; 4]>,
+const COORDINATES: Input = input("indices", "Row i holds each selected element's index on axis i.");
+
+pub fn declare(registry: &mut Registry) {
+    registry.add(
+        Operator::new(
+            "slice crop _npi_slice _npx_slice _sparse_slice",
+            "A copy of `begin[i]:end[i]:step[i]` on each leading axis.",
+            &[DATA],
+            |slice: &Slice, inputs| sliced_type(inputs.get(0), &slice.ranges()?),
+            |slice, call| copy_slice(call, &slice.ranges()?),
+        )
+        .sparse(|slice, call| sparse::indexing::slice(call, &slice.ranges()?, true))
+        .python("slice"),
+    );
+
+    registry.add(
+        Operator::new(
+            "slice_axis",
+            "A copy of a slice on one axis.",
+            &[DATA],
+            |slice: &SliceAxis, inputs| sliced_type(inputs.get(0), &slice.ranges(inputs.get(0))?),
+            |slice, call| copy_slice(call, &slice.ranges(call.input_type(0))?),
+        )
+        .sparse(|slice, call| sparse::indexing::slice(call, &slice.ranges(call.input_type(0))?, false)),
+    );
+
+    registry.add(Operator::new(
+        "_slice_assign _crop_assign _npi_slice_assign",
+        "`lhs`, with a slice replaced by `rhs`.",
+        &[LHS, input("rhs", "The slice's new values.")],
+        |slice: &Slice, inputs| replaced_type(inputs, &sliced_type(inputs.get(0), &slice.ranges()?)?.shape),
+        |slice, call| {
+            call.write(|out| {
+                let lhs = call.dense(0)?;
+                let rhs =
+                    if lhs.is_same_array(out) { Cow::Borrowed(call.dense(1)?) } else { call.apart_from_output(1)? };
+                launch::copy(lhs, out)?;
+                launch::copy(&rhs, &*sliced(out, &slice.ranges()?)?)
+            })
+        },
+    ));
+
+    registry.add(Operator::new(
+        "_slice_assign_scalar _crop_assign_scalar _npi_slice_assign_scalar",
+        "The input, with a slice filled.",
+        &[DATA],
+        |fill: &SliceFill, inputs| {
+            let data = inputs.get(0).computable()?;
+            sliced_type(data, &fill.slice.ranges()?).map(|_| data.same())
+        },
+        |fill, call| {
+            call.write(|out| {
+                launch::copy(call.dense(0)?, out)?;
+                launch::fill(fill.scalar, &*sliced(out, &fill.slice.ranges()?)?)
+            })
+        },
+    ));
+
+    let inputs = [input("a", "The input."), input("indices", "The indices to take, in any shape.")];
+    registry.add(
+        Operator::new("take _npi_take", "Selects by indices on one axis.", &inputs, Take::infer, Take::run)
+            .sparse(|take, call| sparse::indexing::take(call, take.axis, take.mode))
+            .runs_on_host()
+            .python("take"),
+    );
+
+    registry.add(
+        Operator::new(
+            "gather_nd _npi_gather_nd _npx_gather_nd",
+            "Selects by indices on the leading axes.",
+            &[DATA, COORDINATES],
+            |(), inputs| Ok(inputs.get(0).with_shape(&selected_shape(inputs.get(0), inputs.get(1))?)),
+            |(), call| gather(call, indexed_axes(call.dense(1)?), OutOfBounds::FromEnd, ErrorDetail::GatherIndex),
+        )
+        .runs_on_host()
+        .python("gather_nd"),
+    );
+
+    registry.add(
+        Operator::new(
+            "_scatter_set_nd _npi_scatter_set_nd",
+            "`lhs`, with what `gather_nd` would select replaced by `rhs`.",
+            &[LHS, input("rhs", "The selected elements' new values."), COORDINATES],
+            Scatter::infer,
+            Scatter::run,
+        )
+        .runs_on_host()
+        .python("scatter_set_nd")
+        .python_fixes("shape", "lhs.shape"),
+    );
+
+    registry.add(
+        Operator::new(
+            "_sparse_retain",
+            "Keeps only some rows of a row-sparse array.",
+            &[DATA, input("indices", "The rows to keep, in any order. They may repeat.")],
+            |(), inputs| Ok(inputs.get(0).same()),
+            |(), call| sparse::indexing::retain(call),
+        )
+        .takes_sparse()
+        .mixes_devices()
+        .runs_on_host(),
+    );
 }
 
-impl Slices {
-    pub fn new(params: Params) -> Result<Self> {
-        let slices = Self { begin: params.get("begin")?, end: params.get("end")?, step: params.get("step")? };
-        let [begins, ends, steps] = [&slices.begin, &slices.end, &slices.step].map(|bounds| bounds.len());
+type Bounds = SmallVec<[Option<i64>; 4]>;
+
+parameters! {
+    struct Slice {
+        /// Where the slice begins on each leading axis, as in Python.
+        begin: Bounds,
+        /// Where the slice ends on each leading axis, as in Python.
+        end: Bounds,
+        /// The step on each leading axis, as in Python.
+        step: Bounds = "[]",
+    }
+
+    struct SliceAxis {
+        /// The axis to slice.
+        axis: i64,
+        /// Where the slice begins, as in Python.
+        begin: i64 as "long",
+        /// Where the slice ends, as in Python.
+        end: Option<i64> as "long or None",
+    }
+
+    struct SliceFill {
+        /// The slice's new value.
+        scalar: Element = "0",
+        slice: Slice,
+    }
+
+    struct Take {
+        /// The axis that the indices are on.
+        axis: i64 = "0",
+        /// What an index out of bounds does: "clip", "wrap" or "raise".
+        mode: OutOfBounds = "clip",
+    }
+
+    struct Scatter {
+        /// The shape of lhs.
+        shape: Dims,
+    }
+}
+
+/// Python's `begin:end:step`.
+pub type SliceRange = (Option<i64>, Option<i64>, i64);
+pub const WHOLE_AXIS: SliceRange = (None, None, 1);
+
+/// A range for each leading axis.
+type Ranges = SmallVec<[SliceRange; 4]>;
+
+impl Slice {
+    fn ranges(&self) -> Result<Ranges> {
+        let [begins, ends, steps] = [&self.begin, &self.end, &self.step].map(|bounds| bounds.len());
         ensure!(
             begins == ends && (steps == 0 || steps == begins),
             Value,
             "begin, end and step have {begins}, {ends} and {steps} items; give each as many, or step none"
         );
-        Ok(slices)
-    }
-
-    /// The begin, end and step of each sliced axis.
-    pub fn axes(&self) -> impl Iterator<Item = (Option<i64>, Option<i64>, i64)> {
         let step = |axis| self.step.get(axis).copied().flatten().unwrap_or(1);
-        (0..self.begin.len()).map(move |axis| (self.begin[axis], self.end[axis], step(axis)))
-    }
-
-    fn of<'a>(&self, array: &'a Dense) -> Result<Cow<'a, Dense>> {
-        self.axes().enumerate().try_fold(Cow::Borrowed(array), |array, (axis, (begin, end, step))| {
-            array.slice(axis, begin, end, step).map(Cow::Owned)
-        })
+        Ok((0..begins).map(|axis| (self.begin[axis], self.end[axis], step(axis))).collect())
     }
 }
 
-pub fn slice(call: &Call) -> Result<()> {
-    write_copy(call, &*Slices::new(call.params)?.of(call.input(0)?)?)
+impl SliceAxis {
+    fn ranges(&self, data: InputType) -> Result<Ranges> {
+        let mut ranges: Ranges = smallvec![WHOLE_AXIS; data.layout()?.axis(self.axis)?];
+        ranges.push((Some(self.begin), self.end, 1));
+        Ok(ranges)
+    }
 }
 
-pub fn slice_axis(call: &Call) -> Result<()> {
-    let data = call.input(0)?;
-    let axis = data.layout().axis(call.params.get("axis")?)?;
-    write_copy(call, &data.slice(axis, Some(call.params.get("begin")?), call.params.get("end")?, 1)?)
+fn sliced_type(data: InputType, ranges: &[SliceRange]) -> Result<ArrayType> {
+    let mut layout = data.layout()?;
+    for (axis, &(begin, end, step)) in ranges.iter().enumerate() {
+        layout = layout.slice(axis, begin, end, step)?.0;
+    }
+    Ok(data.with_shape(layout.shape()))
 }
 
-pub fn slice_assign(call: &Call) -> Result<()> {
-    let (lhs, rhs, slices) = (call.input(0)?, call.alike(1, 0)?.dense()?, Slices::new(call.params)?);
-    check_values(rhs, slices.of(lhs)?.shape())?;
-    call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
-        let rhs = if lhs.is_same_array(out) { Cow::Borrowed(rhs) } else { call.apart(rhs)? };
-        launch::copy(lhs, out)?;
-        launch::copy(&rhs, &*slices.of(out)?)
+fn sliced<'a>(array: &'a Dense, ranges: &[SliceRange]) -> Result<Cow<'a, Dense>> {
+    ranges.iter().enumerate().try_fold(Cow::Borrowed(array), |array, (axis, &(begin, end, step))| {
+        array.slice(axis, begin, end, step).map(Cow::Owned)
     })
 }
 
-pub fn slice_fill(call: &Call) -> Result<()> {
-    let ((data, scalar), slices, value) = (call.numbers(0)?, Slices::new(call.params)?, call.params.get("scalar")?);
-    call.write(data, data.shape(), scalar, |out| {
-        let part = slices.of(out)?;
-        launch::copy(data, out)?;
-        launch::fill(value, &part)
-    })
+fn copy_slice(call: &Call, ranges: &[SliceRange]) -> Result<()> {
+    call.write(|out| launch::copy(&*sliced(call.dense(0)?, ranges)?, out))
 }
 
-fn check_values(rhs: &Dense, shape: &[i64]) -> Result<()> {
-    let (given, wanted) = (Tuple(rhs.shape()), Tuple(shape));
-    ensure!(rhs.shape() == shape, Value, "rhs has shape {given}, but what it replaces has shape {wanted}");
-    Ok(())
+/// The type of `lhs`, if `rhs` can replace a part of it that has this shape.
+fn replaced_type(inputs: &Inputs, part: &[i64]) -> Result<ArrayType> {
+    let (given, wanted) = (Tuple(inputs.get(1).with_dtype_of(inputs.get(0))?.shape), Tuple(part));
+    ensure!(given.0 == wanted.0, Value, "rhs has shape {given}, but what it replaces has shape {wanted}");
+    Ok(inputs.get(0).same())
 }
 
-pub fn take(call: &Call) -> Result<()> {
-    let (table, (indices, _)) = (call.input(0)?, call.numbers(1)?);
-    let axis = table.layout().axis(call.params.get("axis")?)?;
-    let mut shape = Dims::from_slice(table.shape());
-    shape.remove(axis);
-    shape.insert_from_slice(axis, indices.shape());
-    write_picks(call, &shape, axis..axis + 1, bounds(call)?)
+impl Take {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let (mut result, axis) = (inputs.get(0).same(), inputs.get(0).layout()?.axis(self.axis)?);
+        result.shape.remove(axis);
+        result.shape.insert_from_slice(axis, inputs.get(1).computable()?.shape);
+        Ok(result)
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let axis = call.dense(0)?.layout().axis(self.axis)?;
+        gather(call, axis..axis + 1, self.mode, ErrorDetail::None)
+    }
 }
 
-/// The parameter `mode` of `take`.
-pub fn bounds(call: &Call) -> Result<Bounds> {
-    Ok([Bounds::Clip, Bounds::Raise, Bounds::Wrap][call.params.choice("mode")?])
-}
-
-/// The leading axes of `table` that `indices` fixes, and the shape of the picked elements.
-fn picked_by(table: &Dense, indices: &Dense) -> Result<(Range<usize>, Dims)> {
-    let (rank, depth) = (table.shape().len(), indices.shape().first().map_or(0, |depth| *depth as usize));
+/// The shape of what `gather_nd` selects.
+fn selected_shape(data: InputType, indices: InputType) -> Result<Dims> {
+    let (rank, depth) = (data.shape.len(), indices.computable()?.shape.first().map_or(0, |depth| *depth as usize));
     ensure!(
         (1..=rank).contains(&depth),
         Value,
         "indices has shape {}, but for an array of shape {} its first extent must be from 1 to {rank}",
-        Tuple(indices.shape()),
-        Tuple(table.shape())
+        Tuple(indices.shape),
+        Tuple(data.shape)
     );
-    Ok((0..depth, indices.shape()[1..].iter().chain(&table.shape()[depth..]).copied().collect()))
+    Ok(indices.shape[1..].iter().chain(&data.shape[depth..]).copied().collect())
 }
 
-pub fn gather(call: &Call) -> Result<()> {
-    let (axes, shape) = picked_by(call.input(0)?, call.numbers(1)?.0)?;
-    write_picks(call, &shape, axes, Bounds::FromEnd)
+/// The axes of the data on which `gather_nd`'s indices lie.
+fn indexed_axes(indices: &Dense) -> Range<usize> {
+    0..indices.shape()[0] as usize
 }
 
-fn write_picks(call: &Call, shape: &[i64], axes: Range<usize>, bounds: Bounds) -> Result<()> {
-    let (table, indices) = (call.input(0)?, call.input(1)?);
-    let gather = |out: &Dense| {
-        launch::on_host(&[table, indices], out, move |inputs, out| {
-            let detail = if bounds == Bounds::FromEnd { ErrorDetail::GatherIndex } else { ErrorDetail::None };
-            let picks = Picks::new(inputs[0], axes, &inputs[1], bounds).map_err(|error| error.with_detail(detail))?;
-            picks.gather(out);
-            Ok(())
+/// Copies what the second input selects on `axes` of the first. An error for an index gets the `detail`.
+fn gather(call: &Call, axes: Range<usize>, mode: OutOfBounds, detail: ErrorDetail) -> Result<()> {
+    let inputs = [call.dense(0)?, call.dense(1)?];
+    let into_contiguous = |out: &Dense| {
+        launch::on_host(&inputs, out, move |inputs, out| {
+            let detailed =
+                |error: Error| if error.kind() == ErrorKind::Index { error.with_detail(detail) } else { error };
+            Selection::new(inputs[0], axes, &inputs[1], mode).map(|selection| selection.gather(out)).map_err(detailed)
         })
     };
-    call.write(table, shape, table.scalar()?, |out| {
+    call.write(|out| {
         if out.layout().is_contiguous() {
-            return gather(out);
+            return into_contiguous(out);
         }
-        let packed = Dense::empty(shape, table.scalar()?, out.context())?;
-        gather(&packed)?;
-        launch::copy(&packed, out)
+        let temporary = Dense::empty(out.shape(), out.scalar()?, out.context())?;
+        into_contiguous(&temporary)?;
+        launch::copy(&temporary, out)
     })
 }
 
-pub fn scatter(call: &Call) -> Result<()> {
-    let (lhs, rhs, (indices, _)) = (call.input(0)?, call.alike(1, 0)?.dense()?, call.numbers(2)?);
-    let stated: Dims = call.params.get("shape")?;
-    ensure!(*stated == *lhs.shape(), Value, "shape is {}, but lhs has shape {}", Tuple(&stated), Tuple(lhs.shape()));
-    let (axes, shape) = picked_by(lhs, indices)?;
-    check_values(rhs, &shape)?;
-    let rhs = if rhs.layout().is_contiguous() { Cow::Borrowed(rhs) } else { Cow::Owned(rhs.duplicate(rhs.context())?) };
-    call.write(lhs, lhs.shape(), lhs.scalar()?, |out| {
-        // In place on the host, the elements that are not picked are not touched.
-        if lhs.is_same_array(out) && !out.context().is_gpu() {
-            return compute(&[&rhs, indices], &[out], move |inputs, out| {
-                Picks::new(*out[0], axes, &inputs[1], Bounds::FromEnd).map(|picks| picks.scatter(&inputs[0], &out[0]))
-            });
-        }
-        launch::on_host(&[&rhs, indices, lhs], out, move |inputs, out| {
-            let picks = Picks::new(**out, axes, &inputs[1], Bounds::FromEnd)?;
-            kernels::copy(&inputs[2], out);
-            picks.scatter(&inputs[0], out);
-            Ok(())
+impl Scatter {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let (stated, found) = (Tuple(&self.shape), Tuple(inputs.get(0).shape));
+        ensure!(stated.0 == found.0, Value, "shape is {stated}, but lhs has shape {found}");
+        replaced_type(inputs, &selected_shape(inputs.get(0), inputs.get(2))?)
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let (lhs, rhs, indices) = (call.dense(0)?, call.dense(1)?, call.dense(2)?);
+        let (rhs, axes) = (rhs.packed_near(rhs.context())?, indexed_axes(indices));
+        call.write(|out| {
+            // In place on the host, only the selected elements are touched.
+            if lhs.is_same_array(out) && !out.context().is_gpu() {
+                return compute(&[&rhs, indices], &[out], move |inputs, out| {
+                    let selection = Selection::new(*out[0], axes, &inputs[1], OutOfBounds::FromEnd);
+                    selection.map(|selection| selection.scatter(&inputs[0], &out[0]))
+                });
+            }
+            launch::on_host(&[&rhs, indices, lhs], out, move |inputs, out| {
+                let selection = Selection::new(**out, axes, &inputs[1], OutOfBounds::FromEnd)?;
+                kernels::copy(&inputs[2], out);
+                selection.scatter(&inputs[0], out);
+                Ok(())
+            })
         })
-    })
+    }
 }

@@ -3,28 +3,28 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::call::check_computable;
+use super::infer::check_computable;
 use crate::context::Context;
 use crate::device::cuda::Stream;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
-use crate::kernels::{self, Element, Function, Step, Term, View, ViewMut, gpu};
+use crate::kernels::{self, Argument, Element, Function, Step, View, ViewMut, gpu};
 use crate::ndarray::{
     Dense, Overwrite, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
 };
 
-/// Sets `out` to `function` of terms that have its dtype and broadcast to its shape.
-pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()> {
+/// Sets `out` to `function` of arguments that broadcast to its shape. Their dtypes may differ from its own.
+pub fn map(function: Function, arguments: &[Argument<&Dense>], out: &Dense) -> Result<()> {
     let (mut inputs, mut constants, mut count) = ([out; 3], [None; 3], 0);
-    for (term, constant) in terms.iter().zip(&mut constants) {
-        match *term {
-            Term::Array(array) => (inputs[count], count) = (array, count + 1),
-            Term::Constant(element) => *constant = Some(element),
+    for (argument, constant) in arguments.iter().zip(&mut constants) {
+        match *argument {
+            Argument::Array(array) => (inputs[count], count) = (array, count + 1),
+            Argument::Constant(element) => *constant = Some(element),
         }
     }
     if out.context().is_gpu() {
         return compute_elementwise_on_gpu(&inputs[..count], Overwrite(out), |stream, inputs, outputs| {
-            gpu::map(stream, function, &with_views(constants, inputs)[..terms.len()], &outputs[0])
+            gpu::map(stream, function, &with_views(constants, inputs)[..arguments.len()], &outputs[0])
         });
     }
     compute_elementwise(&inputs[..count], Overwrite(out), move |inputs, outputs| {
@@ -35,9 +35,10 @@ pub fn map(function: Function, terms: &[Term<&Dense>], out: &Dense) -> Result<()
 
 /// Puts the views, in order, between the constants.
 #[inline]
-fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Term<View<'a>>; 3] {
+fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Argument<View<'a>>; 3] {
     let mut next = views.iter();
-    constants.map(|constant| constant.map_or_else(|| Term::Array(*next.next().unwrap_or(&views[0])), Term::Constant))
+    constants
+        .map(|constant| constant.map_or_else(|| Argument::Array(*next.next().unwrap_or(&views[0])), Argument::Constant))
 }
 
 /// Sets each element of `out`, whose dtype is one of MXNet's, to `value`.
@@ -87,8 +88,8 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
 
 /// Runs [`Step::apply`] on `targets`. With `rows`, `grad` has one row for each.
 ///
-/// With `steps_taken`, this is the next step of that count. The count is read and raised in the step's own turn on the
-/// targets, so a step that is skipped or fails is not counted.
+/// With `steps_taken`, the step's number is that count plus one. The count is read and raised while the step holds its
+/// grant on the targets, so a step that is skipped or fails is not counted.
 pub fn update(
     step: Step,
     steps_taken: Option<Arc<AtomicU64>>,
@@ -117,8 +118,8 @@ pub fn update(
     }
 }
 
-/// Runs a kernel that exists only for the host, on copies of arrays that are on a GPU. No input that it gets
-/// overlaps the output, all of which it must write.
+/// Runs a kernel that exists only for the host, on host copies of arrays that are on a GPU. The kernel gets no
+/// input that overlaps the output, and must write all of the output.
 pub fn on_host(
     inputs: &[&Dense],
     out: &Dense,

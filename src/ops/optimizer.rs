@@ -1,196 +1,207 @@
-//! Optimizer updates. The output is the new weight, and the states among the inputs are updated in place.
-
-use std::borrow::Cow;
+//! Optimizer steps. The output is the new weight, and the states among the inputs are updated in place.
 
 use smallvec::SmallVec;
 
-use super::argument::Params;
-use super::call::{Call, Wanted};
-use super::launch;
-use crate::error::{Error, Result, ensure};
-use crate::kernels::sparse::Rows;
+use super::call::Call;
+use super::infer::{ArrayType, Inputs};
+use super::operator::{Input, Rules, input, input_list};
+use super::parameters::{Parameters, parameters};
+use super::update::Update;
+use super::{Operator, Registry};
+use crate::error::{Result, ensure};
 use crate::kernels::{Rule, Step};
-use crate::ndarray::sparse::{Entries, Format};
-use crate::ndarray::{Array, Dense, Sparse};
+use crate::ndarray::StorageType;
 
-/// Reads the parameters that belong to one rule.
-pub type ReadRule = fn(Params) -> Result<Rule>;
+const WEIGHT: Input = input("weight", "The weight. Name it as the output too, to update it in place.");
+const GRAD: Input = input("grad", "The gradient.");
+const MOM: Input = input("mom", "The last step, which is updated.");
+const MEAN: Input = input("mean", "The moving mean of the gradient, which is updated.");
+const VAR: Input = input("var", "The moving mean of the squared gradient, which is updated.");
+const HISTORY: Input = input("history", "The sum of the squared gradients, which is updated.");
 
-/// A setting that is a `float` in MXNet. Adam's betas are not read this way, since `1 - beta` would lose its digits.
-fn float(params: Params, name: &'static str) -> Result<f64> {
-    params.get::<f32>(name).map(f64::from)
+pub fn declare(registry: &mut Registry) {
+    let sgd = |(): &()| Rule::Sgd;
+    let momentum = |settings: &Momentum| Rule::SgdMomentum { momentum: settings.momentum.into() };
+
+    let about = "A step of gradient descent.";
+    registry.add(single("sgd_update _sparse_sgd_update", about, &[WEIGHT, GRAD], sgd).python("updates.sgd_update"));
+
+    let about = "A step of gradient descent with momentum.";
+    registry.add(
+        single("sgd_mom_update _sparse_sgd_mom_update", about, &[WEIGHT, GRAD, MOM], momentum)
+            .python("updates.sgd_mom_update"),
+    );
+
+    let data = input_list("data", "Each weight, followed by its gradient.");
+    registry.add(
+        multi("multi_sgd_update", "`sgd_update` for several weights.", data, sgd).python("updates.multi_sgd_update"),
+    );
+
+    let data = input_list("data", "Each weight, followed by its gradient and its last step.");
+    registry.add(
+        multi("multi_sgd_mom_update", "`sgd_mom_update` for several weights.", data, momentum)
+            .python("updates.multi_sgd_mom_update"),
+    );
+
+    let about = "A step of Adam. The caller folds the bias correction into `lr`.";
+    let adam = |&Adam { beta1, beta2, epsilon }: &Adam| Rule::Adam { beta1, beta2, epsilon: epsilon.into() };
+    registry.add(
+        single("adam_update _sparse_adam_update", about, &[WEIGHT, GRAD, MEAN, VAR], adam)
+            .python("updates.adam_update"),
+    );
+
+    let about = "MXNet 1.x's `adam_update`, which adds the weight decay before it clips.";
+    let adam = |&Adam { beta1, beta2, epsilon }: &Adam| Rule::Mxnet1Adam { beta1, beta2, epsilon: epsilon.into() };
+    registry.add(single("_mxnet1_adam_update", about, &[WEIGHT, GRAD, MEAN, VAR], adam));
+
+    registry.add(
+        Operator::new(
+            "_sparse_adagrad_update",
+            "A step of AdaGrad.",
+            &[WEIGHT, GRAD, HISTORY],
+            |_: &Single<AdaGrad>, inputs| infer_weight(inputs, inputs.len()),
+            |step, call| step.run(call, Rule::AdaGrad { epsilon: step.rule.epsilon.into() }, true),
+        )
+        .takes_sparse()
+        .python("updates.adagrad_update"),
+    );
+
+    registry.add(
+        Operator::new(
+            "_mxnet1_adagrad_update",
+            "MXNet 1.x's `_sparse_adagrad_update`, which has `epsilon` under the root.",
+            &[WEIGHT, GRAD, HISTORY],
+            |_: &Single<AdaGrad>, inputs| infer_weight(inputs, inputs.len()),
+            |step, call| {
+                let is_allowed = call.inputs[1].storage_type() == StorageType::RowSparse && step.wd == 0.0;
+                ensure!(is_allowed, Value, "as in MXNet 1.x, grad must be row_sparse and wd must be 0");
+                step.run(call, Rule::Mxnet1AdaGrad { epsilon: step.rule.epsilon.into() }, true)
+            },
+        )
+        .takes_sparse(),
+    );
 }
 
-pub fn sgd(_: Params) -> Result<Rule> {
-    Ok(Rule::Sgd)
-}
+type Floats = SmallVec<[f32; 8]>;
 
-pub fn momentum(params: Params) -> Result<Rule> {
-    Ok(Rule::SgdMomentum { momentum: float(params, "momentum")? })
-}
-
-pub fn adam(params: Params) -> Result<Rule> {
-    Ok(Rule::Adam { beta1: params.get("beta1")?, beta2: params.get("beta2")?, epsilon: float(params, "epsilon")? })
-}
-
-pub fn adagrad(params: Params) -> Result<Rule> {
-    Ok(Rule::AdaGrad { epsilon: float(params, "epsilon")? })
-}
-
-pub fn mxnet1_adam(params: Params) -> Result<Rule> {
-    let (beta1, beta2) = (params.get("beta1")?, params.get("beta2")?);
-    Ok(Rule::Mxnet1Adam { beta1, beta2, epsilon: float(params, "epsilon")? })
-}
-
-pub fn mxnet1_adagrad(call: &Call) -> Result<()> {
-    let is_row_sparse = call.array(1)?.storage_type() == crate::ndarray::StorageType::RowSparse;
-    let has_no_decay = float(call.params, "wd")? == 0.0;
-    ensure!(is_row_sparse && has_no_decay, Value, "as in MXNet 1.x, grad must be row_sparse and wd must be 0");
-    single(call, |params| Ok(Rule::Mxnet1AdaGrad { epsilon: float(params, "epsilon")? }))
-}
-
-fn step(params: Params, rule: Rule, lr: f32, wd: f32) -> Result<Step> {
-    let (rescale_grad, clip_gradient) = (float(params, "rescale_grad")?, float(params, "clip_gradient")?);
-    Ok(Step { rule, lr: lr.into(), wd: wd.into(), rescale_grad, clip_gradient })
-}
-
-pub fn single(call: &Call, rule: ReadRule) -> Result<()> {
-    let step = step(call.params, rule(call.params)?, call.params.get("lr")?, call.params.get("wd")?)?;
-    let is_lazy =
-        matches!(step.rule, Rule::AdaGrad { .. } | Rule::Mxnet1AdaGrad { .. }) || call.params.get("lazy_update")?;
-    Update::new(call, step, 0, is_lazy)?.run(call)
-}
-
-pub fn num_weights(params: Params, inputs: usize) -> Result<usize> {
-    let count: i64 = params.get("num_weights")?;
-    ensure!((1..=inputs as i64).contains(&count), Value, "num_weights is {count}, but there are {inputs} inputs");
-    Ok(count as usize)
-}
-
-pub fn multi(call: &Call, rule: ReadRule) -> Result<()> {
-    let (rule, count, inputs) = (rule(call.params)?, call.outputs.len(), call.inputs.len());
-    let each = 2 + rule.states();
-    ensure!(inputs == count * each, Value, "there are {inputs} inputs, but {count} weights need {each} each");
-    let (lrs, wds): (SmallVec<[f32; 8]>, SmallVec<[f32; 8]>) = (call.params.get("lrs")?, call.params.get("wds")?);
-    for (name, len) in [("lrs", lrs.len()), ("wds", wds.len())] {
-        ensure!(len == count, Value, "{name} has {len} items, but num_weights is {count}");
-    }
-    // Every weight is checked before any is changed.
-    let update = |number| Update::new(call, step(call.params, rule, lrs[number], wds[number])?, number, false);
-    (0..count).map(update).collect::<Result<Vec<_>>>()?.iter().try_for_each(|update| update.run(call))
-}
-
-/// The checked arrays of one weight's update, with dense ones standing for those that are sparse.
-struct Update<'a> {
-    step: Step,
-    number: usize,
-    weight: Cow<'a, Dense>,
-    grad: Cow<'a, Dense>,
-    /// The rows that `grad` has, if only they are updated.
-    rows: Option<Rows>,
-    /// Absent for a none array.
-    out: Option<Cow<'a, Dense>>,
-    states: SmallVec<[Cow<'a, Dense>; 2]>,
-}
-
-impl<'a> Update<'a> {
-    fn new(call: &Call<'a>, step: Step, number: usize, mut is_lazy: bool) -> Result<Self> {
-        let first = number * (2 + step.rule.states());
-        let about = |index| move |error: Error| error.about(call.input_name(index));
-        let (weight, grad) = (call.array(first)?, call.twin(first + 1, first)?);
-        let scalar = weight.dtype().scalar()?;
-        ensure!(
-            scalar.is_float(),
-            Type,
-            "{} has dtype {scalar}, but it must be floating-point",
-            call.input_name(first)
-        );
-
-        // The arguments are checked before `writable` gives a row-sparse one more rows.
-        let state_numbers = first + 2..first + 2 + step.rule.states();
-        for index in state_numbers.clone() {
-            // As in MXNet, a state of another storage type asks for the standard update.
-            is_lazy &= call.twin(index, first)?.storage_type() == weight.storage_type();
-        }
-        let (mut grad, rows) = match grad {
-            Array::Sparse(grad) if is_lazy && grad.format() == Format::RowSparse => {
-                let Entries { rows, values } = grad.entries().map_err(about(first + 1))?;
-                (Cow::Owned(values), Some(rows))
-            }
-            _ => (readable(grad).map_err(about(first + 1))?, None),
-        };
-
-        let wanted = Wanted { shape: weight.shape(), scalar, context: weight.context() };
-        let out = call.outputs[number].get().map(|out| {
-            wanted.check_like(out.shape(), out.dtype(), out.context())?;
-            writable(out).map_err(|error| error.about("the output"))
-        });
-        let (out, mut states) = (out.transpose()?, SmallVec::<[Cow<Dense>; 2]>::new());
-        for index in state_numbers {
-            let state = writable(call.array(index)?).map_err(about(index))?;
-            ensure!(
-                !out.iter().chain(&states).any(|other| other.may_overlap(&state)),
-                Value,
-                "{} shares memory with the output or another state, and both would be written",
-                call.input_name(index)
-            );
-            states.push(state);
-        }
-
-        let weight = readable(weight).map_err(about(first))?;
-        // The weight is first copied to the output, which must not change the gradient.
-        if out.as_ref().is_some_and(|out| !out.is_same_array(&weight) && out.may_overlap(&grad)) {
-            grad = Cow::Owned(grad.duplicate(grad.context())?);
-        }
-        Ok(Self { step, number, weight, grad, rows, out, states })
+// MXNet rounds each setting to float32, and so do we. Adam's betas are the exception: `1 - beta` would lose its digits.
+parameters! {
+    struct Momentum {
+        /// The share of the last step that is kept.
+        momentum: f32 = "0",
     }
 
-    fn run(&self, call: &Call) -> Result<()> {
-        let weight = &*self.weight;
-        let write = |out: &Dense| {
-            launch::copy(weight, out)?;
-            let targets: SmallVec<[_; 3]> =
-                std::iter::once(out).chain(self.states.iter().map(|state| &**state)).collect();
-            launch::update(self.step, None, &self.grad, self.rows.clone(), &targets)
-        };
-        match &self.out {
-            Some(out) => write(out),
-            None => call.write_at(self.number, &Wanted::beside(weight, weight.shape(), weight.scalar()?), write),
-        }
+    struct Adam {
+        /// The share of mean that is kept.
+        beta1: f64 as "float" = "0.9",
+        /// The share of var that is kept.
+        beta2: f64 as "float" = "0.999",
+        /// Added to the root of var.
+        epsilon: f32 = "1e-08",
+    }
+
+    struct AdaGrad {
+        /// Added to the root of history.
+        epsilon: f32 = "1e-07",
+    }
+
+    struct Gradient {
+        /// The gradient is first multiplied by this.
+        rescale_grad: f32 = "1",
+        /// Unless negative, the greatest magnitude of the rescaled gradient.
+        clip_gradient: f32 = "-1",
+    }
+
+    /// A step for one weight, by a rule whose own settings are `R`.
+    struct Single<R> {
+        /// The learning rate.
+        lr: f32,
+        rule: R,
+        /// The weight decay: wd * weight is added to the gradient.
+        wd: f32 = "0",
+        gradient: Gradient,
+    }
+
+    struct MaybeLazy<R> {
+        step: Single<R>,
+        /// Update only the rows that a row-sparse gradient has.
+        lazy_update: bool = "1",
+    }
+
+    /// A step for each of several weights.
+    struct Multi<R> {
+        /// The learning rate of each weight.
+        lrs: Floats,
+        /// The weight decay of each weight.
+        wds: Floats,
+        rule: R,
+        gradient: Gradient,
+        /// The number of weights, and of outputs.
+        num_weights: i64 = "1",
     }
 }
 
-/// The stored values of a row-sparse array that has all its rows.
-fn whole_table(array: &Sparse) -> Result<Option<Dense>> {
-    Ok(Some(array.entries()?.values).filter(|values| values.shape() == array.shape()))
-}
-
-fn readable(array: &Array) -> Result<Cow<'_, Dense>> {
-    match array {
-        Array::Dense(dense) => Ok(Cow::Borrowed(dense)),
-        Array::Sparse(sparse) => {
-            whole_table(sparse)?.map_or_else(|| sparse.to_dense(sparse.context()), Ok).map(Cow::Owned)
-        }
+impl Gradient {
+    fn step(&self, rule: Rule, lr: f32, wd: f32) -> Step {
+        let [lr, wd, rescale_grad, clip_gradient] = [lr, wd, self.rescale_grad, self.clip_gradient].map(f64::from);
+        Step { rule, lr, wd, rescale_grad, clip_gradient }
     }
 }
 
-/// The memory in which to update `array`. A row-sparse one first gets its missing rows, as zeros, and
-/// leaves values that it cannot write, as it does in any other write.
-fn writable(array: &Array) -> Result<Cow<'_, Dense>> {
-    let table = match array {
-        Array::Dense(dense) => Cow::Borrowed(dense),
-        Array::Sparse(sparse) => {
-            ensure!(sparse.format() == Format::RowSparse, Type, "it is csr, but must be dense or row_sparse");
-            let in_place = whole_table(sparse)?.filter(|table| table.check_writable().is_ok());
-            Cow::Owned(in_place.map_or_else(|| store_all_rows(sparse), Ok)?)
-        }
+impl<R> Single<R> {
+    fn run(&self, call: &Call, rule: Rule, is_lazy: bool) -> Result<()> {
+        Update::new(call, self.gradient.step(rule, self.lr, self.wd), 0, is_lazy)?.run(call)
+    }
+}
+
+/// The type of the weight whose output is asked for. Each weight has `per_weight` inputs, of one shape and dtype.
+fn infer_weight(inputs: &Inputs, per_weight: usize) -> Result<ArrayType> {
+    let first = inputs.output * per_weight;
+    let weight = inputs.get(first).floating()?;
+    for index in first + 1..first + per_weight {
+        inputs.get(index).with_shape_and_dtype_of(weight)?;
+    }
+    Ok(weight.same())
+}
+
+fn single<R: Parameters + 'static>(
+    names: &'static str,
+    about: &str,
+    inputs: &[Input],
+    rule: fn(&R) -> Rule,
+) -> Operator<Rules<MaybeLazy<R>>> {
+    let run = move |MaybeLazy { step, lazy_update }: &MaybeLazy<R>, call: &Call| {
+        step.run(call, rule(&step.rule), *lazy_update)
     };
-    table.check_writable()?;
-    Ok(table)
+    Operator::new(names, about, inputs, |_, inputs| infer_weight(inputs, inputs.len()), run).takes_sparse()
 }
 
-fn store_all_rows(array: &Sparse) -> Result<Dense> {
-    let values = array.to_dense(array.context())?;
-    array.replace(Entries::whole(values.clone()))?;
-    Ok(values)
+fn multi<R: Parameters + 'static>(
+    name: &'static str,
+    about: &str,
+    data: Input,
+    rule: fn(&R) -> Rule,
+) -> Operator<Rules<Multi<R>>> {
+    let count_outputs = |&Multi { num_weights: count, .. }: &Multi<R>, inputs| {
+        ensure!((1..=inputs as i64).contains(&count), Value, "num_weights is {count}, but there are {inputs} inputs");
+        Ok(count as usize)
+    };
+    let infer = move |multi: &Multi<R>, inputs: &Inputs| {
+        let (count, each, given) = (multi.num_weights as usize, 2 + rule(&multi.rule).states(), inputs.len());
+        ensure!(given == count * each, Value, "there are {given} inputs, but {count} weights need {each} each");
+        for (name, len) in [("lrs", multi.lrs.len()), ("wds", multi.wds.len())] {
+            ensure!(len == count, Value, "{name} has {len} items, but num_weights is {count}");
+        }
+        infer_weight(inputs, each)
+    };
+    let run = move |multi: &Multi<R>, call: &Call| {
+        let step = |index: usize| multi.gradient.step(rule(&multi.rule), multi.lrs[index], multi.wds[index]);
+        // Every weight is checked before any is changed.
+        let updates = (0..call.outputs.len()).map(|index| Update::new(call, step(index), index, false));
+        updates.collect::<Result<Vec<_>>>()?.iter().try_for_each(|update| update.run(call))
+    };
+    Operator::new(name, about, &[data], infer, run)
+        .outputs(count_outputs)
+        .takes_sparse()
+        .python_fixes("num_weights", "len(lrs)")
 }

@@ -4,9 +4,13 @@ use smallvec::{Array, SmallVec};
 
 use crate::context::{Context, DeviceType};
 use crate::dtype::Scalar;
-use crate::kernels::Element;
+use crate::kernels::{Element, OutOfBounds};
+use crate::ndarray::StorageType;
 
 pub trait Parse: Sized {
+    /// The type's name in MXNet's descriptions of operators.
+    fn mxnet_type() -> String;
+
     /// What the text must be, to end the sentence "it must be ...".
     fn expected() -> String;
 
@@ -21,6 +25,10 @@ fn without_numpy_type(text: &str) -> &str {
 }
 
 impl Parse for i64 {
+    fn mxnet_type() -> String {
+        "int".into()
+    }
+
     fn expected() -> String {
         "an integer of at most 64 bits".into()
     }
@@ -32,6 +40,10 @@ impl Parse for i64 {
 }
 
 impl Parse for bool {
+    fn mxnet_type() -> String {
+        "boolean".into()
+    }
+
     fn expected() -> String {
         "True, False, 1 or 0".into()
     }
@@ -46,6 +58,10 @@ impl Parse for bool {
 }
 
 impl Parse for f64 {
+    fn mxnet_type() -> String {
+        "double".into()
+    }
+
     fn expected() -> String {
         "a number".into()
     }
@@ -56,6 +72,10 @@ impl Parse for f64 {
 }
 
 impl Parse for f32 {
+    fn mxnet_type() -> String {
+        "float".into()
+    }
+
     fn expected() -> String {
         f64::expected()
     }
@@ -67,6 +87,10 @@ impl Parse for f32 {
 
 /// A number that keeps all 64 bits where it is an integer.
 impl Parse for Element {
+    fn mxnet_type() -> String {
+        "double".into()
+    }
+
     fn expected() -> String {
         f64::expected()
     }
@@ -78,6 +102,10 @@ impl Parse for Element {
 }
 
 impl Parse for Scalar {
+    fn mxnet_type() -> String {
+        choice_type(Self::MXNET.map(Self::name))
+    }
+
     fn expected() -> String {
         let names: Vec<_> = Self::all().map(Self::name).collect();
         format!("one of {}", names.join(", "))
@@ -89,6 +117,10 @@ impl Parse for Scalar {
 }
 
 impl Parse for Context {
+    fn mxnet_type() -> String {
+        "string".into()
+    }
+
     fn expected() -> String {
         "cpu(i), gpu(i), cpu_pinned(i) or cpu_shared(i)".into()
     }
@@ -100,7 +132,44 @@ impl Parse for Context {
     }
 }
 
+/// Implements [`Parse`] for an enum whose variants a caller names.
+macro_rules! choice {
+    ($type:ident { $($text:literal => $variant:ident),+ }) => {
+        impl Parse for $type {
+            fn mxnet_type() -> String {
+                choice_type([$($text),+])
+            }
+
+            fn expected() -> String {
+                format!("one of {}", [$($text),+].join(", "))
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                match text {
+                    $($text => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+choice!(OutOfBounds { "clip" => Clip, "raise" => Raise, "wrap" => Wrap });
+choice!(StorageType { "csr" => Csr, "default" => Dense, "row_sparse" => RowSparse });
+
+fn choice_type<const N: usize>(mut names: [&str; N]) -> String {
+    names.sort_unstable();
+    format!("{{'{}'}}", names.join("', '"))
+}
+
 impl<T: Parse> Parse for Option<T> {
+    fn mxnet_type() -> String {
+        match T::mxnet_type() {
+            choice if choice.starts_with('{') => choice.replace('{', "{'None', "),
+            name => format!("{} or None", name.replace("(tuple)", "")),
+        }
+    }
+
     fn expected() -> String {
         format!("None or {}", T::expected())
     }
@@ -112,6 +181,13 @@ impl<T: Parse> Parse for Option<T> {
 
 /// A tuple or a list, or one bare item.
 impl<A: Array<Item: Parse>> Parse for SmallVec<A> {
+    fn mxnet_type() -> String {
+        match A::Item::mxnet_type().as_str() {
+            "int" => "Shape(tuple)".into(),
+            item => format!("tuple of <{item}>"),
+        }
+    }
+
     fn expected() -> String {
         format!("a tuple of which each item is {}", A::Item::expected())
     }

@@ -1,67 +1,109 @@
-//! Random numbers. Each call takes its draws when it is made, so results do not depend on when it runs.
+//! Random numbers. A call reserves its numbers when it is made, so its result does not depend on when it runs.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::call::Call;
-use super::{creation, launch};
+use super::creation::NewArray;
+use super::infer::{ArrayType, Inputs, check_float};
+use super::parameters::parameters;
+use super::{Operator, Registry, launch};
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::kernels::{self, Draws, ViewMut};
+use crate::kernels::{self, SplitMix64, ViewMut};
 
-/// One for the host, and one for each GPU. GPUs whose ids are 64 apart share one.
-const GENERATORS: usize = 65;
+pub fn declare(registry: &mut Registry) {
+    registry.add(
+        Operator::new(
+            "_random_uniform random_uniform uniform",
+            "Uniformly distributed numbers.",
+            &[],
+            |uniform: &Uniform, inputs| infer_floats(&uniform.array, inputs),
+            |uniform, call| draw(&uniform.array, call, kernels::uniform, [uniform.low, uniform.high]),
+        )
+        .runs_on_host(),
+    );
 
-/// How far each generator is from where it was when the library was loaded.
-static MOVED: [AtomicU64; GENERATORS] = [const { AtomicU64::new(0) }; GENERATORS];
-
-fn generator(context: Context) -> usize {
-    if context.is_gpu() { 1 + context.id as usize % (GENERATORS - 1) } else { 0 }
+    registry.add(
+        Operator::new(
+            "_random_normal random_normal normal",
+            "Normally distributed numbers.",
+            &[],
+            |normal: &Normal, inputs| {
+                let is_positive = normal.scale > 0.0;
+                ensure!(is_positive, Value, "scale is {}, but it must be above 0", normal.scale);
+                infer_floats(&normal.array, inputs)
+            },
+            |normal, call| draw(&normal.array, call, kernels::normal, [normal.loc, normal.scale]),
+        )
+        .runs_on_host(),
+    );
 }
 
-/// Each seed names many unrelated places in the sequence.
-fn origin(seed: i32, number: usize) -> u64 {
-    Draws(seed as u64).bits(number)
+parameters! {
+    struct Uniform {
+        /// The lower bound.
+        low: f64 as "float" = "0",
+        /// The upper bound, which is never drawn.
+        high: f64 as "float" = "1",
+        array: NewArray,
+    }
+
+    struct Normal {
+        /// The mean.
+        loc: f64 as "float" = "0",
+        /// The standard deviation.
+        scale: f64 as "float" = "1",
+        array: NewArray,
+    }
 }
 
-fn move_to(generator: usize, place: u64) {
-    MOVED[generator].store(place.wrapping_sub(origin(0, generator)), Relaxed);
+fn infer_floats(array: &NewArray, inputs: &Inputs) -> Result<ArrayType> {
+    let result = array.infer(inputs)?;
+    check_float(result.scalar, "the output").map(|_| result)
 }
 
-/// Restarts every generator, each with numbers of its own.
-pub fn seed_all(seed: i32) {
-    (0..GENERATORS).for_each(|generator| move_to(generator, origin(seed, generator)));
-}
-
-/// Restarts the generator of one context. The same seed gives the same numbers in any.
-pub fn seed_context(seed: i32, context: Context) {
-    move_to(generator(context), origin(seed, 0));
-}
-
-fn take_draws(context: Context, size: usize) -> Draws {
-    let generator = generator(context);
-    let moved = MOVED[generator].fetch_add(Draws::distance(Draws::needed(size)), Relaxed);
-    Draws(origin(0, generator).wrapping_add(moved))
-}
-
-fn draw(call: &Call, kernel: fn(Draws, f64, f64, &ViewMut), settings: [f64; 2]) -> Result<()> {
-    let scalar = creation::scalar(call)?;
-    ensure!(scalar.is_float(), Type, "the output has dtype {scalar}, but it must be floating-point");
-    creation::create(call, &creation::shape(call)?, |out| {
-        let draws = take_draws(out.context(), out.layout().size());
+fn draw(array: &NewArray, call: &Call, kernel: fn(SplitMix64, f64, f64, &ViewMut), settings: [f64; 2]) -> Result<()> {
+    array.target.write(call, |out| {
+        let numbers = reserve_numbers(out.context(), out.layout().size());
         launch::on_host(&[], out, move |_, out| {
-            kernel(draws, settings[0], settings[1], out);
+            kernel(numbers, settings[0], settings[1], out);
             Ok(())
         })
     })
 }
 
-pub fn uniform(call: &Call) -> Result<()> {
-    draw(call, kernels::uniform, [call.params.get("low")?, call.params.get("high")?])
+/// One generator for the host, and one for each GPU. GPUs whose ids are 64 apart share one.
+const GENERATORS: usize = 65;
+
+/// Each generator's state, minus its state for seed 0. So the generators start as zeros, and need no initializer.
+static OFFSETS: [AtomicU64; GENERATORS] = [const { AtomicU64::new(0) }; GENERATORS];
+
+fn generator(context: Context) -> usize {
+    if context.is_gpu() { 1 + context.id as usize % (GENERATORS - 1) } else { 0 }
 }
 
-pub fn normal(call: &Call) -> Result<()> {
-    let scale: f64 = call.params.get("scale")?;
-    let spreads = scale > 0.0;
-    ensure!(spreads, Value, "scale is {scale}, but it must be above 0");
-    draw(call, kernels::normal, [call.params.get("loc")?, scale])
+/// The state with which a generator starts for a seed. The generators' states are unrelated.
+fn initial_state(seed: i32, generator: usize) -> u64 {
+    SplitMix64(seed as u64).bits(generator)
+}
+
+fn set_state(generator: usize, state: u64) {
+    OFFSETS[generator].store(state.wrapping_sub(initial_state(0, generator)), Relaxed);
+}
+
+/// Restarts every generator, each with numbers of its own.
+pub fn seed_all(seed: i32) {
+    (0..GENERATORS).for_each(|generator| set_state(generator, initial_state(seed, generator)));
+}
+
+/// Restarts the generator of one context. A seed gives the same numbers in every context.
+pub fn seed_context(seed: i32, context: Context) {
+    set_state(generator(context), initial_state(seed, 0));
+}
+
+/// Advances the context's generator past the numbers for `size` elements, and returns its state before that.
+fn reserve_numbers(context: Context, size: usize) -> SplitMix64 {
+    let generator = generator(context);
+    let offset = OFFSETS[generator].fetch_add(SplitMix64::distance(SplitMix64::needed(size)), Relaxed);
+    SplitMix64(initial_state(0, generator).wrapping_add(offset))
 }

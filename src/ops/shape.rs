@@ -1,140 +1,313 @@
-//! Operators that copy elements into another shape, dtype or context. Each is a view and then a copy.
+//! Operators that copy elements into another shape, dtype, context or storage type.
 
-use std::borrow::Cow;
-
-use smallvec::SmallVec;
-
-use super::call::{Call, Wanted, axis_set};
-use super::launch;
+use super::call::Call;
+use super::infer::{ArrayType, InputType, Inputs, check_computable};
+use super::operator::{DATA, Input, input_list};
+use super::parameters::{NumArgs, parameters};
+use super::sparse::elementwise::on_stored_values;
+use super::{Operator, Registry, launch, sparse};
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Dims, Tuple, resolve_reshape};
-use crate::ndarray::Dense;
+use crate::ndarray::{Array, StorageType};
 
-/// Writes a copy of `view` as the output.
-pub fn write_copy(call: &Call, view: &Dense) -> Result<()> {
-    call.write(view, view.shape(), view.scalar()?, |out| launch::copy(view, out))
+const PARTS: Input = input_list("data", "The inputs.");
+
+pub fn declare(registry: &mut Registry) {
+    registry.add(
+        Operator::new(
+            "_copyto _npi_copyto",
+            "A copy, into an output of any context and dtype.",
+            &[DATA],
+            |(), inputs| converted(inputs.get(0), inputs.given_output.map(|out| out.scalar)),
+            |(), call| {
+                let context = call.outputs[0].get().map_or(call.context(), Array::context);
+                call.write_output(0, context, |out| launch::copy(call.dense(0)?, out))
+            },
+        )
+        .sparse(|(), call| sparse::copies::copy_to(call)),
+    );
+
+    registry.add(
+        Operator::new("_copy identity", "A copy.", &[DATA], |(), inputs| Ok(inputs.get(0).same()), copy)
+            .sparse(|(), call| on_stored_values(call)),
+    );
+
+    let infer = |cast: &Cast, inputs: &Inputs| converted(inputs.get(0), Some(cast.dtype));
+    registry.add(
+        Operator::new("Cast cast _npi_cast _npx_cast", "A copy in another dtype.", &[DATA], infer, copy)
+            .sparse(|_, call| on_stored_values(call))
+            .python("cast"),
+    );
+
+    registry.add(
+        Operator::new(
+            "cast_storage _sparse_cast_storage",
+            "A copy in another storage type.",
+            &[DATA],
+            |_: &CastStorage, inputs| Ok(inputs.get(0).same()),
+            |cast, call| sparse::copies::cast_storage(call, cast.stype),
+        )
+        .takes_sparse()
+        .runs_on_host(),
+    );
+
+    registry.add(
+        Operator::new("Reshape reshape", "A copy in another shape.", &[DATA], Reshape::infer, copy_reshaped)
+            .python("reshape")
+            .python_requires("shape")
+            .python_fixes("target_shape", "None")
+            .python_fixes("keep_highest", "None"),
+    );
+
+    registry.add(
+        Operator::new(
+            "Flatten flatten _npx_batch_flatten",
+            "A copy with all axes after the first merged into one.",
+            &[DATA],
+            |(), inputs| {
+                let (rows, rest) = inputs.get(0).shape.split_first().unwrap_or((&1, &[]));
+                Ok(inputs.get(0).with_shape(&[*rows, rest.iter().product()]))
+            },
+            copy_reshaped,
+        )
+        .python("flatten"),
+    );
+
+    registry.add(
+        Operator::new("transpose", "A copy with its axes reordered.", &[DATA], Transpose::infer, Transpose::run)
+            .python("transpose"),
+    );
+
+    registry.add(
+        Operator::new(
+            "expand_dims _npi_expand_dims",
+            "A copy with a new axis of extent 1.",
+            &[DATA],
+            |expand: &ExpandDims, inputs| with_new_axis(inputs.get(0), expand.axis, 1),
+            copy_reshaped,
+        )
+        .python("expand_dims"),
+    );
+
+    registry.add(
+        Operator::new("squeeze", "A copy without axes of extent 1.", &[DATA], Squeeze::infer, copy_reshaped)
+            .python("squeeze"),
+    );
+
+    registry.add(
+        Operator::new("broadcast_to", "A copy repeated to fill a shape.", &[DATA], BroadcastTo::infer, |_, call| {
+            call.write(|out| launch::copy(&call.dense(0)?.broadcast_to(out.shape())?, out))
+        })
+        .python("broadcast_to")
+        .python_requires("shape"),
+    );
+
+    registry.add(
+        Operator::new("stack _npi_stack", "Joins arrays along a new axis.", &[PARTS], Stack::infer, Stack::run)
+            .takes_num_args()
+            .python("stack"),
+    );
+
+    let names = "Concat concat _npi_concatenate _sparse_concat";
+    registry.add(
+        Operator::new(names, "Joins arrays along an axis that they have.", &[PARTS], Concat::infer, Concat::run)
+            .takes_num_args()
+            .python("concat"),
+    );
 }
 
-pub fn copy(call: &Call) -> Result<()> {
-    write_copy(call, call.input(0)?)
+parameters! {
+    struct Cast {
+        /// The dtype of the result.
+        dtype: Scalar,
+    }
+
+    struct CastStorage {
+        /// The storage type of the result.
+        stype: StorageType,
+    }
+
+    struct Reshape {
+        /// The new shape, with the special extents of `MXNDArrayReshape64` and `NDArray.reshape`.
+        shape: Dims = "[]",
+        /// Match the special extents from the right.
+        reverse: bool = "0",
+        /// An older form of shape, in which 0 is inferred.
+        target_shape: Dims = "[]",
+        /// Keep the first extent, whatever target_shape says.
+        keep_highest: bool = "0",
+    }
+
+    struct Transpose {
+        /// The input's axes in their new order. Without any, they are reversed.
+        axes: Dims = "[]",
+    }
+
+    struct ExpandDims {
+        /// The new axis's position in the result.
+        axis: i64,
+    }
+
+    struct Squeeze {
+        /// The axes to drop. None is all of extent 1.
+        axis: Option<Dims> = "None",
+    }
+
+    struct BroadcastTo {
+        /// The new shape. 0 keeps the input's extent.
+        shape: Dims = "[]",
+    }
+
+    struct Stack {
+        /// The new axis's position in the result.
+        axis: i64 = "0",
+        _num_args: NumArgs,
+    }
+
+    struct Concat {
+        _num_args: NumArgs,
+        /// The axis to join along. None flattens each input.
+        dim: Option<i64> = "1",
+    }
 }
 
-pub fn copy_to(call: &Call) -> Result<()> {
-    let Some(out) = call.given_output(0) else { return copy(call) };
-    let data = call.input(0)?;
-    let wanted = Wanted { shape: data.shape(), scalar: out.scalar()?, context: out.context() };
-    call.write_at(0, &wanted, |out| launch::copy(data, out))
+/// The type of `data` in the dtype `to`, or in its own.
+fn converted(data: InputType, to: Option<Scalar>) -> Result<ArrayType> {
+    let Some(to) = to.filter(|to| *to != data.scalar) else { return Ok(data.same()) };
+    Ok(ArrayType::new(data.computable()?.shape, check_computable(to, "the output")?))
 }
 
-pub fn cast(call: &Call) -> Result<()> {
-    let data = call.input(0)?;
-    call.write(data, data.shape(), call.params.get("dtype")?, |out| launch::copy(data, out))
+fn copy<P>(_: &P, call: &Call) -> Result<()> {
+    call.write(|out| launch::copy(call.dense(0)?, out))
 }
 
-pub fn reshape(call: &Call) -> Result<()> {
-    let (data, mut request): (_, Dims) = (call.input(0)?, call.params.get("shape")?);
-    let (mut reverse, keep_highest) = (call.params.get("reverse")?, call.params.get::<bool>("keep_highest")?);
-    if request.is_empty() {
+/// Copies the input's elements, in row-major order, into the shape that was inferred.
+fn copy_reshaped<P>(_: &P, call: &Call) -> Result<()> {
+    call.write(|out| launch::copy(&call.dense(0)?.reshape_or_copy(out.shape())?, out))
+}
+
+fn with_new_axis(data: InputType, axis: i64, extent: i64) -> Result<ArrayType> {
+    let rank = data.shape.len() as i64 + 1;
+    ensure!((-rank..rank).contains(&axis), Index, "axis is {axis}, but it must be from {} to {}", -rank, rank - 1);
+    let mut result = data.same();
+    result.shape.insert(axis.rem_euclid(rank) as usize, extent);
+    Ok(result)
+}
+
+impl Reshape {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let data = inputs.get(0);
+        if !self.shape.is_empty() {
+            return Ok(data.with_shape(&resolve_reshape(data.shape, &self.shape, self.reverse)?));
+        }
         let modern = |(axis, &extent)| match extent {
-            _ if axis == 0 && keep_highest => 0,
+            _ if axis == 0 && self.keep_highest => 0,
             0 => -1,
             _ => extent,
         };
-        request = call.params.get::<Dims>("target_shape")?.iter().enumerate().map(modern).collect();
-        reverse = false;
+        let request: Dims = self.target_shape.iter().enumerate().map(modern).collect();
+        Ok(data.with_shape(&resolve_reshape(data.shape, &request, false)?))
     }
-    write_copy(call, &data.reshape_or_copy(&resolve_reshape(data.shape(), &request, reverse)?)?)
 }
 
-pub fn flatten(call: &Call) -> Result<()> {
-    let data = call.input(0)?;
-    let (rows, rest) = data.shape().split_first().unwrap_or((&1, &[]));
-    write_copy(call, &data.reshape_or_copy(&[*rows, rest.iter().product()])?)
-}
-
-pub fn transpose(call: &Call) -> Result<()> {
-    let (data, mut axes): (_, Dims) = (call.input(0)?, call.params.get("axes")?);
-    if axes.is_empty() {
-        axes.extend((0..data.shape().len() as i64).rev());
+impl Transpose {
+    fn order(&self, rank: usize) -> Dims {
+        if self.axes.is_empty() { (0..rank as i64).rev().collect() } else { self.axes.clone() }
     }
-    write_copy(call, &data.permute(&axes)?)
+
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let data = inputs.get(0);
+        Ok(data.with_shape(data.layout()?.permute(&self.order(data.shape.len()))?.shape()))
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        call.write(|out| launch::copy(&call.dense(0)?.permute(&self.order(out.shape().len()))?, out))
+    }
 }
 
-/// `shape` with one more axis, and that axis counted from the start.
-fn with_new_axis(shape: &[i64], axis: i64, extent: i64) -> Result<(Dims, usize)> {
-    let rank = shape.len() as i64 + 1;
-    ensure!((-rank..rank).contains(&axis), Index, "axis is {axis}, but it must be from {} to {}", -rank, rank - 1);
-    let (mut shape, axis) = (Dims::from_slice(shape), axis.rem_euclid(rank) as usize);
-    shape.insert(axis, extent);
-    Ok((shape, axis))
-}
-
-pub fn expand_dims(call: &Call) -> Result<()> {
-    let data = call.input(0)?;
-    write_copy(call, &data.reshape_or_copy(&with_new_axis(data.shape(), call.params.get("axis")?, 1)?.0)?)
-}
-
-pub fn squeeze(call: &Call) -> Result<()> {
-    let data = call.input(0)?;
-    let named = call.params.given::<Dims>("axis")?.map(|axes| axis_set(data.layout(), &axes)).transpose()?;
-    let mut shape = Dims::new();
-    for (axis, &extent) in data.shape().iter().enumerate() {
-        if named.map_or(extent == 1, |named| named >> axis & 1 == 1) {
-            ensure!(extent == 1, Value, "axis {axis} of shape {} does not have extent 1", Tuple(data.shape()));
-        } else {
-            shape.push(extent);
+impl Squeeze {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let data = inputs.get(0);
+        let named = self.axis.as_ref().map(|axes| data.axis_set(axes)).transpose()?;
+        let mut shape = Dims::new();
+        for (axis, &extent) in data.shape.iter().enumerate() {
+            if named.map_or(extent == 1, |named| named >> axis & 1 == 1) {
+                ensure!(extent == 1, Value, "axis {axis} of shape {} does not have extent 1", Tuple(data.shape));
+            } else {
+                shape.push(extent);
+            }
         }
+        // MXNet never squeezes to a scalar.
+        Ok(data.with_shape(if shape.is_empty() { &[1] } else { &shape }))
     }
-    // MXNet never squeezes to a scalar.
-    write_copy(call, &data.reshape_or_copy(if shape.is_empty() { &[1] } else { &shape })?)
 }
 
-pub fn broadcast_to(call: &Call) -> Result<()> {
-    let (data, mut shape): (_, Dims) = (call.input(0)?, call.params.get("shape")?);
-    for (wanted, &extent) in shape.iter_mut().rev().zip(data.shape().iter().rev()) {
-        if *wanted == 0 {
-            *wanted = extent;
+impl BroadcastTo {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let (data, mut shape) = (inputs.get(0), self.shape.clone());
+        for (wanted, &extent) in shape.iter_mut().rev().zip(data.shape.iter().rev()) {
+            if *wanted == 0 {
+                *wanted = extent;
+            }
         }
+        Ok(data.with_shape(data.layout()?.broadcast_to(&shape)?.shape()))
     }
-    write_copy(call, &data.broadcast_to(&shape)?)
 }
 
-pub fn stack(call: &Call) -> Result<()> {
-    let first = call.input(0)?;
-    let (shape, axis) = with_new_axis(first.shape(), call.params.get("axis")?, call.inputs.len() as i64)?;
-    let parts = (0..call.inputs.len()).map(|index| call.apart(call.twin(index, 0)?.dense()?));
-    let parts = parts.collect::<Result<SmallVec<[_; 4]>>>()?;
-    call.write_in_steps(first, &shape, first.scalar()?, |out| {
-        parts.iter().zip(0..).try_for_each(|(part, index)| launch::copy(part, &out.select(axis, index)?))
-    })
-}
-
-pub fn concat(call: &Call) -> Result<()> {
-    let dim: Option<i64> = call.params.get("dim")?;
-    let part = |index| match (call.apart(call.alike(index, 0)?.dense()?)?, dim) {
-        (part, Some(_)) => Ok(part),
-        (part, None) => part.reshape_or_copy(&[part.layout().size() as i64]).map(Cow::Owned),
-    };
-    let parts = (0..call.inputs.len()).map(part).collect::<Result<SmallVec<[_; 4]>>>()?;
-    let (first, axis) = (&*parts[0], parts[0].layout().axis(dim.unwrap_or(0))?);
-    let mut shape = Dims::from_slice(first.shape());
-    for (index, part) in parts.iter().enumerate().skip(1) {
-        let matches = |other: usize| other == axis || part.shape()[other] == shape[other];
-        ensure!(
-            part.shape().len() == shape.len() && (0..shape.len()).all(matches),
-            Value,
-            "input {index} has shape {} and input 0 has {}, but they may differ only on axis {axis}",
-            Tuple(part.shape()),
-            Tuple(first.shape())
-        );
-        let joined = shape[axis].checked_add(part.shape()[axis]);
-        shape[axis] = joined.ok_or_else(|| error!(Value, "the joined extent overflows 64 bits"))?;
+impl Stack {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        for index in 1..inputs.len() {
+            inputs.get(index).with_shape_and_dtype_of(inputs.get(0))?;
+        }
+        with_new_axis(inputs.get(0), self.axis, inputs.len() as i64)
     }
-    call.write_in_steps(first, &shape, first.scalar()?, |out| {
-        let mut end = 0;
-        parts.iter().try_for_each(|part| {
-            end += part.shape()[axis];
-            launch::copy(part, &out.narrow(axis, end - part.shape()[axis]..end)?)
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let parts = call.all_apart_from_output()?;
+        call.write_in_steps(|out| {
+            let axis = out.layout().axis(self.axis)?;
+            parts.iter().zip(0..).try_for_each(|(part, index)| launch::copy(part, &out.select(axis, index)?))
         })
-    })
+    }
+}
+
+impl Concat {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let first = inputs.get(0);
+        let axis = self.dim.map(|dim| first.layout()?.axis(dim)).transpose()?;
+        let mut joined = 0_i64;
+        for part in (0..inputs.len()).map(|index| inputs.get(index)) {
+            let shape = part.with_dtype_of(first)?.shape;
+            if let Some(axis) = axis {
+                let matches = |other: usize| other == axis || shape[other] == first.shape[other];
+                ensure!(
+                    shape.len() == first.shape.len() && (0..shape.len()).all(matches),
+                    Value,
+                    "{} has shape {} and input 0 has {}, but they may differ only on axis {axis}",
+                    part.name,
+                    Tuple(shape),
+                    Tuple(first.shape)
+                );
+            }
+            let sum = joined.checked_add(axis.map_or_else(|| shape.iter().product(), |axis| shape[axis]));
+            joined = sum.ok_or_else(|| error!(Value, "the joined extent overflows 64 bits"))?;
+        }
+        let mut result = first.with_shape(if axis.is_some() { first.shape } else { &[0] });
+        result.shape[axis.unwrap_or(0)] = joined;
+        Ok(result)
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let parts = call.all_apart_from_output()?;
+        call.write_in_steps(|out| {
+            let (axis, mut start) = (out.layout().axis(self.dim.unwrap_or(0))?, 0);
+            parts.iter().try_for_each(|part| {
+                let extent = if self.dim.is_some() { part.shape()[axis] } else { part.layout().size() as i64 };
+                start += extent;
+                // Without `dim`, the target is a vector, which any shape of its size can view.
+                launch::copy(part, &out.narrow(axis, start - extent..start)?.reshape(part.shape())?)
+            })
+        })
+    }
 }

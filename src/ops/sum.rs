@@ -6,38 +6,58 @@ use std::fmt::Display;
 
 use smallvec::SmallVec;
 
-use super::arithmetic::check_arithmetic;
-use super::call::{Call, check_computable};
-use super::launch;
-use super::sparse::places::{combine, gather};
-use super::sparse::{Terms, deliver, deliver_as, result_context};
+use super::call::Call;
+use super::infer::{ArrayType, Inputs};
+use super::operator::input_list;
+use super::sparse::stored::{combine, gather};
+use super::sparse::{SparseInputs, result_context, set_output, set_output_as};
+use super::{Operator, Registry, launch};
 use crate::context::Context;
 use crate::error::Result;
-use crate::kernels::{Element, Function, Term, working_type};
+use crate::kernels::{Argument, Element, Function, working_type};
 use crate::ndarray::sparse::{Entries, Sum};
 use crate::ndarray::{Array, Dense};
 
 /// One elementwise pass adds up to this many terms, of any strides and in place.
 const FEW: usize = 3;
 
-pub fn add_n(call: &Call) -> Result<()> {
-    let first = call.array(0)?;
-    let scalar = check_computable(first.dtype().scalar()?, call.input_name(0))?;
-    check_arithmetic(call, scalar)?;
-    let terms = (0..call.inputs.len()).map(|index| call.twin(index, 0)).collect::<Result<SmallVec<[_; 4]>>>()?;
+pub fn declare(registry: &mut Registry) {
+    registry.add(
+        Operator::new(
+            "add_n ElementWiseSum _npx_add_n _sparse_add_n _sparse_ElementWiseSum",
+            "Adds arrays, from the first to the last. Half precision is added as float32 and rounded once.",
+            &[input_list("args", "The inputs, of one shape.")],
+            infer,
+            add_n,
+        )
+        .takes_sparse()
+        .takes_num_args()
+        .python("add_n"),
+    );
+}
 
+fn infer((): &(), inputs: &Inputs) -> Result<ArrayType> {
+    let first = inputs.get(0).numeric()?;
+    for index in 1..inputs.len() {
+        inputs.get(index).with_shape_and_dtype_of(first)?;
+    }
+    Ok(first.same())
+}
+
+fn add_n((): &(), call: &Call) -> Result<()> {
+    let terms = call.inputs;
     let fits_one_pass = |term: &&Dense| terms.len() <= FEW || term.layout().is_contiguous();
     let dense = terms.iter().map(|term| as_dense(term).filter(fits_one_pass)).collect::<Option<SmallVec<[_; 4]>>>();
     if let Some(dense) = dense.filter(|_| call.outputs[0].get().is_none_or(|out| as_dense(out).is_some())) {
-        return call.write(dense[0], first.shape(), scalar, |out| add_in_one_pass(&dense, out));
+        return call.write(|out| add_in_one_pass(&dense, out));
     }
 
-    let context = result_context(call, first);
-    if let Some(Terms { format, entries, is_mixed }) = Terms::of(call)? {
+    let context = result_context(call);
+    if let Some(SparseInputs { format, entries, is_mixed }) = SparseInputs::of(call)? {
         let (rows, sum) = Sum::of_entries(&entries, context)?;
-        return deliver_as(call, !is_mixed, format, first.shape(), Entries { rows, values: sum.compute()? });
+        return set_output_as(call, !is_mixed, format, Entries { rows, values: sum.compute()? });
     }
-    deliver(call, Array::Dense(add_in_turn(&terms, context, |index| call.input_name(index))?))
+    set_output(call, Array::Dense(add_in_turn(terms, context, |index| call.input_type(index).name)?))
 }
 
 fn as_dense(array: &Array) -> Option<&Dense> {
@@ -47,8 +67,8 @@ fn as_dense(array: &Array) -> Option<&Dense> {
 fn add_in_one_pass(terms: &[&Dense], out: &Dense) -> Result<()> {
     match *terms {
         [a] => launch::copy(a, out),
-        [a, b] => launch::map(Function::Add, &[a, b].map(Term::Array), out),
-        [a, b, c] => launch::map(Function::AddThree, &[a, b, c].map(Term::Array), out),
+        [a, b] => launch::map(Function::Add, &[a, b].map(Argument::Array), out),
+        [a, b, c] => launch::map(Function::AddThree, &[a, b, c].map(Argument::Array), out),
         _ => {
             let sum = Sum::of_dense(&terms.iter().copied().cloned().collect::<Vec<_>>(), out.context())?;
             if out.layout().is_contiguous() && !terms.iter().any(|term| term.may_overlap(out)) {
@@ -66,29 +86,28 @@ fn add_in_one_pass(terms: &[&Dense], out: &Dense) -> Result<()> {
 pub fn add_in_turn<Name: Display>(terms: &[&Array], context: Context, name: impl Fn(usize) -> Name) -> Result<Dense> {
     let (shape, scalar) = (terms[0].shape(), terms[0].dtype().scalar()?);
     let working = if scalar.is_float() { working_type(scalar) } else { scalar };
-    let converted = |array: &Dense, scalar| {
-        if array.scalar()? == scalar && array.is_near(context) {
-            return Ok(array.clone());
-        }
-        let copy = Dense::empty(array.shape(), scalar, context)?;
-        launch::copy(array, &copy).map(|()| copy)
-    };
-    let add = |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[Term::Array(a), Term::Array(b)], out);
+    let nearby = |array: &Dense| if array.is_near(context) { Ok(array.clone()) } else { array.duplicate(context) };
+    let add =
+        |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[Argument::Array(a), Argument::Array(b)], out);
     let total = Dense::empty(shape, working, context)?;
     let add_term = |(index, term): (usize, &&Array)| match term {
         Array::Dense(term) if index == 0 => launch::copy(term, &total),
-        Array::Dense(term) => add(&total, &converted(term, working)?, &total),
+        Array::Dense(term) => add(&total, &nearby(term)?, &total),
         Array::Sparse(term) => {
             let Entries { rows, values } = term.entries().map_err(|error| error.about(name(index)))?;
             if index == 0 {
                 launch::fill(Element::new(0), &total)?;
             }
             let sums = Dense::empty(values.shape(), working, context)?;
-            add(&gather(&total, term.format(), shape, &rows)?, &converted(&values, working)?, &sums)?;
+            add(&gather(&total, term.format(), shape, &rows)?, &nearby(&values)?, &sums)?;
             combine(Function::Add, 1, (term.format(), Entries { rows, values: sums }), &total, &total)
         }
     };
     // If a term fails, the sum of the others must not pass for the result.
     total.storage().produce(|| terms.iter().enumerate().try_for_each(add_term))?;
-    converted(&total, scalar)
+    if working == scalar {
+        return Ok(total);
+    }
+    let rounded = Dense::empty(shape, scalar, context)?;
+    launch::copy(&total, &rounded).map(|()| rounded)
 }

@@ -54,6 +54,17 @@ def divide(a, b):
     return a / b if a.dtype in FLOATS else np.trunc(a / b)
 
 
+# Each function of one array: NumPy's counterpart, the dtypes that it takes, and whether it needs positive values.
+UNARY = {
+    "negative": (np.negative, NUMERIC, False),
+    "abs": (np.abs, NUMERIC, False),
+    "sqrt": (np.sqrt, NUMERIC, True),
+    "square": (np.square, NUMERIC, False),
+}
+
+# The functions whose results are exact, or correctly rounded. Any other may differ from NumPy's in its last digit.
+EXACT = ("negative", "abs", "sqrt", "square")
+
 BINARY = {
     "add": np.add,
     "sub": np.subtract,
@@ -88,11 +99,12 @@ def arithmetic(dtype):
         yield case(f"_{name}_scalar", [a], function(a, three), scalar=3.0)
         if name in ("minus", "div", "mod", "power"):
             yield case(f"_r{name}_scalar", [a], function(three, a), scalar=3)
-    a, positive = sample(dtype, 5, 9), sample(dtype, 5, 9, positive=True)
-    yield case("negative", [a], -a)
-    yield case("abs", [a], abs(a))
-    yield case("square", [a], a * a)
-    yield case("sqrt", [positive], np.sqrt(positive.astype("f8")))
+    for name, (function, dtypes, positive) in UNARY.items():
+        if dtype in dtypes:
+            a = sample(dtype, 5, 9, positive=positive)
+            exact = function(a.astype("f8") if dtype in FLOATS or positive else a)
+            yield Case(name, [a], exact.astype(dtype), rounded=name not in EXACT)
+    a = sample(dtype, 5, 9)
     yield case("clip", [a], np.clip(a.astype("f8"), -1, 2), a_min=-1, a_max=2)
     for count in range(1, 7):
         terms = [sample(dtype, 4, 5) for _ in range(count)]

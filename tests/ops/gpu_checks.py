@@ -3,13 +3,15 @@
 import contextlib
 import ctypes
 import os
+import re
 import sys
 
 import numpy as np
-from ops.cases import CASES, FLOATS, NUMERIC, assert_same, scrambled
+from ops.cases import CASES, EXACT, FLOATS, NUMERIC, UNARY, assert_same, scrambled
 from ops.client import CPU, DTYPES, GPU, PINNED, CallFailed, Library
 from ops.extremes import extremes
-from ops.table import THROUGH_HOST
+
+from programs import ROOT
 
 from ops import sparse_cases, sparse_properties
 
@@ -54,7 +56,7 @@ def an_output_may_be_an_input():
 
 def same_as_on_the_host(name, *inputs, **params):
     device, host = (mx.invoke(name, *(mx.array(x, at) for x in inputs), **params) for at in (DEVICE, (CPU, 0)))
-    assert_same(device.numpy(), host.numpy(), "power" in name, f"{name} {inputs[0].dtype} {params}")
+    assert_same(device.numpy(), host.numpy(), "power" in name or name in UNARY.keys() - EXACT, f"{name} {inputs[0].dtype} {params}")
 
 
 def extreme_values_give_the_hosts_results():
@@ -64,8 +66,11 @@ def extreme_values_give_the_hosts_results():
             same_as_on_the_host("cast", values, dtype=other.name)
         for name in ("add", "sub", "mul", "div", "mod", "power", "greater") if dtype in NUMERIC else ["equal"]:
             same_as_on_the_host(f"broadcast_{name}", values[:, None], values)
-        for name in ("negative", "abs", "sqrt", "square") if dtype in NUMERIC else []:
+        for name in (name for name, (_, dtypes, _) in UNARY.items() if dtype in dtypes):
             same_as_on_the_host(name, values)
+        # Here the result's dtype is not always the input's.
+        for is_int in (True, False):
+            same_as_on_the_host("_rminus_scalar", values, scalar=3, is_int=is_int)
     for dtype in (dtype for dtype in FLOATS if dtype.itemsize == 2):
         values = np.arange(2**16, dtype="u2").view(dtype)
         same_as_on_the_host("cast", values, dtype="float32")
@@ -98,7 +103,7 @@ def only_copyto_crosses_contexts():
 
 
 def sparse_gradients_and_csr_slices_work():
-    for case in sparse_cases.UPDATES:
+    for case in sparse_cases.UPDATES + sparse_cases.MXNET1_UPDATES:
         sparse_cases.check_update(mx, *case, DEVICE)
     sparse_cases.check_csr_slices(mx, DEVICE)
 
@@ -119,15 +124,16 @@ def each_context_has_its_own_random_numbers():
 
 
 def device_operators_never_make_the_host_wait():
-    """Only for the simulated driver, which counts."""
+    """Holds the docs' table to what the simulated driver counts."""
     count = ctypes.CDLL("libcuda.so.1").cusimCount
+    on_host = re.findall(r"(?m)^\| `(\w+)` .* \| host \|", (ROOT / "docs/operators.md").read_text())
     for case, params in cases("-float32"):
         inputs = [mx.array(values, DEVICE) for values in case.inputs]
         # The first call may load a module or fill the pool.
         mx.invoke(case.name, *inputs, **params).wait()
         before = count(b"host_waits")
         mx.invoke(case.name, *inputs, **params)
-        assert (count(b"host_waits") > before) == (case.name in THROUGH_HOST), case
+        assert (count(b"host_waits") > before) == (case.name in on_host), case
 
 
 # The GPU kit runs these on hardware.

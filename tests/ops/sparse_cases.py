@@ -14,6 +14,10 @@ UPDATES = [
     for lazy in (True, False)
     if "adagrad" not in optimizer[0] or (lazy and storage[0] == storage[1])
 ]
+MXNET1_UPDATES = [
+    (("_mxnet1_adam_update", 2, {}), "default", "default", True),
+    (("_mxnet1_adagrad_update", 1, {"epsilon": 0.5}), "row_sparse", "row_sparse", True),
+]
 
 
 def check_update(library, optimizer, weight_type, state_type, lazy, context=(CPU, 0)):

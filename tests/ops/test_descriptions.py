@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from ops.table import PAGE, page_with_table
 
 
 def meaning(type_info):
@@ -28,7 +27,3 @@ def test_names_aliases_and_arguments_are_mxnets(mx, reference):
         described = [library.describe(name) for library in (mx, reference)]
         ours, mxnets = ([(key, meaning(kind)) for key, kind, _ in each[2]] for each in described)
         assert (ours, described[0][3]) == (mxnets, described[1][3]), name
-
-
-def test_the_table_in_the_docs_is_current(mx):
-    assert PAGE.read_text() == page_with_table(mx), "run `make operator-table`"

@@ -1,4 +1,4 @@
-//! Generates the headers, and fails if the committed ones differ. With `MXBRIDGE_WRITE_HEADERS` set, it writes them.
+//! Generates the headers, and fails if the committed ones differ. With `MXBRIDGE_WRITE` set, it writes them.
 
 use std::path::Path;
 use std::{env, fs};
@@ -71,7 +71,7 @@ fn check(path: &str, generated: &str) {
     if fs::read_to_string(path).is_ok_and(|committed| committed == generated) {
         return;
     }
-    assert!(env::var_os("MXBRIDGE_WRITE_HEADERS").is_some(), "{path} is stale; run `make headers`");
+    assert!(env::var_os("MXBRIDGE_WRITE").is_some(), "{path} is stale; run `make headers`");
     fs::create_dir_all(Path::new(path).parent().unwrap()).unwrap();
     fs::write(path, generated).unwrap();
 }

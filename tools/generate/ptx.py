@@ -74,7 +74,7 @@ def main() -> None:
         path, ptx = source.with_suffix(".ptx"), nvrtc.compile(source)
         if not path.exists() or path.read_text() != ptx:
             if arguments.check:
-                sys.exit(f"{path.relative_to(ROOT)} is stale: run `make ptx`")
+                sys.exit(f"{path.relative_to(ROOT)} is stale: run `make generate`")
             path.write_text(ptx)
             print(f"wrote {path.relative_to(ROOT)}")
         if arguments.check:

@@ -4,4 +4,5 @@
 
 generate: venv ## Regenerate all derived files: headers, bindings, PTX, wrappers, tables and the ABI snapshot
 	$(MAKE) headers
-	$(MAKE) ptx operator-table compat-lists abi-accept
+	MXBRIDGE_WRITE=1 $(CARGO) test --lib generate::
+	$(MAKE) ptx compat-lists abi-accept

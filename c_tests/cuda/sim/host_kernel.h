@@ -16,6 +16,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __trap __builtin_trap
 
 struct Index3 {
   unsigned x, y, z;

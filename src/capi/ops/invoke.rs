@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
-use super::place_of;
+use super::index_of;
 use crate::capi::args::{self, Out};
 use crate::capi::errors::guard;
 use crate::capi::returned::lend;
@@ -15,7 +15,7 @@ use crate::capi::types::{AtomicSymbolCreator, NDArrayHandle};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::ndarray::NDArray;
-use crate::ops::{self, OPERATORS, Operator};
+use crate::ops::{self, Bound, Given, Registry};
 
 type List<T> = SmallVec<[T; 4]>;
 
@@ -29,7 +29,7 @@ impl Returned {
     const EMPTY: Self = Self { handles: List::new_const(), storage_types: List::new_const() };
 }
 
-/// Frees the thread's lists when it ends, if they have outgrown their place.
+/// Frees the thread's lists when it ends, if they are on the heap.
 struct FreeReturned;
 
 impl Drop for FreeReturned {
@@ -39,7 +39,7 @@ impl Drop for FreeReturned {
 }
 
 thread_local! {
-    // It has no destructor of its own, so that operators still work in `atexit` handlers and C++ destructors.
+    // `RETURNED` has no destructor of its own, so that operators still work in `atexit` handlers and C++ destructors.
     static RETURNED: ManuallyDrop<RefCell<Returned>> =
         const { ManuallyDrop::new(RefCell::new(Returned::EMPTY)) };
     static FREE_RETURNED: FreeReturned = const { FreeReturned };
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn MXImperativeInvoke(
     out_stypes: *mut *const c_int,
 ) -> c_int {
     guard(|| {
-        let operator = &OPERATORS[place_of(creator)?];
+        let operator = &Registry::get().operators[index_of(creator)?];
         // SAFETY: each pointer is NULL, or to what this function's description says.
         let outcome = (|| unsafe {
             let (count_out, list_out) = (Out::new(num_outputs, "num_outputs")?, Out::new(outputs, "outputs")?);
@@ -83,7 +83,8 @@ pub unsafe extern "C" fn MXImperativeInvoke(
                 params.push((key, args::string(value, key)?));
             }
             let given = given.transpose()?;
-            invoke(operator, args::list(inputs, num_inputs, "inputs")?, given, &params, |returned| {
+            let inputs = args::list(inputs, num_inputs, "inputs")?;
+            let mut report = Some(|returned: &mut Returned| {
                 if given.is_none() {
                     count_out.set(returned.handles.len() as c_int);
                     list_out.set(returned.handles.as_mut_ptr());
@@ -91,22 +92,24 @@ pub unsafe extern "C" fn MXImperativeInvoke(
                 if let Some(out_stypes) = Out::optional(out_stypes) {
                     out_stypes.set(returned.storage_types.as_ptr());
                 }
+            });
+            operator.bind(inputs.len(), Given(&params), &mut |bound| {
+                invoke(bound, inputs, given, report.take().expect("a single call"))
             })
         })();
         outcome.map_err(|error| error.about(operator.name))
     })
 }
 
-/// Trades handles for arrays and back around one call.
+/// Pins the arrays, runs the operator, and passes `report` the handles of any new outputs.
 #[inline]
 fn invoke(
-    operator: &Operator,
+    bound: Bound,
     inputs: &[NDArrayHandle],
     given: Option<&[NDArrayHandle]>,
-    params: &[(&str, &str)],
     report: impl FnOnce(&mut Returned),
 ) -> Result<()> {
-    let (params, count) = operator.check(inputs.len(), params)?;
+    let count = bound.outputs;
     let found = given.map_or(count, <[_]>::len);
     ensure!(found == count, Value, "num_outputs is {found}, but the operator has {count}");
     let mut pinned = List::new();
@@ -123,7 +126,7 @@ fn invoke(
     pinned.iter().for_each(|array| arrays.push(&**array));
     fresh.iter().for_each(|(_, array)| arrays.push(array));
     let (inputs, outputs) = arrays.split_at(inputs.len());
-    operator.invoke(inputs, outputs, params)?;
+    bound.invoke(inputs, outputs)?;
 
     let storage_types: List<_> = outputs.iter().map(|output| output.storage_type() as c_int).collect();
     drop(arrays);

@@ -11,18 +11,18 @@ use super::errors::guard;
 use super::types::AtomicSymbolCreator;
 use crate::error::Result;
 use crate::handle::{Handle, Kind};
-use crate::ops::{self, OPERATORS, Operator};
+use crate::ops::{Operator, Registry};
 
 /// An operator. It is the same as its `AtomicSymbolCreator`.
 pub type OpHandle = *mut std::ffi::c_void;
 
-/// Operators are never freed, so a handle is just a place in their table.
+/// Operators are never freed, so a handle is just an index into the registry.
 #[inline]
-fn place_of(creator: AtomicSymbolCreator) -> Result<usize> {
+fn index_of(creator: AtomicSymbolCreator) -> Result<usize> {
     let handle = Handle::from(creator);
     let is_ours = handle == Handle::permanent(Kind::Operator, handle.index());
     Some(handle.index() as usize)
-        .filter(|place| is_ours && *place < OPERATORS.len())
+        .filter(|index| is_ours && *index < Registry::get().operators.len())
         .ok_or_else(|| handle.refuse(Kind::Operator))
 }
 
@@ -34,7 +34,8 @@ struct Strings {
 
 impl Strings {
     fn new<T: Into<Vec<u8>>>(texts: impl IntoIterator<Item = T>) -> Self {
-        let owners: Vec<_> = texts.into_iter().map(|text| CString::new(text).expect("no NUL in the table")).collect();
+        let owners: Vec<_> =
+            texts.into_iter().map(|text| CString::new(text).expect("no NUL in a declaration")).collect();
         Self { addresses: owners.iter().map(|text| text.as_ptr().expose_provenance()).collect(), _owners: owners }
     }
 
@@ -50,13 +51,21 @@ impl Strings {
 /// An operator's own name, description, count key and return type; then its arguments' names, types and
 /// descriptions.
 fn describe(operator: &Operator) -> [Strings; 4] {
-    let arguments = || operator.arguments.iter();
-    [
-        Strings::new([operator.name, operator.about, operator.count_key.unwrap_or(""), ""]),
-        Strings::new(arguments().map(|argument| argument.name)),
-        Strings::new(arguments().map(|argument| argument.type_info())),
-        Strings::new(arguments().map(|argument| argument.about)),
-    ]
+    let inputs = operator.inputs.iter().map(|input| {
+        (input.name, if input.is_list { "NDArray-or-Symbol[]" } else { "NDArray-or-Symbol" }.into(), input.about)
+    });
+    // Frontends build their signatures and documentation from these texts.
+    let parameters = operator.parameters.iter().map(|parameter| {
+        let usage = match parameter.default {
+            None => "required".into(),
+            Some("") => "optional, default=''".into(),
+            Some(default) => format!("optional, default={default}"),
+        };
+        (parameter.name, format!("{}, {usage}", parameter.mxnet_type), parameter.about)
+    });
+    let (names, types, abouts): (Vec<_>, Vec<String>, Vec<_>) = inputs.chain(parameters).collect();
+    let own = [operator.name, &operator.about, if operator.takes_num_args { "num_args" } else { "" }, ""];
+    [Strings::new(own), Strings::new(names), Strings::new(types), Strings::new(abouts)]
 }
 
 /// Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
@@ -66,7 +75,9 @@ pub unsafe extern "C" fn MXListAllOpNames(out_size: *mut u32, out_array: *mut *m
     guard(|| {
         // SAFETY: the caller passes NULL or writable pointers.
         let (out_size, out_array) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_array, "out_array")?) };
-        let names = NAMES.get_or_init(|| Box::new(Strings::new(OPERATORS.iter().flat_map(Operator::names))));
+        let names = NAMES.get_or_init(|| {
+            Box::new(Strings::new(Registry::get().operators.iter().flat_map(|operator| operator.names())))
+        });
         out_size.set(names.addresses.len() as u32);
         out_array.set(names.list());
         Ok(())
@@ -79,7 +90,7 @@ pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHa
     guard(|| {
         // SAFETY: the caller passes NULL or a C string, and NULL or a writable pointer.
         let (name, op_out) = unsafe { (args::string(op_name, "op_name")?, Out::new(op_out, "op_out")?) };
-        op_out.set(Handle::permanent(Kind::Operator, ops::find(name)? as u32).into());
+        op_out.set(Handle::permanent(Kind::Operator, Registry::get().find(name)? as u32).into());
         Ok(())
     })
 }
@@ -119,8 +130,9 @@ pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
             ];
             (Out::new(num_args, "num_args")?, texts, lists)
         };
-        let descriptions = DESCRIPTIONS.get_or_init(|| Box::new(OPERATORS.iter().map(describe).collect()));
-        let [own, columns @ ..] = &descriptions[place_of(creator)?];
+        let descriptions = DESCRIPTIONS
+            .get_or_init(|| Box::new(Registry::get().operators.iter().map(|operator| describe(operator)).collect()));
+        let [own, columns @ ..] = &descriptions[index_of(creator)?];
         num_args.set(columns[0].addresses.len() as u32);
         texts.into_iter().flatten().enumerate().for_each(|(index, out)| out.set(own.get(index)));
         lists.into_iter().zip(columns).for_each(|(out, column)| out.set(column.list()));

@@ -1,5 +1,5 @@
 // Copies between two strided layouts of one shape. The host chooses the widest word that alignment allows.
-#include "kernel.cuh"
+#include "declared.cuh"
 
 struct CopyAxis {
   u64 extent;
@@ -12,8 +12,8 @@ struct CopyParams {
   const char *from;
   u64 words;
   u32 word_bytes;
-  u32 rank;           // at least 1
-  CopyAxis axes[64];  // innermost first
+  u32 rank;                 // at least 1
+  CopyAxis axes[MAX_RANK];  // innermost first
 };
 
 struct alignas(16) Word16 {

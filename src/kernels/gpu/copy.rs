@@ -23,7 +23,7 @@ struct Params {
     words: u64,
     word_bytes: u32,
     rank: u32,
-    /// Enough with the axis of words too: all the others have two elements or more, and sizes fit 63 bits.
+    /// There is room for the added axis of words: every other axis has two elements or more, so there are under 63.
     axes: [Axis; MAX_RANK],
 }
 

@@ -1,4 +1,4 @@
-//! Elementwise functions, fills, casts and ranges. Each takes what its namesake on the CPU takes.
+//! Elementwise functions, fills, casts and ranges. Each function here mirrors the CPU kernel of the same name.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -6,8 +6,8 @@ use super::operands::Operands;
 use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::kernels::blocks::{Operand, axes, starts};
-use crate::kernels::{Element, Function, Plan, Term, View, ViewMut};
+use crate::kernels::blocks::{OPERANDS, Operand, axes, starts};
+use crate::kernels::{Argument, Element, Function, Plan, View, ViewMut};
 
 static PTX: &str = include_str!("elementwise.ptx");
 static MAP: Kernel<MapParams> = Kernel::new(PTX, "map_elements");
@@ -27,21 +27,23 @@ pub fn load(gpu: &Gpu) -> Result<()> {
 struct MapParams {
     operands: Operands,
     constants: [u64; 3],
+    scalars: [u32; OPERANDS],
     function: u32,
-    scalar: u32,
+    working_type: u32,
 }
 
-/// Every term must have the output's dtype.
-pub fn map(stream: &Stream, function: Function, terms: &[Term<View>], out: &ViewMut) -> Result<()> {
-    let operands = Operands::new(&function.operands(terms, out)[..=terms.len()]);
-    let mut params = MapParams { operands, constants: [0; 3], function: function as u32, scalar: out.scalar() as u32 };
-    for (i, term) in terms.iter().enumerate() {
-        match term {
-            Term::Array(view) => assert_eq!(view.scalar(), out.scalar()),
-            Term::Constant(element) => (params.operands.start[i + 1], params.constants[i]) = (0, element.bits()),
+pub fn map(stream: &Stream, function: Function, arguments: &[Argument<View>], out: &ViewMut) -> Result<()> {
+    let (operands, working_type) = function.operands(arguments, out);
+    let scalars = operands.map(|operand| operand.scalar() as u32);
+    let operands = Operands::new(&operands[..=arguments.len()]);
+    let (function, working_type) = (function as u32, working_type as u32);
+    let mut params = MapParams { operands, constants: [0; 3], scalars, function, working_type };
+    for (i, argument) in arguments.iter().enumerate() {
+        if let Argument::Constant(element) = argument {
+            (params.operands.start[i + 1], params.constants[i]) = (0, element.bits());
         }
     }
-    // SAFETY: the operands span exactly the views, and the kernel minds alignment itself.
+    // SAFETY: the operands span exactly the views, and the kernel handles unaligned elements.
     unsafe { stream.launch(&MAP, operands.size(), &params) }
 }
 

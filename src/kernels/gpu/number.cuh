@@ -1,28 +1,9 @@
-// Loads, stores and arithmetic for MXNet's dtypes. Results are those of ../number.rs and ../convert.rs.
+// Loads, stores and conversions for MXNet's dtypes. Results are those of ../number.rs and ../convert.rs.
 #pragma once
 
-#include "kernel.cuh"
+#include "declared.cuh"
 
-// The flags of `Scalar`.
-enum Scalar : u32 {
-  FLOAT32,
-  FLOAT64,
-  FLOAT16,
-  UINT8,
-  INT32,
-  INT8,
-  INT64,
-  BOOL,
-  INT16,
-  UINT16,
-  UINT32,
-  UINT64,
-  BFLOAT16
-};
-
-__device__ inline u32 width_of(u32 scalar) {
-  return 0x2842218141284ull >> 4 * scalar & 15;  // a digit for each flag, the first on the right
-}
+__device__ inline bool is_float(u32 scalar) { return working_type(scalar) == FLOAT32 || scalar == FLOAT64; }
 
 template <typename To, typename From>
 __device__ __forceinline__ To reinterpret(From from) {
@@ -129,16 +110,3 @@ __device__ inline u64 encode(float value, u32 scalar) {
 __device__ inline u64 encode(double value, u32) { return reinterpret<u64>(value); }
 __device__ inline u64 encode(u64 value, u32) { return value; }
 __device__ inline u64 encode(i64 value, u32) { return (u64)value; }
-
-__device__ inline bool is_computed_as_float(u32 scalar) {
-  return scalar == FLOAT32 || scalar == FLOAT16 || scalar == BFLOAT16;
-}
-
-// NaN stays NaN.
-template <typename T>
-__device__ __forceinline__ T clip(T value, T low, T high) {
-  return value > high ? high : value < low ? low : value;
-}
-
-__device__ inline float root(float value) { return sqrtf(value); }
-__device__ inline double root(double value) { return sqrt(value); }

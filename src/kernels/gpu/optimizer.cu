@@ -1,8 +1,7 @@
 // One step of an optimizer, with the arithmetic of ../optimizer.rs and ../mixed_precision.rs in the same order.
+#include "math.cuh"
 #include "number.cuh"
 #include "operands.cuh"
-
-enum Rule : u32 { SGD, SGD_MOMENTUM, ADAM, ADAGRAD, MXNET1_ADAM, MXNET1_ADAGRAD };
 
 template <typename T>
 struct Factors {
@@ -47,9 +46,10 @@ struct MixedStepParams {
 template <typename T>
 __device__ __forceinline__ void apply_rule(u32 rule, const Factors<T> &f, T grad, T &weight, T &first, T &second) {
   T rescaled = grad * f.rescale_grad, decay = f.wd * weight;
-  grad =
-      rule == MXNET1_ADAM ? clip<T>(rescaled + decay, -f.bound, f.bound) : clip<T>(rescaled, -f.bound, f.bound) + decay;
-  switch (rule) {
+  grad = rule == MXNET1_ADAM ? math::clip<T>(rescaled + decay, -f.bound, f.bound)
+                             : math::clip<T>(rescaled, -f.bound, f.bound) + decay;
+  // With no default, a rule that has no case fails the build of the simulated driver.
+  switch ((Rule)rule) {
     case SGD:
       weight -= f.lr * grad;
       break;
@@ -61,15 +61,15 @@ __device__ __forceinline__ void apply_rule(u32 rule, const Factors<T> &f, T grad
     case MXNET1_ADAM:
       first = f.beta1 * first + f.gain1 * grad;
       second = f.beta2 * second + f.gain2 * grad * grad;
-      weight -= f.lr * first / (root(second) + f.epsilon);
+      weight -= f.lr * first / (math::sqrt(second) + f.epsilon);
       break;
-    case ADAGRAD:
+    case ADA_GRAD:
       first += grad * grad;
-      weight -= grad / (root(first) + f.epsilon) * f.lr;
+      weight -= grad / (math::sqrt(first) + f.epsilon) * f.lr;
       break;
-    case MXNET1_ADAGRAD:
+    case MXNET1_ADA_GRAD:
       first += grad * grad;
-      weight -= grad / root(first + f.epsilon) * f.lr;
+      weight -= grad / math::sqrt(first + f.epsilon) * f.lr;
       break;
   }
 }
@@ -85,12 +85,12 @@ __device__ __forceinline__ void step_bits(const StepSettings &s, const Factors<T
 extern "C" __global__ void optimizer_step(const StepParams p) {
   u32 width = width_of(p.settings.scalar);
   FOR_EACH_INDEX(index, p.operands.size) {
-    char *places[OPERANDS];
-    locate(p.operands, index, places);
+    char *addresses[OPERANDS];
+    locate(p.operands, index, addresses);
     i64 row = p.rows ? p.rows[index / p.row_size] : 0;
     u64 bits[OPERANDS] = {};
     for (u32 i = 0; i < OPERANDS; ++i) {
-      if (places[i]) bits[i] = load_bits(places[i] += row * p.row_strides[i], width);
+      if (addresses[i]) bits[i] = load_bits(addresses[i] += row * p.row_strides[i], width);
     }
     if (p.settings.scalar == FLOAT64) {
       step_bits(p.settings, p.settings.doubles, bits);
@@ -98,7 +98,7 @@ extern "C" __global__ void optimizer_step(const StepParams p) {
       step_bits(p.settings, p.settings.floats, bits);
     }
     for (u32 i = 1; i < OPERANDS; ++i) {
-      if (places[i]) store_bits(places[i], width, bits[i]);
+      if (addresses[i]) store_bits(addresses[i], width, bits[i]);
     }
   }
 }

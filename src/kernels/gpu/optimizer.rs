@@ -18,7 +18,7 @@ const FACTORS: usize = 9;
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct Settings {
     doubles: [f64; FACTORS],
-    /// The same, rounded here because most devices convert doubles slowly.
+    /// The same factors, rounded on the host because most devices convert doubles slowly.
     floats: [f32; FACTORS],
     rule: u32,
     scalar: u32,
@@ -57,15 +57,35 @@ pub fn load(gpu: &Gpu) -> Result<()> {
     gpu.load(&MIXED_KERNEL)
 }
 
-fn settings(step: &Step, grad: &View) -> Settings {
-    let (rule, beta1, beta2, epsilon) = match step.rule {
-        Rule::Sgd => (0, 0.0, 0.0, 0.0),
-        Rule::SgdMomentum { momentum } => (1, momentum, 0.0, 0.0),
-        Rule::Adam { beta1, beta2, epsilon } => (2, beta1, beta2, epsilon),
-        Rule::AdaGrad { epsilon } => (3, 0.0, 0.0, epsilon),
-        Rule::Mxnet1Adam { beta1, beta2, epsilon } => (4, beta1, beta2, epsilon),
-        Rule::Mxnet1AdaGrad { epsilon } => (5, 0.0, 0.0, epsilon),
+/// Numbers the rules, for the kernel and for its generated enum `Rule`. Each row gives the kernel's `beta1`, `beta2`
+/// and `epsilon`.
+macro_rules! rules {
+    ($($name:ident { $($field:ident),* } => $factors:expr,)+) => {
+        #[cfg(test)]
+        pub const RULES: &[&str] = &[$(stringify!($name)),+];
+
+        fn number_and_factors(rule: Rule) -> (u32, [f64; 3]) {
+            enum Number {
+                $($name,)+
+            }
+            match rule {
+                $(Rule::$name { $($field),* } => (Number::$name as u32, $factors),)+
+            }
+        }
     };
+}
+
+rules! {
+    Sgd {} => [0.0; 3],
+    SgdMomentum { momentum } => [momentum, 0.0, 0.0],
+    Adam { beta1, beta2, epsilon } => [beta1, beta2, epsilon],
+    AdaGrad { epsilon } => [0.0, 0.0, epsilon],
+    Mxnet1Adam { beta1, beta2, epsilon } => [beta1, beta2, epsilon],
+    Mxnet1AdaGrad { epsilon } => [0.0, 0.0, epsilon],
+}
+
+fn settings(step: &Step, grad: &View) -> Settings {
+    let (rule, [beta1, beta2, epsilon]) = number_and_factors(step.rule);
     let doubles = [step.lr, step.wd, step.rescale_grad, step.bound(), beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon];
     Settings { doubles, floats: doubles.map(|factor| factor as f32), rule, scalar: grad.scalar() as u32, padding: 0 }
 }
@@ -84,7 +104,7 @@ pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, t
         None => params.operands = Operands::new(&operands),
         Some(rows) => {
             let (mut strides, mut axes) = (row_strides(grad, targets), axes(&operands, 1));
-            // The gradient's rows follow each other. Each target's are looked up.
+            // The gradient's rows are consecutive. The kernel looks each target's row up in `rows`.
             axes.insert(0, Axis { extent: rows.len(), strides: [std::mem::take(&mut strides[0]), 0, 0, 0] });
             params.operands = Plan::in_order(starts(&operands), axes).into();
             params.rows = stream.upload(rows)? as u64;
@@ -92,7 +112,7 @@ pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, t
             params.row_strides = strides.map(|stride| stride as i64);
         }
     }
-    // SAFETY: the operands span the views, the rows were checked, and the kernel minds alignment itself.
+    // SAFETY: the operands span the views, the rows were checked, and the kernel handles unaligned elements.
     unsafe { stream.launch(&KERNEL, params.operands.size(), &params) }
 }
 
@@ -115,6 +135,7 @@ fn update_with_master(
         size: size as u64,
         settings: settings(step, grad),
     };
-    // SAFETY: the arrays were checked to be contiguous, the float32 ones to be aligned, and the rows to lie within them.
+    // SAFETY: the arrays were checked to be contiguous, the float32 ones to be aligned, and the rows to lie within
+    // them.
     unsafe { stream.launch(&MIXED_KERNEL, size, &params) }
 }

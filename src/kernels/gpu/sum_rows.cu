@@ -1,9 +1,7 @@
 // Follows a `Recipe`, with the arithmetic of ../sparse/sum.rs in the same order. A thread takes one element.
 #include "number.cuh"
 
-constexpr u32 LISTED_SOURCES = 32;
-constexpr u32 POSITION_BITS = 40;
-constexpr u64 NOWHERE = ~0ull;
+enum : u64 { NOWHERE = ~0ull };
 
 struct SumParams {
   const char *sources[LISTED_SOURCES];
@@ -50,7 +48,7 @@ extern "C" __global__ void sum_rows(const SumParams p) {
     u64 bits;
     if (end - first == 1) {
       bits = term_bits(p, first, row, column);
-    } else if (is_computed_as_float(p.scalar)) {
+    } else if (working_type(p.scalar) == FLOAT32) {
       bits = sum_bits<float>(p, first, end, row, column);
     } else if (p.scalar == FLOAT64) {
       bits = sum_bits<double>(p, first, end, row, column);

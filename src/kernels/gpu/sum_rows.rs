@@ -7,7 +7,8 @@ use crate::error::Result;
 use crate::kernels::sparse::{Recipe, Rows, Tables};
 use crate::kernels::{View, ViewMut};
 
-const LISTED_SOURCES: usize = 32;
+/// The most sources whose addresses fit in the kernel's parameters.
+pub const LISTED_SOURCES: usize = 32;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -37,17 +38,17 @@ pub fn sum_rows(stream: &Stream, recipe: &Recipe, sources: &[View], result: &Vie
         // SAFETY: the whole of the writable result.
         unsafe { stream.zero(tables.result, tables.rows * tables.row_bytes()) }?;
     }
-    follow(stream, recipe, sources, &tables)
+    launch(stream, recipe, sources, &tables)
 }
 
 /// Copies the rows of `source` to these `rows` of `table`, and leaves the others as they are.
 pub fn write_rows(stream: &Stream, rows: Rows, source: View, table: &ViewMut) -> Result<()> {
     let recipe = Recipe::Spread(rows);
-    Tables::new(&recipe, &[source], table).map_or(Ok(()), |tables| follow(stream, &recipe, &[source], &tables))
+    Tables::new(&recipe, &[source], table).map_or(Ok(()), |tables| launch(stream, &recipe, &[source], &tables))
 }
 
 /// Writes the rows for which the recipe names a source. `tables` must be made from the same recipe and sources.
-fn follow(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -> Result<()> {
+fn launch(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -> Result<()> {
     assert!(tables.scalar.is_mxnet());
     let mut params = Params {
         result: tables.result as u64,
@@ -60,7 +61,7 @@ fn follow(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -
     if sources.len() <= LISTED_SOURCES {
         params.sources.iter_mut().zip(sources).for_each(|(address, source)| *address = source.data() as u64);
     } else {
-        (params.sources[0], params.offsets) = side_by_side(stream, sources)?;
+        (params.sources[0], params.offsets) = pack_sources(stream, sources)?;
     }
     match recipe {
         Recipe::Aligned => {}
@@ -73,12 +74,12 @@ fn follow(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -
             params.targets = rows.listed().map_or(Ok(0), |rows| stream.upload(rows).map(|rows| rows as u64))?;
         }
     }
-    // SAFETY: the tables were checked against the recipe, and the kernel minds alignment itself.
+    // SAFETY: the tables were checked against the recipe, and the kernel handles unaligned elements.
     unsafe { stream.launch(&KERNEL, params.size as usize, &params) }
 }
 
 /// Copies the sources into one block. Returns its address, and that of the list of their offsets in it.
-fn side_by_side(stream: &Stream, sources: &[View]) -> Result<(u64, u64)> {
+fn pack_sources(stream: &Stream, sources: &[View]) -> Result<(u64, u64)> {
     let bytes = |source: &View| source.layout().size() * source.scalar().size();
     let (block, mut offsets, mut next) = (stream.scratch(sources.iter().map(bytes).sum())?, Vec::new(), 0);
     for source in sources {

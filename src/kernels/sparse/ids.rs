@@ -4,7 +4,6 @@ use multiversion::multiversion;
 
 use super::sort::sort_by_row;
 use super::{Rows, list_for, list_of};
-use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
 use crate::kernels::convert::{BLOCK, Block, Run};
 use crate::kernels::number::{Number, with_number, working_type};
@@ -15,61 +14,60 @@ use crate::kernels::{Plan, View};
 pub struct Ids<'a> {
     pub view: View<'a>,
     pub bound: i64,
-    /// What a message calls one of them.
+    /// The word for an id in an error message.
     pub noun: &'static str,
 }
 
 impl Ids<'_> {
-    /// The ids as they stand.
+    /// The ids, in their order.
     pub fn list(self) -> Result<Vec<i64>> {
         self.list_after(0)
     }
 
-    /// The ids as a set if they ascend strictly, and else as they stand.
+    /// The ids as a set if they ascend strictly, and else as a list in their order.
     pub fn ascending(self) -> Result<Result<Rows, Vec<i64>>> {
-        let counted = self.counted();
-        if counted == self.len() {
-            return Ok(Ok(Rows::first(counted)));
+        let prefix = self.identity_prefix();
+        if prefix == self.len() {
+            return Ok(Ok(Rows::first(prefix)));
         }
-        let list = self.list_after(counted)?;
-        Ok(if ascends(&list) { Ok(Rows::from_ascending(list)) } else { Err(list) })
+        self.list_after(prefix).map(Rows::try_from_ascending)
     }
 
     /// The set of the ids. Time and memory follow their number, whatever the bound.
     pub fn distinct(self) -> Result<Rows> {
-        let counted = self.counted();
-        if counted == self.len() {
-            return Ok(Rows::first(counted));
+        let prefix = self.identity_prefix();
+        if prefix == self.len() {
+            return Ok(Rows::first(prefix));
         }
         let words = (self.bound as usize).div_ceil(64);
         if words <= 2 * self.len() {
-            return self.distinct_by_marking(counted, words);
+            return self.distinct_by_bitmap(prefix, words);
         }
-        let mut list = self.list_after(counted)?;
+        let mut list = self.list_after(prefix)?;
         sort_by_row(&mut list, |id| *id)?;
         list.dedup();
         Ok(Rows::from_ascending(list))
     }
 
-    fn distinct_by_marking(self, counted: usize, words: usize) -> Result<Rows> {
-        let mut marks = list_of(std::iter::repeat_n(0_u64, words))?;
-        // Whole words only: the rest of the counted ids are read again.
-        marks[..counted / 64].fill(u64::MAX);
-        self.try_for_each_block(counted / 64 * 64, |ids| {
+    fn distinct_by_bitmap(self, prefix: usize, words: usize) -> Result<Rows> {
+        let mut bitmap = list_of(std::iter::repeat_n(0_u64, words))?;
+        // Whole words only: the rest of the prefix's ids are read again.
+        bitmap[..prefix / 64].fill(u64::MAX);
+        self.try_for_each_block(prefix / 64 * 64, |ids| {
             for &id in ids {
                 if id as u64 >= self.bound as u64 {
                     return Err(self.out_of_range(id));
                 }
-                marks[id as usize / 64] |= 1 << (id % 64);
+                bitmap[id as usize / 64] |= 1 << (id % 64);
             }
             Ok(())
         })?;
-        let count = marks.iter().map(|word| word.count_ones() as usize).sum();
+        let count = bitmap.iter().map(|word| word.count_ones() as usize).sum();
         if count as i64 == self.bound {
             return Ok(Rows::first(count));
         }
         let mut list = list_for(count)?;
-        for (first, mut word) in (0..).step_by(64).zip(marks) {
+        for (first, mut word) in (0..).step_by(64).zip(bitmap) {
             while word != 0 {
                 list.push(first + i64::from(word.trailing_zeros()));
                 word &= word - 1;
@@ -83,19 +81,20 @@ impl Ids<'_> {
     }
 
     /// How many of the first ids are known to be 0, 1, 2 and so on, all in range.
-    fn counted(self) -> usize {
-        let mut counted = 0;
+    fn identity_prefix(self) -> usize {
+        let mut prefix = 0;
         let _ = self.try_for_each_block(0, |ids| {
-            let continues = (counted + ids.len()) as i64 <= self.bound && counts_from(counted as i64, ids);
-            continues.then(|| counted += ids.len()).ok_or(None::<Error>)
+            let continues = (prefix + ids.len()) as i64 <= self.bound && counts_from(prefix as i64, ids);
+            continues.then(|| prefix += ids.len()).ok_or(None::<Error>)
         });
-        counted
+        prefix
     }
 
-    fn list_after(self, counted: usize) -> Result<Vec<i64>> {
+    /// Lists the ids, of which the first `prefix` are known to be 0, 1, 2 and so on.
+    fn list_after(self, prefix: usize) -> Result<Vec<i64>> {
         let mut list = list_for(self.len())?;
-        list.extend(0..counted as i64);
-        self.try_for_each_block(counted, |ids| {
+        list.extend(0..prefix as i64);
+        self.try_for_each_block(prefix, |ids| {
             let start = list.len();
             list.extend_from_slice(ids);
             first_outside(&list[start..], self.bound).map_or(Ok(()), |id| Err(self.out_of_range(id)))
@@ -140,12 +139,7 @@ impl Ids<'_> {
 
     fn check_floats(self, ids: &[f64]) -> Result<()> {
         let (noun, scalar) = (self.noun, self.view.scalar());
-        let digits = match scalar {
-            Scalar::Bfloat16 => half::bf16::MANTISSA_DIGITS,
-            Scalar::Float16 => half::f16::MANTISSA_DIGITS,
-            Scalar::Float32 => f32::MANTISSA_DIGITS,
-            _ => f64::MANTISSA_DIGITS,
-        };
+        let digits = scalar.digits();
         let Some(id) = first_inexact(ids, (1_u64 << digits) as f64) else { return Ok(()) };
         ensure!(!id.is_nan(), Index, "a {noun} is NaN");
         if !(0.0..self.bound as f64).contains(&id) {
@@ -155,16 +149,11 @@ impl Ids<'_> {
     }
 }
 
-// These scan without branching, so that they vectorise, and look for the culprit only once there is one.
+// These scan without branching, so that they vectorise, and look for the bad id only if there is one.
 
 #[multiversion(targets("x86_64+avx2"))]
 fn counts_from(first: i64, ids: &[i64]) -> bool {
     ids.iter().enumerate().fold(0, |differs, (i, id)| differs | (id ^ (first + i as i64))) == 0
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn ascends(ids: &[i64]) -> bool {
-    ids.iter().zip(ids.get(1..).unwrap_or_default()).fold(true, |all, (id, next)| all & (id < next))
 }
 
 #[multiversion(targets("x86_64+avx2"))]
@@ -196,7 +185,7 @@ fn nonzero_rows_as<T: Number>(table: &View) -> Result<Rows> {
         // SAFETY: a part of the readable view, at most a block long.
         let values = unsafe { block.read::<T>(elements.skip(first), BLOCK.min(size - first)) };
         list.try_reserve(values.len()).map_err(|_| error!(Memory, "out of memory: cannot list the rows"))?;
-        // One element settles a row, so the search goes on from the next.
+        // One non-zero element is enough, so the search goes on from the next row.
         while let Some(rest) = values.get(next - first..)
             && let Some(zeros) = rest.iter().position(|value| *value != T::ZERO)
         {

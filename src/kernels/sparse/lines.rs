@@ -10,48 +10,48 @@ use crate::kernels::number::{Number, with_number};
 use crate::kernels::reduce::with_step;
 use crate::kernels::{Reduction, View, ViewMut};
 
-/// The rows or the columns of a matrix. Each such line is reduced to one result.
+/// The rows or the columns of a matrix. Each of them, called a line, is reduced to one result.
 pub struct Lines {
     /// The row-major positions of the stored elements.
-    places: Rows,
+    stored: Rows,
     shape: [i64; 2],
     /// The axis that is reduced: 1 for rows, and 0 for columns.
     axis: usize,
-    chosen: Rows,
+    reduced: Rows,
 }
 
 impl Lines {
-    pub fn new(places: Rows, shape: [i64; 2], axis: usize) -> Result<Self> {
+    pub fn new(stored: Rows, shape: [i64; 2], axis: usize) -> Result<Self> {
         let count = shape[1 - axis] as usize;
-        let mut lines = Self { places, shape, axis, chosen: Rows::first(count) };
+        let mut lines = Self { stored, shape, axis, reduced: Rows::first(count) };
         // With more lines than elements, a partial result for every line would cost more than the elements do.
-        if count > lines.places.len() {
+        if count > lines.stored.len() {
             let mut occupied = list_of(lines.elements().map(|(line, _)| line))?;
             if !occupied.is_sorted() {
                 sort_by_row(&mut occupied, |line| *line)?;
             }
             occupied.dedup();
-            lines.chosen = Rows::from_ascending(occupied);
+            lines.reduced = Rows::from_ascending(occupied);
         }
         Ok(lines)
     }
 
     /// The lines that get a result. All others store nothing, so every reduction of them is 0.
-    pub fn chosen(&self) -> &Rows {
-        &self.chosen
+    pub fn reduced(&self) -> &Rows {
+        &self.reduced
     }
 
     /// The line of each stored element, and the element's position on it.
     #[inline]
     fn elements(&self) -> impl ExactSizeIterator<Item = (i64, i64)> {
-        let coordinates = self.places.coordinates(self.shape[1]);
+        let coordinates = self.stored.coordinates(self.shape[1]);
         coordinates.map(|(row, column)| if self.axis == 1 { (row, column) } else { (column, row) })
     }
 
-    /// Fills the vector `out` with the result of each chosen line. `values` is the vector of the stored elements.
+    /// Fills the vector `out` with the result of each reduced line. `values` is the vector of the stored elements.
     pub fn reduce(&self, reduction: Reduction, values: &View, out: &ViewMut) -> Result<()> {
-        assert!(values.layout().shape() == [self.places.len() as i64]);
-        assert!(out.layout().shape() == [self.chosen.len() as i64]);
+        assert!(values.layout().shape() == [self.stored.len() as i64]);
+        assert!(out.layout().shape() == [self.reduced.len() as i64]);
         with_number!(reduction.accumulator(values.scalar()), T => {
             let reduce = if reduction.selects() { Self::select::<T> } else { Self::add::<T> };
             reduce(self, reduction, values, out)
@@ -89,19 +89,19 @@ impl Lines {
         Ok(())
     }
 
-    /// A list with `initial` for each chosen line.
+    /// A list with `initial` for each reduced line.
     fn per_line<T: Clone>(&self, initial: T) -> Result<Vec<T>> {
-        list_of(repeat_n(initial, self.chosen.len()))
+        list_of(repeat_n(initial, self.reduced.len()))
     }
 
-    /// Calls `visit` for each stored element, with the number of its line among the chosen ones, its position on that
+    /// Calls `visit` for each stored element, with the number of its line among the reduced ones, its position on that
     /// line, and its value.
-    #[inline(always)]
+    #[inline]
     fn visit<T: Number>(&self, values: &View, mut visit: impl FnMut(usize, i64, T)) {
-        let (mut elements, mut block, listed) = (self.elements(), Block::new(), self.chosen.listed());
-        for first in (0..self.places.len()).step_by(BLOCK) {
+        let (mut elements, mut block, listed) = (self.elements(), Block::new(), self.reduced.listed());
+        for first in (0..self.stored.len()).step_by(BLOCK) {
             // SAFETY: a part of the readable vector, at most a block long.
-            let values = unsafe { block.read::<T>(run_of(values).skip(first), BLOCK.min(self.places.len() - first)) };
+            let values = unsafe { block.read::<T>(run_of(values).skip(first), BLOCK.min(self.stored.len() - first)) };
             for (&value, (line, position)) in values.iter().zip(&mut elements) {
                 let number = listed.map_or(line as usize, |lines| lines.partition_point(|other| *other < line));
                 visit(number, position, value);

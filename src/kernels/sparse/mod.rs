@@ -1,11 +1,11 @@
 //! Sets of rows, and the loops that gather, sum and reduce rows.
 //!
-//! Ids are checked as they are copied out of their array, so no kernel follows memory that its owner can
-//! change.
+//! Ids are checked as they are copied out of their array, so no kernel indexes by memory that another
+//! library could change meanwhile.
 
 mod ids;
 mod lines;
-mod recipe;
+pub(super) mod recipe;
 mod rows;
 mod sort;
 mod sum;
@@ -19,7 +19,7 @@ pub use sum::sum_rows;
 
 use crate::error::{Result, error};
 
-/// An empty list with room for `count` items, or an error where that much cannot be had.
+/// An empty list with room for `count` items, or an error if there is not enough memory.
 pub fn list_for<T>(count: usize) -> Result<Vec<T>> {
     let mut list = Vec::new();
     list.try_reserve_exact(count).map_err(|_| error!(Memory, "out of memory: cannot list {count} rows"))?;

@@ -1,5 +1,5 @@
-//! Which rows of some sources make up each row of a result. It is worked out on the host, wherever the rows
-//! are.
+//! A map from each row of a result to the source rows that it copies or sums. It is built on the host, even for GPU
+//! rows.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -7,7 +7,7 @@ use super::sort::sort_by_row;
 use super::{Rows, list_for, list_of};
 use crate::error::{Result, ensure};
 
-const POSITION_BITS: u32 = 40;
+pub const POSITION_BITS: u32 = 40;
 
 /// A row of one of the sources. gpu/sum_rows.cu reads the same bits.
 #[repr(transparent)]
@@ -22,18 +22,18 @@ impl Place {
         Self((source as u64) << POSITION_BITS | position as u64)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn source(self) -> usize {
         (self.0 >> POSITION_BITS) as usize
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn position(self) -> usize {
         (self.0 & ((1 << POSITION_BITS) - 1)) as usize
     }
 }
 
-/// Sums are taken from the first term to the last, so that results repeat.
+/// Where each row of a result comes from. Sums are taken from the first term to the last, so that results repeat.
 #[derive(Debug)]
 pub enum Recipe {
     /// Each element is the sum of the same element of every source.
@@ -47,7 +47,7 @@ pub enum Recipe {
 }
 
 impl Recipe {
-    /// Takes the `wanted` rows from a source that has the `held` ones.
+    /// Takes the `wanted` rows from a source that stores the `held` rows.
     pub fn pick(held: &Rows, wanted: &Rows) -> Result<Self> {
         if held == wanted {
             return Ok(Self::Aligned);
@@ -98,7 +98,7 @@ impl Recipe {
         Ok((Rows::from_ascending(rows), Self::Summed { starts, places }))
     }
 
-    /// Panics unless following the recipe stays within sources and a result that have this many rows.
+    /// Panics unless applying the map stays within sources and a result that have this many rows.
     pub fn assert_fits(&self, sources: &[usize], result: usize) {
         let exists = |place: &Place| sources.get(place.source()).is_some_and(|rows| place.position() < *rows);
         assert!(match self {

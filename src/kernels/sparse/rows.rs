@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use multiversion::multiversion;
+
 use super::list_of;
 use crate::error::Result;
 
@@ -11,7 +13,7 @@ use crate::error::Result;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rows {
     count: usize,
-    /// Absent when the rows are `0..count`, so that a full table needs no list and no search.
+    /// `None` when the rows are `0..count`, so that a full table needs no list and no search.
     list: Option<Arc<Vec<i64>>>,
 }
 
@@ -21,12 +23,17 @@ impl Rows {
         Self { count, list: None }
     }
 
-    /// The list must ascend strictly from 0 or more.
+    /// Panics unless the list ascends strictly from 0 or more, since kernels index memory by it.
     pub fn from_ascending(list: Vec<i64>) -> Self {
-        debug_assert!(list.is_sorted_by(|a, b| a < b) && list.first().is_none_or(|first| *first >= 0));
+        Self::try_from_ascending(list).unwrap_or_else(|_| panic!("the rows do not ascend from 0"))
+    }
+
+    /// Gives the list back unless it ascends strictly from 0 or more.
+    pub fn try_from_ascending(list: Vec<i64>) -> Result<Self, Vec<i64>> {
         match list.last() {
-            Some(&last) if last != list.len() as i64 - 1 => Self { count: list.len(), list: Some(Arc::new(list)) },
-            _ => Self::first(list.len()),
+            Some(_) if list[0] < 0 || !ascends(&list) => Err(list),
+            Some(&last) if last != list.len() as i64 - 1 => Ok(Self { count: list.len(), list: Some(Arc::new(list)) }),
+            _ => Ok(Self::first(list.len())),
         }
     }
 
@@ -68,13 +75,13 @@ impl Rows {
     #[inline]
     pub fn coordinates(&self, width: i64) -> impl ExactSizeIterator<Item = (i64, i64)> {
         let (mut row, mut row_start) = (0, 0);
-        self.iter().map(move |place| {
+        self.iter().map(move |flat| {
             // A division is slow, so there is one for each row of the matrix and not for each element.
-            if place - row_start >= width {
-                row = place / width;
+            if flat - row_start >= width {
+                row = flat / width;
                 row_start = row * width;
             }
-            (row, place - row_start)
+            (row, flat - row_start)
         })
     }
 
@@ -91,8 +98,7 @@ impl Rows {
         before(range.start)..before(range.end)
     }
 
-    /// The position here of each of `wanted`. A search costs the logarithm of its distance from the one
-    /// before.
+    /// The position in this set of each row of `wanted`. Each search gallops on from the last row found.
     pub fn positions_of(&self, wanted: &Self) -> impl ExactSizeIterator<Item = Option<usize>> {
         let mut next = 0;
         wanted.iter().map(move |row| {
@@ -108,12 +114,25 @@ impl Rows {
     }
 }
 
+/// It has no early exit, so that it is vectorised.
+#[multiversion(targets("x86_64+avx2"))]
+fn ascends(rows: &[i64]) -> bool {
+    rows.iter().zip(&rows[1..]).fold(true, |all, (row, next)| all & (row < next))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::btree_set;
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_list_that_does_not_ascend_from_zero_is_no_set() {
+        for list in [vec![-1, 1], vec![3, 3], vec![900, 1], vec![1, 0, 2]] {
+            assert_eq!(Rows::try_from_ascending(list.clone()), Err(list));
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(300))]

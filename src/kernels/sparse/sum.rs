@@ -1,4 +1,4 @@
-//! Follows a [`Recipe`] on the host. Each byte of the sources is read once, and each of the result written
+//! Applies a [`Recipe`] on the host. Each byte of the sources is read once, and each byte of the result is written
 //! once.
 
 use std::ops::Range;
@@ -24,14 +24,14 @@ type Addresses = SmallVec<[*const u8; 8]>;
 pub struct Tables {
     pub sources: Addresses,
     pub result: *mut u8,
-    /// The result's. For [`Recipe::Aligned`], each element is a row.
+    /// The number of rows in the result. For [`Recipe::Aligned`], each element is a row.
     pub rows: usize,
     /// In elements.
     pub width: usize,
     pub scalar: Scalar,
 }
 
-// SAFETY: it stands for borrows of views.
+// SAFETY: the addresses are borrows of a `ViewMut` and of `View`s, which are `Sync`.
 unsafe impl Sync for Tables {}
 
 impl Tables {
@@ -51,13 +51,13 @@ impl Tables {
         Some(Self { sources: sources.iter().map(View::data).collect(), result: result.data_mut(), rows, width, scalar })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn row_bytes(&self) -> usize {
         self.width * self.scalar.size()
     }
 }
 
-/// Fills `result`, which lies apart from the sources. Rows are added only in MXNet's dtypes, but copied in
+/// Fills `result`, which does not overlap the sources. Rows are added only in MXNet's dtypes, but copied in
 /// any.
 pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
     let Some(tables) = &Tables::new(recipe, sources, result) else { return };
@@ -77,8 +77,8 @@ pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
     });
 }
 
-/// Passes a row's bytes as a last argument. A length that the compiler knows makes a move of what would be a
-/// call.
+/// Passes a row's bytes as a last argument, and as a constant where they are few. The functions are always inlined, so
+/// a copy of such a row compiles to a move and not a call of memcpy.
 macro_rules! by_width {
     ($bytes:expr, $function:ident($($argument:expr),+)) => {
         match $bytes {
@@ -90,7 +90,7 @@ macro_rules! by_width {
 }
 use by_width;
 
-/// Rows of some sources.
+/// The source rows to copy or add.
 #[derive(Clone, Copy)]
 struct Terms<'a> {
     sources: &'a [*const u8],
@@ -99,8 +99,8 @@ struct Terms<'a> {
 }
 
 impl Terms<'_> {
-    /// The address of a term, which is that of no row for [`Place::NOWHERE`].
-    #[inline(always)]
+    /// The address of a term, or NULL for [`Place::NOWHERE`].
+    #[inline]
     fn at(self, term: usize) -> *const u8 {
         let place = self.places[term];
         match self.sources.get(place.source()) {
@@ -109,7 +109,7 @@ impl Terms<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn prefetch_after(self, term: usize) {
         if term + ROWS_AHEAD < self.places.len() {
             prefetch(self.at(term + ROWS_AHEAD), self.row_bytes);
@@ -131,8 +131,8 @@ unsafe fn add_aligned(tables: &Tables, elements: Range<usize>) {
 
 /// # Safety
 ///
-/// The tables must be checked against the recipe, with `bytes` in a row, and `rows` of the result be this
-/// thread's.
+/// The tables must be checked against the recipe, with `bytes` in a row. No other thread may access `rows` of the
+/// result.
 #[inline(always)]
 unsafe fn pick(tables: &Tables, places: &[Place], rows: Range<usize>, bytes: usize) {
     let (terms, result) = (Terms { sources: &tables.sources, row_bytes: bytes, places }, tables.result);
@@ -202,6 +202,7 @@ fn adder(scalar: Scalar) -> Adder {
 /// `to` must have `len` writable values of `T`, and each term as many readable ones elsewhere.
 #[multiversion(targets("x86_64+avx2"))]
 unsafe fn add_directly<T: Number>(_: Scalar, to: *mut u8, terms: Terms, len: usize) {
+    // Inlining gives this the instruction set of each version of the function around it.
     #[inline(always)]
     unsafe fn add_at<T: Number, const N: usize>(to: *mut u8, terms: Terms, at: usize) {
         // SAFETY: the caller stays within `len`.

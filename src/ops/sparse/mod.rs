@@ -1,80 +1,80 @@
-//! Calls that have a sparse input or output. As in MXNet, an operator with no sparse form works on dense copies.
+//! The operators' rules for calls that have a sparse input or output.
 //!
-//! This file has what the sparse forms share: reading inputs, running the dense operator on other arrays, and handing
-//! a result to the output.
+//! This file has what those rules share: reading inputs, running the dense rule on other arrays, and setting the
+//! output.
 
 pub mod copies;
 pub mod elementwise;
 pub mod indexing;
-pub mod places;
 pub mod reduction;
+pub mod stored;
 
-use super::call::{Call, Wanted};
+use super::call::Call;
 use crate::context::Context;
-use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::ndarray::sparse::{Entries, Format};
 use crate::ndarray::{Array, Dense, NDArray, Sparse};
 
-/// For an operator whose own function takes every storage type.
-pub fn as_they_are(call: &Call) -> Result<()> {
-    (call.operator.run)(call)
+fn as_sparse(array: &Array) -> Option<&Sparse> {
+    if let Array::Sparse(sparse) = array { Some(sparse) } else { None }
 }
 
-fn sparse(array: &NDArray) -> Option<&Sparse> {
-    match array.get()? {
-        Array::Sparse(sparse) => Some(sparse),
-        Array::Dense(_) => None,
+fn sparse_output<'a>(call: &Call<'a>) -> Option<&'a Sparse> {
+    call.outputs[0].get().and_then(as_sparse)
+}
+
+/// The checked entries of a sparse input.
+fn entries(call: &Call, index: usize) -> Result<Entries> {
+    call.inputs[index].sparse()?.entries().map_err(|error| error.about(call.input_type(index).name))
+}
+
+/// An input as a dense array, which is a copy if the input is sparse.
+fn to_dense(call: &Call, index: usize) -> Result<Dense> {
+    match call.inputs[index] {
+        Array::Dense(input) => Ok(input.clone()),
+        Array::Sparse(input) => {
+            input.to_dense(input.context()).map_err(|error| error.about(call.input_type(index).name))
+        }
     }
 }
 
-fn input<'a>(call: &Call<'a>, index: usize) -> Result<&'a Array> {
-    call.inputs[index].array().map_err(|error| error.about(call.input_name(index)))
+/// Where to compute a result: in the given output's context if that is on the input's device, so that it need not move.
+pub fn result_context(call: &Call) -> Context {
+    let given = call.outputs[0].get().map(Array::context).filter(|context| call.inputs[0].values().is_near(*context));
+    given.unwrap_or_else(|| call.context())
 }
 
-fn entries(call: &Call, index: usize, input: &Sparse) -> Result<Entries> {
-    input.entries().map_err(|error| error.about(call.input_name(index)))
-}
-
-/// Where a result goes: to the given output's context if that is near the input, so that it need not move.
-pub fn result_context(call: &Call, input: &Array) -> Context {
-    let values = input.values();
-    let given = call.outputs[0].get().map(Array::context).filter(|context| values.is_near(*context));
-    given.unwrap_or_else(|| Wanted::beside(&values, &[], Scalar::Float32).context)
-}
-
-/// The entries of sparse inputs, in one format.
-pub struct Terms {
+/// The entries of inputs that are all sparse, in one format.
+pub struct SparseInputs {
     pub format: Format,
     pub entries: Vec<Entries>,
     /// Whether the inputs had both formats. MXNet's result is then dense.
     pub is_mixed: bool,
 }
 
-impl Terms {
+impl SparseInputs {
     /// `None` unless every input is sparse. Inputs of both formats must have one shape, and all become CSR.
     pub fn of(call: &Call) -> Result<Option<Self>> {
-        let Some(inputs) = call.inputs.iter().map(|input| sparse(input)).collect::<Option<Vec<_>>>() else {
-            return Ok(None);
+        let formats = call.inputs.iter().map(|input| as_sparse(input).map(Sparse::format));
+        let Some(formats) = formats.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let is_mixed = formats.iter().any(|format| *format != formats[0]);
+        let format = if is_mixed { Format::Csr } else { formats[0] };
+        let read = |(index, input): (usize, &&Array)| match formats[index] == format {
+            true => entries(call, index),
+            false => {
+                input.to_entries(format, input.context()).map_err(|error| error.about(call.input_type(index).name))
+            }
         };
-        let is_mixed = inputs.iter().any(|input| input.format() != inputs[0].format());
-        let format = if is_mixed { Format::Csr } else { inputs[0].format() };
-        let read = |(index, input): (usize, &&Sparse)| match input.format() == format {
-            true => entries(call, index, input),
-            false => Array::Sparse((*input).clone())
-                .to_entries(format, input.context())
-                .map_err(|error| error.about(call.input_name(index))),
-        };
-        let entries = inputs.iter().enumerate().map(read).collect::<Result<_>>()?;
+        let entries = call.inputs.iter().enumerate().map(read).collect::<Result<_>>()?;
         Ok(Some(Self { format, entries, is_mixed }))
     }
 }
 
-/// Makes `result`, whose memory nothing else has, the only output.
-pub fn deliver(call: &Call, result: Array) -> Result<()> {
+/// Makes `result`, whose memory no other array has, the only output. A given output keeps its storage type.
+pub fn set_output(call: &Call, result: Array) -> Result<()> {
     let Err(result) = call.outputs[0].fill(result) else { return Ok(()) };
     let out = call.outputs[0].array()?;
-    check_output(out, &Wanted { shape: result.shape(), scalar: result.dtype().scalar()?, context: result.context() })?;
+    call.check_output(0, out, result.context())?;
     match (out, &result) {
         (Array::Sparse(out), Array::Sparse(new)) if (out.format(), out.context()) == (new.format(), new.context()) => {
             out.replace(new.entries()?)
@@ -83,52 +83,36 @@ pub fn deliver(call: &Call, result: Array) -> Result<()> {
     }
 }
 
-fn deliver_entries(call: &Call, format: Format, shape: &[i64], entries: Entries) -> Result<()> {
-    deliver(call, Array::Sparse(Sparse::from_entries(format, shape, entries)?))
-}
-
-/// As [`deliver_entries`], but a new output is dense unless `is_sparse`. A given one keeps its own storage type.
-pub fn deliver_as(call: &Call, is_sparse: bool, format: Format, shape: &[i64], entries: Entries) -> Result<()> {
+/// As [`set_output`], for the result that has these entries. A new output is dense unless `is_sparse`.
+pub fn set_output_as(call: &Call, is_sparse: bool, format: Format, entries: Entries) -> Result<()> {
+    let result = Sparse::from_entries(format, &call.results[0].shape, entries)?;
     if is_sparse || call.outputs[0].get().is_some() {
-        return deliver_entries(call, format, shape, entries);
+        return set_output(call, Array::Sparse(result));
     }
-    let result = Sparse::from_entries(format, shape, entries)?;
-    deliver(call, Array::Dense(result.to_dense(result.context())?))
+    set_output(call, Array::Dense(result.to_dense(result.context())?))
 }
 
-fn check_output(out: &Array, wanted: &Wanted) -> Result<()> {
-    match out {
-        Array::Dense(out) => wanted.check(out).map(drop),
-        Array::Sparse(out) => wanted.check_like(out.shape(), out.scalar().into(), out.context()),
-    }
-}
-
-/// Runs the dense operator on other arrays.
-fn run_on(call: &Call, inputs: &[NDArray], outputs: &[&NDArray]) -> Result<()> {
-    (call.operator.run)(&Call { inputs: &inputs.iter().collect::<Vec<_>>(), outputs, ..*call })
-}
-
-/// Runs the dense operator on `inputs`, into a new array.
-fn result_of(call: &Call, inputs: impl IntoIterator<Item = Dense>) -> Result<Dense> {
-    let result = NDArray::default();
-    run_on(call, &inputs.into_iter().map(NDArray::from).collect::<Vec<_>>(), &[&result])?;
+/// Runs the operator's dense rule on `inputs`, into a new array.
+fn dense_result(call: &Call, inputs: impl IntoIterator<Item = Dense>) -> Result<Dense> {
+    let (inputs, result) = (inputs.into_iter().map(NDArray::from).collect::<Vec<_>>(), NDArray::default());
+    call.rerun(&inputs.iter().collect::<Vec<_>>(), &[&result])?;
     result.dense().cloned()
 }
 
-fn dense_copy(call: &Call, index: usize, input: &Sparse) -> Result<Dense> {
-    input.to_dense(input.context()).map_err(|error| error.about(call.input_name(index)))
-}
-
-pub fn on_dense_copies(call: &Call) -> Result<()> {
-    let dense = |(index, input): (usize, &&NDArray)| match sparse(input) {
-        Some(input) => dense_copy(call, index, input).map(NDArray::from),
-        None => Ok((*input).clone()),
-    };
-    let inputs = call.inputs.iter().enumerate().map(dense).collect::<Result<Vec<_>>>()?;
-    let stand_in = |out: &Sparse| Dense::empty(out.shape(), out.scalar(), out.context()).map(NDArray::from);
-    let stand_ins = call.outputs.iter().map(|out| sparse(out).map(stand_in).transpose());
-    let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?;
-    let pairs = || call.outputs.iter().zip(&stand_ins);
-    run_on(call, &inputs, &pairs().map(|(out, stand_in)| stand_in.as_ref().unwrap_or(out)).collect::<Vec<_>>())?;
-    pairs().try_for_each(|(out, stand_in)| stand_in.as_ref().map_or(Ok(()), |it| out.array()?.copy_from(it.array()?)))
+/// Runs the operator's dense rule with a dense array in place of each sparse one, as MXNet does by default.
+pub fn run_on_dense_copies(call: &Call) -> Result<()> {
+    let inputs = (0..call.inputs.len()).map(|index| to_dense(call, index).map(NDArray::from));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let temporary = |out: &Sparse| Dense::empty(out.shape(), out.scalar(), out.context()).map(NDArray::from);
+    let temporaries = call.outputs.iter().map(|out| out.get().and_then(as_sparse).map(temporary).transpose());
+    let temporaries = temporaries.collect::<Result<Vec<_>>>()?;
+    let pairs = || call.outputs.iter().zip(&temporaries);
+    let outputs: Vec<_> = pairs().map(|(out, temporary)| temporary.as_ref().unwrap_or(out)).collect();
+    call.rerun(&inputs.iter().collect::<Vec<_>>(), &outputs)?;
+    for (out, temporary) in pairs() {
+        if let Some(temporary) = temporary {
+            out.array()?.copy_from(temporary.array()?)?;
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 
 inline cusim::Accesses accesses_of(const MapParams &p) {
   cusim::Accesses accesses;
-  for (u32 i = 0; i < OPERANDS; ++i) accesses.push_back(operand(p.operands, i, width_of(p.scalar), i == 0));
+  for (u32 i = 0; i < OPERANDS; ++i) accesses.push_back(operand(p.operands, i, width_of(p.scalars[i]), i == 0));
   return accesses;
 }
 

@@ -1,9 +1,9 @@
-//! Reads and writes a dense array at the places that a sparse one stores.
+//! Reads and writes a dense array at the positions that a sparse array stores.
 
 use crate::error::Result;
-use crate::kernels::Term::{Array, Constant};
+use crate::kernels::Argument::{Array, Constant};
 use crate::kernels::sparse::Rows;
-use crate::kernels::{self, Element, Function, Picks, Term, gpu};
+use crate::kernels::{self, Argument, Element, Function, Selection, gpu};
 use crate::layout::Dims;
 use crate::ndarray::sparse::{Entries, Format};
 use crate::ndarray::{Dense, Overwrite, compute, compute_elementwise, compute_on_gpu};
@@ -14,30 +14,31 @@ pub fn gather(dense: &Dense, format: Format, shape: &[i64], rows: &Rows) -> Resu
     let (depth, whole) = (format.depth(), dense.broadcast_to(shape)?);
     // An axis along which one element repeats is cut to that element, so that no repeat is copied.
     let mut repeating = (0..shape.len()).filter(|&axis| shape[axis] > 1 && whole.layout().strides()[axis] == 0);
-    let once = repeating.try_fold(whole.clone(), |array, axis| array.narrow(axis, 0..1))?;
-    let picked = if once.shape()[..depth].iter().all(|extent| *extent == 1) {
-        once.reshape_or_copy(&format.table_shape(once.shape()))?
-    } else if once.context().is_gpu() {
-        let (height, pitch) = (once.shape()[0], format.pitch(once.shape()));
+    let distinct = repeating.try_fold(whole.clone(), |array, axis| array.narrow(axis, 0..1))?;
+    let selected = if distinct.shape()[..depth].iter().all(|extent| *extent == 1) {
+        distinct.reshape_or_copy(&format.table_shape(distinct.shape()))?
+    } else if distinct.context().is_gpu() {
+        let (height, pitch) = (distinct.shape()[0], format.pitch(distinct.shape()));
         let position = |(row, column): (i64, i64)| (row.min(height - 1) * pitch + column.min(pitch - 1)) as usize;
-        let table = Entries::whole(once.reshape_or_copy(&format.table_shape(once.shape()))?);
-        table.values_at(rows.coordinates(format.pitch(shape)).map(position), once.context())?
+        let table = Entries::whole(distinct.reshape_or_copy(&format.table_shape(distinct.shape()))?);
+        table.values_at(rows.coordinates(format.pitch(shape)).map(position), distinct.context())?
     } else {
-        let source_shape: Dims = shape[..depth].iter().chain(&once.shape()[depth..]).copied().collect();
-        let picked = Dense::empty(&format.values_shape(&source_shape, rows.len()), once.scalar()?, once.context())?;
+        let source_shape: Dims = shape[..depth].iter().chain(&distinct.shape()[depth..]).copied().collect();
+        let selected =
+            Dense::empty(&format.values_shape(&source_shape, rows.len()), distinct.scalar()?, distinct.context())?;
         let rows = rows.clone();
-        compute(&[&once.broadcast_to(&source_shape)?], Overwrite(&picked), move |table, picked| {
-            Picks::at_places(table[0], depth, &rows).map(|picks| picks.gather(&picked[0]))
+        compute(&[&distinct.broadcast_to(&source_shape)?], Overwrite(&selected), move |table, selected| {
+            Selection::at_positions(table[0], depth, &rows).map(|selection| selection.gather(&selected[0]))
         })?;
-        picked
+        selected
     };
-    picked.broadcast_to(&format.values_shape(shape, rows.len()))
+    selected.broadcast_to(&format.values_shape(shape, rows.len()))
 }
 
 /// Sets `out` to `function` of a sparse array and `other`, of which the sparse one is argument number `index`.
 ///
-/// `stored` has the contiguous results for the sparse array's own places, and elsewhere that argument is 0. So adding
-/// to `other` in place touches only those places.
+/// `stored` has the contiguous results for the sparse array's own positions, and elsewhere that argument is 0. So
+/// adding to `other` in place touches only those positions.
 pub fn combine(
     function: Function,
     index: usize,
@@ -48,10 +49,10 @@ pub fn combine(
     let Entries { rows, values } = stored;
     let zero = Element::new(0).cast(out.scalar()?);
     let adds_zero = function == Function::Add || (function == Function::Sub && index == 1);
-    let has_the_rest = adds_zero && other.is_same_array(out);
+    let is_rest_in_place = adds_zero && other.is_same_array(out);
     if out.context().is_gpu() {
         let table = out.packed_near(out.context())?;
-        if !has_the_rest {
+        if !is_rest_in_place {
             launch::map(function, &arguments(index, zero, other), &table)?;
         }
         compute_on_gpu(&[&values], &[&table.reshape(&format.table_shape(out.shape()))?], |stream, values, table| {
@@ -61,15 +62,15 @@ pub fn combine(
     }
     // Both steps are one kernel, so that no failure or interrupt can come between them.
     compute_elementwise(&[other, &values], Overwrite(out), move |inputs, out| {
-        let picks = Picks::at_places(*out[0], format.depth(), &rows)?;
-        if !has_the_rest {
+        let selection = Selection::at_positions(*out[0], format.depth(), &rows)?;
+        if !is_rest_in_place {
             kernels::map(function, &arguments(index, zero, inputs[0]), &out[0]);
         }
-        picks.scatter(&inputs[1], &out[0]);
+        selection.scatter(&inputs[1], &out[0]);
         Ok(())
     })
 }
 
-fn arguments<A>(index: usize, zero: Element, other: A) -> [Term<A>; 2] {
+fn arguments<A>(index: usize, zero: Element, other: A) -> [Argument<A>; 2] {
     if index == 0 { [Constant(zero), Array(other)] } else { [Array(other), Constant(zero)] }
 }

@@ -1,0 +1,95 @@
+//! What the declaration of an elementwise function holds, and the macro that turns declarations into loops.
+
+use super::Function;
+
+/// The dtypes that a function takes. Its result has the dtype of its arguments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DTypes {
+    All,
+    /// All but bool.
+    Numbers,
+    /// For a function whose result is seldom an integer. An integer array is refused, where MXNet would truncate.
+    Floats,
+}
+
+/// The operators of a function. Each text is an operator's name in MXNet and then its aliases, with spaces between.
+pub struct Names {
+    /// The operator on arrays. Two arrays are broadcast together.
+    pub operator: &'static str,
+    /// The operator on two arrays of one shape.
+    pub same_shape: &'static str,
+    /// The operator on an array and then a number.
+    pub scalar: &'static str,
+    /// The operator on a number and then an array.
+    pub scalar_first: &'static str,
+    /// Where there is no `scalar_first`: the function that gives the same result with the arguments swapped.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
+    pub swapped: Option<Function>,
+    /// The wrapper in the Python package.
+    pub python: &'static str,
+}
+
+impl Names {
+    pub(super) const NONE: Self =
+        Self { operator: "", same_shape: "", scalar: "", scalar_first: "", swapped: None, python: "" };
+}
+
+pub struct Declaration {
+    pub about: &'static str,
+    pub arguments: &'static [&'static str],
+    #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
+    pub expression: &'static str,
+    pub dtypes: DTypes,
+    pub names: Names,
+}
+
+/// Defines the enum `Function`, and the loop `apply_to_slices`. functions.rs shows the syntax.
+macro_rules! functions {
+    ($(
+        $(#[doc = $about:literal])+
+        $name:ident($first:ident $(, $other:ident)*) = $expression:expr, for $dtypes:ident {
+            $($field:ident: $value:expr),* $(,)?
+        }
+    )+) => {
+        /// An elementwise function of one, two or three numbers.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Function {
+            $($name,)+
+        }
+
+        impl Function {
+            pub const ALL: &[Self] = &[$(Self::$name),+];
+
+            #[inline]
+            pub fn declaration(self) -> &'static Declaration {
+                static DECLARATIONS: &[Declaration] = &[$(Declaration {
+                    about: concat!($($about),+).trim_ascii(),
+                    arguments: &[stringify!($first) $(, stringify!($other))*],
+                    expression: stringify!($expression),
+                    dtypes: DTypes::$dtypes,
+                    names: Names { $($field: $value,)* ..Names::NONE },
+                }),+];
+                &DECLARATIONS[self as usize]
+            }
+        }
+
+        /// Sets each element of `out` to `function` of the arguments. `IN_PLACE` takes the first of them from `out`.
+        #[multiversion(targets("x86_64+avx2"))]
+        pub fn apply_to_slices<T: Number, const IN_PLACE: bool>(function: Function, out: &mut [T], slices: [&[T]; 3]) {
+            match function {$(
+                Function::$name if const { T::SCALAR.is_float() || !matches!(DTypes::$dtypes, DTypes::Floats) } => {
+                    // With slices of one known length, the loop needs no bounds checks and is vectorised.
+                    let [$first, $($other,)* ..] = slices;
+                    let $first = if IN_PLACE { $first } else { &$first[..out.len()] };
+                    $(let $other = &$other[..out.len()];)*
+                    for i in 0..out.len() {
+                        let ($first, $($other,)*) = (if IN_PLACE { out[i] } else { $first[i] }, $($other[i],)*);
+                        out[i] = $expression;
+                    }
+                })+
+                _ => unreachable!("{function:?} takes only floats"),
+            }
+        }
+    };
+}
+pub(super) use functions;
