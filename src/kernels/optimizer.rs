@@ -196,17 +196,16 @@ fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &m
                 *weight = weight.add(*speed);
             }
         }
-        Rule::Adam { beta1, beta2, epsilon } | Rule::Mxnet1Adam { beta1, beta2, epsilon } => {
-            let clips_decay = matches!(step.rule, Rule::Mxnet1Adam { .. });
-            let [beta1, beta2, gain1, gain2] = [beta1, beta2, 1.0 - beta1, 1.0 - beta2].map(T::from_f64);
+        Rule::Adam { beta1, beta2, epsilon } => {
+            let adam = adam(lr, beta1, beta2, epsilon);
             for (((weight, grad), mean), variance) in pairs.zip(first).zip(second) {
-                let grad = match clips_decay {
-                    true => grad.mul(rescale).add(wd.mul(*weight)).clip(bound.neg(), bound),
-                    false => gradient(*grad, *weight),
-                };
-                *mean = beta1.mul(*mean).add(gain1.mul(grad));
-                *variance = beta2.mul(*variance).add(gain2.mul(grad).mul(grad));
-                *weight = weight.sub(lr.mul(*mean).div(variance.sqrt().add(epsilon.cast())));
+                adam(gradient(*grad, *weight), weight, mean, variance);
+            }
+        }
+        Rule::Mxnet1Adam { beta1, beta2, epsilon } => {
+            let adam = adam(lr, beta1, beta2, epsilon);
+            for (((weight, grad), mean), variance) in pairs.zip(first).zip(second) {
+                adam(grad.mul(rescale).add(wd.mul(*weight)).clip(bound.neg(), bound), weight, mean, variance);
             }
         }
         Rule::AdaGrad { epsilon } => {
@@ -223,5 +222,16 @@ fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &m
                 *weight = weight.sub(grad.div(history.add(epsilon.cast()).sqrt()).mul(lr));
             }
         }
+    }
+}
+
+/// Adam's update of one weight, its mean and its variance, from a gradient that is ready to use.
+#[inline]
+fn adam<T: Number>(lr: T, beta1: f64, beta2: f64, epsilon: f64) -> impl Fn(T, &mut T, &mut T, &mut T) {
+    let [beta1, beta2, gain1, gain2, epsilon] = [beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon].map(T::from_f64);
+    move |grad, weight, mean, variance| {
+        *mean = beta1.mul(*mean).add(gain1.mul(grad));
+        *variance = beta2.mul(*variance).add(gain2.mul(grad).mul(grad));
+        *weight = weight.sub(lr.mul(*mean).div(variance.sqrt().add(epsilon)));
     }
 }

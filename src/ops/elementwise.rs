@@ -73,6 +73,9 @@ fn declare_binary(registry: &mut Registry, function: Function) {
     let infer = move |(): &(), inputs: &Inputs| {
         let lhs = argument_of(function, inputs.get(0))?;
         let rhs = inputs.get(1).with_dtype_of(lhs)?;
+        if lhs.shape.iter().eq(rhs.shape) {
+            return Ok(lhs.same());
+        }
         Ok(ArrayType { shape: broadcast_shapes(lhs.shape, rhs.shape)?, scalar: lhs.scalar })
     };
     registry.add(

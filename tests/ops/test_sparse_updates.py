@@ -5,7 +5,7 @@ import pytest
 from kvstore.client import densified, new_array, row_sparse, stored_rows
 from ops.cases import assert_same, scrambled
 from ops.client import CallFailed, c_array
-from ops.sparse_cases import UPDATES, check_csr_slices, check_update
+from ops.sparse_cases import MXNET1_UPDATES, UPDATES, check_csr_slices, check_update
 
 
 @pytest.mark.parametrize("library", ["mx", "reference"])
@@ -15,6 +15,11 @@ def test_a_row_sparse_gradient_updates_the_rows_that_mxnet_updates(request, libr
         # MXNet fails on this one, so only the formula vouches for it.
         library = "mx"
     check_update(request.getfixturevalue(library), *case)
+
+
+@pytest.mark.parametrize("case", MXNET1_UPDATES, ids=lambda case: case[0][0])
+def test_the_rules_of_mxnet_1_follow_their_formulas(mx, case):
+    check_update(mx, *case)
 
 
 @pytest.mark.parametrize("library", ["mx", "reference"])
