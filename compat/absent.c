@@ -1,14 +1,16 @@
-/* MXNet's functions that mxbridge leaves out. Each links, and fails by saying what is missing. */
+/* Defines MXNet's functions that mxbridge leaves out, so that programs link. A call fails and names the feature. */
 
 #include <string.h>
 
-/* Not compat.h, whose declarations would clash with the definitions below. */
-int lack(const char *function, const char *feature);
+#include "names.h"
 
-/* The first row whose word is in a function's name applies. */
+/* compat.h declares this too, but the header that it includes could clash with the definitions below. */
+int refuse(const char *function, const char *feature);
+
+/* A function belongs to the feature of the first row whose word is in the function's name. */
 static const struct {
   const char *word, *feature;
-} FAMILIES[] = {
+} FEATURES[] = {
     {"Autograd", "autograd"},
     {"Symbol", "symbols"},
     {"Compression", "gradient compression"},
@@ -29,14 +31,14 @@ static const struct {
     {"PSEnv", "parameter servers"},
 };
 
-static int refuse(const char *function) {
-  for (size_t i = 0; i < sizeof FAMILIES / sizeof *FAMILIES; i++) {
-    if (strstr(function, FAMILIES[i].word)) return lack(function, FAMILIES[i].feature);
+static int refuse_function(const char *function) {
+  for (size_t i = 0; i < sizeof FEATURES / sizeof *FEATURES; i++) {
+    if (strstr(function, FEATURES[i].word)) return refuse(function, FEATURES[i].feature);
   }
-  return lack(function, "such function");
+  return refuse(function, "such function");
 }
 
-/* On Linux the caller owns its arguments, so one prototype serves for all. */
-#define ABSENT(name) \
-  __attribute__((weak)) int name(void) { return refuse(#name); }
-#include "absent.inc"
+/* On Linux the caller removes a call's arguments, so a definition with no parameters fits every prototype. */
+#define NAME(name) \
+  __attribute__((weak)) int name(void) { return refuse_function(#name); }
+#include "names/absent_functions.inc"

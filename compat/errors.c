@@ -1,4 +1,4 @@
-/* The thread's last error, whether it arose here or in libmxbridge. */
+/* Keeps each thread's last error, which comes from the stand-in or from libmxbridge. */
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,6 +7,7 @@
 #include "compat.h"
 
 static _Thread_local MXErrorKind last_kind;
+static _Thread_local MXErrorDetail last_detail;
 static _Thread_local char last_message[4096];
 
 int fail(MXErrorKind kind, const char *format, ...) {
@@ -15,43 +16,48 @@ int fail(MXErrorKind kind, const char *format, ...) {
   size_t length = vsnprintf(last_message, sizeof last_message, format, arguments);
   va_end(arguments);
   if (length >= sizeof last_message) {
-    /* The frontends decode the text, and would choke on half a UTF-8 character. */
+    /* The frontends decode the message as UTF-8, so the cut must not split a character. */
     char *end = last_message + sizeof last_message - sizeof "...";
     while (end > last_message && (*end & 0xC0) == 0x80) end--;
     strcpy(end, "...");
   }
   last_kind = kind;
+  last_detail = MXErrorDetail_None;
   return -1;
 }
 
 /* The frontends raise the exception that a message's first word names, and otherwise MXNetError. */
-int lack(const char *function, const char *feature) {
+int refuse(const char *function, const char *feature) {
   return fail(MXErrorKind_Unsupported, "NotImplementedError: %s: mxbridge has no %s", function, feature);
 }
 
-static bool is_shrinking_reshape(const char *message) {
-  const char *sizes = strstr(message, "MXNDArrayReshape64") ? strstr(message, "change from") : NULL;
-  long long before, after;
+static bool is_legacy_shape_mode(void) {
   int is_numpy_shape = 0;
   bridge_MXIsNumpyShape(&is_numpy_shape);
-  return sizes && !is_numpy_shape && sscanf(sizes, "change from %lld to %lld", &before, &after) == 2 && after < before;
+  return !is_numpy_shape;
 }
 
-/*
- * Programs catch MXNetError, and Python's own exceptions would slip past them. So an error gets another type
- * only where it has one on MXNet. In the legacy shape mode its library lets a reshape drop elements, and its
- * frontend then raises ValueError.
- */
-static const char *prefix(MXErrorKind kind, const char *message) {
-  if (kind == MXErrorKind_Index && strstr(message, "gather_nd")) return "IndexError: ";
-  return is_shrinking_reshape(message) ? "ValueError: " : "";
+/* Programs catch MXNetError, so a message names another exception only where MXNet raises that exception too. */
+static const char *exception_prefix(const char *function, MXErrorKind kind, MXErrorDetail detail) {
+  if (kind == MXErrorKind_Index && detail == MXErrorDetail_GatherIndex) return "IndexError: ";
+  /* In the legacy shape mode, MXNet's function lets a reshape drop elements, and its frontend raises ValueError. */
+  if (detail == MXErrorDetail_ReshapeShrinks && strcmp(function, "MXNDArrayReshape64") == 0 && is_legacy_shape_mode()) {
+    return "ValueError: ";
+  }
+  return "";
 }
 
-int relay(MXErrorKind kind, const char *message) { return fail(kind, "%s%s", prefix(kind, message), message); }
+int relay(const char *function, MXErrorKind kind, MXErrorDetail detail, const char *message) {
+  fail(kind, "%s%s", exception_prefix(function, kind, detail), message);
+  last_detail = detail;
+  return -1;
+}
 
 const char *MXGetLastError(void) { return last_message; }
 
 int MXGetLastErrorKind(void) { return last_kind; }
+
+int MXGetLastErrorDetail(void) { return last_detail; }
 
 const char *NNGetLastError(void) { return last_message; }
 

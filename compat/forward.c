@@ -1,36 +1,44 @@
-/* Exports libmxbridge's functions again, since a linker takes no symbol from a library's dependencies. */
+/* Exports each function of libmxbridge again, because a linker takes no symbol from a library's dependencies. */
 
 #include <dlfcn.h>
 
 #include "compat.h"
 
-/* A call by name would come back to our own export, so each is looked up in libmxbridge itself. */
+/* libmxbridge's functions. They come from dlsym, because a call by name would reach this library's own export. */
 static struct {
   const char *(*MXGetLastError)(void);
 #define FUNCTION(name, parameters, arguments) int(*name) parameters;
-#include "forwarded.inc"
+#include "names/forwarded_functions.inc"
 #undef FUNCTION
-} found;
+} bridge;
 
-/* The priority puts it before our other constructors, which may call these. */
+static bool has_all_functions;
+
+/* The priority runs this before our other constructors, which call libmxbridge. */
 __attribute__((constructor(101))) static void find_functions(void) {
   void *library = dlopen(MXBRIDGE_SONAME, RTLD_NOW | RTLD_NOLOAD);
   if (!library) return;
-  found.MXGetLastError = dlsym(library, "MXGetLastError");
-#define FUNCTION(name, parameters, arguments) found.name = dlsym(library, #name);
-#include "forwarded.inc"
+#define FUNCTION(name, ...) \
+  if (!(bridge.name = dlsym(library, #name))) return;
+  FUNCTION(MXGetLastError)
+#include "names/forwarded_functions.inc"
 #undef FUNCTION
+  has_all_functions = true;
 }
 
-static int relayed(int result) {
-  return result == -1 ? relay(found.MXGetLastErrorKind(), found.MXGetLastError()) : result;
+static int refuse_old_library(const char *function) {
+  return fail(MXErrorKind_Unsupported, "%s: the loaded " MXBRIDGE_SONAME " is older than libmxnet.so", function);
 }
 
-static int missing(const char *name) {
-  return fail(MXErrorKind_Unsupported, "%s: the loaded " MXBRIDGE_SONAME " is older than libmxnet.so", name);
+static int relay_last_error(const char *function) {
+  return relay(function, bridge.MXGetLastErrorKind(), bridge.MXGetLastErrorDetail(), bridge.MXGetLastError());
 }
 
-#define FUNCTION(name, parameters, arguments)                                                          \
-  int bridge_##name parameters { return found.name ? relayed(found.name arguments) : missing(#name); } \
+#define FUNCTION(name, parameters, arguments)                 \
+  int bridge_##name parameters {                              \
+    if (!has_all_functions) return refuse_old_library(#name); \
+    int status = bridge.name arguments;                       \
+    return status == -1 ? relay_last_error(#name) : status;   \
+  }                                                           \
   __attribute__((weak, alias("bridge_" #name))) int name parameters;
-#include "forwarded.inc"
+#include "names/forwarded_functions.inc"

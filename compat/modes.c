@@ -1,10 +1,10 @@
-/* Switches that the frontends read and restore. One whose feature is missing can only be turned off. */
+/* Modes and environment variables that the frontends read and set. An absent feature's mode can only be off. */
 
 #include <stdlib.h>
 
 #include "compat.h"
 
-/* It is only kept: none of our operators depends on it. */
+/* The training mode is stored only to be read back: no operator of ours depends on it. */
 static _Thread_local bool is_training;
 
 int MXAutogradIsTraining(bool *curr) {
@@ -28,12 +28,12 @@ int MXAutogradIsRecording(bool *curr) {
 
 int MXAutogradSetIsRecording(int value, int *prev) {
   REQUIRE(prev);
-  if (value) return lack(__func__, "autograd");
+  if (value) return refuse(__func__, "autograd");
   *prev = 0;
   return 0;
 }
 
-/* NULL means that no gradient is attached, and none can be. */
+/* Checks the handle and gives NULL, which means that the array has no gradient. */
 int MXNDArrayGetGrad(NDArrayHandle handle, NDArrayHandle *out) {
   REQUIRE(out);
   int storage_type;

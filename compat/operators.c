@@ -1,8 +1,8 @@
 /*
- * Lists every operator of MXNet, and makes those that libmxbridge lacks fail by name.
+ * Lists every operator of MXNet, and refuses by name each operator that libmxbridge lacks.
  *
- * The wheels hold a Python placeholder for each operator, which returns (0,) unless the library lists that
- * name.
+ * The wheels hold a Python placeholder for each operator. Unless the library lists the operator's name, the placeholder
+ * stays and silently returns (0,).
  */
 
 #include <stdio.h>
@@ -11,21 +11,22 @@
 
 #include "compat.h"
 
-/* Sorted. The address of a name is the handle of an operator that we lack. */
+/* MXNet's operator names, sorted. An absent operator's handle is the address of its item. */
 static const char *NAMES[] = {
-#include "operators.inc"
+#define NAME(name) #name,
+#include "names/operators.inc"
 };
 
-/* What NNGetOpHandle gives for each name. */
+/* The handle for each item of NAMES. */
 static AtomicSymbolCreator handles[COUNT(NAMES)];
 
 static int compare_names(const void *name, const void *item) { return strcmp(name, *(const char *const *)item); }
 
 static const char **find(const char *name) { return bsearch(name, NAMES, COUNT(NAMES), sizeof *NAMES, compare_names); }
 
-static bool is_lacking(AtomicSymbolCreator creator) { return is_listed(creator, NAMES, COUNT(NAMES)); }
+static bool is_absent(AtomicSymbolCreator creator) { return is_listed(creator, NAMES, COUNT(NAMES)); }
 
-/* Goes by libmxbridge's list, because a failed lookup would leave a last error. */
+/* Looks up only the names that libmxbridge lists, because a failed lookup would set the last error. */
 __attribute__((constructor)) static void find_handles(void) {
   uint32_t count = 0;
   const char **present;
@@ -64,8 +65,8 @@ int MXSymbolListAtomicSymbolCreators(uint32_t *out_size, AtomicSymbolCreator **o
 }
 
 /*
- * The frontends build a Python signature from the arguments that we report. With these, whatever a program
- * passes by position gets as far as our error.
+ * The arguments reported for an absent operator. The frontends build a Python signature from them, so there are enough
+ * for any call by position to reach our error instead of a TypeError.
  */
 static const char *ANY_NAMES[] = {"arg0", "arg1", "arg2", "arg3", "arg4",  "arg5",
                                   "arg6", "arg7", "arg8", "arg9", "arg10", "arg11"};
@@ -76,7 +77,7 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char **name, 
                                 uint32_t *num_args, const char ***arg_names, const char ***arg_type_infos,
                                 const char ***arg_descriptions, const char **key_var_num_args,
                                 const char **return_type) {
-  if (!is_lacking(creator)) {
+  if (!is_absent(creator)) {
     return bridge_MXSymbolGetAtomicSymbolInfo(creator, name, description, num_args, arg_names, arg_type_infos,
                                               arg_descriptions, key_var_num_args, return_type);
   }
@@ -110,12 +111,9 @@ int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char **name) 
   return NNGetOpInfo(creator, name, &text, &count, &list, &list, &list, NULL);
 }
 
-int invoke(const Invocation *call) {
-  if (is_lacking(call->creator)) {
-    char feature[128];
-    snprintf(feature, sizeof feature, "operator %s", *(const char **)call->creator);
-    return lack("MXImperativeInvoke", feature);
-  }
-  return bridge_MXImperativeInvoke(call->creator, call->num_inputs, call->inputs, call->num_outputs, call->outputs,
-                                   call->num_params, call->keys, call->values, call->out_stypes);
+int refuse_absent_operator(AtomicSymbolCreator creator) {
+  if (!is_absent(creator)) return 0;
+  char feature[128];
+  snprintf(feature, sizeof feature, "operator %s", *(const char **)creator);
+  return refuse("MXImperativeInvoke", feature);
 }

@@ -1,8 +1,8 @@
 /*
- * What the frontends enumerate when they are imported: iterators, datasets and packed functions.
+ * Lists the iterators, datasets and packed functions that the frontends enumerate during `import mxnet`.
  *
- * Only the names are here, so that an import succeeds and a use fails with our message. A handle is the
- * address of its name.
+ * Only the names exist, so that the import succeeds and a use fails with our message. A handle is the address of the
+ * list item that holds its name.
  */
 
 #include <stdio.h>
@@ -10,12 +10,12 @@
 
 #include "compat.h"
 
-enum { MOST_CREATORS = 12 };
+enum { MAX_CREATORS = 12 };
 
 typedef struct Registry {
   uint32_t count;
-  const char *names[MOST_CREATORS];
-  void *handles[MOST_CREATORS];
+  const char *names[MAX_CREATORS];
+  void *handles[MAX_CREATORS];
 } Registry;
 
 static Registry iterators = {.names = {"CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter",
@@ -33,8 +33,8 @@ static Registry legacy_functions;
 __attribute__((constructor)) static void make_handles(void) {
   Registry *all[] = {&iterators, &datasets, &batchifiers};
   for (size_t i = 0; i < COUNT(all); i++) {
-    for (Registry *one = all[i]; one->count < MOST_CREATORS && one->names[one->count]; one->count++) {
-      one->handles[one->count] = &one->names[one->count];
+    for (Registry *list = all[i]; list->count < MAX_CREATORS && list->names[list->count]; list->count++) {
+      list->handles[list->count] = &list->names[list->count];
     }
   }
 }
@@ -81,7 +81,8 @@ DESCRIBE(MXBatchifyFunctionGetFunctionInfo, batchifiers)
 #endif
 
 static const char *PACKED_FUNCTIONS[] = {
-#include "packed_functions.inc"
+#define NAME(name) #name,
+#include "names/packed_functions.inc"
 };
 
 int MXNetFuncListGlobalNames(int *out_size, const char ***out_array) {
@@ -109,16 +110,16 @@ int MXNetFuncFree(void *function) {
   return 0;
 }
 
-/* The arguments after the handle are never read. */
+/* MXNet's function has more parameters, which a refusal does not need. */
 int MXNetFuncCall(void *function) {
   bool is_known = is_listed(function, PACKED_FUNCTIONS, COUNT(PACKED_FUNCTIONS));
   char feature[160];
   snprintf(feature, sizeof feature, "packed functions, such as %s; the operators of mx.nd do not need them",
            is_known ? *(const char **)function : "this one");
-  return lack(__func__, feature);
+  return refuse(__func__, feature);
 }
 
-/* Each frontend registers four operators of its own. Only the operator Custom runs them, and it fails. */
+/* `import mxnet` registers four custom operators. They never run, because the operator Custom is absent. */
 int MXCustomOpRegister(const char *op_type, void *creator) {
   REQUIRE(op_type);
   REQUIRE(creator);

@@ -1,11 +1,11 @@
-/* The array functions of MXNet 1.x. Version 2.0 gave each Ex function the name of its plain sibling. */
+/* The array functions of MXNet 1.x. MXNet 2.0 dropped the plain functions and gave their names to the Ex ones. */
 
 #include <inttypes.h>
 
 #include "compat.h"
 
-/* libmxbridge's limit. */
-enum { MOST_AXES = 64 };
+/* The highest rank that libmxbridge allows. */
+enum { MAX_RANK = 64 };
 
 REDEFINE(MXNDArrayCreate, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc,
          NDArrayHandle *out) {
@@ -22,18 +22,23 @@ int MXNDArrayCreateEx64(const int64_t *shape, int ndim, int dev_type, int dev_id
   return bridge_MXNDArrayCreate64(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
 }
 
-/* An engine function that runs during this thread's wait must not overwrite the thread's list. libmxbridge gives each
- * depth of such functions a list of its own, so we keep one beside each of its. The deepest share the last. */
-static uint32_t *list_beside(const int64_t *theirs) {
+/*
+ * Gives this thread's buffer for a 32-bit copy of `shape64`.
+ *
+ * An engine callback that runs during the thread's wait must not overwrite a shape that the waiting code still reads.
+ * libmxbridge returns shapes in one buffer for each callback depth, so the address `shape64` identifies the depth.
+ * Depths beyond DEPTHS share the last buffer.
+ */
+static uint32_t *shape32_buffer(const int64_t *shape64) {
   enum { DEPTHS = 4 };
   static _Thread_local struct {
-    const int64_t *theirs;
-    uint32_t extents[MOST_AXES];
-  } lists[DEPTHS];
+    const int64_t *shape64;
+    uint32_t extents[MAX_RANK];
+  } buffers[DEPTHS];
   int depth = 0;
-  while (depth < DEPTHS - 1 && lists[depth].theirs && lists[depth].theirs != theirs) depth++;
-  lists[depth].theirs = theirs;
-  return lists[depth].extents;
+  while (depth < DEPTHS - 1 && buffers[depth].shape64 && buffers[depth].shape64 != shape64) depth++;
+  buffers[depth].shape64 = shape64;
+  return buffers[depth].extents;
 }
 
 REDEFINE(MXNDArrayGetShape, NDArrayHandle handle, uint32_t *out_dim, const uint32_t **out_pdata) {
@@ -49,7 +54,7 @@ REDEFINE(MXNDArrayGetShape, NDArrayHandle handle, uint32_t *out_dim, const uint3
                   "MXNDArrayGetShape: the extent %" PRId64 " needs 64 bits; use MXNDArrayGetShapeEx64", shape[axis]);
     }
   }
-  uint32_t *extents = list_beside(shape);
+  uint32_t *extents = shape32_buffer(shape);
   for (int axis = 0; axis < ndim; axis++) extents[axis] = shape[axis];
   *out_dim = ndim < 0 ? 0 : ndim;
   *out_pdata = extents;

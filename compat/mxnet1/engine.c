@@ -6,7 +6,7 @@
 
 typedef void (*OldAsyncFunc)(void *run_ctx, void *on_complete, void *param);
 
-/* What the caller pushed. It travels as the parameter of `run`. */
+/* The caller's function and parameter, which together are the parameter of `run` and `delete`. */
 typedef struct Pushed {
   OldAsyncFunc function;
   void *param;
@@ -25,7 +25,7 @@ static void delete(void *param) {
   free(pushed);
 }
 
-/* On failure the parameter is deleted, as after any refused push. */
+/* On failure, calls the deleter as any refused push does, sets the last error and returns NULL. */
 static Pushed *wrap(const char *caller, OldAsyncFunc function, void *param, EngineFuncParamDeleter deleter) {
   Pushed *pushed = function ? malloc(sizeof *pushed) : NULL;
   if (pushed) {

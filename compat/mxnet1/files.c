@@ -2,7 +2,7 @@
 
 #include "compat.h"
 
-/* An extent or a count too large for an int arrives as a negative one, which is refused. */
+/* The cast makes an extent or a rank above INT_MAX negative, and libmxbridge refuses that. */
 REDEFINE(MXNDArrayCreateFromSharedMem, int shared_pid, int shared_id, const uint32_t *shape, uint32_t ndim, int dtype,
          NDArrayHandle *out) {
   return bridge_MXNDArrayCreateFromSharedMem(shared_pid, shared_id, (const int *)shape, ndim, dtype, out);
@@ -13,7 +13,7 @@ int MXNDArrayCreateFromSharedMemEx(int shared_pid, int shared_id, const int *sha
   return bridge_MXNDArrayCreateFromSharedMem(shared_pid, shared_id, shape, ndim, dtype, out);
 }
 
-/* 2.0's writes NumPy's formats, which 1.x cannot read. */
+/* MXNet 2.0's MXNDArraySave writes NumPy's formats, which 1.x cannot read. */
 int MXNDArraySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys) {
   return bridge_MXNDArrayLegacySave(fname, num_args, args, keys);
 }

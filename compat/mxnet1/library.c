@@ -10,7 +10,7 @@ int MXGetVersion(int *out) {
   return 0;
 }
 
-/* The frontend fails on a name that is missing. Those that 2.0 dropped stay off. */
+/* The frontend fails if a feature of 1.9.1 is not listed. Each is off unless libmxbridge enables the same name. */
 #define F(text) {.name = #text}
 static LibFeature features[] = {
     F(CUDA),

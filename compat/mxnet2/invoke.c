@@ -5,6 +5,7 @@
 int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
                        NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
                        const int **out_stypes) {
-  return invoke(
-      &(Invocation){creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals, out_stypes});
+  if (refuse_absent_operator(creator)) return -1;
+  return bridge_MXImperativeInvoke(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
+                                   param_vals, out_stypes);
 }

@@ -1,10 +1,10 @@
-/* The switches and facts that MXNet 2.0 added. */
+/* The modes and build information that MXNet 2.0 added. */
 
 #include <stdatomic.h>
 
 #include "compat.h"
 
-/* The frontend reads it to choose between float32 and float64 in mx.np.array. */
+/* The frontend reads this flag to choose between float32 and float64 in mx.np.array. */
 static atomic_bool is_numpy_default_dtype;
 
 int MXIsNumpyDefaultDtype(bool *curr) {
@@ -27,12 +27,12 @@ int MXNDArrayIsDeferredCompute(int *curr) {
 
 int MXNDArraySetIsDeferredCompute(int deferred_compute_enabled, int *prev) {
   REQUIRE(prev);
-  if (deferred_compute_enabled) return lack(__func__, "symbols");
+  if (deferred_compute_enabled) return refuse(__func__, "symbols");
   *prev = 0;
   return 0;
 }
 
-/* The import asks for flushing. We answer as MXNet does on a processor without it: it is never on. */
+/* `import mxnet` asks to flush denormals. We never do, and answer as MXNet does on a processor that cannot. */
 int MXSetFlushDenorms(bool value, bool *prev_state) {
   (void)value;
   REQUIRE(prev_state);
@@ -40,13 +40,13 @@ int MXSetFlushDenorms(bool value, bool *prev_state) {
   return 0;
 }
 
-/* A scope only labels what a profiler records, and starting one fails. */
+/* A scope only labels what a profiler records, and the profiler cannot be started. */
 int MXSetProfilerScope(const char *scope) {
   REQUIRE(scope);
   return 0;
 }
 
-/* The import asks for the index of each container type. No such object is ever made, so any will do. */
+/* `import mxnet` asks for each container type's index. No container is ever made, so any distinct numbers work. */
 int MXNetObjectTypeKey2Index(const char *type_key, unsigned *out_tindex) {
   static atomic_uint next;
   REQUIRE(type_key);

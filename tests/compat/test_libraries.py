@@ -1,17 +1,20 @@
-"""The two libmxnet.so as a C program meets them."""
+"""The two libmxnet.so as a C program uses them."""
 
 import ctypes
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint, c_void_p
 from pathlib import Path
 
 import pytest
+from generate.compat_lists import REGISTRIES, registered_names, symbols
+from generate.compat_table import out_of_scope
 from programs import ROOT, run
 
-from compat import names, table
-
-VALUE_ERROR, HANDLE_ERROR, UNSUPPORTED = 1, 2, 8
+VALUE_ERROR, HANDLE_ERROR, UNSUPPORTED, SYSTEM_ERROR = 1, 2, 8, 10
+FILE_NOT_FOUND = 1
+ERROR_CALLS = ["MXGetLastError", "MXGetLastErrorKind", "MXGetLastErrorDetail", "NNGetLastError", "NNAPISetLastError"]
 
 
 def opened(path):
@@ -25,29 +28,24 @@ def old(stand_ins):
     return opened(stand_ins[1].library)
 
 
-def check_fails(library, result, words, kind=VALUE_ERROR):
-    assert (result, library.MXGetLastErrorKind()) == (-1, kind)
+def check_fails(library, result, words, kind=VALUE_ERROR, detail=0):
+    assert (result, library.MXGetLastErrorKind(), library.MXGetLastErrorDetail()) == (-1, kind, detail)
     assert words in library.MXGetLastError().decode()
-
-
-@pytest.mark.parametrize("kind", names.KINDS)
-def test_the_committed_names_are_the_wheels(kind, mxnet1, mxnet2):
-    assert (names.DIRECTORY / f"{kind}.txt").read_text() == names.text(kind, mxnet1.library, mxnet2.library)
 
 
 def test_every_function_of_mxnet_and_of_mxbridge_is_exported_and_nothing_else(stand_in, library_path):
     exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", stand_in.library).split()
-    assert set(exported) == names.committed("functions", stand_in.version) | set(names.symbols(library_path))
+    assert set(exported) == symbols(stand_in.wheel.library).keys() | symbols(library_path).keys()
 
 
-@pytest.mark.parametrize("kind", names.LISTERS)
-def test_every_name_of_the_wheel_is_listed(stand_in, kind):
-    assert names.names_in(stand_in.library, kind) == names.committed(kind, stand_in.version)
+@pytest.mark.parametrize("registry", REGISTRIES)
+def test_every_name_of_the_wheel_is_listed(stand_in, registry):
+    assert registered_names(stand_in.library, registry) == registered_names(stand_in.wheel.library, registry)
 
 
 def test_each_function_that_is_out_of_scope_fails_by_name(stand_in, library_path):
     library = opened(stand_in.library)
-    absent = table.out_of_scope(stand_in.library, library_path)
+    absent = out_of_scope(stand_in.library, library_path)
     assert {"MXAutogradBackward", "MXSymbolCreateVariable", "MXDataIterNext"} <= absent
     for name in absent:
         check_fails(library, getattr(library, name)(), f"{name}: mxbridge has no ", UNSUPPORTED)
@@ -59,8 +57,8 @@ def test_forwarded_functions_have_the_types_of_the_1_x_header(stand_ins, mxnet1,
         text = " ".join(run("cc", "-E", "-P", "-I", include, "-", input=source).split())
         return {name: whole for whole, name in re.findall(r"(int (MX\w+) ?\([^;]*\);)", text)}
 
-    theirs, symbols = prototypes(mxnet1.include), names.symbols(stand_ins[1].library)
-    forwarded = [name for name in names.symbols(library_path) if symbols[name] == "W" and name in theirs]
+    theirs, letters = prototypes(mxnet1.include), symbols(stand_ins[1].library)
+    forwarded = [name for name in symbols(library_path) if letters[name] == "W" and name in theirs]
     assert len(forwarded) > 70
     # C accepts a second declaration only if its type is the same.
     source = "#include <mxnet/c_api.h>\n" + "\n".join(theirs[name] for name in forwarded)
@@ -96,6 +94,41 @@ def test_the_last_error_is_the_latest_from_either_library(old):
     assert old.MXNDArrayWaitAll() == 0 and b"no symbols" in old.MXGetLastError()
 
 
+def test_the_detail_belongs_to_the_threads_last_error(stand_in, library_path):
+    library, reader = opened(stand_in.library), c_void_p()
+
+    def open_missing_file():
+        status = library.MXRecordIOReaderCreate(b"no-such-file.rec", byref(reader))
+        check_fails(library, status, "no-such-file.rec", SYSTEM_ERROR, FILE_NOT_FOUND)
+
+    open_missing_file()
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(library.MXGetLastErrorDetail).result() == 0
+    # A call that bypasses the stand-in changes neither its kind nor its detail.
+    status = opened(library_path).MXNDArrayCreateNone(None)
+    check_fails(library, status, "no-such-file.rec", SYSTEM_ERROR, FILE_NOT_FOUND)
+    check_fails(library, library.MXNDArrayCreateNone(None), "out is NULL")
+    open_missing_file()
+    check_fails(library, library.MXSymbolFree(None), "no symbols", UNSUPPORTED)
+
+
+def test_a_libmxbridge_that_lacks_functions_is_refused(stand_in, tmp_path):
+    soname, stub = (ROOT / "SONAME").read_text().strip(), tmp_path / "stub.so"
+    source = 'const char *MXGetLastError(void) { return ""; } int MXNDArrayWaitAll(void) { return -1; }'
+    run("cc", "-shared", "-fPIC", f"-Wl,-soname,{soname}", "-xc", "-", "-o", stub, input=source)
+    use = "import ctypes as c, sys; c.CDLL(sys.argv[1]); mx = c.CDLL(sys.argv[2]); "
+    use += "mx.MXGetLastError.restype = c.c_char_p; print(mx.MXNDArrayWaitAll(), mx.MXGetLastError().decode())"
+    printed = run(sys.executable, "-c", use, stub, stand_in.library)
+    assert printed == f"-1 MXNDArrayWaitAll: the loaded {soname} is older than libmxnet.so\n"
+
+
+@pytest.mark.parametrize("name", [b"adam_update", b"_sparse_adagrad_update"])
+def test_an_operator_with_a_1_x_rule_reports_mxnets_name(old, name):
+    op, reported = c_void_p(), c_char_p()
+    assert old.NNGetOpHandle(name, byref(op)) == old.MXSymbolGetAtomicSymbolName(op, byref(reported)) == 0
+    assert reported.value == name
+
+
 def test_a_long_message_is_cut_between_characters(old):
     for padding in ["", "x"]:
         old.NNAPISetLastError((padding + "é" * 5000).encode())
@@ -104,8 +137,8 @@ def test_a_long_message_is_cut_between_characters(old):
 
 def test_null_pointers_are_errors_in_every_written_function(stand_in):
     library = opened(stand_in.library)
-    written = {name for name, letter in names.symbols(stand_in.library).items() if letter == "T"}
-    for name in written - {*table.ERROR_CALLS, "MXNetFuncFree"}:
+    written = {name for name, letter in symbols(stand_in.library).items() if letter == "T"}
+    for name in written - {*ERROR_CALLS, "MXNetFuncFree"}:
         assert getattr(library, name)(*[None] * 12) == -1, name
 
 
@@ -129,7 +162,3 @@ def test_a_refused_1_x_push_deletes_its_parameter_once(old, push):
 def test_config_names_the_library(stand_in):
     printed = run(sys.executable, "-m", "mxbridge", "config", "--libmxnet", stand_in.version)
     assert Path(printed.strip()).samefile(stand_in.library)
-
-
-def test_the_table_in_the_docs_is_current(library_path, stand_ins):
-    assert table.PAGE.read_text() == table.page_with_table(library_path), "run `make compat-lists`"

@@ -1,4 +1,4 @@
-# The two libmxnet.so. They are installed beside the library, as in a prefix or the wheel.
+# The two stand-ins for libmxnet.so. They are installed beside the library, as in a prefix or the wheel.
 
 COMPAT_DIR := build/compat-$(PROFILE)
 
@@ -12,9 +12,10 @@ compat: build venv ## Build the stand-ins for MXNet's libmxnet.so, under target/
 	MAKEFLAGS= cmake --build $(COMPAT_DIR) --parallel $(JOBS) -- --silent
 	cmake --install $(COMPAT_DIR) --component compat
 
-compat-lists: compat peers ## Regenerate compat/names/ and the table in docs/compatibility.md
-	cd tests && python -m compat.names
+# The lists come first: the stand-ins are built from them, and the table is read from the stand-ins.
+compat-lists: venv peers ## Regenerate compat/names/ and the table in docs/compatibility.md
+	cd tools && python -m generate.compat_lists
 	$(MAKE) compat
-	cd tests && python -m compat.table
+	cd tools && python -m generate.compat_table
 
 test-python: compat

@@ -6,7 +6,7 @@ from ctypes import byref, c_double, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 from mapped import MAJOR, mx
-from samples import rows
+from samples import raised, rows
 
 nd, driver = mx.nd, ctypes.CDLL("libcuda.so.1")
 assert mx.context.num_gpus() == 2
@@ -94,6 +94,17 @@ def an_import_follows_the_producers_work():
     succeed("cuMemFree_v2", memory)
 
 
+def a_refusal_during_a_capture_has_its_detail(stream):
+    library, graph, graph_capture = mx.base._LIB, c_void_p(), 2
+    x = nd.ones(3, mx.gpu(0))
+    assert library.MXSetCurrentStream64(0, stream) == 0
+    succeed("cuStreamBeginCapture_v2", stream, 0)
+    assert raised(lambda: x + 1) == "MXNetError" and library.MXGetLastErrorDetail() == graph_capture
+    succeed("cuStreamEndCapture", stream, byref(graph))
+    succeed("cuGraphDestroy", graph)
+    assert library.MXSetCurrentStream64(0, c_void_p(1)) == 0
+
+
 cpus, gpus = [mx.cpu(i) for i in range(4)], [mx.gpu(i // 2) for i in range(4)]
 for case in itertools.product(["local", "device"], [cpus[:2], gpus[1:3]], [gpus[:1], cpus[:1], gpus, cpus]):
     only_the_wanted_rows_are_pulled(*case)
@@ -107,6 +118,7 @@ if MAJOR == 2:
     succeed("cuStreamCreate", byref(stream), 1)
     a_consumer_reads_on_its_own_stream(stream)
     an_import_follows_the_producers_work()
+    a_refusal_during_a_capture_has_its_detail(stream)
     succeed("cuStreamDestroy_v2", stream)
     succeed("cuCtxPopCurrent_v2", byref(context))
     succeed("cuDevicePrimaryCtxRelease_v2", 0)

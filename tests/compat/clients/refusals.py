@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mapped import MAJOR, mx
-from samples import counting, error_of
+from samples import counting, error_of, legacy_shapes, raised
 
 x = counting(2, 2)
 
@@ -20,10 +20,11 @@ def record():
         pass
 
 
+# These operators are for networks, which mxbridge will not run, so that a new operator needs no edit here.
 check_refused(lambda: mx.nd.dot(x, x), "operator dot")
-check_refused(lambda: mx.nd.topk(x, 1, 2, "value"), "operator topk")
+check_refused(lambda: mx.nd.LayerNorm(x, x, x, -1, 1e-5), "operator LayerNorm")
 check_refused(lambda: mx.nd.FullyConnected(data=x, weight=x, num_hidden=2), "operator FullyConnected")
-check_refused(lambda: x.exp(), "operator exp")
+check_refused(lambda: x.log_softmax(), "operator log_softmax")
 check_refused(lambda: mx.nd.Custom(x, op_type="empty_like_fallback"), "operator Custom")
 check_refused(record, "autograd")
 check_refused(x.attach_grad, "autograd")
@@ -35,14 +36,20 @@ store = mx.kv.create("device")
 check_refused(lambda: store.set_gradient_compression({"type": "2bit"}), "gradient compression")
 assert "nccl" in str(error_of(lambda: mx.kv.create("nccl")))
 with mx.np_shape():
-    check_refused(lambda: mx.np.sin(mx.np.array([1])), "packed functions" if MAJOR == 2 else "operator")
+    check_refused(
+        lambda: mx.np.dot(mx.np.array([1]), mx.np.array([1])), "packed functions" if MAJOR == 2 else "operator"
+    )
+
+# MXNet's reshape operator drops elements silently, so there is no exception of MXNet's to match.
+with legacy_shapes():
+    assert raised(lambda: mx.nd.reshape(x, (3,))) == "MXNetError"
 
 assert x.grad is None and not mx.autograd.is_recording()
 with mx.autograd.pause(train_mode=True):
     assert mx.autograd.is_training() and (x + 1).sum().asscalar() == 10
 assert not mx.autograd.is_training()
 
-# The wheel's placeholders have all been replaced, but for one that the frontend keeps on any library.
+# Each of the wheel's placeholders was replaced, except gs_retain, which also stays on MXNet's own library.
 modules = [module for name, module in sys.modules.items() if name.startswith("mxnet") and ".gen_" not in name]
 placeholders = {
     name

@@ -84,15 +84,15 @@ def random_numbers_follow_the_seed_and_the_distribution():
 
 def mistakes_raise_the_same_types():
     x = counting(2, 3)
-    yield raised(lambda: x.reshape(4, 4))
     for mode in [legacy_shapes, mx.np_shape]:
         with mode():
-            yield raised(lambda: x.reshape(2, 2))
+            yield raised(lambda: x.reshape(2, 2)), raised(lambda: x.reshape(4, 4))
     yield raised(lambda: x + counting(4))
     yield raised(lambda: x + x.astype("int32"))
     yield raised(lambda: x.sum(axis=2))
     yield raised(lambda: x[2])
     yield raised(lambda: x[[0, 5], [0, 0]])
+    yield raised(lambda: nd.gather_nd(x, nd.full((1, 100_000), 2)))
     yield raised(lambda: nd.take(x, nd.array([7]), mode="raise"))
     yield raised(lambda: nd.clip(x, 0, 1, colour="red"))
     yield raised(lambda: x.copyto(nd.zeros(5)))

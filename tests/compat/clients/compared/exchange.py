@@ -8,8 +8,8 @@ from samples import DTYPES, counting, raised
 nd = mx.nd
 
 
-class _Lender:
-    """Hands NumPy a capsule, which it takes only from an object."""
+class _Producer:
+    """Wraps a capsule, because NumPy imports only from an object with `__dlpack__`."""
 
     def __init__(self, capsule):
         self.capsule = capsule
@@ -34,7 +34,7 @@ def capsules_share_memory():
 
 def numpy_takes_and_gives_capsules():
     x = counting(2, 3)
-    view = np.from_dlpack(_Lender(x.to_dlpack_for_read()))
+    view = np.from_dlpack(_Producer(x.to_dlpack_for_read()))
     x += 1
     x.wait_to_read()
     yield view

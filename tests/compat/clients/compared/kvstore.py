@@ -110,6 +110,8 @@ def update_operators_write_to_any_output():
     yield weight, mean, variance
     nd.sparse.adagrad_update(weight, rows([0, 3], SHAPE), history, lr=0.1, epsilon=0.5, out=weight)
     yield weight, history
+    nd.sparse.adam_update(weight, rows([0, 4], SHAPE), mean, variance, out=weight, **options)
+    yield weight, mean, variance
     weights = [noise(2), noise(3)]
     arrays = [weights[0], noise(2), weights[1], noise(3)]
     yield nd.multi_sgd_update(*arrays, lrs=(0.1, 0.2), wds=(0, 0.5), num_weights=2, out=weights)
@@ -122,3 +124,7 @@ def mistakes_raise_the_same_types():
     yield raised(lambda: store.init("one", noise(*SHAPE)))
     yield raised(lambda: _pulled_rows(store, 1, [0]))
     yield raised(lambda: _pulled(store, 2))
+    if MAJOR == 1:
+        weight, history = noise(*SHAPE), abs(noise(*SHAPE))
+        yield raised(lambda: nd.sparse.adagrad_update(weight, noise(*SHAPE), history, lr=0.1, out=weight))
+        yield raised(lambda: nd.sparse.adagrad_update(weight, rows([0], SHAPE), history, lr=0.1, wd=1, out=weight))

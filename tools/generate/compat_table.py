@@ -1,17 +1,15 @@
-"""The table in docs/compatibility.md. Run as a program, it rewrites the table from the built libraries."""
+"""Writes the table of functions in docs/compatibility.md, from MXNet's wheels and the built stand-ins."""
 
 import os
 from pathlib import Path
 
-from programs import ROOT
+from generate.compat_lists import WHEEL_LIBRARIES, symbols
+from generate.output import ROOT, emit
 
-from compat import names
-
-PAGE = ROOT / "docs/compatibility.md"
+PAGE = "docs/compatibility.md"
 HEADER = "| Function | 1.9.1 | 2.0 | Note |\n| --- | --- | --- | --- |\n"
-ERROR_CALLS = ["MXGetLastError", "MXGetLastErrorKind", "NNGetLastError", "NNAPISetLastError"]
 
-# The functions that are different on purpose, by what the table says of them.
+# Each note, with the functions that differ from MXNet's in that way on purpose.
 DIFFERENT = {
     "Takes any layout and more dtypes": "MXNDArrayFromDLPack MXNDArrayFromDLPackEx",
     "Sets the strides; bool is `kDLBool`; refuses sparse arrays": "MXNDArrayToDLPack",
@@ -43,21 +41,22 @@ DIFFERENT = {
 NOTES = {name: note for note, functions in DIFFERENT.items() for name in functions.split()}
 
 
-def out_of_scope(stand_in, library):
-    """A symbol that stayed weak is generated. Unless it forwards to libmxbridge, it fails."""
-    generated = {name for name, letter in names.symbols(stand_in).items() if letter == "W"}
-    return generated - names.symbols(library).keys() | {"MXNetFuncCall"}
+def out_of_scope(stand_in: Path, library: Path) -> set[str]:
+    """The stand-in's functions that always fail. compat/absent.c defines the weak symbols that libmxbridge lacks."""
+    weak = {name for name, letter in symbols(stand_in).items() if letter == "W"}
+    return weak - symbols(library).keys() | {"MXNetFuncCall"}
 
 
-def column(version, library):
+def column(version: int, library: Path) -> dict[str, str]:
     absent = out_of_scope(library.parent / f"mxbridge-compat/mxnet{version}/libmxnet.so", library)
     return {
         name: "out of scope" if name in absent else "different" if name in NOTES else "supported"
-        for name in names.committed("functions", version)
+        for name in symbols(WHEEL_LIBRARIES[version])
     }
 
 
-def page_with_table(library):
+def main() -> None:
+    library = Path(os.environ.get("MXBRIDGE_LIBRARY", ROOT / "target/release/libmxbridge.so"))
     old, new = column(1, library), column(2, library)
     assert NOTES.keys() == {name for each in (old, new) for name in each if each[name] == "different"}
     rows = [
@@ -65,8 +64,8 @@ def page_with_table(library):
         for name in old.keys() | new.keys()
     ]
     rows.sort(key=lambda row: ("out of scope" in row, row))
-    return PAGE.read_text().split(HEADER)[0] + HEADER + "".join(rows)
+    emit({PAGE: (ROOT / PAGE).read_text().split(HEADER)[0] + HEADER + "".join(rows)})
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page_with_table(Path(os.environ["MXBRIDGE_LIBRARY"])))
+    main()
