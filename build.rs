@@ -1,8 +1,8 @@
-//! Link options of the shared library.
+//! Sets the shared library's link options, and makes a symbolic link with its SONAME.
 
 use std::{env, io, os::unix::fs::symlink, path::PathBuf};
 
-/// CMake and the Python package read the same file. The name changes only when the ABI breaks, not with the version.
+/// CMake and the Python package read the same file. The name does not follow the release's version.
 const SONAME: &str = include_str!("SONAME").trim_ascii_end();
 
 fn main() -> io::Result<()> {

@@ -1,7 +1,7 @@
-# Installs a relocatable package: each file finds the prefix from its own place.
+# Installs a relocatable package: each package file finds the prefix from its own path.
 
 include(CMakePackageConfigHelpers)
-# One name on every distribution, unless the packager chooses another.
+# The library directory is lib/ on every distribution, never lib64/, unless the packager chooses another.
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries go, under the prefix")
 endif()
@@ -11,16 +11,12 @@ set(staging "${PROJECT_BINARY_DIR}/package")
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/mxbridge")
 
 file(MAKE_DIRECTORY "${staging}")
-set(other_names "${staging}/libmxbridge.so")
+# The library is installed under its SONAME, whatever the release's version. libmxbridge.so serves -lmxbridge.
 if(SKBUILD)
-  # A wheel holds no links, and a copy would be a second library. A linker script serves -lmxbridge as well.
-  set(MXBRIDGE_REAL_NAME ${MXBRIDGE_SONAME})
+  # A wheel cannot hold a link, and a copy would load as a second library, so the wheel gets a linker script.
   file(WRITE "${staging}/libmxbridge.so" "INPUT(${MXBRIDGE_SONAME})\n")
 else()
-  set(MXBRIDGE_REAL_NAME libmxbridge.so.${PROJECT_VERSION})
-  file(CREATE_LINK ${MXBRIDGE_REAL_NAME} "${staging}/${MXBRIDGE_SONAME}" SYMBOLIC)
   file(CREATE_LINK ${MXBRIDGE_SONAME} "${staging}/libmxbridge.so" SYMBOLIC)
-  list(APPEND other_names "${staging}/${MXBRIDGE_SONAME}")
 endif()
 
 configure_package_config_file(cmake/mxbridgeConfig.cmake.in "${staging}/mxbridgeConfig.cmake"
@@ -36,8 +32,8 @@ configure_file(cmake/mxbridge.pc.in "${staging}/mxbridge.pc" @ONLY)
 if(TARGET mxbridge_cargo AND CMAKE_VERSION VERSION_GREATER_EQUAL 4.5)
   set(after_cargo BUILD_DEPENDS mxbridge_cargo)
 endif()
-install(PROGRAMS "${MXBRIDGE_FILE}" TYPE LIB ${after_cargo} RENAME ${MXBRIDGE_REAL_NAME})
-install(FILES ${other_names} TYPE LIB)
+install(PROGRAMS "${MXBRIDGE_FILE}" TYPE LIB ${after_cargo} RENAME ${MXBRIDGE_SONAME})
+install(FILES "${staging}/libmxbridge.so" TYPE LIB)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES "${staging}/mxbridgeConfig.cmake" "${staging}/mxbridgeConfigVersion.cmake"
   DESTINATION "${package_dir}")

@@ -1,6 +1,7 @@
 # Defines mxbridge::mxbridge for the build tree, and MXBRIDGE_FILE, the path of the library.
 
 file(STRINGS "${PROJECT_SOURCE_DIR}/SONAME" MXBRIDGE_SONAME)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/SONAME")
 add_library(mxbridge::mxbridge SHARED IMPORTED GLOBAL)
 
 if(MXBRIDGE_PREBUILT)
@@ -10,7 +11,7 @@ else()
   string(REGEX REPLACE "^dev$" debug profile_dir "${MXBRIDGE_CARGO_PROFILE}")
   set(MXBRIDGE_FILE "${MXBRIDGE_CARGO_TARGET_DIR}/${profile_dir}/libmxbridge.so")
 
-  # Always run: cargo alone knows whether its output is current.
+  # The target runs in every build, because only cargo knows whether its output is current.
   add_custom_target(mxbridge_cargo ALL
     COMMAND "${MXBRIDGE_CARGO}" build --locked --profile ${MXBRIDGE_CARGO_PROFILE}
             --target-dir "${MXBRIDGE_CARGO_TARGET_DIR}"

@@ -22,7 +22,7 @@ function(mxbridge_add_program name)
   target_link_libraries(${name} PRIVATE mxbridge::mxbridge Threads::Threads m ${CMAKE_DL_LIBS})
 endfunction()
 
-# Builds a program and runs it as a test. Exit status 77 skips it; in CI, only if its name has "gpu".
+# Builds a program and runs it as a test. Exit status 77 is a skip, which CI allows only if the name contains "gpu".
 function(mxbridge_add_test name)
   mxbridge_add_program(${name} ${ARGN})
   add_test(NAME ${name} COMMAND ${name})
@@ -32,7 +32,7 @@ function(mxbridge_add_test name)
   endif()
 endfunction()
 
-# Adds tests to those that `make test-asan` and `make test-valgrind` run.
+# Adds tests to the set that `make test-asan` and `make test-valgrind` run.
 add_custom_target(memory_tests)
 function(mxbridge_check_memory)
   set_property(TEST ${ARGN} APPEND PROPERTY LABELS memory)
@@ -40,7 +40,7 @@ function(mxbridge_check_memory)
 endfunction()
 
 # Makes a test of each C and C++ file in the current directory: a.c is <prefix>a, a.cpp is <prefix>a_cpp.
-# With the further argument "memory", they run under the memory checkers too.
+# With the further argument "memory", the tests run under the memory checkers too.
 function(mxbridge_add_tests_here prefix)
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c *.cpp)
   foreach(source IN LISTS sources)

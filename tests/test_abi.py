@@ -128,9 +128,9 @@ def test_the_library_exports_exactly_what_the_headers_declare(ours, library_path
     assert {line.split()[0] for line in symbols.splitlines()} == ours.keys()
 
 
-def test_the_library_has_a_versioned_soname_and_needs_only_the_c_runtime(library_path):
+def test_the_library_has_the_stated_soname_and_needs_only_the_c_runtime(library_path):
     dynamic = run("readelf", "--dynamic", library_path)
-    assert "[libmxbridge.so.0]" in dynamic
+    assert f"soname: [{(ROOT / 'SONAME').read_text().strip()}]" in dynamic
     needed = set(re.findall(r"NEEDED.*\[(lib\w+)", dynamic))
     assert "libc" in needed
     assert needed <= {"libc", "libm", "libdl", "libpthread", "librt", "libgcc_s"}

@@ -1,5 +1,6 @@
 """Each way of depending on the library works from an outside project."""
 
+import re
 import shlex
 import shutil
 
@@ -7,6 +8,8 @@ import pytest
 from programs import ROOT, run
 
 CONSUMERS = ROOT / "c_tests/consumers"
+SONAME = (ROOT / "SONAME").read_text().strip()
+VERSION_LINE = re.compile(r'^version = "(.*)"', re.MULTILINE)
 
 
 def build_and_run(project, directory, *options):
@@ -16,14 +19,32 @@ def build_and_run(project, directory, *options):
 
 
 def test_find_package_works_from_a_moved_prefix(installed_prefix, tmp_path):
-    options = [f"-DCMAKE_PREFIX_PATH={installed_prefix}", "-DWANTED_VERSION=0.1"]
+    version = VERSION_LINE.search((ROOT / "Cargo.toml").read_text())[1]
+    options = [f"-DCMAKE_PREFIX_PATH={installed_prefix}", f"-DWANTED_VERSION={version}"]
     assert build_and_run("find_package", tmp_path, *options) == "rank 2\n"
-    assert f"{installed_prefix}/lib/libmxbridge.so.0" in run("ldd", tmp_path / "consumer")
+    assert f"{installed_prefix}/lib/{SONAME}" in run("ldd", tmp_path / "consumer")
 
 
-def test_find_package_refuses_another_major_version(installed_prefix, tmp_path):
-    with pytest.raises(AssertionError, match="compatible"):
-        build_and_run("find_package", tmp_path, f"-DCMAKE_PREFIX_PATH={installed_prefix}", "-DWANTED_VERSION=9")
+def test_a_new_major_version_changes_what_find_package_accepts_and_no_file_name(library_path, tmp_path):
+    source, build, prefix = tmp_path / "source", tmp_path / "build", tmp_path / "prefix"
+    source.mkdir()
+    for name in ["CMakeLists.txt", "LICENSE", "SONAME", "cmake", "include"]:
+        (source / name).symlink_to(ROOT / name)
+    (source / "Cargo.toml").write_text(VERSION_LINE.sub('version = "7.1.0"', (ROOT / "Cargo.toml").read_text()))
+    options = [f"-DMXBRIDGE_PREBUILT={library_path}", "-DMXBRIDGE_BUILD_TESTS=OFF", "-DMXBRIDGE_BUILD_COMPAT=OFF"]
+    run("cmake", "-S", source, "-B", build, *options)
+    run("cmake", "--install", build, "--prefix", prefix)
+    installed = {path.name: path.resolve().name for path in prefix.glob("lib/libmxbridge*")}
+    assert installed == {"libmxbridge.so": SONAME, SONAME: SONAME}
+
+    def consume(version):
+        options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DWANTED_VERSION={version}"]
+        return build_and_run("find_package", tmp_path / version, *options)
+
+    assert consume("7.0") == "rank 2\n"
+    for version in ["6.9", "8"]:
+        with pytest.raises(AssertionError, match="compatible"):
+            consume(version)
 
 
 def test_pkg_config_works_from_a_moved_prefix(installed_prefix, tmp_path):
