@@ -1,4 +1,4 @@
-// Arrays, tensors and operators.
+// Tests the C++ layer's arrays, tensors, operators and errors.
 #include <array>
 
 #include "throws.h"
@@ -128,6 +128,29 @@ TEST(an_operator_refuses_bad_arguments) {
   THROWS(Key, "no_such", Operator("no_such"));
   THROWS(Value, "outputs is empty", Operator("negative").into({}, array));
   THROWS(Value, "33 parameters", Operator("negative")(array, std::vector<Param>(33, {"a", "b"})));
+}
+
+template <typename Action>
+static Error error_of(Action action) {
+  try {
+    action();
+  } catch (const Error &error) {
+    return error;
+  }
+  FAIL("nothing was thrown");
+}
+
+TEST(an_error_keeps_the_detail_of_its_own_call) {
+  Array array = vector_of({1, 2});
+  Error shrinks = error_of([&] { array.reshape({1}); });
+  Error missing = error_of([] { Array::from_call(MXRecordIOReaderCreate, "no-such-file.rec"); });
+  Error gather = error_of([&] { Operator("gather_nd")({array, vector_of({2})}).wait_to_read(); });
+  // The layer throws this error itself, while the thread's last detail is still GatherIndex.
+  Error wrong_type = error_of([&] { array.data<int>(); });
+  CHECK_EQ(shrinks.detail(), MXErrorDetail_ReshapeShrinks);
+  CHECK_EQ(missing.detail(), MXErrorDetail_FileNotFound);
+  CHECK_EQ(gather.detail(), MXErrorDetail_GatherIndex);
+  CHECK_EQ(wrong_type.detail(), MXErrorDetail_None);
 }
 
 TEST(several_results_come_only_from_all) {

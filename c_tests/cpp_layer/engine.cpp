@@ -1,4 +1,4 @@
-// Lambdas in the engine.
+// Tests the C++ layer's `push`, `push_async` and `Completion`.
 #include <future>
 
 #include "throws.h"
@@ -47,8 +47,8 @@ TEST(captures_are_destroyed_if_the_push_is_refused_or_skipped) {
   CHECK(*captured == 2 && captured.use_count() == 1);
 }
 
-// Pushes an operation on the array, and gives this thread the duty to end it.
-static Completion hold(ArrayRef array) {
+// Pushes an asynchronous write of the array, and returns the Completion that ends it.
+static Completion begin_write(ArrayRef array) {
   std::promise<Completion> promise;
   std::future<Completion> future = promise.get_future();
   push_async(cpu(), {}, array, [promise = std::move(promise)](Completion &done, const MXRunContext &) mutable {
@@ -59,7 +59,7 @@ static Completion hold(ArrayRef array) {
 
 TEST(a_completion_holds_its_arrays_until_another_thread_uses_it) {
   Array array = vector_of({1});
-  Completion done = hold(array);
+  Completion done = begin_write(array);
   Array doubled = Operator("add_n")({array, array});
   *array.data<float>() = 4;
   done.complete();
@@ -69,8 +69,8 @@ TEST(a_completion_holds_its_arrays_until_another_thread_uses_it) {
 
 TEST(a_completion_that_fails_or_is_dropped_fails_the_next_wait) {
   Array first = vector_of({1}), second = vector_of({1});
-  Completion done = hold(first);
-  done = hold(second);
+  Completion done = begin_write(first);
+  done = begin_write(second);
   THROWS(Operation, "destroyed before it was completed", first.wait_to_read());
   done.fail("the peer left");
   THROWS(Operation, "the peer left", second.wait_to_read());

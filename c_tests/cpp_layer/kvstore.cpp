@@ -1,4 +1,4 @@
-// The key-value store.
+// Tests the C++ layer's key-value store.
 #include "throws.h"
 
 static bool stores(const KVStore &store, Keys key, float value) {

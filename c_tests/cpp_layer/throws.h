@@ -1,4 +1,4 @@
-// The C++ layer's side of check.h.
+// Checks and small arrays for the C++ layer's tests.
 #pragma once
 
 #include <mxbridge/mxbridge.hpp>
@@ -8,7 +8,7 @@
 using namespace mxbridge;
 using Floats = std::vector<float>;
 
-// The statement throws an Error of that kind, whose message contains `words`.
+// Checks that the statement throws an Error of that kind, whose message contains `words`.
 #define THROWS(kind_name, words, ...)                                                  \
   do {                                                                                 \
     try {                                                                              \

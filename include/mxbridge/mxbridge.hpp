@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 
-// mxbridge for C++17: owners and exceptions over <mxnet/c_api.h>, whose comments hold for these calls too.
+// mxbridge for C++17: RAII types and exceptions over <mxnet/c_api.h>, whose comments apply to these calls too.
 //
-// Every owner is move-only. What has no method here is one step away: `check(MXFoo(array.get()))`.
+// Every type that owns a handle is move-only. Call a C function that has no method as `check(MXFoo(array.get()))`.
 
 #ifndef MXBRIDGE_MXBRIDGE_HPP_
 #define MXBRIDGE_MXBRIDGE_HPP_

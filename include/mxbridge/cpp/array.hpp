@@ -25,22 +25,22 @@ struct CallDeleter {
 
 }  // namespace detail
 
-/// A DLPack tensor of any producer. Its deleter is called when this goes, unless it is released.
+/// A DLPack tensor of any producer. The destructor calls the tensor's deleter.
 using Tensor = std::unique_ptr<DLManagedTensorVersioned, detail::CallDeleter>;
 using UnversionedTensor = std::unique_ptr<DLManagedTensor, detail::CallDeleter>;
 
 class Array;
 
-/// A handle that someone else frees. Pass it by value. Once the owner is gone, each call throws.
+/// A handle that this object does not own. Pass it by value. Once the handle is freed, each call throws.
 class ArrayRef {
  public:
   explicit ArrayRef(NDArrayHandle handle) noexcept : handle_(handle) {}
   NDArrayHandle get() const noexcept { return handle_; }
 
   Dims shape() const { return dims(MXNDArrayGetShape64); }
-  /// In elements.
+  /// The strides, counted in elements.
   Dims strides() const { return dims(MXNDArrayGetStrides64); }
-  /// The number of elements. A none array has no shape, and so counts as a scalar.
+  /// The number of elements. An array from `MXNDArrayCreateNone` has no shape, and counts as 1.
   size_t size() const {
     size_t size = 1;
     for (int64_t extent : shape()) size *= static_cast<size_t>(extent);
@@ -55,13 +55,13 @@ class ArrayRef {
     return context;
   }
 
-  /// A contiguous array's first element, on its device. It does not wait.
+  /// The address of a contiguous array's first element, on its device. The call does not wait for queued work.
   void *data() const {
     void *data;
     check(MXNDArrayGetData(handle_, &data));
     return data;
   }
-  /// The same, after checking that the elements are `T`, and that they may be written unless `T` is const.
+  /// As `data()`, but throws if the elements are not `T`, or if the array is read-only and `T` is not const.
   template <typename T>
   T *data() const {
     expect(dtype_of<T>);
@@ -71,7 +71,7 @@ class ArrayRef {
     return static_cast<T *>(data());
   }
 
-  /// These two wait, and copy all `count` elements in row-major order.
+  /// `copy_from` and `copy_to` wait for queued work, and copy all `count` elements in row-major order.
   template <typename T>
   void copy_from(const T *source, size_t count) const {
     expect(dtype_of<T>);
@@ -94,17 +94,17 @@ class ArrayRef {
   void wait_to_read() const { check(MXNDArrayWaitToRead(handle_)); }
   void wait_to_write() const { check(MXNDArrayWaitToWrite(handle_)); }
 
-  /// Another owner of the same array.
+  /// A new handle to the same array.
   Array share() const;
-  /// Views, which may outlive this array.
+  /// The next four methods make views, which may outlive this array.
   Array at(int64_t row) const;
   Array slice(int64_t begin, int64_t end) const;
   Array reshape(List<int64_t> shape) const;
   Array transpose(List<int> axes = {}) const;
 
-  /// These two do not wait. The tensor may outlive the array.
-  Tensor to_dlpack() const { return lend<Tensor>(MXNDArrayToDLPackVersioned); }
-  UnversionedTensor to_unversioned_dlpack() const { return lend<UnversionedTensor>(MXNDArrayToDLPack); }
+  /// An export does not wait for queued work. The tensor may outlive the array.
+  Tensor to_dlpack() const { return export_as<Tensor>(MXNDArrayToDLPackVersioned); }
+  UnversionedTensor to_unversioned_dlpack() const { return export_as<UnversionedTensor>(MXNDArrayToDLPack); }
 
  private:
   friend class Array;
@@ -121,7 +121,7 @@ class ArrayRef {
     return Dims(items, static_cast<size_t>(std::max(rank, 0)));
   }
   template <typename Owner>
-  Owner lend(int (*exporter)(NDArrayHandle, void **)) const {
+  Owner export_as(int (*exporter)(NDArrayHandle, void **)) const {
     void *tensor;
     check(exporter(handle_, &tensor));
     return Owner(static_cast<typename Owner::pointer>(tensor));
@@ -144,7 +144,7 @@ class ArrayRef {
   NDArrayHandle handle_;
 };
 
-/// A handle that is freed when this goes. It is NULL at first, and after a move.
+/// A handle that the destructor frees. The handle is NULL after default construction and after a move.
 class Array : public ArrayRef {
  public:
   Array() noexcept : ArrayRef(nullptr) {}
@@ -161,7 +161,7 @@ class Array : public ArrayRef {
   /// Gives up the handle, which the caller now frees.
   [[nodiscard]] NDArrayHandle release() noexcept { return std::exchange(handle_, nullptr); }
 
-  /// Takes over a handle.
+  /// Takes ownership of a handle.
   static Array adopt(NDArrayHandle handle) noexcept { return Array(ArrayRef(handle)); }
 
   /// The result of a C function whose last argument receives a new array: `from_call(MXNDArrayCreateNone)`.
@@ -172,7 +172,7 @@ class Array : public ArrayRef {
     return adopt(handle);
   }
 
-  /// The elements are not initialized.
+  /// A new array whose elements are not initialized.
   static Array empty(List<int64_t> shape, MXDType dtype = MXDType_Float32, Context context = cpu()) {
     return from_call(MXNDArrayCreate64, shape.data(), static_cast<int>(shape.size()), context.dev_type, context.dev_id,
                      0, dtype);
@@ -186,11 +186,11 @@ class Array : public ArrayRef {
     return array;
   }
 
-  /// These two take over the tensor. If they throw, it is still the caller's.
-  static Array from_dlpack(Tensor &&tensor) { return take(MXNDArrayFromDLPackVersioned, tensor); }
-  static Array from_dlpack(UnversionedTensor &&tensor) { return take(MXNDArrayFromDLPack, tensor); }
+  /// An import takes ownership of the tensor. If the import throws, the caller still owns the tensor.
+  static Array from_dlpack(Tensor &&tensor) { return import_from(MXNDArrayFromDLPackVersioned, tensor); }
+  static Array from_dlpack(UnversionedTensor &&tensor) { return import_from(MXNDArrayFromDLPack, tensor); }
 
-  /// An array over the caller's memory, read-only if `T` is const. With no strides it is row-major.
+  /// An array over the caller's memory, read-only if `T` is const. Empty `strides` mean row-major order.
   ///
   /// `owner` is whatever keeps the memory alive. It is destroyed, on any thread, when the last user of the
   /// memory is gone, or at once if this throws.
@@ -200,17 +200,17 @@ class Array : public ArrayRef {
     if (strides.size() != 0 && strides.size() != shape.size()) {
       detail::refuse(MXErrorKind_Value, "there are %zu strides for %zu axes", strides.size(), shape.size());
     }
-    auto kept = std::make_unique<Owner>(std::move(owner));
+    auto heap_owner = std::make_unique<Owner>(std::move(owner));
     DLManagedTensorVersioned tensor = {
         {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-        kept.get(),
+        heap_owner.get(),
         [](DLManagedTensorVersioned *self) { delete static_cast<Owner *>(self->manager_ctx); },
         std::is_const_v<T> ? uint64_t{DLPACK_FLAG_BITMASK_READ_ONLY} : 0,
         {const_cast<std::remove_const_t<T> *>(data), device, static_cast<int32_t>(shape.size()),
          detail::dlpack_dtype<std::remove_const_t<T>>(), const_cast<int64_t *>(shape.data()),
          strides.size() == 0 ? nullptr : const_cast<int64_t *>(strides.data()), 0}};
     Array array = from_call(MXNDArrayFromDLPackVersioned, &tensor, /*transient_handle=*/true);
-    kept.release();
+    heap_owner.release();
     return array;
   }
 
@@ -218,7 +218,7 @@ class Array : public ArrayRef {
   explicit Array(ArrayRef owned) noexcept : ArrayRef(owned) {}
 
   template <typename Owner>
-  static Array take(int (*importer)(void *, bool, NDArrayHandle *), Owner &tensor) {
+  static Array import_from(int (*importer)(void *, bool, NDArrayHandle *), Owner &tensor) {
     Array array = from_call(importer, tensor.get(), /*transient_handle=*/false);
     tensor.release();
     return array;
@@ -238,7 +238,8 @@ inline Array ArrayRef::transpose(List<int> axes) const {
   return Array::from_call(MXNDArrayTranspose, handle_, static_cast<int>(axes.size()), axes.data());
 }
 
-/// An argument that is a list of arrays: one array, `{a, b}`, or a contiguous container. Never keep one.
+/// A parameter type for a list of arrays: one array, `{a, b}`, or a contiguous container. It points into its
+/// argument, so do not store it.
 class Arrays {
  public:
   Arrays() = default;

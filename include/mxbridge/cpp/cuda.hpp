@@ -18,17 +18,17 @@ inline int gpu_count() {
   return count;
 }
 
-/// A `CUstream` or a `cudaStream_t`, as the number that the C calls take. It stays its owner's.
+/// A `CUstream` or a `cudaStream_t`, as the number that the C calls take. The caller still owns the stream.
 inline int64_t stream_number(CUstream_st *stream) noexcept { return reinterpret_cast<intptr_t>(stream); }
 
-/// This thread's stream on a device: `CU_STREAM_LEGACY` at first.
+/// This thread's current stream on a device. The default is `CU_STREAM_LEGACY`.
 inline CUstream_st *current_stream(int device) {
   int64_t number;
   check(MXGetCurrentStream64(device, &number));
   return reinterpret_cast<CUstream_st *>(static_cast<intptr_t>(number));
 }
 
-/// The stream for a pushed function's work, or NULL if it was not pushed with a GPU context.
+/// The stream for a pushed function's work, or NULL if the function was not pushed with a GPU context.
 inline CUstream_st *stream_of(const MXRunContext &run_context) noexcept {
   return run_context.stream ? *static_cast<CUstream_st **>(run_context.stream) : nullptr;
 }
@@ -38,8 +38,8 @@ inline void hand_over(ArrayRef array, CUstream_st *stream) {
   check(MXPushStreamDep64(array.get(), stream_number(stream)));
 }
 
-/// Makes a stream this thread's current one on a device, until the scope ends. It cannot be moved, since it
-/// must end on the thread that made it.
+/// Sets this thread's current stream on a device until the scope ends. The guard cannot be moved, because it must
+/// be destroyed on the thread that made it.
 class [[nodiscard]] StreamGuard {
  public:
   StreamGuard(int device, CUstream_st *stream) : device_(device), before_(current_stream(device)) {
@@ -58,15 +58,15 @@ class [[nodiscard]] StreamGuard {
   CUstream_st *before_;
 };
 
-/// Makes mxbridge use another library's `CUcontext`, which is on `device`, for as long as this lives.
+/// Makes mxbridge use another library's `CUcontext`, which is on `device`, for the guard's lifetime.
 ///
-/// Declare it before the arrays of that device, because it cannot detach while one lives. Guards of one
-/// device do not nest.
+/// Declare the guard before the arrays of that device, because a context cannot be detached while such an array
+/// exists. Guards for the same device do not nest.
 class [[nodiscard]] ContextGuard {
  public:
   ContextGuard(int device, CUctx_st *context) : device_(device) {
     if (!context) throw Error(MXErrorKind_Value, "context is NULL");
-    // Asking first refuses a bad device before anything has changed.
+    // This query throws for a bad device before the context is attached.
     current_stream(device);
     check(MXCUDAContextAttach(context));
     if (uses(device, context)) return;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 
-// Lambdas in the engine's order. Include <mxbridge/mxbridge.hpp>, not this file.
+// Pushes lambdas to the dependency engine. Include <mxbridge/mxbridge.hpp>, not this file.
 
 #ifndef MXBRIDGE_CPP_ENGINE_HPP_
 #define MXBRIDGE_CPP_ENGINE_HPP_
@@ -16,13 +16,13 @@ namespace mxbridge {
 inline void wait_all() { check(MXNDArrayWaitAll()); }
 
 struct PushOptions {
-  /// For error messages.
+  /// The operation's name in error messages.
   const char *name = nullptr;
   int priority = 0;
   MXFnProperty property = MXFnProperty_Normal;
 };
 
-/// The duty to end an asynchronous operation. Move it to any thread. Dropping it fails the operation.
+/// Ends an asynchronous operation, from any thread. Destroying an unused `Completion` fails the operation.
 class Completion {
  public:
   explicit Completion(const MXEngineCallback &on_complete) noexcept : callback_(on_complete) {}
@@ -35,10 +35,10 @@ class Completion {
     if (*this) MXEngineFail(&callback_, "its Completion was destroyed before it was completed");
   }
 
-  /// Whether the duty is still here.
+  /// False after `complete`, `fail` or a move.
   explicit operator bool() const noexcept { return callback_.callback != nullptr; }
 
-  // Ending the operation may destroy the lambda that holds this object, so these two work on a copy.
+  // Ending the operation may destroy the lambda that holds this object, so `complete` and `fail` use a copy.
   void complete() {
     MXEngineCallback callback = take();
     check(MXEngineComplete(&callback));
@@ -64,7 +64,7 @@ void destroy(void *function) noexcept {
   delete static_cast<Function *>(function);
 }
 
-/// Passes the run context last, if the function takes it.
+/// Calls `function`, with the run context as a last argument if `function` accepts one.
 template <typename Function, typename... Arguments>
 void call(Function &function, void *run_context, Arguments &...arguments) {
   if constexpr (std::is_invocable_v<Function &, Arguments &..., const MXRunContext &>) {
@@ -83,7 +83,7 @@ void run_sync(void *run_context, void *function) noexcept {
   }
 }
 
-/// For a function whose bytes are the parameter itself.
+/// Runs a function object that `push` copied into the bytes of the `void *` parameter, to save an allocation.
 template <typename Function>
 void run_packed(void *run_context, void *packed) noexcept {
   alignas(void *) unsigned char bytes[sizeof packed];
@@ -106,8 +106,8 @@ void run_async(void *run_context, void *, void *on_complete, void *function) noe
 
 /// Queues `function()`, or `function(const MXRunContext&)`, behind earlier work on the arrays.
 ///
-/// It runs later and on any thread, so capture each array that it uses as `[x = x.share()]`. What it throws
-/// fails the next wait on the arrays that it writes.
+/// The function runs later and on any thread, so capture each array that it uses as `[x = x.share()]`. If it throws,
+/// the next wait on the arrays in `writes` fails.
 template <typename Function>
 void push(Context context, Arrays reads, Arrays writes, Function function, PushOptions options = {}) {
   auto push_as = [&](EngineSyncFunc run, void *param, EngineFuncParamDeleter deleter) {
@@ -125,7 +125,7 @@ void push(Context context, Arrays reads, Arrays writes, Function function, PushO
 
 /// As `push`, for `function(Completion&)` or `function(Completion&, const MXRunContext&)`.
 ///
-/// The arrays are held, and the function's captures live, until the completion is used.
+/// Later work on the arrays waits, and the function's captures live, until the `Completion` ends the operation.
 template <typename Function>
 void push_async(Context context, Arrays reads, Arrays writes, Function function, PushOptions options = {}) {
   check(MXEnginePushAsyncND(detail::run_async<Function>, new Function(std::move(function)), detail::destroy<Function>,

@@ -13,23 +13,28 @@
 
 namespace mxbridge {
 
-/// A failed call. It holds a copy of the message, so it may go to another thread.
+/// A failed call. It holds a copy of the message, so another thread may handle it.
 class Error : public std::runtime_error {
  public:
-  Error(MXErrorKind kind, const std::string &message) : std::runtime_error(message), kind_(kind) {}
+  Error(MXErrorKind kind, const std::string &message, MXErrorDetail detail = MXErrorDetail_None)
+      : std::runtime_error(message), kind_(kind), detail_(detail) {}
   MXErrorKind kind() const noexcept { return kind_; }
+  /// Narrows the kind, as `MXGetLastErrorDetail` does.
+  MXErrorDetail detail() const noexcept { return detail_; }
 
  private:
   MXErrorKind kind_;
+  MXErrorDetail detail_;
 };
 
 namespace detail {
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void throw_last_error() {
-  throw Error(static_cast<MXErrorKind>(MXGetLastErrorKind()), MXGetLastError());
+  throw Error(static_cast<MXErrorKind>(MXGetLastErrorKind()), MXGetLastError(),
+              static_cast<MXErrorDetail>(MXGetLastErrorDetail()));
 }
 
-/// Throws for a mistake that the C call cannot see. Each number goes to a `%zu`.
+/// Throws for a mistake that the C call cannot detect. `format` has a `%zu` for each number.
 template <typename... Numbers>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(MXErrorKind kind, const char *format, Numbers... numbers) {
   char message[160];
@@ -48,7 +53,7 @@ inline const char *current_message() noexcept {
   }
 }
 
-/// For a failure that has no caller left to take it.
+/// Prints a failure that cannot be thrown, as in a destructor.
 inline void report(const char *when, const char *message) noexcept {
   std::fprintf(stderr, "mxbridge: %s: %s\n", when, message);
 }

@@ -12,7 +12,8 @@
 
 namespace mxbridge {
 
-/// An argument that is a key or a list of keys, all `int` or all C strings. Never keep one.
+/// A parameter type for a key or a list of keys, all `int` or all C strings. It points into its argument, so do not
+/// store it.
 class Keys {
  public:
   Keys(const int &key) : integers_(&key), size_(1) {}
@@ -28,7 +29,7 @@ class Keys {
 
   const char **strings() const noexcept { return const_cast<const char **>(strings_ ? strings_ : &string_); }
 
-  /// The C calls take one length for both lists, so they cannot see that two differ.
+  /// The number of keys. Throws unless there are as many arrays, which the C calls cannot check: they take one length.
   uint32_t count_with(Arrays arrays) const {
     if (size_ != static_cast<size_t>(arrays.size())) {
       detail::refuse(MXErrorKind_Value, "there are %zu keys for %zu arrays", size_, arrays.size());
@@ -43,7 +44,7 @@ class Keys {
   bool are_strings_ = false;
 };
 
-/// A store that is freed when this goes. Each call takes one array for each key, and a key may repeat.
+/// A store that the destructor frees. Each call takes one array for each key, and a key may repeat.
 class KVStore {
  public:
   explicit KVStore(const char *type = "local") {
@@ -59,7 +60,7 @@ class KVStore {
 
   void init(Keys keys, Arrays values) const { check(call(MXKVStoreInit, MXKVStoreInitEx, keys, values)); }
 
-  /// Rethrows the first exception of an updater, once every key has had its turn.
+  /// Rethrows the first exception of an updater, after the updater has run for every key.
   void push(Keys keys, Arrays values) const {
     auto push_all = [&] { return call(MXKVStorePush, MXKVStorePushEx, keys, values, 0); };
     if (updaters_.empty()) return check(push_all());
@@ -69,7 +70,7 @@ class KVStore {
     check(status);
   }
 
-  /// A sparse output gets the value too.
+  /// Copies the stored values into the outputs, which may be sparse.
   void pull(Keys keys, Arrays outputs) const { check(call(MXKVStorePull, MXKVStorePullEx, keys, outputs, 0)); }
 
   void pull_rows(Keys keys, Arrays outputs, Arrays row_ids) const {
@@ -77,13 +78,13 @@ class KVStore {
     check(call(MXKVStorePullRowSparse, MXKVStorePullRowSparseEx, keys, outputs, row_ids.handles(), 0));
   }
 
-  /// For the same optimizer as before, the settings that are not named stay. "None" gives one its default.
+  /// Setting the same optimizer again keeps the settings that `params` omits. The value "None" resets a setting.
   void set_optimizer(const char *name, List<Param> params = {}) {
     detail::ParamLists lists(params);
     check(MXKVStoreSetOptimizer(get(), name, static_cast<uint32_t>(lists.size), lists.keys, lists.values));
   }
 
-  /// Has each push call `function(key, ArrayRef pushed, ArrayRef stored)`, where `key` is an `int` or a
+  /// Makes each push call `function(key, ArrayRef pushed, ArrayRef stored)`, where `key` is an `int` or a
   /// `const char*`. The function changes `stored` in place, and lives as long as the store. If it returns another
   /// array than `stored`, which would have no effect, the push fails.
   template <typename Function>
@@ -104,7 +105,7 @@ class KVStore {
     void operator()(KVStoreHandle handle) const noexcept { MXKVStoreFree(handle); }
   };
 
-  /// Carries an updater's exception past the C frames to the push that it runs in. Pushes may nest.
+  /// Carries an updater's exception past the C frames to the `push` that called the updater. Pushes may nest.
   struct Thrown {
     static inline thread_local Thrown *innermost = nullptr;
 
@@ -147,7 +148,7 @@ class KVStore {
     return value;
   }
 
-  /// All that were ever set, since one may replace itself while it runs.
+  /// Every updater that was ever set stays alive, because an updater may replace itself while it runs.
   std::forward_list<std::shared_ptr<void>> updaters_;
   std::unique_ptr<void, Free> handle_;
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 
-// Operators. Include <mxbridge/mxbridge.hpp>, not this file.
+// Runs operators. Include <mxbridge/mxbridge.hpp>, not this file.
 
 #ifndef MXBRIDGE_CPP_OPERATOR_HPP_
 #define MXBRIDGE_CPP_OPERATOR_HPP_
@@ -25,12 +25,12 @@ namespace detail {
 
 /// Settings as the two lists that the C calls take.
 struct ParamLists {
-  /// Well above what any operator takes.
-  static constexpr size_t kMost = 32;
+  /// The most parameters in a call. No operator takes nearly as many.
+  static constexpr size_t kMaxParams = 32;
 
   explicit ParamLists(List<Param> params) : size(static_cast<int>(params.size())) {
-    if (params.size() > kMost) {
-      refuse(MXErrorKind_Value, "there are %zu parameters, but the most is %zu", params.size(), kMost);
+    if (params.size() > kMaxParams) {
+      refuse(MXErrorKind_Value, "there are %zu parameters, but the most is %zu", params.size(), kMaxParams);
     }
     for (int i = 0; i < size; i++) {
       keys[i] = params.data()[i].key;
@@ -39,19 +39,19 @@ struct ParamLists {
   }
 
   int size;
-  const char *keys[kMost];
-  const char *values[kMost];
+  const char *keys[kMaxParams];
+  const char *values[kMaxParams];
 };
 
 }  // namespace detail
 
-/// An operator, found once by its name. A call may return before its result is there.
+/// An operator, looked up once by name. A call may return before its result is computed.
 class Operator {
  public:
   explicit Operator(const char *name) { check(NNGetOpHandle(name, &handle_)); }
   OpHandle get() const noexcept { return handle_; }
 
-  /// Gives the one result as a new array.
+  /// Gives the result as a new array. Throws if the operator has several results.
   [[gnu::always_inline]] Array operator()(Arrays inputs, List<Param> params = {}) const {
     int count = 0;
     NDArrayHandle *results = nullptr;
@@ -79,7 +79,7 @@ class Operator {
   }
 
  private:
-  // Inlined, the lists of parameters are written directly, as they would be by hand.
+  // Inlining lets the compiler fill the key and value lists directly, with no loop over `params`.
   [[gnu::always_inline]] void invoke(Arrays inputs, List<Param> params, int &count, NDArrayHandle *&results) const {
     detail::ParamLists lists(params);
     check(MXImperativeInvoke(handle_, inputs.size(), inputs.handles(), &count, &results, lists.size, lists.keys,

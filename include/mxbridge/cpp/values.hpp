@@ -16,7 +16,7 @@
 
 namespace mxbridge {
 
-/// An argument that is a list: `{1, 2}`, or a contiguous container. It refers to the items: never keep one.
+/// A parameter type for a list: `{1, 2}`, or a contiguous container. It points into its argument, so do not store it.
 template <typename T>
 class List {
  public:
@@ -34,7 +34,7 @@ class List {
   size_t size_ = 0;
 };
 
-/// A shape or strides. The items are stored inline, so getting one allocates nothing.
+/// A shape or strides. The items are stored inline, so `shape()` and `strides()` do not allocate.
 class Dims {
  public:
   static constexpr size_t kMaxRank = 64;
