@@ -14,7 +14,7 @@ const DEFAULTS: [(&str, &str, &str); 5] = [
     ("MXSymbolGetAtomicSymbolInfo", "return_type", "NULL"),
 ];
 
-/// MXNet names these functions' types and not their pointers', which cbindgen cannot express either.
+/// Typedefs that MXNet declares as function types. cbindgen can only write them as pointers to functions.
 const FUNCTION_TYPES: [&str; 2] = ["MXKVStoreUpdater", "MXKVStoreStrUpdater"];
 
 const DLPACK_OPENING: &str = r#"/* SPDX-License-Identifier: Apache-2.0 */
@@ -91,7 +91,7 @@ fn the_dlpack_header_is_current() {
     config.header = Some(DLPACK_OPENING.into());
     // The official header's own guard, so that it is skipped if it is included after this one.
     config.include_guard = Some("DLPACK_DLPACK_H_".into());
-    // Only the includes.
+    // cbindgen.toml's first paragraph has the includes. The macros after it belong to c_api.h.
     config.after_includes = config.after_includes.and_then(|text| text.split("\n\n").next().map(Into::into));
     config.enumeration.prefix_with_name = false;
     config.export.item_types.push(ItemType::Constants);
