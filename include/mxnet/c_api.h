@@ -1157,6 +1157,15 @@ MXNET_DLL int MXStreamWaitStream(int device_id, int64_t stream, int64_t after);
 MXNET_DLL int MXStreamIsCapturing(int device_id, int64_t stream, int *out);
 
 /**
+ * Gives the GPU that a stream belongs to. It is safe to call while the stream is capturing a graph.
+ *
+ * `stream` is 0, 1, 2 or a `CUstream` of any context. The default streams exist on every GPU, and give
+ * `default_device_id`. The driver cannot be asked about a capturing stream, which is taken to belong to the
+ * thread's current context. A thread with no current context uses mxbridge's on `default_device_id` for the call.
+ */
+MXNET_DLL int MXStreamGetDevice(int64_t stream, int default_device_id, int *device_id);
+
+/**
  * Compiles and loads all of mxbridge's kernels on a device, in the context that it now uses.
  *
  * Otherwise each is loaded by its first launch, which may then wait for all work on the device.
@@ -1187,6 +1196,25 @@ MXNET_DLL int MXCUDAContextDetach(int device_id);
  * process.
  */
 MXNET_DLL int MXCUDAContextGet(int device_id, void **out);
+
+/**
+ * Gives the GPU of any library's `CUcontext`. NULL means the thread's current one, and fails if there is none.
+ */
+MXNET_DLL int MXCUDAContextGetDevice(void *context, int *device_id);
+
+/**
+ * Makes the context that mxbridge uses on a device current on this thread, until `MXCUDAContextPop`.
+ *
+ * No mxbridge function needs this. It is for calling a library that does, such as PyTorch's `__dlpack__`. Pairs
+ * may nest. The device cannot change its context until the pop, or until the thread ends.
+ */
+MXNET_DLL int MXCUDAContextPush(int device_id);
+
+/**
+ * Restores the context that was current before this thread's latest `MXCUDAContextPush`. If the thread has no
+ * push to undo, it fails and changes nothing.
+ */
+MXNET_DLL int MXCUDAContextPop(void);
 
 /**
  * Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.

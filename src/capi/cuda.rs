@@ -159,6 +159,21 @@ pub unsafe extern "C" fn MXStreamIsCapturing(device_id: c_int, stream: i64, out:
     })
 }
 
+/// Gives the GPU that a stream belongs to. It is safe to call while the stream is capturing a graph.
+///
+/// `stream` is 0, 1, 2 or a `CUstream` of any context. The default streams exist on every GPU, and give
+/// `default_device_id`. The driver cannot be asked about a capturing stream, which is taken to belong to the
+/// thread's current context. A thread with no current context uses mxbridge's on `default_device_id` for the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXStreamGetDevice(stream: i64, default_device_id: c_int, device_id: *mut c_int) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes a live stream, and NULL or a writable pointer.
+        let (stream, out) = unsafe { (StreamId::new(stream)?, Out::new(device_id, "device_id")?) };
+        out.set(cuda::device_of_stream(stream, default_device_id)?);
+        Ok(())
+    })
+}
+
 /// Compiles and loads all of mxbridge's kernels on a device, in the context that it now uses.
 ///
 /// Otherwise each is loaded by its first launch, which may then wait for all work on the device.
@@ -199,6 +214,34 @@ pub unsafe extern "C" fn MXCUDAContextGet(device_id: c_int, out: *mut *mut c_voi
         out.set(Gpu::get(device_id)?.context_handle());
         Ok(())
     })
+}
+
+/// Gives the GPU of any library's `CUcontext`. NULL means the thread's current one, and fails if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXCUDAContextGetDevice(context: *mut c_void, device_id: *mut c_int) -> c_int {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a writable pointer.
+        let out = unsafe { Out::new(device_id, "device_id") }?;
+        // SAFETY: the caller passes NULL or a live context.
+        out.set(unsafe { cuda::device_of_context(context) }?);
+        Ok(())
+    })
+}
+
+/// Makes the context that mxbridge uses on a device current on this thread, until `MXCUDAContextPop`.
+///
+/// No mxbridge function needs this. It is for calling a library that does, such as PyTorch's `__dlpack__`. Pairs
+/// may nest. The device cannot change its context until the pop, or until the thread ends.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXCUDAContextPush(device_id: c_int) -> c_int {
+    guard(|| cuda::push_context(Gpu::get(device_id)?))
+}
+
+/// Restores the context that was current before this thread's latest `MXCUDAContextPush`. If the thread has no
+/// push to undo, it fails and changes nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXCUDAContextPop() -> c_int {
+    guard(cuda::pop_context)
 }
 
 /// Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.

@@ -1,5 +1,6 @@
 //! Changes to a thread's CUDA state that last for one scope.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
@@ -8,6 +9,8 @@ use cust::device::Device;
 use cust::sys::{self, CUcontext, CUstreamCaptureMode};
 
 use super::fault::{Check, Fault};
+use super::{Gpu, StreamId};
+use crate::error::{Result, ensure};
 
 /// A live context. It may belong to another library.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +28,13 @@ impl RawContext {
         let mut handle = null_mut();
         // SAFETY: the driver writes one handle, which is null or a context.
         unsafe { sys::cuCtxGetCurrent(&mut handle).check().map(|()| Self::new(handle)) }
+    }
+
+    /// The context in which `stream` was created. This query may break a capture on `stream`.
+    pub fn of(stream: StreamId) -> Result<Option<Self>, Fault> {
+        let mut handle = null_mut();
+        // SAFETY: a `StreamId` names a live stream, whose context is therefore alive. The driver writes one handle.
+        unsafe { sys::cuStreamGetCtx(stream.handle(), &mut handle).check().map(|()| Self::new(handle)) }
     }
 
     /// Retains the device's primary context for the life of the process, since others may have it from us.
@@ -63,6 +73,31 @@ impl Drop for Entered {
             unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
         }
     }
+}
+
+thread_local! {
+    /// One entry for each open [`push_context`]. An entry keeps its device from changing its context.
+    static PUSHED: RefCell<Vec<Gpu>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Makes the context of `gpu` current until [`pop_context`].
+///
+/// It pushes even a context that is current already, so that the pop undoes a `cudaSetDevice` in between.
+pub fn push_context(gpu: Gpu) -> Result<()> {
+    PUSHED.with_borrow_mut(|pushed| {
+        // SAFETY: the context lives as long as `gpu`, which is kept until the pop.
+        unsafe { sys::cuCtxPushCurrent_v2(gpu.context().handle()) }.check()?;
+        pushed.push(gpu);
+        Ok(())
+    })
+}
+
+/// Undoes this thread's latest [`push_context`].
+pub fn pop_context() -> Result<()> {
+    let gpu = PUSHED.with_borrow_mut(Vec::pop);
+    ensure!(gpu.is_some(), Value, "this thread has no MXCUDAContextPush to undo");
+    // SAFETY: the driver writes one handle.
+    Ok(unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) }.check()?)
 }
 
 /// Makes a call that would otherwise break a CUDA graph that some other thread is capturing.

@@ -9,11 +9,12 @@ use cust::{CudaApiVersion, CudaFlags};
 use once_cell::sync::OnceCell;
 use parking_lot::RwLock;
 
+use super::capture::Capture;
 use super::context::RawContext;
 use super::current::{self, Choice};
 use super::fault::{Check, Fault, NO_DEVICE};
 use super::{Drain, Gpu, Space, StreamId, driver};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, ensure, error};
 
 /// The first driver that reads our PTX.
 const OLDEST_DRIVER: i32 = 12;
@@ -131,27 +132,71 @@ pub(super) fn trim_pools(age: Duration) -> bool {
     slots.filter(|slot| slot.tenant.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
 }
 
+/// Returns `context`, or the thread's current context if `context` is null.
+///
+/// # Safety
+///
+/// `context` must be null, or a `CUcontext` that stays alive while the result is used.
+unsafe fn given_or_current(context: *mut c_void) -> Result<RawContext> {
+    slots()?;
+    // SAFETY: the caller keeps the context alive.
+    match unsafe { RawContext::new(context.cast()) } {
+        Some(context) => Ok(context),
+        None => RawContext::current()?
+            .ok_or_else(|| error!(Value, "context is NULL, and this thread has no current CUDA context")),
+    }
+}
+
+fn slot_of(context: RawContext) -> Result<&'static Slot> {
+    let device = context.enter().and_then(|_entered| CurrentContext::get_device().check())?;
+    let slot = slots()?.iter().find(|slot| slot.device == device);
+    slot.ok_or_else(|| error!(Value, "the context's device is not one that the driver lists"))
+}
+
+/// The device id of `context`, or of the thread's current context if `context` is null.
+///
+/// # Safety
+///
+/// `context` must be null or a live `CUcontext`.
+pub unsafe fn device_of_context(context: *mut c_void) -> Result<i32> {
+    // SAFETY: the context is alive, and is not used after this call.
+    Ok(slot_of(unsafe { given_or_current(context) }?)?.id as i32)
+}
+
+/// The device id of `stream`. The default streams exist on every device, so they give `default_id`.
+pub fn device_of_stream(stream: StreamId, default_id: i32) -> Result<i32> {
+    if stream.is_default() {
+        return check_id(default_id).map(|()| default_id);
+    }
+    slots()?;
+    // The driver may refuse to answer a thread that has no context at all.
+    let default_gpu;
+    let current = match RawContext::current()? {
+        Some(context) => context,
+        None => {
+            default_gpu = Gpu::get(default_id)?;
+            default_gpu.context()
+        }
+    };
+    let _entered = current.enter()?;
+    // `cuStreamGetCtx` might break a capture. A thread that captures has the stream's context current.
+    let context = if Capture::of(stream)? == Capture::None { RawContext::of(stream)? } else { Some(current) };
+    Ok(slot_of(context.unwrap_or(current))?.id as i32)
+}
+
 /// Moves the device of `context`, or of the thread's current context if that is null, into it.
 ///
 /// # Safety
 ///
 /// `context` must be null or a `CUcontext`, and stay alive until it is detached.
 pub unsafe fn attach(context: *mut c_void) -> Result<()> {
-    let slots = slots()?;
-    // SAFETY: the caller's promise.
-    let context = match unsafe { RawContext::new(context.cast()) } {
-        Some(context) => context,
-        None => RawContext::current()?
-            .ok_or_else(|| error!(Value, "context is NULL, and this thread has no current CUDA context"))?,
-    };
-    let device = context.enter().and_then(|_entered| CurrentContext::get_device().check())?;
-    let Some(slot) = slots.iter().find(|slot| slot.device == device) else {
-        bail!(Value, "the context's device is not one that the driver lists");
-    };
+    // SAFETY: the caller keeps the context alive until it is detached.
+    let context = unsafe { given_or_current(context) }?;
+    let slot = slot_of(context)?;
     slot.change(|tenant| {
         if tenant.gpu.as_ref().is_none_or(|gpu| gpu.context() != context) {
             vacate(tenant)?;
-            tenant.gpu = Some(Gpu::new(slot.id, device, context));
+            tenant.gpu = Some(Gpu::new(slot.id, slot.device, context));
         }
         tenant.is_attached = true;
         Ok(())

@@ -1,7 +1,6 @@
 //! One device in one context, with all that we have made there.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,11 +90,9 @@ impl Gpu {
         if stream.is_default() || self.is_capturing(stream)? {
             return Ok(());
         }
-        let (_entered, mut context) = (self.0.context.enter()?, null_mut());
-        // SAFETY: whoever named the stream vouched for it, and the driver writes one handle.
-        unsafe { sys::cuStreamGetCtx(stream.handle(), &mut context) }.check()?;
+        let _entered = self.0.context.enter()?;
         ensure!(
-            context == self.0.context.handle(),
+            RawContext::of(stream)? == Some(self.0.context),
             Value,
             "stream {:#x} belongs to another device or context than gpu({}) uses; to share a context, call \
              MXCUDAContextAttach first",

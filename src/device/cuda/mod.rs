@@ -25,7 +25,11 @@ mod stream;
 mod stream_id;
 mod trimmer;
 
-pub use devices::{attach, count, current_stream, detach, empty_cache, open_gpus, set_current_stream};
+pub use context::{pop_context, push_context};
+pub use devices::{
+    attach, count, current_stream, detach, device_of_context, device_of_stream, empty_cache, open_gpus,
+    set_current_stream,
+};
 pub use gpu::Gpu;
 pub use history::Role;
 pub use kernel::Kernel;
