@@ -6,6 +6,7 @@
 TEST(a_missing_driver_is_told_apart) {
   if (dlopen("libcuda.so.1", RTLD_NOW)) return (void)puts("  skipped: this machine has a CUDA driver");
   check_no_gpu("no CUDA driver: libcuda.so.1");
+  FAILS(MXCUDALoadKernels(0), "install NVIDIA's driver");
 }
 
 TEST(a_stream_call_says_that_an_array_is_on_the_cpu) {

@@ -1,15 +1,15 @@
 //! What mxbridge asks of the operating system.
 
 pub mod files;
+pub mod loader;
 mod pages;
 mod per_process;
 pub mod prefetch;
 mod shared_mappings;
 pub mod shared_memory;
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::fmt::Display;
-use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 pub use pages::{Mapping, PageSize, map_pages, populate, unmap_pages};
@@ -83,25 +83,6 @@ pub fn at_exit_with_status(hook: fn(c_int)) {
     }
     // SAFETY: both functions stay mapped, because mxbridge is never unloaded.
     unsafe { on_exit(run, hook as *mut c_void) };
-}
-
-/// Loads a shared library for good, or returns the loader's reason why not.
-pub fn open_library(name: &CStr) -> Result<NonNull<c_void>, String> {
-    // SAFETY: the name is a C string, and a failed `dlopen` leaves a message for this thread.
-    unsafe {
-        NonNull::new(libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL))
-            .ok_or_else(|| CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned())
-    }
-}
-
-/// Returns null if the library has no such symbol.
-///
-/// # Safety
-///
-/// `library` must come from [`open_library`].
-pub unsafe fn find_symbol(library: *mut c_void, name: &CStr) -> *mut c_void {
-    // SAFETY: the caller's promise.
-    unsafe { libc::dlsym(library, name.as_ptr()) }
 }
 
 /// Asks `is_done` until it says yes, or returns `false` at the deadline. The pauses grow with the time waited, so

@@ -44,7 +44,9 @@ fn slots() -> Result<&'static [Slot]> {
 }
 
 fn start() -> Result<Box<[Slot]>> {
-    driver::load().map_err(|reason| error!(Device, "no CUDA driver: {reason}"))?;
+    driver::load().map_err(|reason| {
+        error!(Device, "no CUDA driver: {reason}; install NVIDIA's driver for CUDA {OLDEST_DRIVER}.0 or later")
+    })?;
     let version = CudaApiVersion::get().check()?;
     ensure!(
         version.major() >= OLDEST_DRIVER,

@@ -4,14 +4,15 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
-use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize};
 
 use cust::sys::*;
+use once_cell::race::OnceBox;
 
 use super::fault::{self, Fault};
-use crate::platform;
+use crate::platform::{self, loader::SharedLibrary};
 
 /// The declarations of `cust`, and of the functions that are newer than it.
 ///
@@ -24,7 +25,7 @@ pub mod api {
     }
 }
 
-static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static DRIVER: OnceBox<SharedLibrary> = OnceBox::new();
 
 /// Once the driver can no longer be called, the code that every call returns in its place.
 static GONE: AtomicI32 = AtomicI32::new(0);
@@ -38,10 +39,7 @@ thread_local! {
 
 /// Opens the driver, or returns the loader's reason why not.
 pub fn load() -> Result<(), String> {
-    if LIBRARY.load(Acquire).is_null() {
-        LIBRARY.store(platform::open_library(c"libcuda.so.1")?.as_ptr(), Release);
-    }
-    Ok(())
+    DRIVER.get_or_try_init(|| SharedLibrary::open("libcuda.so.1").map(Box::new)).map(drop)
 }
 
 /// Runs `start`, which may wait for another thread that is starting the driver. A child that is forked meanwhile could
@@ -85,19 +83,17 @@ pub fn last_fault() -> Fault {
 
 pub fn error_name(code: c_int) -> Option<String> {
     type GetErrorName = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
-    let entry = resolve(c"cuGetErrorName");
     let mut name = std::ptr::null();
-    // SAFETY: this is the function's type, and a name that it sets is a static C string.
+    // SAFETY: `GetErrorName` is the function's signature, and on success it sets `name` to a static C string.
     unsafe {
-        let known = !entry.is_null() && transmute::<*mut c_void, GetErrorName>(entry)(code, &mut name) == 0;
-        known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        let get_name: GetErrorName = DRIVER.get()?.function("cuGetErrorName").ok()?;
+        (get_name(code, &mut name) == 0).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
     }
 }
 
-fn resolve(name: &CStr) -> *mut c_void {
-    let library = LIBRARY.load(Acquire);
-    // SAFETY: the library is never closed.
-    if library.is_null() { null_mut() } else { unsafe { platform::find_symbol(library, name) } }
+#[cold]
+fn resolve(name: &str) -> *mut c_void {
+    DRIVER.get().and_then(|driver| driver.symbol(name).ok()).map_or(null_mut(), NonNull::as_ptr)
 }
 
 /// `CUresult` is a closed enum, which a newer driver's code must never become. So every failure reaches
@@ -106,7 +102,7 @@ fn resolve(name: &CStr) -> *mut c_void {
 fn forward(name: &'static str, entry: &AtomicPtr<c_void>, call: impl FnOnce(*mut c_void) -> c_int) -> CUresult {
     let mut address = entry.load(Relaxed);
     if address.is_null() {
-        address = CStr::from_bytes_with_nul(name.as_bytes()).map_or(null_mut(), resolve);
+        address = resolve(name);
         entry.store(address, Relaxed);
     }
     let code = match GONE.load(Relaxed) {
@@ -120,7 +116,7 @@ fn forward(name: &'static str, entry: &AtomicPtr<c_void>, call: impl FnOnce(*mut
     if code == fault::DEINITIALIZED {
         GONE.store(code, Relaxed);
     }
-    LAST_FAULT.set(Fault { function: name.trim_end_matches('\0'), code });
+    LAST_FAULT.set(Fault { function: name, code });
     CUresult::CUDA_ERROR_UNKNOWN
 }
 
@@ -151,7 +147,7 @@ macro_rules! entry_points {
 
             unsafe extern "C" fn target($($argument: $type),*) -> CUresult {
                 static ENTRY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
-                forward(concat!(stringify!($name), "\0"), &ENTRY, |address| {
+                forward(stringify!($name), &ENTRY, |address| {
                     // SAFETY: the constant above proves the signature, and the caller vouches for the
                     // arguments.
                     unsafe { transmute::<*mut c_void, Entry>(address)($($argument),*) }

@@ -28,7 +28,7 @@ pub fn is_present() -> bool {
 }
 
 /// The ABI that the library must have, if the launcher settles that.
-pub fn family() -> Option<Abi> {
+pub fn abi() -> Option<Abi> {
     FAMILIES.iter().find(|family| env::var_os(family.0).is_some()).map(|family| family.1)
 }
 

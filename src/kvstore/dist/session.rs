@@ -61,7 +61,7 @@ impl Session {
 
     fn start(library: &'static Library) -> Result<Self> {
         check_not_forked()?;
-        if !library.was_started() {
+        if !library.is_initialized() {
             library.start();
             OURS.get_or_init(|| Box::new(library));
             // Registered after MPI's own handlers, so it runs before them.

@@ -4,10 +4,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::{self, Display};
-use std::mem::transmute;
-use std::ptr;
 
-use crate::platform::find_symbol;
+use crate::platform::loader::SharedLibrary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Abi {
@@ -57,24 +55,17 @@ macro_rules! symbols {
         }
 
         impl Symbols {
-            /// # Safety
-            ///
-            /// `library` must be one that stays loaded, or `RTLD_DEFAULT`.
-            pub unsafe fn find(library: *mut c_void) -> Result<Self, String> {
-                // SAFETY: the caller's promise. The ABI is known, and so is the type of each symbol.
-                unsafe {
-                    let abi = identify(library)?;
-                    Ok(Self {
-                        abi,
-                        $($constant: Handle(match abi {
-                            Abi::Mpich => $in_mpich,
-                            Abi::OpenMpi => require(library, $in_open_mpi)?.expose_provenance(),
-                        }),)+
-                        $($function: transmute::<*mut c_void, unsafe extern "C" fn($($argument),*) -> c_int>(
-                            require(library, stringify!($function))?,
-                        ),)+
-                    })
-                }
+            pub fn find(library: SharedLibrary) -> Result<Self, String> {
+                let abi = identify(library)?;
+                Ok(Self {
+                    abi,
+                    $($constant: Handle(match abi {
+                        Abi::Mpich => $in_mpich,
+                        Abi::OpenMpi => library.symbol($in_open_mpi)?.as_ptr().expose_provenance(),
+                    }),)+
+                    // SAFETY: the field's type is the function's signature in both ABIs, which a test checks.
+                    $($function: unsafe { library.function(stringify!($function)) }?,)+
+                })
             }
         }
     };
@@ -111,36 +102,21 @@ symbols! {
 /// Room for an `MPI_Status`, which is never read.
 pub type StatusSpace = [u64; 4];
 
-/// # Safety
-///
-/// As for [`Symbols::find`].
-unsafe fn require(library: *mut c_void, name: &str) -> Result<*mut c_void, String> {
-    let terminated = std::ffi::CString::new(name).expect("a symbol has no NUL");
-    // SAFETY: the caller's promise.
-    let symbol = unsafe { find_symbol(library, &terminated) };
-    if symbol.is_null() { Err(format!("it has no {name}")) } else { Ok(symbol) }
-}
-
-/// # Safety
-///
-/// As for [`Symbols::find`].
-unsafe fn identify(library: *mut c_void) -> Result<Abi, String> {
+fn identify(library: SharedLibrary) -> Result<Abi, String> {
     type GetText = unsafe extern "C" fn(*mut c_char, *mut c_int) -> c_int;
     type GetNumbers = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
     let (mut text, mut length, mut major, mut minor) = ([0_u8; LONGEST_TEXT + 1], 0, -1, -1);
-    // SAFETY: the caller's promise. Both functions have these types in every MPI, and work before `MPI_Init`.
+    // SAFETY: both functions have these signatures in every MPI, and work before `MPI_Init`. `text` holds any version.
     unsafe {
-        let get_version = transmute::<*mut c_void, GetText>(require(library, "MPI_Get_library_version")?);
-        get_version(ptr::from_mut(&mut text).cast(), &mut length);
-        if let Ok(get_abi) = require(library, "MPI_Abi_get_version") {
-            transmute::<*mut c_void, GetNumbers>(get_abi)(&mut major, &mut minor);
+        library.function::<GetText>("MPI_Get_library_version")?(text.as_mut_ptr().cast(), &mut length);
+        if let Ok(get_abi) = library.function::<GetNumbers>("MPI_Abi_get_version") {
+            get_abi(&mut major, &mut minor);
         }
     }
     if major > 0 {
         return Err("it has MPI 5's standard ABI; use the libmpi.so beside it".into());
     }
-    // SAFETY: the caller's promise.
-    if unsafe { require(library, "ompi_mpi_comm_world") }.is_ok() {
+    if library.symbol("ompi_mpi_comm_world").is_ok() {
         return Ok(Abi::OpenMpi);
     }
     let version = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();

@@ -12,7 +12,7 @@ use std::ptr;
 use parking_lot::Mutex;
 
 use crate::error::{Result, ensure};
-use crate::platform;
+use crate::platform::loader::SharedLibrary;
 use abi::{Comm, LONGEST_TEXT, MPI_SUCCESS, MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, Symbols};
 
 pub use abi::Abi;
@@ -36,29 +36,9 @@ pub struct Library {
 }
 
 impl Library {
-    /// Loads a library, or says why it cannot be used.
-    pub fn open(name: &CStr) -> Result<Self, String> {
-        let library = platform::open_library(name)?;
-        // SAFETY: it was loaded for good.
-        unsafe { Self::new(library.as_ptr()) }.map_err(|why| format!("{}: {why}", name.to_string_lossy()))
-    }
-
-    /// The library that the program is linked to, or else one of these names that it has loaded.
-    pub fn already_loaded(names: &[&CStr]) -> Option<Self> {
-        // SAFETY: the name is a C string, and the reference is never given back.
-        let reopen = |name: &&CStr| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
-        let by_name = names.iter().map(reopen).filter(|library| !library.is_null());
-        // The global scope comes first, since a program that names Open MPI's constants holds the copies that count.
-        // SAFETY: each is that scope, or stays loaded.
-        std::iter::once(libc::RTLD_DEFAULT).chain(by_name).find_map(|scope| unsafe { Self::new(scope) }.ok())
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Symbols::find`].
-    unsafe fn new(library: *mut c_void) -> Result<Self, String> {
-        // SAFETY: the caller's promise.
-        Ok(Self { symbols: unsafe { Symbols::find(library) }?, in_use: Mutex::new(()) })
+    /// Looks up MPI's symbols in `library`, or says why it cannot be used.
+    pub fn new(library: SharedLibrary) -> Result<Self, String> {
+        Ok(Self { symbols: Symbols::find(library)?, in_use: Mutex::new(()) })
     }
 
     pub fn abi(&self) -> Abi {
@@ -73,14 +53,14 @@ impl Library {
         answer
     }
 
-    pub fn was_started(&self) -> bool {
+    pub fn is_initialized(&self) -> bool {
         self.ask(self.symbols.MPI_Initialized) != 0
     }
 
     /// Fails unless MPI is running, at a thread level that lets this thread call it.
     pub fn check_usable(&self) -> Result<()> {
         ensure!(
-            self.was_started() && self.ask(self.symbols.MPI_Finalized) == 0,
+            self.is_initialized() && self.ask(self.symbols.MPI_Finalized) == 0,
             System,
             "MPI has been finalized; finish with a distributed store before MPI_Finalize"
         );
