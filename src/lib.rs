@@ -36,6 +36,8 @@ mod ops;
 
 mod io;
 
+mod collective;
+
 mod kvstore;
 
 #[allow(unsafe_code)]

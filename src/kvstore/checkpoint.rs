@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::checksum::Checksum;
 use super::entry::Entry;
 use super::lock::Reentry;
 use super::optimizer::{Optimizer, State};
 use super::update::Policy;
 use super::{Key, KvStore};
+use crate::collective::Checksum;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, bail, ensure, error};

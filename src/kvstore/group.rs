@@ -10,13 +10,13 @@ use crate::interrupt;
 
 /// What decides the effect of a push besides its sums. Members stay alike only if they have the same.
 #[derive(Clone, Copy, Hash)]
-pub struct Setup<'a> {
+pub struct PushConfig<'a> {
     pub policy: &'a Policy,
     /// The checksum of an optimizer's state that was loaded since its last step, or 0.
     pub loaded_state: u64,
 }
 
-impl Display for Setup<'_> {
+impl Display for PushConfig<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.loaded_state {
             0 => self.policy.fmt(f),
@@ -35,10 +35,10 @@ pub trait Group: Send + Sync {
     fn barrier(&self) -> Result<()>;
 
     /// Turns the store's own copies of this member's initial values into those of rank 0.
-    fn share_initial(&self, values: Result<Pairs>) -> Result<Pairs>;
+    fn broadcast_initial(&self, values: Result<Pairs>) -> Result<Pairs>;
 
     /// Turns this member's totals, one for each key of a push, into the totals over all members.
-    fn combine(&self, totals: Result<Vec<Total>>, setup: Setup) -> Result<Vec<Total>>;
+    fn all_reduce(&self, totals: Result<Vec<Total>>, config: PushConfig) -> Result<Vec<Total>>;
 
     /// Fails on all members if the updater of a push failed on any. They then compare the `checksum` of the push's
     /// keys, and leave unless it is the same.
@@ -57,9 +57,9 @@ pub fn finish_or_leave<T>(group: &dyn Group, rest: impl FnOnce() -> Result<T>) -
 }
 
 /// The group of a store that one process has to itself.
-pub struct Alone;
+pub struct SingleProcess;
 
-impl Group for Alone {
+impl Group for SingleProcess {
     fn rank(&self) -> i32 {
         0
     }
@@ -72,11 +72,11 @@ impl Group for Alone {
         Ok(())
     }
 
-    fn share_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
+    fn broadcast_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
         values
     }
 
-    fn combine(&self, totals: Result<Vec<Total>>, _: Setup) -> Result<Vec<Total>> {
+    fn all_reduce(&self, totals: Result<Vec<Total>>, _: PushConfig) -> Result<Vec<Total>> {
         totals
     }
 

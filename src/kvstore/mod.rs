@@ -6,7 +6,6 @@
 
 mod aliases;
 mod checkpoint;
-mod checksum;
 mod dist;
 mod entry;
 mod group;
@@ -26,12 +25,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 
+use crate::collective::Checksum;
 use crate::engine::{self, Access};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::ndarray::{Array, Dense};
 use aliases::Exposed;
-use checksum::Checksum;
-use group::{Alone, Group, Setup, finish_or_leave};
+use group::{Group, PushConfig, SingleProcess, finish_or_leave};
 use keys::Keys;
 use lock::{Lock, Reentry};
 use optimizer::Optimizer;
@@ -89,7 +88,7 @@ impl KvStore {
         let is_shared = type_name.to_bytes().starts_with(b"dist_");
         Ok(Self {
             type_name,
-            group: if is_shared { dist::join()? } else { Arc::new(Alone) },
+            group: if is_shared { dist::join()? } else { Arc::new(SingleProcess) },
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
             choice: ArcSwap::from_pointee(Choice { policy: Policy::Replace, last_optimizer: None }),
@@ -165,7 +164,7 @@ impl KvStore {
             values.into_iter().map(copy).collect()
         });
         self.collective(copies, |copies| {
-            let values = self.group.share_initial(copies)?;
+            let values = self.group.broadcast_initial(copies)?;
             try_update(&self.keys, |before| before.with(&values))
         })?;
         pull::whole(&self.keys.load_full().outputs(outputs, false)?, &exposed)
@@ -198,7 +197,7 @@ impl KvStore {
         });
         self.collective(totals, |totals| {
             let loaded_state = if let Policy::Optimizer(_) = policy { self.loaded_state.load(Relaxed) } else { 0 };
-            let totals = self.group.combine(totals, Setup { policy, loaded_state })?;
+            let totals = self.group.all_reduce(totals, PushConfig { policy, loaded_state })?;
             match policy {
                 Policy::Replace => finish_or_leave(&*self.group, || update::replace(totals)),
                 Policy::Updater(updater) => self.run_updater(&**updater, totals),

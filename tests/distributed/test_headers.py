@@ -4,7 +4,7 @@ import re
 
 from programs import ROOT, run
 
-SOURCE = (ROOT / "src/kvstore/dist/mpi/abi.rs").read_text()
+SOURCE = (ROOT / "src/collective/mpi/abi.rs").read_text()
 C_TYPES = {
     "c_int": "int",
     "c_char": "char",

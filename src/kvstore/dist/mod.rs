@@ -1,88 +1,61 @@
-//! The group of a store that the ranks of an MPI job hold between them. `docs/distributed.md` describes its use.
+//! Keeps a store's values equal on all ranks of an MPI job. `docs/distributed.md` describes its use.
 //!
 //! There are no servers. Every rank holds every value, gets the same sum from each push, and applies it itself.
 
-#[allow(unsafe_code)]
-mod mpi;
-
-mod launcher;
-mod search;
-
-mod channel;
-mod collective;
-mod session;
-
-mod dense;
-mod initial;
+mod init;
 mod push;
-mod reduce;
-mod sparse;
-mod staging;
 
 use std::sync::Arc;
 
 use super::Pairs;
-use super::group::{Alone, Group, Setup, finish_or_leave};
+use super::group::{Group, PushConfig, SingleProcess, finish_or_leave};
 use super::push::Total;
+use crate::collective::{Client, Fingerprint, ProcessGroup};
 use crate::error::{Error, ErrorKind, Result, error};
-use channel::Channel;
-use collective::{Collective, Proposal};
-use initial::Broadcast;
+use init::Broadcast;
 use push::Push;
-use session::Session;
 
-/// Every rank must call this.
+/// The group for a new distributed store. Every rank must call this.
 pub fn join() -> Result<Arc<dyn Group>> {
-    Ok(match Session::join()? {
-        Some((session, channel)) => Arc::new(Ranks { session, channel }),
-        None => Arc::new(Alone),
+    Ok(match ProcessGroup::join(&Client { noun: "store", local_verb: "pull" })? {
+        Some(group) => Arc::new(group),
+        None => Arc::new(SingleProcess),
     })
 }
 
-struct Ranks {
-    session: &'static Session,
-    channel: Arc<Channel>,
-}
-
-impl Ranks {
-    fn run<T>(&self, work: impl FnOnce(&mut Collective) -> Result<T>) -> Result<T> {
-        self.session.run(&self.channel, work)
-    }
-}
-
-impl Group for Ranks {
+impl Group for ProcessGroup {
     fn rank(&self) -> i32 {
-        self.session.rank as i32
+        ProcessGroup::rank(self) as i32
     }
 
     fn size(&self) -> i32 {
-        self.session.size as i32
+        ProcessGroup::size(self) as i32
     }
 
     fn barrier(&self) -> Result<()> {
-        self.run(|collective| collective.agree(Ok(Proposal::only("is at a barrier"))))
+        self.run(|call| call.agree(Ok(Fingerprint::new("is at a barrier"))))
     }
 
-    fn share_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
-        let broadcast = self.run(|collective| Broadcast::run(collective, values))?;
+    fn broadcast_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
+        let broadcast = self.run(|call| Broadcast::run(call, values))?;
         finish_or_leave(self, || broadcast.into_values())
     }
 
-    fn combine(&self, totals: Result<Vec<Total>>, setup: Setup) -> Result<Vec<Total>> {
-        let push = self.run(|collective| Push::run(collective, totals, setup))?;
+    fn all_reduce(&self, totals: Result<Vec<Total>>, config: PushConfig) -> Result<Vec<Total>> {
+        let push = self.run(|call| Push::run(call, totals, config))?;
         finish_or_leave(self, || push.into_totals())
     }
 
-    /// This takes a round of its own, because the last push of a job has no next round on which the word could ride.
+    /// The outcome takes a round of its own. It cannot travel with the next call, because the last push has none.
     fn confirm_update(&self, outcome: Result<()>, checksum: &dyn Fn() -> Result<u64>) -> Result<()> {
-        let own = outcome.map(|()| Proposal::only("has run its updater"));
-        let failure = match self.run(|collective| collective.agree(own)) {
+        let own = outcome.map(|()| Fingerprint::new("has run its updater"));
+        let failure = match self.run(|call| call.agree(own)) {
             Err(error) if error.kind() != ErrorKind::Interrupted => error,
             outcome => return outcome,
         };
         let checksum = checksum();
-        let own = checksum.as_ref().map_err(Clone::clone).map(|sum| Proposal::only("has values").with_detail(sum));
-        match self.run(|collective| collective.agree(own)) {
+        let own = checksum.as_ref().map_err(Clone::clone).map(|sum| Fingerprint::new("has values").with_detail(sum));
+        match self.run(|call| call.agree(own)) {
             Ok(()) => Err(failure),
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
             Err(_) => {
@@ -94,13 +67,6 @@ impl Group for Ranks {
     }
 
     fn leave(&self, cause: &Error) {
-        self.session.leave(&self.channel, cause);
-    }
-}
-
-impl Drop for Ranks {
-    fn drop(&mut self) {
-        self.channel.abandon(error!(Handle, "the store was freed"));
-        self.session.tidy();
+        ProcessGroup::leave(self, cause);
     }
 }

@@ -1,16 +1,13 @@
-//! A push: each rank's totals become the totals over all ranks.
+//! The collective part of a push, which turns each rank's totals into the totals over all ranks.
 
 use std::sync::Arc;
 
-use super::collective::{Collective, Proposal, Transfer};
-use super::dense::{DenseSums, Term};
-use super::mpi::Communicator;
-use super::sparse::RowSum;
-use super::staging::{host_for, sum_on_host};
+use crate::collective::staging::{host_for, sum_on_host};
+use crate::collective::{Call, Communicator, DenseSums, Fingerprint, RowSum, Term, Transfer};
 use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
 use crate::kvstore::entry::Entry;
-use crate::kvstore::group::Setup;
+use crate::kvstore::group::PushConfig;
 use crate::kvstore::push::Total;
 use crate::ndarray::Dense;
 use crate::ndarray::sparse::Entries;
@@ -18,11 +15,11 @@ use crate::ndarray::sparse::Entries;
 pub struct Push {
     entries: Vec<Arc<Entry>>,
     dense: DenseSums,
-    /// Each with its key's place in `entries`.
+    /// Each row-sparse sum, with its key's index in `entries`.
     sparse: Vec<(usize, RowSum)>,
 }
 
-/// Puts the keys in the order of their init, so that each rank may list them in its own.
+/// Sorts the keys into the order of their init, so that each rank may list them in any order.
 fn in_common_order(mut totals: Vec<Total>) -> Result<Vec<Total>> {
     for Entry { key, scalar, .. } in totals.iter().map(|total| &*total.entry) {
         ensure!(scalar.is_mxnet(), Type, "key {key} has dtype {scalar}, which mxbridge moves but does not sum");
@@ -32,37 +29,38 @@ fn in_common_order(mut totals: Vec<Total>) -> Result<Vec<Total>> {
 }
 
 impl Push {
-    pub fn run(collective: &mut Collective, totals: Result<Vec<Total>>, setup: Setup) -> Result<Self> {
+    pub fn run(call: &mut Call, totals: Result<Vec<Total>>, config: PushConfig) -> Result<Self> {
         let totals = totals.and_then(in_common_order);
-        // The ranks agreed on each key's shape and dtype at its init, and each has checked its values against those.
-        collective.agree(totals.as_ref().map_err(Clone::clone).map(|totals| {
-            Proposal::new("pushes", totals, |total| total.entry.number, |total| format!("key {}", total.entry.key))
+        // A key's number identifies it fully: the ranks agreed on its shape and dtype at its init.
+        call.agree(totals.as_ref().map_err(Clone::clone).map(|totals| {
+            Fingerprint::new("pushes")
+                .with_items("key", totals, |total| total.entry.number, |total| total.entry.key.to_string())
                 .with_rows(totals.iter().any(|total| total.rows.is_some()))
-                .with_detail(&setup)
+                .with_detail(&config)
         }))?;
         let totals = totals?;
-        let counts = collective.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));
-        let communicator = collective.communicator();
-        collective.transfer(|| Self::new(communicator, totals, counts))
+        let counts = call.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));
+        let communicator = call.communicator();
+        call.transfer(|| Self::new(communicator, totals, counts))
     }
 
     fn new(communicator: &Communicator, totals: Vec<Total>, counts: Vec<Option<Vec<usize>>>) -> Result<Self> {
         let mut entries = Vec::with_capacity(totals.len());
         let (mut dense, mut sparse) = (Vec::with_capacity(totals.len()), Vec::new());
-        for (place, (Total { entry, rows, sum, .. }, counts)) in totals.into_iter().zip(counts).enumerate() {
+        for (index, (Total { entry, rows, sum, .. }, counts)) in totals.into_iter().zip(counts).enumerate() {
             let context = sum.context();
             let values = sum_on_host(sum)?;
             match (rows, counts) {
-                (None, _) => dense.push(Term { place, value: values, context }),
+                (None, _) => dense.push(Term { index, value: values, context }),
                 (Some(rows), Some(counts)) => {
                     let own = Entries { rows, values };
-                    sparse.push((place, RowSum::new(own, communicator.rank(), &counts, context)?));
+                    sparse.push((index, RowSum::new(own, communicator.rank(), &counts, context)?));
                 }
                 // As within one process, one dense value makes the sum dense.
                 (Some(rows), None) => {
                     let value = Dense::empty(&entry.shape, entry.scalar, host_for(context))?;
                     Entries { rows, values }.spread_into(&value)?;
-                    dense.push(Term { place, value, context });
+                    dense.push(Term { index, value, context });
                 }
             }
             entries.push(entry);
@@ -72,9 +70,9 @@ impl Push {
 
     pub fn into_totals(self) -> Result<Vec<Total>> {
         let mut sums: Vec<_> = self.entries.iter().map(|_| None).collect();
-        self.dense.finish(|place, sum, owns_term| sums[place] = Some((None, sum, owns_term)))?;
-        for (place, rows) in self.sparse {
-            sums[place] = Some(rows.finish().map(|(rows, sum)| (Some(rows), sum, false))?);
+        self.dense.finish(|index, sum, owns_term| sums[index] = Some((None, sum, owns_term)))?;
+        for (index, rows) in self.sparse {
+            sums[index] = Some(rows.finish().map(|(rows, sum)| (Some(rows), sum, false))?);
         }
         let totals = self.entries.into_iter().zip(sums.into_iter().flatten());
         Ok(totals.map(|(entry, (rows, sum, owns_term))| Total { entry, rows, sum, owns_term }).collect())

@@ -1,5 +1,5 @@
-//! Waiting for other ranks. MPI's blocking calls spin, which starves the very rank that they wait for when ranks
-//! outnumber cores. So every transfer is started, and then polled from here.
+//! Polls MPI requests. MPI's blocking calls spin, which starves the rank that they wait for when ranks outnumber cores.
+//! So every transfer is non-blocking, and is waited for here.
 
 use std::cell::Cell;
 use std::thread;
@@ -8,26 +8,29 @@ use std::time::{Duration, Instant};
 use crate::error::Result;
 use crate::interrupt;
 
-/// Ranks that each have a core mostly answer within this.
+/// How long a wait spins before it pauses. A rank that has a core of its own mostly answers within this time.
 const SPIN: Duration = Duration::from_micros(30);
 
-/// A yield that takes this long has let other work have the core.
+/// A yield that takes this long shows that another process wants the core.
 const SLOW_YIELD: Duration = Duration::from_millis(1);
 
 const LONGEST_SLEEP: Duration = Duration::from_millis(5);
 
 thread_local! {
-    static CROWDED_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+    static OVERSUBSCRIBED_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// For what every rank is at work on. Data moves only while it is polled, so the pauses stay short.
-pub fn drive(is_done: impl FnMut() -> bool) {
-    poll(is_done, |_| give_way());
+/// Waits for a transfer that all ranks have started. Data moves only while MPI is polled, so the pauses stay short.
+pub fn poll_busily(is_done: impl FnMut() -> bool) {
+    poll(is_done, |_| yield_core());
 }
 
-/// For what another rank may be long in joining. The pauses grow, and add at most an eighth to the wait.
+/// Waits for a rank that may be much later than this rank. The pauses grow, and add at most an eighth to the wait.
 pub fn sleep_until(is_done: impl FnMut() -> bool) {
-    poll(is_done, |waited| if waited < SLOW_YIELD { give_way() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) });
+    poll(
+        is_done,
+        |waited| if waited < SLOW_YIELD { yield_core() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) },
+    );
 }
 
 /// As [`sleep_until`], but an interrupt ends the wait.
@@ -55,15 +58,16 @@ fn poll(mut is_done: impl FnMut() -> bool, pause: impl Fn(Duration)) {
     }
 }
 
-/// A yield is free on an idle core, but on a crowded one it forfeits a whole time slice, which a sleep does not.
-fn give_way() {
+/// Pauses briefly. A yield is free on an idle core, but forfeits a whole time slice on an oversubscribed core. So after
+/// a slow yield, the thread sleeps instead for a while.
+fn yield_core() {
     let now = Instant::now();
-    if CROWDED_UNTIL.get().is_some_and(|end| now < end) {
+    if OVERSUBSCRIBED_UNTIL.get().is_some_and(|end| now < end) {
         return thread::sleep(SPIN);
     }
     thread::yield_now();
     let lost = now.elapsed();
     if lost > SLOW_YIELD {
-        CROWDED_UNTIL.set(Some(now + lost + 20 * lost.min(LONGEST_SLEEP)));
+        OVERSUBSCRIBED_UNTIL.set(Some(now + lost + 20 * lost.min(LONGEST_SLEEP)));
     }
 }

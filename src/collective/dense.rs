@@ -1,7 +1,7 @@
-//! The dense keys of a push. Small ones of one dtype are laid end to end, and summed as one value.
+//! Sums several dense arrays over all ranks. Small arrays of one dtype are concatenated, and share one all-reduce.
 
 use super::mpi::Communicator;
-use super::reduce::{all_reduce, inbox_bytes};
+use super::reduce::{all_reduce, receive_bytes};
 use super::staging::host_for;
 use crate::context::Context;
 use crate::dtype::Scalar;
@@ -9,31 +9,32 @@ use crate::error::Result;
 use crate::ndarray::Dense;
 use crate::ndarray::sparse::Sum;
 
-/// Up to this size, two more copies cost less than messages of its own.
+/// An array up to this size joins a batch, because two more copies cost less than messages of its own.
 const SMALL_BYTES: usize = 64 << 10;
 
-/// This rank's part of one key's sum.
+/// This rank's term of one sum.
 pub struct Term {
-    /// The key's place in the push.
-    pub place: usize,
-    /// Contiguous, and on the host.
+    /// The caller's number for the sum, which [`DenseSums::finish`] gives back.
+    pub index: usize,
+    /// The term's elements, contiguous and on the host.
     pub value: Dense,
-    /// Where the sum belongs.
+    /// Where the caller wants the sum.
     pub context: Context,
 }
 
+/// Terms that share one all-reduce.
 struct Batch {
     terms: Vec<Term>,
     scalar: Scalar,
-    /// Flat.
+    /// The terms' sums, concatenated in one dimension.
     total: Dense,
 }
 
 pub struct DenseSums {
     batches: Vec<Batch>,
-    /// The inbox, and then room for the terms of one batch.
+    /// The all-reduce's receive buffer, of `receive_bytes`, followed by room to concatenate one batch.
     scratch: Dense,
-    inbox_bytes: usize,
+    receive_bytes: usize,
 }
 
 impl Batch {
@@ -62,10 +63,10 @@ impl DenseSums {
         }
         let batches = small.into_iter().chain(large).map(|(scalar, terms)| Batch::new(scalar, terms));
         let batches = batches.collect::<Result<Vec<_>>>()?;
-        let inbox_bytes = inbox_bytes(batches.iter().map(Batch::bytes).max().unwrap_or(0), ranks);
+        let receive_bytes = receive_bytes(batches.iter().map(Batch::bytes).max().unwrap_or(0), ranks);
         let packed = batches.iter().filter(|batch| batch.terms.len() > 1).map(Batch::bytes).max().unwrap_or(0);
-        let scratch = Dense::empty(&[(inbox_bytes + packed) as i64], Scalar::Uint8, Context::CPU)?;
-        Ok(Self { batches, scratch, inbox_bytes })
+        let scratch = Dense::empty(&[(receive_bytes + packed) as i64], Scalar::Uint8, Context::CPU)?;
+        Ok(Self { batches, scratch, receive_bytes })
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Dense> {
@@ -76,20 +77,20 @@ impl DenseSums {
         self.batches.iter().map(|batch| &batch.total).chain([&self.scratch])
     }
 
-    /// Takes the bytes of [`Self::inputs`] and [`Self::outputs`].
+    /// Runs the all-reduces on the bytes of [`Self::inputs`] and [`Self::outputs`].
     pub fn run(&self, communicator: &Communicator, mut inputs: &[&[u8]], outputs: &mut [&mut [u8]]) {
         let (scratch, totals) = outputs.split_last_mut().expect("there is scratch");
-        let (inbox, packed) = scratch.split_at_mut(self.inbox_bytes);
+        let (received, packed) = scratch.split_at_mut(self.receive_bytes);
         for (batch, total) in self.batches.iter().zip(totals) {
             let own = match inputs.split_off(..batch.terms.len()).expect("each term is an input") {
-                [alone] => *alone,
+                [only] => *only,
                 terms => pack(terms, packed),
             };
-            all_reduce(communicator, batch.scalar, own, total, inbox);
+            all_reduce(communicator, batch.scalar, own, total, received);
         }
     }
 
-    /// Hands over each key's place and sum, and whether that has its memory to itself.
+    /// Calls `deliver` with each term's index, its sum, and whether the sum has its storage to itself.
     pub fn finish(self, mut deliver: impl FnMut(usize, Sum, bool)) -> Result<()> {
         for Batch { terms, total, .. } in self.batches {
             let mut start = 0;
@@ -97,19 +98,19 @@ impl DenseSums {
                 let end = start + term.value.layout().size() as i64;
                 let sum = total.narrow(0, start..end)?.reshape(term.value.shape())?;
                 start = end;
-                // A key that kept its part of a batch would keep the whole batch's memory.
-                deliver(term.place, Sum::of_dense(&[sum], term.context)?, terms.len() == 1);
+                // A caller that kept a slice of a batch would keep the whole batch's memory alive.
+                deliver(term.index, Sum::of_dense(&[sum], term.context)?, terms.len() == 1);
             }
         }
         Ok(())
     }
 }
 
-fn pack<'a>(terms: &[&[u8]], room: &'a mut [u8]) -> &'a [u8] {
+fn pack<'a>(terms: &[&[u8]], packed: &'a mut [u8]) -> &'a [u8] {
     let mut end = 0;
     for term in terms {
-        room[end..][..term.len()].copy_from_slice(term);
+        packed[end..][..term.len()].copy_from_slice(term);
         end += term.len();
     }
-    &room[..end]
+    &packed[..end]
 }

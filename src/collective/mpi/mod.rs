@@ -1,6 +1,6 @@
-//! A safe binding to as much of MPI as moves bytes. It knows nothing of stores or arrays.
+//! A binding to the part of MPI that moves bytes between ranks.
 //!
-//! When a call into MPI fails, the job ends: the other ranks cannot be told, and buffers may still be in use.
+//! A failed MPI call ends the job, because the other ranks cannot be told and MPI may still be using the buffers.
 
 mod abi;
 mod communicator;
@@ -11,19 +11,18 @@ use std::ptr;
 
 use parking_lot::Mutex;
 
-use crate::error::{Result, ensure};
 use crate::platform::loader::SharedLibrary;
 use abi::{Comm, LONGEST_TEXT, MPI_SUCCESS, MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, Symbols};
 
 pub use abi::Abi;
-pub use communicator::{Communicator, Duplication, Gather};
+pub use communicator::{AllGather, Communicator, PendingCommunicator};
 pub use waiting::{sleep_interruptibly, sleep_until};
 
-/// Makes one call into MPI, while no other thread of ours does.
+/// Calls an MPI function under the library's lock, and ends the job if it fails.
 macro_rules! call {
     ($library:expr, $function:ident($($argument:expr),*)) => {{
-        let library: &$crate::kvstore::dist::mpi::Library = $library;
-        let _alone = library.in_use.lock();
+        let library: &$crate::collective::mpi::Library = $library;
+        let _guard = library.call_lock.lock();
         library.check(stringify!($function), (library.symbols.$function)($($argument),*));
     }};
 }
@@ -32,70 +31,63 @@ use call;
 /// An MPI library, which stays loaded.
 pub struct Library {
     symbols: Symbols,
-    in_use: Mutex<()>,
+    call_lock: Mutex<()>,
 }
 
 impl Library {
     /// Looks up MPI's symbols in `library`, or says why it cannot be used.
     pub fn new(library: SharedLibrary) -> Result<Self, String> {
-        Ok(Self { symbols: Symbols::find(library)?, in_use: Mutex::new(()) })
+        Ok(Self { symbols: Symbols::find(library)?, call_lock: Mutex::new(()) })
     }
 
     pub fn abi(&self) -> Abi {
         self.symbols.abi
     }
 
-    /// For the functions that give one number, and that any thread may call.
-    fn ask(&self, function: unsafe extern "C" fn(*mut c_int) -> c_int) -> c_int {
+    /// Calls one of MPI's state queries, which any thread may call without the lock.
+    fn query(&self, function: unsafe extern "C" fn(*mut c_int) -> c_int) -> c_int {
         let mut answer = 0;
-        // SAFETY: it writes one `int`.
+        // SAFETY: every function that this file passes writes one `int` and has no other precondition.
         unsafe { function(&mut answer) };
         answer
     }
 
     pub fn is_initialized(&self) -> bool {
-        self.ask(self.symbols.MPI_Initialized) != 0
+        self.query(self.symbols.MPI_Initialized) != 0
     }
 
-    /// Fails unless MPI is running, at a thread level that lets this thread call it.
-    pub fn check_usable(&self) -> Result<()> {
-        ensure!(
-            self.is_initialized() && self.ask(self.symbols.MPI_Finalized) == 0,
-            System,
-            "MPI has been finalized; finish with a distributed store before MPI_Finalize"
-        );
-        ensure!(
-            self.ask(self.symbols.MPI_Query_thread) >= MPI_THREAD_SERIALIZED
-                || self.ask(self.symbols.MPI_Is_thread_main) != 0,
-            Unsupported,
-            "the program started MPI for one thread, and this is another; \
-             call from that one, or ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more"
-        );
-        Ok(())
+    pub fn is_running(&self) -> bool {
+        self.is_initialized() && self.query(self.symbols.MPI_Finalized) == 0
     }
 
-    /// Whether a thread of ours may call MPI whatever the program's own are doing.
+    /// Whether MPI's thread level lets this thread call it. MPI must be running.
+    pub fn allows_this_thread(&self) -> bool {
+        self.query(self.symbols.MPI_Query_thread) >= MPI_THREAD_SERIALIZED
+            || self.query(self.symbols.MPI_Is_thread_main) != 0
+    }
+
+    /// Whether a background thread may call MPI while the program's own threads do.
     pub fn allows_concurrent_threads(&self) -> bool {
-        self.ask(self.symbols.MPI_Query_thread) >= MPI_THREAD_MULTIPLE
+        self.query(self.symbols.MPI_Query_thread) >= MPI_THREAD_MULTIPLE
     }
 
-    pub fn start(&self) {
+    pub fn initialize(&self) {
         let mut level = 0;
-        // The highest level, for the sake of whatever else in the program comes to use MPI.
-        // SAFETY: the arguments may be NULL.
+        // The highest thread level is requested, in case another library in the program comes to use MPI.
+        // SAFETY: `argc` and `argv` may be NULL, and `level` is writable.
         unsafe { call!(self, MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), MPI_THREAD_MULTIPLE, &mut level)) };
     }
 
-    /// Nothing may use MPI meanwhile, or afterwards.
+    /// No other thread may call MPI during this call or after it.
     pub fn finalize(&self) {
-        // SAFETY: it takes nothing. The lock is left free for the hooks that it runs.
+        // SAFETY: the function takes no arguments. It runs without the lock, which the hook of `before_finalize` needs.
         unsafe { (self.symbols.MPI_Finalize)() };
     }
 
-    /// Has `MPI_Finalize`, whoever calls it, first run `hook`, which may still use MPI.
+    /// Makes `MPI_Finalize` run `hook` first, whoever calls it. The hook may still use MPI.
     pub fn before_finalize(&self, hook: fn()) {
         extern "C" fn run(_: Comm, _: c_int, hook: *mut c_void, _: *mut c_void) -> c_int {
-            // SAFETY: the attribute's value is the hook.
+            // SAFETY: `MPI_Comm_set_attr` below made the attribute's value from a `fn()`.
             unsafe { std::mem::transmute::<*mut c_void, fn()>(hook)() };
             MPI_SUCCESS
         }
@@ -125,11 +117,11 @@ impl Library {
             return;
         }
         let (mut text, mut length) = ([0_u8; LONGEST_TEXT], 0);
-        // SAFETY: the text has room for any message.
+        // SAFETY: `text` has at least `MPI_MAX_ERROR_STRING` bytes.
         unsafe { (self.symbols.MPI_Error_string)(code, text.as_mut_ptr().cast(), &mut length) };
         let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
         eprintln!("mxbridge: ending the job, because {function} failed: {text}");
-        // SAFETY: it takes no pointer.
+        // SAFETY: `MPI_COMM_WORLD` is a predefined handle of this library.
         unsafe { (self.symbols.MPI_Abort)(self.symbols.MPI_COMM_WORLD, 1) };
         std::process::abort();
     }

@@ -1,4 +1,4 @@
-//! Checksums by which ranks compare arrays without sending them.
+//! Checksums by which ranks compare calls and arrays without sending them.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

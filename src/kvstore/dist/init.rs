@@ -1,10 +1,9 @@
-//! An init: rank 0's values replace the others'.
+//! The collective part of an init, which gives every rank the values of rank 0.
 
 use bytemuck::cast_slice_mut;
 
-use super::collective::{Collective, Proposal, Transfer};
-use super::mpi::Communicator;
-use super::staging::{host_for, on_host, room_for_ids};
+use crate::collective::staging::{host_for, on_host, zeroed_ids};
+use crate::collective::{Call, Communicator, Fingerprint, Transfer};
 use crate::error::Result;
 use crate::kernels::sparse::{Rows, list_of};
 use crate::kvstore::{Key, Pairs};
@@ -12,20 +11,21 @@ use crate::layout::Tuple;
 use crate::ndarray::sparse::Entries;
 use crate::ndarray::{Array, Dense, Sparse};
 
-/// The values are the store's own copies, so they can be overwritten.
+/// The values of one init. They are the store's own copies, so the broadcast may overwrite them.
 pub struct Broadcast(Vec<Value>);
 
 struct Value {
     key: Key,
     own: Array,
-    /// Those of a sparse value's rows.
+    /// The row ids of a sparse value.
     ids: Vec<i64>,
+    /// The stored elements, as rank 0 sends them and the other ranks receive them.
     on_host: Dense,
 }
 
 fn describe((key, value): &(Key, Array)) -> String {
     let (shape, dtype, storage) = (Tuple(value.shape()), value.dtype(), value.storage_type());
-    format!("key {key} with shape {shape}, dtype {dtype} and storage type {storage}")
+    format!("{key} with shape {shape}, dtype {dtype} and storage type {storage}")
 }
 
 fn entries_of(value: &Array) -> Result<Option<Entries>> {
@@ -36,7 +36,7 @@ fn entries_of(value: &Array) -> Result<Option<Entries>> {
 }
 
 impl Value {
-    /// A sparse value comes with its entries, and the number of them on each rank.
+    /// For a sparse value, `sparse` has this rank's entries and the number of entries on each rank.
     fn new((key, own): (Key, Array), sparse: Option<(Entries, Vec<usize>)>, is_root: bool) -> Result<Self> {
         let (ids, on_host) = match sparse {
             None => (Vec::new(), on_host(&own.values())?),
@@ -44,7 +44,7 @@ impl Value {
             Some((_, counts)) => {
                 let (table, host) = (own.sparse()?, host_for(own.context()));
                 let shape = table.format().values_shape(table.shape(), counts[0]);
-                (room_for_ids(counts[0])?, Dense::empty(&shape, table.scalar(), host)?)
+                (zeroed_ids(counts[0])?, Dense::empty(&shape, table.scalar(), host)?)
             }
         };
         Ok(Self { key, own, ids, on_host })
@@ -52,20 +52,22 @@ impl Value {
 }
 
 impl Broadcast {
-    pub fn run(collective: &mut Collective, values: Result<Pairs>) -> Result<Self> {
+    pub fn run(call: &mut Call, values: Result<Pairs>) -> Result<Self> {
         let own = values.and_then(|values| {
             let entries = values.iter().map(|value| entries_of(&value.1)).collect::<Result<Vec<_>>>()?;
             Ok((values, entries))
         });
-        collective.agree(own.as_ref().map_err(Clone::clone).map(|(values, entries)| {
-            Proposal::new("inits", values, describe, describe).with_rows(entries.iter().any(Option::is_some))
+        call.agree(own.as_ref().map_err(Clone::clone).map(|(values, entries)| {
+            Fingerprint::new("inits")
+                .with_items("key", values, describe, describe)
+                .with_rows(entries.iter().any(Option::is_some))
         }))?;
         let (values, entries) = own?;
-        let counts = collective.count_rows(entries.iter().map(|entries| Some(entries.as_ref()?.rows.len())));
-        let is_root = collective.communicator().rank() == 0;
+        let counts = call.count_rows(entries.iter().map(|entries| Some(entries.as_ref()?.rows.len())));
+        let is_root = call.communicator().rank() == 0;
         let values = values.into_iter().zip(entries).zip(counts);
         let values = values.map(|((pair, entries), counts)| Value::new(pair, entries.zip(counts), is_root));
-        collective.transfer(|| values.collect::<Result<_>>().map(Self))
+        call.transfer(|| values.collect::<Result<_>>().map(Self))
     }
 
     pub fn into_values(self) -> Result<Pairs> {

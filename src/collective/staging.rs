@@ -6,7 +6,7 @@ use crate::kernels::sparse::list_for;
 use crate::ndarray::Dense;
 use crate::ndarray::sparse::Sum;
 
-/// Where values that belong on `context` are sent from and received.
+/// The host context through which arrays on `context` are sent and received: pinned memory for a GPU.
 pub fn host_for(context: Context) -> Context {
     if context.is_gpu() { Context { device_type: DeviceType::CpuPinned, id: context.id } } else { context }
 }
@@ -16,7 +16,7 @@ pub fn on_host(array: &Dense) -> Result<Dense> {
     Ok(array.packed_near(host_for(array.context()))?.into_owned())
 }
 
-/// A lone term on the host is sent from where it is.
+/// Computes a sum into contiguous host memory. A single term that is already there is not copied.
 pub fn sum_on_host(sum: Sum) -> Result<Dense> {
     match sum.only_term() {
         Some(term) => on_host(term),
@@ -24,8 +24,8 @@ pub fn sum_on_host(sum: Sum) -> Result<Dense> {
     }
 }
 
-/// Room to receive so many row ids.
-pub fn room_for_ids(count: usize) -> Result<Vec<i64>> {
+/// A receive buffer for `count` row ids.
+pub fn zeroed_ids(count: usize) -> Result<Vec<i64>> {
     let mut ids = list_for(count)?;
     ids.resize(count, 0);
     Ok(ids)

@@ -1,9 +1,10 @@
-//! A row-sparse key of a push. Each rank sends the rows that it touched to all others, and all add them in rank order.
+//! Sums a row-sparse array over all ranks. Each rank sends its rows to all other ranks, and each adds them in rank
+//! order.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::mpi::Communicator;
-use super::staging::{host_for, room_for_ids};
+use super::staging::{host_for, zeroed_ids};
 use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::sparse::{Rows, list_of};
@@ -13,19 +14,19 @@ use crate::ndarray::sparse::{Entries, Sum};
 
 pub struct RowSum {
     rank: usize,
-    /// Each rank's, with this one's.
+    /// The row ids of each rank, this rank included.
     ids: Vec<Vec<i64>>,
-    /// Contiguous, and on the host.
+    /// This rank's rows, contiguous and on the host.
     pub own: Dense,
-    /// The other ranks' values, one after another.
+    /// The other ranks' rows, concatenated in rank order.
     pub received: Dense,
     context: Context,
 }
 
 impl RowSum {
-    /// `counts` has the number of rows on each rank, and `context` is where the sum belongs.
+    /// `counts` has the number of rows on each rank, and `context` is where the caller wants the sum.
     pub fn new(own: Entries, rank: usize, counts: &[usize], context: Context) -> Result<Self> {
-        let ids = |from| if from == rank { list_of(own.rows.iter()) } else { room_for_ids(counts[from]) };
+        let ids = |from| if from == rank { list_of(own.rows.iter()) } else { zeroed_ids(counts[from]) };
         let ids = (0..counts.len()).map(ids).collect::<Result<_>>()?;
         let mut shape = Dims::from(own.values.shape());
         shape[0] = (counts.iter().sum::<usize>() - counts[rank]) as i64;
@@ -33,7 +34,7 @@ impl RowSum {
         Ok(Self { rank, ids, own: own.values, received, context })
     }
 
-    /// Takes the bytes of [`Self::own`] and [`Self::received`].
+    /// Exchanges the rows. `own` and `received` are the bytes of [`Self::own`] and [`Self::received`].
     pub fn run(&mut self, communicator: &Communicator, own: &[u8], mut received: &mut [u8]) {
         let row_bytes = received.len().checked_div(self.received.shape()[0] as usize).unwrap_or(0);
         let (mut own_ids, mut receives) = (&[][..], Vec::new());
@@ -49,6 +50,7 @@ impl RowSum {
         communicator.exchange(sends.collect(), receives);
     }
 
+    /// The union of all ranks' row ids, and the sum for those rows.
     pub fn finish(self) -> Result<(Rows, Sum)> {
         let (mut terms, mut start) = (Vec::new(), 0);
         for (from, ids) in self.ids.into_iter().enumerate() {

@@ -1,6 +1,6 @@
 //! The functions and constants that mxbridge uses, in MPICH's ABI and in Open MPI's.
 //!
-//! `tests/distributed/test_headers.py` reads this file, and checks it against each one's `mpi.h`.
+//! `tests/distributed/test_headers.py` reads this file, and checks it against each MPI's `mpi.h`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::{self, Display};
@@ -19,8 +19,8 @@ impl Display for Abi {
     }
 }
 
-/// An `int` in MPICH and a pointer in Open MPI. Either takes one register or stack slot as an argument, and starts at
-/// the first byte in memory, so one word serves for both.
+/// An MPI handle, which is an `int` in MPICH and a pointer in Open MPI. Either takes one register or stack slot as an
+/// argument, and starts at the first byte on a little-endian machine, so one word serves for both.
 #[repr(transparent)]
 #[derive(Clone, Copy, Default)]
 pub struct Handle(usize);
@@ -39,9 +39,10 @@ pub const MPI_SUCCESS: c_int = 0;
 pub const MPI_THREAD_SERIALIZED: c_int = 2;
 pub const MPI_THREAD_MULTIPLE: c_int = 3;
 
-/// At least `MPI_MAX_LIBRARY_VERSION_STRING` and `MPI_MAX_ERROR_STRING`.
+/// A buffer size of at least `MPI_MAX_LIBRARY_VERSION_STRING` and `MPI_MAX_ERROR_STRING`.
 pub const LONGEST_TEXT: usize = 8192;
 
+/// Declares [`Symbols`]. A constant is given as MPICH's value `or` the name of Open MPI's variable.
 macro_rules! symbols {
     (
         $(const $constant:ident = $in_mpich:literal or $in_open_mpi:literal;)+

@@ -1,0 +1,234 @@
+//! The protocol of one collective call. Before any data moves, the ranks check that all are making the same call and
+//! can finish it.
+//!
+//! A *round* is an all-gather of one small [`Header`] from every rank. All ranks then hold the same headers, and so
+//! draw the same [`RoundResult`] from them.
+//!
+//! Only the first round of a call can wait long, so only the first can be interrupted. The next message is always
+//! another round, perhaps after an all-gather of row counts. So an interrupted rank can send its [`LeaveNotice`]
+//! without knowing what the other ranks go on to do.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::mpi::{AllGather, Communicator, sleep_interruptibly};
+use super::{Client, Fingerprint};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::interrupt;
+use crate::ndarray::{Dense, with_bytes};
+
+/// What one rank contributes to a round.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Header {
+    /// The checksum of the rank's fingerprint, or the length of a text that the rank is about to broadcast.
+    value: u64,
+    /// The kind of the rank's error, or 0.
+    failure: u32,
+    has_rows: u16,
+    has_left: u16,
+}
+
+/// The conclusion from one round's headers. Where several ranks qualify, it names the lowest.
+enum RoundResult {
+    Left(usize),
+    Failed(usize),
+    DiffersFromFirst(usize),
+    Agreed { has_rows: bool },
+}
+
+impl RoundResult {
+    fn of(headers: &[Header]) -> Self {
+        let first = |test: &dyn Fn(&Header) -> bool| headers.iter().position(test);
+        (first(&|header| header.has_left != 0).map(Self::Left))
+            .or_else(|| first(&|header| header.failure != 0).map(Self::Failed))
+            .or_else(|| first(&|header| header.value != headers[0].value).map(Self::DiffersFromFirst))
+            .unwrap_or(Self::Agreed { has_rows: headers.iter().any(|header| header.has_rows != 0) })
+    }
+}
+
+/// One collective call in progress.
+pub struct Call<'a> {
+    communicator: &'a Communicator,
+    client: &'a Client,
+    /// Whether any rank has a row-sparse item, as the latest [`Self::agree`] found.
+    has_rows: bool,
+    close_reason: Option<CloseReason>,
+}
+
+/// Why a communicator can take no further call.
+pub enum CloseReason {
+    /// Another rank has left, as all ranks now know.
+    RankLeft(Error),
+    /// This rank was interrupted, and has yet to tell the others.
+    Interrupted(LeaveNotice),
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(communicator: &'a Communicator, client: &'a Client) -> Self {
+        Self { communicator, client, has_rows: false, close_reason: None }
+    }
+
+    pub fn communicator(&self) -> &'a Communicator {
+        self.communicator
+    }
+
+    pub(super) fn into_close_reason(self) -> Option<CloseReason> {
+        self.close_reason
+    }
+
+    /// Runs a round, which waits for all ranks. It fails on every rank if any has left or passes an error, or if the
+    /// fingerprints differ.
+    ///
+    /// After an error of kind `Interrupted`, this rank must leave the group, because the other ranks have not been
+    /// told.
+    pub fn agree(&mut self, own: Result<Fingerprint>) -> Result<()> {
+        let (header, item_count) = match &own {
+            Ok(own) => (
+                Header { value: own.checksum.finish(), has_rows: own.has_rows.into(), ..Header::zeroed() },
+                own.item_count,
+            ),
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error.clone()),
+            Err(error) => (Header { failure: error.kind() as u32, ..Header::zeroed() }, 0),
+        };
+        let mut round = self.communicator.start_all_gather(&[header]);
+        if let Err(interrupt) = sleep_interruptibly(|| round.is_done()) {
+            self.close_reason = Some(CloseReason::Interrupted(LeaveNotice::AfterRound { round, item_count }));
+            return Err(interrupt);
+        }
+        let headers = round.wait();
+        match RoundResult::of(headers) {
+            RoundResult::Left(rank) => Err(self.note_rank_left(rank)),
+            RoundResult::Failed(rank) => {
+                let message =
+                    self.broadcast_text(rank, || own.as_ref().err().map(Error::to_string).unwrap_or_default());
+                own?;
+                Err(Error::new(kind_of(headers[rank].failure), format_args!("on rank {rank}: {}", message?)))
+            }
+            RoundResult::DiffersFromFirst(rank) => Err(self.disagreement(rank, &own?)?),
+            RoundResult::Agreed { has_rows } => {
+                self.has_rows = has_rows;
+                Ok(())
+            }
+        }
+    }
+
+    fn note_rank_left(&mut self, rank: usize) -> Error {
+        let noun = self.client.noun;
+        let why =
+            error!(System, "rank {rank} has left: it freed the {noun}, was interrupted, fell behind, or is exiting");
+        self.close_reason = Some(CloseReason::RankLeft(why.clone()));
+        why
+    }
+
+    /// Gives every rank the `text` of the rank `sender`.
+    fn broadcast_text(&mut self, sender: usize, text: impl FnOnce() -> String) -> Result<String> {
+        let mut text = if self.communicator.rank() == sender { text().into_bytes() } else { Vec::new() };
+        let mut round = self.communicator.start_all_gather(&[Header { value: text.len() as u64, ..Header::zeroed() }]);
+        let headers = round.wait();
+        if let RoundResult::Left(rank) = RoundResult::of(headers) {
+            return Err(self.note_rank_left(rank));
+        }
+        text.resize(headers[sender].value as usize, 0);
+        self.communicator.broadcast(sender, &mut text);
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// The error that says how the fingerprint of `rank` differs from that of rank 0.
+    fn disagreement(&mut self, rank: usize, own: &Fingerprint) -> Result<Error> {
+        let (first, other) =
+            (self.broadcast_text(0, || own.describe())?, self.broadcast_text(rank, || own.describe())?);
+        Ok(match first.lines().zip(other.lines()).find(|(first, other)| first != other) {
+            Some((first, other)) => error!(Value, "the ranks disagree: rank 0 {first}, but rank {rank} {other}"),
+            None => error!(Value, "ranks 0 and {rank} run different builds of mxbridge; install one everywhere"),
+        })
+    }
+
+    /// Exchanges row counts, right after [`Self::agree`]. `own` has each item's number of rows on this rank, or `None`
+    /// for a dense item. The result has each item's counts by rank, or `None` if the item is dense on any rank.
+    pub fn count_rows(&self, own: impl ExactSizeIterator<Item = Option<usize>>) -> Vec<Option<Vec<usize>>> {
+        const DENSE: usize = usize::MAX;
+        let item_count = own.len();
+        if !self.has_rows {
+            return vec![None; item_count];
+        }
+        let mut gather =
+            self.communicator.start_all_gather(&own.map(|count| count.unwrap_or(DENSE)).collect::<Vec<_>>());
+        let all = gather.wait();
+        let of_item = |item| all[item..].iter().step_by(item_count).map(|&n| (n != DENSE).then_some(n)).collect();
+        (0..item_count).map(of_item).collect()
+    }
+
+    /// Builds a plan, waits for its arrays, and runs a round to check that every rank got that far. Only then does it
+    /// run the plan, which cannot fail. So the transfer happens on all ranks or on none.
+    pub fn transfer<P: Transfer>(&mut self, plan: impl FnOnce() -> Result<P>) -> Result<P> {
+        interrupt::suppressed(|| {
+            let mut has_agreed = false;
+            let outcome = plan().and_then(|mut plan| {
+                let (inputs, outputs) = plan.arrays();
+                with_bytes(&Vec::from_iter(&inputs), &Vec::from_iter(&outputs), |inputs, outputs| {
+                    has_agreed = true;
+                    self.agree(Ok(Fingerprint::new("is ready")))?;
+                    plan.run(self.communicator, inputs, outputs);
+                    Ok(())
+                })?;
+                Ok(plan)
+            });
+            match outcome {
+                Err(error) if !has_agreed => Err(self.agree(Err(error)).expect_err("this rank has failed")),
+                outcome => outcome,
+            }
+        })
+    }
+}
+
+/// The data movement of one call, with all the memory that it needs.
+pub trait Transfer {
+    /// The arrays that [`Self::run`] reads, and the arrays that it writes. All are contiguous and on the host.
+    fn arrays(&self) -> (Vec<Dense>, Vec<Dense>);
+
+    /// Moves the data. `inputs` and `outputs` are the bytes of [`Self::arrays`], in the same order.
+    fn run(&mut self, communicator: &Communicator, inputs: Vec<&[u8]>, outputs: Vec<&mut [u8]>);
+}
+
+/// A rank's last header, which the other ranks receive in their next round. Sending it never blocks.
+pub enum LeaveNotice {
+    /// The notice must wait for the round in which this rank was interrupted.
+    AfterRound { round: AllGather<Header>, item_count: usize },
+    /// The notice is in flight. If the other ranks expect row counts first, `counts` sends them zeros.
+    Sent { counts: Option<AllGather<usize>>, round: AllGather<Header> },
+}
+
+impl LeaveNotice {
+    pub fn new(communicator: &Communicator) -> Self {
+        Self::after_counts(communicator, None)
+    }
+
+    fn after_counts(communicator: &Communicator, item_count: Option<usize>) -> Self {
+        let counts = item_count.map(|item_count| communicator.start_all_gather(&vec![0_usize; item_count]));
+        Self::Sent { counts, round: communicator.start_all_gather(&[Header { has_left: 1, ..Header::zeroed() }]) }
+    }
+
+    /// Advances without blocking, and returns whether all ranks know that the communicator is closed.
+    pub fn poll(&mut self, communicator: &Communicator) -> bool {
+        match self {
+            Self::Sent { counts, round } => counts.as_mut().is_none_or(AllGather::is_done) && round.is_done(),
+            Self::AfterRound { round, item_count } => {
+                if round.is_done() {
+                    *self = match RoundResult::of(round.wait()) {
+                        RoundResult::Left(_) => return true,
+                        RoundResult::Agreed { has_rows: true } => Self::after_counts(communicator, Some(*item_count)),
+                        _ => Self::new(communicator),
+                    };
+                }
+                false
+            }
+        }
+    }
+}
+
+/// Decodes another rank's kind of error, so that all ranks raise the same exception.
+fn kind_of(code: u32) -> ErrorKind {
+    use ErrorKind::*;
+    let kinds = [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Operation, Deadlock];
+    kinds.into_iter().find(|kind| *kind as u32 == code).unwrap_or(Internal)
+}

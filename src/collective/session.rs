@@ -1,0 +1,203 @@
+//! This process's membership of the MPI job: starting MPI, opening process groups, and leaving them so that no other
+//! rank waits for ever.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+use parking_lot::{Mutex, ReentrantMutex};
+
+use super::channel::Channel;
+use super::mpi::{Library, sleep_until};
+use super::{Call, Client, Fingerprint, launcher, search};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::interrupt;
+use crate::platform::{PerProcess, at_exit_with_status};
+
+static SESSION: OnceBox<Session> = OnceBox::new();
+
+/// The library, if mxbridge initialized MPI and so must finalize it.
+static TO_FINALIZE: OnceBox<&Library> = OnceBox::new();
+
+/// All ranks of the job, with a communicator that only one client uses. Dropping it leaves the group without waiting.
+pub struct ProcessGroup {
+    session: &'static Session,
+    channel: Arc<Channel>,
+    client: &'static Client,
+}
+
+impl ProcessGroup {
+    /// Opens a group, and starts MPI if need be. Every rank must call this. Returns `None` if this process is the
+    /// whole job.
+    pub fn join(client: &'static Client) -> Result<Option<Self>> {
+        // A signal handler that joins during a wait below is refused by `Channel::run`.
+        static JOINING: PerProcess<ReentrantMutex<()>> = PerProcess::new(ReentrantMutex::default);
+        let _guard = interrupt::lock(JOINING.get())?;
+        if SESSION.get().is_none()
+            && let Some(library) = search::find()?
+        {
+            let session = Session::start(Box::leak(Box::new(library)), client)?;
+            SESSION.get_or_init(|| Box::new(session));
+        }
+        match SESSION.get().filter(|session| session.size > 1) {
+            None => launcher::check_single_process().map(|()| None),
+            Some(session) => Ok(Some(Self { session, channel: session.open_channel(client)?, client })),
+        }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.session.rank
+    }
+
+    pub fn size(&self) -> usize {
+        self.session.size
+    }
+
+    /// Runs one collective call. Calls on one group must not overlap. A rank that is interrupted leaves the group.
+    pub fn run<T>(&self, work: impl FnOnce(&mut Call) -> Result<T>) -> Result<T> {
+        self.session.run(&self.channel, self.client, work)
+    }
+
+    /// Makes every rank's later calls fail. It is for a rank that can no longer keep in step, because of `cause`.
+    pub fn leave(&self, cause: &Error) {
+        self.session.leave(&self.channel, cause);
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        self.channel.abandon(error!(Handle, "the {} was freed", self.client.noun));
+        self.session.close_abandoned();
+    }
+}
+
+/// What all of a process's groups share.
+struct Session {
+    library: &'static Library,
+    rank: usize,
+    size: usize,
+    /// The channel on which the ranks agree to open a group.
+    world: Arc<Channel>,
+    /// `world` and each group's channel. A channel stays listed until all ranks know that it is closed.
+    channels: Mutex<Vec<Arc<Channel>>>,
+}
+
+impl Session {
+    fn start(library: &'static Library, client: &Client) -> Result<Self> {
+        if !is_forked() && !library.is_initialized() {
+            library.initialize();
+            TO_FINALIZE.get_or_init(|| Box::new(library));
+            // This hook is registered after MPI's own exit handlers, so it runs before them.
+            at_exit_with_status(finalize_at_exit);
+        }
+        check_usable(library, client)?;
+        library.before_finalize(|| SESSION.get().into_iter().for_each(Self::close_all));
+        let ((rank, size), world) = (library.rank_and_size(), Arc::new(Channel::new(library.duplicate_world())));
+        Ok(Self { library, rank, size, channels: Mutex::new(vec![world.clone()]), world })
+    }
+
+    fn open_channel(&self, client: &Client) -> Result<Arc<Channel>> {
+        self.close_abandoned();
+        self.run(&self.world, client, |call| {
+            call.agree(Ok(Fingerprint::new(&format!("creates a {}", client.noun))))?;
+            // A rank that was interrupted in the first round says so in the second.
+            interrupt::suppressed(|| call.agree(Ok(Fingerprint::new("is ready"))))?;
+            let channel = Arc::new(Channel::new(call.communicator().duplicate()));
+            self.channels.lock().push(channel.clone());
+            channel.finish_opening();
+            Ok(channel)
+        })
+    }
+
+    fn run<T>(&self, channel: &Arc<Channel>, client: &Client, work: impl FnOnce(&mut Call) -> Result<T>) -> Result<T> {
+        check_usable(self.library, client)?;
+        channel.run(client, work).inspect_err(|error| match error.kind() {
+            ErrorKind::Interrupted => self.leave(channel, error),
+            _ => self.close_abandoned(),
+        })
+    }
+
+    /// Abandons a channel because of a failure on this rank, and makes sure that the other ranks find out.
+    ///
+    /// Messages move only while a thread is inside MPI, and the program may not call again for a long time. So a
+    /// background thread polls the channel, if MPI's thread level allows that.
+    fn leave(&self, channel: &Arc<Channel>, cause: &Error) {
+        let was_open =
+            channel.abandon(error!(System, "this rank has left the others, after an earlier call failed: {cause}"));
+        self.close_abandoned();
+        if was_open && is_usable(self.library) && self.library.allows_concurrent_threads() {
+            let channel = channel.clone();
+            // If the thread cannot start, the messages move in this rank's next call or at its exit.
+            let thread = std::thread::Builder::new().name("mxbridge-leave".into());
+            drop(thread.spawn(move || sleep_until(|| channel.poll_close())));
+        }
+    }
+
+    /// Advances the closing of abandoned channels, if this thread may call MPI. It waits for no other rank.
+    fn close_abandoned(&self) {
+        if is_usable(self.library) {
+            self.poll_close_all();
+        }
+    }
+
+    /// Returns whether all channels are closed. It polls every channel, since other ranks may be waiting on any.
+    fn poll_close_all(&self) -> bool {
+        let mut channels = self.channels.lock();
+        channels.retain(|channel| !channel.poll_close());
+        channels.is_empty()
+    }
+
+    /// Abandons every channel, and waits until each other rank has either done the same or received the leave notice.
+    fn close_all(&self) {
+        for channel in self.channels.lock().iter() {
+            channel.abandon(error!(System, "MPI has been finalized"));
+        }
+        sleep_until(|| self.poll_close_all());
+    }
+}
+
+/// Whether this process is a child of the process that first asked, even a child forked while MPI was starting.
+fn is_forked() -> bool {
+    static RANK_PROCESS: OnceBox<u32> = OnceBox::new();
+    let process = std::process::id();
+    *RANK_PROCESS.get_or_init(|| Box::new(process)) != process
+}
+
+/// Whether this thread may call MPI. It takes no lock, which a fork could have left held.
+fn is_usable(library: &Library) -> bool {
+    !is_forked() && library.is_running() && library.allows_this_thread()
+}
+
+/// As [`is_usable`], with the reason as an error.
+fn check_usable(library: &Library, Client { noun, local_verb }: &Client) -> Result<()> {
+    ensure!(
+        !is_forked(),
+        Unsupported,
+        "this process is a fork of a rank, and MPI does not carry over; \
+         it may {local_verb}, but the rank must do the rest"
+    );
+    ensure!(
+        library.is_running(),
+        System,
+        "MPI has been finalized; finish with a distributed {noun} before MPI_Finalize"
+    );
+    ensure!(
+        library.allows_this_thread(),
+        Unsupported,
+        "the program started MPI for one thread, and this is another; \
+         call from that one, or ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more"
+    );
+    Ok(())
+}
+
+/// `MPI_Finalize` waits for all ranks. So a rank that exits with a failure status, or in the middle of a call, skips
+/// it, and the launcher then ends the job at once.
+fn finalize_at_exit(status: c_int) {
+    if let Some(library) = TO_FINALIZE.get()
+        && status == 0
+        && is_usable(library)
+        && !SESSION.get().is_some_and(|session| session.channels.lock().iter().any(|channel| channel.is_in_call()))
+    {
+        library.finalize();
+    }
+}
