@@ -1,8 +1,8 @@
-//! Arrays of one call that share memory, although the engine takes them for separate ones: two imports of one buffer,
-//! or an array and an import of its export.
+//! Orders the arrays of one call that share memory without the engine's knowledge: two imports of the same memory, or
+//! an array and an import of its export.
 //!
-//! A call reads all its values, and then writes its outputs from first to last. For such arrays to follow that order
-//! too, each output is tied to its aliases before and after it is written.
+//! A call reads all its values, and then writes its outputs from first to last. To keep that order for such aliases,
+//! each output's write is made to follow the earlier work on its aliases, and their later work to follow the write.
 
 use super::Pairs;
 use crate::engine::{self, Access, Task};
@@ -10,11 +10,11 @@ use crate::error::Result;
 use crate::ndarray::Dense;
 use crate::storage;
 
-/// The arrays of a call that another library can reach. No others can have aliases.
+/// A call's exposed arrays, which are the only ones that can have aliases. It is empty if none of them overlap.
 #[derive(Default)]
-pub struct Exposed(Vec<Dense>);
+pub struct Aliases(Vec<Dense>);
 
-impl Exposed {
+impl Aliases {
     pub fn among(values: &Pairs, outputs: &Pairs) -> Self {
         if outputs.is_empty() {
             return Self::default();
@@ -23,21 +23,21 @@ impl Exposed {
         let mut exposed: Vec<_> =
             parts.filter(|part| part.storage().is_exposed()).map(|part| part.into_owned()).collect();
         exposed.sort_by_key(|array| array.storage().range().start);
-        // Almost always none meet, and that takes only one pass to see.
+        // Usually no two ranges overlap, which one pass over the sorted list shows.
         let mut end = 0;
-        let is_apart = |array: &Dense| {
+        let is_disjoint = |array: &Dense| {
             let range = array.storage().range();
             std::mem::replace(&mut end, range.end) <= range.start
         };
         exposed.dedup_by(|array, earlier| array.is_same_array(earlier));
-        if exposed.iter().all(is_apart) {
+        if exposed.iter().all(is_disjoint) {
             exposed.clear();
         }
         Self(exposed)
     }
 
     /// Runs `write`, which queues work on `output`, in order with all work on the aliases of `output`.
-    pub fn in_order(&self, output: &Dense, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn write_in_order(&self, output: &Dense, write: impl FnOnce() -> Result<()>) -> Result<()> {
         let is_alias =
             |other: &&Dense| !std::ptr::eq(&**other.storage(), &**output.storage()) && other.may_overlap(output);
         let aliases: Vec<_> = self.0.iter().filter(is_alias).collect();
@@ -56,7 +56,7 @@ fn order_after(earlier: &Dense, later: &Dense) -> Result<()> {
     } else if !earlier.storage().is_clear_of_gpu(Access::Write) {
         earlier.wait(Access::Write, None).map(drop)
     } else if !earlier.storage().var().is_known_idle() {
-        // A task that was skipped would pass one array's failure on to the other.
+        // A skipped task would pass one array's poison on to the other.
         engine::push(&uses, Task { never_skip: true, ..Task::built_in(|_| Ok(())) })
     } else {
         Ok(())

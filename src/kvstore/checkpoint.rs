@@ -1,4 +1,4 @@
-//! An optimizer's state in a file, as arrays named `<key>:<state>`.
+//! Saves and loads an optimizer's state, as a file of arrays named `<key>:<state>`.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -37,13 +37,13 @@ fn name_of(entry: &Entry, state: &str) -> CString {
 }
 
 /// All that a file holds for one key.
-struct Saved {
+struct KeyState {
     state: Option<Arc<State>>,
     master: Option<Arc<Dense>>,
 }
 
-impl Saved {
-    /// The steps on the arrays must be over.
+impl KeyState {
+    /// The arrays to save, with their names. The key's queued steps must have finished.
     fn arrays(&self) -> Result<Vec<(&'static str, Dense)>> {
         let mut arrays = Vec::new();
         if let Some(state) = &self.state {
@@ -58,24 +58,24 @@ impl Saved {
 
 impl KvStore {
     fn optimizer(&self) -> Result<Arc<Optimizer>> {
-        match &self.choice.load().policy {
+        match &self.config.load().policy {
             Policy::Optimizer(optimizer) => Ok(optimizer.clone()),
             _ => bail!(Value, "the store has no optimizer; set one first"),
         }
     }
 
-    /// Other threads' steps wait meanwhile, so the file holds one moment without a second copy in memory.
+    /// Other threads' steps wait during the save, so the file is consistent without a second copy in memory.
     pub fn save_optimizer_states(&self, path: &Path) -> Result<()> {
         let optimizer = self.optimizer()?;
-        let stepped = || {
+        let arrays_with_state = || {
             let keys = self.keys.load_full();
             let has_state = |entry: &&Entry| entry.state.load().is_some() || entry.master.load().is_some();
             keys.entries().into_iter().filter(has_state).flat_map(Entry::arrays).collect()
         };
-        let _guard = self.update_lock.acquire_when_readable(Reentry::Refused, stepped)?;
+        let _guard = self.update_lock.acquire_when_readable(Reentry::Refused, arrays_with_state)?;
         let mut named = Vec::new();
         for entry in self.keys.load_full().entries() {
-            let arrays = Saved { state: optimizer.state_of(entry), master: entry.master.load_full() }.arrays()?;
+            let arrays = KeyState { state: optimizer.state_of(entry), master: entry.master.load_full() }.arrays()?;
             named.extend(arrays.into_iter().map(|(state, array)| (name_of(entry, state), NDArray::from(array))));
         }
         let named: Vec<_> = named.iter().map(|(name, array)| (Some(&**name), array.clone())).collect();
@@ -86,15 +86,15 @@ impl KvStore {
     pub fn load_optimizer_states(&self, path: &Path) -> Result<()> {
         let (optimizer, keys, reader) = (self.optimizer()?, self.keys.load_full(), Reader::new(Source::open(path)?)?);
         let names = reader.entries().map(|(listed, _)| listed.name.clone().unwrap_or_default());
-        let mut file = Unread { places: names.zip(0..).collect(), reader: &reader };
+        let mut file = RemainingArrays { indices: names.zip(0..).collect(), reader: &reader };
         let entries = keys.entries();
-        let loaded = entries.iter().map(|entry| file.key(entry, &optimizer)).collect::<Result<Vec<_>>>()?;
-        if let Some(name) = file.places.keys().next() {
+        let loaded = entries.iter().map(|entry| file.take_key(entry, &optimizer)).collect::<Result<Vec<_>>>()?;
+        if let Some(name) = file.indices.keys().next() {
             bail!(Key, "the file has {name:?}, which is no state of this store's keys and optimizer");
         }
-        let checksum = if self.is_shared() { checksum_of(&loaded)? } else { 0 };
+        let checksum = if self.is_distributed() { checksum_of(&loaded)? } else { 0 };
         let _guard = self.update_lock.acquire(Reentry::Refused)?;
-        for (entry, Saved { state, master }) in entries.iter().zip(loaded) {
+        for (entry, KeyState { state, master }) in entries.iter().zip(loaded) {
             entry.state.store(state);
             entry.master.store(master);
         }
@@ -103,8 +103,8 @@ impl KvStore {
     }
 }
 
-/// It is never 0.
-fn checksum_of(keys: &[Saved]) -> Result<u64> {
+/// The checksum of a loaded state. It is never 0, which means that no state was loaded.
+fn checksum_of(keys: &[KeyState]) -> Result<u64> {
     let mut checksum = Checksum::default();
     for (number, key) in keys.iter().enumerate() {
         for (name, array) in key.arrays()? {
@@ -115,19 +115,20 @@ fn checksum_of(keys: &[Saved]) -> Result<u64> {
     Ok(checksum.finish().max(1))
 }
 
-/// The arrays of a file that no key has claimed yet.
-struct Unread<'a> {
+/// The arrays of a file that have not been matched to a key yet.
+struct RemainingArrays<'a> {
     reader: &'a Reader<'a>,
-    places: BTreeMap<CString, usize>,
+    indices: BTreeMap<CString, usize>,
 }
 
-impl Unread<'_> {
+impl RemainingArrays<'_> {
     fn take(&mut self, name: &CString) -> Result<Array> {
         let missing = || error!(Key, "the file has no {name:?}; was it saved with another optimizer?");
-        self.reader.read(self.places.remove(name).ok_or_else(missing)?)?.array().cloned()
+        self.reader.read(self.indices.remove(name).ok_or_else(missing)?)?.array().cloned()
     }
 
-    /// An array of the key's shape, in the form that steps need. The file may hold it in the key's own dtype.
+    /// Takes one state array of a key, made contiguous and of the state's dtype. The file may hold it in the key's
+    /// dtype.
     fn take_like(&mut self, entry: &Entry, state: &str) -> Result<Dense> {
         let (name, scalar) = (name_of(entry, state), entry.state_scalar());
         let array = self.take(&name)?;
@@ -142,16 +143,16 @@ impl Unread<'_> {
         Ok(converted)
     }
 
-    fn key(&mut self, entry: &Entry, optimizer: &Optimizer) -> Result<Saved> {
-        let has_master = entry.needs_master() && self.places.contains_key(&name_of(entry, MASTER));
+    fn take_key(&mut self, entry: &Entry, optimizer: &Optimizer) -> Result<KeyState> {
+        let has_master = entry.needs_master() && self.indices.contains_key(&name_of(entry, MASTER));
         let master = has_master.then(|| self.take_like(entry, MASTER).map(Arc::new)).transpose()?;
         let (counter, names) = (name_of(entry, STEPS), optimizer.state_names());
-        if !self.places.contains_key(&counter) {
-            return Ok(Saved { state: None, master });
+        if !self.indices.contains_key(&counter) {
+            return Ok(KeyState { state: None, master });
         }
         let steps = read_count(&self.take(&counter)?).map_err(|error| error.about(format_args!("{counter:?}")))?;
         let arrays = names.iter().map(|state| self.take_like(entry, state)).collect::<Result<_>>()?;
-        Ok(Saved { state: Some(Arc::new(State { steps: Arc::new(steps.into()), names, arrays })), master })
+        Ok(KeyState { state: Some(Arc::new(State { steps: Arc::new(steps.into()), names, arrays })), master })
     }
 }
 

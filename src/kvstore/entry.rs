@@ -16,17 +16,17 @@ use crate::ndarray::{Array, Dense};
 
 pub struct Entry {
     pub key: Key,
-    /// How many keys were initialized before it.
+    /// The number of keys that were initialized before this key.
     pub number: usize,
     pub shape: Dims,
     pub scalar: Scalar,
-    /// Where its pushes are summed, once one has come from a GPU.
-    pub home: OnceBox<Context>,
-    /// The optimizer's, from its first step on.
+    /// Where the key's pushes are summed. The first push from a GPU sets it.
+    pub sum_context: OnceBox<Context>,
+    /// The optimizer's state, from the key's first step on.
     pub state: ArcSwapOption<State>,
     /// The float32 copy of a float16 or bfloat16 value, in which optimizers add up their steps.
     pub master: ArcSwapOption<Dense>,
-    /// Contiguous, and in memory that only the store and its updater have.
+    /// The stored value. It is contiguous, and only the store and its updater have its memory.
     value: ArcSwap<Array>,
 }
 
@@ -39,7 +39,7 @@ impl Entry {
             number,
             shape,
             scalar,
-            home: OnceBox::new(),
+            sum_context: OnceBox::new(),
             state,
             master,
             value: ArcSwap::from_pointee(value),
@@ -56,7 +56,8 @@ impl Entry {
 
     /// The value, which is first moved to `context` if it is elsewhere.
     ///
-    /// The caller must then have waited for it. A copy that was skipped would leave the key with no contents.
+    /// The caller must have waited for a value that is elsewhere. If queued work on it failed, the copy would be
+    /// skipped and leave the key with no contents.
     pub fn value_on(&self, context: Context) -> Result<Arc<Array>> {
         let value = self.value();
         if value.context() != context {
@@ -65,7 +66,7 @@ impl Entry {
         Ok(self.value())
     }
 
-    /// The stored elements, and the arrays that optimizers keep for them.
+    /// The stored elements, the optimizer's state and the master copy.
     pub fn arrays(&self) -> Vec<Dense> {
         let mut arrays = vec![self.value().values().into_owned()];
         arrays.extend(self.state.load().iter().flat_map(|state| state.arrays.clone()));
@@ -82,7 +83,7 @@ impl Entry {
         if self.needs_master() { Scalar::Float32 } else { self.scalar }
     }
 
-    /// The size of the dense value.
+    /// The value's size in bytes if it were dense.
     pub fn bytes(&self) -> usize {
         (self.shape.iter().product::<i64>() as usize).saturating_mul(self.scalar.size())
     }

@@ -1,4 +1,4 @@
-//! The processes that hold one store between them.
+//! What a store needs from the ranks that share it, and the trivial case of a single process.
 
 use std::fmt::{self, Display};
 
@@ -8,7 +8,7 @@ use super::update::Policy;
 use crate::error::{Error, Result};
 use crate::interrupt;
 
-/// What decides the effect of a push besides its sums. Members stay alike only if they have the same.
+/// What decides the effect of a push besides its sums. The ranks' values stay equal only if this is the same on all.
 #[derive(Clone, Copy, Hash)]
 pub struct PushConfig<'a> {
     pub policy: &'a Policy,
@@ -25,8 +25,8 @@ impl Display for PushConfig<'_> {
     }
 }
 
-/// Each member calls these in the same order, once for each call on its store, before that call changes anything. One
-/// whose own part has failed still calls, with its error, and must get an error back.
+/// Every rank calls these methods in the same order, once for each call on its store, before that call changes
+/// anything. A rank whose own part has failed passes its error, and must get an error back.
 pub trait Group: Send + Sync {
     fn rank(&self) -> i32;
 
@@ -34,21 +34,21 @@ pub trait Group: Send + Sync {
 
     fn barrier(&self) -> Result<()>;
 
-    /// Turns the store's own copies of this member's initial values into those of rank 0.
+    /// Replaces the store's copies of this rank's initial values with the values of rank 0.
     fn broadcast_initial(&self, values: Result<Pairs>) -> Result<Pairs>;
 
-    /// Turns this member's totals, one for each key of a push, into the totals over all members.
+    /// Turns this rank's totals, one for each key of a push, into the totals over all ranks.
     fn all_reduce(&self, totals: Result<Vec<Total>>, config: PushConfig) -> Result<Vec<Total>>;
 
-    /// Fails on all members if the updater of a push failed on any. They then compare the `checksum` of the push's
-    /// keys, and leave unless it is the same.
+    /// Fails on all ranks if the updater of a push failed on any. The ranks then compare the `checksum` of the pushed
+    /// keys' values, and leave the group if it differs.
     fn confirm_update(&self, outcome: Result<()>, checksum: &dyn Fn() -> Result<u64>) -> Result<()>;
 
-    /// Makes every member's later calls fail, for one that could not keep in step with the others.
+    /// Makes every rank's later calls fail. It is for a rank that could not keep in step with the others.
     fn leave(&self, _cause: &Error) {}
 }
 
-/// Runs the rest of a call whose data has arrived. The other members go on with it, so this one must too, or leave.
+/// Runs the rest of a call whose data has arrived. The other ranks finish the call, so this rank must too, or leave.
 pub fn finish_or_leave<T>(group: &dyn Group, rest: impl FnOnce() -> Result<T>) -> Result<T> {
     if group.size() == 1 {
         return rest();
@@ -56,7 +56,7 @@ pub fn finish_or_leave<T>(group: &dyn Group, rest: impl FnOnce() -> Result<T>) -
     interrupt::suppressed(rest).inspect_err(|error| group.leave(error))
 }
 
-/// The group of a store that one process has to itself.
+/// The group of a store that is not distributed.
 pub struct SingleProcess;
 
 impl Group for SingleProcess {

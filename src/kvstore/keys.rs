@@ -1,4 +1,4 @@
-//! Keys, and the check of a call's arrays against what they hold.
+//! A store's keys, and the check of a call's arrays against the keys' shapes and dtypes.
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -34,18 +34,18 @@ impl Display for Key {
     }
 }
 
-/// The keys of one moment. A longer set shares most of its memory with this one, so an init does not copy them all.
+/// An immutable snapshot of the keys. The map is persistent, so an init does not copy it.
 #[derive(Clone, Default)]
 pub struct Keys(HashTrieMapSync<Key, Arc<Entry>>);
 
 /// An array that a call names, checked against its key.
-pub struct Checked {
+pub struct CheckedArray {
     pub entry: Arc<Entry>,
     pub array: Array,
     pub label: Label,
 }
 
-/// What a message calls one of a call's arrays.
+/// How an error names one of a call's arrays: "value" or "output", its position and its key.
 pub struct Label(&'static str, usize, Key);
 
 impl Display for Label {
@@ -55,7 +55,7 @@ impl Display for Label {
 }
 
 impl Keys {
-    /// These keys and new ones, which share the memory of their values.
+    /// A snapshot with `values` added as new keys. Their entries share the memory of `values`.
     pub fn with(&self, values: &Pairs) -> Result<Self> {
         let mut keys = self.clone();
         for (key, value) in values {
@@ -79,21 +79,21 @@ impl Keys {
         })
     }
 
-    /// In the order of their init.
+    /// All entries, in the order of their init.
     pub fn entries(&self) -> Vec<&Entry> {
         let mut entries: Vec<_> = self.0.values().map(|entry| &**entry).collect();
         entries.sort_unstable_by_key(|entry| entry.number);
         entries
     }
 
-    pub fn check(&self, role: &'static str, position: usize, (key, array): (Key, Array)) -> Result<Checked> {
+    pub fn check(&self, role: &'static str, position: usize, (key, array): (Key, Array)) -> Result<CheckedArray> {
         let (entry, label) = (self.find(&key)?.clone(), Label(role, position, key));
         entry.check_like(&array, entry.scalar, &label)?;
-        Ok(Checked { entry, array, label })
+        Ok(CheckedArray { entry, array, label })
     }
 
-    /// The outputs that a pull will write.
-    pub fn outputs(&self, outputs: Pairs, ignore_sparse: bool) -> Result<Vec<Checked>> {
+    /// Checks a pull's outputs. With `ignore_sparse`, the sparse ones are left out of the result.
+    pub fn outputs(&self, outputs: Pairs, ignore_sparse: bool) -> Result<Vec<CheckedArray>> {
         let mut checked = Vec::with_capacity(outputs.len());
         for (position, pair) in outputs.into_iter().enumerate() {
             if ignore_sparse && matches!(pair.1, Array::Sparse(_)) {

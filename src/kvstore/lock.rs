@@ -1,7 +1,8 @@
-//! A lock that is held while a caller's code runs, and so must not let that code deadlock.
+//! A lock that is held while a caller's code runs, and so turns deadlocks into errors.
 //!
-//! One table for the process says which thread holds, and which waits for, each lock. A wait that would close a cycle
-//! in it, or through the engine, is an error. A forked child starts with an empty table, so no lock is held by a thread that it lacks.
+//! One table for the process says which thread owns, and which threads wait for, each lock. A wait that would close a
+//! cycle in the table, or through the engine, fails. A forked child starts with an empty table, so no lock is owned by
+//! a thread that the child lacks.
 
 use std::ptr;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -13,26 +14,26 @@ use crate::ndarray::Dense;
 use crate::platform::{self, PerProcess};
 use crate::{interrupt, nesting};
 
-/// Its address identifies it, so it must have a size.
+/// The table identifies a lock by its address, so the type must not be zero-sized.
 pub struct Lock(#[expect(dead_code)] u8);
 
-/// Whether the thread that holds a lock may take it again. An updater does so by calling its own store. A signal
-/// handler could do so in any wait.
+/// Whether the thread that owns a lock may take it again. An updater does so by calling its own store, and a signal
+/// handler could do so during any wait.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reentry {
     Allowed,
     Refused,
 }
 
-/// A lock's address and a thread's number.
+/// A thread's request for a lock: the lock's address and the thread's number.
 #[derive(Clone, Copy, PartialEq)]
-struct Claim {
+struct Request {
     lock: usize,
     thread: usize,
 }
 
-struct Hold {
-    claim: Claim,
+struct Acquisition {
+    request: Request,
     reentry: Reentry,
     /// The thread's [`nesting::depth`] when it took the lock.
     depth: usize,
@@ -40,12 +41,12 @@ struct Hold {
 
 #[derive(Default)]
 struct Table {
-    /// A lock that its thread took again is listed again, later.
-    held: Vec<Hold>,
-    awaited: Vec<Claim>,
+    /// The granted requests, oldest first. A lock that its owner took again appears once more.
+    held: Vec<Acquisition>,
+    waiting: Vec<Request>,
 }
 
-/// These are the standard library's, since `parking_lot` keeps its waiters in a table that a fork could leave locked.
+/// The mutex and condvar are std's, since `parking_lot` keeps waiters in a global table that a fork could leave locked.
 #[derive(Default)]
 struct Locks {
     table: Mutex<Table>,
@@ -59,29 +60,30 @@ fn table() -> MutexGuard<'static, Table> {
 }
 
 impl Table {
-    fn holder(&self, lock: usize) -> Option<(usize, Reentry)> {
-        self.held.iter().rfind(|hold| hold.claim.lock == lock).map(|hold| (hold.claim.thread, hold.reentry))
+    fn owner(&self, lock: usize) -> Option<(usize, Reentry)> {
+        self.held.iter().rfind(|held| held.request.lock == lock).map(|held| (held.request.thread, held.reentry))
     }
 
-    /// The first hold on the lock, then that on the lock which its thread waits for, and so on.
-    fn holds_in_the_way(&self, lock: usize) -> impl Iterator<Item = &Hold> {
-        let hold_on = |lock| self.held.iter().find(|hold| hold.claim.lock == lock);
-        let next =
-            move |hold: &&Hold| hold_on(self.awaited.iter().find(|other| other.thread == hold.claim.thread)?.lock);
+    /// The outermost acquisition of `lock`, then of the lock that its owner waits for, and so on.
+    fn wait_chain(&self, lock: usize) -> impl Iterator<Item = &Acquisition> {
+        let first_on = |lock| self.held.iter().find(|held| held.request.lock == lock);
+        let next = move |held: &&Acquisition| {
+            first_on(self.waiting.iter().find(|other| other.thread == held.request.thread)?.lock)
+        };
         // The chain ends, because no wait that closes a cycle is ever listed.
-        std::iter::successors(hold_on(lock), next)
+        std::iter::successors(first_on(lock), next)
     }
 
-    /// Returns `false` if another thread holds the lock.
-    fn try_take(&mut self, claim: Claim, reentry: Reentry) -> Result<bool> {
-        match self.holder(claim.lock) {
-            Some((thread, _)) if thread != claim.thread => return Ok(false),
+    /// Returns `false` if another thread owns the lock.
+    fn try_acquire(&mut self, request: Request, reentry: Reentry) -> Result<bool> {
+        match self.owner(request.lock) {
+            Some((thread, _)) if thread != request.thread => return Ok(false),
             Some((_, Reentry::Refused)) => bail!(
                 Deadlock,
                 "this thread is in the middle of another call on the store, as when a signal handler runs; \
                  call again once that has returned"
             ),
-            _ => self.held.push(Hold { claim, reentry, depth: nesting::depth() }),
+            _ => self.held.push(Acquisition { request, reentry, depth: nesting::depth() }),
         }
         Ok(true)
     }
@@ -96,74 +98,76 @@ impl Lock {
         Self(0)
     }
 
-    fn claim(&self) -> Claim {
-        Claim { lock: ptr::from_ref(self).addr(), thread: platform::thread_number() }
+    fn request(&self) -> Request {
+        Request { lock: ptr::from_ref(self).addr(), thread: platform::thread_number() }
     }
 
-    /// Waits for the lock. `reentry` holds until it is released.
+    /// Waits for the lock. `reentry` applies until the guard is dropped.
     pub fn acquire(&self, reentry: Reentry) -> Result<Guard<'_>> {
-        if !table().try_take(self.claim(), reentry)? {
+        if !table().try_acquire(self.request(), reentry)? {
             interrupt::in_slices(None, |deadline| engine::wait_outside(|| self.acquire_before(deadline, reentry)))?;
         }
         Ok(Guard(self))
     }
 
     fn acquire_before(&self, deadline: Instant, reentry: Reentry) -> Result<bool> {
-        let (claim, mut table) = (self.claim(), table());
-        while !table.try_take(claim, reentry)? {
+        let (request, mut table) = (self.request(), table());
+        while !table.try_acquire(request, reentry)? {
             ensure!(
-                table.holds_in_the_way(claim.lock).all(|hold| hold.claim.thread != claim.thread),
+                table.wait_chain(request.lock).all(|held| held.request.thread != request.thread),
                 Deadlock,
                 "the store's updater is running on another thread, and waits for a store that this thread is updating; \
                  updaters that push to each other's stores cannot run at the same time"
             );
-            // A thread may take the lock in a function that it runs during a wait. That outer wait does not keep it.
-            let waits_for_us = |hold: &Hold| engine::is_waiting_for_this_task(hold.claim.thread, hold.depth);
+            // The owner may have taken the lock in a task that it runs during a wait. `depth` excludes that outer wait,
+            // which does not block the owner.
+            let waits_for_us = |held: &Acquisition| engine::is_waiting_for_this_task(held.request.thread, held.depth);
             ensure!(
-                !table.holds_in_the_way(claim.lock).last().is_some_and(waits_for_us),
+                !table.wait_chain(request.lock).last().is_some_and(waits_for_us),
                 Deadlock,
                 "the store's updater is running on another thread, and waits for this engine function; \
                  push to the store outside the function, or do not wait for it in the updater"
             );
-            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
-            table.awaited.push(claim);
-            table = LOCKS.get().released.wait_timeout(table, left).unwrap_or_else(PoisonError::into_inner).0;
-            table.awaited.retain(|other| *other != claim);
+            let Some(remaining) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
+            table.waiting.push(request);
+            table = LOCKS.get().released.wait_timeout(table, remaining).unwrap_or_else(PoisonError::into_inner).0;
+            table.waiting.retain(|other| *other != request);
         }
         Ok(true)
     }
 
-    /// Takes the lock at a moment when `arrays` can be read at once. A failure that they carry is returned, unless
-    /// someone has been told of it.
+    /// Takes the lock at a moment when no write to `arrays` is queued. Fails if one of them is poisoned and the failure
+    /// has not been reported yet.
     ///
-    /// The work on them may be waiting for a caller's function that needs this lock, so the wait for it comes first.
-    /// What other threads queue meanwhile is waited for under the lock, for a time that doubles with each attempt.
+    /// A queued write may be waiting for a callback that needs this lock, so the arrays are first waited for without
+    /// it. Writes that other threads queue meanwhile are waited for under the lock, with a timeout that doubles on each
+    /// attempt.
     pub fn acquire_when_readable(&self, reentry: Reentry, arrays: impl Fn() -> Vec<Dense>) -> Result<Guard<'_>> {
         fn reads(arrays: &[Dense]) -> Vec<engine::Use<'_>> {
             arrays.iter().map(|array| array.used_for(Access::Read)).collect()
         }
-        let mut patience = interrupt::PERIOD;
+        let mut timeout = interrupt::PERIOD;
         loop {
             if let pending @ [_, ..] = &arrays()[..] {
                 engine::wait_past_reported(&reads(pending))?;
             }
             let (guard, arrays) = (self.acquire(reentry)?, arrays());
-            if arrays.is_empty() || engine::wait(&reads(&arrays), Some(Instant::now() + patience))? {
+            if arrays.is_empty() || engine::wait(&reads(&arrays), Some(Instant::now() + timeout))? {
                 return Ok(guard);
             }
-            patience *= 2;
+            timeout *= 2;
         }
     }
 }
 
 impl Drop for Guard<'_> {
     fn drop(&mut self) {
-        let (claim, mut table) = (self.0.claim(), table());
-        // The claim is missing in a child that was forked while the lock was held.
-        if let Some(position) = table.held.iter().rposition(|hold| hold.claim == claim) {
+        let (request, mut table) = (self.0.request(), table());
+        // The entry is missing in a child that was forked while the lock was held.
+        if let Some(position) = table.held.iter().rposition(|held| held.request == request) {
             table.held.remove(position);
         }
-        if table.awaited.iter().any(|awaited| awaited.lock == claim.lock) {
+        if table.waiting.iter().any(|waiting| waiting.lock == request.lock) {
             LOCKS.get().released.notify_all();
         }
     }

@@ -1,8 +1,10 @@
-//! A store of arrays by key, which sums what is pushed to it and hands the result to whoever pulls.
+//! The KVStore: arrays by key. A push sums values and applies the sum to the stored array, and a pull copies that array
+//! out.
 //!
-//! Every call checks all of its arguments before it changes anything, and then leaves the work to the engine. What
-//! threads share is swapped whole, so a pull or an init needs no lock. Updates and calls among ranks each have a
-//! [`Lock`]. Work that may be behind a caller's engine function is waited for before the lock is taken.
+//! Every call checks all of its arguments before it changes anything, and then queues its work in the engine. State
+//! that threads share is replaced atomically, so a pull or an init needs no lock. Updates and collective calls each
+//! have a [`Lock`]. A call that must wait for an array does so before it takes a lock, because the array may be waiting
+//! for a callback that needs the same lock.
 
 mod aliases;
 mod checkpoint;
@@ -29,7 +31,7 @@ use crate::collective::Checksum;
 use crate::engine::{self, Access};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::ndarray::{Array, Dense};
-use aliases::Exposed;
+use aliases::Aliases;
 use group::{Group, PushConfig, SingleProcess, finish_or_leave};
 use keys::Keys;
 use lock::{Lock, Reentry};
@@ -57,26 +59,26 @@ const TYPES: [(&CStr, bool); 7] = [
 
 const MAIN_TYPES: &str = r#""local" or "device", or across processes "dist_sync" or "dist_device_sync""#;
 
-/// Calls that every member of the group makes take their arguments as a `Result`, so that the others learn of a
-/// fault in them.
+/// A collective call takes its arguments as a `Result`, so that a rank with bad arguments can still tell the other
+/// ranks.
 pub struct KvStore {
     type_name: &'static CStr,
     group: Arc<dyn Group>,
     placement: Placement,
     keys: ArcSwap<Keys>,
-    choice: ArcSwap<Choice>,
+    config: ArcSwap<UpdateConfig>,
     /// Lets one thread at a time update values, or save or load the optimizer's state.
     update_lock: Lock,
-    /// Keeps a thread's call among ranks, and its effect on the store, ahead of the next thread's.
+    /// Makes one thread's collective call, and its effect on the store, finish before the next thread's begins.
     collective_lock: Lock,
-    /// [`Setup::loaded_state`], until the ranks have compared it. It changes only under `update_lock`.
+    /// The value of [`PushConfig::loaded_state`] for the next push. It changes only under `update_lock`.
     loaded_state: AtomicU64,
 }
 
-/// What the caller has set.
-struct Choice {
+/// What the caller has set with `set_updater` and `set_optimizer`.
+struct UpdateConfig {
     policy: Policy,
-    /// It outlasts a change to an updater and back, as its state does.
+    /// The latest optimizer. Its settings survive a change to an updater and back, as its state does.
     last_optimizer: Option<Arc<Optimizer>>,
 }
 
@@ -85,13 +87,13 @@ impl KvStore {
         let known = TYPES.iter().find(|known| known.0.to_bytes().eq_ignore_ascii_case(type_name.as_bytes()));
         let &(type_name, sums_on_gpu) =
             known.ok_or_else(|| error!(Value, "type is {type_name:?}; use {MAIN_TYPES}"))?;
-        let is_shared = type_name.to_bytes().starts_with(b"dist_");
+        let is_distributed = type_name.to_bytes().starts_with(b"dist_");
         Ok(Self {
             type_name,
-            group: if is_shared { dist::join()? } else { Arc::new(SingleProcess) },
+            group: if is_distributed { dist::join()? } else { Arc::new(SingleProcess) },
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
-            choice: ArcSwap::from_pointee(Choice { policy: Policy::Replace, last_optimizer: None }),
+            config: ArcSwap::from_pointee(UpdateConfig { policy: Policy::Replace, last_optimizer: None }),
             update_lock: Lock::new(),
             collective_lock: Lock::new(),
             loaded_state: AtomicU64::new(0),
@@ -110,31 +112,32 @@ impl KvStore {
         self.group.size()
     }
 
-    fn is_shared(&self) -> bool {
+    fn is_distributed(&self) -> bool {
         self.group.size() > 1
     }
 
     /// With `None`, a push replaces the stored value again.
     pub fn set_updater(&self, updater: Option<Arc<dyn Updater>>) {
         let policy = updater.map_or(Policy::Replace, Policy::Updater);
-        self.choice.rcu(|before| Choice { policy: policy.clone(), last_optimizer: before.last_optimizer.clone() });
+        self.config
+            .rcu(|before| UpdateConfig { policy: policy.clone(), last_optimizer: before.last_optimizer.clone() });
     }
 
     /// If the last optimizer had the same name, the settings that are not given stay as they were.
     pub fn set_optimizer(&self, name: &str, settings: &[(&str, &str)]) -> Result<()> {
-        try_update(&self.choice, |before| {
+        try_rcu(&self.config, |before| {
             let optimizer = Arc::new(Optimizer::new(name, settings, before.last_optimizer.as_deref())?);
-            Ok(Choice { policy: Policy::Optimizer(optimizer.clone()), last_optimizer: Some(optimizer) })
+            Ok(UpdateConfig { policy: Policy::Optimizer(optimizer.clone()), last_optimizer: Some(optimizer) })
         })
     }
 
-    /// Runs a call that every member makes, given this member's part of it. An interrupt must not wait until the
-    /// others can be told, so an interrupted member leaves.
-    fn collective<A>(&self, own: Result<A>, call: impl FnOnce(Result<A>) -> Result<()>) -> Result<()> {
-        if !self.is_shared() {
+    /// Runs a collective call, given this rank's part of it as `own`. An interrupt cannot wait until the other ranks
+    /// have been told, so an interrupted rank leaves the group.
+    fn run_collective<A>(&self, own: Result<A>, call: impl FnOnce(Result<A>) -> Result<()>) -> Result<()> {
+        if !self.is_distributed() {
             return call(own);
         }
-        nested::meet_on_outer_store(&self.group)?;
+        nested::barrier_on_outer_store(&self.group)?;
         let is_interrupt = |error: &Error| error.kind() == ErrorKind::Interrupted;
         let outcome = match own {
             Err(error) if is_interrupt(&error) => Err(error),
@@ -148,36 +151,37 @@ impl KvStore {
     }
 
     pub fn barrier(&self) -> Result<()> {
-        self.collective(Ok(()), |_| self.group.barrier())
+        self.run_collective(Ok(()), |_| self.group.barrier())
     }
 
     /// Adds keys, and then pulls into the outputs.
     pub fn broadcast(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
-        let (mut outputs, mut exposed) = (Vec::new(), Exposed::default());
+        let (mut outputs, mut aliases) = (Vec::new(), Aliases::default());
         let copies = arguments.and_then(|(values, given)| {
             self.keys.load().with(&values)?.outputs(given.clone(), false)?;
-            (exposed, outputs) = (Exposed::among(&values, &given), given);
+            (aliases, outputs) = (Aliases::among(&values, &given), given);
             let copy = |(key, value): (Key, Array)| {
                 let copy = self.initial_copy(&value);
                 Ok((key.clone(), copy.map_err(|error| error.about(format_args!("the value for key {key}")))?))
             };
             values.into_iter().map(copy).collect()
         });
-        self.collective(copies, |copies| {
+        self.run_collective(copies, |copies| {
             let values = self.group.broadcast_initial(copies)?;
-            try_update(&self.keys, |before| before.with(&values))
+            try_rcu(&self.keys, |before| before.with(&values))
         })?;
-        pull::whole(&self.keys.load_full().outputs(outputs, false)?, &exposed)
+        pull::whole(&self.keys.load_full().outputs(outputs, false)?, &aliases)
     }
 
-    /// If work that is still queued on the value fails, the copy is skipped. It must not then show what its memory held.
+    /// The store's own copy of an initial value. The copy is skipped if queued work on the value fails, so in that case
+    /// it starts as zeros and never shows uninitialized memory.
     fn initial_copy(&self, value: &Array) -> Result<Array> {
         let context = self.placement.for_initial(value.context());
-        if self.is_shared() {
+        if self.is_distributed() {
             value.values().wait(Access::Read, None)?;
         }
         match value {
-            // A copy of any other waits for that work.
+            // A copy of a GPU or sparse value waits for the queued work, and so cannot be skipped.
             Array::Dense(value) if !value.context().is_gpu() && !value.storage().var().is_known_idle() => {
                 let copy = Dense::zeros(value.shape(), value.scalar()?, context)?;
                 copy.copy_from(value)?;
@@ -189,13 +193,13 @@ impl KvStore {
 
     /// Pushes, and then pulls into the outputs.
     pub fn push_pull(&self, arguments: Result<(Pairs, Pairs)>) -> Result<()> {
-        let (keys, choice) = (self.keys.load_full(), self.choice.load_full());
-        let (policy, mut outputs, mut exposed) = (&choice.policy, Vec::new(), Exposed::default());
+        let (keys, config) = (self.keys.load_full(), self.config.load_full());
+        let (policy, mut outputs, mut aliases) = (&config.policy, Vec::new(), Aliases::default());
         let totals = arguments.and_then(|(values, given)| {
-            (exposed, outputs) = (Exposed::among(&values, &given), keys.outputs(given, false)?);
-            push::sum_locally(&keys, values, policy, &self.placement, self.is_shared())
+            (aliases, outputs) = (Aliases::among(&values, &given), keys.outputs(given, false)?);
+            push::sum_locally(&keys, values, policy, &self.placement, self.is_distributed())
         });
-        self.collective(totals, |totals| {
+        self.run_collective(totals, |totals| {
             let loaded_state = if let Policy::Optimizer(_) = policy { self.loaded_state.load(Relaxed) } else { 0 };
             let totals = self.group.all_reduce(totals, PushConfig { policy, loaded_state })?;
             match policy {
@@ -206,10 +210,10 @@ impl KvStore {
                 }),
             }
         })?;
-        pull::whole(&outputs, &exposed)
+        pull::whole(&outputs, &aliases)
     }
 
-    /// Notes that the members have `compared` their loaded state, unless another has been loaded since.
+    /// Notes that the ranks have compared the checksum of their loaded state. Fails if another state was loaded since.
     fn confirm_loaded_state(&self, compared: u64) -> Result<()> {
         let is_current = self.loaded_state.load(Relaxed) == compared;
         ensure!(is_current, Value, "the optimizer's state was loaded during a push; load it between two");
@@ -218,11 +222,11 @@ impl KvStore {
     }
 
     fn run_updater(&self, updater: &dyn Updater, totals: Vec<Total>) -> Result<()> {
-        if !self.is_shared() {
+        if !self.is_distributed() {
             return update::run_updater(updater, totals, &self.update_lock, &self.group);
         }
         let entries: Vec<_> = totals.iter().map(|total| total.entry.clone()).collect();
-        // Work that the updater queued may still fail, on this member alone.
+        // Work that the updater queued may still fail, on this rank alone.
         let outcome = update::run_updater(updater, totals, &self.update_lock, &self.group).and_then(|()| {
             let values: Vec<_> = entries.iter().map(|entry| entry.value().values().into_owned()).collect();
             engine::wait(&Vec::from_iter(values.iter().map(|value| value.used_for(Access::Read))), None).map(drop)
@@ -235,8 +239,8 @@ impl KvStore {
     }
 
     pub fn pull(&self, outputs: Pairs, ignore_sparse: bool) -> Result<()> {
-        let exposed = Exposed::among(&Pairs::new(), &outputs);
-        pull::whole(&self.keys.load_full().outputs(outputs, ignore_sparse)?, &exposed)
+        let aliases = Aliases::among(&Pairs::new(), &outputs);
+        pull::whole(&self.keys.load_full().outputs(outputs, ignore_sparse)?, &aliases)
     }
 
     /// Each output gets the rows that the array of ids at the same position names.
@@ -245,8 +249,8 @@ impl KvStore {
     }
 }
 
-/// Replaces a shared value with what `change` makes of it, and tries again if another thread came between.
-fn try_update<T>(shared: &ArcSwap<T>, change: impl Fn(&T) -> Result<T>) -> Result<()> {
+/// `ArcSwap::rcu` for a `change` that can fail. It tries again if another thread replaced the value meanwhile.
+fn try_rcu<T>(shared: &ArcSwap<T>, change: impl Fn(&T) -> Result<T>) -> Result<()> {
     loop {
         let before = shared.load_full();
         if Arc::ptr_eq(&shared.compare_and_swap(&before, Arc::new(change(&before)?)), &before) {

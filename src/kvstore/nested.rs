@@ -1,4 +1,4 @@
-//! What a thread's running updaters mean for the calls that they, or a signal handler, make on a store.
+//! Tracks the updaters that a thread is inside, and guards the store calls that they, or a signal handler, make.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ pub fn updating<R>(entry: &Arc<Entry>, group: &Arc<dyn Group>, updater: impl FnO
     result
 }
 
-/// Refuses an update inside another of the same key, which may have read the value already and would write over it.
+/// Refuses an update inside another update of the same key. The outer one may have read the value already, and would
+/// overwrite the inner one's result.
 pub fn check_not_updating(entry: &Arc<Entry>) -> Result<()> {
     let is_updating = UPDATES.try_with(|updates| updates.borrow().iter().any(|update| Arc::ptr_eq(&update.0, entry)));
     ensure!(
@@ -32,10 +33,12 @@ pub fn check_not_updating(entry: &Arc<Entry>) -> Result<()> {
     Ok(())
 }
 
-/// Comes before a collective call on `group`. If the thread is in another store's updater, that may have failed on some
-/// rank, which then waits on that store and never comes to this one. So the ranks first meet there.
-pub fn meet_on_outer_store(group: &Arc<dyn Group>) -> Result<()> {
-    let shared = |update: &&Update| update.1.size() > 1;
-    let outer = UPDATES.try_with(|updates| updates.borrow().iter().rfind(shared).map(|update| update.1.clone()));
+/// Must precede a collective call on `group`. This thread may be in another distributed store's updater, which has
+/// failed on some rank. That rank waits on the outer store and never reaches `group`, so a barrier there finds it
+/// first.
+pub fn barrier_on_outer_store(group: &Arc<dyn Group>) -> Result<()> {
+    let is_distributed = |update: &&Update| update.1.size() > 1;
+    let outer =
+        UPDATES.try_with(|updates| updates.borrow().iter().rfind(is_distributed).map(|update| update.1.clone()));
     outer.ok().flatten().filter(|outer| !Arc::ptr_eq(outer, group)).map_or(Ok(()), |outer| outer.barrier())
 }

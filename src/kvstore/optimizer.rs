@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::entry::Entry;
 use super::lock::{Lock, Reentry};
-use super::push::{Total, for_all_keys};
+use super::push::{Total, apply_to_all_keys};
 use super::settings::{Reader, Settings};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure};
@@ -21,7 +21,7 @@ use crate::ndarray::{Array, Dense, Sparse};
 use crate::ops::launch;
 
 pub struct Optimizer {
-    /// In lower case.
+    /// The optimizer's name, in lower case.
     name: String,
     settings: Settings,
     step: Step,
@@ -31,11 +31,11 @@ pub struct Optimizer {
 
 /// What an optimizer remembers for one key.
 pub struct State {
-    /// The steps that have been applied. Each counts itself as it runs, so this lags behind while any are queued.
+    /// The number of steps that have been applied. A step counts itself when it runs, so queued steps are not included.
     pub steps: Arc<AtomicU64>,
-    /// What the arrays are, which also tells whose they are.
+    /// The name of each array. The names also tell which rule the state belongs to.
     pub names: &'static [&'static str],
-    /// Contiguous, with the key's shape and [`Entry::state_scalar`].
+    /// The arrays are contiguous, and have the key's shape and [`Entry::state_scalar`].
     pub arrays: Vec<Dense>,
 }
 
@@ -52,7 +52,7 @@ impl Display for Optimizer {
 }
 
 impl Optimizer {
-    /// If `earlier` has the same name, the settings that are not given are its own. The names and defaults are those
+    /// If `earlier` has the same name, it supplies the settings that are not `given`. The names and defaults are those
     /// of MXNet 2.0's Python optimizers, except that updates are lazy.
     pub fn new(name: &str, given: &[(&str, &str)], earlier: Option<&Self>) -> Result<Self> {
         let earlier = earlier.filter(|earlier| earlier.name.eq_ignore_ascii_case(name));
@@ -89,7 +89,7 @@ impl Optimizer {
         }
     }
 
-    /// The key's state, unless it has none or another rule left it.
+    /// The key's state, or `None` if it has none or the state belongs to another rule.
     pub fn state_of(&self, entry: &Entry) -> Option<Arc<State>> {
         entry.state.load_full().filter(|state| state.names == self.state_names())
     }
@@ -102,14 +102,14 @@ impl Optimizer {
         Ok(())
     }
 
-    /// Queues one step for each key, if `precondition` holds once it has the lock.
+    /// Queues one step for each key. `precondition` is checked first, under the lock.
     pub fn step(&self, totals: Vec<Total>, lock: &Lock, precondition: impl FnOnce() -> Result<()>) -> Result<()> {
         let gradients = totals.into_iter().map(|total| self.gradient(total)).collect::<Result<Vec<_>>>()?;
         let awaited = || gradients.iter().flat_map(Gradient::awaited_arrays).collect();
         let _guard = lock.acquire_when_readable(Reentry::Refused, awaited)?;
         precondition()?;
         let prepare_all = || gradients.into_iter().map(|gradient| self.prepare(gradient)).collect::<Result<Vec<_>>>();
-        for_all_keys(interrupt::suppressed(prepare_all)?, |update| update.make(self.step))
+        apply_to_all_keys(interrupt::suppressed(prepare_all)?, |update| update.apply(self.step))
     }
 
     fn gradient(&self, total: Total) -> Result<Gradient> {
@@ -149,14 +149,15 @@ struct Gradient {
     entry: Arc<Entry>,
     /// Where the step runs.
     context: Context,
-    /// The rows that it has, or `None` if it is dense.
+    /// The gradient's rows, or `None` if it is dense.
     rows: Option<Rows>,
     values: Dense,
 }
 
 impl Gradient {
-    /// The key's arrays, if the step cannot simply be queued behind their work. A kernel on a GPU is launched only once the host's
-    /// work on its operands is done, and a value is replaced only by a copy that is sure to succeed.
+    /// The arrays to wait for before the step. There are none if the step can be queued behind their work. It cannot if
+    /// it runs on a GPU, whose kernels are launched only after the host's work on their operands, or if the value must
+    /// first be replaced by a copy, which must be sure to succeed.
     fn awaited_arrays(&self) -> Vec<Dense> {
         let stored = self.entry.value();
         if self.context.is_gpu() || stored.context() != self.context || lacks_rows(&stored) {
@@ -191,7 +192,7 @@ struct Update {
 }
 
 impl Update {
-    fn make(self, step: Step) -> Result<()> {
+    fn apply(self, step: Step) -> Result<()> {
         let Self { gradient: Gradient { entry, rows, values, .. }, weight, state, master } = self;
         let targets: SmallVec<[_; 4]> = [&weight].into_iter().chain(&state.arrays).chain(master.as_deref()).collect();
         launch::update(step, Some(state.steps.clone()), &values, rows, &targets)?;

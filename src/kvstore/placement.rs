@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::entry::Entry;
 use crate::context::{Context, DeviceType};
 
-/// GPUs whose ids differ by this share a count, which can only make the spread less even.
+/// The number of load counters. GPUs whose ids differ by this share a counter, which only makes the spread less even.
 const COUNTED_GPUS: usize = 64;
 
 pub struct Placement {
     sums_on_gpu: bool,
-    /// The bytes of the keys that each GPU is home to.
+    /// For each GPU, the bytes of the keys that are summed there.
     loads: [AtomicUsize; COUNTED_GPUS],
 }
 
@@ -23,18 +23,19 @@ impl Placement {
         if self.sums_on_gpu && value.is_gpu() { value } else { Context::CPU }
     }
 
-    /// The first push that has a value on a GPU settles the place for good, so the stored value moves at most once.
+    /// Where to sum a push. The first push with a value on a GPU decides for good, so the stored value moves at most
+    /// once.
     pub fn for_sum(&self, entry: &Entry, values: impl Iterator<Item = Context>) -> Context {
-        if let Some(home) = entry.home.get() {
-            return *home;
+        if let Some(sum_context) = entry.sum_context.get() {
+            return *sum_context;
         }
         let load = |gpu: &Context| &self.loads[gpu.id as usize % COUNTED_GPUS];
         let Some(gpu) = values.filter(|value| value.is_gpu()).min_by_key(|gpu| load(gpu).load(Relaxed)) else {
             return entry.value().context();
         };
-        *entry.home.get_or_init(|| {
+        *entry.sum_context.get_or_init(|| {
             if !self.sums_on_gpu {
-                // GPUs copy to and from pinned memory while the caller goes on.
+                // Copies between a GPU and pinned memory are asynchronous.
                 return Box::new(Context { device_type: DeviceType::CpuPinned, id: gpu.id });
             }
             load(&gpu).fetch_add(entry.bytes(), Relaxed);

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use crate::error::{Result, bail, ensure, error};
 use crate::ops::parse::Parse;
 
-/// Each setting of one optimizer by name. Equal values have equal text.
+/// One optimizer's settings, as names and normalized text. Equal values have equal text, so ranks can compare them.
 #[derive(Clone, Default, Hash)]
 pub struct Settings(Vec<(&'static str, String)>);
 
@@ -15,7 +15,8 @@ impl Display for Settings {
     }
 }
 
-/// Reads the settings that a caller gave. One that was not given keeps its earlier value, and "None" is the default.
+/// Reads the settings that a caller gave. A setting that was not given keeps its earlier value, and "None" means the
+/// default.
 pub struct Reader<'a> {
     given: &'a [(&'a str, &'a str)],
     earlier: Option<&'a Settings>,
@@ -33,15 +34,16 @@ impl<'a> Reader<'a> {
         given.or_else(earlier).filter(|text| *text != "None")
     }
 
-    fn keep<T: fmt::Debug>(&mut self, name: &'static str, value: T) -> T {
+    fn record<T: fmt::Debug>(&mut self, name: &'static str, value: T) -> T {
         self.read.0.push((name, format!("{value:?}")));
         value
     }
 
     pub fn number(&mut self, name: &'static str, default: f64) -> Result<f64> {
-        let Some(text) = self.text(name) else { return Ok(self.keep(name, default)) };
+        let Some(text) = self.text(name) else { return Ok(self.record(name, default)) };
         let number = text.parse().ok().filter(|number: &f64| (*number as f32).is_finite());
-        Ok(self.keep(name, number.ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be a finite number"))?))
+        Ok(self
+            .record(name, number.ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be a finite number"))?))
     }
 
     pub fn beta(&mut self, name: &'static str, default: f64) -> Result<f64> {
@@ -51,13 +53,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn flag(&mut self, name: &'static str, default: bool) -> Result<bool> {
-        let Some(text) = self.text(name) else { return Ok(self.keep(name, default)) };
+        let Some(text) = self.text(name) else { return Ok(self.record(name, default)) };
         let flag =
             Parse::parse(text).ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be true or false"))?;
-        Ok(self.keep(name, flag))
+        Ok(self.record(name, flag))
     }
 
-    /// All that were read. Fails if the caller gave any other.
+    /// The settings that were read. Fails if the caller gave any other.
     pub fn finish(self, optimizer: &str) -> Result<Settings> {
         let known: Vec<_> = self.read.0.iter().map(|setting| setting.0).collect();
         if let Some((unknown, _)) = self.given.iter().find(|setting| !known.contains(&setting.0)) {

@@ -8,7 +8,7 @@ use super::entry::Entry;
 use super::group::Group;
 use super::lock::{Lock, Reentry};
 use super::optimizer::Optimizer;
-use super::push::{Total, for_all_keys};
+use super::push::{Total, apply_to_all_keys};
 use super::{Key, nested};
 use crate::engine::{self, Access};
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ pub trait Updater: Send + Sync {
     /// Fails if [`Self::update`] could not be called for this key.
     fn check(&self, key: &Key) -> Result<()>;
 
-    /// `number` counts the keys that were initialized before this one.
+    /// Applies `pushed` to `stored`. `number` is the number of keys that were initialized before `key`.
     fn update(&self, key: &Key, number: usize, pushed: Array, stored: Array) -> Result<(), UpdateFailure>;
 }
 
@@ -37,6 +37,7 @@ impl From<Error> for UpdateFailure {
     }
 }
 
+/// What a push does with each key's sum.
 #[derive(Clone)]
 pub enum Policy {
     Replace,
@@ -54,7 +55,7 @@ impl Policy {
     }
 }
 
-/// All updaters are alike here, since there is no telling what one does.
+/// Ranks compare policies by this hash. All updaters hash alike, since a function's behaviour cannot be compared.
 impl Hash for Policy {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         std::mem::discriminant(self).hash(hasher);
@@ -74,14 +75,14 @@ impl Display for Policy {
     }
 }
 
-/// Makes each total its key's value. The memory for all keys comes first, so that a lack of it changes none.
+/// Makes each total its key's value. Memory for all keys is allocated first, so running out of it changes no key.
 pub fn replace(totals: Vec<Total>) -> Result<()> {
     let changes = totals.into_iter().map(Replacement::new).collect::<Result<Vec<_>>>()?;
-    for_all_keys(changes, Replacement::make)
+    apply_to_all_keys(changes, Replacement::apply)
 }
 
 enum Replacement {
-    /// In place, the old value survives if a term turns out to have failed.
+    /// Writes the sum over the stored array, whose old contents survive if a term turns out to be poisoned.
     Overwrite(Sum, Dense),
     Swap(Arc<Entry>, Array),
 }
@@ -96,7 +97,7 @@ impl Replacement {
             }
             _ => {
                 let (entry, value) = (total.entry.clone(), total.compute()?);
-                // A dense term may yet fail, and leave the sum unwritten. Sparse ones have been waited for.
+                // A dense term may yet be poisoned, and leave the sum unwritten. Sparse terms have been waited for.
                 if let Array::Dense(sum) = &value {
                     engine::wait(&[sum.used_for(Access::Read)], None)?;
                 }
@@ -105,7 +106,7 @@ impl Replacement {
         })
     }
 
-    fn make(self) -> Result<()> {
+    fn apply(self) -> Result<()> {
         match self {
             Self::Overwrite(sum, stored) => sum.compute_into(&stored)?,
             Self::Swap(entry, value) => entry.set_value(value),
@@ -119,15 +120,18 @@ pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group
     totals.iter().try_for_each(|total| nested::check_not_updating(&total.entry))?;
     let compute = |total: Total| Ok((total.entry.clone(), total.compute()?));
     let sums = totals.into_iter().map(compute).collect::<Result<Vec<_>>>()?;
-    // Under the lock, an updater's wait for a value's producer would hold up every other thread's push.
+    // The sums are waited for first. Under the lock, an updater's wait for a sum would block every other thread's push.
     for (_, sum) in &sums {
         engine::wait(&[sum.values().used_for(Access::Read)], None)?;
     }
-    let misplaced = || {
+    let to_move = || {
         let values = sums.iter().map(|(entry, sum)| (entry.value(), sum.context()));
-        values.filter(|(value, home)| value.context() != *home).map(|(value, _)| value.values().into_owned()).collect()
+        values
+            .filter(|(value, context)| value.context() != *context)
+            .map(|(value, _)| value.values().into_owned())
+            .collect()
     };
-    let _guard = lock.acquire_when_readable(Reentry::Allowed, misplaced)?;
+    let _guard = lock.acquire_when_readable(Reentry::Allowed, to_move)?;
     interrupt::suppressed(|| sums.iter().try_for_each(|(entry, sum)| entry.value_on(sum.context()).map(drop)))?;
     let mut outcome = Ok(());
     for (entry, sum) in sums {
@@ -148,8 +152,8 @@ fn update(updater: &dyn Updater, entry: &Entry, sum: Array) -> Result<(), Update
     let Array::Sparse(table) = &*stored else { return call() };
     let before = table.entries()?;
     let outcome = call();
-    // An index that the updater set or viewed is checked now, once, and not by every pull. Its new values may also
-    // come from work that failed, and so have no contents.
+    // An index that the updater set or viewed is validated here, once, and not by every pull. The check also finds new
+    // values that failed work never wrote.
     if let Err(error) = table.seal() {
         entry.set_value(Array::Sparse(Sparse::from_entries(table.format(), table.shape(), before)?));
         return outcome.and(Err(error.about(format_args!("what the updater left in key {}", entry.key)).into()));

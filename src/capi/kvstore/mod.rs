@@ -1,4 +1,4 @@
-//! Making a store, and asking what it is.
+//! The C functions that make a store and ask about it.
 
 mod transfer;
 
@@ -46,7 +46,7 @@ pub extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
 ///
 /// `out` must be NULL or writable.
 unsafe fn get<T>(handle: KVStoreHandle, out: *mut T, name: &str, read: fn(&KvStore) -> T) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `out` is NULL or writable.
     let out = unsafe { Out::new(out, name) }?;
     out.set(read(&*STORES.get(handle)?));
     Ok(())

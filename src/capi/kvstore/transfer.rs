@@ -1,4 +1,4 @@
-//! Init, push and pull, each with integer and with string keys.
+//! The C functions for init, push and pull, each with integer and with string keys.
 
 use std::ffi::{c_char, c_int};
 
@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::kvstore::{Key, Pairs};
 use crate::ndarray::Array;
 
+/// A key as C passes it.
 trait RawKey: Copy {
     /// # Safety
     ///
@@ -25,12 +26,12 @@ impl RawKey for c_int {
 
 impl RawKey for *const c_char {
     unsafe fn read(self) -> Result<Key> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointer is NULL or a C string.
         Ok(Key::String(unsafe { string(self, "a key") }?.into()))
     }
 }
 
-/// A count, and as many keys and arrays.
+/// A count, a list of that many keys, and a list of that many arrays.
 type Lists<K> = (u32, *const K, *const NDArrayHandle);
 
 /// # Safety
@@ -46,41 +47,46 @@ unsafe fn arrays<T>(
         let array = ARRAYS.get(handle).and_then(|array| read(array.array()?));
         array.map_err(|error| error.about(format_args!("{name}[{i}]")))
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: `handles` is NULL or has `count` items.
     unsafe { list(handles, count, name) }?.iter().enumerate().map(get).collect()
 }
 
+/// Pairs each key with its array. `names` are the two lists' parameter names, for errors.
+///
 /// # Safety
 ///
-/// Each list must be NULL or have as many items as the count says. That holds for all functions below.
+/// Each list must be NULL or have `count` items, and a string key must be NULL or a C string.
 unsafe fn pairs<K: RawKey>((count, keys, handles): Lists<K>, names: [&str; 2]) -> Result<Pairs> {
-    // SAFETY: the caller's promise.
+    // SAFETY: each list is NULL or has `count` items, and each string key is NULL or a C string.
     unsafe {
         let (keys, arrays) = (list(keys, count, names[0])?, arrays(handles, count, names[1], |it| Ok(it.clone()))?);
         keys.iter().zip(arrays).map(|(key, array)| Ok((key.read()?, array))).collect()
     }
 }
 
-unsafe fn only<K: RawKey>(lists: Lists<K>) -> Result<Pairs> {
-    // SAFETY: the caller's promise.
+/// Reads the lists of a call that has one list of arrays. The lists must be valid as for [`pairs`].
+unsafe fn single_list<K: RawKey>(lists: Lists<K>) -> Result<Pairs> {
+    // SAFETY: the lists are valid.
     unsafe { pairs(lists, ["keys", "vals"]) }
 }
 
-/// Values, with no outputs.
-unsafe fn values<K: RawKey>(lists: Lists<K>) -> Result<(Pairs, Pairs)> {
-    // SAFETY: the caller's promise.
-    Ok((unsafe { only(lists) }?, Pairs::new()))
+/// Reads the values of a call that has no outputs. The lists must be valid as for [`pairs`].
+unsafe fn values_only<K: RawKey>(lists: Lists<K>) -> Result<(Pairs, Pairs)> {
+    // SAFETY: the lists are valid.
+    Ok((unsafe { single_list(lists) }?, Pairs::new()))
 }
 
-unsafe fn both<K: RawKey>(values: Lists<K>, outputs: Lists<K>) -> Result<(Pairs, Pairs)> {
-    // SAFETY: the caller's promise.
+/// Reads a call's values and outputs. The lists must be valid as for [`pairs`].
+unsafe fn values_and_outputs<K: RawKey>(values: Lists<K>, outputs: Lists<K>) -> Result<(Pairs, Pairs)> {
+    // SAFETY: the lists are valid.
     unsafe { Ok((pairs(values, ["vkeys", "vals"])?, pairs(outputs, ["okeys", "outs"])?)) }
 }
 
+/// The lists must be valid as for [`pairs`], and `row_ids` must be NULL or as long as they are.
 unsafe fn pull_rows<K: RawKey>(handle: KVStoreHandle, lists: Lists<K>, row_ids: *const NDArrayHandle) -> Result<()> {
     let store = STORES.get(handle)?;
-    // SAFETY: the caller's promise.
-    unsafe { store.pull_rows(only(lists)?, &arrays(row_ids, lists.0, "row_ids", |ids| ids.dense().cloned())?) }
+    // SAFETY: the lists are valid, and `row_ids` is NULL or has as many items.
+    unsafe { store.pull_rows(single_list(lists)?, &arrays(row_ids, lists.0, "row_ids", |ids| ids.dense().cloned())?) }
 }
 
 /// Adds keys, each with a copy of its value. That fixes the key's shape and dtype. A key is added only once.
@@ -92,7 +98,7 @@ pub unsafe extern "C" fn MXKVStoreInit(
     vals: *mut NDArrayHandle,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(values((num, keys, vals))) })
+    guard(|| unsafe { STORES.get(handle)?.broadcast(values_only((num, keys, vals))) })
 }
 
 /// As `MXKVStoreInit`, with string keys.
@@ -104,7 +110,7 @@ pub unsafe extern "C" fn MXKVStoreInitEx(
     vals: *mut NDArrayHandle,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(values((num, keys, vals))) })
+    guard(|| unsafe { STORES.get(handle)?.broadcast(values_only((num, keys, vals))) })
 }
 
 /// Sums the values of each key, in the order given, and applies the sum. A key may repeat.
@@ -122,7 +128,7 @@ pub unsafe extern "C" fn MXKVStorePush(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(values((num, keys, vals))) })
+    guard(|| unsafe { STORES.get(handle)?.push_pull(values_only((num, keys, vals))) })
 }
 
 /// As `MXKVStorePush`, with string keys.
@@ -135,7 +141,7 @@ pub unsafe extern "C" fn MXKVStorePushEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(values((num, keys, vals))) })
+    guard(|| unsafe { STORES.get(handle)?.push_pull(values_only((num, keys, vals))) })
 }
 
 /// Queues a copy of each key's value into its output. A key may repeat. A sparse output gets the value in its own
@@ -151,7 +157,7 @@ pub unsafe extern "C" fn MXKVStorePull(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, false) })
+    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, false) })
 }
 
 /// As `MXKVStorePull`, with string keys.
@@ -164,7 +170,7 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, false) })
+    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, false) })
 }
 
 /// As `MXKVStorePull`, but with `ignore_sparse` a sparse output is left as it is.
@@ -178,7 +184,7 @@ pub unsafe extern "C" fn MXKVStorePullWithSparse(
     ignore_sparse: CBool,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, ignore_sparse.get()) })
+    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, ignore_sparse.get()) })
 }
 
 /// As `MXKVStorePullWithSparse`, with string keys.
@@ -192,7 +198,7 @@ pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     ignore_sparse: CBool,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(only((num, keys, vals))?, ignore_sparse.get()) })
+    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, ignore_sparse.get()) })
 }
 
 /// Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
@@ -242,7 +248,7 @@ pub unsafe extern "C" fn MXKVStorePushPull(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard(|| unsafe { STORES.get(handle)?.push_pull(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
 }
 
 /// As `MXKVStorePushPull`, with string keys.
@@ -258,7 +264,7 @@ pub unsafe extern "C" fn MXKVStorePushPullEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard(|| unsafe { STORES.get(handle)?.push_pull(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
 }
 
 /// `MXKVStoreInit` with `vals`, and then `MXKVStorePull` into `outs`.
@@ -274,7 +280,7 @@ pub unsafe extern "C" fn MXKVStoreBroadcast(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard(|| unsafe { STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
 }
 
 /// As `MXKVStoreBroadcast`, with string keys.
@@ -290,5 +296,5 @@ pub unsafe extern "C" fn MXKVStoreBroadcastEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(both((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard(|| unsafe { STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
 }

@@ -1,4 +1,4 @@
-//! Choosing what a push does to a stored value.
+//! The C functions that set a store's updater or optimizer, and save or load the optimizer's state.
 
 use std::cell::Cell;
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -33,14 +33,15 @@ struct Callbacks {
 
 // SAFETY: the header says that an updater runs on whichever thread pushes.
 unsafe impl Send for Callbacks {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Callbacks {}
 
 /// What an updater has reported so far.
 type Outcome = Result<(), UpdateFailure>;
 
 thread_local! {
-    /// The outcome of the innermost updater that this thread is in. With no destructor, exit handlers can still use it.
+    /// The outcome of the innermost updater that this thread is in. `ManuallyDrop` leaves the thread-local without a
+    /// destructor, so that exit handlers can still use it.
     static OUTCOME: Cell<Option<ManuallyDrop<Outcome>>> = const { Cell::new(None) };
 }
 
