@@ -13,7 +13,7 @@ use crate::error::{Result, ensure};
 use crate::kernels;
 use crate::storage::{self, Consumer};
 
-/// What a caller passes for a stream to have nothing ordered.
+/// The stream number that asks for no ordering.
 pub(super) const NO_STREAM: i64 = -1;
 
 /// Gives the number of GPUs. It is 0 wherever CUDA cannot be used, and then any other GPU call says why.
@@ -23,6 +23,9 @@ pub unsafe extern "C" fn MXGetGPUCount(out: *mut c_int) -> c_int {
     guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(cuda::count() as c_int)))
 }
 
+/// # Safety
+///
+/// `free_mem` and `total_mem` must each be NULL or writable.
 unsafe fn memory_information<T>(
     dev: c_int,
     (free_mem, total_mem): (*mut T, *mut T),
@@ -52,8 +55,8 @@ pub unsafe extern "C" fn MXGetGPUMemoryInformation64(dev: c_int, free_mem: *mut 
     guard(|| unsafe { memory_information(dev, (free_mem, total_mem), |bytes| Ok(bytes as u64)) })
 }
 
-fn hand_over(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
-    ARRAYS.get(handle)?.array()?.try_for_each_part(|part| part.storage().hand_to(consumer))
+fn order_consumer(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
+    ARRAYS.get(handle)?.array()?.try_for_each_part(|part| part.storage().order_consumer(consumer))
 }
 
 /// As `MXPushStreamDep64` for -1, 0, 1 and 2.
@@ -66,7 +69,7 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
         NO_STREAM => Consumer::Unordered,
         number => StreamId::default_stream(number).map_or(Consumer::OnAnyStream, Consumer::On),
     };
-    guard(|| hand_over(handle, consumer))
+    guard(|| order_consumer(handle, consumer))
 }
 
 /// Makes work that is put on `stream` from now on run after all our earlier reads and writes of the array.
@@ -78,9 +81,9 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -> c_int {
     guard(|| match stream {
-        NO_STREAM => hand_over(handle, Consumer::Unordered),
+        NO_STREAM => order_consumer(handle, Consumer::Unordered),
         // SAFETY: the caller passes a live stream.
-        number => hand_over(handle, Consumer::On(unsafe { StreamId::new(number) }?)),
+        number => order_consumer(handle, Consumer::On(unsafe { StreamId::new(number) }?)),
     })
 }
 

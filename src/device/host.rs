@@ -1,5 +1,5 @@
-//! Host memory. Freed blocks are kept for reuse, up to a bound, since fresh pages cost more than most work on
-//! them.
+//! The pool of host memory. Freed blocks are kept for reuse, up to a bound, since faulting in fresh pages costs more
+//! than most work on them.
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use crate::error::{Error, Result, error};
 use crate::platform::{self, PageSize, PerProcess};
 
-/// JAX copies a tensor that is aligned to less.
+/// The alignment of every block. JAX copies a tensor that is aligned to less.
 const ALIGNMENT: usize = 64;
 /// From this size on, blocks come straight from the kernel.
 const MAPPED_BYTES: usize = 2 << 20;
 const DEFAULT_POOL_MIB: usize = 512;
 
-/// Each doubling of size has this many classes, so a block wastes less than a fifth of itself.
+/// The number of size classes in each doubling of size. With four, a block wastes less than a fifth of itself.
 const STEPS: usize = 4;
 const CLASSES: usize = STEPS * (usize::BITS - ALIGNMENT.ilog2() - 1) as usize;
 
@@ -31,13 +31,13 @@ pub struct HostBlock {
 #[derive(Clone, Copy)]
 struct Start(NonNull<u8>);
 
-// SAFETY: it is only an address, and the memory belongs to no thread.
+// SAFETY: a `Start` is only an address, and the memory belongs to no thread.
 unsafe impl Send for Start {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Start {}
 
 struct Pool {
-    shelves: [Mutex<Vec<Start>>; CLASSES],
+    free_lists: [Mutex<Vec<Start>>; CLASSES],
     bytes: AtomicUsize,
     bound: usize,
 }
@@ -58,7 +58,7 @@ impl HostBlock {
 impl Drop for HostBlock {
     #[inline(never)]
     fn drop(&mut self) {
-        if !POOL.get().keep(self.start, self.class) {
+        if !POOL.get().try_cache(self.start, self.class) {
             // SAFETY: the block owned the memory, and the pool declined it.
             unsafe { free(self.start, self.class) };
         }
@@ -93,9 +93,10 @@ fn capacity(class: usize) -> usize {
     (ALIGNMENT / STEPS * (STEPS + class % STEPS)) << (class / STEPS)
 }
 
-/// Neighbouring blocks of a round size would lie a multiple of 256 MiB apart. AMD's first-level cache cannot
-/// hold two such addresses at once, which halves the speed of a loop over both. A spacer that is never
-/// touched prevents it.
+/// The length of the mapping for a block of `class`.
+///
+/// Neighbouring blocks of a round size would lie a multiple of 256 MiB apart. AMD's first-level cache cannot hold two
+/// such addresses at once, which halves the speed of a loop over both. Padding that is never touched prevents it.
 fn mapped_length(class: usize) -> usize {
     let bytes = capacity(class);
     if bytes.is_multiple_of(64 << 20) { bytes + MAPPED_BYTES } else { bytes }
@@ -121,19 +122,19 @@ unsafe fn free(start: Start, class: usize) {
 impl Pool {
     fn new() -> Self {
         let bound = platform::setting("MXBRIDGE_HOST_POOL_MIB").unwrap_or(DEFAULT_POOL_MIB).saturating_mul(1 << 20);
-        Self { shelves: [const { Mutex::new(Vec::new()) }; CLASSES], bytes: AtomicUsize::new(0), bound }
+        Self { free_lists: [const { Mutex::new(Vec::new()) }; CLASSES], bytes: AtomicUsize::new(0), bound }
     }
 
     #[inline]
     fn take(&self, class: usize) -> Option<Start> {
-        let start = self.shelves[class].lock().pop()?;
+        let start = self.free_lists[class].lock().pop()?;
         self.bytes.fetch_sub(capacity(class), Relaxed);
         Some(start)
     }
 
     fn allocate(&self, class: usize) -> Option<Start> {
         let attempt = || match heap_layout(class) {
-            // SAFETY: no class is empty.
+            // SAFETY: every class has a size above zero.
             Some(layout) => NonNull::new(unsafe { alloc::alloc(layout) }),
             None => platform::map_pages(mapped_length(class), PageSize::Huge),
         };
@@ -145,19 +146,19 @@ impl Pool {
     }
 
     #[inline]
-    fn keep(&self, start: Start, class: usize) -> bool {
+    fn try_cache(&self, start: Start, class: usize) -> bool {
         let bytes = capacity(class);
         if bytes > self.bound {
             return false;
         }
         if self.bytes.fetch_add(bytes, Relaxed) + bytes > self.bound {
-            // Starting over keeps sizes that are no longer asked for from holding the pool for ever.
+            // Emptying the whole pool keeps sizes that are no longer requested from filling it for ever.
             self.empty();
         }
-        let mut shelf = self.shelves[class].lock();
-        let has_room = shelf.try_reserve(1).is_ok();
+        let mut list = self.free_lists[class].lock();
+        let has_room = list.try_reserve(1).is_ok();
         if has_room {
-            shelf.push(start);
+            list.push(start);
         } else {
             self.bytes.fetch_sub(bytes, Relaxed);
         }
@@ -166,8 +167,8 @@ impl Pool {
 
     #[cold]
     fn empty(&self) {
-        for (class, shelf) in self.shelves.iter().enumerate() {
-            let blocks = std::mem::take(&mut *shelf.lock());
+        for (class, list) in self.free_lists.iter().enumerate() {
+            let blocks = std::mem::take(&mut *list.lock());
             self.bytes.fetch_sub(blocks.len() * capacity(class), Relaxed);
             // SAFETY: the pool owned these blocks, and no longer lists them.
             blocks.into_iter().for_each(|start| unsafe { free(start, class) });
@@ -193,13 +194,13 @@ mod tests {
         let (pool, class) = (Pool { bound: 10_000, ..Pool::new() }, class_of(4096));
         let blocks = [(); 3].map(|()| pool.allocate(class).unwrap());
         for block in blocks {
-            assert!(block.0.addr().get().is_multiple_of(ALIGNMENT) && pool.keep(block, class));
+            assert!(block.0.addr().get().is_multiple_of(ALIGNMENT) && pool.try_cache(block, class));
             assert!(pool.bytes.load(Relaxed) <= pool.bound);
         }
-        assert!(!pool.keep(blocks[0], class_of(10_001)));
+        assert!(!pool.try_cache(blocks[0], class_of(10_001)));
         let reused = pool.take(class).unwrap();
         assert_eq!(reused.0, blocks[2].0);
-        pool.keep(reused, class);
+        pool.try_cache(reused, class);
         pool.empty();
         assert_eq!(pool.bytes.load(Relaxed), 0);
     }

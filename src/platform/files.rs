@@ -1,4 +1,4 @@
-//! What `std::fs` lacks.
+//! The file operations that `std::fs` lacks.
 
 use std::ffi::{CString, c_int, c_short};
 use std::fs::{File, OpenOptions};
@@ -27,7 +27,7 @@ pub fn flags(file: &File) -> io::Result<c_int> {
     check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) })
 }
 
-/// Waits until the file has `event`, an error or no other end. It fails with `WouldBlock` if the time runs out first.
+/// Waits for `event`, an error or a hang-up on the file. It fails with `WouldBlock` if the time runs out first.
 pub fn poll(file: &File, event: c_short, timeout: Duration) -> io::Result<()> {
     let mut request = libc::pollfd { fd: file.as_raw_fd(), events: event, revents: 0 };
     // SAFETY: the list has one item.
@@ -46,7 +46,7 @@ pub fn reserve_room(file: &File, length: u64) -> io::Result<()> {
     }
 }
 
-/// Gives `to` the access control list of `from`, or none if that has none.
+/// Gives `to` the access control list of `from`, or removes the list of `to` if `from` has none.
 pub fn copy_access_list(from: &File, to: &File) -> io::Result<()> {
     const MAX_ATTRIBUTE: usize = 1 << 16;
     let (name, mut list) = (c"system.posix_acl_access".as_ptr(), vec![0_u8; MAX_ATTRIBUTE]);
@@ -73,8 +73,9 @@ pub fn give_name(file: &File, path: &Path) -> io::Result<()> {
     check(unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) }).map(drop)
 }
 
-/// Reports the errors that dropping a file hides. A network file system may learn of a full disk only now.
+/// Closes a file and reports the errors that dropping it would hide. A network file system may report a full disk only
+/// now.
 pub fn close(file: File) -> io::Result<()> {
-    // SAFETY: the descriptor is ours, and is not used again.
+    // SAFETY: `into_raw_fd` gives up the descriptor, so nothing closes it again.
     check(unsafe { libc::close(file.into_raw_fd()) }).map(drop)
 }

@@ -32,7 +32,8 @@ pub fn setting(name: &str) -> Option<usize> {
     value
 }
 
-/// Writes a line to stderr. It takes no lock, which a forked child might find held, and a closed stream is no error.
+/// Writes a line to stderr, and ignores failure. Unlike `eprintln!` it takes no lock, which a forked child might find
+/// held.
 pub fn warn(message: impl Display) {
     let line = format!("mxbridge: {message}\n");
     // SAFETY: the bytes are readable.
@@ -41,7 +42,8 @@ pub fn warn(message: impl Display) {
 
 /// A small number that no other call in this process gets, even one in another copy of the library.
 pub fn unique_number() -> u32 {
-    // The C library hands these keys out in order, and this one is never given back. If they have run out, it stays 0.
+    // The number is a pthread key. The C library allocates keys in order, and this key is never deleted. If they have
+    // run out, the result is 0.
     let mut key = 0;
     // SAFETY: the call writes one key, which has no destructor.
     unsafe { libc::pthread_key_create(&mut key, None) };
@@ -56,14 +58,14 @@ pub fn thread_number() -> usize {
 
 pub type Hook = extern "C" fn();
 
-/// Runs `prepare` before each `fork`, and afterwards one of the other two in each process.
+/// Runs `prepare` before each `fork`, and afterwards `parent` in the parent and `child` in the child.
 pub fn around_fork(prepare: Hook, parent: Hook, child: Hook) {
     // SAFETY: the hooks stay mapped, because the library is never unloaded.
     unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
 }
 
 pub fn in_forked_child(hook: Hook) {
-    // SAFETY: as above.
+    // SAFETY: the hook stays mapped, because the library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(hook)) };
 }
 
@@ -72,21 +74,21 @@ pub fn at_exit(hook: Hook) {
     unsafe { libc::atexit(hook) };
 }
 
-/// Only glibc has this.
+/// As [`at_exit`], but the hook gets the exit status. It uses `on_exit`, which only glibc has.
 pub fn at_exit_with_status(hook: fn(c_int)) {
     unsafe extern "C" {
         fn on_exit(run: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
     extern "C" fn run(status: c_int, hook: *mut c_void) {
-        // SAFETY: the argument is the hook.
+        // SAFETY: the call of `on_exit` below made the argument from a `fn(c_int)`.
         unsafe { std::mem::transmute::<*mut c_void, fn(c_int)>(hook)(status) };
     }
     // SAFETY: both functions stay mapped, because mxbridge is never unloaded.
     unsafe { on_exit(run, hook as *mut c_void) };
 }
 
-/// Asks `is_done` until it says yes, or returns `false` at the deadline. The pauses grow with the time waited, so
-/// that they add at most an eighth to it.
+/// Polls `is_done` until it returns `true`, or returns `false` at the deadline. The pauses grow with the time waited,
+/// so that they add at most an eighth to it.
 pub fn poll_until<E>(deadline: Instant, mut is_done: impl FnMut() -> Result<bool, E>) -> Result<bool, E> {
     let start = Instant::now();
     while !is_done()? {

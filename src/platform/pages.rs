@@ -7,7 +7,8 @@ use std::ptr::{self, NonNull};
 
 pub enum PageSize {
     Small,
-    /// Where the kernel has them, these save most of the page faults of a large array's first write.
+    /// Transparent huge pages, where the kernel has them. They save most of the page faults of a large array's first
+    /// write.
     Huge,
 }
 
@@ -43,13 +44,13 @@ pub fn populate(bytes: &mut [u8]) {
 ///
 /// The range must come from [`map_pages`], and nothing may use it afterwards.
 pub unsafe fn unmap_pages(pages: NonNull<u8>, bytes: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the range is a mapping that nothing uses any more.
     unsafe { libc::munmap(pages.as_ptr().cast(), bytes) };
 }
 
 /// Pages that are unmapped when this is dropped.
 pub struct Mapping {
-    /// With its provenance exposed.
+    /// The mapping's address, with its provenance exposed.
     start: usize,
     bytes: usize,
 }
@@ -59,7 +60,7 @@ impl Mapping {
         map_pages(bytes, size).map(|pages| Self { start: pages.as_ptr().expose_provenance(), bytes })
     }
 
-    /// The first `bytes` of what the descriptor stands for, shared with all who map it.
+    /// Maps the first `bytes` of the file descriptor `number`. Writes are shared with every process that maps it.
     pub fn shared(number: RawFd, bytes: usize) -> io::Result<Self> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a mapping at an address of the kernel's choice touches no existing memory.
@@ -76,7 +77,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: this owned the pages.
+        // SAFETY: `self` owns the mapping, and is being dropped.
         unsafe { libc::munmap(ptr::with_exposed_provenance_mut(self.start), self.bytes) };
     }
 }

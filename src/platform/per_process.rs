@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use super::in_forked_child;
 
-/// Differs between a process and its forked children.
+/// A counter that is higher in a forked child than in its parent.
 static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
 
 /// A lazy global that a forked child makes anew.
@@ -38,7 +38,8 @@ impl<T> PerProcess<T> {
         extern "C" fn next_epoch() {
             FORK_EPOCH.fetch_add(1, Ordering::Relaxed);
         }
-        // Registering once per value needs no lock, which a fork could leave held.
+        // The hook is registered again for each value made. Registering it only once would need a lock, which a fork
+        // could leave held.
         in_forked_child(next_epoch);
         let fresh = Box::into_raw(Box::new((FORK_EPOCH.load(Ordering::Relaxed), (self.make)())));
         if self.current.compare_exchange(stale, fresh, Ordering::Release, Ordering::Relaxed).is_err() {

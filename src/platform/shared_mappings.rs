@@ -1,4 +1,4 @@
-//! Tells which of this process's memory a forked child would share with it, and not copy.
+//! Lists this process's shared mappings: the memory that a forked child shares with its parent instead of copying.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use std::ops::Range;
 pub struct SharedMappings(Vec<Range<usize>>);
 
 impl SharedMappings {
-    /// Where the kernel does not say, all memory counts as shared.
+    /// Reads `/proc/self/maps`. If that fails, all memory counts as shared.
     pub fn read() -> Self {
         let listed = std::fs::read("/proc/self/maps").map(|maps| Self::parse(&String::from_utf8_lossy(&maps)));
         listed.unwrap_or_else(|_| Self(Vec::from_iter(std::iter::once(0..usize::MAX))))

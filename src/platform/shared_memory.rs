@@ -6,7 +6,8 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 use super::files::check;
 
-/// Makes zeroed memory that nobody can shrink, which would raise `SIGBUS` in all who have mapped it.
+/// Makes zeroed memory that is sealed against shrinking, which would raise `SIGBUS` in every process that has mapped
+/// it.
 pub fn create(bytes: usize) -> io::Result<OwnedFd> {
     // The kernel would agree to any size, and kill some process once the pages are touched.
     if bytes > machine_memory() {
@@ -29,8 +30,8 @@ fn machine_memory() -> usize {
     if status == 0 { (info.totalram + info.totalswap) as usize * info.mem_unit as usize } else { usize::MAX }
 }
 
-/// The size of the memory, or `None` if the descriptor stands for anything else, such as a file that has a name by
-/// which some other program could truncate it.
+/// The size of the memory, or `None` if the descriptor is not anonymous memory. Another program could truncate a named
+/// file.
 pub fn size(number: RawFd) -> io::Result<Option<usize>> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: these calls only ask, and fail on a number that is not open. On success, `status` is filled in.

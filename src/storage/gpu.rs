@@ -1,8 +1,8 @@
 //! Storage that a GPU can use, and the GPU work on it.
 //!
-//! The engine orders the host's side of things: who may queue work, or touch the memory, next. The region's
-//! events order the GPU's side. So whoever has their turn in the engine must still follow the events, on a
-//! stream or by a wait.
+//! The engine orders the host's side: who may enqueue work, or touch the memory, next. The region's sync points order
+//! the GPU's side. So the holder of a grant from the engine must still wait for the sync points, on a stream or on the
+//! host.
 
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ use crate::engine::{self, Access, Turn, Use};
 use crate::error::{Result, error};
 use crate::interrupt;
 
-/// GPU, pinned or managed memory, ours unless it is on loan.
+/// Device, pinned or managed memory, which is either from a pool or borrowed from a producer.
 pub(super) struct GpuMemory {
     pub region: Region,
     pub loan: Option<Loan>,
@@ -37,6 +37,7 @@ impl Drop for GpuMemory {
     }
 }
 
+/// Whether this thread may drain a context. A thread that is running the engine's tasks may not.
 pub(super) fn drain() -> Drain {
     if engine::is_lent_thread() { Drain::Forbidden } else { Drain::Allowed }
 }
@@ -50,13 +51,14 @@ pub(super) fn role(access: Access) -> Role {
 }
 
 impl Storage {
-    /// With this thread's or its task's turn taken, waits until the host may touch the memory.
+    /// Waits for the GPU work that `access` conflicts with, after which the host may touch the memory. The caller holds
+    /// a grant. Returns `false` if the deadline comes first.
     #[inline]
     pub fn wait_for_gpu(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         self.region().map_or(Ok(true), |region| region.wait(role(access), deadline))
     }
 
-    /// As [`Self::wait_for_gpu`], for a thread that has no turn, so that an interrupt can end the wait.
+    /// As [`Self::wait_for_gpu`], but an interrupt can end the wait. The caller must hold no grant.
     #[inline]
     pub fn await_gpu(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         if self.region().is_some() && interrupt::is_possible() {
@@ -78,26 +80,28 @@ impl Storage {
         })
     }
 
-    /// Orders a consumer after all our earlier work on the memory.
-    pub fn hand_to(&self, consumer: Consumer) -> Result<()> {
+    /// Makes a stream dependency: orders a consumer after all of mxbridge's earlier work on the memory. The host waits
+    /// for the engine's tasks, and the consumer's stream for the GPU work.
+    pub fn order_consumer(&self, consumer: Consumer) -> Result<()> {
         let region = self.gpu_region()?;
         region.note_consumer(if let Consumer::On(stream) = consumer { Some(stream) } else { None });
         let wait_for_host = || engine::wait(&[self.used_for(Access::Write)], None);
         match consumer {
             Consumer::Unordered => Ok(()),
-            Consumer::On(stream) => wait_for_host().and_then(|_| region.hold_back(stream)),
+            Consumer::On(stream) => wait_for_host().and_then(|_| region.stream_wait_events(stream)),
             Consumer::OnAnyStream => wait_for_host().and_then(|_| self.await_gpu(Access::Write, None)).map(drop),
         }
     }
 
-    /// Orders the current stream for a caller's own kernels on the memory, which then count as ours. Returns the stream.
+    /// Prepares the current stream for a caller's own kernels on the memory, which then count as mxbridge's work.
+    /// Returns the stream.
     pub fn use_on_current_stream(&self, access: Access) -> Result<StreamId> {
         let region = self.gpu_region()?;
         let (stream, uses) = (region.gpu().current_stream(), [self.used_for(access)]);
         limit_held_loans(region.gpu(), [self].into_iter())?;
-        let _turn = Turn::take(&uses)?;
+        let _grant = Turn::take(&uses)?;
         region.note_consumer(Some(stream));
-        region.open_use(stream, role(access), false)?;
+        region.begin_external_use(stream, role(access), false)?;
         if access == Access::Write {
             self.note_write(usize::MAX);
         }
@@ -105,8 +109,8 @@ impl Storage {
     }
 }
 
-/// Comes before work is queued on `storages`. If a producer's memory is among them, and too much of that already waits
-/// for our work, the host waits for the oldest.
+/// Applies back-pressure before work is enqueued on `storages`. If any of them is borrowed, and too much borrowed
+/// memory is already waiting for GPU work before its deleter can run, the host waits for the oldest.
 pub(super) fn limit_held_loans<'a>(gpu: &Gpu, mut storages: impl Iterator<Item = &'a Storage>) -> Result<()> {
     let is_borrowed = |storage: &Storage| matches!(&storage.owner, Owner::Cuda(memory) if memory.loan.is_some());
     if !engine::is_lent_thread() && storages.any(is_borrowed) {
@@ -118,17 +122,17 @@ pub(super) fn limit_held_loans<'a>(gpu: &Gpu, mut storages: impl Iterator<Item =
 /// Where another library is going to use an array.
 #[derive(Clone, Copy)]
 pub enum Consumer {
-    /// It sees to the ordering itself.
+    /// The consumer does its own ordering.
     Unordered,
     On(StreamId),
-    /// Its stream is unknown, so the host waits.
+    /// The consumer's stream is unknown, so the host waits.
     OnAnyStream,
 }
 
-/// Waits for the host's work on `uses`, then has `work` queue on the current stream, behind their GPU work.
+/// Acquires a grant on `vars`, which are the engine's variables for `uses`. Then calls `work` to enqueue on the current
+/// stream, after the GPU work that `uses` conflict with.
 ///
-/// Storage in plain host memory is held only until `work` returns, so it must finish with it. `vars` are the claims
-/// of `uses` on the engine.
+/// Plain host memory has no sync points, so `work` must have finished with any such storage when it returns.
 pub fn issue<T>(
     gpu: &Gpu,
     uses: &[(&Storage, Access)],
@@ -137,17 +141,17 @@ pub fn issue<T>(
 ) -> Result<T> {
     limit_held_loans(gpu, uses.iter().map(|(storage, _)| *storage))?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
-    Turn::take(vars)?.spend(|| gpu.issue(regions, drain(), work))
+    Turn::take(vars)?.spend(|| gpu.enqueue(regions, drain(), work))
 }
 
-/// Waits for the work on every GPU. Without a deadline that is all work in our contexts, which also frees the
-/// exported memory that waited for it. With one it is our own work alone, as nothing else can be polled.
+/// Waits for the work on every GPU. Without a deadline it drains each context, which also reclaims exported blocks.
+/// With a deadline it waits only for mxbridge's own work, since nothing else can be polled.
 pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
     let wait = |gpu: Gpu| match deadline {
         Some(_) => interrupt::poll(deadline, || gpu.is_idle()),
         None => {
-            // No interrupt ends the driver's wait, so our own work is polled first. Polling stops when another thread
-            // queues more, which could keep it going for ever.
+            // A drain cannot be interrupted, so mxbridge's own work is polled first. Polling stops when another thread
+            // enqueues more, which could otherwise keep it going for ever.
             if interrupt::is_possible() {
                 let queued = gpu.work_count();
                 interrupt::poll(None, || Ok(gpu.is_idle()? || gpu.work_count() != queued))?;
@@ -160,8 +164,8 @@ pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
     outcomes.into_iter().try_fold(true, |all, done| Ok(done? && all))
 }
 
-/// Makes a change of context, and then calls the deleters that were waiting for work in the old one, so that
-/// its owner may destroy it.
+/// Makes a change of context, and then calls the deleters that were waiting for work in the old context, so that its
+/// owner may destroy it.
 pub fn change_context(change: impl FnOnce() -> Result<()>) -> Result<()> {
     change()?;
     if !engine::is_lent_thread() {

@@ -5,29 +5,30 @@ use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use super::handover::Consumers;
-use super::history::Marks;
+use super::history::SyncPoints;
 
-/// What a small block counts for wherever blocks wait, so that their number is bounded too.
-pub const LEAST_WEIGHT: usize = 256 << 10;
+/// The size that a smaller exported block counts as, so that the number of waiting blocks is bounded as well as their
+/// bytes.
+pub const MIN_COUNTED_BYTES: usize = 256 << 10;
 
 pub struct Block {
     pub address: u64,
     pub bytes: usize,
-    /// The work on it that may still be queued.
-    pub marks: Marks,
-    /// When it was last freed.
+    /// The sync points of the work that may still be queued on the block.
+    pub points: SyncPoints,
+    /// When the block was last returned to the pool.
     pub freed: Instant,
 }
 
 #[derive(Default)]
 pub struct Cache {
-    /// The blocks whose marks cover all work on them, by size. No list is empty.
+    /// The blocks whose sync points cover all work on them, by size. No list is empty.
     free: BTreeMap<usize, VecDeque<Block>>,
     free_bytes: usize,
-    /// The blocks that another library has seen. It may have work queued on them that no mark covers.
+    /// The blocks that were exported. A consumer may have work queued on them that no sync point covers.
     exported: Vec<(Block, Consumers)>,
-    exported_weight: usize,
-    /// The bytes of those whose consumers named only default streams.
+    exported_bytes: usize,
+    /// The bytes of the exported blocks whose consumers named only default streams.
     on_default_streams: usize,
 }
 
@@ -37,13 +38,13 @@ impl Cache {
             self.free_bytes += block.bytes;
             self.free.entry(block.bytes).or_default().push_back(block);
         } else {
-            self.exported_weight += block.bytes.max(LEAST_WEIGHT);
+            self.exported_bytes += block.bytes.max(MIN_COUNTED_BYTES);
             self.on_default_streams += if consumers == Consumers::OnDefaultStreams { block.bytes } else { 0 };
             self.exported.push((block, consumers));
         }
     }
 
-    /// The bytes that could be freed with no call about the whole context.
+    /// The bytes that could be freed without draining, or recording an event on, the whole context.
     pub fn trimmable_bytes(&self) -> usize {
         self.free_bytes + self.on_default_streams
     }
@@ -52,12 +53,12 @@ impl Cache {
         self.exported.iter().any(|(block, consumers)| is_wanted(block, *consumers))
     }
 
-    pub fn exported_weight(&self) -> usize {
-        self.exported_weight
+    pub fn exported_bytes(&self) -> usize {
+        self.exported_bytes
     }
 
     pub fn take_exported(&mut self) -> Vec<(Block, Consumers)> {
-        (self.exported_weight, self.on_default_streams) = (0, 0);
+        (self.exported_bytes, self.on_default_streams) = (0, 0);
         std::mem::take(&mut self.exported)
     }
 
@@ -67,7 +68,8 @@ impl Cache {
         lists.fold((0, 0), |(count, bytes), (size, list)| (count + list.len(), bytes + size * list.len()))
     }
 
-    /// Takes a free block of the smallest of these sizes: a recent one that `is_wanted`, or else the first in line.
+    /// Takes a free block of the smallest cached size in `sizes`: a recently freed block that `is_wanted`, or else the
+    /// first in its list.
     pub fn take_smallest(&mut self, sizes: RangeInclusive<usize>, is_wanted: impl Fn(&Block) -> bool) -> Option<Block> {
         let (&size, list) = self.free.range(sizes).next()?;
         let position = list.iter().rev().take(8).position(is_wanted).map_or(0, |recent| list.len() - 1 - recent);
@@ -82,7 +84,7 @@ impl Cache {
     }
 
     /// Takes free blocks that `may_go`, the oldest first, until at most `bound` bytes are left.
-    pub fn take_excess(&mut self, bound: usize, may_go: impl Fn(&Block) -> bool) -> Vec<Block> {
+    pub fn take_excess(&mut self, bound: usize, may_free: impl Fn(&Block) -> bool) -> Vec<Block> {
         let Some(mut excess) = self.free_bytes.checked_sub(bound).filter(|excess| *excess > 0) else {
             return Vec::new();
         };
@@ -90,7 +92,7 @@ impl Cache {
         self.free_bytes = 0;
         blocks.sort_by_key(|block| block.freed);
         let goes = |block: &mut Block| {
-            let goes = excess > 0 && may_go(block);
+            let goes = excess > 0 && may_free(block);
             excess = excess.saturating_sub(if goes { block.bytes } else { 0 });
             goes
         };

@@ -1,15 +1,15 @@
-//! CUDA graph captures, which other libraries start. Work on a capturing stream is recorded and not run.
+//! Detects CUDA graph captures, which other libraries start. Work on a capturing stream is recorded and not run.
 //!
-//! A capture breaks if its stream waits for an event from outside, if one of its events is queried, or if its context is
-//! synchronized. Some plain queries of the stream, such as `cuStreamGetId`, break it too. So a stream that is not ours is
-//! asked for its [`Capture`] before anything else.
+//! A capture breaks if its stream waits for an event from outside, if one of its events is queried, or if its context
+//! is synchronized. Some plain queries of the stream, such as `cuStreamGetId`, break it too. So every use of a caller's
+//! stream begins with [`Capture::of`].
 
 use std::ffi::c_uint;
 use std::ptr::{from_mut, null_mut};
 
 use cust::sys;
 
-use super::fault::{CAPTURE_IMPLICIT, Check, Fault};
+use super::driver_error::{CAPTURE_IMPLICIT, Check, DriverError};
 use super::{Gpu, StreamId};
 use crate::error::{ErrorDetail, Result, error};
 
@@ -23,26 +23,26 @@ pub enum Capture {
 }
 
 impl Capture {
-    /// The stream's context must be current.
-    pub fn of(stream: StreamId) -> Result<Self, Fault> {
-        // The driver writes an integer, which might be no value of a Rust enum.
+    /// The capture state of `stream`, whose context must be current.
+    pub fn of(stream: StreamId) -> Result<Self, DriverError> {
+        // The status is read as an integer, since a newer driver's value might be invalid for `cust`'s enum.
         let (mut status, mut id, handle): (c_uint, _, _) = (0, 0, stream.handle());
         // SAFETY: the stream is alive, and the driver writes one status.
         match unsafe { sys::cuStreamIsCapturing(handle, from_mut(&mut status).cast()) }.check() {
-            Err(fault) if fault.code == CAPTURE_IMPLICIT => return Ok(Self::BlocksLegacy),
+            Err(error) if error.code == CAPTURE_IMPLICIT => return Ok(Self::BlocksLegacy),
             asked => asked?,
         }
         if status == 0 {
             return Ok(Self::None);
         }
         let status = from_mut(&mut status).cast();
-        // SAFETY: as above, with an id too. The other results are optional.
+        // SAFETY: the stream is alive, the driver writes one status and one id, and the null outputs are optional.
         unsafe { sys::cuStreamGetCaptureInfo_v2(handle, status, &mut id, null_mut(), null_mut(), null_mut()) }
             .check()?;
         Ok(Self::Active(id))
     }
 
-    /// Fails unless `stream`, whose state this is, can run work now. `what` names the work.
+    /// Fails unless `stream`, whose state is `self`, can run work now. `what` names the work in the error.
     pub fn refuse(self, stream: StreamId, what: &str) -> Result<()> {
         let error = match self {
             Self::None => return Ok(()),
@@ -64,7 +64,7 @@ impl Capture {
 
 impl Gpu {
     /// Whether work on `stream` would be captured, or would break a capture.
-    pub fn is_capturing(&self, stream: StreamId) -> Result<bool, Fault> {
+    pub fn is_capturing(&self, stream: StreamId) -> Result<bool, DriverError> {
         let _entered = self.context().enter()?;
         Ok(Capture::of(stream)? != Capture::None)
     }

@@ -1,4 +1,4 @@
-//! Changes to a thread's CUDA state that last for one scope.
+//! Makes a context current, or relaxes the capture mode, and restores the thread's state afterwards.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -8,7 +8,7 @@ use cust::context::Context;
 use cust::device::Device;
 use cust::sys::{self, CUcontext, CUstreamCaptureMode};
 
-use super::fault::{Check, Fault};
+use super::driver_error::{Check, DriverError};
 use super::{Gpu, StreamId};
 use crate::error::{Result, ensure};
 
@@ -24,24 +24,25 @@ impl RawContext {
         (!handle.is_null()).then(|| Self(handle.expose_provenance()))
     }
 
-    pub fn current() -> Result<Option<Self>, Fault> {
+    pub fn current() -> Result<Option<Self>, DriverError> {
         let mut handle = null_mut();
         // SAFETY: the driver writes one handle, which is null or a context.
         unsafe { sys::cuCtxGetCurrent(&mut handle).check().map(|()| Self::new(handle)) }
     }
 
     /// The context in which `stream` was created. This query may break a capture on `stream`.
-    pub fn of(stream: StreamId) -> Result<Option<Self>, Fault> {
+    pub fn of(stream: StreamId) -> Result<Option<Self>, DriverError> {
         let mut handle = null_mut();
         // SAFETY: a `StreamId` names a live stream, whose context is therefore alive. The driver writes one handle.
         unsafe { sys::cuStreamGetCtx(stream.handle(), &mut handle).check().map(|()| Self::new(handle)) }
     }
 
-    /// Retains the device's primary context for the life of the process, since others may have it from us.
-    pub fn primary(device: Device) -> Result<Self, Fault> {
+    /// Retains the device's primary context. It is never released, since `MXCUDAContextGet` may have given it to
+    /// another library.
+    pub fn primary(device: Device) -> Result<Self, DriverError> {
         let previous = Self::current()?;
         let primary = Context::new(device).check()?;
-        // SAFETY: puts back the context that `cust` replaced; null takes ours off the stack.
+        // SAFETY: `previous` was current a moment ago, until `cust` replaced it. Null pops the primary context instead.
         unsafe { sys::cuCtxSetCurrent(previous.map_or(null_mut(), Self::handle)) }.check()?;
         Ok(Self(std::mem::ManuallyDrop::new(primary).as_raw().expose_provenance()))
     }
@@ -51,16 +52,17 @@ impl RawContext {
     }
 
     /// Makes this the thread's context until the guard is dropped.
-    pub fn enter(self) -> Result<Entered, Fault> {
+    pub fn enter(self) -> Result<Entered, DriverError> {
         let pushed = Self::current()? != Some(self);
         if pushed {
-            // SAFETY: the context is alive.
+            // SAFETY: a `RawContext` names a live context.
             unsafe { sys::cuCtxPushCurrent_v2(self.handle()) }.check()?;
         }
         Ok(Entered { pushed, on_this_thread: PhantomData })
     }
 }
 
+/// Restores the thread's previous context when dropped.
 pub struct Entered {
     pushed: bool,
     on_this_thread: PhantomData<*mut ()>,
@@ -100,12 +102,13 @@ pub fn pop_context() -> Result<()> {
     Ok(unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) }.check()?)
 }
 
-/// Makes a call that would otherwise break a CUDA graph that some other thread is capturing.
-pub fn beside_captures<T>(call: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+/// Makes a driver call in relaxed capture mode. In the default mode, calls such as `cuMemAlloc` and `cuEventQuery`
+/// break a CUDA graph that another thread is capturing.
+pub fn in_relaxed_capture_mode<T>(call: impl FnOnce() -> Result<T, DriverError>) -> Result<T, DriverError> {
     let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: the driver swaps one of the enum's values for another.
     let mut swap = || unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) }.check();
-    // The call is worth making in any mode.
+    // The call is made even if the mode could not be changed.
     let swapped = swap().is_ok();
     let result = call();
     if swapped {

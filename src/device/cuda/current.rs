@@ -3,69 +3,74 @@
 use std::cell::RefCell;
 
 use super::StreamId;
-use super::fault::Fault;
-use super::mark::{Mark, WeakMark};
+use super::driver_error::DriverError;
+use super::sync_point::{SyncPoint, WeakSyncPoint};
 
-/// A thread's choice of stream on one device.
-pub struct Choice {
+/// A thread's current stream on one device.
+pub struct CurrentStream {
     stream: StreamId,
-    /// The serial number of the `Gpu` that a created stream belongs to. The choice lapses with it.
+    /// The serial number of the `Gpu` that owns the stream, or `None` for a default stream. After a change of context
+    /// the number no longer matches, and the thread falls back to the legacy default stream.
     gpu: Option<u64>,
-    /// The open marks on the stream, which may be destroyed once it is no longer current.
-    open_marks: Vec<WeakMark>,
+    /// The stream's pending sync points. They are recorded before another stream becomes current, because the caller
+    /// may then destroy this stream.
+    pending: Vec<WeakSyncPoint>,
 }
 
-impl Choice {
+impl CurrentStream {
     pub fn new(stream: StreamId, gpu: Option<u64>) -> Self {
-        Self { stream, gpu, open_marks: Vec::new() }
+        Self { stream, gpu, pending: Vec::new() }
     }
 }
 
-impl Default for Choice {
+impl Default for CurrentStream {
     fn default() -> Self {
         Self::new(StreamId::LEGACY, None)
     }
 }
 
 thread_local! {
-    static CHOICES: RefCell<Vec<Choice>> = const { RefCell::new(Vec::new()) };
+    static CURRENT: RefCell<Vec<CurrentStream>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Returns `None` while the thread is ending.
-fn with_choice<R>(device: usize, work: impl FnOnce(&mut Choice) -> R) -> Option<R> {
-    let work = |choices: &RefCell<Vec<Choice>>| {
-        let mut choices = choices.borrow_mut();
-        let len = choices.len().max(device + 1);
-        choices.resize_with(len, Choice::default);
-        work(&mut choices[device])
+fn with_current<R>(device: usize, work: impl FnOnce(&mut CurrentStream) -> R) -> Option<R> {
+    let work = |streams: &RefCell<Vec<CurrentStream>>| {
+        let mut streams = streams.borrow_mut();
+        let len = streams.len().max(device + 1);
+        streams.resize_with(len, CurrentStream::default);
+        work(&mut streams[device])
     };
-    CHOICES.try_with(work).ok()
+    CURRENT.try_with(work).ok()
 }
 
-/// The thread's stream on `device`, whose `Gpu` now has the serial number `gpu`.
+/// The thread's stream on `device`. `gpu` is the serial number of the device's present `Gpu`, if it has one.
 pub fn stream(device: usize, gpu: Option<u64>) -> StreamId {
-    let chosen = with_choice(device, |choice| (choice.gpu.is_none() || choice.gpu == gpu).then_some(choice.stream));
+    let chosen =
+        with_current(device, |current| (current.gpu.is_none() || current.gpu == gpu).then_some(current.stream));
     chosen.flatten().unwrap_or(StreamId::LEGACY)
 }
 
-/// Returns the choice that it replaces. Unless that stream stays alive, call [`fix_open_marks`] first.
-pub fn choose(device: usize, choice: Choice) -> Choice {
-    with_choice(device, |current| std::mem::replace(current, choice)).unwrap_or_default()
+/// Makes a stream current, and returns the previous one. Unless that stream stays alive, call [`record_pending`] first.
+pub fn replace(device: usize, new: CurrentStream) -> CurrentStream {
+    with_current(device, |current| std::mem::replace(current, new)).unwrap_or_default()
 }
 
-/// Keeps track of an open mark on the thread's stream.
-pub fn add_open_mark(device: usize, mark: &Mark) {
-    with_choice(device, |Choice { open_marks, .. }| {
-        if open_marks.len() == open_marks.capacity() {
-            open_marks.retain(|mark| mark.if_unrecorded().is_some());
-            open_marks.reserve(open_marks.len());
+/// Registers a pending sync point on the thread's current stream, for [`record_pending`].
+pub fn add_pending(device: usize, point: &SyncPoint) {
+    with_current(device, |CurrentStream { pending, .. }| {
+        if pending.len() == pending.capacity() {
+            pending.retain(|point| point.if_pending().is_some());
+            pending.reserve(pending.len());
         }
-        open_marks.push(mark.downgrade());
+        pending.push(point.downgrade());
     });
 }
 
-pub fn fix_open_marks(device: usize) -> Result<(), Fault> {
-    let unrecorded = |choice: &mut Choice| choice.open_marks.iter().filter_map(WeakMark::if_unrecorded).collect();
-    let marks: Vec<_> = with_choice(device, unrecorded).unwrap_or_default();
-    marks.iter().try_for_each(|mark| mark.fix().or_else(Fault::unless_fatal))
+/// Records the pending sync points of the thread's current stream.
+pub fn record_pending(device: usize) -> Result<(), DriverError> {
+    let still_pending =
+        |current: &mut CurrentStream| current.pending.iter().filter_map(WeakSyncPoint::if_pending).collect();
+    let points: Vec<_> = with_current(device, still_pending).unwrap_or_default();
+    points.iter().try_for_each(|point| point.record_now().or_else(DriverError::ignore_if_fatal))
 }

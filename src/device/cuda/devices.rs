@@ -11,39 +11,42 @@ use parking_lot::RwLock;
 
 use super::capture::Capture;
 use super::context::RawContext;
-use super::current::{self, Choice};
-use super::fault::{Check, Fault, NO_DEVICE};
+use super::current::{self, CurrentStream};
+use super::driver_error::{Check, DriverError, NO_DEVICE};
 use super::{Drain, Gpu, Space, StreamId, driver};
 use crate::error::{Result, ensure, error};
 
 /// The first driver that reads our PTX.
 const OLDEST_DRIVER: i32 = 12;
 
-struct Slot {
+/// One of the driver's devices.
+struct DeviceSlot {
     id: usize,
     device: Device,
     primary: OnceCell<RawContext>,
-    tenant: RwLock<Tenant>,
+    state: RwLock<ContextState>,
 }
 
+/// The context that a device currently uses.
 #[derive(Default)]
-struct Tenant {
-    /// Opened on first use, since a context takes hundreds of megabytes.
+struct ContextState {
+    /// Made on first use, since a context takes hundreds of megabytes of device memory.
     gpu: Option<Gpu>,
+    /// Whether the context came from [`attach`].
     is_attached: bool,
 }
 
-static SLOTS: OnceCell<Box<[Slot]>> = OnceCell::new();
+static SLOTS: OnceCell<Box<[DeviceSlot]>> = OnceCell::new();
 
-fn slots() -> Result<&'static [Slot]> {
-    driver::check_present()?;
+fn slots() -> Result<&'static [DeviceSlot]> {
+    driver::check_usable()?;
     Ok(match SLOTS.get() {
         Some(slots) => slots,
         None => driver::while_starting(|| SLOTS.get_or_try_init(start))?,
     })
 }
 
-fn start() -> Result<Box<[Slot]>> {
+fn start() -> Result<Box<[DeviceSlot]>> {
     driver::load().map_err(|reason| {
         error!(Device, "no CUDA driver: {reason}; install NVIDIA's driver for CUDA {OLDEST_DRIVER}.0 or later")
     })?;
@@ -58,13 +61,13 @@ fn start() -> Result<Box<[Slot]>> {
     cust::init(CudaFlags::empty()).check()?;
     driver::note_initialized();
     let new_slot = |(id, device): (usize, cust::error::CudaResult<Device>)| {
-        Ok(Slot { id, device: device.check()?, primary: OnceCell::new(), tenant: RwLock::default() })
+        Ok(DeviceSlot { id, device: device.check()?, primary: OnceCell::new(), state: RwLock::default() })
     };
     let slots = Device::devices().check()?.enumerate().map(new_slot).collect::<Result<Box<_>>>()?;
-    if slots.is_empty() { Err(Fault { function: "cuDeviceGetCount", code: NO_DEVICE }.into()) } else { Ok(slots) }
+    if slots.is_empty() { Err(DriverError { function: "cuDeviceGetCount", code: NO_DEVICE }.into()) } else { Ok(slots) }
 }
 
-fn slot(id: i32) -> Result<&'static Slot> {
+fn slot(id: i32) -> Result<&'static DeviceSlot> {
     let slots = slots()?;
     usize::try_from(id).ok().and_then(|id| slots.get(id)).ok_or_else(|| match slots.len() {
         1 => error!(Value, "bad device id {id}: the only GPU is 0"),
@@ -72,7 +75,7 @@ fn slot(id: i32) -> Result<&'static Slot> {
     })
 }
 
-/// How many GPUs can be used. Any other call says why there are none.
+/// The number of GPUs, or 0 if CUDA cannot be used. Any other call then fails with the reason.
 pub fn count() -> usize {
     slots().map_or(0, <[_]>::len)
 }
@@ -82,56 +85,58 @@ pub(super) fn check_id(id: i32) -> Result<()> {
 }
 
 impl Gpu {
+    /// The device in the context that it now uses. The first call retains its primary context.
     pub fn get(id: i32) -> Result<Self> {
         let slot = slot(id)?;
-        if let Some(gpu) = &slot.tenant.read().gpu {
+        if let Some(gpu) = &slot.state.read().gpu {
             return Ok(gpu.clone());
         }
         let primary = *slot.primary.get_or_try_init(|| RawContext::primary(slot.device))?;
-        Ok(slot.tenant.write().gpu.get_or_insert_with(|| Gpu::new(slot.id, slot.device, primary)).clone())
+        Ok(slot.state.write().gpu.get_or_insert_with(|| Gpu::new(slot.id, slot.device, primary)).clone())
     }
 }
 
 /// The devices that are in use. Does not start the driver.
 pub fn open_gpus() -> impl Iterator<Item = Gpu> {
     let slots = SLOTS.get().filter(|_| !super::is_gone()).into_iter().flatten();
-    slots.filter_map(|slot| slot.tenant.read().gpu.clone())
+    slots.filter_map(|slot| slot.state.read().gpu.clone())
 }
 
 /// The calling thread's stream on a device. Makes no context.
 pub fn current_stream(id: i32) -> Result<StreamId> {
     let slot = slot(id)?;
-    Ok(current::stream(slot.id, slot.tenant.read().gpu.as_ref().map(Gpu::serial)))
+    Ok(current::stream(slot.id, slot.state.read().gpu.as_ref().map(Gpu::serial)))
 }
 
-/// Makes no context for a default stream.
+/// Sets the calling thread's stream on a device. It makes no context for a default stream.
 pub fn set_current_stream(id: i32, stream: StreamId) -> Result<()> {
     let slot = slot(id)?;
-    let choice = if stream.is_default() {
-        Choice::new(stream, None)
+    let chosen = if stream.is_default() {
+        CurrentStream::new(stream, None)
     } else {
         let gpu = Gpu::get(id)?;
         gpu.check_owns(stream)?;
-        gpu.choice_of(stream)
+        gpu.as_current(stream)
     };
-    current::fix_open_marks(slot.id)?;
-    current::choose(slot.id, choice);
+    current::record_pending(slot.id)?;
+    current::replace(slot.id, chosen);
     Ok(())
 }
 
 /// Returns a pool's unused memory to the driver. Makes no context.
 pub fn empty_cache(id: i32, space: Space, drain: Drain) -> Result<()> {
-    let gpu = slot(id)?.tenant.read().gpu.clone();
+    let gpu = slot(id)?.state.read().gpu.clone();
     let Some(gpu) = gpu else { return Ok(()) };
     gpu.refuse_capture("emptying the cache")?;
     Ok(gpu.pool(space).empty(&gpu, drain)?)
 }
 
-/// Shrinks every pool towards its bound by blocks that have been idle for `age`. Returns whether one is still above it.
+/// Shrinks every pool towards its bound, by freeing blocks that have been idle for `age`. Returns whether any pool is
+/// still above its bound.
 pub(super) fn trim_pools(age: Duration) -> bool {
     let slots = SLOTS.get().filter(|_| !super::is_gone()).into_iter().flatten();
-    // A clone of the `Gpu` would count as a user, and make a change of context fail. The lock only delays one.
-    slots.filter(|slot| slot.tenant.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
+    // The lock is held throughout, which only delays a change of context. A clone of the `Gpu` would make it fail.
+    slots.filter(|slot| slot.state.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
 }
 
 /// Returns `context`, or the thread's current context if `context` is null.
@@ -149,7 +154,7 @@ unsafe fn given_or_current(context: *mut c_void) -> Result<RawContext> {
     }
 }
 
-fn slot_of(context: RawContext) -> Result<&'static Slot> {
+fn slot_of(context: RawContext) -> Result<&'static DeviceSlot> {
     let device = context.enter().and_then(|_entered| CurrentContext::get_device().check())?;
     let slot = slots()?.iter().find(|slot| slot.device == device);
     slot.ok_or_else(|| error!(Value, "the context's device is not one that the driver lists"))
@@ -186,51 +191,49 @@ pub fn device_of_stream(stream: StreamId, default_id: i32) -> Result<i32> {
     Ok(slot_of(context.unwrap_or(current))?.id as i32)
 }
 
-/// Moves the device of `context`, or of the thread's current context if that is null, into it.
-///
-/// # Safety
-///
-/// `context` must be null or a `CUcontext`, and stay alive until it is detached.
+/// Makes the device of `context` use that context. Null means the thread's current context.
 pub unsafe fn attach(context: *mut c_void) -> Result<()> {
     // SAFETY: the caller keeps the context alive until it is detached.
     let context = unsafe { given_or_current(context) }?;
     let slot = slot_of(context)?;
-    slot.change(|tenant| {
-        if tenant.gpu.as_ref().is_none_or(|gpu| gpu.context() != context) {
-            vacate(tenant)?;
-            tenant.gpu = Some(Gpu::new(slot.id, slot.device, context));
+    slot.change(|state| {
+        if state.gpu.as_ref().is_none_or(|gpu| gpu.context() != context) {
+            release_context(state)?;
+            state.gpu = Some(Gpu::new(slot.id, slot.device, context));
         }
-        tenant.is_attached = true;
+        state.is_attached = true;
         Ok(())
     })
 }
 
-/// Releases everything that we hold in the device's attached context. Its next use is in the primary one.
+/// Releases everything that mxbridge holds in the device's attached context. The device goes back to its primary
+/// context.
 pub fn detach(id: i32) -> Result<()> {
-    slot(id)?.change(|tenant| {
-        ensure!(tenant.is_attached, Value, "no context is attached on gpu({id})");
-        vacate(tenant)
+    slot(id)?.change(|state| {
+        ensure!(state.is_attached, Value, "no context is attached on gpu({id})");
+        release_context(state)
     })
 }
 
-impl Slot {
-    fn change(&self, change: impl FnOnce(&mut Tenant) -> Result<()>) -> Result<()> {
-        // A consumer on any device may be reading exported pinned memory. That drain looks at every slot, so
-        // it comes before the lock.
-        let gpu = self.tenant.read().gpu.clone();
+impl DeviceSlot {
+    fn change(&self, change: impl FnOnce(&mut ContextState) -> Result<()>) -> Result<()> {
+        // A consumer on any device may be reading exported pinned memory, so every context is drained. That locks every
+        // device's state, and so must come before the write lock.
+        let gpu = self.state.read().gpu.clone();
         if let Some(gpu) = gpu {
-            // A broken context cannot be asked, and must still be left.
+            // An error is ignored, because even a broken context must be detached.
             if gpu.is_capturing(gpu.current_stream()).unwrap_or(false) {
                 gpu.refuse_capture("a change of context")?;
             }
-            gpu.pool(Space::Pinned).drain_exported(&gpu).map(drop).or_else(Fault::unless_fatal)?;
+            gpu.pool(Space::Pinned).drain_exported(&gpu).map(drop).or_else(DriverError::ignore_if_fatal)?;
         }
-        change(&mut self.tenant.write())
+        change(&mut self.state.write())
     }
 }
 
-fn vacate(tenant: &mut Tenant) -> Result<()> {
-    if let Some(gpu) = &tenant.gpu {
+/// Releases all that mxbridge holds in the device's context. Fails while arrays live there.
+fn release_context(state: &mut ContextState) -> Result<()> {
+    if let Some(gpu) = &state.gpu {
         let users = gpu.other_users();
         ensure!(
             users == 0,
@@ -241,6 +244,6 @@ fn vacate(tenant: &mut Tenant) -> Result<()> {
         );
         gpu.close()?;
     }
-    *tenant = Tenant::default();
+    *state = ContextState::default();
     Ok(())
 }

@@ -1,5 +1,17 @@
-//! Hidden `cu*` symbols for `cust` to link with. They forward to `libcuda.so.1`, which is opened on first
-//! use.
+//! Opens `libcuda.so.1` on first use, and defines the `cu*` symbols that `cust` links against.
+//!
+//! # Why `cust` needs trampolines and a patch
+//!
+//! mxbridge must build with no CUDA toolkit and load with no driver. `cust` allows neither. It declares the `cu*`
+//! functions in `extern "C"` blocks and cannot look them up at run time. Its build script calls the `find_cuda_helper`
+//! crate, which demands a toolkit and links `libcuda`.
+//!
+//! So `Cargo.toml` patches that crate with `tools/patches/find_cuda_helper`, which links nothing. That leaves the `cu*`
+//! symbols undefined, and `entry_points!` defines each as a trampoline: a hidden symbol that jumps to [`forward`],
+//! which finds the driver's function and calls it. To use another driver function, directly or through `cust`, add it
+//! to `entry_points!`.
+//!
+//! The trampolines also keep error codes away from `cust`, whose `CUresult` enum cannot hold a newer driver's codes.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -11,7 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize};
 use cust::sys::*;
 use once_cell::race::OnceBox;
 
-use super::fault::{self, Fault};
+use super::driver_error::{self, DriverError};
 use crate::platform::{self, loader::SharedLibrary};
 
 /// The declarations of `cust`, and of the functions that are newer than it.
@@ -27,17 +39,18 @@ pub mod api {
 
 static DRIVER: OnceBox<SharedLibrary> = OnceBox::new();
 
-/// Once the driver can no longer be called, the code that every call returns in its place.
-static GONE: AtomicI32 = AtomicI32::new(0);
+/// 0 while the driver can be called. After a fork or the driver's shutdown, the code that every call returns instead.
+static UNUSABLE: AtomicI32 = AtomicI32::new(0);
 
-/// How many threads are starting the driver, and one more once it has started.
+/// The number of threads that are starting the driver, plus one once it has started. A child forked while this is above
+/// 0 cannot use CUDA.
 static USERS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    static LAST_FAULT: Cell<Fault> = const { Cell::new(Fault { function: "", code: 0 }) };
+    static LAST_ERROR: Cell<DriverError> = const { Cell::new(DriverError { function: "", code: 0 }) };
 }
 
-/// Opens the driver, or returns the loader's reason why not.
+/// Opens the driver. The error is the dynamic loader's message.
 pub fn load() -> Result<(), String> {
     DRIVER.get_or_try_init(|| SharedLibrary::open("libcuda.so.1").map(Box::new)).map(drop)
 }
@@ -47,10 +60,10 @@ pub fn load() -> Result<(), String> {
 pub fn while_starting<R>(start: impl FnOnce() -> R) -> R {
     extern "C" fn in_child() {
         if USERS.load(SeqCst) > 0 {
-            GONE.store(fault::FORKED, Relaxed);
+            UNUSABLE.store(driver_error::FORKED, Relaxed);
         }
     }
-    // Racing threads may each register it, which does no harm.
+    // Racing threads may each register the hook, which does no harm.
     static HAS_HOOK: AtomicBool = AtomicBool::new(false);
     if !HAS_HOOK.load(SeqCst) {
         platform::in_forked_child(in_child);
@@ -62,23 +75,22 @@ pub fn while_starting<R>(start: impl FnOnce() -> R) -> R {
     result
 }
 
-/// To be called once `cuInit` has succeeded: the driver's state does not survive a fork.
+/// Notes that `cuInit` has succeeded, after which a forked child cannot use the driver.
 pub fn note_initialized() {
     USERS.fetch_add(1, SeqCst);
 }
 
-/// Fails in a forked child and during exit. Callers check before they take a lock, which a child may find
-/// held.
-pub fn check_present() -> Result<(), Fault> {
-    match GONE.load(Relaxed) {
+/// Fails in a forked child and during exit. Callers check this before they take a lock, which a child may find held.
+pub fn check_usable() -> Result<(), DriverError> {
+    match UNUSABLE.load(Relaxed) {
         0 => Ok(()),
-        code => Err(Fault { function: "", code }),
+        code => Err(DriverError { function: "", code }),
     }
 }
 
-/// The newest driver call to fail on this thread.
-pub fn last_fault() -> Fault {
-    LAST_FAULT.get()
+/// The error of the latest driver call that failed on this thread.
+pub fn last_error() -> DriverError {
+    LAST_ERROR.get()
 }
 
 pub fn error_name(code: c_int) -> Option<String> {
@@ -96,8 +108,10 @@ fn resolve(name: &str) -> *mut c_void {
     DRIVER.get().and_then(|driver| driver.symbol(name).ok()).map_or(null_mut(), NonNull::as_ptr)
 }
 
-/// `CUresult` is a closed enum, which a newer driver's code must never become. So every failure reaches
-/// `cust` as "unknown", and the real code waits in [`last_fault`].
+/// Calls the driver's function `name`, whose address is cached in `entry`.
+///
+/// `CUresult` is a closed enum, and a newer driver's code would be an invalid value of it. So every failure reaches
+/// `cust` as `CUDA_ERROR_UNKNOWN`, and [`last_error`] has the real code.
 #[inline]
 fn forward(name: &'static str, entry: &AtomicPtr<c_void>, call: impl FnOnce(*mut c_void) -> c_int) -> CUresult {
     let mut address = entry.load(Relaxed);
@@ -105,18 +119,18 @@ fn forward(name: &'static str, entry: &AtomicPtr<c_void>, call: impl FnOnce(*mut
         address = resolve(name);
         entry.store(address, Relaxed);
     }
-    let code = match GONE.load(Relaxed) {
-        0 if address.is_null() => fault::MISSING_FUNCTION,
+    let code = match UNUSABLE.load(Relaxed) {
+        0 if address.is_null() => driver_error::MISSING_FUNCTION,
         0 => call(address),
-        gone => gone,
+        unusable => unusable,
     };
     if code == 0 {
         return CUresult::CUDA_SUCCESS;
     }
-    if code == fault::DEINITIALIZED {
-        GONE.store(code, Relaxed);
+    if code == driver_error::DEINITIALIZED {
+        UNUSABLE.store(code, Relaxed);
     }
-    LAST_FAULT.set(Fault { function: name, code });
+    LAST_ERROR.set(DriverError { function: name, code });
     CUresult::CUDA_ERROR_UNKNOWN
 }
 
@@ -134,8 +148,9 @@ macro_rules! jump {
     };
 }
 
-/// Rust cannot define a symbol that is global but hidden. `no_mangle` would export these names, and they
-/// would shadow the real driver for the whole process.
+/// Defines a trampoline for each function. The symbol is written in assembly, because Rust cannot define a symbol that
+/// is global but hidden. `no_mangle` would export these names, and they would shadow the real driver for the whole
+/// process.
 macro_rules! entry_points {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -148,8 +163,8 @@ macro_rules! entry_points {
             unsafe extern "C" fn target($($argument: $type),*) -> CUresult {
                 static ENTRY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
                 forward(stringify!($name), &ENTRY, |address| {
-                    // SAFETY: the constant above proves the signature, and the caller vouches for the
-                    // arguments.
+                    // SAFETY: the `const _` above checks the signature against `cust`'s declaration, and the arguments
+                    // are those that the caller passed to the `unsafe` driver function.
                     unsafe { transmute::<*mut c_void, Entry>(address)($($argument),*) }
                 })
             }
@@ -169,8 +184,8 @@ macro_rules! entry_points {
     )*};
 }
 
-// The names without `_ptsz` take the null stream as the legacy one. We always name the default streams
-// anyway.
+// These are the variants without `_ptsz`, which take a null stream as the legacy default stream. mxbridge never passes
+// a null stream.
 entry_points! {
     cuInit(flags: c_uint);
     cuDriverGetVersion(version: *mut c_int);

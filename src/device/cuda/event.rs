@@ -9,22 +9,23 @@ use cust::event::EventFlags;
 use cust::sys::{self, CUevent, CUresult};
 use parking_lot::{Mutex, RwLock};
 
-use super::context::{RawContext, beside_captures};
+use super::context::{RawContext, in_relaxed_capture_mode};
 use super::driver;
-use super::fault::{Check, Fault, NOT_READY};
+use super::driver_error::{Check, DriverError, NOT_READY};
 use super::stream_id::StreamId;
 
-/// What an event stands for.
+/// The work that an event was recorded after.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Covers {
     OurWork,
-    /// Work of other libraries, which [`Events::are_reached`] leaves out.
+    /// Work of other libraries, which [`EventPool::is_our_work_done`] leaves out.
     OtherWork,
     /// A point in the capture with this id. Such an event must never be queried.
     Capture(u64),
 }
 
-/// It may be used only while [`Events::while_alive`] runs, or while its context has a user.
+/// A `CUevent` of an [`EventPool`]. It is valid inside [`EventPool::while_alive`], and while a `Gpu` of its context is
+/// held.
 #[derive(Clone, Copy)]
 pub struct Event {
     handle: CUevent,
@@ -33,81 +34,83 @@ pub struct Event {
 
 // SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Event {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Event {}
 
 impl Event {
-    pub fn is_reached(self) -> Result<bool, Fault> {
+    pub fn is_complete(self) -> Result<bool, DriverError> {
         // SAFETY: the event is alive.
         match unsafe { sys::cuEventQuery(self.handle) }.check() {
-            Err(fault) if fault.code == NOT_READY => Ok(false),
+            Err(error) if error.code == NOT_READY => Ok(false),
             result => result.map(|()| true),
         }
     }
 
-    pub fn wait(self) -> Result<(), Fault> {
+    pub fn wait(self) -> Result<(), DriverError> {
         // SAFETY: the event is alive.
         unsafe { sys::cuEventSynchronize(self.handle) }.check()
     }
 
-    pub fn make_stream_wait(self, stream: StreamId) -> Result<(), Fault> {
+    pub fn stream_wait(self, stream: StreamId) -> Result<(), DriverError> {
         // SAFETY: the event and the stream are alive.
         unsafe { sys::cuStreamWaitEvent(stream.handle(), self.handle, 0) }.check()
     }
 }
 
-/// Every event of one context. An array on another device may hold a mark for longer than we use the context,
-/// so marks only borrow their events.
-pub struct Events {
+/// Owns every event of one context. Sync points only borrow their events, because an array on another device may keep a
+/// sync point after this context has been detached.
+pub struct EventPool {
     pub context: RawContext,
-    /// Read-locked while an event is in use. `None` once the context has drained and they are destroyed.
+    /// Every event, under a lock that is read-locked while an event is in use. `None` once the events are destroyed.
     all: RwLock<Option<Mutex<Vec<Event>>>>,
-    /// Those that cover our work, and the rest. An event never changes sides.
+    /// The unused events: first those for [`Covers::OurWork`], then the rest. An event always returns to the same list.
     idle: [Mutex<Vec<Event>>; 2],
-    /// How many marks have been numbered, and how many of the first a drain has shown to be reached.
-    numbered: AtomicU64,
+    /// The number of sequence numbers that have been given out.
+    sequenced: AtomicU64,
+    /// The work of every sequence number below this was finished by a drain.
     drained: AtomicU64,
 }
 
-impl Events {
+impl EventPool {
     pub fn new(context: RawContext) -> Arc<Self> {
-        let (all, [numbered, drained]) = (RwLock::new(Some(Mutex::default())), Default::default());
-        Arc::new(Self { context, all, idle: Default::default(), numbered, drained })
+        let (all, [sequenced, drained]) = (RwLock::new(Some(Mutex::default())), Default::default());
+        Arc::new(Self { context, all, idle: Default::default(), sequenced, drained })
     }
 
-    /// Numbers work that is queued by now, for [`Self::has_drained`].
-    pub fn next_number(&self) -> u64 {
-        self.numbered.fetch_add(1, Ordering::AcqRel)
+    /// A sequence number for work that has been enqueued, with which [`Self::has_drained`] can later tell that it is
+    /// done.
+    pub fn next_sequence(&self) -> u64 {
+        self.sequenced.fetch_add(1, Ordering::AcqRel)
     }
 
-    /// How many numbers have been given out.
+    /// The number of sequence numbers that have been given out.
     pub fn count(&self) -> u64 {
-        self.numbered.load(Ordering::Acquire)
+        self.sequenced.load(Ordering::Acquire)
     }
 
-    pub fn has_drained(&self, number: u64) -> bool {
-        number < self.drained.load(Ordering::Acquire)
+    pub fn has_drained(&self, sequence: u64) -> bool {
+        sequence < self.drained.load(Ordering::Acquire)
     }
 
-    /// The context must be current.
-    pub fn record_on(&self, stream: StreamId, covers: Covers) -> Result<Event, Fault> {
+    /// Records an event on `stream`. The context must be current.
+    pub fn record_on(&self, stream: StreamId, covers: Covers) -> Result<Event, DriverError> {
         // SAFETY: the event is alive, since the caller is using the context.
         self.record(covers, |event| unsafe { sys::cuEventRecord(event, stream.handle()) })
     }
 
-    /// An event for all work in the context, which must be current. It needs a driver for CUDA 12.5.
-    pub fn record_on_context(&self) -> Result<Event, Fault> {
-        // SAFETY: as above.
+    /// Records an event that covers all work in the context, which must be current. It needs a driver for CUDA 12.5.
+    pub fn record_on_context(&self) -> Result<Event, DriverError> {
+        // SAFETY: the event and the context are alive, since the caller is using the context.
         self.record(Covers::OtherWork, |event| unsafe { driver::api::cuCtxRecordEvent(self.context.handle(), event) })
     }
 
-    fn record(&self, covers: Covers, record: impl FnOnce(CUevent) -> CUresult) -> Result<Event, Fault> {
+    fn record(&self, covers: Covers, record: impl FnOnce(CUevent) -> CUresult) -> Result<Event, DriverError> {
         let reused = self.idle_list(covers).lock().pop();
         let event = Event { covers, ..reused.map_or_else(|| self.create(covers), Ok)? };
-        record(event.handle).check().map(|()| event).inspect_err(|_| self.give_back(event))
+        record(event.handle).check().map(|()| event).inspect_err(|_| self.recycle(event))
     }
 
-    fn create(&self, covers: Covers) -> Result<Event, Fault> {
+    fn create(&self, covers: Covers) -> Result<Event, DriverError> {
         let mut event = Event { handle: null_mut(), covers };
         // SAFETY: the driver writes one handle.
         unsafe { sys::cuEventCreate(&mut event.handle, EventFlags::DISABLE_TIMING.bits()) }.check()?;
@@ -115,8 +118,9 @@ impl Events {
         Ok(event)
     }
 
-    /// Makes no driver call. Recording an event again does not disturb the streams that already wait for it.
-    pub fn give_back(&self, event: Event) {
+    /// Returns an event for reuse, with no driver call. Recording it again does not disturb streams that already wait
+    /// for it.
+    pub fn recycle(&self, event: Event) {
         self.idle_list(event.covers).lock().push(event);
     }
 
@@ -124,33 +128,33 @@ impl Events {
         &self.idle[usize::from(covers != Covers::OurWork)]
     }
 
-    /// Runs `call` unless the events are destroyed, and keeps them from that meanwhile.
-    pub fn while_alive<T>(&self, call: impl FnOnce() -> Result<T, Fault>) -> Result<Option<T>, Fault> {
-        driver::check_present()?;
+    /// Runs `call`, during which the events cannot be destroyed. Returns `None` if they already have been.
+    pub fn while_alive<T>(&self, call: impl FnOnce() -> Result<T, DriverError>) -> Result<Option<T>, DriverError> {
+        driver::check_usable()?;
         self.all.read_recursive().as_ref().map(|_| call()).transpose()
     }
 
     /// Waits for all work in the context, whoever queued it.
-    pub fn drain(&self) -> Result<(), Fault> {
-        let (_entered, numbered) = (self.context.enter()?, self.numbered.load(Ordering::Acquire));
+    pub fn drain(&self) -> Result<(), DriverError> {
+        let (_entered, sequenced) = (self.context.enter()?, self.sequenced.load(Ordering::Acquire));
         CurrentContext::synchronize().check()?;
-        self.drained.fetch_max(numbered, Ordering::Release);
+        self.drained.fetch_max(sequenced, Ordering::Release);
         Ok(())
     }
 
     /// Whether all the work that we have queued in the context is done.
-    pub fn are_reached(&self) -> Result<bool, Fault> {
+    pub fn is_our_work_done(&self) -> Result<bool, DriverError> {
         let all = self.all.read_recursive();
         let events = all.as_ref().map_or_else(Vec::new, |all| all.lock().clone());
         let mut ours = events.iter().rev().filter(|event| event.covers == Covers::OurWork);
         let _entered = self.context.enter()?;
-        beside_captures(|| ours.try_fold(true, |so_far, event| Ok(so_far && event.is_reached()?)))
+        in_relaxed_capture_mode(|| ours.try_fold(true, |so_far, event| Ok(so_far && event.is_complete()?)))
     }
 
-    /// The context must be current and drained. Marks that remain count as reached.
+    /// Destroys the events. The context must be current and drained, so the remaining sync points count as complete.
     pub fn destroy(&self) {
         for event in self.all.write().take().map_or_else(Vec::new, Mutex::into_inner) {
-            // SAFETY: no mark uses its event once `all` is `None`.
+            // SAFETY: no sync point uses its event once `all` is `None`.
             unsafe { sys::cuEventDestroy_v2(event.handle) };
         }
     }

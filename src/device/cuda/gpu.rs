@@ -1,4 +1,4 @@
-//! One device in one context, with all that we have made there.
+//! One device in one context, with the pools, events, streams and modules that mxbridge has made there.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -11,32 +11,33 @@ use parking_lot::Mutex;
 
 use super::capture::Capture;
 use super::context::RawContext;
-use super::current::{self, Choice};
-use super::event::{Covers, Events};
-use super::fault::{Check, Fault};
+use super::current::{self, CurrentStream};
+use super::driver_error::{Check, DriverError};
+use super::event::{Covers, EventPool};
 use super::kernel::Modules;
-use super::mark::Mark;
 use super::own_stream::OwnStreams;
 use super::pool::Pool;
-use super::stream_id::{self, Lane, StreamId};
+use super::stream_id::{self, StreamId, StreamKey};
+use super::sync_point::SyncPoint;
 use super::{Drain, Space};
 use crate::error::{Result, ensure};
 
-/// While any clone lives, the device cannot change its context.
+/// A shared reference to a device in its context. While any clone lives, the device cannot change its context.
 #[derive(Clone)]
 pub struct Gpu(Arc<Shared>);
 
 struct Shared {
     id: usize,
+    /// Tells this `Gpu` from the device's earlier and later ones, which have other contexts.
     serial: u64,
     device: Device,
     context: RawContext,
-    events: Arc<Events>,
+    events: Arc<EventPool>,
     device_pool: Pool,
     pinned_pool: Pool,
     modules: Modules,
     streams: OwnStreams,
-    /// The serial numbers of those whose memory we have tried to map.
+    /// The serial numbers of the GPUs to which peer access has been tried.
     peers: Mutex<Vec<u64>>,
 }
 
@@ -53,7 +54,7 @@ impl Gpu {
             serial: stream_id::next_serial(),
             device,
             context,
-            events: Events::new(context),
+            events: EventPool::new(context),
             device_pool: Pool::new(Space::Device),
             pinned_pool: Pool::new(Space::Pinned),
             modules: Modules::default(),
@@ -71,7 +72,7 @@ impl Gpu {
         self.0.context.handle().cast()
     }
 
-    /// The bytes that are free, and the bytes in all.
+    /// The device's free and total bytes.
     pub fn memory_info(&self) -> Result<(usize, usize)> {
         let _entered = self.0.context.enter()?;
         Ok(mem_get_info().check()?)
@@ -81,12 +82,13 @@ impl Gpu {
         current::stream(self.0.id, Some(self.0.serial))
     }
 
-    pub(super) fn choice_of(&self, stream: StreamId) -> Choice {
-        Choice::new(stream, Some(self.0.serial))
+    pub(super) fn as_current(&self, stream: StreamId) -> CurrentStream {
+        CurrentStream::new(stream, Some(self.0.serial))
     }
 
+    /// Fails if `stream` belongs to another context.
     pub(super) fn check_owns(&self, stream: StreamId) -> Result<()> {
-        // The reference does not say that the question is safe during a capture.
+        // NVIDIA's reference does not say that `cuStreamGetCtx` is safe during a capture.
         if stream.is_default() || self.is_capturing(stream)? {
             return Ok(());
         }
@@ -118,16 +120,16 @@ impl Gpu {
             (Capture::Active(id), capture) if capture == Capture::Active(id) => (Covers::Capture(id), capture),
             (capture, _) => return capture.refuse(after, &format!("a wait of stream {:#x}", stream.number())),
         };
-        let mark = Mark::record(&self.0.events, self.lane(after), covers);
-        // The driver's word for a stream of another context is "invalid handle".
-        let mark = mark.or_else(|fault| self.check_owns(after).and(Err(fault.into())))?;
-        Ok(mark.hold_back(stream, capture)?)
+        let point = SyncPoint::record(&self.0.events, self.stream_key(after), covers);
+        // For a stream of another context the driver says only "invalid handle", so `check_owns` words that error.
+        let point = point.or_else(|error| self.check_owns(after).and(Err(error.into())))?;
+        Ok(point.make_stream_wait(stream, capture)?)
     }
 
     /// Whether all the work that we have queued is done. Never blocks.
     pub fn is_idle(&self) -> Result<bool> {
-        self.0.streams.fix_marks()?;
-        Ok(self.0.events.are_reached()?)
+        self.0.streams.record_pending()?;
+        Ok(self.0.events.is_our_work_done()?)
     }
 
     /// A number that grows whenever we queue work.
@@ -146,25 +148,25 @@ impl Gpu {
         Ok(())
     }
 
-    /// Takes back the exported blocks that an allocation on one of our threads had to leave waiting.
+    /// Reclaims exported blocks, if a batch is waiting. Allocations on the engine's threads may not: see [`Drain`].
     pub fn reclaim_if_due(&self) -> Result<()> {
         self.0.device_pool.reclaim_if_due(self)?;
         Ok(self.0.pinned_pool.reclaim_if_due(self)?)
     }
 
-    /// The most device memory that we keep for reuse, and also the most of producers' that we hold for queued work.
+    /// The most freed device memory that the pool keeps. It also bounds the borrowed memory that waits for queued work.
     pub fn memory_bound(&self) -> Result<usize> {
         Ok(self.0.device_pool.bound(self)?)
     }
 
-    /// Returns whether a pool is still above its bound.
+    /// Frees blocks that have been idle for `age`, and returns whether either pool is still above its bound.
     pub(super) fn trim_pools(&self, age: Duration) -> bool {
         self.0.device_pool.trim(self, age) | self.0.pinned_pool.trim(self, age)
     }
 
-    /// Lets copies from `peer` go directly where the hardware allows. They work without, through the host.
-    /// The context must be current.
-    pub(super) fn try_to_map(&self, peer: &Self) {
+    /// Enables peer access to `peer` if the hardware allows. Without it, copies go through the host. The context must
+    /// be current.
+    pub(super) fn enable_peer_access(&self, peer: &Self) {
         let mut peers = self.0.peers.lock();
         if peers.contains(&peer.0.serial) {
             return;
@@ -175,17 +177,17 @@ impl Gpu {
         unsafe {
             sys::cuDeviceCanAccessPeer(&mut can, self.0.device.as_raw(), peer.0.device.as_raw());
             if can != 0 {
-                // It is never disabled: another library in the context may have come to rely on it.
+                // Peer access is never disabled, since another library in the context may have come to rely on it.
                 sys::cuCtxEnablePeerAccess(peer.0.context.handle(), 0);
             }
         }
     }
 
-    /// Releases all that we hold in the context. There must be no other user.
-    pub(super) fn close(&self) -> Result<(), Fault> {
+    /// Releases all that mxbridge holds in the context. No other clone of this `Gpu` may exist.
+    pub(super) fn close(&self) -> Result<(), DriverError> {
         let Shared { context, device_pool, pinned_pool, events, streams, modules, .. } = &*self.0;
         let _entered = context.enter()?;
-        events.drain().or_else(Fault::unless_fatal)?;
+        events.drain().or_else(DriverError::ignore_if_fatal)?;
         for pool in [device_pool, pinned_pool] {
             pool.assume_drained();
             pool.empty(self, Drain::Forbidden)?;
@@ -204,8 +206,8 @@ impl Gpu {
         self.0.serial
     }
 
-    pub(super) fn lane(&self, stream: StreamId) -> Lane {
-        Lane::new(self.0.serial, stream)
+    pub(super) fn stream_key(&self, stream: StreamId) -> StreamKey {
+        StreamKey::new(self.0.serial, stream)
     }
 
     pub(super) fn device(&self) -> Device {
@@ -216,7 +218,7 @@ impl Gpu {
         self.0.context
     }
 
-    pub(super) fn events(&self) -> &Arc<Events> {
+    pub(super) fn events(&self) -> &Arc<EventPool> {
         &self.0.events
     }
 

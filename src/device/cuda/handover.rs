@@ -1,19 +1,20 @@
-//! Orders a region between our work and another library's. All of this is safe during a graph capture.
+//! Stream dependencies between mxbridge's work on a region and another library's. All of this is safe during a graph
+//! capture.
 
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
 use super::capture::Capture;
-use super::fault::Fault;
+use super::driver_error::DriverError;
 use super::history::Role;
-use super::mark::Mark;
+use super::sync_point::SyncPoint;
 use super::{Drain, Region, StreamId, current, driver};
 use crate::error::Result;
 
-/// Where other libraries may still have work queued on memory that they have let go of.
+/// The streams on which consumers may still have work queued, after they have called an export's deleter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Consumers {
     None,
-    /// Each one named a default stream, whose work an event on the legacy stream covers.
+    /// Every consumer named a default stream, so an event on the legacy default stream covers their work.
     OnDefaultStreams,
     OnAnyStream,
 }
@@ -23,7 +24,8 @@ pub enum Consumers {
 pub struct Exports {
     any: AtomicBool,
     named_another_stream: AtomicBool,
-    /// The exports, less the hand-overs to a default stream. One hand-over may come ahead of its export.
+    /// The number of exports minus the number of stream dependencies on a default stream. Above 0, some consumer has
+    /// named no stream. It may be -1, since a dependency can come before its export.
     unnamed: AtomicIsize,
 }
 
@@ -40,7 +42,7 @@ impl Exports {
 }
 
 impl Region {
-    /// Notes that another library has the address, and may queue work on it which we never hear of.
+    /// Notes that another library has the address, and may enqueue work on it without telling mxbridge.
     pub fn note_export(&self) {
         self.exports.any.store(true, Relaxed);
         self.exports.unnamed.fetch_add(1, Relaxed);
@@ -56,54 +58,59 @@ impl Region {
         }
     }
 
-    /// Makes later work on another library's `stream` wait for all of our work on the memory.
-    pub fn hold_back(&self, stream: StreamId) -> Result<()> {
-        driver::check_present()?;
-        Ok(self.order_after(&self.history.before(Role::Write, None), stream)?)
+    /// Makes later work on a consumer's `stream` wait for all of mxbridge's reads and writes of the memory.
+    pub fn stream_wait_events(&self, stream: StreamId) -> Result<()> {
+        driver::check_usable()?;
+        Ok(self.stream_wait_points(&self.history.conflicts(Role::Write, None), stream)?)
     }
 
-    fn order_after(&self, marks: &[Mark], stream: StreamId) -> Result<(), Fault> {
-        let lane = self.gpu().lane(stream);
-        let mut needed = marks.iter().filter(|mark| !mark.is_surely_on(lane)).peekable();
+    fn stream_wait_points(&self, points: &[SyncPoint], stream: StreamId) -> Result<(), DriverError> {
+        let key = self.gpu().stream_key(stream);
+        let mut needed = points.iter().filter(|point| !point.is_certainly_on(key)).peekable();
         if needed.peek().is_none() {
             return Ok(());
         }
         let (_entered, capture) = (self.gpu().context().enter()?, Capture::of(stream)?);
-        needed.try_for_each(|mark| mark.hold_back(stream, capture))
+        needed.try_for_each(|point| point.make_stream_wait(stream, capture))
     }
 
-    /// Counts what is now on `stream` as a write of the memory, and has the current stream follow it. A stream that
-    /// `lasts` lives as long as the region.
+    /// Counts the work that is now on the producer's `stream` as a write of the memory, and makes the current stream
+    /// wait for it. `lasts` says that `stream` lives as long as the region.
     pub fn note_import(&self, stream: StreamId, lasts: bool) -> Result<()> {
         let (gpu, current) = (self.gpu(), self.gpu().current_stream());
         let _entered = gpu.context().enter()?;
         if Capture::of(stream)? != Capture::None {
-            return self.open_use(stream, Role::Import, lasts);
+            return self.begin_external_use(stream, Role::Import, lasts);
         }
-        gpu.issue_on(stream, [(self, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))?;
-        // A capture cannot follow it, and leaves that to the array's first use.
+        gpu.enqueue_on(stream, [(self, Role::Import)].into_iter(), Drain::Forbidden, |_| Ok(()))?;
+        // A capturing stream cannot wait for outside work, so the array's first use waits instead.
         if stream != current && Capture::of(current)? == Capture::None {
-            self.hold_back(current)?;
+            self.stream_wait_events(current)?;
         }
         Ok(())
     }
 
-    /// Orders `stream` after the work that `role` conflicts with. All that is queued there until the memory's next use
-    /// then counts as such work, provided that the stream `lasts`, is a default one or stays the current one.
-    pub fn open_use(&self, stream: StreamId, role: Role, lasts: bool) -> Result<()> {
-        driver::check_present()?;
+    /// Prepares `stream` for another library's work on the memory, by making it wait for the work that `role` conflicts
+    /// with.
+    ///
+    /// Whatever is enqueued on `stream` until the memory's next use then counts as work in `role`. That needs a stream
+    /// that stays alive: a default stream, the current stream, or one that `lasts`. On any other stream, only the work
+    /// that is there now counts.
+    pub fn begin_external_use(&self, stream: StreamId, role: Role, lasts: bool) -> Result<()> {
+        driver::check_usable()?;
         let gpu = self.gpu();
-        // Any thread may come to record the mark. The legacy stream follows every per-thread one.
-        let lane = gpu.lane(if stream.is_default() { StreamId::LEGACY } else { stream });
-        let followed = self.history.before(role, Some(lane));
-        self.order_after(&followed, stream)?;
-        let mark = Mark::open(gpu.events(), lane);
+        // Any thread may come to record the sync point, so the legacy stream stands in for the per-thread stream. An
+        // event on the legacy stream covers every per-thread stream.
+        let key = gpu.stream_key(if stream.is_default() { StreamId::LEGACY } else { stream });
+        let dependencies = self.history.conflicts(role, Some(key));
+        self.stream_wait_points(&dependencies, stream)?;
+        let point = SyncPoint::pending_external(gpu.events(), key);
         match stream {
             _ if lasts || stream.is_default() => {}
-            _ if stream == gpu.current_stream() => current::add_open_mark(gpu.id() as usize, &mark),
-            _ => mark.fix()?,
+            _ if stream == gpu.current_stream() => current::add_pending(gpu.id() as usize, &point),
+            _ => point.record_now()?,
         }
-        self.history.add(&mark, role, &followed);
+        self.history.add(&point, role, &dependencies);
         Ok(())
     }
 }

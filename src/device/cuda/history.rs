@@ -3,21 +3,22 @@
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::mark::Mark;
-use super::stream_id::Lane;
+use super::stream_id::StreamKey;
+use super::sync_point::SyncPoint;
 
-pub type Marks = SmallVec<[Mark; 4]>;
+pub type SyncPoints = SmallVec<[SyncPoint; 4]>;
 
-/// Past this many entries, the finished ones are looked for. Only reads on many streams pile up.
-const CROWDED: usize = 16;
+/// From this many entries on, the oldest are polled so that finished ones can be dropped. Only reads on many streams
+/// pile up.
+const POLL_THRESHOLD: usize = 16;
 
 /// What some work does to a region.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Read,
     Write,
-    /// Stands for a producer's writes. It orders as a write does, but the producer's memory need not outlive
-    /// it.
+    /// The producer's writes before an import. They are ordered as a write is, but the producer's deleter need not wait
+    /// for them.
     Import,
 }
 
@@ -27,75 +28,77 @@ pub struct History(Mutex<State>);
 #[derive(Default)]
 struct State {
     entries: SmallVec<[Entry; 2]>,
+    /// Whether there has been any work besides imports.
     has_our_work: bool,
 }
 
 struct Entry {
-    mark: Mark,
+    point: SyncPoint,
     writes: bool,
-    /// A write that a later read follows. Whoever waits for the reads has waited for it too.
+    /// Whether this is a write that a later read waited for, so that waiting for the reads covers it.
     is_implied: bool,
 }
 
 impl History {
     /// The history of a reused block, whose previous owner's work may still be queued.
-    pub fn inherit(marks: Marks) -> Self {
-        let unfinished = marks.into_iter().filter(|mark| !mark.has_ended());
-        let entries = unfinished.map(|mark| Entry { mark, writes: true, is_implied: false }).collect();
+    pub fn inherit(points: SyncPoints) -> Self {
+        let unfinished = points.into_iter().filter(|point| !point.is_known_finished());
+        let entries = unfinished.map(|point| Entry { point, writes: true, is_implied: false }).collect();
         Self(Mutex::new(State { entries, has_our_work: true }))
     }
 
-    /// The marks that work in `role` must follow.
+    /// The sync points that work in `role` must wait for.
     ///
-    /// A read on a `lane` also follows the earlier reads there. That costs nothing if it is still the same
-    /// stream, and lets the new mark stand for them even if it is not.
-    pub fn before(&self, role: Role, lane: Option<Lane>) -> Marks {
-        let conflicts = |entry: &&Entry| match role {
-            Role::Read => entry.writes || Some(entry.mark.lane()) == lane,
+    /// A read on the stream `key` also waits for the earlier reads with that key, so that its own sync point can
+    /// replace theirs. The wait is free on the same stream, and needed if the driver has reused the handle.
+    pub fn conflicts(&self, role: Role, key: Option<StreamKey>) -> SyncPoints {
+        let is_conflict = |entry: &&Entry| match role {
+            Role::Read => entry.writes || Some(entry.point.key()) == key,
             Role::Write | Role::Import => !entry.is_implied,
         };
         let state = self.0.lock();
-        let marks = state.entries.iter().filter(conflicts).map(|entry| &entry.mark);
-        marks.filter(|mark| !mark.has_succeeded()).cloned().collect()
+        let points = state.entries.iter().filter(is_conflict).map(|entry| &entry.point);
+        points.filter(|point| !point.is_known_successful()).cloned().collect()
     }
 
-    /// Adds work that ends at `mark`, and forgets what it stands for among the marks that it `followed`.
-    pub fn add(&self, mark: &Mark, role: Role, followed: &[Mark]) {
+    /// Adds work that ends at `point` and that waited for `dependencies`. Drops the entries that `point` now covers.
+    pub fn add(&self, point: &SyncPoint, role: Role, dependencies: &[SyncPoint]) {
         let (mut state, mut writes) = (self.0.lock(), role != Role::Read);
-        // Work in place names the memory twice.
-        if let Some(position) = state.entries.iter().position(|entry| entry.mark == *mark) {
+        // Work in place lists the same region twice.
+        if let Some(position) = state.entries.iter().position(|entry| entry.point == *point) {
             writes |= state.entries.remove(position).writes;
         }
-        // An import takes no turn, so a read that it has not followed may have come in meanwhile.
-        let follows_all_reads = state.entries.iter().all(|entry| entry.writes || followed.contains(&entry.mark));
+        // An import holds no grant from the engine, so a read that it did not wait for may have been added meanwhile.
+        let waited_for_all_reads =
+            state.entries.iter().all(|entry| entry.writes || dependencies.contains(&entry.point));
         state.entries.retain(|entry| {
-            let is_followed = followed.contains(&entry.mark) || (writes && entry.is_implied && follows_all_reads);
-            entry.is_implied |= is_followed && entry.writes;
-            !(is_followed && (writes || !entry.writes)) && !entry.mark.has_succeeded()
+            let is_covered =
+                dependencies.contains(&entry.point) || (writes && entry.is_implied && waited_for_all_reads);
+            entry.is_implied |= is_covered && entry.writes;
+            !(is_covered && (writes || !entry.writes)) && !entry.point.is_known_successful()
         });
-        state.entries.push(Entry { mark: mark.clone(), writes, is_implied: false });
+        state.entries.push(Entry { point: point.clone(), writes, is_implied: false });
         state.has_our_work |= role != Role::Import;
     }
 
-    /// Keeps the history short when it is read on ever new streams. The next `add` drops what this finds
-    /// done.
-    pub fn look_for_finished(&self) {
+    /// Polls the oldest entries of a long history. The next [`Self::add`] drops those that have finished.
+    pub fn poll_oldest(&self) {
         let state = self.0.lock();
-        if state.entries.len() >= CROWDED {
-            let oldest: Marks = state.entries.iter().take(4).map(|entry| entry.mark.clone()).collect();
+        if state.entries.len() >= POLL_THRESHOLD {
+            let oldest: SyncPoints = state.entries.iter().take(4).map(|entry| entry.point.clone()).collect();
             drop(state);
-            oldest.iter().for_each(|mark| _ = mark.poll());
+            oldest.iter().for_each(|point| _ = point.poll());
         }
     }
 
-    pub fn forget_ended(&self, among: &[Mark]) {
-        self.0.lock().entries.retain(|entry| !(entry.mark.has_ended() && among.contains(&entry.mark)));
+    pub fn forget_finished(&self, among: &[SyncPoint]) {
+        self.0.lock().entries.retain(|entry| !(entry.point.is_known_finished() && among.contains(&entry.point)));
     }
 
-    /// The marks that the memory must outlive.
-    pub fn take_unfinished(&mut self) -> Marks {
+    /// Empties the history, and returns the sync points that the memory must outlive.
+    pub fn take_unfinished(&mut self) -> SyncPoints {
         let State { entries, has_our_work } = std::mem::take(self.0.get_mut());
         let last = entries.into_iter().filter(|entry| has_our_work && !entry.is_implied);
-        last.map(|entry| entry.mark).inspect(Mark::close).filter(|mark| !mark.has_ended()).collect()
+        last.map(|entry| entry.point).inspect(SyncPoint::seal).filter(|point| !point.is_known_finished()).collect()
     }
 }

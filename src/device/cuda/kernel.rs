@@ -1,4 +1,4 @@
-//! Kernels, and the modules that hold them in one context.
+//! Loads PTX modules into a context, and launches their kernels.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -10,13 +10,14 @@ use cust::module::Module;
 use cust::sys::{self, CUfunction};
 use parking_lot::Mutex;
 
-use super::context::beside_captures;
-use super::fault::Check;
+use super::context::in_relaxed_capture_mode;
+use super::driver_error::Check;
 use super::{Gpu, Stream};
 use crate::error::{Result, ensure};
 
 const BLOCK_THREADS: u32 = 256;
-/// Twice as many as a multiprocessor runs at once. More would only add to the cost of scheduling.
+/// The most blocks in a grid for each multiprocessor: twice as many as it runs at once. More would only add to the cost
+/// of scheduling.
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 16;
 
 /// An entry of a PTX file, which takes one `P` by value. Declare it as a `static`.
@@ -47,24 +48,24 @@ pub struct Modules(Mutex<Loaded>);
 #[derive(Default)]
 struct Loaded {
     by_ptx: HashMap<&'static str, Module>,
-    /// By the address of the `Kernel`.
+    /// The kernels that have been looked up, by the address of their `Kernel`.
     functions: HashMap<usize, Function>,
 }
 
 impl Modules {
-    /// The context must be current, and drained.
+    /// Unloads every module. The context must be current and drained.
     pub fn unload(&self) {
         *self.0.lock() = Loaded::default();
     }
 }
 
 impl Stream<'_> {
-    /// Queues a kernel with enough threads for a loop over `items`.
+    /// Launches a kernel with enough threads for a grid-stride loop over `items`.
     ///
     /// # Safety
     ///
-    /// Given `params`, the kernel must touch only memory of this device that the work was ordered against, or
-    /// that came from this stream, and must align each access.
+    /// Given `params`, the kernel must align each access. It must touch only this device's memory, and only the regions
+    /// that were passed to [`Gpu::enqueue`] or scratch memory from this `Stream`.
     pub unsafe fn launch<P: Pod>(&self, kernel: &'static Kernel<P>, items: usize, params: &P) -> Result<()> {
         if items == 0 {
             return Ok(());
@@ -80,13 +81,13 @@ impl Stream<'_> {
 }
 
 impl Gpu {
-    /// Loads a kernel now. Its first launch would otherwise, and that may wait for all work on the device.
+    /// Loads a kernel now. Otherwise its first launch loads it, which may wait for all work on the device.
     pub fn load<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<()> {
         let _entered = self.context().enter()?;
         self.function(kernel).map(drop)
     }
 
-    /// The context must be current.
+    /// Looks up a kernel, and loads its module on first use. The context must be current.
     fn function<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<Function> {
         let Kernel { ptx, name, .. } = *kernel;
         let (mut loaded, key) = (self.modules().0.lock(), std::ptr::from_ref(kernel).addr());
@@ -97,9 +98,9 @@ impl Gpu {
         ensure!(ptx.contains(&param), Internal, "a bug in mxbridge: the PTX declares no{param}");
         let module = match loaded.by_ptx.entry(ptx) {
             Entry::Occupied(module) => module.into_mut(),
-            Entry::Vacant(place) => place.insert(beside_captures(|| Module::from_ptx(ptx, &[]).check())?),
+            Entry::Vacant(place) => place.insert(in_relaxed_capture_mode(|| Module::from_ptx(ptx, &[]).check())?),
         };
-        let handle = beside_captures(|| module.get_function(name).check())?.to_raw();
+        let handle = in_relaxed_capture_mode(|| module.get_function(name).check())?.to_raw();
         let multiprocessors = self.device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
         let function = Function { handle, most_blocks: multiprocessors as u32 * BLOCKS_PER_MULTIPROCESSOR };
         loaded.functions.insert(key, function);

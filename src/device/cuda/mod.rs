@@ -1,8 +1,12 @@
-//! CUDA: contexts, streams, events, memory and kernels. The only user of `cust`.
+//! CUDA contexts, streams, events, memory and kernels. This is the only module that uses `cust`, and no `cust` type
+//! leaves it.
 //!
-//! A [`Region`] is memory together with the GPU work still queued on it. [`Gpu::issue`] queues more, behind
-//! the work that it conflicts with. No call leaves the thread's current context changed. `docs/cuda.md` has
-//! the rules.
+//! A [`Region`] is memory together with the history of the GPU work on it. The history is a list of *sync points*:
+//! points in a stream, each recorded as an event now or later. [`Gpu::enqueue`] makes a stream wait for the sync points
+//! that new work conflicts with, launches the work, and adds a sync point for it.
+//!
+//! To *drain* a context is to call `cuCtxSynchronize`, which waits for every library's work in it. Except for
+//! [`push_context`], no call leaves the thread's current context changed. `docs/cuda.md` has the rules that users see.
 
 mod cache;
 mod capture;
@@ -10,19 +14,19 @@ mod context;
 mod current;
 mod devices;
 mod driver;
+mod driver_error;
 mod event;
-mod fault;
 mod gpu;
 mod handover;
 mod history;
 mod kernel;
-mod mark;
 mod own_stream;
 mod pointer;
 mod pool;
 mod region;
 mod stream;
 mod stream_id;
+mod sync_point;
 mod trimmer;
 
 pub use context::{pop_context, push_context};
@@ -42,5 +46,5 @@ pub use stream_id::StreamId;
 
 /// Whether CUDA has become unusable in this process: it is a forked child, or it is exiting.
 pub fn is_gone() -> bool {
-    driver::check_present().is_err()
+    driver::check_usable().is_err()
 }

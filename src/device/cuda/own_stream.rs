@@ -1,4 +1,5 @@
-//! The non-blocking streams that engine functions borrow.
+//! The non-blocking streams that mxbridge creates for callback tasks, which are the functions that callers push to the
+//! engine.
 
 use std::ffi::c_void;
 use std::ptr::{from_ref, null_mut};
@@ -8,9 +9,9 @@ use cust::stream::StreamFlags;
 use cust::sys;
 use parking_lot::Mutex;
 
-use super::fault::{Check, Fault};
-use super::history::{Marks, Role};
-use super::mark::Mark;
+use super::driver_error::{Check, DriverError};
+use super::history::{Role, SyncPoints};
+use super::sync_point::SyncPoint;
 use super::{Drain, Gpu, Region, Stream, StreamId, current};
 use crate::error::Result;
 
@@ -24,81 +25,86 @@ struct Mshadow {
 
 struct OwnStream {
     mshadow: Mshadow,
-    /// Where its latest borrower's work ends.
-    last: Mutex<Option<Mark>>,
+    /// The sync point at the end of the latest callback's work. It is recorded before the stream is used again.
+    last: Mutex<Option<SyncPoint>>,
 }
 
-/// A completion takes the locks here, so none is held across a driver call while a stream may be on loan.
+/// A context's streams for callbacks. A callback may complete inside a CUDA stream callback, and takes these locks. So
+/// none is held across a driver call while a stream may be in use.
 #[derive(Default)]
 pub struct OwnStreams {
     idle: Mutex<Vec<Arc<OwnStream>>>,
 }
 
 impl OwnStreams {
-    /// The context must be current.
-    fn take(&self) -> Result<Arc<OwnStream>, Fault> {
+    /// An idle stream, or a new one. The context must be current.
+    fn take(&self) -> Result<Arc<OwnStream>, DriverError> {
         if let Some(stream) = self.idle.lock().pop() {
             return Ok(stream);
         }
         let mut handle = null_mut();
-        // `cust::stream::Stream::new` drops this flag.
+        // The driver is called directly, because `cust::stream::Stream::new` drops the non-blocking flag.
         // SAFETY: the driver writes one handle.
         unsafe { sys::cuStreamCreate(&mut handle, StreamFlags::NON_BLOCKING.bits()) }.check()?;
-        let mshadow = Mshadow { stream: StreamId::from_handle(handle), rest: [0; 255] };
+        // SAFETY: the stream lives until `destroy`.
+        let mshadow = Mshadow { stream: unsafe { StreamId::from_handle(handle) }, rest: [0; 255] };
         Ok(Arc::new(OwnStream { mshadow, last: Mutex::new(None) }))
     }
 
-    pub fn fix_marks(&self) -> Result<(), Fault> {
+    /// Records the pending sync points of the idle streams.
+    pub fn record_pending(&self) -> Result<(), DriverError> {
         let idle = self.idle.lock().clone();
-        idle.iter().try_for_each(|stream| stream.fix_mark())
+        idle.iter().try_for_each(|stream| stream.record_pending())
     }
 
-    /// The context must be current, and no stream on loan.
+    /// Destroys the streams. The context must be current, and no callback may be using a stream.
     pub fn destroy(&self) {
         for stream in self.idle.lock().drain(..) {
-            // SAFETY: the stream is ours, and nothing names it any more.
+            // SAFETY: `take` created the stream, and no callback or pending sync point uses it any more.
             unsafe { sys::cuStreamDestroy_v2(stream.mshadow.stream.handle()) };
         }
     }
 }
 
 impl OwnStream {
-    fn fix_mark(&self) -> Result<(), Fault> {
+    fn record_pending(&self) -> Result<(), DriverError> {
         let last = self.last.lock().clone();
-        last.as_ref().map_or(Ok(()), Mark::fix)
+        last.as_ref().map_or(Ok(()), SyncPoint::record_now)
     }
 }
 
-/// One of our streams, on loan to a caller's function.
+/// One of mxbridge's streams, reserved for one callback task.
 pub struct LentStream {
     gpu: Gpu,
     stream: Arc<OwnStream>,
-    followed: Marks,
+    dependencies: SyncPoints,
 }
 
 impl LentStream {
-    /// Borrows a stream, and makes it wait for the GPU work that `uses` conflict with.
+    /// Reserves a stream, and makes it wait for the GPU work that `uses` conflict with.
     pub fn new<'r>(gpu: Gpu, uses: impl Iterator<Item = (&'r Region, Role)> + Clone) -> Result<Self> {
         let _entered = gpu.context().enter()?;
-        let mut loan = Self { stream: gpu.own_streams().take()?, gpu, followed: Marks::new() };
-        loan.stream.fix_mark()?;
-        let stream = Stream::new(&loan.gpu, loan.stream.mshadow.stream, Drain::Forbidden);
-        stream.follow_all(uses)?;
-        loan.followed = stream.into_followed();
-        Ok(loan)
+        let mut reserved = Self { stream: gpu.own_streams().take()?, gpu, dependencies: SyncPoints::new() };
+        reserved.stream.record_pending()?;
+        let stream = Stream::new(&reserved.gpu, reserved.stream.mshadow.stream, Drain::Forbidden);
+        stream.wait_for_conflicts(uses)?;
+        reserved.dependencies = stream.into_dependencies();
+        Ok(reserved)
     }
 
-    /// Returns a closure that calls a function with the address of the `mshadow::Stream<gpu>`. Meanwhile the
-    /// stream is the thread's current one, and its context too. The function may end the loan.
+    /// Returns a closure that calls a function with the address of the `mshadow::Stream<gpu>`. During that call the
+    /// stream and its context are current. The closure does not borrow `self`, since the function may complete its task
+    /// and so call [`Self::end`].
     pub fn runner<F: FnOnce(*mut c_void)>(&self) -> impl FnOnce(F) -> Result<()> + use<F> {
         let (context, id, stream) = (self.gpu.context(), self.gpu.id() as usize, self.stream.clone());
-        let choice = self.gpu.choice_of(stream.mshadow.stream);
+        let ours = self.gpu.as_current(stream.mshadow.stream);
         move |function| {
-            let (_entered, previous) = (context.enter()?, current::choose(id, choice));
+            let (_entered, previous) = (context.enter()?, current::replace(id, ours));
             function(from_ref(&stream.mshadow).cast_mut().cast());
-            // The function may have left another stream current. An error here would say that it was never called.
-            let _ = current::fix_open_marks(id);
-            current::choose(id, previous);
+            // The function may have left another stream current. An error is ignored, because returning it would mean
+            // that the function was never called.
+            let _ = current::record_pending(id);
+            current::replace(id, previous);
             Ok(())
         }
     }
@@ -109,12 +115,12 @@ impl LentStream {
         Ok(Stream::new(&self.gpu, self.stream.mshadow.stream, Drain::Forbidden).finish()?)
     }
 
-    /// Counts all that is now on the stream as work on `uses`. Makes no driver call, so a stream callback
-    /// may.
+    /// Counts all that is now on the stream as work on `uses`, and releases the stream. It makes no driver call, so a
+    /// CUDA stream callback may call it.
     pub fn end<'r>(self, uses: impl Iterator<Item = (&'r Region, Role)>) {
-        let mark = Mark::promise(self.gpu.events(), self.gpu.lane(self.stream.mshadow.stream));
-        uses.for_each(|(region, role)| region.history.add(&mark, role, &self.followed));
-        *self.stream.last.lock() = Some(mark);
+        let point = SyncPoint::pending(self.gpu.events(), self.gpu.stream_key(self.stream.mshadow.stream));
+        uses.for_each(|(region, role)| region.history.add(&point, role, &self.dependencies));
+        *self.stream.last.lock() = Some(point);
     }
 }
 

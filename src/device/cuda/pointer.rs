@@ -1,11 +1,11 @@
-//! Checks that another library's memory is what it is said to be, and that we can use it.
+//! Checks with the driver that a producer's pointer is where the producer says, and that mxbridge's context can use it.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::{from_mut, null_mut};
 
 use cust::sys::{self, CUcontext, CUmemorytype, CUpointer_attribute};
 
-use super::fault::{Check, INVALID_CONTEXT};
+use super::driver_error::{Check, INVALID_CONTEXT};
 use super::{Gpu, Region, Space, devices};
 use crate::error::{Result, bail, ensure};
 
@@ -20,7 +20,7 @@ struct Attributes {
 fn attributes(data: *const u8) -> Result<Attributes> {
     use CUpointer_attribute::*;
     devices::check_id(0)?;
-    // The driver writes integers, which might be no value of a Rust enum.
+    // The attributes are read as integers, since a newer driver's value might be invalid for `cust`'s enums.
     let (mut kind, mut is_managed, mut device): (c_uint, c_uint, c_int) = (0, 0, 0);
     let mut context: CUcontext = null_mut();
     let mut keys = [
@@ -39,8 +39,8 @@ fn attributes(data: *const u8) -> Result<Attributes> {
     let mut ask =
         || unsafe { sys::cuPointerGetAttributes(4, keys.as_mut_ptr(), values.as_mut_ptr(), data.addr() as u64) };
     match ask().check() {
-        // The reference leaves open whether the call needs a current context. Any will do.
-        Err(fault) if fault.code == INVALID_CONTEXT => {
+        // NVIDIA's reference leaves open whether the call needs a current context. Any context will do.
+        Err(error) if error.code == INVALID_CONTEXT => {
             Gpu::get(0)?.context().enter().and_then(|_entered| ask().check())?;
         }
         result => result?,
@@ -62,8 +62,8 @@ pub fn locate(data: *const u8) -> Result<(Space, i32)> {
 }
 
 impl Region {
-    /// Takes in memory that its producer says is in `space`, on the device `id`. `data` is its first element,
-    /// if any.
+    /// A region for borrowed memory that its producer says is in `space`, on the device `id`. `data` is the address of
+    /// the first element, or `None` for an empty tensor, which is not checked.
     pub fn adopt(data: Option<*const u8>, space: Space, id: i32) -> Result<Self> {
         let Some(data) = data else { return Ok(Self::borrowed(Gpu::get(id)?, space)) };
         devices::check_id(id)?;
@@ -82,7 +82,7 @@ impl Region {
                 );
                 gpu
             }
-            // An allocator of managed memory under PyTorch makes tensors that call themselves device memory.
+            // With a managed-memory allocator, PyTorch still describes its tensors as device memory.
             (Space::Device, Some(Space::Managed)) => Gpu::get(id)?,
             (Space::Managed, Some(Space::Managed)) | (Space::Pinned, Some(Space::Pinned)) => Gpu::get(device.max(0))?,
             _ => {

@@ -9,29 +9,28 @@ use cust::sys;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use super::cache::{Block, Cache, LEAST_WEIGHT};
-use super::context::beside_captures;
+use super::cache::{Block, Cache, MIN_COUNTED_BYTES};
+use super::context::in_relaxed_capture_mode;
+use super::driver_error::{Check, DriverError, OUT_OF_MEMORY};
 use super::event::Covers;
-use super::fault::{Check, Fault, OUT_OF_MEMORY};
 use super::handover::Consumers;
-use super::history::Marks;
-use super::mark::Mark;
-use super::stream_id::Lane;
+use super::history::SyncPoints;
+use super::stream_id::StreamKey;
+use super::sync_point::SyncPoint;
 use super::{Gpu, Space, StreamId, open_gpus, trimmer};
 use crate::device::host;
 use crate::error::{Result, error};
 use crate::platform;
 
-/// Exported blocks are taken back once they add up to this. That takes a call about the whole context, which would break
-/// a graph capture that we do not know of, so it is not made for each block.
-const EXPORTED_BATCH: usize = 1024 * LEAST_WEIGHT;
+/// Exported blocks are reclaimed once they add up to this many bytes. Reclaiming records an event on, or drains, the
+/// whole context. That would break a graph capture that mxbridge does not know of, so it is not done for each block.
+const EXPORTED_BATCH: usize = 1024 * MIN_COUNTED_BYTES;
 
-/// A loop that runs ahead of the GPU gets this many blocks of one size, however large they are, and at most this many,
-/// however small.
+/// The limits on how many busy blocks of one size a loop that runs ahead of the GPU can hold before it must reuse one.
 const BLOCKS_IN_FLIGHT: RangeInclusive<usize> = 4..=2048;
 
-/// Whether the pool may wait for, or mark, a whole context. On a thread of ours that would break another library's
-/// graph capture, at a moment that the program cannot foresee.
+/// Whether the pool may drain, or record an event on, a whole context. On one of mxbridge's own threads that would
+/// break another library's graph capture at a moment that the program cannot foresee.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Drain {
     Allowed,
@@ -40,13 +39,13 @@ pub enum Drain {
 
 pub struct Pool {
     space: Space,
-    /// Never held across a driver call. That may wait for a stream callback, which may be freeing an array.
+    /// This lock is never held across a driver call, which may wait for a stream callback that is freeing an array.
     cache: Mutex<Cache>,
     /// The most bytes of free blocks that are kept for long.
     bound: OnceCell<usize>,
 }
 
-/// The sizes of the blocks that can stand in for one of `size`.
+/// The block sizes that can serve a request for `size`.
 fn fitting(size: usize) -> RangeInclusive<usize> {
     size..=size.saturating_add(size / 4)
 }
@@ -62,8 +61,8 @@ impl Pool {
         Self { space, cache: Mutex::default(), bound: OnceCell::new() }
     }
 
-    pub fn bound(&self, gpu: &Gpu) -> Result<usize, Fault> {
-        let choose = || {
+    pub fn bound(&self, gpu: &Gpu) -> Result<usize, DriverError> {
+        let compute = || {
             if self.space == Space::Pinned {
                 return Ok(host::pool_bound());
             }
@@ -71,13 +70,14 @@ impl Pool {
                 return Ok(mebibytes.saturating_mul(1 << 20));
             }
             let _entered = gpu.context().enter()?;
-            beside_captures(|| mem_get_info().check()).map(|(_, total)| total / 8)
+            in_relaxed_capture_mode(|| mem_get_info().check()).map(|(_, total)| total / 8)
         };
-        self.bound.get_or_try_init(choose).copied()
+        self.bound.get_or_try_init(compute).copied()
     }
 
-    /// Returns an idle block. With the `lane` that will use it first, work may still be queued on it, as its marks say.
-    pub fn take(&self, gpu: &Gpu, bytes: usize, lane: Option<Lane>, drain: Drain) -> Result<Block> {
+    /// Returns a block of at least `bytes`. If `key` names the stream that will use it first, the block may still have
+    /// work queued, which its sync points cover. Otherwise it is idle.
+    pub fn take(&self, gpu: &Gpu, bytes: usize, key: Option<StreamKey>, drain: Drain) -> Result<Block> {
         let no_memory = || {
             let kind = if self.space == Space::Pinned { "pinned host memory for" } else { "memory on" };
             error!(Memory, "cannot allocate {bytes} bytes of {kind} gpu({}), even with the cache emptied", gpu.id())
@@ -86,71 +86,79 @@ impl Pool {
         if drain == Drain::Allowed {
             self.reclaim_if_due(gpu)?;
         }
-        if let Some(block) = self.take_ready(size, lane) {
+        if let Some(block) = self.take_ready(size, key) {
             return Ok(block);
         }
         let (bound, (busy, busy_bytes)) = (self.bound(gpu)?, self.cache.lock().count(fitting(size)));
         let most_busy = (bound / size).clamp(*BLOCKS_IN_FLIGHT.start(), *BLOCKS_IN_FLIGHT.end());
-        if let Some(block) = (busy >= most_busy).then(|| self.take_busy(size, lane)).flatten() {
+        if let Some(block) = (busy >= most_busy).then(|| self.take_busy(size, key)).flatten() {
             return Ok(block);
         }
         let _entered = gpu.context().enter()?;
-        // Other sizes make way. Those that cannot be waited for just now stay.
+        // Blocks of other sizes are freed down to the bound. Those that cannot be waited for just now stay cached.
         let excess = self
             .cache
             .lock()
             .take_excess(bound.saturating_add(busy_bytes), |block| !fitting(size).contains(&block.bytes));
         let _ = self.free_when_idle(excess);
-        let block = self.allocate(size).or_else(|fault| match fault.code {
-            OUT_OF_MEMORY => self.take_from_full_device(gpu, size, lane, drain),
-            _ => Err(fault),
+        let block = self.allocate(size).or_else(|error| match error.code {
+            OUT_OF_MEMORY => self.take_from_full_device(gpu, size, key, drain),
+            _ => Err(error),
         });
-        block.map_err(|fault| if fault.code == OUT_OF_MEMORY { no_memory() } else { fault.into() })
+        block.map_err(|error| if error.code == OUT_OF_MEMORY { no_memory() } else { error.into() })
     }
 
-    /// A block that is idle, or whose queued work is all on `lane`.
-    fn take_ready(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
-        let in_order = |block: &Block| block.marks.iter().all(|mark| Some(mark.lane()) == lane || mark.has_ended());
+    /// A cached block that is idle, or whose queued work is all on the stream `key`.
+    fn take_ready(&self, size: usize, key: Option<StreamKey>) -> Option<Block> {
+        let in_order =
+            |block: &Block| block.points.iter().all(|point| Some(point.key()) == key || point.is_known_finished());
         let (mut least, most) = fitting(size).into_inner();
         while least <= most {
             let block = self.cache.lock().take_smallest(least..=most, in_order)?;
-            if in_order(&block) || block.marks.iter().all(Mark::is_over) {
+            if in_order(&block) || block.points.iter().all(SyncPoint::is_finished) {
                 return Some(block);
             }
             least = block.bytes + 1;
-            // To the back, or one stalled stream would keep every block behind this one from being asked.
+            // The block goes to the back of its list, or one stalled stream would hide every block behind it.
             self.cache.lock().add(block, Consumers::None);
         }
         None
     }
 
-    /// The oldest block that fits. The `lane` that uses it will wait for its work, and without one the host does.
-    fn take_busy(&self, size: usize, lane: Option<Lane>) -> Option<Block> {
+    /// The oldest cached block that fits. The stream `key` will wait for the block's work. Without a `key`, the host
+    /// waits.
+    fn take_busy(&self, size: usize, key: Option<StreamKey>) -> Option<Block> {
         let block = self.cache.lock().take_oldest(fitting(size))?;
-        if lane.is_some() || wait_for(&block).is_ok() {
+        if key.is_some() || wait_for(&block).is_ok() {
             return Some(block);
         }
         self.cache.lock().add(block, Consumers::None);
         None
     }
 
-    fn take_from_full_device(&self, gpu: &Gpu, size: usize, lane: Option<Lane>, drain: Drain) -> Result<Block, Fault> {
-        if let Some(block) = self.take_busy(size, lane) {
+    fn take_from_full_device(
+        &self,
+        gpu: &Gpu,
+        size: usize,
+        key: Option<StreamKey>,
+        drain: Drain,
+    ) -> Result<Block, DriverError> {
+        if let Some(block) = self.take_busy(size, key) {
             return Ok(block);
         }
         self.empty(gpu, if gpu.is_capturing(gpu.current_stream())? { Drain::Forbidden } else { drain })?;
         self.allocate(size)
     }
 
-    /// Makes no driver call.
-    pub fn give_back(&self, block: Block, consumers: Consumers) {
-        // A default stream covers one device, and any may be using pinned memory.
+    /// Returns a block to the cache, with no driver call.
+    pub fn recycle(&self, block: Block, consumers: Consumers) {
+        // An event on a default stream covers one device, but consumers on any device may be using pinned memory.
         let is_pinned_export = self.space == Space::Pinned && consumers != Consumers::None;
         let consumers = if is_pinned_export { Consumers::OnAnyStream } else { consumers };
-        self.keep(Block { freed: Instant::now(), ..block }, consumers);
+        self.cache_block(Block { freed: Instant::now(), ..block }, consumers);
     }
 
-    fn keep(&self, block: Block, consumers: Consumers) {
+    fn cache_block(&self, block: Block, consumers: Consumers) {
         let mut cache = self.cache.lock();
         cache.add(block, consumers);
         if self.is_above_bound(&cache) {
@@ -168,9 +176,10 @@ impl Pool {
         if self.space == Space::Pinned { open_gpus().collect() } else { vec![gpu.clone()] }
     }
 
-    /// If a batch of exported blocks waits, gives them marks that cover their consumers' work, so that they are free.
-    pub fn reclaim_if_due(&self, gpu: &Gpu) -> Result<(), Fault> {
-        let is_due = || self.cache.lock().exported_weight() >= EXPORTED_BATCH;
+    /// Reclaims the exported blocks if a batch is waiting: each gets sync points that cover its consumers' work, and so
+    /// becomes reusable.
+    pub fn reclaim_if_due(&self, gpu: &Gpu) -> Result<(), DriverError> {
+        let is_due = || self.cache.lock().exported_bytes() >= EXPORTED_BATCH;
         if !is_due() {
             return Ok(());
         }
@@ -180,58 +189,65 @@ impl Pool {
                 return Ok(());
             }
         }
-        match self.mark_exported(&users, |_, _| true, |user| Mark::record_on_context(user.events())) {
-            Err(fault) if fault.is_unsupported() => {}
+        match self.reclaim_exported(&users, |_, _| true, |user| SyncPoint::record_on_context(user.events())) {
+            Err(error) if error.is_unsupported() => {}
             outcome => return outcome,
         }
         // Before CUDA 12.5 no event covers a context, and a created stream may be gone by now.
-        self.mark_exported(&users, |_, consumers| consumers == Consumers::OnDefaultStreams, mark_default_streams)?;
+        self.reclaim_exported(
+            &users,
+            |_, consumers| consumers == Consumers::OnDefaultStreams,
+            record_on_default_streams,
+        )?;
         if is_due() { self.drain_exported(gpu).map(drop) } else { Ok(()) }
     }
 
-    fn mark_exported(
+    /// Records a sync point on each of `users`, and makes the exported blocks that those cover reusable.
+    fn reclaim_exported(
         &self,
         users: &[Gpu],
         is_covered: impl Fn(&Block, Consumers) -> bool,
-        record: impl Fn(&Gpu) -> Result<Mark, Fault>,
-    ) -> Result<(), Fault> {
-        // Taken first: a mark says nothing of a block that comes back after it.
+        record: impl Fn(&Gpu) -> Result<SyncPoint, DriverError>,
+    ) -> Result<(), DriverError> {
+        // The blocks are taken first, because the sync points do not cover a block that is freed after they are
+        // recorded.
         let exported = self.cache.lock().take_exported();
-        let marks: Result<Marks, _> =
+        let points: Result<SyncPoints, _> =
             users.iter().map(|user| user.context().enter().and_then(|_entered| record(user))).collect();
         for (mut block, consumers) in exported {
-            match &marks {
-                Ok(marks) if is_covered(&block, consumers) => {
-                    block.marks.extend(marks.iter().cloned());
-                    self.keep(block, Consumers::None);
+            match &points {
+                Ok(points) if is_covered(&block, consumers) => {
+                    block.points.extend(points.iter().cloned());
+                    self.cache_block(block, Consumers::None);
                 }
-                _ => self.keep(block, consumers),
+                _ => self.cache_block(block, consumers),
             }
         }
-        marks.map(drop)
+        points.map(drop)
     }
 
-    /// If any exported blocks wait, drains every context that could be using them, and returns `true`.
-    pub fn drain_exported(&self, gpu: &Gpu) -> Result<bool, Fault> {
-        // Taken first: the drain says nothing of a block that comes back while it runs.
+    /// If any exported blocks are waiting, drains every context that could be using them, and returns `true`.
+    pub fn drain_exported(&self, gpu: &Gpu) -> Result<bool, DriverError> {
+        // The blocks are taken first, because the drain does not cover a block that is freed while it runs.
         let exported = self.cache.lock().take_exported();
         if exported.is_empty() {
             return Ok(false);
         }
         let drained = self.users(gpu).iter().try_for_each(|user| user.events().drain());
         for (block, consumers) in exported {
-            self.keep(block, if drained.is_ok() { Consumers::None } else { consumers });
+            self.cache_block(block, if drained.is_ok() { Consumers::None } else { consumers });
         }
         drained.map(|()| true)
     }
 
+    /// Makes all exported blocks reusable. The caller has drained the context.
     pub fn assume_drained(&self) {
         let mut cache = self.cache.lock();
         cache.take_exported().into_iter().for_each(|(block, _)| cache.add(block, Consumers::None));
     }
 
     /// Returns the cached blocks to the driver, each once the work on it is over.
-    pub fn empty(&self, gpu: &Gpu, drain: Drain) -> Result<(), Fault> {
+    pub fn empty(&self, gpu: &Gpu, drain: Drain) -> Result<(), DriverError> {
         if drain == Drain::Allowed {
             self.drain_exported(gpu)?;
         }
@@ -244,16 +260,17 @@ impl Pool {
     pub fn trim(&self, gpu: &Gpu, age: Duration) -> bool {
         let Some(&bound) = self.bound.get() else { return false };
         let is_old = |block: &Block| block.freed.elapsed() >= age;
-        // No allocation may ever come to take exported blocks back. Marking the default streams breaks no capture.
+        // The program may never allocate again, and so never reclaim its exported blocks. An event on the default
+        // streams breaks no capture, so blocks that it covers are reclaimed here.
         let is_abandoned = |block: &Block, consumers| consumers == Consumers::OnDefaultStreams && is_old(block);
         let has_abandoned = |cache: &Cache| self.is_above_bound(cache) && cache.has_exported(is_abandoned);
-        let must_mark = has_abandoned(&self.cache.lock());
-        if must_mark && matches!(gpu.is_capturing(StreamId::LEGACY), Ok(false)) {
-            let _ = self.mark_exported(std::slice::from_ref(gpu), is_abandoned, mark_default_streams);
+        let must_reclaim = has_abandoned(&self.cache.lock());
+        if must_reclaim && matches!(gpu.is_capturing(StreamId::LEGACY), Ok(false)) {
+            let _ = self.reclaim_exported(std::slice::from_ref(gpu), is_abandoned, record_on_default_streams);
         }
         let old = self.cache.lock().take_excess(bound, is_old);
         for block in old {
-            match block.marks.iter().all(Mark::is_over).then(|| gpu.context().enter()) {
+            match block.points.iter().all(SyncPoint::is_finished).then(|| gpu.context().enter()) {
                 Some(Ok(_entered)) => self.free(block),
                 _ => self.cache.lock().add(block, Consumers::None),
             }
@@ -261,23 +278,24 @@ impl Pool {
         self.is_above_bound(&self.cache.lock())
     }
 
-    /// The context must be current. A block whose work cannot be waited for goes back into the cache.
-    fn free_when_idle(&self, blocks: Vec<Block>) -> Result<(), Fault> {
+    /// Waits for each block's work and frees the block, or caches it again if the wait fails. The context must be
+    /// current.
+    fn free_when_idle(&self, blocks: Vec<Block>) -> Result<(), DriverError> {
         let mut outcome = Ok(());
         for block in blocks {
             match wait_for(&block) {
                 Ok(()) => self.free(block),
-                Err(fault) => {
-                    outcome = Err(fault);
-                    self.keep(block, Consumers::None);
+                Err(error) => {
+                    outcome = Err(error);
+                    self.cache_block(block, Consumers::None);
                 }
             }
         }
         outcome
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Block, Fault> {
-        let address = beside_captures(|| {
+    fn allocate(&self, bytes: usize) -> Result<Block, DriverError> {
+        let address = in_relaxed_capture_mode(|| {
             if self.space != Space::Pinned {
                 // SAFETY: the host never reads through the pointer.
                 return unsafe { cuda_malloc::<u8>(bytes) }.check().map(|pointer| pointer.as_raw());
@@ -287,13 +305,13 @@ impl Pool {
             unsafe { sys::cuMemHostAlloc(&mut pointer, bytes, sys::CU_MEMHOSTALLOC_PORTABLE) }.check()?;
             Ok(pointer.expose_provenance() as u64)
         })?;
-        Ok(Block { address, bytes, marks: Marks::new(), freed: Instant::now() })
+        Ok(Block { address, bytes, points: SyncPoints::new(), freed: Instant::now() })
     }
 
     fn free(&self, Block { address, .. }: Block) {
-        // It fails only in a broken context, whose memory goes with it.
+        // Freeing fails only in a broken context, whose memory is released with it.
         // SAFETY: the block came from `allocate`, and no work on it is queued.
-        let _ = beside_captures(|| unsafe {
+        let _ = in_relaxed_capture_mode(|| unsafe {
             match self.space {
                 Space::Pinned => cuda_free_locked(std::ptr::with_exposed_provenance_mut::<u8>(address as usize)),
                 _ => cuda_free(DevicePointer::<u8>::from_raw(address)),
@@ -303,13 +321,14 @@ impl Pool {
     }
 }
 
-/// The legacy stream follows every per-thread one. The context must be current.
-fn mark_default_streams(gpu: &Gpu) -> Result<Mark, Fault> {
-    Mark::record(gpu.events(), gpu.lane(StreamId::LEGACY), Covers::OtherWork)
+/// Records a sync point on the legacy default stream, which also covers every per-thread stream. The context must be
+/// current.
+fn record_on_default_streams(gpu: &Gpu) -> Result<SyncPoint, DriverError> {
+    SyncPoint::record(gpu.events(), gpu.stream_key(StreamId::LEGACY), Covers::OtherWork)
 }
 
-fn wait_for(block: &Block) -> Result<(), Fault> {
-    block.marks.iter().try_for_each(Mark::wait_until_over)
+fn wait_for(block: &Block) -> Result<(), DriverError> {
+    block.points.iter().try_for_each(SyncPoint::wait_until_finished)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::cache::Block;
 use super::handover::Exports;
-use super::history::{History, Marks, Role};
-use super::mark::Mark;
+use super::history::{History, Role, SyncPoints};
+use super::sync_point::SyncPoint;
 use super::{Drain, Gpu, StreamId, driver};
 use crate::error::Result;
 use crate::platform;
@@ -13,17 +13,18 @@ use crate::platform;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     Device,
-    /// Page-locked host memory. Only copies are given it, since a kernel may need another address for it.
+    /// Pinned (page-locked) host memory. Only copies use it, since a kernel may need another address for it.
     Pinned,
     /// Memory that migrates between the host and the devices.
     Managed,
 }
 
+/// The GPU's side of one storage: the memory if mxbridge allocated it, and in any case the work on that memory.
 pub struct Region {
     gpu: Gpu,
     space: Space,
     pub(super) history: History,
-    /// `None` for another library's memory, and for none at all.
+    /// `None` for borrowed memory, and for a region of zero bytes.
     block: Option<Block>,
     pub(super) exports: Exports,
 }
@@ -31,14 +32,14 @@ pub struct Region {
 impl Region {
     /// Takes memory from the pool.
     ///
-    /// With the stream of its `first_use`, earlier work may still be queued on it, as its history says. So its
-    /// address must not be given to anyone who does not wait.
+    /// If `first_use` names the stream that will use the memory first, the block's previous owner may still have work
+    /// queued on it. That work goes into the history, so every user of the address must wait for the history.
     pub fn allocate(gpu: Gpu, space: Space, bytes: usize, first_use: Option<StreamId>, drain: Drain) -> Result<Self> {
         if bytes == 0 {
             return Ok(Self::borrowed(gpu, space));
         }
-        let mut block = gpu.pool(space).take(&gpu, bytes, first_use.map(|stream| gpu.lane(stream)), drain)?;
-        let history = History::inherit(std::mem::take(&mut block.marks));
+        let mut block = gpu.pool(space).take(&gpu, bytes, first_use.map(|stream| gpu.stream_key(stream)), drain)?;
+        let history = History::inherit(std::mem::take(&mut block.points));
         Ok(Self { gpu, space, history, block: Some(block), exports: Exports::default() })
     }
 
@@ -54,56 +55,56 @@ impl Region {
         self.space
     }
 
-    /// The start of memory that we allocated, and null for another library's.
+    /// The start of the memory, or null if it is borrowed.
     pub fn data(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.block.as_ref().map_or(0, |block| block.address as usize))
     }
 
-    /// Waits on the host for the work that `role` conflicts with. Returns `false` if the deadline comes
-    /// first. Work that failed is reported once.
+    /// Waits on the host for the work that `role` conflicts with. Returns `false` if the deadline comes first. Work
+    /// that failed is reported once.
     pub fn wait(&self, role: Role, deadline: Option<Instant>) -> Result<bool> {
-        driver::check_present()?;
-        let marks = self.history.before(role, None);
-        let reached = marks.iter().try_fold(true, |so_far, mark| match deadline {
-            Some(deadline) => Ok(so_far && platform::poll_until(deadline, || mark.poll())?),
-            None => mark.wait().map(|()| true),
+        driver::check_usable()?;
+        let points = self.history.conflicts(role, None);
+        let reached = points.iter().try_fold(true, |so_far, point| match deadline {
+            Some(deadline) => Ok(so_far && platform::poll_until(deadline, || point.poll())?),
+            None => point.wait().map(|()| true),
         });
-        self.history.forget_ended(&marks);
+        self.history.forget_finished(&points);
         reached.map_err(Into::into)
     }
 
-    /// Whether `wait` is known to return at once. Asks the driver nothing.
+    /// Whether [`Self::wait`] is known to return at once. Makes no driver call.
     pub fn is_known_ready(&self, role: Role) -> bool {
-        !super::is_gone() && self.history.before(role, None).is_empty()
+        !super::is_gone() && self.history.conflicts(role, None).is_empty()
     }
 
-    /// Ends our use of another library's memory. Returns the work that it must outlive, if there may be any.
+    /// Ends mxbridge's use of borrowed memory. Returns the work that must finish before its deleter runs, if any.
     pub fn take_unfinished(&mut self) -> Option<Unfinished> {
-        Some(self.history.take_unfinished()).filter(|marks| !marks.is_empty()).map(Unfinished)
+        Some(self.history.take_unfinished()).filter(|points| !points.is_empty()).map(Unfinished)
     }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
         if let Some(mut block) = self.block.take().filter(|_| !super::is_gone()) {
-            block.marks = self.history.take_unfinished();
-            self.gpu.pool(self.space).give_back(block, self.exports.consumers());
+            block.points = self.history.take_unfinished();
+            self.gpu.pool(self.space).recycle(block, self.exports.consumers());
         }
     }
 }
 
-/// Work of ours that may still be queued on memory which we have let go of.
+/// mxbridge's work that may still be queued on borrowed memory which no array refers to any more.
 #[derive(Clone)]
-pub struct Unfinished(Marks);
+pub struct Unfinished(SyncPoints);
 
 impl Unfinished {
-    /// Never blocks.
+    /// Whether the work has finished. Never blocks.
     pub fn is_over(&self) -> bool {
-        self.0.iter().all(Mark::is_over)
+        self.0.iter().all(SyncPoint::is_finished)
     }
 
-    /// Returns whether the work is over. It is not while it is being captured.
+    /// Waits for the work. Returns `false` if it cannot be waited for, as while its stream is capturing.
     pub fn wait(&self) -> bool {
-        self.0.iter().try_for_each(Mark::wait_until_over).is_ok()
+        self.0.iter().try_for_each(SyncPoint::wait_until_finished).is_ok()
     }
 }

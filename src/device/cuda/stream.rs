@@ -1,4 +1,4 @@
-//! Queues work on a stream, behind the earlier work on the memory that it uses.
+//! Enqueues work on a stream, after the earlier work on the memory that it uses.
 
 use std::cell::RefCell;
 use std::ptr;
@@ -7,29 +7,30 @@ use bytemuck::Pod;
 use cust::sys;
 
 use super::capture::Capture;
-use super::context::beside_captures;
+use super::context::in_relaxed_capture_mode;
+use super::driver_error::{Check, DriverError};
 use super::event::Covers;
-use super::fault::{Check, Fault};
-use super::history::{Marks, Role};
-use super::mark::Mark;
-use super::stream_id::Lane;
+use super::history::{Role, SyncPoints};
+use super::stream_id::StreamKey;
+use super::sync_point::SyncPoint;
 use super::{Drain, Gpu, Region, Space, StreamId, driver};
 use crate::error::Result;
 
-/// A stream while work is being queued on it. Its context is current.
+/// A stream while work is being enqueued on it. Its context is current.
 pub struct Stream<'a> {
     gpu: &'a Gpu,
-    lane: Lane,
+    key: StreamKey,
     drain: Drain,
     scratch: RefCell<Vec<Region>>,
-    /// The marks that the work comes after.
-    followed: RefCell<Marks>,
+    /// The sync points that the stream has been made to wait for.
+    dependencies: RefCell<SyncPoints>,
 }
 
 impl Gpu {
-    /// Has `work` queue on the current stream, after the GPU work that `uses` conflict with, and before any that is
-    /// issued later. The caller sees to it that conflicting calls take turns.
-    pub fn issue<'r, T>(
+    /// Calls `work` to enqueue GPU work on the current stream. That work runs after the earlier work that `uses`
+    /// conflict with, and before conflicting work that is enqueued later. The caller's grant from the engine must keep
+    /// conflicting calls from overlapping.
+    pub fn enqueue<'r, T>(
         &self,
         uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
         drain: Drain,
@@ -43,11 +44,11 @@ impl Gpu {
         for region in uses.clone().map(|(region, _)| region).filter(is_elsewhere) {
             region.gpu().refuse_capture(WHAT)?;
         }
-        self.issue_on(stream, uses, drain, work)
+        self.enqueue_on(stream, uses, drain, work)
     }
 
-    /// As [`Self::issue`], on any stream that is not capturing. The context must be current.
-    pub(super) fn issue_on<'r, T>(
+    /// As [`Self::enqueue`], on any stream that is not capturing. The context must be current.
+    pub(super) fn enqueue_on<'r, T>(
         &self,
         stream: StreamId,
         uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
@@ -55,16 +56,20 @@ impl Gpu {
         work: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<T> {
         let stream = Stream::new(self, stream, drain);
-        stream.follow_all(uses.clone())?;
-        // Work that fails half way has still queued something.
+        stream.wait_for_conflicts(uses.clone())?;
+        // The sync point is recorded even if `work` fails, since it may have enqueued something first.
         let outcome = work(&stream);
-        match Mark::record(self.events(), stream.lane, Covers::OurWork) {
-            Ok(mark) => {
-                let followed = stream.followed.borrow();
-                uses.for_each(|(region, role)| region.history.add(&mark, role, &followed));
-                stream.scratch.borrow().iter().for_each(|region| region.history.add(&mark, Role::Write, &followed));
+        match SyncPoint::record(self.events(), stream.key, Covers::OurWork) {
+            Ok(point) => {
+                let dependencies = stream.dependencies.borrow();
+                uses.for_each(|(region, role)| region.history.add(&point, role, &dependencies));
+                stream
+                    .scratch
+                    .borrow()
+                    .iter()
+                    .for_each(|region| region.history.add(&point, Role::Write, &dependencies));
             }
-            // Work that nothing can be made to wait for must be over before anything else starts.
+            // Without a sync point, later work could not wait for this work, so the host waits for it now.
             Err(_) => stream.finish()?,
         }
         outcome
@@ -73,7 +78,7 @@ impl Gpu {
 
 impl<'a> Stream<'a> {
     pub(super) fn new(gpu: &'a Gpu, id: StreamId, drain: Drain) -> Self {
-        Self { gpu, lane: gpu.lane(id), drain, scratch: RefCell::default(), followed: RefCell::default() }
+        Self { gpu, key: gpu.stream_key(id), drain, scratch: RefCell::default(), dependencies: RefCell::default() }
     }
 
     pub fn gpu(&self) -> &Gpu {
@@ -81,48 +86,53 @@ impl<'a> Stream<'a> {
     }
 
     pub(super) fn id(&self) -> StreamId {
-        self.lane.stream()
+        self.key.stream()
     }
 
-    pub(super) fn follow_all<'r>(&self, uses: impl Iterator<Item = (&'r Region, Role)> + Clone) -> Result<(), Fault> {
-        // A write's waits imply a read's, so work in place needs only those.
+    /// Makes the stream wait for the earlier work that `uses` conflict with.
+    pub(super) fn wait_for_conflicts<'r>(
+        &self,
+        uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
+    ) -> Result<(), DriverError> {
+        // A write waits for all that a read would, so a region that is both read and written needs only the write's
+        // waits.
         let is_written = |region| uses.clone().any(|(other, role)| ptr::eq(region, other) && role != Role::Read);
         let mut needed = uses.clone().filter(|(region, role)| *role != Role::Read || !is_written(*region));
-        needed.try_for_each(|(region, role)| self.follow(region, role))
+        needed.try_for_each(|(region, role)| self.wait_for_region(region, role))
     }
 
-    fn follow(&self, region: &Region, role: Role) -> Result<(), Fault> {
-        driver::check_present()?;
-        region.history.look_for_finished();
-        let mut followed = self.followed.borrow_mut();
-        for mark in region.history.before(role, Some(self.lane)) {
-            if !followed.contains(&mark) {
-                if !mark.is_surely_on(self.lane) {
-                    mark.hold_back(self.id(), Capture::None)?;
+    fn wait_for_region(&self, region: &Region, role: Role) -> Result<(), DriverError> {
+        driver::check_usable()?;
+        region.history.poll_oldest();
+        let mut dependencies = self.dependencies.borrow_mut();
+        for point in region.history.conflicts(role, Some(self.key)) {
+            if !dependencies.contains(&point) {
+                if !point.is_certainly_on(self.key) {
+                    point.make_stream_wait(self.id(), Capture::None)?;
                 }
-                followed.push(mark);
+                dependencies.push(point);
             }
         }
         Ok(())
     }
 
-    pub(super) fn into_followed(self) -> Marks {
-        self.followed.into_inner()
+    pub(super) fn into_dependencies(self) -> SyncPoints {
+        self.dependencies.into_inner()
     }
 
     /// Device memory, aligned to 256 bytes, for this work alone.
     pub fn scratch(&self, bytes: usize) -> Result<*mut u8> {
         let region = Region::allocate(self.gpu.clone(), Space::Device, bytes, Some(self.id()), self.drain)?;
-        self.follow(&region, Role::Write)?;
-        Ok(self.keep(region))
+        self.wait_for_region(&region, Role::Write)?;
+        Ok(self.keep_scratch(region))
     }
 
     /// Pinned memory that the host may fill now, for this work alone.
     pub fn staging(&self, bytes: usize) -> Result<*mut u8> {
-        Ok(self.keep(Region::allocate(self.gpu.clone(), Space::Pinned, bytes, None, self.drain)?))
+        Ok(self.keep_scratch(Region::allocate(self.gpu.clone(), Space::Pinned, bytes, None, self.drain)?))
     }
 
-    fn keep(&self, region: Region) -> *mut u8 {
+    fn keep_scratch(&self, region: Region) -> *mut u8 {
         let data = region.data();
         self.scratch.borrow_mut().push(region);
         data
@@ -140,65 +150,65 @@ impl<'a> Stream<'a> {
         Ok(scratch)
     }
 
-    /// Queues a copy between memory of this device, pinned memory and managed memory.
+    /// Enqueues a copy between memory of this device, pinned memory and managed memory.
     ///
     /// # Safety
     ///
-    /// Each range must lie in memory that the work was ordered against or that came from this stream, and
-    /// they must not overlap.
+    /// Each range must lie in a region that was passed to [`Gpu::enqueue`], or in scratch or staging memory from this
+    /// `Stream`. The ranges must not overlap.
     pub unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
         if bytes > 0 {
-            // SAFETY: the caller's promise. With unified addressing, the driver knows where each address
-            // lies.
+            // SAFETY: the caller vouches for both ranges. With unified addressing, the driver knows where each lies.
             unsafe { sys::cuMemcpyAsync(address(to), address(from), bytes, self.id().handle()) }.check()?;
         }
         Ok(())
     }
 
-    /// Copies to or from any host memory, and waits for that. For pageable memory the driver promises neither
-    /// to wait nor not to.
+    /// Copies to or from any host memory, and waits for the copy. For pageable memory, the driver does not say whether
+    /// it would wait by itself.
     ///
     /// # Safety
     ///
-    /// As for [`Self::copy`], but the host's range need only be valid for this call.
+    /// As for [`Self::copy`], but the host's range need only be valid during this call.
     pub unsafe fn copy_and_wait(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise, and the copy is over on return.
+        // SAFETY: the caller vouches for both ranges, and the copy is finished before this function returns.
         unsafe { self.copy(to, from, bytes) }?;
         Ok(self.finish()?)
     }
 
-    /// Queues a copy from the memory of another device.
+    /// Enqueues a copy from the memory of another device.
     ///
     /// # Safety
     ///
     /// As for [`Self::copy`], with `from` in the device memory of `peer`.
     pub unsafe fn copy_from_peer(&self, to: *mut u8, peer: &Gpu, from: *const u8, bytes: usize) -> Result<()> {
-        self.gpu.try_to_map(peer);
+        self.gpu.enable_peer_access(peer);
         let (here, there, stream) = (self.gpu.context().handle(), peer.context().handle(), self.id().handle());
-        // SAFETY: the caller's promise. Naming the contexts makes it work for memory that has none of its
-        // own.
+        // SAFETY: the caller vouches for both ranges, and both contexts are alive. Passing the contexts makes the copy
+        // work for memory that belongs to none.
         Ok(unsafe { sys::cuMemcpyPeerAsync(address(to), here, address(from), there, bytes, stream) }.check()?)
     }
 
-    /// Queues a write of zeros.
+    /// Enqueues a write of zeros.
     ///
     /// # Safety
     ///
-    /// The range must lie in memory of this device that the work was ordered against or that came from this
-    /// stream.
+    /// The range must lie in this device's memory: in a region that was passed to [`Gpu::enqueue`], or in scratch
+    /// memory from this `Stream`.
     pub unsafe fn zero(&self, to: *mut u8, bytes: usize) -> Result<()> {
         if bytes > 0 {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller vouches for the range, and the stream is alive.
             unsafe { sys::cuMemsetD8Async(address(to), 0, bytes, self.id().handle()) }.check()?;
         }
         Ok(())
     }
 
-    pub(super) fn finish(&self) -> Result<(), Fault> {
+    /// Waits on the host for all work on the stream.
+    pub(super) fn finish(&self) -> Result<(), DriverError> {
         // SAFETY: the stream is alive while work is queued on it.
-        let wait = || beside_captures(|| unsafe { sys::cuStreamSynchronize(self.id().handle()) }.check());
-        // Memory is let go of after this, so a wait that failed in a context that still runs is tried again.
-        wait().or_else(|fault| if fault.is_fatal() { Err(fault) } else { wait() })
+        let wait = || in_relaxed_capture_mode(|| unsafe { sys::cuStreamSynchronize(self.id().handle()) }.check());
+        // Callers free memory after this wait, so it is tried again if it fails in a context that is still running.
+        wait().or_else(|error| if error.is_fatal() { Err(error) } else { wait() })
     }
 }
 

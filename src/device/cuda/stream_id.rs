@@ -1,4 +1,4 @@
-//! Stream numbers, and what is remembered of a stream.
+//! Identifies streams: [`StreamId`] for a live stream, and [`StreamKey`] for a stream that may have been destroyed.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,7 +18,8 @@ impl StreamId {
 
     /// # Safety
     ///
-    /// A number above 2 must be a `CUstream` that stays alive while the result is used.
+    /// A number above 2 must be a `CUstream` that stays alive while the result is used: until the call that gets it
+    /// returns, or for as long as it is a current stream or a region was told that it `lasts`.
     pub unsafe fn new(number: i64) -> Result<Self> {
         // No object lies in the first page, so this catches a device id or a count passed by mistake.
         ensure!(
@@ -42,7 +43,10 @@ impl StreamId {
         self.0 <= Self::PER_THREAD.0
     }
 
-    pub(super) fn from_handle(handle: CUstream) -> Self {
+    /// # Safety
+    ///
+    /// `handle` must be a stream that stays alive while the result is used.
+    pub(super) unsafe fn from_handle(handle: CUstream) -> Self {
         Self(handle.expose_provenance() as i64)
     }
 
@@ -51,18 +55,18 @@ impl StreamId {
     }
 }
 
-/// What is remembered of the stream that some work went to. The stream itself may be gone.
+/// Identifies the stream that some work was launched on, for comparison. The stream itself may have been destroyed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Lane {
+pub struct StreamKey {
     /// The serial number of the [`Gpu`](super::Gpu).
     gpu: u64,
     stream: StreamId,
-    /// Set for the per-thread stream alone.
+    /// The thread's serial number for the per-thread default stream, and otherwise 0.
     thread: u64,
 }
 
-impl Lane {
-    /// Stands for a whole context, and equals no stream's lane.
+impl StreamKey {
+    /// The key of a sync point that covers a whole context. It equals no stream's key.
     pub(super) const ALL_STREAMS: Self = Self { gpu: 0, stream: StreamId(-1), thread: 0 };
 
     pub fn new(gpu: u64, stream: StreamId) -> Self {
@@ -73,14 +77,14 @@ impl Lane {
         self.stream
     }
 
-    /// Whether the two are one stream for certain. Equal handles are no proof: a destroyed stream's comes
-    /// back.
-    pub fn is_surely(self, other: Self) -> bool {
+    /// Whether both keys are certain to name the same stream. Equal handles are no proof, because the driver reuses a
+    /// destroyed stream's handle.
+    pub fn is_certainly(self, other: Self) -> bool {
         self == other && self.stream.is_default()
     }
 }
 
-/// A number that nothing else in the process has had.
+/// A number that no other call in the process has returned. It is never 0.
 pub fn next_serial() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1

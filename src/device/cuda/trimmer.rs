@@ -1,5 +1,5 @@
-//! The thread that shrinks pools to their bounds. Freeing an array cannot do that, since a stream callback may not call
-//! the driver. The thread runs only while some pool is too large.
+//! The thread that shrinks pools to their bounds, and runs only while some pool is too large. Freeing an array cannot
+//! shrink a pool, since that may happen in a stream callback, which must not call the driver.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -10,17 +10,19 @@ use parking_lot::Mutex;
 use super::devices;
 use crate::platform;
 
-/// A block that is used again within this time belongs to a loop. Freeing it would make the loop wait for the device.
+/// How long a block must be unused before it is freed. A block that is reused sooner belongs to a loop, and freeing it
+/// would make the loop wait for the device.
 const IDLE_TIME: Duration = Duration::from_secs(1);
 
 static IS_WANTED: AtomicBool = AtomicBool::new(false);
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
-/// Locked while the thread calls the driver.
+/// Set at exit. The thread holds the lock while it calls the driver, so exit waits for that call.
 static IS_EXITING: Mutex<bool> = Mutex::new(false);
 
+/// Asks for a round of trimming, and starts the thread if it is not running.
 pub fn wake() {
     extern "C" fn at_exit() {
-        // In a forked child the lock may be held by a thread that is not there.
+        // In a forked child the lock may be held by a thread that the child lacks.
         if !super::is_gone() {
             *IS_EXITING.lock() = true;
         }
@@ -47,7 +49,7 @@ fn run() {
         IS_WANTED.fetch_or(devices::trim_pools(IDLE_TIME), SeqCst);
     }
     IS_RUNNING.store(false, SeqCst);
-    // A call of `wake` since the last look found this thread running.
+    // A `wake` after the loop's last check saw this thread as still running, and started no other.
     if IS_WANTED.load(SeqCst) {
         wake();
     }

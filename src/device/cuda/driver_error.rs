@@ -27,13 +27,14 @@ pub const FORKED: c_int = c_int::MIN;
 pub const MISSING_FUNCTION: c_int = c_int::MIN + 1;
 pub const STILL_CAPTURING: c_int = c_int::MIN + 2;
 
+/// A failed driver call: the function's name, and its `CUresult` or one of the codes above.
 #[derive(Clone, Copy, Debug)]
-pub struct Fault {
+pub struct DriverError {
     pub function: &'static str,
     pub code: c_int,
 }
 
-impl Fault {
+impl DriverError {
     /// Whether the context is lost for good, so that nothing queued in it will run any more.
     pub fn is_fatal(self) -> bool {
         // ECC and NVLink errors, a kernel's fault or timeout, a destroyed context, an ended MPS client, a
@@ -49,15 +50,15 @@ impl Fault {
         matches!(self.code, MISSING_FUNCTION | NEEDS_NEWER_DRIVER | NOT_SUPPORTED)
     }
 
-    /// For those who only need the work to be over: in a lost context, it is.
-    pub fn unless_fatal(self) -> Result<(), Self> {
+    /// Treats a lost context as success. It is for callers that only need the queued work to have stopped.
+    pub fn ignore_if_fatal(self) -> Result<(), Self> {
         if self.is_fatal() { Ok(()) } else { Err(self) }
     }
 }
 
-impl From<Fault> for Error {
+impl From<DriverError> for Error {
     #[cold]
-    fn from(fault @ Fault { function, code }: Fault) -> Self {
+    fn from(error @ DriverError { function, code }: DriverError) -> Self {
         const AFTER_FORK: &str = "CUDA was used before this process was forked, so the child cannot use it; \
                                   fork first, or start the child with exec (Python's \"spawn\")";
         match code {
@@ -84,7 +85,7 @@ impl From<Fault> for Error {
                     _ if CAPTURE_ERRORS.contains(&code) => {
                         error!(Device, "a CUDA graph is being captured, which forbids this: {failed}")
                     }
-                    _ if fault.is_fatal() => {
+                    _ if error.is_fatal() => {
                         error!(Device, "earlier GPU work has broken the context: {failed}")
                     }
                     _ => error!(Device, "{failed}"),
@@ -94,20 +95,20 @@ impl From<Fault> for Error {
     }
 }
 
-/// Turns the result of the driver call just made into one that names it. Never format a `CudaError`: that
-/// calls the driver, and panics if there is none.
+/// Turns the result of the driver call just made into a [`DriverError`] with the real code. Never format a `CudaError`
+/// instead: that calls the driver, and panics if there is none.
 pub trait Check<T> {
-    fn check(self) -> Result<T, Fault>;
+    fn check(self) -> Result<T, DriverError>;
 }
 
 impl<T> Check<T> for CudaResult<T> {
-    fn check(self) -> Result<T, Fault> {
-        self.map_err(|_| driver::last_fault())
+    fn check(self) -> Result<T, DriverError> {
+        self.map_err(|_| driver::last_error())
     }
 }
 
 impl Check<()> for CUresult {
-    fn check(self) -> Result<(), Fault> {
-        if self == Self::CUDA_SUCCESS { Ok(()) } else { Err(driver::last_fault()) }
+    fn check(self) -> Result<(), DriverError> {
+        if self == Self::CUDA_SUCCESS { Ok(()) } else { Err(driver::last_error()) }
     }
 }
