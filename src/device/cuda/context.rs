@@ -20,7 +20,7 @@ impl RawContext {
     /// # Safety
     ///
     /// `handle` must be null, or a context that stays alive while the result is used.
-    pub unsafe fn new(handle: CUcontext) -> Option<Self> {
+    pub(super) unsafe fn new(handle: CUcontext) -> Option<Self> {
         (!handle.is_null()).then(|| Self(handle.expose_provenance()))
     }
 
@@ -39,7 +39,7 @@ impl RawContext {
 
     /// Retains the device's primary context. It is never released, since `MXCUDAContextGet` may have given it to
     /// another library.
-    pub fn primary(device: Device) -> Result<Self, DriverError> {
+    pub(super) fn primary(device: Device) -> Result<Self, DriverError> {
         let previous = Self::current()?;
         let primary = Context::new(device).check()?;
         // SAFETY: `previous` was current a moment ago, until `cust` replaced it. Null pops the primary context instead.
@@ -47,7 +47,7 @@ impl RawContext {
         Ok(Self(std::mem::ManuallyDrop::new(primary).as_raw().expose_provenance()))
     }
 
-    pub fn handle(self) -> CUcontext {
+    pub(super) fn handle(self) -> CUcontext {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 

@@ -29,11 +29,11 @@ use crate::platform::{self, loader::SharedLibrary};
 /// The declarations of `cust`, and of the functions that are newer than it.
 ///
 /// cbindgen:ignore
-pub mod api {
-    pub use cust::sys::*;
+pub(super) mod api {
+    pub(super) use cust::sys::*;
 
     unsafe extern "C" {
-        pub fn cuCtxRecordEvent(context: CUcontext, event: CUevent) -> CUresult;
+        pub(in crate::device) fn cuCtxRecordEvent(context: CUcontext, event: CUevent) -> CUresult;
     }
 }
 
