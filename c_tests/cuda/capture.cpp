@@ -18,7 +18,7 @@ TEST(an_export_into_a_capture_works_whether_or_not_its_work_is_over) {
     int64_t waits = simulated() ? cusimCount("host_waits") : 0;
     Graph graph(c, [&] {
       MX(MXPushStreamDep64(array, number(c)));
-      kernels.add(c, Borrowed(array).data(), 100);
+      kernels.add(c, Exported(array).data(), 100);
     });
     if (simulated()) CHECK_EQ(cusimCount("host_waits") - waits, !is_over);
     graph.run(c);
@@ -28,8 +28,8 @@ TEST(an_export_into_a_capture_works_whether_or_not_its_work_is_over) {
 }
 
 // The producer's stream is either our current one, or named in the import.
-static Array import_on(CUstream stream, Lent &lent, bool is_current) {
-  return is_current ? Array(lent) : Array(lent, 0, number(stream));
+static Array import_on(CUstream stream, Produced &produced, bool is_current) {
+  return is_current ? Array(produced) : Array(produced, 0, number(stream));
 }
 
 TEST(an_import_in_a_capture_orders_its_other_streams_and_is_usable_afterwards) {
@@ -37,7 +37,7 @@ TEST(an_import_in_a_capture_orders_its_other_streams_and_is_usable_afterwards) {
   Kernels kernels;
   Memory memory, found;
   for (bool is_current : {true, false}) {
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     std::vector<Array> arrays;
     {
       Stream a, c;
@@ -46,10 +46,10 @@ TEST(an_import_in_a_capture_orders_its_other_streams_and_is_usable_afterwards) {
         order(c, a);
         kernels.delay(a);
         fill(a, memory.data, 5);
-        arrays.push_back(import_on(a, lent, is_current));
+        arrays.push_back(import_on(a, produced, is_current));
         MX(MXPushStreamDep64(arrays[0], number(a)));
         MX(MXPushStreamDep64(arrays[0], number(c)));
-        copy(c, found.data, Borrowed(arrays[0]).data());
+        copy(c, found.data, Exported(arrays[0]).data());
         order(a, c);
       });
       graph.run(a);
@@ -69,11 +69,11 @@ TEST(an_array_from_one_capture_can_be_handed_to_the_next) {
   Kernels kernels;
   Stream a;
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   std::vector<Array> arrays;
   Graph first(a, [&] {
     fill(a, memory.data, 1);
-    arrays.emplace_back(lent, 0, number(a));
+    arrays.emplace_back(produced, 0, number(a));
   });
   Graph second(a, [&] {
     MX(MXPushStreamDep64(arrays[0], number(a)));
@@ -90,14 +90,14 @@ TEST(an_import_in_a_capture_still_follows_what_its_stream_had_queued_before) {
   Stream a, c;
   Memory memory;
   check_ordering("cuStreamWaitEvent", 1, [&] {
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     std::vector<Array> arrays;
     fill(a, memory.data, 0);
     CU(cuStreamSynchronize(a));
     On ours(a);
     kernels.delay(a);
     fill(a, memory.data, 3);
-    Graph graph(a, [&] { arrays.emplace_back(lent); });
+    Graph graph(a, [&] { arrays.emplace_back(produced); });
     MX(MXPushStreamDep64(arrays[0], number(c)));
     return read(c, memory.data) == 3;
   });
@@ -108,26 +108,26 @@ TEST(a_kernel_on_our_current_stream_can_be_captured) {
   Kernels kernels;
   Stream a;
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   Array array = Array::full(gpu(0), 1);
   array.add(1);
   Graph graph(a, [&] {
     On ours(a);
-    Array imported(lent);
+    Array imported(produced);
     fill(imported.use(), memory.data, 4);
     kernels.add(array.use(), array.data(), 10);
     kernels.add(array.use(), array.data(), 100);
   });
   graph.run(a);
   CHECK(array.value() == 112 && read(a, memory.data) == 4);
-  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
 }
 
 TEST(what_cannot_be_captured_is_refused_and_leaves_the_capture_whole) {
   In device(0);
   Stream a, outside;
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   Array array = Array::full(gpu(0), 1), other(gpu(0));
   std::vector<float> host(kSize);
   On ours(a);
@@ -138,7 +138,7 @@ TEST(what_cannot_be_captured_is_refused_and_leaves_the_capture_whole) {
     MX(MXStreamIsCapturing(0, number(outside), &is_capturing));
     CHECK_EQ(is_capturing, 0);
     fill(a, memory.data, 1);
-    Array imported(lent);
+    Array imported(produced);
     FAILS(invoke("_plus_scalar", array, array, "1"), kRefusal);
     CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Unsupported);
     FAILS(invoke("_copyto", array, other), kRefusal);
@@ -157,12 +157,12 @@ TEST(an_import_from_a_stream_that_lasts_cannot_be_used_outside_its_capture) {
   In device(0);
   Stream a;
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   std::vector<Array> arrays;
   Array result(gpu(0));
   Graph graph(a, [&] {
     fill(a, memory.data, 6);
-    arrays.emplace_back(lent, MXImportFlag_StreamLasts, number(a));
+    arrays.emplace_back(produced, MXImportFlag_StreamLasts, number(a));
     FAILS(invoke("_plus_scalar", arrays[0], result, "1"), kRefusal);
     FAILS(MXNDArrayWaitToRead(arrays[0]), kRefusal);
     MX(MXPushStreamDep64(arrays[0], number(a)));
@@ -176,13 +176,13 @@ TEST(the_capture_of_a_blocking_stream_survives_our_use_of_the_legacy_one) {
   Kernels kernels;
   Stream blocking(CU_STREAM_DEFAULT);
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   Array array = Array::full(gpu(0), 1);
   array.add(1);
   std::vector<Array> arrays;
   Graph graph(blocking, [&] {
     fill(blocking, memory.data, 7);
-    arrays.emplace_back(lent);
+    arrays.emplace_back(produced);
     MX(MXPushStreamDep64(arrays[0], number(blocking)));
     MX(MXPushStreamDep(array, 1));
     MX(MXPushStreamDep64(array, number(blocking)));
@@ -244,7 +244,7 @@ TEST(a_capture_may_hold_more_imports_than_the_bound_at_no_extra_cost) {
   In device(0);
   Stream a;
   Memory memory;
-  std::deque<Lent> tensors;
+  std::deque<Produced> tensors;
   On ours(a);
   Graph graph(a, [&] {
     fill(a, memory.data, 2);

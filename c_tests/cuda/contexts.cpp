@@ -8,10 +8,10 @@ static CUcontext our_context(int device) {
 }
 
 static void check_refused(void *data, DLDevice device, const char *words) {
-  Lent lent(data, device);
+  Produced produced(data, device);
   NDArrayHandle array = nullptr;
-  FAILS(MXNDArrayFromDLPack(&lent.managed, false, &array), words);
-  CHECK_EQ(lent.deleted, 0);
+  FAILS(MXNDArrayFromDLPack(&produced.managed, false, &array), words);
+  CHECK_EQ(produced.deleted, 0);
 }
 
 // Makes one of everything that a context can hold.
@@ -20,7 +20,7 @@ static void use_every_resource(int id) {
   array.add(1);
   MX(push(gpu(id), {}, {array}, [&](CUstream stream) { fill(stream, array.data(), 3); }));
   pinned.copy_from(array);
-  Borrowed on_gpu(array), on_host(pinned);
+  Exported on_gpu(array), on_host(pinned);
   CHECK_EQ(pinned.value(), 3);
 }
 
@@ -67,11 +67,11 @@ TEST(memory_of_another_context_is_refused_until_that_is_attached) {
   MX(MXCUDAContextAttach(nullptr));
   CHECK(our_context(0) == context.handle);
   check_ordering("cuStreamWaitEvent", 1, [&] {
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     On ours(a);
     kernels.delay(a);
     fill(a, memory.data, 1);
-    Array array(lent);
+    Array array(produced);
     array.add(10);
     MX(MXPushStreamDep64(array, number(c)));
     bool is_right = read(c, memory.data) == 11;
@@ -101,7 +101,7 @@ TEST(a_context_cannot_change_while_arrays_or_exports_live_in_it) {
     in_primary.free();
     MX(MXCUDAContextAttach(first.handle));
     {
-      Borrowed exported{Array(context)};
+      Exported exported{Array(context)};
       FAILS(MXCUDAContextDetach(0), "while arrays live in it");
       FAILS(MXCUDAContextAttach(second.handle), "while arrays live in it");
       MX(MXCUDAContextAttach(first.handle));
@@ -113,16 +113,90 @@ TEST(a_context_cannot_change_while_arrays_or_exports_live_in_it) {
 
 TEST(attaching_needs_a_context) { FAILS(MXCUDAContextAttach(nullptr), "no current CUDA context"); }
 
+TEST(a_context_tells_its_device) {
+  int last = device_count() - 1, id = -1;
+  FAILS(MXCUDAContextGetDevice(nullptr, &id), "no current CUDA context");
+  Context foreign(last);
+  In inside(0);
+  MX(MXCUDAContextGetDevice(foreign.handle, &id));
+  CHECK_EQ(id, last);
+  MX(MXCUDAContextGetDevice(nullptr, &id));
+  CHECK_EQ(id, 0);
+}
+
+TEST(a_stream_tells_its_device_with_any_context_current_or_none) {
+  int last = device_count() - 1, id = -1;
+  In device(last);
+  Stream stream;
+  for (CUcontext context : {primary(0), CUcontext{}, primary(last)}) {
+    CUcontext popped = nullptr;
+    CU(cuCtxPopCurrent(&popped));
+    if (context) CU(cuCtxPushCurrent(context));
+    id = -1;
+    MX(MXStreamGetDevice(number(stream), 0, &id));
+    CHECK_EQ(id, last);
+    if (!context) CU(cuCtxPushCurrent(popped));
+  }
+  for (int default_id : {0, last}) {
+    MX(MXStreamGetDevice(2, default_id, &id));
+    CHECK_EQ(id, default_id);
+  }
+  FAILS(MXStreamGetDevice(3, 0, &id), "stream is 3");
+}
+
+TEST(asking_for_a_streams_device_leaves_its_capture_whole) {
+  int last = device_count() - 1, id = -1;
+  In device(last);
+  Stream stream;
+  Memory memory;
+  Graph graph(stream, [&] {
+    fill(stream, memory.data, 1);
+    MX(MXStreamGetDevice(number(stream), 0, &id));
+  });
+  CHECK_EQ(id, last);
+}
+
+TEST(a_pop_restores_the_context_from_before_its_push) {
+  int last = device_count() - 1;
+  Context foreign(0);
+  In inside(foreign.handle);
+  OK(MXCUDAContextPush(0));
+  OK(MXCUDAContextPush(last));
+  CHECK(current() == primary(last));
+  // As cudaSetDevice does.
+  CU(cuCtxSetCurrent(foreign.handle));
+  OK(MXCUDAContextPop());
+  CHECK(current() == primary(0));
+  OK(MXCUDAContextPop());
+  CHECK(current() == foreign.handle);
+  FAILS(MXCUDAContextPop(), "no MXCUDAContextPush to undo");
+  CHECK(current() == foreign.handle);
+}
+
+TEST(a_pushed_context_cannot_be_detached_until_it_is_popped_or_its_thread_ends) {
+  Context context(0);
+  MX(MXCUDAContextAttach(context.handle));
+  OK(MXCUDAContextPush(0));
+  CHECK(current() == context.handle);
+  FAILS(MXCUDAContextDetach(0), "unfinished calls");
+  std::thread([] {
+    FAILS(MXCUDAContextPop(), "no MXCUDAContextPush to undo");
+    OK(MXCUDAContextPush(0));
+  }).join();
+  OK(MXCUDAContextPop());
+  MX(MXCUDAContextDetach(0));
+}
+
 TEST(detaching_calls_the_deleters_that_waited_for_our_work) {
   Context context(0);
   In inside(context.handle);
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   Frozen frozen;
   MX(MXCUDAContextAttach(nullptr));
-  Array(lent).add(1);
+  Array(produced).add(1);
   MX(MXCUDAContextDetach(0));
-  CHECK_EQ(lent.deleted, 1);
+  CHECK_EQ(produced.deleted, 1);
 }
 
 TEST(a_stream_of_a_detached_context_stops_being_current) {
@@ -172,17 +246,17 @@ TEST(each_kind_of_memory_has_its_context_and_its_export_type) {
     MX(MXCUDAPointerGetDevice(memory.data + 5, &type, &id));
     CHECK(type == row.imported.device_type && id == last);
 
-    Lent lent(memory.data, row.imported);
+    Produced produced(memory.data, row.imported);
     fill(CU_STREAM_LEGACY, memory.data, 3);
-    Array array(lent);
+    Array array(produced);
     MX(MXNDArrayGetContext(array, &type, &id));
     CHECK(type == row.dev_type && id == last);
     array.add(1);
     CHECK_EQ(array.value(), 4);
-    Borrowed borrowed(array);
-    DLDevice exported = borrowed.managed->dl_tensor.device;
-    CHECK(exported.device_type == row.exported.device_type && exported.device_id == row.exported.device_id);
-    CHECK(borrowed.data() == memory.data);
+    Exported exported(array);
+    DLDevice found = exported.managed->dl_tensor.device;
+    CHECK(found.device_type == row.exported.device_type && found.device_id == row.exported.device_id);
+    CHECK(exported.data() == memory.data);
   }
 }
 
@@ -206,11 +280,11 @@ TEST(a_tensor_that_is_not_where_it_says_is_refused) {
 
 TEST(an_empty_tensor_is_not_checked) {
   float anywhere = 0;
-  Lent lent(&anywhere);
-  lent.size = 0;
-  Array array(lent), ours(gpu(0), 0), host(kCpu, 0);
+  Produced produced(&anywhere);
+  produced.size = 0;
+  Array array(produced), ours(gpu(0), 0), host(kCpu, 0);
   ours.copy_from(array);
   host.copy_from(ours);
-  CHECK(Borrowed(ours).data() == nullptr);
+  CHECK(Exported(ours).data() == nullptr);
   MX(MXPushStreamDep64(array, 1));
 }

@@ -57,14 +57,14 @@ struct Buffer {
 
   // An export that its consumer has changed comes back as a view.
   Array view(Dims &shape, Placement &placement, int64_t width) const {
-    Borrowed borrowed(whole);
-    DLTensor &tensor = borrowed.managed->dl_tensor;
+    Exported exported(whole);
+    DLTensor &tensor = exported.managed->dl_tensor;
     tensor.ndim = static_cast<int32_t>(shape.size());
     tensor.shape = shape.data();
     tensor.strides = placement.strides.data();
     tensor.byte_offset = static_cast<uint64_t>(placement.offset);
     tensor.dtype = {static_cast<uint8_t>(width == 16 ? kDLComplex : kDLInt), static_cast<uint8_t>(8 * width), 1};
-    return Array(std::exchange(borrowed.managed, nullptr));
+    return Array(std::exchange(exported.managed, nullptr));
   }
 
   void check() const {
@@ -100,14 +100,14 @@ TEST(any_layout_is_copied_between_any_two_places) {
   Stream stream;
   On ours(stream);
   Memory managed(Kind::managed, kBufferBytes), contextless(Kind::contextless, kBufferBytes);
-  Lent lent_managed(managed.data, {kDLCUDAManaged, 0}), lent_contextless(contextless.data);
-  lent_managed.size = lent_contextless.size = kBufferBytes / 4;
+  Produced produced_managed(managed.data, {kDLCUDAManaged, 0}), produced_contextless(contextless.data);
+  produced_managed.size = produced_contextless.size = kBufferBytes / 4;
   std::vector<Buffer> buffers;
   for (MXContext context : {kCpu, kPinned, gpu(0), gpu(last)}) {
     buffers.emplace_back(Array(context, kBufferBytes / 4), random);
   }
-  buffers.emplace_back(Array(lent_managed), random);
-  buffers.emplace_back(Array(lent_contextless), random);
+  buffers.emplace_back(Array(produced_managed), random);
+  buffers.emplace_back(Array(produced_contextless), random);
   // A buffer is also copied onto itself, where the views overlap.
   for (Buffer &from : buffers) {
     for (Buffer &to : buffers) {
@@ -190,8 +190,8 @@ TEST(borrowed_pinned_memory_may_be_refilled_once_a_copy_returns_and_the_host_doe
   Kernels kernels;
   Memory memory(Kind::pinned);
   check_ordering("cuEventSynchronize", 0, [&] {
-    Lent lent(memory.data, {kDLCPU, 0});
-    Array pinned(lent, MXImportFlag_MayBePinned, -1), target(gpu(0));
+    Produced produced(memory.data, {kDLCPU, 0});
+    Array pinned(produced, MXImportFlag_MayBePinned, -1), target(gpu(0));
     int type = 0, id = 0;
     MX(MXNDArrayGetContext(pinned, &type, &id));
     CHECK_EQ(type, MXDeviceType_CpuPinned);
@@ -211,19 +211,19 @@ TEST(a_copy_into_exported_pinned_memory_is_done_when_it_returns) {
   Kernels kernels;
   check_ordering("cuStreamSynchronize", 1, [&] {
     Array source(gpu(0)), pinned = Array::full(kPinned, 0);
-    Borrowed borrowed(pinned);
+    Exported exported(pinned);
     fill(source.use(), source.data(), 4);
     kernels.delay(CU_STREAM_LEGACY);
     pinned.copy_from(source);
-    return uniform(static_cast<float *>(borrowed.data())) == 4;
+    return uniform(static_cast<float *>(exported.data())) == 4;
   });
 }
 
 TEST(pageable_memory_that_may_be_pinned_stays_on_the_cpu) {
   std::vector<float> pageable(kSize);
-  Lent lent(pageable.data(), {kDLCPU, 0});
+  Produced produced(pageable.data(), {kDLCPU, 0});
   int type = 0, id = 0;
-  MX(MXNDArrayGetContext(Array(lent, MXImportFlag_MayBePinned, -1), &type, &id));
+  MX(MXNDArrayGetContext(Array(produced, MXImportFlag_MayBePinned, -1), &type, &id));
   CHECK_EQ(type, MXDeviceType_Cpu);
 }
 

@@ -44,7 +44,7 @@ TEST(a_gpu_function_is_ordered_on_the_gpu_with_no_host_wait) {
       MX(push(gpu(0), {array}, {result}, [&](CUstream stream) { copy(stream, result.data(), array.data()); }));
       MX(MXPushStreamDep64(result, number(c)));
     }
-    return read(c, Borrowed(result).data()) == 11;
+    return read(c, Exported(result).data()) == 11;
   });
 }
 

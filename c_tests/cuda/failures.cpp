@@ -3,7 +3,7 @@
 #include "ours.h"
 
 // Uses every kind of driver call, and stops at the first error. Whatever it computes must be right.
-static bool workload(CUcontext context, Lent &lent, CUstream b, CUstream c) {
+static bool workload(CUcontext context, Produced &produced, CUstream b, CUstream c) {
   std::vector<NDArrayHandle> arrays;
   auto create = [&](MXContext place) {
     NDArrayHandle array = nullptr;
@@ -23,7 +23,7 @@ static bool workload(CUcontext context, Lent &lent, CUstream b, CUstream c) {
       create(kPinned) && !MXGetGPUMemoryInformation64(0, &memory[0], &memory[1]) &&
       !MXNDArraySyncCopyFromCPU(arrays[kSecond], host.data(), kSize) &&
       !invoke("_copyto", arrays[kSecond], arrays[kStaged]) && !invoke("_copyto", arrays[kStaged], arrays[kFirst]) &&
-      !MXNDArrayFromDLPack(&lent.managed, false, &imported) && !invoke("_copyto", arrays[kSecond], imported) &&
+      !MXNDArrayFromDLPack(&produced.managed, false, &imported) && !invoke("_copyto", arrays[kSecond], imported) &&
       !invoke("_plus_scalar", imported, arrays[kFirst], "1") && !push(gpu(0), {}, {arrays[kFirst]}, [](CUstream) {}) &&
       !MXPushStreamDep64(arrays[kFirst], number(c)) && !MXNDArrayToDLPack(arrays[kFirst], &exported) &&
       !MXStreamWaitStream(0, 1, number(c)) && !MXNDArrayWaitToReadFor(arrays[kFirst], 10'000, &done) &&
@@ -38,7 +38,7 @@ static bool workload(CUcontext context, Lent &lent, CUstream b, CUstream c) {
     succeeded &= !MXSetCurrentStream64(0, 1) && !MXNDArrayWaitAll() && !MXStorageEmptyCache(MXDeviceType_Gpu, 1);
     MXCUDAContextDetach(0);
   }
-  CHECK_EQ(lent.deleted, imported != nullptr);
+  CHECK_EQ(produced.deleted, imported != nullptr);
   return succeeded;
 }
 
@@ -51,15 +51,15 @@ static bool survives_failure_of(int64_t nth, int code) {
     In inside(context.handle);
     Stream b, c;
     Memory memory;
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     int64_t shape[] = {2, kSize / 2}, strides[] = {1, 2};
-    lent.managed.dl_tensor.ndim = 2;
-    lent.managed.dl_tensor.shape = shape;
-    lent.managed.dl_tensor.strides = strides;
+    produced.managed.dl_tensor.ndim = 2;
+    produced.managed.dl_tensor.shape = shape;
+    produced.managed.dl_tensor.strides = strides;
     // With no context current, pushing and popping one can fail too.
     CU(cuCtxPopCurrent(nullptr));
     cusimFailCall(nullptr, nth, code);
-    bool succeeded = workload(context.handle, lent, b, c);
+    bool succeeded = workload(context.handle, produced, b, c);
     cusimFailCall(nullptr, 0, 0);
     CHECK(succeeded || cusimCount("injected") > injected);
     CHECK(current() == nullptr);
@@ -135,18 +135,18 @@ TEST(a_broken_context_still_gives_back_tensors_and_can_be_detached) {
   Context context(0);
   In inside(context.handle);
   Memory memory;
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   MX(MXCUDAContextAttach(nullptr));
   Array(kPinned).data();
   CU(cusimFault(CU_STREAM_LEGACY));
-  Array(lent).add(1);
-  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  Array(produced).add(1);
+  CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
   MX(MXCUDAContextDetach(0));
   cusimClearFaults();
 }
 
 // Frees everything with no driver call and no deleter, and then finds CUDA refused.
-static void leaks_quietly(Array &ours, Array &imported, Lent &lent, const char *words) {
+static void leaks_quietly(Array &ours, Array &imported, Produced &produced, const char *words) {
   FAILS(MXNDArrayWaitToRead(ours), words);
   int64_t calls = simulated() ? cusimCount("calls") : 0;
   check_no_gpu(words);
@@ -155,17 +155,17 @@ static void leaks_quietly(Array &ours, Array &imported, Lent &lent, const char *
   OK(MXNDArrayFree(ours));
   OK(MXNDArrayFree(imported));
   OK(MXNotifyShutdown());
-  CHECK_EQ(lent.deleted, 0);
+  CHECK_EQ(produced.deleted, 0);
   CHECK(!simulated() || cusimCount("calls") == calls);
 }
 
 TEST(a_forked_child_leaks_its_arrays_and_says_why_cuda_is_refused) {
   In device(0);
   Memory memory;
-  Lent lent(memory.data);
-  Array ours = Array::full(gpu(0), 1), imported(lent);
+  Produced produced(memory.data);
+  Array ours = Array::full(gpu(0), 1), imported(produced);
   ours.add(1);
-  in_child([&] { leaks_quietly(ours, imported, lent, "before this process was forked"); });
+  in_child([&] { leaks_quietly(ours, imported, produced, "before this process was forked"); });
   CHECK_EQ(ours.value(), 2);
 }
 
@@ -174,10 +174,10 @@ TEST(arrays_are_leaked_once_the_driver_has_shut_down) {
   SIMULATOR_ONLY();
   In device(0);
   Memory memory;
-  Lent lent(memory.data);
-  Array ours = Array::full(gpu(0), 1), imported(lent);
+  Produced produced(memory.data);
+  Array ours = Array::full(gpu(0), 1), imported(produced);
   ours.add(1);
   Setting exiting("shut_down", 1);
-  leaks_quietly(ours, imported, lent, "the CUDA driver has shut down");
+  leaks_quietly(ours, imported, produced, "the CUDA driver has shut down");
   ours.handle = imported.handle = nullptr;
 }

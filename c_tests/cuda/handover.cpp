@@ -4,9 +4,9 @@
 static const char *const kStreamWait = "cuStreamWaitEvent";
 
 // The producer is on `a`, we are on `b` and the consumer is on `c`. Each writes, there and back again.
-static bool there_and_back(const Kernels &kernels, Lent &lent, CUstream a, CUstream b, CUstream c,
+static bool there_and_back(const Kernels &kernels, Produced &produced, CUstream a, CUstream b, CUstream c,
                            const std::function<int(NDArrayHandle, CUstream)> &depend) {
-  void *data = lent.managed.dl_tensor.data;
+  void *data = produced.managed.dl_tensor.data;
   // Sums come out the same in any order, so what the consumer found is checked too.
   Memory found;
   On ours(b);
@@ -17,18 +17,18 @@ static bool there_and_back(const Kernels &kernels, Lent &lent, CUstream a, CUstr
     int64_t told = 0;
     MX(MXGetCurrentStream64(0, &told));
     order(reinterpret_cast<CUstream>(told), a);
-    Array array(lent);
+    Array array(produced);
     array.add(10);
     MX(depend(array, c));
-    Borrowed borrowed(array);
-    copy(c, found.data, borrowed.data());
-    kernels.add(c, borrowed.data(), 100);
+    Exported exported(array);
+    copy(c, found.data, exported.data());
+    kernels.add(c, exported.data(), 100);
 
     order(b, c);
-    Array returned(std::exchange(borrowed.managed, nullptr));
+    Array returned(std::exchange(exported.managed, nullptr));
     returned.add(1000);
     MX(depend(returned, a));
-    kernels.add(a, Borrowed(returned).data(), 10000);
+    kernels.add(a, Exported(returned).data(), 10000);
   }
   return read(a, data) == 11111 && read(c, found.data) == 11;
 }
@@ -50,8 +50,8 @@ TEST(a_tensor_crosses_three_streams_both_ways_with_no_host_wait) {
     check_row = name;
     Memory memory(kind);
     check_ordering(kStreamWait, 2, [&, type = type] {
-      Lent lent(memory.data, {static_cast<DLDeviceType>(type), 0});
-      return there_and_back(kernels, lent, a, b, c, depend64);
+      Produced produced(memory.data, {static_cast<DLDeviceType>(type), 0});
+      return there_and_back(kernels, produced, a, b, c, depend64);
     });
   }
 }
@@ -63,8 +63,8 @@ TEST(the_int_function_orders_the_default_streams_with_no_host_wait) {
   Memory memory;
   for (CUstream other : {CUstream{nullptr}, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD}) {
     check_ordering(kStreamWait, 2, [&] {
-      Lent lent(memory.data);
-      return there_and_back(kernels, lent, other, b, other, depend32);
+      Produced produced(memory.data);
+      return there_and_back(kernels, produced, other, b, other, depend32);
     });
   }
 }
@@ -81,7 +81,7 @@ TEST(the_int_function_waits_on_the_host_for_a_truncated_stream) {
       kernels.delay(b);
       array.add(10);
       MX(MXPushStreamDep(array, truncated));
-      return read(c, Borrowed(array).data()) == 11;
+      return read(c, Exported(array).data()) == 11;
     });
   }
 }
@@ -106,12 +106,12 @@ TEST(an_import_counts_as_a_write_on_the_stream_that_was_current) {
   Stream a, c;
   Memory memory;
   check_ordering(kStreamWait, 1, [&] {
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     fill(a, memory.data, 0);
     CU(cuStreamSynchronize(a));
     kernels.delay(a);
     fill(a, memory.data, 1);
-    Array array = on(a, [&] { return Array(lent); });
+    Array array = on(a, [&] { return Array(produced); });
     MX(depend64(array, c));
     return read(c, memory.data) == 1;
   });
@@ -123,7 +123,7 @@ TEST(an_import_follows_the_stream_that_it_is_told) {
   Stream b;
   Memory memory;
   check_ordering(kStreamWait, 1, [&] {
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     fill(b, memory.data, 0);
     CU(cuStreamSynchronize(b));
     On ours(b);
@@ -133,7 +133,7 @@ TEST(an_import_follows_the_stream_that_it_is_told) {
       kernels.delay(a);
       fill(a, memory.data, 1);
       NoHostWait no_wait(a);
-      arrays.emplace_back(lent, 0, number(a));
+      arrays.emplace_back(produced, 0, number(a));
     }
     return read(b, memory.data) == 1;
   });
@@ -145,10 +145,10 @@ TEST(importing_our_own_export_orders_the_original_after_the_consumer) {
   Stream c;
   check_ordering(kStreamWait, 1, [&] {
     Array original = Array::full(gpu(0), 1);
-    Borrowed borrowed(original);
+    Exported exported(original);
     kernels.delay(c);
-    kernels.add(c, borrowed.data(), 10);
-    Array returned = on(c, [&] { return Array(std::exchange(borrowed.managed, nullptr)); });
+    kernels.add(c, exported.data(), 10);
+    Array returned = on(c, [&] { return Array(std::exchange(exported.managed, nullptr)); });
     return original.value() == 11;
   });
 }
@@ -164,7 +164,7 @@ TEST(a_consumer_writes_only_after_our_reads_on_every_stream) {
     on(b1, [&] { first.copy_from(source); });
     on(b2, [&] { second.copy_from(source); });
     MX(depend64(source, c));
-    fill(c, Borrowed(source).data(), 2);
+    fill(c, Exported(source).data(), 2);
     CU(cuStreamSynchronize(c));
     MX(MXNDArrayWaitAll());
     return first.value() == 1 && second.value() == 1;
@@ -199,7 +199,7 @@ TEST(two_threads_do_not_share_stream_two) {
     }).join();
     On ours(CU_STREAM_PER_THREAD);
     MX(MXPushStreamDep64(array, 2));
-    return read(CU_STREAM_PER_THREAD, Borrowed(array).data()) == 11;
+    return read(CU_STREAM_PER_THREAD, Exported(array).data()) == 11;
   });
 }
 
@@ -221,7 +221,7 @@ TEST(a_stream_may_be_destroyed_right_after_the_call_that_named_it) {
       Stream c;
       CHECK(!simulated() || c == destroyed);
       MX(depend64(array, c));
-      copy(c, result.data, Borrowed(array).data());
+      copy(c, result.data, Exported(array).data());
       order(CU_STREAM_LEGACY, c);
     }
     return read(CU_STREAM_LEGACY, result.data) == 11;
@@ -258,13 +258,13 @@ TEST(a_warm_hand_over_makes_at_most_four_calls_each_way) {
       auto [calls_after, costly_after] = count();
       CHECK(round == 0 || (calls_after > calls && calls_after - calls <= 4 && costly_after == costly));
     };
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     NDArrayHandle array = nullptr;
     void *exported = nullptr;
     int64_t stream = 0;
     check_cost([&] {
       MX(MXGetCurrentStream64(0, &stream));
-      MX(MXNDArrayFromDLPack(&lent.managed, false, &array));
+      MX(MXNDArrayFromDLPack(&produced.managed, false, &array));
     });
     check_cost([&] {
       MX(depend64(array, c));
@@ -272,7 +272,7 @@ TEST(a_warm_hand_over_makes_at_most_four_calls_each_way) {
       MX(MXNDArrayCallDLPackDeleter(exported));
       MX(MXNDArrayFree(array));
     });
-    CHECK_EQ(lent.deleted, 1);
+    CHECK_EQ(produced.deleted, 1);
   }
 }
 
@@ -336,19 +336,19 @@ TEST(many_threads_hand_over_on_every_device_at_once) {
       Memory memory;
       On ours(b, id);
       for (int round = 0; round < rounds; round++) {
-        Lent lent(memory.data, {kDLCUDA, id});
+        Produced produced(memory.data, {kDLCUDA, id});
         fill(a, memory.data, static_cast<float>(round));
         order(b, a);
-        Array array(lent), there(gpu(other)), back(gpu(id));
+        Array array(produced), there(gpu(other)), back(gpu(id));
         there.copy_from(array);
         there.add(1);
         back.copy_from(there);
         totals[id].add(1);
         MX(depend64(back, c));
-        CHECK_EQ(read(c, Borrowed(back).data()), round + 1);
+        CHECK_EQ(read(c, Exported(back).data()), round + 1);
         array.free();
         // Another thread's wait for all may be the one to call the deleter.
-        CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+        CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
       }
     });
   }

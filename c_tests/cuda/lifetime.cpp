@@ -12,14 +12,14 @@ static void *address_of(const Array &array) {
 }
 
 // A consumer queues a read, lets go, and then we fill a new array of the same size.
-static bool consumer_reads_old_values(MXContext context, const std::function<void *(Array &)> &lend,
+static bool consumer_reads_old_values(MXContext context, const std::function<void *(Array &)> &expose,
                                       const std::function<void()> &meanwhile) {
   empty_caches();
   Kernels kernels;
   Stream c;
   Memory result;
   Array array = Array::full(context, 1);
-  void *data = lend(array);
+  void *data = expose(array);
   kernels.delay(c);
   copy(c, result.data, data);
   array.free();
@@ -28,7 +28,7 @@ static bool consumer_reads_old_values(MXContext context, const std::function<voi
   return read(c, result.data) == 1;
 }
 
-static void *by_dlpack(Array &array) { return Borrowed(array).data(); }
+static void *by_dlpack(Array &array) { return Exported(array).data(); }
 
 TEST(an_exported_block_is_not_reused_under_the_consumers_kernel) {
   In device(0);
@@ -47,7 +47,7 @@ TEST(an_exported_block_is_reused_once_its_context_has_drained) {
   check_ordering("cuCtxSynchronize", 1,
                  [] { return consumer_reads_old_values(gpu(0), by_dlpack, [] { MX(MXNDArrayWaitAll()); }); });
   empty_caches();
-  void *exported = Borrowed(Array(gpu(0))).data();
+  void *exported = Exported(Array(gpu(0))).data();
   CHECK(address_of(Array(gpu(0))) != exported);
   MX(MXStorageEmptyCache(MXDeviceType_Gpu, 0));
   CHECK(!simulated() || cusimCount("live_memory") == 0);
@@ -89,12 +89,12 @@ TEST(a_block_that_a_function_uses_without_holding_it_is_not_reused_under_its_wor
 
 // The producer overwrites its memory as soon as we give it back.
 static bool our_kernel_reads_old_values(const Kernels &kernels, CUstream b, const Memory &memory, bool query_lies) {
-  Lent lent(memory.data);
-  lent.on_delete = [&] { overwrite(memory); };
+  Produced produced(memory.data);
+  produced.on_delete = [&] { overwrite(memory); };
   On ours(b);
   fill(b, memory.data, 1);
   CU(cuStreamSynchronize(b));
-  Array array(lent), result(gpu(0));
+  Array array(produced), result(gpu(0));
   kernels.delay(b);
   result.copy_from(array);
   if (query_lies) cusimFailCall("cuEventQuery", 1, CUDA_SUCCESS);
@@ -102,10 +102,10 @@ static bool our_kernel_reads_old_values(const Kernels &kernels, CUstream b, cons
     NoHostWait no_wait(b);
     array.free();
   }
-  becomes_true([&] { return lent.deleted == 1; }, query_lies ? 10'000 : 10);
+  becomes_true([&] { return produced.deleted == 1; }, query_lies ? 10'000 : 10);
   float value = result.value();
   // Nothing but the end of our work is needed to have it called.
-  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
   return value == 1;
 }
 
@@ -125,9 +125,9 @@ TEST(a_producers_deleter_runs_only_after_our_queued_work) {
 TEST(a_deleter_that_waits_for_work_is_called_with_no_further_call_of_ours) {
   In device(0);
   Memory memory;
-  Lent lent(memory.data);
-  Array(lent).add(1);
-  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  Produced produced(memory.data);
+  Array(produced).add(1);
+  CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
 }
 
 TEST(a_deleter_runs_at_once_when_our_work_is_known_to_be_over) {
@@ -135,14 +135,14 @@ TEST(a_deleter_runs_at_once_when_our_work_is_known_to_be_over) {
   Memory memory;
   for (auto wait : {+[](NDArrayHandle array) { return MXNDArrayWaitToWrite(array); },
                     +[](NDArrayHandle) { return MXNDArrayWaitAll(); }}) {
-    Lent lent(memory.data);
+    Produced produced(memory.data);
     std::thread::id caller;
-    lent.on_delete = [&] { caller = std::this_thread::get_id(); };
-    Array array(lent);
+    produced.on_delete = [&] { caller = std::this_thread::get_id(); };
+    Array array(produced);
     array.add(1);
     MX(wait(array));
     array.free();
-    CHECK(lent.deleted == 1 && caller == std::this_thread::get_id());
+    CHECK(produced.deleted == 1 && caller == std::this_thread::get_id());
   }
 }
 
@@ -150,18 +150,18 @@ TEST(a_stream_callback_may_free_arrays_and_call_our_deleter) {
   In device(0);
   Stream c;
   Memory memory;
-  Lent lent(memory.data);
-  for (Array &array : std::array{Array(gpu(0)), Array(lent)}) {
+  Produced produced(memory.data);
+  for (Array &array : std::array{Array(gpu(0)), Array(produced)}) {
     array.add(1);
     MX(MXPushStreamDep64(array, number(c)));
-    Borrowed borrowed(array);
+    Exported exported(array);
     array.free();
     auto release = [](void *tensor) { OK(MXNDArrayCallDLPackDeleter(tensor)); };
-    CU(cuLaunchHostFunc(c, release, std::exchange(borrowed.managed, nullptr)));
+    CU(cuLaunchHostFunc(c, release, std::exchange(exported.managed, nullptr)));
     CU(cuStreamSynchronize(c));
   }
   MX(MXNDArrayWaitAll());
-  CHECK_EQ(lent.deleted, 1);
+  CHECK_EQ(produced.deleted, 1);
 }
 
 TEST(a_caller_never_gets_a_block_that_has_work_queued) {
@@ -208,13 +208,13 @@ TEST(another_threads_graph_capture_survives_our_work) {
   In device(0);
   Memory memory;
   empty_caches();
-  Lent lent(memory.data);
+  Produced produced(memory.data);
   Setting capturing("capturing", 1);
-  Array array = Array::full(gpu(0), 1), imported(lent);
+  Array array = Array::full(gpu(0), 1), imported(produced);
   export_a_batch();
   MX(push(kCpu, {}, {array}, [](CUstream) { Array on_a_worker(gpu(0), 123'456); }));
   imported.copy_from(array);
   imported.free();
-  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
   CHECK_EQ(array.value(), 1);
 }

@@ -31,7 +31,9 @@ inline void check_device_refused(int device, const char *words) {
   FAILS(MXSetCurrentStream64(device, 1), words);
   FAILS(MXStreamWaitStream(device, 1, 2), words);
   FAILS(MXStreamIsCapturing(device, 1, narrow), words);
+  FAILS(MXStreamGetDevice(1, device, narrow), words);
   FAILS(MXCUDALoadKernels(device), words);
+  FAILS(MXCUDAContextPush(device), words);
   FAILS(MXCUDAContextGet(device, &out), words);
   FAILS(MXCUDAContextDetach(device), words);
   MXContext context = {MXDeviceType_Gpu, device};
@@ -46,6 +48,7 @@ inline void check_no_gpu(const char *words) {
   CHECK_EQ(count, 0);
   check_device_refused(0, words);
   FAILS(MXCUDAContextAttach(nullptr), words);
+  FAILS(MXCUDAContextGetDevice(nullptr, found), words);
   FAILS(MXCUDAPointerGetDevice(&count, &found[0], &found[1]), words);
   CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Device);
   OK(MXNDArrayWaitAll());

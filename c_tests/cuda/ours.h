@@ -27,31 +27,31 @@ constexpr MXContext kCpu = {MXDeviceType_Cpu, 0};
 constexpr MXContext kPinned = {MXDeviceType_CpuPinned, 0};
 constexpr MXContext gpu(int id) { return {MXDeviceType_Gpu, id}; }
 
-// A tensor that the peer lends us.
-struct Lent {
+// A tensor of the peer's, for us to import.
+struct Produced {
   DLManagedTensor managed;
   int64_t size = kSize;
   std::atomic<int> deleted{0};
   std::function<void()> on_delete = [] {};
 
-  explicit Lent(void *data, DLDevice device = {kDLCUDA, 0}) {
+  explicit Produced(void *data, DLDevice device = {kDLCUDA, 0}) {
     managed = {{data, device, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}, this, [](DLManagedTensor *self) {
-                 auto *lent = static_cast<Lent *>(self->manager_ctx);
-                 lent->on_delete();
-                 ++lent->deleted;
+                 auto *produced = static_cast<Produced *>(self->manager_ctx);
+                 produced->on_delete();
+                 ++produced->deleted;
                }};
   }
   // Our deleter call may be waiting for queued work.
-  ~Lent() { MXNDArrayWaitAll(); }
+  ~Produced() { MXNDArrayWaitAll(); }
 };
 
-// A tensor that the peer has borrowed from us.
-struct Borrowed {
+// A tensor that we have exported to the peer.
+struct Exported {
   DLManagedTensor *managed = nullptr;
 
-  explicit Borrowed(NDArrayHandle array) { MX(MXNDArrayToDLPack(array, reinterpret_cast<void **>(&managed))); }
-  Borrowed(const Borrowed &) = delete;
-  ~Borrowed() {
+  explicit Exported(NDArrayHandle array) { MX(MXNDArrayToDLPack(array, reinterpret_cast<void **>(&managed))); }
+  Exported(const Exported &) = delete;
+  ~Exported() {
     if (managed) managed->deleter(managed);
   }
   void *data() const { return managed->dl_tensor.data; }
@@ -69,9 +69,9 @@ struct Array {
     MX(MXNDArrayCreate64(&size, 1, context.dev_type, context.dev_id, 0, MXDType_Float32, &handle));
   }
   explicit Array(DLManagedTensor *tensor) { MX(MXNDArrayFromDLPack(tensor, false, &handle)); }
-  explicit Array(Lent &lent) : Array(&lent.managed) {}
-  Array(Lent &lent, int flags, int64_t stream) {
-    MX(MXNDArrayFromDLPackWithFlags(&lent.managed, flags, stream, &handle));
+  explicit Array(Produced &produced) : Array(&produced.managed) {}
+  Array(Produced &produced, int flags, int64_t stream) {
+    MX(MXNDArrayFromDLPackWithFlags(&produced.managed, flags, stream, &handle));
   }
   Array(Array &&other) : handle(std::exchange(other.handle, nullptr)) {}
   ~Array() { free(); }

@@ -72,16 +72,16 @@ TEST(a_producers_deleter_runs_only_after_the_kernel) {
   Kernels kernels;
   Stream b;
   Memory memory, found;
-  Lent lent(zeroed(memory));
-  lent.on_delete = [&] { overwrite(memory); };
+  Produced produced(zeroed(memory));
+  produced.on_delete = [&] { overwrite(memory); };
   On ours(b);
-  Array array(lent);
+  Array array(produced);
   kernels.delay(b);
   copy(array.use(), found.data, memory.data);
   array.free();
   CHECK_EQ(read(b, found.data), 0);
   MX(MXNDArrayWaitAll());
-  CHECK(becomes_true([&] { return lent.deleted == 1; }, 10'000));
+  CHECK(becomes_true([&] { return produced.deleted == 1; }, 10'000));
 }
 
 TEST(a_kernel_only_reads_a_read_only_array) {
@@ -89,8 +89,8 @@ TEST(a_kernel_only_reads_a_read_only_array) {
   In device(0);
   Stream b, c;
   Memory memory, found;
-  Lent lent(zeroed(memory));
-  Array array(lent, MXImportFlag_ReadOnly, -1), result(gpu(0));
+  Produced produced(zeroed(memory));
+  Array array(produced, MXImportFlag_ReadOnly, -1), result(gpu(0));
   on(b, [&] { copy(array.use(), found.data, memory.data); });
   int64_t waits = cusimCount("cuStreamWaitEvent");
   on(c, [&] { result.copy_from(array); });

@@ -18,7 +18,7 @@ static int64_t stalls() { return cusimCount("cuCtxSynchronize") + cusimCount("cu
 static void export_to(int64_t stream, int64_t bytes) {
   Array array(gpu(0), bytes / 4);
   MX(MXPushStreamDep64(array, stream));
-  Borrowed borrowed(array);
+  Exported exported(array);
 }
 
 TEST(a_steady_loop_of_exports_never_stalls_the_device) {
@@ -59,7 +59,7 @@ TEST(a_push_takes_back_the_blocks_that_an_earlier_function_could_not) {
   empty_caches();
   int64_t before = cusimCount("live_memory");
   for (int i = 0; i < 3 * 8; i++) {
-    MX(push(gpu(0), {}, {array}, [](CUstream) { Borrowed(Array(gpu(0), 8 * kMiB)).data(); }));
+    MX(push(gpu(0), {}, {array}, [](CUstream) { Exported(Array(gpu(0), 8 * kMiB)).data(); }));
     MX(MXNDArrayWaitToRead(array));
   }
   // One batch.
@@ -135,7 +135,7 @@ TEST(blocks_that_went_to_the_default_stream_are_trimmed_with_no_call_at_all) {
   for (int i = 0; i < 6; i++) {
     MX(MXPushStreamDep(arrays.emplace_back(gpu(0), 8 * kMiB), 1));
     // The simulator aborts if a block is freed under this.
-    fill(CU_STREAM_LEGACY, Borrowed(arrays.back()).data(), 1);
+    fill(CU_STREAM_LEGACY, Exported(arrays.back()).data(), 1);
   }
   Setting capturing("capturing", 1);
   arrays.clear();
@@ -160,14 +160,14 @@ TEST(the_producers_memory_that_waits_for_our_work_is_bounded) {
   Memory memory(Kind::device, 16 * kMiB);
   for (auto [bytes, count, most] : {std::tuple<int64_t, int, int>{16 * kMiB, 30, 9}, {4, 2500, 1024}}) {
     Array result(gpu(0), bytes / 4);
-    std::deque<Lent> tensors;
+    std::deque<Produced> tensors;
     std::atomic<int> held{0};
     int most_held = 0;
     for (int i = 0; i < count; i++) {
-      Lent &lent = tensors.emplace_back(memory.data);
-      lent.size = bytes / 4;
-      lent.on_delete = [&] { held--; };
-      result.copy_from(Array(lent));
+      Produced &produced = tensors.emplace_back(memory.data);
+      produced.size = bytes / 4;
+      produced.on_delete = [&] { held--; };
+      result.copy_from(Array(produced));
       most_held = std::max(most_held, ++held);
     }
     CHECK_EQ(most_held, most);
@@ -182,7 +182,7 @@ TEST(the_pool_empties_itself_before_it_reports_no_memory) {
     empty_caches();
     {
       Array idle(context, kMiB / 4), exported(context, kMiB / 2), busy(context, kMiB / 2);
-      Borrowed borrowed(exported);
+      Exported tensor(exported);
       busy.copy_from(Array(gpu(1), kMiB / 2));
     }
     int64_t all = 2 * kMiB;

@@ -106,7 +106,7 @@ TEST(each_call_that_breaks_a_capture_is_a_violation_and_invalidates_it) {
       {"wait for the stream", [&] { cuStreamSynchronize(blocking); }},
       {"ask for its id", [&] { cuStreamGetId(blocking, &id); }},
       {"wait for the context", [&] { cuCtxSynchronize(); }},
-      {"mark the context", [&] { cuCtxRecordEvent(current(), earlier); }},
+      {"record an event on the context", [&] { cuCtxRecordEvent(current(), earlier); }},
       {"use the legacy stream", [&] { cuEventRecord(earlier, CU_STREAM_LEGACY); }},
       {"draw in the legacy stream", [&] { cuStreamWaitEvent(CU_STREAM_LEGACY, captured, 0); }},
   };
