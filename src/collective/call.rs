@@ -82,14 +82,12 @@ impl<'a> Call<'a> {
     /// After an error of kind `Interrupted`, this rank must leave the group, because the other ranks have not been
     /// told.
     pub fn agree(&mut self, own: Result<Fingerprint>) -> Result<()> {
-        let (header, item_count) = match &own {
-            Ok(own) => (
-                Header { value: own.checksum.finish(), has_rows: own.has_rows.into(), ..Header::zeroed() },
-                own.item_count,
-            ),
+        let header = match &own {
+            Ok(own) => Header { value: own.checksum.finish(), has_rows: own.has_rows.into(), ..Header::zeroed() },
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error.clone()),
-            Err(error) => (Header { failure: error.kind() as u32, ..Header::zeroed() }, 0),
+            Err(error) => Header { failure: error.kind() as u32, ..Header::zeroed() },
         };
+        let item_count = own.as_ref().map_or(0, |own| own.item_count);
         let mut round = self.communicator.start_all_gather(&[header]);
         if let Err(interrupt) = sleep_interruptibly(|| round.is_done()) {
             self.close_reason = Some(CloseReason::Interrupted(LeaveNotice::AfterRound { round, item_count }));
@@ -162,11 +160,11 @@ impl<'a> Call<'a> {
     /// run the plan, which cannot fail. So the transfer happens on all ranks or on none.
     pub fn transfer<P: Transfer>(&mut self, plan: impl FnOnce() -> Result<P>) -> Result<P> {
         interrupt::suppressed(|| {
-            let mut has_agreed = false;
+            let mut has_sent_header = false;
             let outcome = plan().and_then(|mut plan| {
                 let (inputs, outputs) = plan.arrays();
                 with_bytes(&Vec::from_iter(&inputs), &Vec::from_iter(&outputs), |inputs, outputs| {
-                    has_agreed = true;
+                    has_sent_header = true;
                     self.agree(Ok(Fingerprint::new("is ready")))?;
                     plan.run(self.communicator, inputs, outputs);
                     Ok(())
@@ -174,7 +172,7 @@ impl<'a> Call<'a> {
                 Ok(plan)
             });
             match outcome {
-                Err(error) if !has_agreed => Err(self.agree(Err(error)).expect_err("this rank has failed")),
+                Err(error) if !has_sent_header => Err(self.agree(Err(error)).expect_err("this rank has failed")),
                 outcome => outcome,
             }
         })

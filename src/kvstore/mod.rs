@@ -10,7 +10,6 @@ mod aliases;
 mod checkpoint;
 mod dist;
 mod entry;
-mod group;
 mod keys;
 mod lock;
 mod nested;
@@ -32,7 +31,7 @@ use crate::engine::{self, Access};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::ndarray::{Array, Dense};
 use aliases::Aliases;
-use group::{Group, PushConfig, SingleProcess, finish_or_leave};
+use dist::{Group, PushConfig};
 use keys::Keys;
 use lock::{Lock, Reentry};
 use optimizer::Optimizer;
@@ -63,7 +62,7 @@ const MAIN_TYPES: &str = r#""local" or "device", or across processes "dist_sync"
 /// ranks.
 pub struct KvStore {
     type_name: &'static CStr,
-    group: Arc<dyn Group>,
+    group: Arc<Group>,
     placement: Placement,
     keys: ArcSwap<Keys>,
     config: ArcSwap<UpdateConfig>,
@@ -87,10 +86,9 @@ impl KvStore {
         let known = TYPES.iter().find(|known| known.0.to_bytes().eq_ignore_ascii_case(type_name.as_bytes()));
         let &(type_name, sums_on_gpu) =
             known.ok_or_else(|| error!(Value, "type is {type_name:?}; use {MAIN_TYPES}"))?;
-        let is_distributed = type_name.to_bytes().starts_with(b"dist_");
         Ok(Self {
             type_name,
-            group: if is_distributed { dist::join()? } else { Arc::new(SingleProcess) },
+            group: Arc::new(Group::new(type_name.to_bytes().starts_with(b"dist_"))?),
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
             config: ArcSwap::from_pointee(UpdateConfig { policy: Policy::Replace, last_optimizer: None }),
@@ -203,9 +201,9 @@ impl KvStore {
             let loaded_state = if let Policy::Optimizer(_) = policy { self.loaded_state.load(Relaxed) } else { 0 };
             let totals = self.group.all_reduce(totals, PushConfig { policy, loaded_state })?;
             match policy {
-                Policy::Replace => finish_or_leave(&*self.group, || update::replace(totals)),
+                Policy::Replace => self.group.finish_or_leave(|| update::replace(totals)),
                 Policy::Updater(updater) => self.run_updater(&**updater, totals),
-                Policy::Optimizer(optimizer) => finish_or_leave(&*self.group, || {
+                Policy::Optimizer(optimizer) => self.group.finish_or_leave(|| {
                     optimizer.step(totals, &self.update_lock, || self.confirm_loaded_state(loaded_state))
                 }),
             }
@@ -231,7 +229,7 @@ impl KvStore {
             let values: Vec<_> = entries.iter().map(|entry| entry.value().values().into_owned()).collect();
             engine::wait(&Vec::from_iter(values.iter().map(|value| value.used_for(Access::Read))), None).map(drop)
         });
-        self.group.confirm_update(outcome, &|| {
+        self.group.confirm_update(outcome, || {
             let mut checksum = Checksum::default();
             entries.iter().try_for_each(|entry| checksum.add_array(&entry.value()))?;
             Ok(checksum.finish())

@@ -3,17 +3,17 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use super::dist::Group;
 use super::entry::Entry;
-use super::group::Group;
 use crate::error::{Result, ensure};
 
 /// A key whose updater this thread is in, and the group of its store.
-type Update = (Arc<Entry>, Arc<dyn Group>);
+type Update = (Arc<Entry>, Arc<Group>);
 
 thread_local!(static UPDATES: RefCell<Vec<Update>> = const { RefCell::new(Vec::new()) });
 
 /// Runs the updater of `entry`. A thread that is exiting keeps no list.
-pub fn updating<R>(entry: &Arc<Entry>, group: &Arc<dyn Group>, updater: impl FnOnce() -> R) -> R {
+pub fn updating<R>(entry: &Arc<Entry>, group: &Arc<Group>, updater: impl FnOnce() -> R) -> R {
     let _ = UPDATES.try_with(|updates| updates.borrow_mut().push((entry.clone(), group.clone())));
     let result = updater();
     let _ = UPDATES.try_with(|updates| updates.borrow_mut().pop());
@@ -36,7 +36,7 @@ pub fn check_not_updating(entry: &Arc<Entry>) -> Result<()> {
 /// Must precede a collective call on `group`. This thread may be in another distributed store's updater, which has
 /// failed on some rank. That rank waits on the outer store and never reaches `group`, so a barrier there finds it
 /// first.
-pub fn barrier_on_outer_store(group: &Arc<dyn Group>) -> Result<()> {
+pub fn barrier_on_outer_store(group: &Arc<Group>) -> Result<()> {
     let is_distributed = |update: &&Update| update.1.size() > 1;
     let outer =
         UPDATES.try_with(|updates| updates.borrow().iter().rfind(is_distributed).map(|update| update.1.clone()));

@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::dist::Group;
 use super::entry::Entry;
-use super::group::Group;
 use super::lock::{Lock, Reentry};
 use super::optimizer::Optimizer;
 use super::push::{Total, apply_to_all_keys};
@@ -116,7 +116,7 @@ impl Replacement {
 }
 
 /// Calls the updater for each key, on one thread at a time. Returns the first failure.
-pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group: &Arc<dyn Group>) -> Result<()> {
+pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group: &Arc<Group>) -> Result<()> {
     totals.iter().try_for_each(|total| nested::check_not_updating(&total.entry))?;
     let compute = |total: Total| Ok((total.entry.clone(), total.compute()?));
     let sums = totals.into_iter().map(compute).collect::<Result<Vec<_>>>()?;

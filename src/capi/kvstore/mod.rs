@@ -21,7 +21,7 @@ use crate::kvstore::KvStore;
 ///
 /// "dist_sync" and "dist_device_sync" do the same, and then sum over the ranks of an MPI job. Every rank must make
 /// the same calls in the same order to create the store, init, push and wait at a barrier; each returns once the
-/// ranks have met, and a fault in one rank's arguments fails it on all. So does a push for which the ranks have not
+/// ranks have met, and an error in one rank's arguments fails it on all. So does a push for which the ranks have not
 /// set the same optimizer and settings, or loaded the same state. Pulls involve no other rank. MPI is started and
 /// finalized unless the program has started it. With no launcher there is one rank.
 #[unsafe(no_mangle)]

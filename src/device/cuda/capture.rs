@@ -65,13 +65,13 @@ impl Capture {
 impl Gpu {
     /// Whether work on `stream` would be captured, or would break a capture.
     pub fn is_capturing(&self, stream: StreamId) -> Result<bool, DriverError> {
-        let _entered = self.context().enter()?;
+        let _entered = self.context.enter()?;
         Ok(Capture::of(stream)? != Capture::None)
     }
 
     /// Fails if the thread's current stream is capturing.
     pub(super) fn refuse_capture(&self, what: &str) -> Result<()> {
-        let (_entered, stream) = (self.context().enter()?, self.current_stream());
+        let (_entered, stream) = (self.context.enter()?, self.current_stream());
         Capture::of(stream)?.refuse(stream, what)
     }
 }

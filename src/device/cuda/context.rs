@@ -88,7 +88,7 @@ thread_local! {
 pub fn push_context(gpu: Gpu) -> Result<()> {
     PUSHED.with_borrow_mut(|pushed| {
         // SAFETY: the context lives as long as `gpu`, which is kept until the pop.
-        unsafe { sys::cuCtxPushCurrent_v2(gpu.context().handle()) }.check()?;
+        unsafe { sys::cuCtxPushCurrent_v2(gpu.context.handle()) }.check()?;
         pushed.push(gpu);
         Ok(())
     })

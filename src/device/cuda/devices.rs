@@ -105,7 +105,7 @@ pub fn open_gpus() -> impl Iterator<Item = Gpu> {
 /// The calling thread's stream on a device. Makes no context.
 pub fn current_stream(id: i32) -> Result<StreamId> {
     let slot = slot(id)?;
-    Ok(current::stream(slot.id, slot.state.read().gpu.as_ref().map(Gpu::serial)))
+    Ok(current::stream(slot.id, slot.state.read().gpu.as_ref().map(|gpu| gpu.serial)))
 }
 
 /// Sets the calling thread's stream on a device. It makes no context for a default stream.
@@ -182,7 +182,7 @@ pub fn device_of_stream(stream: StreamId, default_id: i32) -> Result<i32> {
         Some(context) => context,
         None => {
             default_gpu = Gpu::get(default_id)?;
-            default_gpu.context()
+            default_gpu.context
         }
     };
     let _entered = current.enter()?;
@@ -197,7 +197,7 @@ pub unsafe fn attach(context: *mut c_void) -> Result<()> {
     let context = unsafe { given_or_current(context) }?;
     let slot = slot_of(context)?;
     slot.change(|state| {
-        if state.gpu.as_ref().is_none_or(|gpu| gpu.context() != context) {
+        if state.gpu.as_ref().is_none_or(|gpu| gpu.context != context) {
             release_context(state)?;
             state.gpu = Some(Gpu::new(slot.id, slot.device, context));
         }

@@ -1,6 +1,7 @@
 //! One device in one context, with the pools, events, streams and modules that mxbridge has made there.
 
 use std::ffi::c_void;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,21 +25,29 @@ use crate::error::{Result, ensure};
 
 /// A shared reference to a device in its context. While any clone lives, the device cannot change its context.
 #[derive(Clone)]
-pub struct Gpu(Arc<Shared>);
+pub struct Gpu(Arc<GpuState>);
 
-struct Shared {
+pub struct GpuState {
     id: usize,
     /// Tells this `Gpu` from the device's earlier and later ones, which have other contexts.
-    serial: u64,
-    device: Device,
-    context: RawContext,
-    events: Arc<EventPool>,
+    pub(super) serial: u64,
+    pub(super) device: Device,
+    pub(super) context: RawContext,
+    pub(super) events: Arc<EventPool>,
     device_pool: Pool,
     pinned_pool: Pool,
-    modules: Modules,
-    streams: OwnStreams,
+    pub(super) modules: Modules,
+    pub(super) streams: OwnStreams,
     /// The serial numbers of the GPUs to which peer access has been tried.
     peers: Mutex<Vec<u64>>,
+}
+
+impl Deref for Gpu {
+    type Target = GpuState;
+
+    fn deref(&self) -> &GpuState {
+        &self.0
+    }
 }
 
 impl PartialEq for Gpu {
@@ -49,7 +58,7 @@ impl PartialEq for Gpu {
 
 impl Gpu {
     pub(super) fn new(id: usize, device: Device, context: RawContext) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(GpuState {
             id,
             serial: stream_id::next_serial(),
             device,
@@ -64,26 +73,26 @@ impl Gpu {
     }
 
     pub fn id(&self) -> i32 {
-        self.0.id as i32
+        self.id as i32
     }
 
     /// The `CUcontext`.
     pub fn context_handle(&self) -> *mut c_void {
-        self.0.context.handle().cast()
+        self.context.handle().cast()
     }
 
     /// The device's free and total bytes.
     pub fn memory_info(&self) -> Result<(usize, usize)> {
-        let _entered = self.0.context.enter()?;
+        let _entered = self.context.enter()?;
         Ok(mem_get_info().check()?)
     }
 
     pub fn current_stream(&self) -> StreamId {
-        current::stream(self.0.id, Some(self.0.serial))
+        current::stream(self.id, Some(self.serial))
     }
 
     pub(super) fn as_current(&self, stream: StreamId) -> CurrentStream {
-        CurrentStream::new(stream, Some(self.0.serial))
+        CurrentStream::new(stream, Some(self.serial))
     }
 
     /// Fails if `stream` belongs to another context.
@@ -92,9 +101,9 @@ impl Gpu {
         if stream.is_default() || self.is_capturing(stream)? {
             return Ok(());
         }
-        let _entered = self.0.context.enter()?;
+        let _entered = self.context.enter()?;
         ensure!(
-            RawContext::of(stream)? == Some(self.0.context),
+            RawContext::of(stream)? == Some(self.context),
             Value,
             "stream {:#x} belongs to another device or context than gpu({}) uses; to share a context, call \
              MXCUDAContextAttach first",
@@ -110,7 +119,7 @@ impl Gpu {
         if stream == after {
             return Ok(());
         }
-        let _entered = self.0.context.enter()?;
+        let _entered = self.context.enter()?;
         let (covers, capture) = match (Capture::of(after)?, Capture::of(stream)?) {
             (Capture::None, capture) => (Covers::OtherWork, capture),
             // As in CUDA, waiting for a capture makes a stream part of it.
@@ -120,7 +129,7 @@ impl Gpu {
             (Capture::Active(id), capture) if capture == Capture::Active(id) => (Covers::Capture(id), capture),
             (capture, _) => return capture.refuse(after, &format!("a wait of stream {:#x}", stream.number())),
         };
-        let point = SyncPoint::record(&self.0.events, self.stream_key(after), covers);
+        let point = SyncPoint::record(&self.events, self.stream_key(after), covers);
         // For a stream of another context the driver says only "invalid handle", so `check_owns` words that error.
         let point = point.or_else(|error| self.check_owns(after).and(Err(error.into())))?;
         Ok(point.make_stream_wait(stream, capture)?)
@@ -128,64 +137,64 @@ impl Gpu {
 
     /// Whether all the work that we have queued is done. Never blocks.
     pub fn is_idle(&self) -> Result<bool> {
-        self.0.streams.record_pending()?;
-        Ok(self.0.events.is_our_work_done()?)
+        self.streams.record_pending()?;
+        Ok(self.events.is_our_work_done()?)
     }
 
     /// A number that grows whenever we queue work.
     pub fn work_count(&self) -> u64 {
-        self.0.events.count()
+        self.events.count()
     }
 
     /// Waits for all work in the context, ours or not, after which exported memory can be used again.
     pub fn drain(&self) -> Result<()> {
         self.refuse_capture("a wait for the whole GPU")?;
-        if !self.0.device_pool.drain_exported(self)? {
-            self.0.events.drain()?;
+        if !self.device_pool.drain_exported(self)? {
+            self.events.drain()?;
         }
-        self.0.pinned_pool.drain_exported(self)?;
+        self.pinned_pool.drain_exported(self)?;
         self.trim_pools(Duration::ZERO);
         Ok(())
     }
 
     /// Reclaims exported blocks, if a batch is waiting. Allocations on the engine's threads may not: see [`Drain`].
     pub fn reclaim_if_due(&self) -> Result<()> {
-        self.0.device_pool.reclaim_if_due(self)?;
-        Ok(self.0.pinned_pool.reclaim_if_due(self)?)
+        self.device_pool.reclaim_if_due(self)?;
+        Ok(self.pinned_pool.reclaim_if_due(self)?)
     }
 
     /// The most freed device memory that the pool keeps. It also bounds the borrowed memory that waits for queued work.
     pub fn memory_bound(&self) -> Result<usize> {
-        Ok(self.0.device_pool.bound(self)?)
+        Ok(self.device_pool.bound(self)?)
     }
 
     /// Frees blocks that have been idle for `age`, and returns whether either pool is still above its bound.
     pub(super) fn trim_pools(&self, age: Duration) -> bool {
-        self.0.device_pool.trim(self, age) | self.0.pinned_pool.trim(self, age)
+        self.device_pool.trim(self, age) | self.pinned_pool.trim(self, age)
     }
 
     /// Enables peer access to `peer` if the hardware allows. Without it, copies go through the host. The context must
     /// be current.
     pub(super) fn enable_peer_access(&self, peer: &Self) {
-        let mut peers = self.0.peers.lock();
-        if peers.contains(&peer.0.serial) {
+        let mut peers = self.peers.lock();
+        if peers.contains(&peer.serial) {
             return;
         }
-        peers.push(peer.0.serial);
+        peers.push(peer.serial);
         let mut can = 0;
         // SAFETY: the driver writes one integer, and both contexts are alive.
         unsafe {
-            sys::cuDeviceCanAccessPeer(&mut can, self.0.device.as_raw(), peer.0.device.as_raw());
+            sys::cuDeviceCanAccessPeer(&mut can, self.device.as_raw(), peer.device.as_raw());
             if can != 0 {
                 // Peer access is never disabled, since another library in the context may have come to rely on it.
-                sys::cuCtxEnablePeerAccess(peer.0.context.handle(), 0);
+                sys::cuCtxEnablePeerAccess(peer.context.handle(), 0);
             }
         }
     }
 
     /// Releases all that mxbridge holds in the context. No other clone of this `Gpu` may exist.
     pub(super) fn close(&self) -> Result<(), DriverError> {
-        let Shared { context, device_pool, pinned_pool, events, streams, modules, .. } = &*self.0;
+        let GpuState { context, device_pool, pinned_pool, events, streams, modules, .. } = &*self.0;
         let _entered = context.enter()?;
         events.drain().or_else(DriverError::ignore_if_fatal)?;
         for pool in [device_pool, pinned_pool] {
@@ -202,35 +211,11 @@ impl Gpu {
         Arc::strong_count(&self.0) - 1
     }
 
-    pub(super) fn serial(&self) -> u64 {
-        self.0.serial
-    }
-
     pub(super) fn stream_key(&self, stream: StreamId) -> StreamKey {
-        StreamKey::new(self.0.serial, stream)
-    }
-
-    pub(super) fn device(&self) -> Device {
-        self.0.device
-    }
-
-    pub(super) fn context(&self) -> RawContext {
-        self.0.context
-    }
-
-    pub(super) fn events(&self) -> &Arc<EventPool> {
-        &self.0.events
-    }
-
-    pub(super) fn modules(&self) -> &Modules {
-        &self.0.modules
-    }
-
-    pub(super) fn own_streams(&self) -> &OwnStreams {
-        &self.0.streams
+        StreamKey::new(self.serial, stream)
     }
 
     pub(super) fn pool(&self, space: Space) -> &Pool {
-        if space == Space::Pinned { &self.0.pinned_pool } else { &self.0.device_pool }
+        if space == Space::Pinned { &self.pinned_pool } else { &self.device_pool }
     }
 }

@@ -70,7 +70,7 @@ impl Region {
         if needed.peek().is_none() {
             return Ok(());
         }
-        let (_entered, capture) = (self.gpu().context().enter()?, Capture::of(stream)?);
+        let (_entered, capture) = (self.gpu().context.enter()?, Capture::of(stream)?);
         needed.try_for_each(|point| point.make_stream_wait(stream, capture))
     }
 
@@ -78,7 +78,7 @@ impl Region {
     /// wait for it. `lasts` says that `stream` lives as long as the region.
     pub fn note_import(&self, stream: StreamId, lasts: bool) -> Result<()> {
         let (gpu, current) = (self.gpu(), self.gpu().current_stream());
-        let _entered = gpu.context().enter()?;
+        let _entered = gpu.context.enter()?;
         if Capture::of(stream)? != Capture::None {
             return self.begin_external_use(stream, Role::Import, lasts);
         }
@@ -104,7 +104,7 @@ impl Region {
         let key = gpu.stream_key(if stream.is_default() { StreamId::LEGACY } else { stream });
         let dependencies = self.history.conflicts(role, Some(key));
         self.stream_wait_points(&dependencies, stream)?;
-        let point = SyncPoint::pending_external(gpu.events(), key);
+        let point = SyncPoint::pending_external(&gpu.events, key);
         match stream {
             _ if lasts || stream.is_default() => {}
             _ if stream == gpu.current_stream() => current::add_pending(gpu.id() as usize, &point),

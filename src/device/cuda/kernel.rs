@@ -83,14 +83,14 @@ impl Stream<'_> {
 impl Gpu {
     /// Loads a kernel now. Otherwise its first launch loads it, which may wait for all work on the device.
     pub fn load<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<()> {
-        let _entered = self.context().enter()?;
+        let _entered = self.context.enter()?;
         self.function(kernel).map(drop)
     }
 
     /// Looks up a kernel, and loads its module on first use. The context must be current.
     fn function<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<Function> {
         let Kernel { ptx, name, .. } = *kernel;
-        let (mut loaded, key) = (self.modules().0.lock(), std::ptr::from_ref(kernel).addr());
+        let (mut loaded, key) = (self.modules.0.lock(), std::ptr::from_ref(kernel).addr());
         if let Some(function) = loaded.functions.get(&key) {
             return Ok(*function);
         }
@@ -101,7 +101,7 @@ impl Gpu {
             Entry::Vacant(place) => place.insert(in_relaxed_capture_mode(|| Module::from_ptx(ptx, &[]).check())?),
         };
         let handle = in_relaxed_capture_mode(|| module.get_function(name).check())?.to_raw();
-        let multiprocessors = self.device().get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
+        let multiprocessors = self.device.get_attribute(DeviceAttribute::MultiprocessorCount).check()?;
         let function = Function { handle, most_blocks: multiprocessors as u32 * BLOCKS_PER_MULTIPROCESSOR };
         loaded.functions.insert(key, function);
         Ok(function)

@@ -83,8 +83,8 @@ pub struct LentStream {
 impl LentStream {
     /// Reserves a stream, and makes it wait for the GPU work that `uses` conflict with.
     pub fn new<'r>(gpu: Gpu, uses: impl Iterator<Item = (&'r Region, Role)> + Clone) -> Result<Self> {
-        let _entered = gpu.context().enter()?;
-        let mut reserved = Self { stream: gpu.own_streams().take()?, gpu, dependencies: SyncPoints::new() };
+        let _entered = gpu.context.enter()?;
+        let mut reserved = Self { stream: gpu.streams.take()?, gpu, dependencies: SyncPoints::new() };
         reserved.stream.record_pending()?;
         let stream = Stream::new(&reserved.gpu, reserved.stream.mshadow.stream, Drain::Forbidden);
         stream.wait_for_conflicts(uses)?;
@@ -96,7 +96,7 @@ impl LentStream {
     /// stream and its context are current. The closure does not borrow `self`, since the function may complete its task
     /// and so call [`Self::end`].
     pub fn runner<F: FnOnce(*mut c_void)>(&self) -> impl FnOnce(F) -> Result<()> + use<F> {
-        let (context, id, stream) = (self.gpu.context(), self.gpu.id() as usize, self.stream.clone());
+        let (context, id, stream) = (self.gpu.context, self.gpu.id() as usize, self.stream.clone());
         let ours = self.gpu.as_current(stream.mshadow.stream);
         move |function| {
             let (_entered, previous) = (context.enter()?, current::replace(id, ours));
@@ -111,14 +111,14 @@ impl LentStream {
 
     /// Waits on the host for all that is on the stream.
     pub fn finish(&self) -> Result<()> {
-        let _entered = self.gpu.context().enter()?;
+        let _entered = self.gpu.context.enter()?;
         Ok(Stream::new(&self.gpu, self.stream.mshadow.stream, Drain::Forbidden).finish()?)
     }
 
     /// Counts all that is now on the stream as work on `uses`, and releases the stream. It makes no driver call, so a
     /// CUDA stream callback may call it.
     pub fn end<'r>(self, uses: impl Iterator<Item = (&'r Region, Role)>) {
-        let point = SyncPoint::pending(self.gpu.events(), self.gpu.stream_key(self.stream.mshadow.stream));
+        let point = SyncPoint::pending(&self.gpu.events, self.gpu.stream_key(self.stream.mshadow.stream));
         uses.for_each(|(region, role)| region.history.add(&point, role, &self.dependencies));
         *self.stream.last.lock() = Some(point);
     }
@@ -127,7 +127,7 @@ impl LentStream {
 impl Drop for LentStream {
     fn drop(&mut self) {
         if !super::is_gone() {
-            self.gpu.own_streams().idle.lock().push(self.stream.clone());
+            self.gpu.streams.idle.lock().push(self.stream.clone());
         }
     }
 }

@@ -41,7 +41,7 @@ fn attributes(data: *const u8) -> Result<Attributes> {
     match ask().check() {
         // NVIDIA's reference leaves open whether the call needs a current context. Any context will do.
         Err(error) if error.code == INVALID_CONTEXT => {
-            Gpu::get(0)?.context().enter().and_then(|_entered| ask().check())?;
+            Gpu::get(0)?.context.enter().and_then(|_entered| ask().check())?;
         }
         result => result?,
     }
@@ -73,7 +73,7 @@ impl Region {
                 let gpu = Gpu::get(id)?;
                 ensure!(device == id, Buffer, "the tensor is said to be on gpu({id}), but is on gpu({device})");
                 ensure!(
-                    context.is_null() || context == gpu.context().handle(),
+                    context.is_null() || context == gpu.context.handle(),
                     Buffer,
                     "the tensor's memory belongs to the CUDA context {context:p}, and gpu({id}) uses {:p}; \
                      call MXCUDAContextAttach with that context first, or have the producer use ours, from \

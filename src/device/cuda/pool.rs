@@ -69,7 +69,7 @@ impl Pool {
             if let Some(mebibytes) = platform::setting("MXBRIDGE_GPU_POOL_MIB") {
                 return Ok(mebibytes.saturating_mul(1 << 20));
             }
-            let _entered = gpu.context().enter()?;
+            let _entered = gpu.context.enter()?;
             in_relaxed_capture_mode(|| mem_get_info().check()).map(|(_, total)| total / 8)
         };
         self.bound.get_or_try_init(compute).copied()
@@ -94,7 +94,7 @@ impl Pool {
         if let Some(block) = (busy >= most_busy).then(|| self.take_busy(size, key)).flatten() {
             return Ok(block);
         }
-        let _entered = gpu.context().enter()?;
+        let _entered = gpu.context.enter()?;
         // Blocks of other sizes are freed down to the bound. Those that cannot be waited for just now stay cached.
         let excess = self
             .cache
@@ -189,7 +189,7 @@ impl Pool {
                 return Ok(());
             }
         }
-        match self.reclaim_exported(&users, |_, _| true, |user| SyncPoint::record_on_context(user.events())) {
+        match self.reclaim_exported(&users, |_, _| true, |user| SyncPoint::record_on_context(&user.events)) {
             Err(error) if error.is_unsupported() => {}
             outcome => return outcome,
         }
@@ -213,7 +213,7 @@ impl Pool {
         // recorded.
         let exported = self.cache.lock().take_exported();
         let points: Result<SyncPoints, _> =
-            users.iter().map(|user| user.context().enter().and_then(|_entered| record(user))).collect();
+            users.iter().map(|user| user.context.enter().and_then(|_entered| record(user))).collect();
         for (mut block, consumers) in exported {
             match &points {
                 Ok(points) if is_covered(&block, consumers) => {
@@ -233,7 +233,7 @@ impl Pool {
         if exported.is_empty() {
             return Ok(false);
         }
-        let drained = self.users(gpu).iter().try_for_each(|user| user.events().drain());
+        let drained = self.users(gpu).iter().try_for_each(|user| user.events.drain());
         for (block, consumers) in exported {
             self.cache_block(block, if drained.is_ok() { Consumers::None } else { consumers });
         }
@@ -251,7 +251,7 @@ impl Pool {
         if drain == Drain::Allowed {
             self.drain_exported(gpu)?;
         }
-        let _entered = gpu.context().enter()?;
+        let _entered = gpu.context.enter()?;
         let free = self.cache.lock().take_excess(0, |_| true);
         self.free_when_idle(free)
     }
@@ -270,7 +270,7 @@ impl Pool {
         }
         let old = self.cache.lock().take_excess(bound, is_old);
         for block in old {
-            match block.points.iter().all(SyncPoint::is_finished).then(|| gpu.context().enter()) {
+            match block.points.iter().all(SyncPoint::is_finished).then(|| gpu.context.enter()) {
                 Some(Ok(_entered)) => self.free(block),
                 _ => self.cache.lock().add(block, Consumers::None),
             }
@@ -324,7 +324,7 @@ impl Pool {
 /// Records a sync point on the legacy default stream, which also covers every per-thread stream. The context must be
 /// current.
 fn record_on_default_streams(gpu: &Gpu) -> Result<SyncPoint, DriverError> {
-    SyncPoint::record(gpu.events(), gpu.stream_key(StreamId::LEGACY), Covers::OtherWork)
+    SyncPoint::record(&gpu.events, gpu.stream_key(StreamId::LEGACY), Covers::OtherWork)
 }
 
 fn wait_for(block: &Block) -> Result<(), DriverError> {

@@ -37,7 +37,7 @@ impl Gpu {
         work: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<T> {
         const WHAT: &str = "an operator or a copy of mxbridge's";
-        let (_entered, stream) = (self.context().enter()?, self.current_stream());
+        let (_entered, stream) = (self.context.enter()?, self.current_stream());
         Capture::of(stream)?.refuse(stream, WHAT)?;
         // A copy from a GPU that is capturing would run at once, ahead of the graph.
         let is_elsewhere = |region: &&Region| region.space() == Space::Device && region.gpu().id() != self.id();
@@ -59,7 +59,7 @@ impl Gpu {
         stream.wait_for_conflicts(uses.clone())?;
         // The sync point is recorded even if `work` fails, since it may have enqueued something first.
         let outcome = work(&stream);
-        match SyncPoint::record(self.events(), stream.key, Covers::OurWork) {
+        match SyncPoint::record(&self.events, stream.key, Covers::OurWork) {
             Ok(point) => {
                 let dependencies = stream.dependencies.borrow();
                 uses.for_each(|(region, role)| region.history.add(&point, role, &dependencies));
@@ -183,7 +183,7 @@ impl<'a> Stream<'a> {
     /// As for [`Self::copy`], with `from` in the device memory of `peer`.
     pub unsafe fn copy_from_peer(&self, to: *mut u8, peer: &Gpu, from: *const u8, bytes: usize) -> Result<()> {
         self.gpu.enable_peer_access(peer);
-        let (here, there, stream) = (self.gpu.context().handle(), peer.context().handle(), self.id().handle());
+        let (here, there, stream) = (self.gpu.context.handle(), peer.context.handle(), self.id().handle());
         // SAFETY: the caller vouches for both ranges, and both contexts are alive. Passing the contexts makes the copy
         // work for memory that belongs to none.
         Ok(unsafe { sys::cuMemcpyPeerAsync(address(to), here, address(from), there, bytes, stream) }.check()?)

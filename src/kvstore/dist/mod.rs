@@ -5,57 +5,73 @@
 mod init;
 mod push;
 
-use std::sync::Arc;
+use std::fmt::{self, Display};
 
 use super::Pairs;
-use super::group::{Group, PushConfig, SingleProcess, finish_or_leave};
 use super::push::Total;
+use super::update::Policy;
 use crate::collective::{Client, Fingerprint, ProcessGroup};
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::interrupt;
 use init::Broadcast;
 use push::Push;
 
-/// The group for a new distributed store. Every rank must call this.
-pub fn join() -> Result<Arc<dyn Group>> {
-    Ok(match ProcessGroup::join(&Client { noun: "store", local_verb: "pull" })? {
-        Some(group) => Arc::new(group),
-        None => Arc::new(SingleProcess),
-    })
-}
+/// The ranks that share a store. It holds no process group if this process is the only rank.
+///
+/// Every rank calls the collective methods in the same order, once for each call on its store, before that call changes
+/// anything. A rank whose own part has failed passes its error, and gets an error back.
+pub struct Group(Option<ProcessGroup>);
 
-impl Group for ProcessGroup {
-    fn rank(&self) -> i32 {
-        ProcessGroup::rank(self) as i32
+impl Group {
+    /// If `is_distributed`, every rank must call this.
+    pub fn new(is_distributed: bool) -> Result<Self> {
+        const STORE: Client = Client { noun: "store", local_verb: "pull" };
+        Ok(Self(if is_distributed { ProcessGroup::join(&STORE)? } else { None }))
     }
 
-    fn size(&self) -> i32 {
-        ProcessGroup::size(self) as i32
+    pub fn rank(&self) -> i32 {
+        self.0.as_ref().map_or(0, ProcessGroup::rank) as i32
     }
 
-    fn barrier(&self) -> Result<()> {
-        self.run(|call| call.agree(Ok(Fingerprint::new("is at a barrier"))))
+    pub fn size(&self) -> i32 {
+        self.0.as_ref().map_or(1, ProcessGroup::size) as i32
     }
 
-    fn broadcast_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
-        let broadcast = self.run(|call| Broadcast::run(call, values))?;
-        finish_or_leave(self, || broadcast.into_values())
+    pub fn barrier(&self) -> Result<()> {
+        self.agree(Ok(Fingerprint::new("is at a barrier")))
     }
 
-    fn all_reduce(&self, totals: Result<Vec<Total>>, config: PushConfig) -> Result<Vec<Total>> {
-        let push = self.run(|call| Push::run(call, totals, config))?;
-        finish_or_leave(self, || push.into_totals())
+    fn agree(&self, own: Result<Fingerprint>) -> Result<()> {
+        let Some(ranks) = &self.0 else { return own.map(drop) };
+        ranks.run(|call| call.agree(own))
     }
 
+    /// Replaces the store's copies of this rank's initial values with the values of rank 0.
+    pub fn broadcast_initial(&self, values: Result<Pairs>) -> Result<Pairs> {
+        let Some(ranks) = &self.0 else { return values };
+        let broadcast = ranks.run(|call| Broadcast::run(call, values))?;
+        self.finish_or_leave(|| broadcast.into_values())
+    }
+
+    /// Turns this rank's totals, one for each key of a push, into the totals over all ranks.
+    pub fn all_reduce(&self, totals: Result<Vec<Total>>, config: PushConfig) -> Result<Vec<Total>> {
+        let Some(ranks) = &self.0 else { return totals };
+        let push = ranks.run(|call| Push::run(call, totals, config))?;
+        self.finish_or_leave(|| push.into_totals())
+    }
+
+    /// Fails on all ranks if the updater of a push failed on any. The ranks then compare the `checksum` of the pushed
+    /// keys' values, and leave the group if it differs.
+    ///
     /// The outcome takes a round of its own. It cannot travel with the next call, because the last push has none.
-    fn confirm_update(&self, outcome: Result<()>, checksum: &dyn Fn() -> Result<u64>) -> Result<()> {
-        let own = outcome.map(|()| Fingerprint::new("has run its updater"));
-        let failure = match self.run(|call| call.agree(own)) {
+    pub fn confirm_update(&self, outcome: Result<()>, checksum: impl FnOnce() -> Result<u64>) -> Result<()> {
+        let failure = match self.agree(outcome.map(|()| Fingerprint::new("has run its updater"))) {
             Err(error) if error.kind() != ErrorKind::Interrupted => error,
             outcome => return outcome,
         };
         let checksum = checksum();
         let own = checksum.as_ref().map_err(Clone::clone).map(|sum| Fingerprint::new("has values").with_detail(sum));
-        match self.run(|call| call.agree(own)) {
+        match self.agree(own) {
             Ok(()) => Err(failure),
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
             Err(_) => {
@@ -66,7 +82,31 @@ impl Group for ProcessGroup {
         }
     }
 
-    fn leave(&self, cause: &Error) {
-        ProcessGroup::leave(self, cause);
+    /// Runs the rest of a call whose data has arrived. The other ranks finish the call, so this rank must too, or leave.
+    pub fn finish_or_leave<T>(&self, rest: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(ranks) = &self.0 else { return rest() };
+        interrupt::suppressed(rest).inspect_err(|error| ranks.leave(error))
+    }
+
+    /// Makes every rank's later calls fail. It is for a rank that could not keep in step with the others.
+    pub fn leave(&self, cause: &Error) {
+        self.0.iter().for_each(|ranks| ranks.leave(cause));
+    }
+}
+
+/// What decides the effect of a push besides its sums. The ranks' values stay equal only if this is the same on all.
+#[derive(Clone, Copy, Hash)]
+pub struct PushConfig<'a> {
+    pub policy: &'a Policy,
+    /// The checksum of an optimizer's state that was loaded since its last step, or 0.
+    pub loaded_state: u64,
+}
+
+impl Display for PushConfig<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.loaded_state {
+            0 => self.policy.fmt(f),
+            checksum => write!(f, "{} and newly loaded state with checksum {checksum:016x}", self.policy),
+        }
     }
 }

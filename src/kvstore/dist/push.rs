@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use super::PushConfig;
 use crate::collective::staging::{host_for, sum_on_host};
 use crate::collective::{Call, Communicator, DenseSums, Fingerprint, RowSum, Term, Transfer};
 use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
 use crate::kvstore::entry::Entry;
-use crate::kvstore::group::PushConfig;
 use crate::kvstore::push::Total;
 use crate::ndarray::Dense;
 use crate::ndarray::sparse::Entries;
