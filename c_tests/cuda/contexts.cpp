@@ -149,11 +149,14 @@ TEST(asking_for_a_streams_device_leaves_its_capture_whole) {
   In device(last);
   Stream stream;
   Memory memory;
+  int64_t queries = simulated() ? cusimCount("cuStreamGetCtx") : 0;
   Graph graph(stream, [&] {
     fill(stream, memory.data, 1);
     MX(MXStreamGetDevice(number(stream), 0, &id));
   });
   CHECK_EQ(id, last);
+  // The simulator lets this query pass, but NVIDIA's reference does not say that a capture survives it.
+  if (simulated()) CHECK_EQ(cusimCount("cuStreamGetCtx"), queries);
 }
 
 TEST(a_pop_restores_the_context_from_before_its_push) {
