@@ -79,8 +79,7 @@ impl<'a> Call<'a> {
     /// Runs a round, which waits for all ranks. It fails on every rank if any has left or passes an error, or if the
     /// fingerprints differ.
     ///
-    /// After an error of kind `Interrupted`, this rank must leave the group, because the other ranks have not been
-    /// told.
+    /// After an error of kind `Interrupted`, this rank must leave the group, since the other ranks have not been told.
     pub fn agree(&mut self, own: Result<Fingerprint>) -> Result<()> {
         let header = match &own {
             Ok(own) => Header { value: own.checksum.finish(), has_rows: own.has_rows.into(), ..Header::zeroed() },

@@ -53,7 +53,7 @@ impl Channel {
         sleep_until(|| self.state.lock().poll_opening());
     }
 
-    /// Runs one collective call, and fails if another is in progress. After an interrupt the caller must abandon the
+    /// Runs one collective call, and fails if another is running. After an interrupt the caller must abandon the
     /// channel.
     pub fn run<T>(&self, client: &Client, work: impl FnOnce(&mut Call) -> Result<T>) -> Result<T> {
         ensure!(

@@ -15,8 +15,7 @@ const RANK_VARIABLES: [&str; 5] = ["PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANK
 /// The variables in which `torchrun` and MXNet's `launch.py`, which do not set up MPI, give the number of processes.
 const NON_MPI_SIZE_VARIABLES: [&str; 2] = ["WORLD_SIZE", "DMLC_NUM_WORKER"];
 
-/// The variables that only one MPI's `mpiexec` sets. Under that launcher the other MPI aborts, or sees a job of one
-/// rank.
+/// The variables that only one MPI's `mpiexec` sets. Under that launcher the other MPI aborts, or runs alone.
 const ABI_VARIABLES: [(&str, Abi); 2] = [("OMPI_COMM_WORLD_SIZE", Abi::OpenMpi), ("MPI_LOCALNRANKS", Abi::Mpich)];
 
 /// The first of these variables that holds a number, and that number.

@@ -27,8 +27,7 @@ pub struct ProcessGroup {
 }
 
 impl ProcessGroup {
-    /// Opens a group, and starts MPI if need be. Every rank must call this. Returns `None` if this process is the
-    /// whole job.
+    /// Opens a group, starting MPI if need be. Every rank must call this. Returns `None` in a job of one process.
     pub fn join(client: &'static Client) -> Result<Option<Self>> {
         // A signal handler that joins during a wait below is refused by `Channel::run`.
         static JOINING: PerProcess<ReentrantMutex<()>> = PerProcess::new(ReentrantMutex::default);

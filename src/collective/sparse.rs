@@ -1,5 +1,4 @@
-//! Sums a row-sparse array over all ranks. Each rank sends its rows to all other ranks, and each adds them in rank
-//! order.
+//! Sums a row-sparse array over all ranks. Each rank sends its rows to all others, and each adds them in rank order.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 

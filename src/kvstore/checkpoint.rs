@@ -127,8 +127,7 @@ impl RemainingArrays<'_> {
         self.reader.read(self.indices.remove(name).ok_or_else(missing)?)?.array().cloned()
     }
 
-    /// Takes one state array of a key, made contiguous and of the state's dtype. The file may hold it in the key's
-    /// dtype.
+    /// Takes a key's state array, made contiguous and of the state's dtype. The file may hold it in the key's dtype.
     fn take_like(&mut self, entry: &Entry, state: &str) -> Result<Dense> {
         let (name, scalar) = (name_of(entry, state), entry.state_scalar());
         let array = self.take(&name)?;

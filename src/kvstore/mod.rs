@@ -1,5 +1,4 @@
-//! The KVStore: arrays by key. A push sums values and applies the sum to the stored array, and a pull copies that array
-//! out.
+//! The KVStore: arrays by key. A push sums values and applies the sum to the stored array, and a pull copies it out.
 //!
 //! Every call checks all of its arguments before it changes anything, and then queues its work in the engine. State
 //! that threads share is replaced atomically, so a pull or an init needs no lock. Updates and collective calls each
@@ -58,8 +57,7 @@ const TYPES: [(&CStr, bool); 7] = [
 
 const MAIN_TYPES: &str = r#""local" or "device", or across processes "dist_sync" or "dist_device_sync""#;
 
-/// A collective call takes its arguments as a `Result`, so that a rank with bad arguments can still tell the other
-/// ranks.
+/// A collective call takes its arguments as a `Result`, so that a rank with bad arguments can still tell the others.
 pub struct KvStore {
     type_name: &'static CStr,
     group: Arc<Group>,

@@ -34,8 +34,7 @@ pub fn check_not_updating(entry: &Arc<Entry>) -> Result<()> {
 }
 
 /// Must precede a collective call on `group`. This thread may be in another distributed store's updater, which has
-/// failed on some rank. That rank waits on the outer store and never reaches `group`, so a barrier there finds it
-/// first.
+/// failed on some rank. That rank waits on the outer store and never reaches `group`, so a barrier there finds it.
 pub fn barrier_on_outer_store(group: &Arc<Group>) -> Result<()> {
     let is_distributed = |update: &&Update| update.1.size() > 1;
     let outer =

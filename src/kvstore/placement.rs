@@ -23,8 +23,7 @@ impl Placement {
         if self.sums_on_gpu && value.is_gpu() { value } else { Context::CPU }
     }
 
-    /// Where to sum a push. The first push with a value on a GPU decides for good, so the stored value moves at most
-    /// once.
+    /// Where to sum a push. The first push from a GPU decides for good, so the stored value moves at most once.
     pub fn for_sum(&self, entry: &Entry, values: impl Iterator<Item = Context>) -> Context {
         if let Some(sum_context) = entry.sum_context.get() {
             return *sum_context;

@@ -15,8 +15,7 @@ impl Display for Settings {
     }
 }
 
-/// Reads the settings that a caller gave. A setting that was not given keeps its earlier value, and "None" means the
-/// default.
+/// Reads the settings that a caller gave. A setting that is not given keeps its earlier value. "None" is the default.
 pub struct Reader<'a> {
     given: &'a [(&'a str, &'a str)],
     earlier: Option<&'a Settings>,

@@ -73,8 +73,7 @@ pub fn give_name(file: &File, path: &Path) -> io::Result<()> {
     check(unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) }).map(drop)
 }
 
-/// Closes a file and reports the errors that dropping it would hide. A network file system may report a full disk only
-/// now.
+/// Closes a file and reports the errors that dropping it would hide. NFS may report a full disk only now.
 pub fn close(file: File) -> io::Result<()> {
     // SAFETY: `into_raw_fd` gives up the descriptor, so nothing closes it again.
     check(unsafe { libc::close(file.into_raw_fd()) }).map(drop)

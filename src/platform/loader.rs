@@ -116,7 +116,7 @@ impl<T> Dependency<T> {
 /// Where to look for a library: the `lib/` of the running Python's environment and of any activated one, and then the
 /// empty path, which stands for the dynamic loader's own search.
 pub fn usual_directories() -> impl Iterator<Item = PathBuf> {
-    // `argv[0]` lies in the virtual environment, whereas `current_exe` is the Python that the environment was made from.
+    // `argv[0]` lies in the virtual environment, whereas `current_exe` is the Python that it was made from.
     let own = env::args_os().next().and_then(|program| lib_beside(program.as_ref()));
     let is_python = |lib: &PathBuf| ["pyvenv.cfg", "conda-meta"].iter().any(|file| lib.with_file_name(file).exists());
     let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);

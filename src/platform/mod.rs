@@ -32,8 +32,7 @@ pub fn setting(name: &str) -> Option<usize> {
     value
 }
 
-/// Writes a line to stderr, and ignores failure. Unlike `eprintln!` it takes no lock, which a forked child might find
-/// held.
+/// Writes a line to stderr if it can. Unlike `eprintln!` it takes no lock, which a forked child might find held.
 pub fn warn(message: impl Display) {
     let line = format!("mxbridge: {message}\n");
     // SAFETY: the bytes are readable.

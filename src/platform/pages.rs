@@ -7,8 +7,7 @@ use std::ptr::{self, NonNull};
 
 pub enum PageSize {
     Small,
-    /// Transparent huge pages, where the kernel has them. They save most of the page faults of a large array's first
-    /// write.
+    /// Transparent huge pages, where the kernel has them. They save most page faults in a large array's first write.
     Huge,
 }
 

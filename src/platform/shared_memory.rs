@@ -6,8 +6,7 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 use super::files::check;
 
-/// Makes zeroed memory that is sealed against shrinking, which would raise `SIGBUS` in every process that has mapped
-/// it.
+/// Makes zeroed memory that is sealed against shrinking, which would raise `SIGBUS` in every process that maps it.
 pub fn create(bytes: usize) -> io::Result<OwnedFd> {
     // The kernel would agree to any size, and kill some process once the pages are touched.
     if bytes > machine_memory() {
@@ -30,8 +29,7 @@ fn machine_memory() -> usize {
     if status == 0 { (info.totalram + info.totalswap) as usize * info.mem_unit as usize } else { usize::MAX }
 }
 
-/// The size of the memory, or `None` if the descriptor is not anonymous memory. Another program could truncate a named
-/// file.
+/// The size of the memory, or `None` if the descriptor is not anonymous memory. A named file could be truncated.
 pub fn size(number: RawFd) -> io::Result<Option<usize>> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: these calls only ask, and fail on a number that is not open. On success, `status` is filled in.

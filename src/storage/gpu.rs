@@ -1,8 +1,7 @@
 //! Storage that a GPU can use, and the GPU work on it.
 //!
 //! The engine orders the host's side: who may enqueue work, or touch the memory, next. The region's sync points order
-//! the GPU's side. So the holder of a grant from the engine must still wait for the sync points, on a stream or on the
-//! host.
+//! the GPU's side. So the holder of a grant must still wait for the sync points, on a stream or on the host.
 
 use std::time::Instant;
 

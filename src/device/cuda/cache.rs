@@ -7,8 +7,7 @@ use std::time::Instant;
 use super::handover::Consumers;
 use super::history::SyncPoints;
 
-/// The size that a smaller exported block counts as, so that the number of waiting blocks is bounded as well as their
-/// bytes.
+/// The size that a smaller exported block counts as, so that the number of waiting blocks is bounded too.
 pub const MIN_COUNTED_BYTES: usize = 256 << 10;
 
 pub struct Block {

@@ -37,8 +37,7 @@ impl RawContext {
         unsafe { sys::cuStreamGetCtx(stream.handle(), &mut handle).check().map(|()| Self::new(handle)) }
     }
 
-    /// Retains the device's primary context. It is never released, since `MXCUDAContextGet` may have given it to
-    /// another library.
+    /// Retains the device's primary context. It is never released, since another library may have got it from mxbridge.
     pub(super) fn primary(device: Device) -> Result<Self, DriverError> {
         let previous = Self::current()?;
         let primary = Context::new(device).check()?;

@@ -206,8 +206,7 @@ pub unsafe fn attach(context: *mut c_void) -> Result<()> {
     })
 }
 
-/// Releases everything that mxbridge holds in the device's attached context. The device goes back to its primary
-/// context.
+/// Releases all that mxbridge holds in the device's attached context. The device goes back to its primary context.
 pub fn detach(id: i32) -> Result<()> {
     slot(id)?.change(|state| {
         ensure!(state.is_attached, Value, "no context is attached on gpu({id})");

@@ -149,8 +149,7 @@ macro_rules! jump {
 }
 
 /// Defines a trampoline for each function. The symbol is written in assembly, because Rust cannot define a symbol that
-/// is global but hidden. `no_mangle` would export these names, and they would shadow the real driver for the whole
-/// process.
+/// is global but hidden. `no_mangle` would export these names, which would shadow the real driver in the whole process.
 macro_rules! entry_points {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -184,8 +183,7 @@ macro_rules! entry_points {
     )*};
 }
 
-// These are the variants without `_ptsz`, which take a null stream as the legacy default stream. mxbridge never passes
-// a null stream.
+// The `_ptsz` variants differ only for a null stream, which mxbridge never passes.
 entry_points! {
     cuInit(flags: c_uint);
     cuDriverGetVersion(version: *mut c_int);

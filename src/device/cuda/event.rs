@@ -24,8 +24,7 @@ pub enum Covers {
     Capture(u64),
 }
 
-/// A `CUevent` of an [`EventPool`]. It is valid inside [`EventPool::while_alive`], and while a `Gpu` of its context is
-/// held.
+/// A `CUevent` of an [`EventPool`]. It is valid inside [`EventPool::while_alive`], and while its `Gpu` is held.
 #[derive(Clone, Copy)]
 pub struct Event {
     handle: CUevent,
@@ -77,8 +76,7 @@ impl EventPool {
         Arc::new(Self { context, all, idle: Default::default(), sequenced, drained })
     }
 
-    /// A sequence number for work that has been enqueued, with which [`Self::has_drained`] can later tell that it is
-    /// done.
+    /// A sequence number for enqueued work, with which [`Self::has_drained`] can later tell that it is done.
     pub fn next_sequence(&self) -> u64 {
         self.sequenced.fetch_add(1, Ordering::AcqRel)
     }
@@ -118,8 +116,7 @@ impl EventPool {
         Ok(event)
     }
 
-    /// Returns an event for reuse, with no driver call. Recording it again does not disturb streams that already wait
-    /// for it.
+    /// Returns an event for reuse, with no driver call. Recording it again does not affect earlier waits for it.
     pub fn recycle(&self, event: Event) {
         self.idle_list(event.covers).lock().push(event);
     }

@@ -157,7 +157,7 @@ impl Gpu {
         Ok(())
     }
 
-    /// Reclaims exported blocks, if a batch is waiting. Allocations on the engine's threads may not: see [`Drain`].
+    /// Reclaims a waiting batch of exported blocks, which allocations on the engine's threads must not do.
     pub fn reclaim_if_due(&self) -> Result<()> {
         self.device_pool.reclaim_if_due(self)?;
         Ok(self.pinned_pool.reclaim_if_due(self)?)

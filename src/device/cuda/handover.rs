@@ -1,5 +1,4 @@
-//! Stream dependencies between mxbridge's work on a region and another library's. All of this is safe during a graph
-//! capture.
+//! Stream dependencies between mxbridge's work on a region and another library's. All are safe during a capture.
 
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
@@ -90,8 +89,7 @@ impl Region {
         Ok(())
     }
 
-    /// Prepares `stream` for another library's work on the memory, by making it wait for the work that `role` conflicts
-    /// with.
+    /// Prepares `stream` for another library's work on the memory, by making it wait for conflicting work.
     ///
     /// Whatever is enqueued on `stream` until the memory's next use then counts as work in `role`. That needs a stream
     /// that stays alive: a default stream, the current stream, or one that `lasts`. On any other stream, only the work

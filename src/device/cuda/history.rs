@@ -8,8 +8,7 @@ use super::sync_point::SyncPoint;
 
 pub type SyncPoints = SmallVec<[SyncPoint; 4]>;
 
-/// From this many entries on, the oldest are polled so that finished ones can be dropped. Only reads on many streams
-/// pile up.
+/// From this many entries on, the oldest are polled to drop the finished ones. Only reads on many streams pile up.
 const POLL_THRESHOLD: usize = 16;
 
 /// What some work does to a region.
@@ -17,8 +16,7 @@ const POLL_THRESHOLD: usize = 16;
 pub enum Role {
     Read,
     Write,
-    /// The producer's writes before an import. They are ordered as a write is, but the producer's deleter need not wait
-    /// for them.
+    /// The producer's writes before an import. They are ordered as a write is, but the deleter need not wait for them.
     Import,
 }
 

@@ -1,5 +1,4 @@
-//! CUDA contexts, streams, events, memory and kernels. This is the only module that uses `cust`, and no `cust` type
-//! leaves it.
+//! CUDA contexts, streams, events, memory and kernels. No other module uses `cust` or sees its types.
 //!
 //! A [`Region`] is memory together with the history of the GPU work on it. The history is a list of *sync points*:
 //! points in a stream, each recorded as an event now or later. [`Gpu::enqueue`] makes a stream wait for the sync points

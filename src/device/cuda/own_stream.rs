@@ -1,5 +1,4 @@
-//! The non-blocking streams that mxbridge creates for callback tasks, which are the functions that callers push to the
-//! engine.
+//! The non-blocking streams that mxbridge creates for callback tasks: functions that callers push to the engine.
 
 use std::ffi::c_void;
 use std::ptr::{from_ref, null_mut};

@@ -125,8 +125,7 @@ impl Pool {
         None
     }
 
-    /// The oldest cached block that fits. The stream `key` will wait for the block's work. Without a `key`, the host
-    /// waits.
+    /// The oldest cached block that fits. The stream `key`, or else the host, waits for the block's work.
     fn take_busy(&self, size: usize, key: Option<StreamKey>) -> Option<Block> {
         let block = self.cache.lock().take_oldest(fitting(size))?;
         if key.is_some() || wait_for(&block).is_ok() {
@@ -194,11 +193,8 @@ impl Pool {
             outcome => return outcome,
         }
         // Before CUDA 12.5 no event covers a context, and a created stream may be gone by now.
-        self.reclaim_exported(
-            &users,
-            |_, consumers| consumers == Consumers::OnDefaultStreams,
-            record_on_default_streams,
-        )?;
+        let is_covered = |_: &Block, consumers| consumers == Consumers::OnDefaultStreams;
+        self.reclaim_exported(&users, is_covered, record_on_default_streams)?;
         if is_due() { self.drain_exported(gpu).map(drop) } else { Ok(()) }
     }
 
@@ -209,8 +205,7 @@ impl Pool {
         is_covered: impl Fn(&Block, Consumers) -> bool,
         record: impl Fn(&Gpu) -> Result<SyncPoint, DriverError>,
     ) -> Result<(), DriverError> {
-        // The blocks are taken first, because the sync points do not cover a block that is freed after they are
-        // recorded.
+        // The blocks are taken first, because the sync points do not cover a block that is freed later.
         let exported = self.cache.lock().take_exported();
         let points: Result<SyncPoints, _> =
             users.iter().map(|user| user.context.enter().and_then(|_entered| record(user))).collect();
@@ -278,8 +273,7 @@ impl Pool {
         self.is_above_bound(&self.cache.lock())
     }
 
-    /// Waits for each block's work and frees the block, or caches it again if the wait fails. The context must be
-    /// current.
+    /// Waits for each block's work and frees the block, or keeps it if the wait fails. The context must be current.
     fn free_when_idle(&self, blocks: Vec<Block>) -> Result<(), DriverError> {
         let mut outcome = Ok(());
         for block in blocks {
@@ -321,8 +315,7 @@ impl Pool {
     }
 }
 
-/// Records a sync point on the legacy default stream, which also covers every per-thread stream. The context must be
-/// current.
+/// Records a sync point on the legacy stream, which covers every per-thread stream too. The context must be current.
 fn record_on_default_streams(gpu: &Gpu) -> Result<SyncPoint, DriverError> {
     SyncPoint::record(&gpu.events, gpu.stream_key(StreamId::LEGACY), Covers::OtherWork)
 }

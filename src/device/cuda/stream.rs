@@ -94,8 +94,7 @@ impl<'a> Stream<'a> {
         &self,
         uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
     ) -> Result<(), DriverError> {
-        // A write waits for all that a read would, so a region that is both read and written needs only the write's
-        // waits.
+        // A write waits for all that a read would, so a region that is read and written needs only the write's waits.
         let is_written = |region| uses.clone().any(|(other, role)| ptr::eq(region, other) && role != Role::Read);
         let mut needed = uses.clone().filter(|(region, role)| *role != Role::Read || !is_written(*region));
         needed.try_for_each(|(region, role)| self.wait_for_region(region, role))

@@ -82,7 +82,7 @@ impl Group {
         }
     }
 
-    /// Runs the rest of a call whose data has arrived. The other ranks finish the call, so this rank must too, or leave.
+    /// Runs the rest of a call whose data has arrived. The other ranks finish it, so this rank must too, or leave.
     pub fn finish_or_leave<T>(&self, rest: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(ranks) = &self.0 else { return rest() };
         interrupt::suppressed(rest).inspect_err(|error| ranks.leave(error))
