@@ -3,20 +3,38 @@
 # Importing the package loads neither NumPy nor `typing`, since either takes longer than all of this. Hence
 # the `TYPE_CHECKING = False` in the modules below, which type checkers take as true.
 
-from mxbridge import _library, errors, operators, updates
+from mxbridge import _context, _dtypes, _interchange, _native, errors, operators, updates
 from mxbridge._context import Context, cpu, cpu_pinned, current_context, gpu
-from mxbridge._creation import arange, array, full, ones, zeros
+from mxbridge._creation import arange, array
 from mxbridge._interchange import asarray, from_numpy, to_dlpack_for_read, to_dlpack_for_write
-from mxbridge._native import from_dlpack, invoke
+from mxbridge._native import empty, from_dlpack, full, invoke, ones, zeros
 from mxbridge._native import wait_all as waitall
-from mxbridge._ndarray import NDArray, empty
+from mxbridge._ndarray import NDArray
 from mxbridge.errors import MXNetError
 from mxbridge.operators import *  # noqa: F403
 from mxbridge.updates import *  # noqa: F403
 
-__version__ = _library.version()
+__version__ = _native.version()
 
-# What is imported on first use: each name, and the submodule that it is or that holds it.
+
+def _load_sparse() -> "tuple[type[NDArray], type[NDArray], Callable[..., NDArray | None]]":
+    from mxbridge import sparse
+
+    return sparse.RowSparseNDArray, sparse.CSRNDArray, sparse._output_for
+
+
+_native.register(
+    array_class=NDArray,
+    copy_required_error=errors.CopyRequiredError,
+    make_error=errors._make_error,
+    resolve_context=_context.describe,
+    resolve_dtype=_dtypes.describe,
+    import_slow=_interchange.import_slow,
+    copy_operand=_interchange.copy_operand,
+    load_sparse=_load_sparse,
+)
+
+# The names that are imported on first use, each with its submodule.
 _LAZY = {
     "cpu_shared": "shared",
     "cuda": "cuda",
@@ -32,6 +50,8 @@ _LAZY = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from mxbridge import cuda, files, kv, random, recordio, sparse
     from mxbridge.files import load, load_frombuffer, save
     from mxbridge.shared import cpu_shared

@@ -12,8 +12,8 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _MAX_SHOWN = 60
 
 
-def _whole(text: bytes, what: str, advice: str = "") -> bytes:
-    """C would take a NUL for the end."""
+def _without_nul(text: bytes, what: str, advice: str = "") -> bytes:
+    """Refuses text with a NUL, which C would take for the end of the string."""
     if b"\0" in text:
         more = "..." if len(text) > _MAX_SHOWN else ""
         raise MXNetValueError(f"{what} is {text[:_MAX_SHOWN]!r}{more}, which contains a NUL{advice}")
@@ -22,12 +22,25 @@ def _whole(text: bytes, what: str, advice: str = "") -> bytes:
 
 def c_path(path: Path, advice: str = "") -> bytes:
     """Refuses a NUL, which mostly means that a file's content was given in place of its path."""
-    return _whole(os.fsencode(path), "the path", advice)
+    return _without_nul(os.fsencode(path), "the path", advice)
 
 
 def local_path(path: Path) -> str:
-    """The path that the library would open. It takes one with or without file://."""
+    """The path that the library would open. The library takes paths with or without file://."""
     return os.fsdecode(path).removeprefix("file://")
+
+
+def working_directory() -> str:
+    """The working directory, or "" if it was removed."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
+
+
+def resolve_path(directory: str, path: Path) -> str:
+    """The file that `path` names relative to `directory`. It stays relative while that is the working directory."""
+    return local_path(path) if directory == working_directory() else os.path.join(directory, local_path(path))
 
 
 def is_same_file(first: str, second: str) -> bool:
@@ -40,10 +53,10 @@ def is_same_file(first: str, second: str) -> bool:
 def c_string(text: str, what: str) -> bytes:
     if not isinstance(text, str):
         raise MXNetTypeError(f"{what} must be a str, not {text!r}")
-    return _whole(text.encode(errors="surrogateescape"), what)
+    return _without_nul(text.encode(errors="surrogateescape"), what)
 
 
-def lend_bytes(buffer: Any) -> tuple[Any, int]:
+def pointer_and_size(buffer: Any) -> tuple[Any, int]:
     """The arguments for a pointer and a size. Only a read-only or strided view is copied."""
     if isinstance(buffer, bytes):
         return buffer, len(buffer)

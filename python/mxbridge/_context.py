@@ -1,13 +1,18 @@
-"""Where an array lives."""
+"""Contexts, which name the device that an array is on."""
 
 from __future__ import annotations
 
 from contextvars import ContextVar
 
+from mxbridge._constants import MXDeviceType_Cpu, MXDeviceType_CpuPinned, MXDeviceType_CpuShared, MXDeviceType_Gpu
 from mxbridge.errors import MXNetTypeError, MXNetValueError
 
-# MXDeviceType.
-_TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
+_TYPE_IDS = {
+    "cpu": MXDeviceType_Cpu,
+    "gpu": MXDeviceType_Gpu,
+    "cpu_pinned": MXDeviceType_CpuPinned,
+    "cpu_shared": MXDeviceType_CpuShared,
+}
 _TYPE_NAMES = {number: name for name, number in _TYPE_IDS.items()}
 
 
@@ -23,9 +28,9 @@ class Context:
         if not hasattr(device_id, "__index__") or not 0 <= device_id < 2**31:
             raise MXNetValueError(f"device_id is {device_id!r}; device ids are integers from 0")
         self._pair = (type_id, int(device_id))
-        if type_id == _TYPE_IDS["cpu_shared"]:
-            # It teaches `multiprocessing` to pass such arrays, which would otherwise be copied.
-            import mxbridge.shared  # noqa: F401
+        if type_id == MXDeviceType_CpuShared:
+            # This import makes `multiprocessing` pass shared arrays without a copy.
+            import mxbridge._shared_pickling  # noqa: F401
 
     @property
     def device_type(self) -> str:
@@ -84,3 +89,9 @@ def or_current(ctx: Context | None) -> Context:
     if ctx is not None and not isinstance(ctx, Context):
         raise MXNetTypeError(f"{ctx!r} is not a context; use cpu(), gpu(id) or cpu_pinned()")
     return ctx or current_context()
+
+
+def describe(ctx: Context | None) -> tuple[int, int, str]:
+    """The device type, id and name of a `ctx` argument, for the extension."""
+    type_id, device_id = or_current(ctx)._pair
+    return type_id, device_id, f"{_TYPE_NAMES[type_id]}({device_id})"

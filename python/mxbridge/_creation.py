@@ -1,18 +1,15 @@
-"""New arrays. The default context is `current_context()`, and the default dtype float32, as in MXNet."""
+"""`array` and `arange`. The default context is `current_context()`, and the default dtype float32, as in MXNet."""
 
 from __future__ import annotations
 
 from mxbridge import _dtypes
-from mxbridge._arithmetic import as_number
 from mxbridge._context import Context, or_current
 from mxbridge._interchange import asarray
 from mxbridge._native import invoke
-from mxbridge._ndarray import NDArray, empty
+from mxbridge._ndarray import NDArray
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from numpy.typing import DTypeLike
 
 
@@ -23,30 +20,6 @@ def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | N
 
         return sparse.array(source_array, ctx, dtype)
     return asarray(source_array, dtype=dtype, device=or_current(ctx), copy=True)
-
-
-def full(
-    shape: int | Sequence[int], val: complex, ctx: Context | None = None, dtype: DTypeLike | None = None
-) -> NDArray:
-    """An array of one value."""
-    resolved = _dtypes.resolve(dtype)
-    shape, number = tuple(shape) if isinstance(shape, list) else shape, as_number(val)
-    if resolved.has_operators and type(shape) in (int, tuple) and number is not None:
-        # The usual case, in one call and not three.
-        return invoke("_full", shape=shape, value=number, ctx=or_current(ctx), dtype=resolved.name)
-    result = empty(shape, ctx, dtype)
-    result[...] = val
-    return result
-
-
-def zeros(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """An array of zeros."""
-    return full(shape, 0, ctx, dtype)
-
-
-def ones(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """An array of ones."""
-    return full(shape, 1, ctx, dtype)
 
 
 def arange(

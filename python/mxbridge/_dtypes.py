@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
-from ctypes import POINTER, c_char_p, c_int, c_size_t
-
-from mxbridge._library import declare
+from mxbridge import _library, _native  # noqa: F401  Importing `_library` binds the extension.
+from mxbridge._constants import MXDType_Complex64
 from mxbridge.errors import MXNetTypeError
 
 TYPE_CHECKING = False
@@ -15,26 +13,19 @@ if TYPE_CHECKING:
     import numpy as np
 
 
-class _Info(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("flag", c_int), ("code", c_int), ("bits", c_int))
-
-
 class DType:
     """A row of `MXListDTypes`."""
 
     __slots__ = ("_numpy", "bits", "code", "flag", "name")
 
-    def __init__(self, info: _Info) -> None:
-        self.name: str = info.name.decode()
-        self.flag: int = info.flag
-        self.code: int = info.code
-        self.bits: int = info.bits
+    def __init__(self, name: str, flag: int, code: int, bits: int) -> None:
+        self.name, self.flag, self.code, self.bits = name, flag, code, bits
         self._numpy: np.dtype[Any] | None = None
 
     @property
     def has_operators(self) -> bool:
-        """Whether MXNet has this type. The others are only moved."""
-        return self.flag < 64
+        """Whether this is one of MXNet's dtypes. The others can only be viewed, copied and exchanged."""
+        return self.flag < MXDType_Complex64
 
     def find_numpy(self) -> np.dtype[Any] | None:
         if self._numpy is None:
@@ -54,13 +45,7 @@ class DType:
         return found
 
 
-def _list() -> list[DType]:
-    rows, count = POINTER(_Info)(), c_size_t()
-    declare("MXListDTypes", POINTER(POINTER(_Info)), POINTER(c_size_t))(rows, count)
-    return [DType(row) for row in rows[: count.value]]
-
-
-BY_FLAG = {dtype.flag: dtype for dtype in _list()}
+BY_FLAG = {row[1]: DType(*row) for row in _native.list_dtypes()}
 BY_NAME = {dtype.name: dtype for dtype in BY_FLAG.values()}
 _by_spelling: dict[object, DType] = {None: BY_NAME["float32"], **BY_NAME}  # type: ignore[dict-item]
 
@@ -79,6 +64,12 @@ def resolve(dtype: object) -> DType:
         name = None
     if name not in BY_NAME:
         raise MXNetTypeError(f"mxbridge has no dtype {dtype!r}; use one of {', '.join(BY_NAME)}")
-    # Reading a NumPy dtype's name takes microseconds.
+    # The result is cached because reading a NumPy dtype's name takes microseconds.
     _by_spelling[dtype] = BY_NAME[name]
     return BY_NAME[name]
+
+
+def describe(dtype: object) -> tuple[int, str, bool]:
+    """The flag and name of a `dtype` argument, and whether operators take it, for the extension."""
+    found = resolve(dtype)
+    return found.flag, found.name, found.has_operators

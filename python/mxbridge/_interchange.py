@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from mxbridge import _dlpack, _dtypes, _interfaces, _native, _producers
+from mxbridge._constants import kDLCPU
 from mxbridge._context import Context, or_current
-from mxbridge._interfaces import DL_CPU
-from mxbridge._loans import Loans
-from mxbridge._ndarray import NDArray, copied
+from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetError, MXNetTypeError
 
 TYPE_CHECKING = False
@@ -16,14 +15,14 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike
 
-_VERSION = (1, 0)
+    from mxbridge._ndarray import NDArray
 
 
-def _from_dlpack_to(x: Any, device: Context | None, copy: bool | None) -> NDArray:
-    """The extension's `from_dlpack` comes here when none of its shortcuts will do."""
+def import_slow(x: Any, device: Context | None, copy: bool | None) -> NDArray:
+    """`from_dlpack`, for the cases that the extension's fast paths do not cover."""
     device = None if device is None else or_current(device)
     if _is_numpy(x) and (hasattr(x, "mask") or _interfaces.why_unshareable(x.dtype, x.shape, x.strides)):
-        source, is_copy = _shared_with_numpy(x, copy)
+        source, is_copy = _share_numpy(x, copy)
     else:
         source, is_copy = _dlpack.borrow(x, copy, to_host=_is_host(device), takes_conjugate=bool(copy))
     if device is not None and device.device_type in ("gpu", "cpu_pinned") and copy is not False:
@@ -51,7 +50,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray
     """
     if not _is_numpy(ndarray):
         raise MXNetTypeError(f"from_numpy takes a NumPy array, not a {type(ndarray).__name__}; use asarray")
-    return _interfaces.borrow_numpy(ndarray, freeze=True) if zero_copy else asarray(ndarray, copy=True)
+    return _interfaces.borrow_numpy(ndarray, make_read_only=True) if zero_copy else asarray(ndarray, copy=True)
 
 
 def asarray(
@@ -64,7 +63,7 @@ def asarray(
     """
     wanted = None if dtype is None else _dtypes.resolve(dtype)
     device = None if device is None else or_current(device)
-    source, is_copy = _shared(obj, copy, to_host=_is_host(device))
+    source, is_copy = _share(obj, copy, to_host=_is_host(device))
     if source is None:
         if copy is False:
             raise CopyRequiredError(f"copy is False, but a {type(obj).__name__} has no memory to share")
@@ -74,9 +73,14 @@ def asarray(
     return _converted(source, obj, device, wanted, None if is_copy else copy)
 
 
-def readable(value: object, dtype: _dtypes.DType) -> NDArray:
+def copy_operand(operand: object, array: NDArray) -> NDArray:
+    """A copy of a NumPy operand on the context of the other operand, for the extension."""
+    return asarray(operand, device=array.context, copy=True)
+
+
+def as_copy_source(value: object, dtype: _dtypes.DType) -> NDArray:
     """`value` as the source of a copy into `dtype`."""
-    source, _ = _shared(value, None, to_host=True)
+    source, _ = _share(value, None, to_host=True)
     if source is None or _only_numpy_casts(value, source, dtype):
         return _through_numpy(value, dtype)
     return source
@@ -92,17 +96,17 @@ def _only_numpy_casts(value: object, source: NDArray, dtype: _dtypes.DType) -> b
     return not (source._dtype.has_operators and dtype.has_operators)
 
 
-def _shared(obj: Any, copy: bool | None, *, to_host: bool) -> tuple[NDArray | None, bool]:
+def _share(obj: Any, copy: bool | None, *, to_host: bool) -> tuple[NDArray | None, bool]:
     """An array over the object's memory, or None if it has none, and whether that memory had to be copied."""
-    if isinstance(obj, NDArray):
-        return obj, False
+    if isinstance(obj, _native.Array):
+        return obj, False  # type: ignore[return-value]
     if _is_numpy(obj):
-        return _shared_with_numpy(obj, copy)
+        return _share_numpy(obj, copy)
     if hasattr(obj, "__dlpack__") or _dlpack.is_capsule(obj):
         try:
             return _dlpack.borrow(obj, copy, to_host=to_host, takes_conjugate=True)
         except BufferError:
-            # NumPy may still get its values, as it does those of a sharded JAX array. PyTorch refuses both ways.
+            # `__array__` may still work, as it does for a sharded JAX array. PyTorch refuses both protocols.
             if copy is False or not hasattr(obj, "__array__") or _producers.is_torch(obj):
                 raise
     elif (interface := getattr(obj, "__cuda_array_interface__", None)) is not None:
@@ -115,13 +119,13 @@ def _shared(obj: Any, copy: bool | None, *, to_host: bool) -> tuple[NDArray | No
     import numpy as np
 
     array = np.asarray(obj)
-    # Before NumPy 2, `__array__` cannot be told not to copy. But two copies cannot have one address.
+    # Before NumPy 2, `__array__` cannot be told not to copy. A copy shows as two calls that give different addresses.
     if copy is False and array.size and array.ctypes.data != np.asarray(obj).ctypes.data:
         raise CopyRequiredError(f"copy is False, but a {type(obj).__name__} gives NumPy only a copy")
-    return _shared_with_numpy(array, copy)
+    return _share_numpy(array, copy)
 
 
-def _shared_with_numpy(array: np.ndarray[Any, Any], copy: bool | None) -> tuple[NDArray, bool]:
+def _share_numpy(array: np.ndarray[Any, Any], copy: bool | None) -> tuple[NDArray, bool]:
     try:
         return _interfaces.borrow_numpy(array), False
     except CopyRequiredError:
@@ -143,23 +147,23 @@ def _through_numpy(value: object, dtype: _dtypes.DType | None) -> NDArray:
 def _converted(
     source: NDArray, owner: object, device: Context | None, dtype: _dtypes.DType | None, copy: bool | None
 ) -> NDArray:
-    """`source`, which stands for `owner`, or a copy if one is asked for or needed."""
+    """`source`, which was imported from `owner`, or a copy if one is asked for or needed."""
     device = device or source.context
     is_cast = dtype is not None and dtype is not source._dtype
     if not copy and not is_cast:
         if device == source.context:
             return source
         if device == Context("cpu") and source.stype == "default" and _interfaces.is_host_accessible(source):
-            return _native.from_dlpack(source.__dlpack__(max_version=_VERSION, dl_device=(DL_CPU, 0)))
+            return _native.from_dlpack(source.__dlpack__(max_version=_dlpack.VERSION, dl_device=(kDLCPU, 0)))
     dtype = dtype or source._dtype
     if copy is False:
         raise CopyRequiredError(
             f"copy is False, but {source._dtype.name} on {source.context} is not {dtype.name} on {device}"
         )
-    with Loans() as loans:
-        loans.add(source, owner)
+    with ForeignArguments() as foreign:
+        foreign.add(source, owner)
         if source.stype == "default":
-            return copied(source, device, dtype)
+            return source._copy(device.device_typeid, device.device_id, dtype.flag)
         return source.astype(dtype.name).as_in_context(device) if is_cast else source.copyto(device)
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from ctypes import POINTER, c_int, c_void_p
-
 from mxbridge import _dtypes, _native
-from mxbridge._library import declare
+from mxbridge._constants import kDLCPU, kDLCUDA
+from mxbridge._native import LEGACY_STREAM
 from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError, MXNetValueError
 
 TYPE_CHECKING = False
@@ -17,26 +16,9 @@ if TYPE_CHECKING:
 
     from mxbridge._ndarray import NDArray
 
-# DLDeviceType.
-DL_CPU, DL_CUDA, DL_PINNED, DL_MANAGED = 1, 2, 3, 13
-# Stream numbers.
-NO_STREAM, LEGACY_STREAM, PER_THREAD_STREAM = -1, 1, 2
-
-_get_dlpack_dtype = declare("MXNDArrayGetDLPackDType", c_void_p, *[POINTER(c_int)] * 3)
-
-
-def name_of_dtype(array: NDArray) -> str:
-    """Also names an imported type that has no flag."""
-    try:
-        return array._dtype.name
-    except MXNetTypeError:
-        code, bits, lanes = c_int(), c_int(), c_int()
-        _get_dlpack_dtype(array, code, bits, lanes)
-        return f"<code {code.value}, {bits.value} bits, {lanes.value} lanes>"
-
 
 def is_host_accessible(array: NDArray) -> bool:
-    return array.__dlpack_device__()[0] != DL_CUDA
+    return array.__dlpack_device__()[0] != kDLCUDA
 
 
 def _describe(array: NDArray, typestr: str) -> dict[str, Any]:
@@ -51,7 +33,7 @@ def _describe(array: NDArray, typestr: str) -> dict[str, Any]:
 
 
 class _HostMemory:
-    """The base of a NumPy array that shares ours. Unlike DLPack, it serves NumPy 1.x and ml_dtypes too."""
+    """The base of a NumPy array over an NDArray's memory. Unlike DLPack, it works for NumPy 1.x and ml_dtypes."""
 
     def __init__(self, array: NDArray) -> None:
         self.array = array
@@ -72,19 +54,19 @@ def numpy_view(array: NDArray) -> np.ndarray[Any, Any]:
 
 
 def cuda_interface(array: NDArray) -> dict[str, Any]:
-    # Consumers probe with hasattr.
+    # The errors are AttributeErrors because consumers probe with `hasattr`.
     if array.context.device_type != "gpu" or array.stype != "default":
         raise AttributeError("only a dense array on a GPU has __cuda_array_interface__")
     dtype = array._dtype.find_numpy()
     if dtype is None or dtype.isbuiltin != 1:
         raise AttributeError(f"__cuda_array_interface__ cannot describe {array._dtype.name}; use DLPack")
-    # The stream that we name must outlive the array, and only this one is sure to.
+    # The interface's stream must outlive the array, and only the legacy default stream is sure to.
     array.__dlpack__(stream=LEGACY_STREAM, max_version=(1, 0))
     return {**_describe(array, dtype.str), "stream": LEGACY_STREAM}
 
 
 def why_unshareable(dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None) -> str | None:
-    """Why only a copy of such memory can be an array of ours, or None. `strides` count bytes."""
+    """The reason why an NDArray cannot share such memory, or None if it can. `strides` count bytes."""
     if not dtype.isnative:
         return f"dtype {dtype} has the other byte order, so only a copy will do"
     if any(extent > 1 and stride % (dtype.itemsize or 1) for extent, stride in zip(shape, strides or (), strict=False)):
@@ -105,10 +87,10 @@ def _borrow(
     return _native.borrow_memory(owner, data, shape, strides, (ours.code, ours.bits), device, **options)
 
 
-def borrow_numpy(array: np.ndarray[Any, Any], *, freeze: bool = False) -> NDArray:
+def borrow_numpy(array: np.ndarray[Any, Any], *, make_read_only: bool = False) -> NDArray:
     if hasattr(array, "mask"):
         raise MXNetTypeError("a masked array would lose its mask; pass its filled() or its data")
-    return _borrow(array, array.__array_interface__, array.dtype, (DL_CPU, 0), freeze=freeze)
+    return _borrow(array, array.__array_interface__, array.dtype, (kDLCPU, 0), make_read_only=make_read_only)
 
 
 def borrow_cuda(owner: object, interface: dict[str, Any]) -> NDArray:
@@ -121,7 +103,7 @@ def borrow_cuda(owner: object, interface: dict[str, Any]) -> NDArray:
     stream = interface.get("stream")
     if stream == 0:
         raise MXNetValueError("the __cuda_array_interface__ names stream 0, which its standard forbids")
-    device = cuda._device_of(interface["data"][0])
-    # Numba names no stream for an array on its default one, even with a kernel queued there.
+    device = cuda._device_of_pointer(interface["data"][0])
+    # Numba names no stream for an array on its default stream, even with a kernel queued there.
     stream = LEGACY_STREAM if stream is None else cuda._address(stream, "stream")
     return _borrow(owner, interface, np.dtype(interface["typestr"]), device, stream=stream)

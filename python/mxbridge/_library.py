@@ -1,4 +1,4 @@
-"""Finds libmxbridge, and makes its functions callable."""
+"""Opens libmxbridge for the extension and for ctypes, and shuts it down at exit."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import sys
 
 from mxbridge import _native
+from mxbridge._constants import SONAME
 from mxbridge.errors import MXNetError, MXNetValueError
 
 TYPE_CHECKING = False
@@ -15,14 +16,15 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-SONAME = "libmxbridge.so.0"
-# Where the built files are. After an editable install, the sources are elsewhere.
+    from mxbridge._ndarray import NDArray
+
+# The directory of the built files. After an editable install, the sources are elsewhere.
 PREFIX = os.path.dirname(_native.__file__)
 
 
 def _load() -> ctypes.CDLL:
     try:
-        # A second copy would have its own handles and its own engine.
+        # A library that is already loaded wins, since a second copy would have its own handles and its own engine.
         return ctypes.CDLL(SONAME, os.RTLD_NOLOAD)
     except OSError:
         pass
@@ -42,8 +44,8 @@ PATH = os.path.abspath(_native.bind(_library._handle))
 def declare(name: str, *argument_types: Any) -> Callable[..., None]:
     """A function of the C ABI that raises where it would return -1, and runs without the GIL.
 
-    An NDArray can be passed for a `c_void_p`. A call whose result the library keeps for the thread goes, with the
-    reading of that result, into a `_native.ResultScope`.
+    An NDArray can be passed for a `c_void_p`. If the library keeps a call's result per thread, put the call and the
+    reading of its result in one `_native.ResultScope`.
     """
     function = _library[name]
     function.argtypes = argument_types
@@ -60,18 +62,17 @@ def integers(item_type: Any, values: Iterable[int], name: str) -> ctypes.Array[A
     return result
 
 
-def version() -> str:
-    text = ctypes.c_char_p()
-    declare("MXBridgeGetVersion", ctypes.POINTER(ctypes.c_char_p))(text)
-    return (text.value or b"").decode()
+def new_array(function: Callable[..., None], *arguments: object) -> NDArray:
+    """Calls a ctypes function whose last argument receives a new array, and returns the array."""
+    handle = ctypes.c_void_p()
+    function(*arguments, handle)
+    return _native.adopt(handle.value or 0)
 
 
 @atexit.register
 def _shut_down() -> None:
-    """Ends the library's threads, since a producer's deleter on one would abort an exiting interpreter."""
+    """Ends the library's threads, since a producer's deleter on such a thread would abort an exiting interpreter."""
     try:
-        declare("MXNotifyShutdown")()
+        _native.shut_down()
     except MXNetError as error:
-        # A program may end in the middle of a graph capture, during which the GPU cannot be waited for.
-        if "is capturing a CUDA graph" not in str(error):
-            print(f"mxbridge: queued work failed, and nothing waited for it: {error}", file=sys.stderr)
+        print(f"mxbridge: queued work failed, and nothing waited for it: {error}", file=sys.stderr)

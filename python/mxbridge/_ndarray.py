@@ -3,63 +3,35 @@
 from __future__ import annotations
 
 import math
-from ctypes import POINTER, c_bool, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_size_t, c_void_p
 
-from mxbridge import _dtypes, _interfaces, _native, operators
-from mxbridge._arithmetic import arithmetic, as_number, comparison
+from mxbridge import _constants, _dtypes, _interchange, _interfaces, _native, operators
 from mxbridge._context import Context, or_current
-from mxbridge._library import declare, integers
-from mxbridge._loans import Loans
-from mxbridge._native import adopt, invoke
+from mxbridge._foreign_arguments import ForeignArguments
+from mxbridge._library import integers
+from mxbridge._native import NO_STREAM, as_number, invoke
 from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError, MXNetValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Iterator, Sequence
     from typing import Any
 
     import numpy as np
     from numpy.typing import DTypeLike
 
-_OUT = POINTER(c_void_p)
-_create = declare("MXNDArrayCreate64", POINTER(c_int64), c_int, c_int, c_int, c_int, c_int, _OUT)
-_shallow_copy = declare("MXShallowCopyNDArray", c_void_p, _OUT)
-_reshape = declare("MXNDArrayReshape64", c_void_p, c_int, POINTER(c_int64), c_bool, _OUT)
-_transpose = declare("MXNDArrayTranspose", c_void_p, c_int, POINTER(c_int), _OUT)
-_copy = declare("MXNDArrayCopy", c_void_p, c_int, c_int, c_int, _OUT)
-_assign = declare("MXNDArrayAssign", c_void_p, c_void_p)
-_copy_to_host = declare("MXNDArraySyncCopyToCPU", c_void_p, c_void_p, c_size_t)
-_get_storage_type = declare("MXNDArrayGetStorageType", c_void_p, POINTER(c_int))
-
-_STORAGE_TYPES = {-1: "undefined", 0: "default", 1: "row_sparse", 2: "csr"}
+STORAGE_TYPES = {
+    _constants.MXStorageType_Undefined: "undefined",
+    _constants.MXStorageType_Dense: "default",
+    _constants.MXStorageType_RowSparse: "row_sparse",
+    _constants.MXStorageType_Csr: "csr",
+}
+STORAGE_FLAGS = {name: flag for flag, name in STORAGE_TYPES.items()}
 
 
-def new_array(function: Callable[..., None], *arguments: object) -> NDArray:
-    """Calls a function whose last argument receives a new array."""
-    handle = c_void_p()
-    function(*arguments, handle)
-    return adopt(handle.value or 0)
-
-
-def empty(shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """An array whose elements are not initialized. The default dtype is float32."""
-    extents, ctx = integers(c_int64, _as_tuple(shape), "shape"), or_current(ctx)
-    flag = _dtypes.resolve(dtype).flag
-    return new_array(_create, extents, len(extents), ctx.device_typeid, ctx.device_id, 0, flag)
-
-
-def copied(source: NDArray, ctx: Context, dtype: _dtypes.DType) -> NDArray:
-    """A copy of a dense array. Unlike `empty`, it can reuse GPU memory that the current stream is still working on."""
-    return new_array(_copy, source, ctx.device_typeid, ctx.device_id, dtype.flag)
-
-
-def _as_tuple(value: Any) -> tuple[int, ...]:
-    return tuple(value) if hasattr(value, "__iter__") else (value,)
-
-
-def _spread(arguments: tuple[Any, ...]) -> tuple[int, ...]:
+def _unpacked(arguments: tuple[Any, ...]) -> Any:
     """Lets a method take `(2, 3)` as well as `2, 3`."""
-    return _as_tuple(arguments[0]) if len(arguments) == 1 else arguments
+    return arguments[0] if len(arguments) == 1 else arguments
 
 
 class NDArray(_native.Array):
@@ -67,7 +39,7 @@ class NDArray(_native.Array):
 
     __slots__ = ()
     __module__ = "mxbridge"
-    # NumPy's operators then leave `numpy_array + ours` to us.
+    # This priority makes NumPy leave `numpy_array + ndarray` to our reflected operators.
     __array_priority__ = 1000.0
 
     # C interop
@@ -77,7 +49,7 @@ class NDArray(_native.Array):
         """The array behind an `NDArrayHandle`. The caller still frees its handle, unless `take` is true."""
         number = (handle.value if isinstance(handle, c_void_p) else handle) or 0
         (number,) = integers(c_size_t, [number], "handle")
-        return adopt(number) if take else new_array(_shallow_copy, number)
+        return _native.adopt(number) if take else _native.shallow_copy(number)
 
     @property
     def handle(self) -> c_void_p:
@@ -111,9 +83,7 @@ class NDArray(_native.Array):
     @property
     def stype(self) -> str:
         """The storage type: "default" for a dense array, "row_sparse" or "csr"."""
-        number = c_int()
-        _get_storage_type(self, number)
-        return _STORAGE_TYPES[number.value]
+        return STORAGE_TYPES[self._storage_type()]
 
     @property
     def ndim(self) -> int:
@@ -128,6 +98,13 @@ class NDArray(_native.Array):
             raise MXNetTypeError("a scalar array has no length")
         return self.shape[0]
 
+    def _dtype_name(self) -> str:
+        """The dtype's name, or DLPack's numbers for an imported dtype that has no name."""
+        try:
+            return self._dtype.name
+        except MXNetTypeError:
+            return "<code {}, {} bits, {} lanes>".format(*self._dlpack_dtype())
+
     def __repr__(self) -> str:
         opening = f"{type(self).__name__}("
         if self.stype == "undefined":
@@ -135,7 +112,7 @@ class NDArray(_native.Array):
         try:
             values = self.asnumpy()
         except MXNetTypeError:
-            return f"{opening}shape={self.shape}, dtype={_interfaces.name_of_dtype(self)}, ctx={self.context})"
+            return f"{opening}shape={self.shape}, dtype={self._dtype_name()}, ctx={self.context})"
         import numpy as np
 
         text = np.array2string(values, separator=", ", prefix=opening)
@@ -150,7 +127,7 @@ class NDArray(_native.Array):
         import numpy as np
 
         result = np.empty(self.shape, self._dtype.numpy())
-        _copy_to_host(self._handle, result.ctypes.data, result.size)
+        self._copy_to_host(result.ctypes.data, result.size)
         return result
 
     def tolist(self) -> Any:
@@ -181,7 +158,9 @@ class NDArray(_native.Array):
 
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copies into an array of the same shape, or into a new one on a context, and returns that array."""
-        return copied(self, other, self._dtype) if isinstance(other, Context) else invoke("_copyto", self, out=other)
+        if isinstance(other, Context):
+            return self._copy(other.device_typeid, other.device_id, self._dtype.flag)
+        return invoke("_copyto", self, out=other)
 
     def copy(self) -> NDArray:
         """A contiguous, writable copy on the same context."""
@@ -194,9 +173,9 @@ class NDArray(_native.Array):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from mxbridge.files import _pickle
+        from mxbridge import _pickling
 
-        return _pickle(self)
+        return _pickling.reduce(self)
 
     def as_in_context(self, context: Context) -> NDArray:
         """This array if it is on `context`, or else a copy there."""
@@ -221,16 +200,16 @@ class NDArray(_native.Array):
         As in MXNet, 0 keeps an extent, -1 is inferred, -2 keeps all remaining axes, -3 merges two, and -4
         splits one into the two extents that follow. With `reverse` these are matched from the right.
         """
-        extents = integers(c_int64, _spread(shape), "shape")
+        extents = _unpacked(shape)
+        extents = tuple(extents) if hasattr(extents, "__iter__") else extents
         try:
-            return new_array(_reshape, self, len(extents), extents, reverse)
+            return self._reshape(extents, reverse)
         except MXNetBufferError:
-            return new_array(_reshape, self.copy(), len(extents), extents, reverse)
+            return self.copy()._reshape(extents, reverse)
 
     def transpose(self, *axes: int | Sequence[int]) -> NDArray:
         """A view with the axes in the given order, or reversed."""
-        order = integers(c_int, _spread(axes), "axes")
-        return new_array(_transpose, self, len(order), order)
+        return self._transpose(_unpacked(axes))
 
     @property
     def T(self) -> NDArray:
@@ -244,29 +223,27 @@ class NDArray(_native.Array):
         """Broadcasts and casts `value`. Unless it is an NDArray, it has been read when this returns."""
         target = self[key]
         if isinstance(value, NDArray):
-            _assign(target, value)
+            target._assign(value)
         elif (number := as_number(value)) is not None and target._dtype.has_operators:
             invoke("_set_value", src=number, out=target)
         else:
-            from mxbridge._interchange import readable
+            with ForeignArguments() as foreign:
+                target._assign(foreign.add(_interchange.as_copy_source(value, target._dtype), value))
 
-            with Loans() as loans:
-                _assign(target, loans.add(readable(value, target._dtype), value))
-
-    # Interchange. `__dlpack__` and its relatives are in the base class.
+    # Interchange. `__dlpack__` and the other DLPack methods are in the base class.
 
     def to_dlpack_for_read(self) -> Any:
         """Waits for earlier writes, and returns an unversioned capsule. A read-only array is copied."""
-        lent = self.copy() if self.read_only else self
-        lent.wait_to_read()
-        return lent.__dlpack__(stream=-1)
+        exported = self.copy() if self.read_only else self
+        exported.wait_to_read()
+        return exported.__dlpack__(stream=NO_STREAM)
 
     def to_dlpack_for_write(self) -> Any:
         """Waits for earlier reads and writes, and returns an unversioned capsule."""
         if self.read_only:
-            raise MXNetBufferError("the array is read-only, so it cannot be lent for writing")
+            raise MXNetBufferError("the array is read-only, so it cannot be exported for writing")
         self.wait_to_write()
-        return self.__dlpack__(stream=-1)
+        return self.__dlpack__(stream=NO_STREAM)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         """Shares dense host memory, after waiting for it, and copies any other."""
@@ -284,30 +261,16 @@ class NDArray(_native.Array):
         """Version 3. Reading it counts as an export, and orders the legacy default stream after our work."""
         return _interfaces.cuda_interface(self)
 
-    # Arithmetic. Comparisons give 0 and 1 in the operands' dtype, as in MXNet.
+    # Operators. Python's own, such as `+` and `==`, are in the base class.
 
-    __add__, __radd__, __iadd__ = arithmetic("broadcast_add", "_plus_scalar", "_plus_scalar")
-    __sub__, __rsub__, __isub__ = arithmetic("broadcast_sub", "_minus_scalar", "_rminus_scalar")
-    __mul__, __rmul__, __imul__ = arithmetic("broadcast_mul", "_mul_scalar", "_mul_scalar")
-    __truediv__, __rtruediv__, __itruediv__ = arithmetic("broadcast_div", "_div_scalar", "_rdiv_scalar")
-    __mod__, __rmod__, __imod__ = arithmetic("broadcast_mod", "_mod_scalar", "_rmod_scalar")
-    __pow__, __rpow__, __ipow__ = arithmetic("broadcast_power", "_power_scalar", "_rpower_scalar")
-
-    __eq__ = comparison("equal")  # type: ignore[assignment]
-    __ne__ = comparison("not_equal")  # type: ignore[assignment]
-    __gt__ = comparison("greater")
-    __ge__ = comparison("greater_equal")
-    __lt__ = comparison("lesser")
-    __le__ = comparison("lesser_equal")
     __hash__ = object.__hash__
 
-    def __neg__(self) -> NDArray:
-        return invoke("negative", self)
+    def __iadd__(self, other: Any, /) -> NDArray:
+        # CPython would also use the inherited native method for sequence concatenation, where its `NotImplemented`
+        # becomes the value of `a += "text"`.
+        return _native.Array.__iadd__(self, other)
 
-    def __pos__(self) -> NDArray:
-        return self.copy()
-
-    __abs__ = abs = operators.abs
+    abs = operators.abs
     sqrt = operators.sqrt
     square = operators.square
     clip = operators.clip

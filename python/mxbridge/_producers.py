@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from mxbridge import _native
-from mxbridge._interfaces import LEGACY_STREAM
+from mxbridge._native import LEGACY_STREAM
 from mxbridge.errors import CopyRequiredError
 
 TYPE_CHECKING = False
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 # The packages whose arrays must never change, although their capsules may not say so.
 _IMMUTABLE = frozenset(("jax", "jaxlib", "pyarrow", "tensorflow"))
 
-# By a deleter's address, whether it lies in one of those packages. Looking that up takes longer than an import.
+# Caches `is_immutable_deleter`, whose look-up takes longer than importing a tensor.
 # `functools.lru_cache` would slow the package's own import.
 _deleters: dict[int, bool] = {}
-_MOST_DELETERS = 256
+_MAX_DELETERS = 256
 
 # CuPy's streams that were capturing when an array was imported from them.
 _kept_streams: dict[int, object] = {}
@@ -34,10 +34,10 @@ def is_immutable(producer: object) -> bool:
 
 
 def is_immutable_deleter(address: int) -> bool:
-    """Finds such an array behind a bare capsule or a wrapper, by the package that holds its deleter's code."""
+    """Whether a deleter's code is in an immutable package. This finds such arrays behind bare capsules and wrappers."""
     found = _deleters.get(address)
     if found is None:
-        if len(_deleters) >= _MOST_DELETERS:
+        if len(_deleters) >= _MAX_DELETERS:
             _deleters.clear()
         # A package's libraries lie in its own folder or, as TensorFlow's do, in `python` below that.
         folder = _native.library_at(address).rpartition("/")[0].removesuffix("/python")
@@ -46,7 +46,7 @@ def is_immutable_deleter(address: int) -> bool:
 
 
 def is_instance(value: object, module: str, class_name: str) -> bool:
-    """Imports nothing. If the class is not there yet, as while another thread imports its module, nothing is of it."""
+    """`isinstance` without an import. It is False if the class does not exist yet, as while its module is loading."""
     return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
@@ -55,7 +55,7 @@ def is_torch(value: object) -> bool:
 
 
 def _as_plain_tensors() -> Any:
-    """A block in which PyTorch treats its subclasses as tensors. Its read-only wrapper refuses every other method."""
+    """A block in which PyTorch treats subclasses as tensors. Outside it, its read-only wrapper refuses methods."""
     return sys.modules["torch"]._C.DisableTorchFunctionSubclass()
 
 
@@ -69,7 +69,7 @@ def detached(tensor: Any) -> Any:
         return tensor.detach() if tensor.requires_grad else tensor
 
 
-def note_write(tensor: Any) -> None:
+def increment_version(tensor: Any) -> None:
     """Makes autograd refuse a backward pass that needs the values which the tensor had before."""
     # PyTorch has had the function since 2.1.
     increment = getattr(sys.modules["torch"].autograd.graph, "increment_version", None)
@@ -80,7 +80,7 @@ def note_write(tensor: Any) -> None:
 def with_stored_values(tensor: Any, *, may_copy: bool, takes_conjugate: bool) -> Any:
     """A PyTorch tensor whose memory holds its values: the same one, or a copy of a lazily negated or conjugated view.
 
-    PyTorch refuses to export the second kind, and exports the first with the wrong sign.
+    PyTorch refuses to export a conjugated view, and exports a negated view with the wrong sign.
     """
     with _as_plain_tensors():
         if tensor.requires_grad or not (tensor.is_neg() or (takes_conjugate and tensor.is_conj())):
@@ -94,8 +94,8 @@ def with_stored_values(tensor: Any, *, may_copy: bool, takes_conjugate: bool) ->
 
 
 def current_stream_of(producer: object, device_id: int) -> int | None:
-    """The stream on which the producer's library now works on a GPU, or None if it cannot be asked."""
-    stream = _native.work_stream(producer, device_id)
+    """The current stream of the producer's library on a GPU, or None if it cannot be asked."""
+    stream = _native.producer_stream(producer, device_id)
     if stream is None and is_torch(producer):
         stream = sys.modules["torch"].cuda.current_stream(device_id).cuda_stream
     elif stream is None and "cupy" in packages_of(producer):
@@ -112,11 +112,11 @@ def keep_current_stream(producer: object, device_id: int) -> bool:
         stream = sys.modules["cupy"].cuda.get_current_stream(device_id)
         _kept_streams[stream.ptr] = stream
         return True
-    return is_torch(producer)  # It destroys none.
+    return is_torch(producer)  # PyTorch never destroys a stream.
 
 
 def next_stream_of(producer: object, device_id: int) -> int | None:
     """The stream on which the producer's next use of its GPU array goes, or None if that is unknown."""
     stream = current_stream_of(producer, device_id) or getattr(producer, "__cuda_array_interface__", {}).get("stream")
-    # Numba names no stream for an array on its default one.
+    # Numba names no stream for an array on its default stream.
     return stream or (LEGACY_STREAM if "numba" in packages_of(producer) else None)

@@ -20,29 +20,31 @@ _SAMPLE_RECORDS, _SAMPLE_BYTES = 64, 16 << 20
 
 
 class IndexChecks:
-    """`good_ends` has the offsets at which a record is known to end where the index expects it to."""
+    """`valid_ends` has the offsets at which a record is known to end where the index expects it to."""
 
     def __init__(self, reader: int, offsets: dict[Any, int], index_path: str, records_path: str) -> None:
         if not os.path.isfile(records_path):
             raise MXNetValueError(f"{records_path}: a pipe is read only in order; use MXRecordIO")
         self._reader, self._offsets, self._index_path, self._records_path = reader, offsets, index_path, records_path
-        self.good_ends = set(offsets.values())
-        self._last_start = max(self.good_ends, default=0)
+        self.valid_ends = set(offsets.values())
+        self._last_start = max(self.valid_ends, default=0)
 
     @cached_property
     def _starts(self) -> list[int]:
-        # The caller may have taken keys out of the dict since, but some offset must follow each but the last.
+        # The caller may have removed keys from the dict. With the last start, every other offset has a successor.
         return sorted([*self._offsets.values(), self._last_start])
 
     def check(self, key: Any, offset: int) -> bytes:
         """Returns a key's record, if the next offset that the index lists starts another record after it."""
         record, end = self._read(offset, f"the record of key {key!r}")
-        if end not in self.good_ends and offset < self._last_start:
+        if end not in self.valid_ends and offset < self._last_start:
             following = self._starts[bisect_right(self._starts, offset)]
             if following < end:
-                raise self._misfit(f"at offset {following}: expected a record, but this is inside that of key {key!r}")
+                raise self._mismatch(
+                    f"at offset {following}: expected a record, but this is inside that of key {key!r}"
+                )
             self._read(following, f"the record after that of key {key!r}")
-        self.good_ends.add(end)
+        self.valid_ends.add(end)
         return record
 
     def check_sample(self) -> None:
@@ -64,7 +66,7 @@ class IndexChecks:
     def _check_ids(self, ids: dict[Any, int | None]) -> None:
         """Finds records of one size that were shuffled anew, by the ids in their headers.
 
-        Keys need not be ids, and ones that only count the records are not. So this takes several signs together: the
+        Keys need not be ids: they may only count the records. So the check applies only if three signs agree: the
         keys are shuffled, each id is one of the keys, and the records were written after the index.
         """
         keys = [key for key in ids if key != 0]  # A face data set has key 0 last.
@@ -73,7 +75,7 @@ class IndexChecks:
         if are_keys and is_newer and keys != sorted(keys):
             for key, id in ids.items():
                 if id != key:
-                    raise self._misfit(f"the record of key {key} has the id {id}, and is newer than the index")
+                    raise self._mismatch(f"the record of key {key} has the id {id}, and is newer than the index")
 
     def check_last_line(self) -> None:
         """Refuses an index whose last line has no line end, unless its offset cannot have lost a digit."""
@@ -82,7 +84,7 @@ class IndexChecks:
             return
         if previous and read_record(self._reader, previous[0][1])[1] == offset:
             return
-        # If it has lost one, then the record that it stood for is not in the index.
+        # If the offset has lost a digit, the record that it named is missing from the index.
         listed, start = set(self._offsets.values()), 0
         while start in listed:
             start = self._read(start, "a record")[1]
@@ -98,7 +100,7 @@ class IndexChecks:
         except MXNetValueError as error:
             raise MXNetValueError(f"{error}; {self._advice}") from None
         if record is None:
-            raise self._misfit(f"at offset {offset}: expected {what}, but the file ends there")
+            raise self._mismatch(f"at offset {offset}: expected {what}, but the file ends there")
         return record, end
 
     @property
@@ -107,5 +109,5 @@ class IndexChecks:
         cause = f"the records are cut or damaged, or {self._index_path} is outdated or another file's"
         return f"{cause}; `{command}` indexes the whole records, up to any damage"
 
-    def _misfit(self, problem: str) -> MXNetValueError:
+    def _mismatch(self, problem: str) -> MXNetValueError:
         return MXNetValueError(f"{self._records_path}: {problem}; {self._advice}")

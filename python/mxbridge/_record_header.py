@@ -10,9 +10,9 @@ from mxbridge.errors import MXNetValueError
 HEADER = struct.Struct("<IfQQ")
 """The count of labels that follow, the label if none do, and two ids."""
 
-# Up to these, float32 and float64 hold every whole number.
+# Up to these magnitudes, float32 and float64 hold every whole number.
 _EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
-# Any bytes spell a number, so only an id below this suggests that a record has a header.
+# Any 8 bytes can be read as an id, so only an id below this bound suggests that a record has a header.
 _LIKELY_IDS = 2**40
 
 
@@ -25,7 +25,7 @@ def check_label(label: Any) -> None:
         (stored,) = struct.unpack("<f", struct.pack("<f", float(label)))
     except OverflowError:
         stored = math.inf
-    # A float too large to count with, such as 1e30, is whole only for lack of digits, and is rounded as any other.
+    # A float above 2**53, such as 1e30, has no fraction only because it lacks the precision. It may be rounded.
     is_whole = isinstance(label, int) or (label.is_integer() and abs(label) <= _EXACT_IN_FLOAT64)
     if stored != label and (is_whole or math.isinf(stored)):
         raise MXNetValueError(
@@ -41,7 +41,7 @@ def encode_labels(labels: Any) -> bytes:
         stored = np.asarray(labels, dtype="<f4")
     is_large = np.abs(stored) >= _EXACT_IN_FLOAT32
     if is_large.any():
-        # As objects, the integers among floats keep all their digits.
+        # The object dtype keeps all digits of integers that are mixed with floats.
         for label in np.asarray(labels, dtype=object)[is_large]:
             check_label(label)
     return stored.tobytes()

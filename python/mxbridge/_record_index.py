@@ -1,23 +1,20 @@
 """The text of a RecordIO index: a key, a tab and an offset on each line."""
 
-import codecs
 import hashlib
 import io
+import json
 import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
-from ctypes import c_char_p, c_size_t
 from typing import Any
 
+from mxbridge import _c_api as c
 from mxbridge._buffers import c_path, is_same_file
-from mxbridge._library import declare
+from mxbridge._call_lock import CallLock
 from mxbridge._record_stream import MAGIC
-from mxbridge.errors import MXNetError, MXNetFileNotFoundError, MXNetOSError, MXNetValueError
+from mxbridge.errors import MXNetFileNotFoundError, MXNetOSError, MXNetValueError
 
 REBUILD = "`mxbridge index` rebuilds it from the .rec file"
-
-_save_bytes = declare("MXFileSaveBytes", c_char_p, c_char_p, c_size_t)
 
 
 def check_paths(index_path: str, records_path: str) -> None:
@@ -36,27 +33,25 @@ def line_for(key: object, offset: int) -> bytes:
 
 def save(path: str, content: bytes) -> None:
     """Replaces the file all at once, and keeps its owner and mode."""
-    _save_bytes(c_path(path), content, len(content))
+    c.MXFileSaveBytes(c_path(path), content, len(content))
 
 
-class Writer:
+class IndexWriter:
     """Adds a line for each record that is written. Threads may share it."""
-
-    # On the class, because `close` may run after the module's names are gone.
-    _getpid = staticmethod(os.getpid)
 
     def __init__(self, path: str) -> None:
         self._path, self.file = path, io.FileIO(path, "a")
         self.offsets: dict[Any, int] = {}
         self.keys: list[Any] = []
-        self._size, self._process = 0, os.getpid()
-        # Whether the file may end with some of a failed line, which would join the next one and change its key.
+        self._size = 0
+        # Whether the file may end with part of a failed line, which would join the next line and change its key.
         self._has_failed_line = False
-        # A signal handler on the thread that holds the lock passes it, and then finds `_is_adding` set.
-        self._lock, self._is_adding = threading.RLock(), False
+        self._lock = CallLock(
+            "the writer", "a writer cannot be used in a forked process; give each process its own file"
+        )
 
     def empty(self) -> None:
-        """As for the records, a new file takes the name, so that an earlier writer cannot add lines to this index."""
+        """Replaces the index by a new, empty file, so that an earlier writer of this path cannot add lines to it."""
         if os.fstat(self.file.fileno()).st_size:
             # If the directory does not allow that, the old file is emptied below.
             with suppress(OSError):
@@ -73,23 +68,15 @@ class Writer:
         text = str(key)
         if not text or text != text.strip() or any(separator in text for separator in "\t\r\n"):
             raise MXNetValueError(f"the key {key!r} cannot be written: it is empty, padded, or has a tab or line end")
-        if self._getpid() != self._process:
-            raise MXNetError("a writer cannot be used in a forked process; give each process its own file")
-        with self._lock:
-            if self._is_adding:
-                raise MXNetError("the writer is in use by a call that this one has interrupted")
-            try:
-                self._is_adding = True
-                if self._has_failed_line:
-                    raise MXNetOSError(f"{self._path}: a failed line could not be taken back, so no other can follow")
-                if key in self.offsets:
-                    raise MXNetValueError(f"duplicate key: {key!r} already has a record")
-                self._list(key, write_record())
-            finally:
-                self._is_adding = False
+        self._lock.run(self._add, key, write_record)
 
-    def _list(self, key: Any, offset: int) -> None:
-        """Adds the key to the file and to both lists, or to none, even on Ctrl-C."""
+    def _add(self, key: Any, write_record: Callable[[], int]) -> None:
+        """Adds the key to the file, to `offsets` and to `keys`, or to none of them, even on Ctrl-C."""
+        if self._has_failed_line:
+            raise MXNetOSError(f"{self._path}: a failed line could not be taken back, so no other can follow")
+        if key in self.offsets:
+            raise MXNetValueError(f"duplicate key: {key!r} already has a record")
+        offset = write_record()
         line, size, count = line_for(key, offset), self._size, len(self.keys)
         try:
             self.offsets[key], self._size = offset, size + len(line)
@@ -111,25 +98,22 @@ class Writer:
             raise
 
     def close(self) -> None:
-        """Waits for another thread's record to get its line. A forked child has no such thread to wait for."""
-        if self._getpid() != self._process:
-            return self.file.close()
-        with self._lock:
-            return self.file.close()
+        """Closes the file, once another thread's record has its line."""
+        self._lock.run_after_other_threads(self.file.close)
 
 
 def decode(content: bytes, errors: str = "strict") -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors).replace("\r\n", "\n").replace("\r", "\n")
+    """The text, with Unix line ends. It is UTF-8 unless a byte-order mark says otherwise."""
+    return content.decode(json.detect_encoding(content), errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _fields(line: str) -> list[str]:
-    """A key may hold spaces. As in MXNet, columns after the second are ignored."""
+    """A line's key and offset. A key may hold spaces. As in MXNet, columns after the second are ignored."""
     columns = [column for column in map(str.strip, line.split("\t")) if column]
     return columns[:2] if len(columns) > 1 else line.strip().rsplit(None, 1)
 
 
-class Text:
+class IndexText:
     """An index file's content."""
 
     def __init__(self, path: str) -> None:
@@ -149,7 +133,7 @@ class Text:
         self.digest = hashlib.blake2b(content).digest()
 
     @property
-    def ends_its_line(self) -> bool:
+    def has_whole_last_offset(self) -> bool:
         """Whether a line end or a third column follows the last offset, which shows that it has all its digits."""
         last_line = self._text[self._text.rfind("\n") + 1 :].strip()
         return not last_line or last_line.count("\t") > 1
@@ -162,7 +146,7 @@ class Text:
             if not fields:
                 continue
             try:
-                # An index may have millions of lines, so the usual line takes the short way.
+                # An index may have millions of lines, so the usual line skips `_fields`.
                 name, place = fields if len(fields) == 2 else _fields(line)
                 key, offset = key_type(name), int(place)
             except ValueError:

@@ -4,12 +4,11 @@ The library reads files and pipes. It cannot call a file object's `read`, becaus
 wherever that thread asks for the GIL, and inside the library that would abort the process.
 """
 
-import os
 import struct
-import threading
 from contextlib import suppress
 from typing import BinaryIO
 
+from mxbridge._call_lock import CallLock
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 MAGIC = (0xCED7230A).to_bytes(4, "little")
@@ -17,12 +16,12 @@ MAGIC = (0xCED7230A).to_bytes(4, "little")
 _PIECE_HEADER = struct.Struct("<4sI")
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
-# Memory grows by this much at a time, and so follows the bytes that arrive and not the length that a header claims.
+# The most bytes in one read, so that memory grows with the bytes that arrive and not with a header's claimed length.
 _CHUNK = 1 << 20
 
 
 class RecordStream:
-    """Offsets count from where the file object stood at first. Threads may share it."""
+    """Offsets count from the file object's initial position. Threads may share it."""
 
     def __init__(self, file: BinaryIO) -> None:
         if not isinstance(file.read(0), bytes):
@@ -35,11 +34,11 @@ class RecordStream:
             if file.seekable():
                 self.is_seekable, self._start = True, file.tell()
         self.position = 0
-        self._file, self._process = file, os.getpid()
-        # Where the file object stands. It is None during a read, and stays so if the read fails.
+        self._file = file
+        # The file object's current offset. It is None during a read, and stays so if the read fails.
         self._offset: int | None = 0
-        # A signal handler on the thread that holds the lock passes it, and then finds `_is_reading` set.
-        self._lock, self._is_reading = threading.RLock(), False
+        fork_error = f"{self.name} cannot be read in a forked process; open it there, or use its path"
+        self._lock = CallLock(self.name, fork_error)
 
     def rewind(self) -> None:
         if self._offset != 0 and not self.is_seekable:
@@ -47,29 +46,21 @@ class RecordStream:
         self.position = 0
 
     def read(self) -> bytes | None:
-        return self.read_at(None)[0]
+        return self._lock.run(self._read_next)
 
-    def read_at(self, offset: int | None) -> tuple[bytes | None, int]:
-        """Returns a record, or None at the end, and the next offset. With no offset, it uses and moves `position`."""
-        if os.getpid() != self._process:
-            raise MXNetError(f"{self.name} cannot be read in a forked process; open it there, or use its path")
-        with self._lock:
-            if self._is_reading:
-                raise MXNetError(f"{self.name} is in use by a call that this one has interrupted")
-            try:
-                self._is_reading = True
-                record, end = self._read_record(self.position if offset is None else offset)
-                if offset is None:
-                    self.position = end
-                return record, end
-            finally:
-                self._is_reading = False
+    def read_at(self, offset: int) -> tuple[bytes | None, int]:
+        """Returns a record, or None at the end, and the next offset."""
+        return self._lock.run(self._read_record, offset)
+
+    def _read_next(self) -> bytes | None:
+        record, self.position = self._read_record(self.position)
+        return record
 
     def _read_record(self, start: int) -> tuple[bytes | None, int]:
-        stands_at, self._offset = self._offset, None
-        if self.is_seekable and stands_at != start:
+        current, self._offset = self._offset, None
+        if self.is_seekable and current != start:
             self._file.seek(self._start + start)
-        elif stands_at != start:
+        elif current != start:
             raise MXNetValueError(f"{self.name}: an earlier read stopped inside a record, and it cannot seek back")
         record, offset = bytearray(), start
         while (header := self._take(_PIECE_HEADER.size)) or offset != start:

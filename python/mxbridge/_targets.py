@@ -4,28 +4,26 @@ import os
 import stat
 import sys
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_int
+from ctypes import c_char_p, c_int
 
+from mxbridge import _c_api as c
 from mxbridge._buffers import c_path
-from mxbridge._library import declare
 from mxbridge._terminal import printable
 from mxbridge.errors import MXNetValueError
-from mxbridge.files import FORMATS
-
-_identify = declare("MXFileIdentify", c_char_p, POINTER(c_int), POINTER(c_char_p))
+from mxbridge.files import _FORMAT_NAMES
 
 
 def identify(path: str) -> str | None:
     """What a regular file starts as, such as "a .npz file" or "a RecordIO file", or None if that is unknown."""
     flag, description = c_int(), c_char_p()
-    _identify(c_path(path), flag, description)
+    c.MXFileIdentify(c_path(path), flag, description)
     if flag.value >= 0:
-        return f"a .{FORMATS[flag.value]} file"
+        return f"a .{_FORMAT_NAMES[flag.value]} file"
     return None if description.value is None else description.value.decode()
 
 
 def check_target(path: str, kind: str, is_that_kind: Callable[[str], bool], *, force: bool) -> None:
-    """Refuses to replace a file without `force`, and one that is not of the `kind` to be written even with it.
+    """Refuses to replace a file without `force`, and refuses a file of another `kind` even with `force`.
 
     A shell's pattern, as in `mxbridge index -f *.rec`, easily makes a second input the target.
     """
@@ -34,7 +32,7 @@ def check_target(path: str, kind: str, is_that_kind: Callable[[str], bool], *, f
         found = os.stat(path)
         if stat.S_ISDIR(found.st_mode) or stat.S_ISBLK(found.st_mode):
             raise MXNetValueError(f"{shown} is a directory or a disk, and cannot be {kind}; name another file")
-        # A pipe has nothing to lose. Nor has /dev/stdout after `>`, which is a link to an empty file.
+        # Writing to a pipe loses nothing. Neither does writing to /dev/stdout after `>`, a link to an empty file.
         if not stat.S_ISREG(found.st_mode) or (is_link and not found.st_size):
             return
         if found.st_size and not is_that_kind(path):
@@ -47,7 +45,7 @@ def check_target(path: str, kind: str, is_that_kind: Callable[[str], bool], *, f
 
 
 def reporter(path: str) -> Callable[[str], None]:
-    """Returns what prints a command's summary. That goes to stderr if the file itself goes to stdout."""
+    """Returns a function that prints a command's summary: to stdout, or to stderr if the file goes to stdout."""
     try:
         is_stdout = os.path.samestat(os.stat(path), os.fstat(1))
     except OSError:

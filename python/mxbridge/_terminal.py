@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import sys
-import time
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
 def size(count: float) -> str:
@@ -22,38 +25,19 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Escapes what could drive a terminal, break a line, or not be encoded."""
     if not text.isprintable():
-        text = text.translate({ord(one): ascii(one)[1:-1] for one in set(text) if not one.isprintable()})
+        text = text.translate({ord(char): ascii(char)[1:-1] for char in set(text) if not char.isprintable()})
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def message_of(error: Exception) -> str:
-    """The name of the C function that failed means nothing on a command line."""
+    """An error's message without the name of the C function, which means nothing on a command line."""
     return re.sub(r"^MX\w+: ", "", str(error))
 
 
-class Progress:
+def progress_bar(total_bytes: int) -> tqdm[NoReturn]:
     """A bar on stderr, if that is a terminal and the total is known. It is erased at the end of a `with` block."""
+    from tqdm import tqdm
 
-    WIDTH = 30
-    PAUSE = 0.1
-
-    def __init__(self, total_bytes: int) -> None:
-        self._total, self._is_shown, self._due = total_bytes, total_bytes > 0 and sys.stderr.isatty(), 0.0
-
-    def __enter__(self) -> Progress:
-        self.show(0)
-        return self
-
-    def show(self, done: int) -> None:
-        if self._is_shown and (now := time.monotonic()) >= self._due:
-            self._due, share = now + self.PAUSE, min(1, done / self._total)
-            bar = "#" * round(share * self.WIDTH)
-            self._draw(f"[{bar:{self.WIDTH}}] {share:4.0%}  {size(done)} of {size(self._total)}")
-
-    def __exit__(self, *_: object) -> None:
-        if self._is_shown:
-            self._draw("")
-
-    def _draw(self, line: str) -> None:
-        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+    hidden = None if total_bytes else True  # None hides the bar unless stderr is a terminal.
+    return tqdm(total=total_bytes, unit="B", unit_scale=True, unit_divisor=1024, leave=False, disable=hidden)

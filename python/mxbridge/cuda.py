@@ -4,37 +4,25 @@ Streams are numbered as in the array API: 1 is the legacy default stream, 2 the 
 and a larger number is a `CUstream`.
 """
 
-import ctypes
 import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from ctypes import POINTER, byref, c_int, c_int64, c_uint64, c_void_p
-from functools import cache
+from ctypes import c_int, c_int64, c_uint64, c_void_p
 from typing import Any
 
+from mxbridge import _c_api as c
 from mxbridge import _producers
+from mxbridge._constants import kDLCUDA
 from mxbridge._context import Context, current_context, gpu
-from mxbridge._interfaces import DL_CUDA, PER_THREAD_STREAM
-from mxbridge._library import declare
+from mxbridge._native import PER_THREAD_STREAM
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["attach", "current_stream", "device_count", "empty_cache", "load_kernels", "memory_info", "stream"]
 
-_get_count = declare("MXGetGPUCount", POINTER(c_int))
-_get_memory = declare("MXGetGPUMemoryInformation64", c_int, POINTER(c_uint64), POINTER(c_uint64))
-_empty_cache = declare("MXStorageEmptyCache", c_int, c_int)
-_get_stream = declare("MXGetCurrentStream64", c_int, POINTER(c_int64))
-_set_stream = declare("MXSetCurrentStream64", c_int, c_int64)
-_get_is_capturing = declare("MXStreamIsCapturing", c_int, c_int64, POINTER(c_int))
-_load_kernels = declare("MXCUDALoadKernels", c_int)
-_attach = declare("MXCUDAContextAttach", c_void_p)
-_detach = declare("MXCUDAContextDetach", c_int)
-_get_context = declare("MXCUDAContextGet", c_int, POINTER(c_void_p))
-_get_pointer_device = declare("MXCUDAPointerGetDevice", c_void_p, POINTER(c_int), POINTER(c_int))
 
-# Where the streams of PyTorch, CuPy, PyCUDA and Numba keep their numbers.
+# The attributes that hold a stream's number in PyTorch, CuPy, PyCUDA and Numba.
 _STREAM_ATTRIBUTES = ("cuda_stream", "native_handle", "ptr", "handle")
 
 # How many `attach` blocks are open on each device.
@@ -44,32 +32,32 @@ _attachments: Counter[int] = Counter()
 def device_count() -> int:
     """The number of GPUs, which is 0 without a driver."""
     count = c_int()
-    _get_count(count)
+    c.MXGetGPUCount(count)
     return count.value
 
 
 def memory_info(device: int | Context | None = None) -> tuple[int, int]:
     """A GPU's free and total bytes. What our pool caches is not free."""
     free, total = c_uint64(), c_uint64()
-    _get_memory(_device_id(device), free, total)
+    c.MXGetGPUMemoryInformation64(_device_id(device), free, total)
     return free.value, total.value
 
 
 def empty_cache(device: int | Context | None = None) -> None:
     """Gives the freed memory that is pooled for a GPU back to the driver."""
     context = gpu(_device_id(device))
-    _empty_cache(context.device_typeid, context.device_id)
+    c.MXStorageEmptyCache(context.device_typeid, context.device_id)
 
 
 def load_kernels(device: int | Context | None = None) -> None:
     """Loads all our kernels on a GPU now. Otherwise the first use of each may wait for all work on the device."""
-    _load_kernels(_device_id(device))
+    c.MXCUDALoadKernels(_device_id(device))
 
 
 def current_stream(device: int | Context | None = None) -> int:
     """The stream on which this thread's operators, copies and imports go."""
     number = c_int64()
-    _get_stream(_device_id(device), number)
+    c.MXGetCurrentStream64(_device_id(device), number)
     return number.value
 
 
@@ -83,11 +71,11 @@ def stream(s: object, device: int | Context | None = None) -> Iterator[int]:
     number = _stream_number(s)
     device_id = _device_of_stream(s, number) if device is None else _device_id(device)
     previous = current_stream(device_id)
-    _set_stream(device_id, number)
+    c.MXSetCurrentStream64(device_id, number)
     try:
         yield current_stream(device_id)
     finally:
-        _set_stream(device_id, previous)
+        c.MXSetCurrentStream64(device_id, previous)
 
 
 @contextmanager
@@ -97,20 +85,21 @@ def attach(context: object = None) -> Iterator[Context]:
     `context` is an address or has one as its `handle`, as PyCUDA's does. None is the thread's current one.
     Arrays on the device must be gone when the block starts and when it ends; the owner may then destroy it.
     """
-    address = _threads_context() if context is None else _address(getattr(context, "handle", context), "context")
-    _despite_garbage(_attach, address)
-    device_id = _device_of_context(address)
+    address = 0 if context is None else _address(getattr(context, "handle", context), "context")
+    _retry_after_gc(c.MXCUDAContextAttach, address)
+    c.MXCUDAContextGetDevice(address, found := c_int())
+    device_id = found.value
     _attachments[device_id] += 1
     try:
         yield gpu(device_id)
     finally:
         _attachments[device_id] -= 1
         if not _attachments[device_id]:
-            _despite_garbage(_detach, device_id)
+            _retry_after_gc(c.MXCUDAContextDetach, device_id)
 
 
-def _despite_garbage(change: Callable[[int], None], argument: int) -> None:
-    """Arrays that only a reference cycle holds must not stand in the way of a change of context."""
+def _retry_after_gc(change: Callable[[int], None], argument: int) -> None:
+    """Attaches or detaches a context. Live arrays forbid that, and some may be alive only in a reference cycle."""
     try:
         return change(argument)
     except MXNetError:
@@ -141,14 +130,14 @@ def _address(value: object, name: str) -> int:
 
 def _stream_number(s: Any) -> int:
     if _producers.is_instance(s, "torch", "Stream") and not hasattr(s, "cuda_stream"):
-        # The class for any accelerator, which `torch.accelerator.current_stream` gives.
+        # `torch.accelerator.current_stream` gives this generic class, which has no CUDA handle.
         if s.device.type != "cuda":
             raise MXNetValueError(f"a torch.Stream on {s.device} is not a CUDA stream")
         s = sys.modules["torch"].cuda.Stream(
             stream_id=s.stream_id, device_index=s.device_index, device_type=s.device_type
         )
     if (protocol := getattr(s, "__cuda_stream__", None)) is not None:
-        # It was an attribute before it became a method.
+        # `__cuda_stream__` was an attribute before it became a method.
         version, s = protocol() if callable(protocol) else protocol
         if version != 0:
             raise MXNetValueError(f"__cuda_stream__ has version {version}, but mxbridge reads version 0")
@@ -163,68 +152,32 @@ def _device_of_stream(s: object, number: int) -> int:
             return stated
     if number <= PER_THREAD_STREAM:
         return _device_id(None)
-    # The driver may refuse a thread that has no context at all.
-    context, is_capturing = c_void_p(_threads_context() or _our_context(_device_id(None))), c_int()
-    with _made_current(context.value or 0):
-        # The second question might break a capture. Whoever captures has the stream's context current.
-        _call_driver("cuStreamIsCapturing", c_void_p(number), byref(is_capturing))
-        if not is_capturing:
-            _call_driver("cuStreamGetCtx", c_void_p(number), byref(context))
-    return _device_of_context(context.value or 0)
-
-
-def _threads_context() -> int:
-    context = c_void_p()
-    _call_driver("cuCtxGetCurrent", byref(context))
-    return context.value or 0
-
-
-def _our_context(device_id: int) -> int:
-    context = c_void_p()
-    _get_context(device_id, context)
-    return context.value or 0
-
-
-def _device_of_context(context: int) -> int:
-    device = c_int()
-    with _made_current(context):
-        _call_driver("cuCtxGetDevice", byref(device))
-    return device.value
-
-
-@cache
-def _driver() -> ctypes.CDLL:
-    if not device_count():
-        raise MXNetError("there is no CUDA driver, or it has no GPU")
-    return ctypes.CDLL("libcuda.so.1")
-
-
-def _call_driver(name: str, *arguments: object) -> None:
-    if status := getattr(_driver(), name)(*arguments):
-        raise MXNetError(f"{name} failed with CUDA error {status}")
-
-
-@contextmanager
-def _made_current(context: int) -> Iterator[None]:
-    _call_driver("cuCtxPushCurrent_v2", c_void_p(context))
-    try:
-        yield
-    finally:
-        _call_driver("cuCtxPopCurrent_v2", byref(c_void_p()))
+    c.MXStreamGetDevice(number, _device_id(None), device_id := c_int())
+    return device_id.value
 
 
 # What the rest of the package needs to import GPU memory
 
 
-def _device_of(address: int | None) -> tuple[int, int]:
-    """The DLPack device of the memory at an address. An empty array has none."""
+@contextmanager
+def _context_current(device_id: int) -> Iterator[None]:
+    """Makes our context on a device the thread's current context."""
+    c.MXCUDAContextPush(device_id)
+    try:
+        yield
+    finally:
+        c.MXCUDAContextPop()
+
+
+def _device_of_pointer(address: int | None) -> tuple[int, int]:
+    """The DLPack device of the memory at an address. An empty array has no address, and gets the default device."""
     if not address:
-        return DL_CUDA, _device_id(None)
+        return kDLCUDA, _device_id(None)
     kind, device_id = c_int(), c_int()
-    _get_pointer_device(address, kind, device_id)
+    c.MXCUDAPointerGetDevice(address, kind, device_id)
     return kind.value, device_id.value
 
 
 def _is_capturing(device_id: int, number: int) -> bool:
-    _get_is_capturing(device_id, number, answer := c_int())
+    c.MXStreamIsCapturing(device_id, number, answer := c_int())
     return bool(answer)

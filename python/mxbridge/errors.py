@@ -1,7 +1,6 @@
 """The exceptions. Each is an `MXNetError`, and also the built-in that Python would raise."""
 
-import errno
-import os
+from mxbridge import _constants
 
 
 class MXNetError(RuntimeError):
@@ -40,7 +39,7 @@ class CopyRequiredError(MXNetBufferError, MXNetValueError):
 
 
 class MXNetNotImplementedError(MXNetError, NotImplementedError):
-    """mxbridge does not do this."""
+    """mxbridge does not support the request."""
 
 
 class MXNetOSError(MXNetError, OSError):
@@ -51,23 +50,21 @@ class MXNetFileNotFoundError(MXNetOSError, FileNotFoundError):
     """A file or directory does not exist."""
 
 
-# By MXErrorKind.
-_CLASSES: dict[int, type[MXNetError]] = {
-    1: MXNetValueError,
-    2: MXNetValueError,
-    3: MXNetIndexError,
-    4: MXNetTypeError,
-    5: MXNetKeyError,
-    6: MXNetMemoryError,
-    7: MXNetBufferError,
-    8: MXNetNotImplementedError,
-    10: MXNetOSError,
-    11: MXNetValueError,
+_BY_KIND: dict[int, type[MXNetError]] = {
+    _constants.MXErrorKind_Value: MXNetValueError,
+    _constants.MXErrorKind_Handle: MXNetValueError,
+    _constants.MXErrorKind_Format: MXNetValueError,
+    _constants.MXErrorKind_Index: MXNetIndexError,
+    _constants.MXErrorKind_Type: MXNetTypeError,
+    _constants.MXErrorKind_Key: MXNetKeyError,
+    _constants.MXErrorKind_Memory: MXNetMemoryError,
+    _constants.MXErrorKind_Buffer: MXNetBufferError,
+    _constants.MXErrorKind_Unsupported: MXNetNotImplementedError,
+    _constants.MXErrorKind_System: MXNetOSError,
 }
 
 
-def _from_library(kind: int, message: str) -> MXNetError:
-    error_class = _CLASSES.get(kind, MXNetError)
-    if error_class is MXNetOSError and os.strerror(errno.ENOENT) in message:
-        error_class = MXNetFileNotFoundError
-    return error_class(message)
+def _make_error(kind: int, detail: int, message: str) -> MXNetError:
+    if detail == _constants.MXErrorDetail_FileNotFound:
+        return MXNetFileNotFoundError(message)
+    return _BY_KIND.get(kind, MXNetError)(message)

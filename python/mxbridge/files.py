@@ -2,61 +2,36 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p, cast
 from typing import Any, NamedTuple, TypeVar, overload
 
-from mxbridge import _dtypes, sparse
-from mxbridge._buffers import Path, c_path, c_string, lend_bytes
-from mxbridge._context import cpu
+from mxbridge import _c_api as c
+from mxbridge import _constants, _dtypes, sparse
+from mxbridge._buffers import Path, c_path, c_string, pointer_and_size
 from mxbridge._interchange import asarray
-from mxbridge._library import declare, integers
-from mxbridge._native import ResultScope, adopt
-from mxbridge._ndarray import _STORAGE_TYPES, NDArray, empty, new_array
+from mxbridge._library import integers, new_array
+from mxbridge._native import ResultScope, adopt_list
+from mxbridge._ndarray import STORAGE_FLAGS, STORAGE_TYPES, NDArray
+from mxbridge._pickling import _unpickle  # noqa: F401  Stored pickles name it in this module.
 from mxbridge.errors import MXNetIndexError, MXNetKeyError, MXNetTypeError, MXNetValueError
 
 __all__ = ["FORMATS", "ArrayInfo", "Reader", "Writer", "load", "load_frombuffer", "save"]
 
-FORMATS = ("params", "npy", "npz", "safetensors")
-"""In the order of MXFileFormat. Each is also its files' suffix."""
+_FORMAT_FLAGS = {
+    "params": _constants.MXFileFormat_Params,
+    "npy": _constants.MXFileFormat_Npy,
+    "npz": _constants.MXFileFormat_Npz,
+    "safetensors": _constants.MXFileFormat_Safetensors,
+}
+_FORMAT_NAMES = {flag: name for name, flag in _FORMAT_FLAGS.items()}
+
+FORMATS = tuple(_FORMAT_FLAGS)
+"""The formats' names. Each is also its files' suffix."""
 
 _FOR_CONTENT = "; load_frombuffer takes a file's content"
-
-_STORAGE_FLAGS = {name: flag for flag, name in _STORAGE_TYPES.items()}
-
-
-class _Info(ctypes.Structure):
-    """MXNDArrayInfo."""
-
-    _fields_ = (
-        ("name", c_char_p),
-        ("shape", POINTER(c_int64)),
-        ("ndim", c_int),
-        ("dtype", c_int),
-        ("storage_type", c_int),
-        ("nbytes", c_uint64),
-    )
-
-
-_OUT = POINTER(c_void_p)
-_LOADED = POINTER(c_uint32), POINTER(_OUT), POINTER(c_uint32), POINTER(POINTER(c_char_p))
-_load = declare("MXNDArrayLoad", c_char_p, *_LOADED)
-_load_buffer = declare("MXNDArrayLoadFromBuffer", c_void_p, c_size_t, *_LOADED)
-_save_raw = declare("MXNDArraySaveRawBytes", c_void_p, POINTER(c_size_t), _OUT)
-_load_raw = declare("MXNDArrayLoadFromRawBytes", c_void_p, c_size_t, _OUT)
-_open = declare("MXNDArrayReaderCreate", c_char_p, _OUT)
-_list = declare("MXNDArrayReaderList", c_void_p, POINTER(c_int), POINTER(c_size_t), POINTER(POINTER(_Info)))
-_read = declare("MXNDArrayReaderRead", c_void_p, c_size_t, _OUT)
-_get_skipped = declare("MXNDArrayReaderGetSkipped", c_void_p, c_size_t, POINTER(c_char_p), POINTER(c_char_p))
-_get_ignored = declare("MXNDArrayReaderGetIgnored", c_void_p, c_size_t, POINTER(c_char_p))
-_get_metadata = declare("MXNDArrayReaderGetMetadata", c_void_p, POINTER(c_char_p))
-_save = declare("MXNDArraySaveWithMetadata", c_char_p, c_int, c_uint32, _OUT, POINTER(c_char_p), c_char_p)
-_create = declare("MXNDArrayWriterCreateWithMetadata", c_char_p, c_int, c_size_t, POINTER(_Info), c_char_p, _OUT)
-_write = declare("MXNDArrayWriterWrite", c_void_p, c_void_p)
-_finish = declare("MXNDArrayWriterFinish", c_void_p)
 
 
 class ArrayInfo(NamedTuple):
@@ -67,29 +42,29 @@ class ArrayInfo(NamedTuple):
     shape: tuple[int, ...]
     stype: str = "default"
     nbytes: int = 0
-    """What it takes in memory. A `Writer` ignores this."""
+    """The array's size in memory. A `Writer` ignores this."""
 
 
 def _decode(name: bytes) -> str:
     return name.decode(errors="surrogateescape")
 
 
-def _from_c(info: _Info) -> ArrayInfo:
+def _from_c(info: c.MXNDArrayInfo) -> ArrayInfo:
     return ArrayInfo(
         None if info.name is None else _decode(info.name),
         None if info.dtype < 0 else _dtypes.BY_FLAG[info.dtype].name,
         tuple(info.shape[: info.ndim]),
-        _STORAGE_TYPES[info.storage_type],
+        STORAGE_TYPES[info.storage_type],
         info.nbytes,
     )
 
 
-def _to_c(info: ArrayInfo) -> _Info:
-    if info.stype not in _STORAGE_FLAGS:
-        raise MXNetValueError(f"stype is {info.stype!r}; use one of {', '.join(_STORAGE_FLAGS)}")
+def _to_c(info: ArrayInfo) -> c.MXNDArrayInfo:
+    if info.stype not in STORAGE_FLAGS:
+        raise MXNetValueError(f"stype is {info.stype!r}; use one of {', '.join(STORAGE_FLAGS)}")
     name = None if info.name is None else c_string(info.name, "an array's name")
     shape = integers(c_int64, info.shape, "shape")
-    return _Info(name, shape, len(shape), _dtypes.resolve(info.dtype).flag, _STORAGE_FLAGS[info.stype])
+    return c.MXNDArrayInfo(name, shape, len(shape), _dtypes.resolve(info.dtype).flag, STORAGE_FLAGS[info.stype])
 
 
 def format_of(fname: Path) -> str | None:
@@ -102,7 +77,7 @@ def _format_flag(fname: Path, format: str | None) -> int:
     format = format or format_of(fname) or "params"
     if format not in FORMATS:
         raise MXNetValueError(f"format is {format!r}; use one of {', '.join(FORMATS)}")
-    return FORMATS.index(format)
+    return _FORMAT_FLAGS[format]
 
 
 def _metadata_json(metadata: Mapping[str, str] | None) -> bytes | None:
@@ -115,23 +90,23 @@ def _metadata_json(metadata: Mapping[str, str] | None) -> bytes | None:
     return json.dumps(dict(metadata)).encode()
 
 
-_File = TypeVar("_File", bound="_Open")
+_File = TypeVar("_File", bound="_OpenFile")
 
 
-class _Open:
+class _OpenFile:
     """Owns the handle of a reader or writer."""
 
     _free: Any
     _handle: c_void_p | None = None
 
-    def _live(self) -> c_void_p:
+    def _open_handle(self) -> c_void_p:
         if not self._handle:
             raise MXNetValueError("the file is closed")
         return self._handle
 
     def close(self) -> None:
         """Closes the file. A writer that was not finished leaves its path as it was."""
-        # In one step, so that of several threads only one frees the handle.
+        # `pop` is atomic, so only one of several threads frees the handle.
         if handle := vars(self).pop("_handle", None):
             self._free(handle)
 
@@ -144,36 +119,36 @@ class _Open:
         self.close()
 
 
-class Reader(_Open):
+class Reader(_OpenFile):
     """Lists a file's arrays in `infos` without reading them, and reads one at a time into host memory.
 
     `skipped` names the members that are not numbers, each with what it holds. `metadata` is a safetensors file's.
     `ignored` describes the parts that are no arrays at all, such as a zip member that is no .npy file.
     """
 
-    _free = declare("MXNDArrayReaderFree", c_void_p)
+    _free = c.MXNDArrayReaderFree
 
     def __init__(self, fname: Path) -> None:
-        self._handle, flag, count, infos = c_void_p(), c_int(), c_size_t(), POINTER(_Info)()
-        _open(c_path(fname, _FOR_CONTENT), self._handle)
-        _list(self._handle, flag, count, infos)
-        self.format: str = FORMATS[flag.value]
+        self._handle, flag, count, infos = c_void_p(), c_int(), c_size_t(), POINTER(c.MXNDArrayInfo)()
+        c.MXNDArrayReaderCreate(c_path(fname, _FOR_CONTENT), self._handle)
+        c.MXNDArrayReaderList(self._handle, flag, count, infos)
+        self.format: str = _FORMAT_NAMES[flag.value]
         self.infos: list[ArrayInfo] = [_from_c(info) for info in infos[: count.value]]
         self._positions = {info.name: position for position, info in enumerate(self.infos)}
         name, content, metadata = c_char_p(), c_char_p(), c_char_p()
         self.skipped: dict[str, str] = {}
         while True:
-            _get_skipped(self._handle, len(self.skipped), name, content)
+            c.MXNDArrayReaderGetSkipped(self._handle, len(self.skipped), name, content)
             if name.value is None or content.value is None:
                 break
             self.skipped[_decode(name.value)] = content.value.decode()
         self.ignored: list[str] = []
         while True:
-            _get_ignored(self._handle, len(self.ignored), content)
+            c.MXNDArrayReaderGetIgnored(self._handle, len(self.ignored), content)
             if content.value is None:
                 break
             self.ignored.append(content.value.decode())
-        _get_metadata(self._handle, metadata)
+        c.MXNDArrayReaderGetMetadata(self._handle, metadata)
         self.metadata: dict[str, str] = json.loads(metadata.value or b"{}")
 
     def __len__(self) -> int:
@@ -195,7 +170,7 @@ class Reader(_Open):
             key = self._positions[key]
         if not -len(self) <= key < len(self):
             raise MXNetIndexError(f"index is {key}, but the file has {len(self)} arrays")
-        return new_array(_read, self._live(), key % len(self))
+        return new_array(c.MXNDArrayReaderRead, self._open_handle(), key % len(self))
 
     def __iter__(self) -> Iterator[NDArray]:
         return map(self.__getitem__, range(len(self)))
@@ -204,13 +179,13 @@ class Reader(_Open):
         return name in self._positions
 
 
-class Writer(_Open):
+class Writer(_OpenFile):
     """Writes the arrays that `infos` lists, one at a time, or refuses at once if the format cannot hold them.
 
     The file appears, whole, at `finish` or at the end of a `with` block that raised nothing.
     """
 
-    _free = declare("MXNDArrayWriterFree", c_void_p)
+    _free = c.MXNDArrayWriterFree
 
     def __init__(
         self,
@@ -222,14 +197,16 @@ class Writer(_Open):
     ) -> None:
         path, flag = c_path(fname), _format_flag(fname, format)
         self._handle, items = c_void_p(), [_to_c(info) for info in infos]
-        _create(path, flag, len(items), (_Info * len(items))(*items), _metadata_json(metadata), self._handle)
+        c.MXNDArrayWriterCreateWithMetadata(
+            path, flag, len(items), (c.MXNDArrayInfo * len(items))(*items), _metadata_json(metadata), self._handle
+        )
 
     def write(self, array: object) -> None:
         """Writes the next array of the list."""
-        _write(self._live(), _as_array(array))
+        c.MXNDArrayWriterWrite(self._open_handle(), _as_array(array))
 
     def finish(self) -> None:
-        _finish(self._live())
+        c.MXNDArrayWriterFinish(self._open_handle())
         self.close()
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -267,15 +244,15 @@ def save(fname: Path, data: object, format: str | None = None, *, metadata: Mapp
         data = list(data.values())
     arrays = [_as_array(value) for value in (data if isinstance(data, (list, tuple)) else [data])]
     handles = (c_void_p * len(arrays))(*(array.handle for array in arrays))
-    _save(path, flag, len(arrays), handles, names, _metadata_json(metadata))
+    c.MXNDArraySaveWithMetadata(path, flag, len(arrays), handles, names, _metadata_json(metadata))
 
 
 def _loaded(function: Any, *source: object) -> list[NDArray] | dict[str, NDArray]:
-    count, handles, name_count, names = c_uint32(), _OUT(), c_uint32(), POINTER(c_char_p)()
+    count, handles, name_count, names = c_uint32(), POINTER(c_void_p)(), c_uint32(), POINTER(c_char_p)()
     with ResultScope():
         function(*source, count, handles, name_count, names)
-        numbers, keys = handles[: count.value], names[: name_count.value]
-    arrays = [adopt(number) for number in numbers]
+        arrays = adopt_list(cast(handles, c_void_p).value or 0, count.value)
+        keys = names[: name_count.value]
     return dict(zip(map(_decode, keys), arrays, strict=True)) if keys else arrays
 
 
@@ -285,24 +262,9 @@ def load(fname: Path) -> Any:
     An array that was saved from a GPU goes back there if that GPU exists. `Reader` always gives host arrays, and
     also reads the arrays of a file that has members of text or objects, which this refuses.
     """
-    return _loaded(_load, c_path(fname, _FOR_CONTENT))
+    return _loaded(c.MXNDArrayLoad, c_path(fname, _FOR_CONTENT))
 
 
 def load_frombuffer(buf: Any) -> Any:
     """As `load`, from a file's content."""
-    return _loaded(_load_buffer, *lend_bytes(buf))
-
-
-def _pickle(array: NDArray) -> tuple[Any, ...]:
-    size, start = c_size_t(), c_void_p()
-    with ResultScope():
-        _save_raw(array, size, start)
-        content = (ctypes.c_char * size.value).from_address(start.value or 0).raw
-        # The library keeps its copy until the next call.
-        _save_raw(empty(0, cpu()), size, start)
-    return _unpickle, (content,)
-
-
-def _unpickle(content: bytes) -> NDArray:
-    """Pickles name this function, so it must stay here."""
-    return new_array(_load_raw, content, len(content))
+    return _loaded(c.MXNDArrayLoadFromBuffer, *pointer_and_size(buf))

@@ -9,19 +9,21 @@ done by then, and on a GPU the owner's stream follows ours.
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint32, c_void_p
+from ctypes import c_char_p, c_int, c_void_p
 from typing import Any
 
+from mxbridge import _c_api as c
 from mxbridge import _producers, sparse
+from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._interchange import asarray
-from mxbridge._library import declare, integers
-from mxbridge._loans import Loans
-from mxbridge._native import updater_callbacks
+from mxbridge._library import integers
+from mxbridge._native import updater_arguments
 from mxbridge._ndarray import NDArray
 from mxbridge.errors import CopyRequiredError, MXNetError, MXNetTypeError, MXNetValueError
 
@@ -31,35 +33,18 @@ Key = int | str
 Keys = Key | Sequence[Key]
 Updater = Callable[[Any, NDArray, NDArray], object]
 
-_ARRAYS, _TEXTS = POINTER(c_void_p), POINTER(c_char_p)
-_ONE_LIST, _TWO_LISTS = (c_uint32, c_void_p, _ARRAYS), (c_uint32, c_void_p) * 2 + (_ARRAYS,) * 2
-
-
-def _siblings(name: str, *argument_types: Any) -> dict[bool, Callable[..., None]]:
-    """A function of the store, by whether the keys are strings."""
-    return {ex: declare(f"MXKVStore{name}{'Ex' * ex}", c_void_p, *argument_types) for ex in (False, True)}
-
-
-_create = declare("MXKVStoreCreate", c_char_p, POINTER(c_void_p))
-_free = declare("MXKVStoreFree", c_void_p)
-_get_type = declare("MXKVStoreGetType", c_void_p, POINTER(c_char_p))
-_get_rank = declare("MXKVStoreGetRank", c_void_p, POINTER(c_int))
-_get_group_size = declare("MXKVStoreGetGroupSize", c_void_p, POINTER(c_int))
-_barrier = declare("MXKVStoreBarrier", c_void_p)
-_set_updater = declare("MXKVStoreSetUpdaterEx", c_void_p, c_void_p, c_void_p, c_void_p)
-_set_optimizer = declare("MXKVStoreSetOptimizer", c_void_p, c_char_p, c_uint32, _TEXTS, _TEXTS)
-_save_states = declare("MXKVStoreSaveOptimizerStates", c_void_p, c_char_p)
-_load_states = declare("MXKVStoreLoadOptimizerStates", c_void_p, c_char_p)
-_init = _siblings("Init", *_ONE_LIST)
-_push = _siblings("Push", *_ONE_LIST, c_int)
-_pull = _siblings("PullWithSparse", *_ONE_LIST, c_int, c_bool)
-_pull_rows = _siblings("PullRowSparse", *_ONE_LIST, _ARRAYS, c_int)
-_push_pull = _siblings("PushPull", *_TWO_LISTS, c_int)
-_broadcast = _siblings("Broadcast", *_TWO_LISTS, c_int)
+# Each function of the store, for integer keys and for string keys.
+_Variants = tuple[Callable[..., None], Callable[..., None]]
+_INIT = c.MXKVStoreInit, c.MXKVStoreInitEx
+_PUSH = c.MXKVStorePush, c.MXKVStorePushEx
+_PULL = c.MXKVStorePullWithSparse, c.MXKVStorePullWithSparseEx
+_PULL_ROWS = c.MXKVStorePullRowSparse, c.MXKVStorePullRowSparseEx
+_PUSH_PULL = c.MXKVStorePushPull, c.MXKVStorePushPullEx
+_BROADCAST = c.MXKVStoreBroadcast, c.MXKVStoreBroadcastEx
 
 
 def _text(text: str | bytes, name: str) -> bytes:
-    """C would stop reading at a NUL, and take another key or file."""
+    """Encodes a C string. A NUL is refused, since C would stop there and use another key or file."""
     if not isinstance(text, str | bytes):
         raise MXNetTypeError(f"{name} is a {type(text).__name__}, but it must be a str")
     encoded = text.encode() if isinstance(text, str) else text
@@ -87,7 +72,7 @@ def _id_arrays(nested: Any) -> Iterator[NDArray]:
         yield sparse._index_array(nested)
 
 
-def _ours(given: Any, is_output: bool) -> NDArray:
+def _as_ndarray(given: Any, is_output: bool) -> NDArray:
     if isinstance(given, NDArray):
         return given
     if sparse._is_sparse(given):
@@ -121,48 +106,53 @@ class _Pairs:
         pairs = [(key, given) for key, group in groups for given in _flatten(group)]
         self.are_strings = any(isinstance(key, str) for key in _flatten(key))
         self.keys: Any = self._c_keys([key for key, _ in pairs])
-        self.loans = Loans()
-        self.arrays = [self.loans.add(_ours(given, are_outputs), given) for _, given in pairs]
+        self.foreign = ForeignArguments()
+        self.arrays = [self.foreign.add(_as_ndarray(given, are_outputs), given) for _, given in pairs]
         self.count, self.handles = len(pairs), _handles(self.arrays)
         self.written_tensors = [given for _, given in pairs if _producers.is_torch(given)] if are_outputs else []
 
     def _c_keys(self, keys: list[Any]) -> Any:
         if self.are_strings and all(isinstance(key, str) for key in keys):
             return (c_char_p * len(keys))(*(_text(key, "a key") for key in keys))
-        if not all(hasattr(key, "__index__") for key in keys):
+        if self.are_strings or not all(hasattr(key, "__index__") for key in keys):
             raise MXNetTypeError(f"the keys are {keys}, but they must be all integers or all strings")
         return integers(c_int, map(operator.index, keys), "key")
 
 
 class _Pushes(threading.local):
     raised: list[BaseException] | None = None
-    """Where the extension puts what an updater raises, for the innermost call in progress on this thread."""
+    """The exceptions that an updater raised during this thread's innermost call. The extension appends them."""
 
 
-class _Relay:
-    """What the extension's callbacks call. A store keeps one for life, since a push may be using it at any time."""
+_pushes = _Pushes()
 
-    pushes = _Pushes()
+
+class _CheckedUpdater:
+    """Calls a store's updater and checks its result. A store never replaces it, since a push may be using it."""
+
     updater: Updater
 
     def __call__(self, key: Key, pushed: NDArray, stored: NDArray) -> None:
         result = self.updater(key, pushed, stored)
-        if not _adds_nothing(result, stored):
+        if not _is_none_or_stored(result, stored):
             raise MXNetTypeError(
                 f"the updater returned a {type(result).__name__} for key {key!r}, which would have no effect; "
                 "change `stored` in place, as with `stored[:] = result`, and return None"
             )
 
 
-def _adds_nothing(result: object, stored: NDArray) -> bool:
+def _is_none_or_stored(result: object, stored: NDArray) -> bool:
     """Whether an updater's result is None or the stored value itself, as the result of an in-place operation is."""
     if result is None or result is stored:
         return True
     if isinstance(result, tuple):
-        return all(_adds_nothing(item, stored) for item in result)
+        return all(_is_none_or_stored(item, stored) for item in result)
     if not hasattr(result, "__dlpack__") or sparse._is_sparse(result):
         return False
-    arrays = _ours(result, is_output=False), stored.data if isinstance(stored, sparse.BaseSparseNDArray) else stored
+    arrays = (
+        _as_ndarray(result, is_output=False),
+        stored.data if isinstance(stored, sparse.BaseSparseNDArray) else stored,
+    )
     return len({(array.shape, array.strides, array._dtype_flag(), array._address()) for array in arrays}) == 1
 
 
@@ -175,10 +165,11 @@ class KVStore:
     def __init__(self, name: str = "local") -> None:
         self.handle = c_void_p()
         """The `KVStoreHandle`. It is valid while this object lives, and must not be freed."""
-        _create(_text(name, "name"), self.handle)
+        c.MXKVStoreCreate(_text(name, "name"), self.handle)
         # At exit a daemon thread may still be pushing, and the system takes the memory back anyway.
-        weakref.finalize(self, _free, self.handle).atexit = False
-        self._relay = _Relay()
+        weakref.finalize(self, c.MXKVStoreFree, self.handle).atexit = False
+        self._updater = _CheckedUpdater()
+        self._callback_target = (self._updater, functools.partial(getattr, _pushes, "raised"))
 
     def __repr__(self) -> str:
         return f"KVStore({self.type!r})"
@@ -189,47 +180,47 @@ class KVStore:
     @property
     def type(self) -> str:
         name = c_char_p()
-        _get_type(self.handle, name)
+        c.MXKVStoreGetType(self.handle, name)
         return (name.value or b"").decode()
 
     @property
     def rank(self) -> int:
         """This process's number among those that share the store."""
-        _get_rank(self.handle, rank := c_int())
+        c.MXKVStoreGetRank(self.handle, rank := c_int())
         return rank.value
 
     @property
     def num_workers(self) -> int:
         """The number of processes that share the store."""
-        _get_group_size(self.handle, size := c_int())
+        c.MXKVStoreGetGroupSize(self.handle, size := c_int())
         return size.value
 
     def barrier(self) -> None:
         """Returns once every process that shares the store has called it."""
-        _barrier(self.handle)
+        c.MXKVStoreBarrier(self.handle)
 
     def init(self, key: Keys, value: Any) -> None:
         """Adds keys, each with a copy of its value, which fixes its shape and dtype."""
-        self._call(_init, self._shared_pairs(key, value))
+        self._call(_INIT, self._collective_pairs(key, value))
 
     def push(self, key: Keys, value: Any, priority: int = 0) -> None:
         """Sums each key's values, and applies the sum. What an updater raises is raised here."""
-        self._call(_push, self._shared_pairs(key, value), 0)
+        self._call(_PUSH, self._collective_pairs(key, value), 0)
 
     def pull(self, key: Keys, out: Any, priority: int = 0, ignore_sparse: bool = False) -> None:
         """Copies each key's value into its outputs, from first to last. `ignore_sparse` leaves sparse ones alone."""
-        self._call(_pull, _Pairs(key, out, are_outputs=True), 0, ignore_sparse)
+        self._call(_PULL, _Pairs(key, out, are_outputs=True), 0, ignore_sparse)
 
     def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
         """A push and then a pull, by default into the arrays that were pushed. All are read before any is written."""
         out = value if out is None else out
-        outputs = self._shared_pairs(key, out, are_outputs=True)
-        self._call_with_both(_push_pull, outputs if out is value else self._shared_pairs(key, value), outputs)
+        outputs = self._collective_pairs(key, out, are_outputs=True)
+        self._call_with_both(_PUSH_PULL, outputs if out is value else self._collective_pairs(key, value), outputs)
 
     def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
         """An init and then a pull."""
-        values = self._shared_pairs(key, value)
-        self._call_with_both(_broadcast, values, self._shared_pairs(key, out, are_outputs=True))
+        values = self._collective_pairs(key, value)
+        self._call_with_both(_BROADCAST, values, self._collective_pairs(key, out, are_outputs=True))
 
     def row_sparse_pull(self, key: Keys, out: Any, priority: int = 0, row_ids: Any = None) -> None:
         """Gives each row-sparse output only the rows that its ids name, in any order and with any repeats.
@@ -241,7 +232,7 @@ class KVStore:
         outputs, ids = _Pairs(key, out, are_outputs=True), list(_id_arrays(row_ids))
         if len(ids) not in (1, outputs.count):
             raise MXNetValueError(f"there are {len(ids)} arrays of row ids for {outputs.count} outputs")
-        self._call(_pull_rows, outputs, _handles(ids * outputs.count if len(ids) == 1 else ids), 0)
+        self._call(_PULL_ROWS, outputs, _handles(ids * outputs.count if len(ids) == 1 else ids), 0)
 
     def set_updater(self, updater: Updater | None) -> None:
         """Has each push call `updater(key, pushed, stored)`, which changes `stored` in place.
@@ -251,12 +242,12 @@ class KVStore:
         they were. With None, a push replaces the value again.
         """
         if updater is None:
-            _set_updater(self.handle, None, None, None)
+            c.MXKVStoreSetUpdaterEx(self.handle, None, None, None)
             return
         if not callable(updater):
             raise MXNetTypeError(f"the updater is a {type(updater).__name__}, which cannot be called")
-        self._relay.updater = updater
-        _set_updater(self.handle, *updater_callbacks(), id(self._relay))
+        self._updater.updater = updater
+        c.MXKVStoreSetUpdaterEx(self.handle, *updater_arguments(self._callback_target))
 
     _set_updater = set_updater
 
@@ -270,53 +261,53 @@ class KVStore:
         """
         names = (c_char_p * len(settings))(*(_text(name, "a setting") for name in settings))
         values = (c_char_p * len(settings))(*(_text(str(value), "a setting") for value in settings.values()))
-        _set_optimizer(self.handle, _text(optimizer, "optimizer"), len(settings), names, values)
+        c.MXKVStoreSetOptimizer(self.handle, _text(optimizer, "optimizer"), len(settings), names, values)
 
     def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Writes what the optimizer remembers for each key. The values and the settings are not included."""
-        _save_states(self.handle, _text(os.fsencode(fname), "fname"))
+        c.MXKVStoreSaveOptimizerStates(self.handle, _text(os.fsencode(fname), "fname"))
 
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
-        """Reads that back, into a store that has the same keys and optimizer."""
-        _load_states(self.handle, _text(os.fsencode(fname), "fname"))
+        """Reads a file from `save_optimizer_states` into a store that has the same keys and optimizer."""
+        c.MXKVStoreLoadOptimizerStates(self.handle, _text(os.fsencode(fname), "fname"))
 
-    def _shared_pairs(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> _Pairs:
-        """For a call that every rank makes."""
+    def _collective_pairs(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> _Pairs:
+        """`_Pairs` for a call that every rank makes."""
         try:
             return _Pairs(key, arrays, are_outputs=are_outputs)
         except Exception:
-            # The others would wait, and take this rank's next call for this one. A bad push fails theirs.
+            # The other ranks would wait, and match this rank's next call with the failed one. An invalid push makes
+            # their calls fail too.
             with contextlib.suppress(MXNetError):
-                _push[False](self.handle, 1, None, None, 0)
+                c.MXKVStorePush(self.handle, 1, None, None, 0)
             raise
 
-    def _call(self, siblings: dict[bool, Callable[..., None]], pairs: _Pairs, *rest: object) -> None:
-        self._run(siblings[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)
+    def _call(self, variants: _Variants, pairs: _Pairs, *rest: object) -> None:
+        self._run(variants[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)
 
-    def _call_with_both(self, siblings: dict[bool, Callable[..., None]], values: _Pairs, outs: _Pairs) -> None:
+    def _call_with_both(self, variants: _Variants, values: _Pairs, outs: _Pairs) -> None:
         arguments = (values.count, values.keys, outs.count, outs.keys, values.handles, outs.handles, 0)
-        self._run(siblings[values.are_strings], arguments, *dict.fromkeys((values, outs)))
+        self._run(variants[values.are_strings], arguments, *dict.fromkeys((values, outs)))
 
     def _run(self, function: Callable[..., None], arguments: tuple[object, ...], *used: _Pairs) -> None:
         """Makes a call. If an updater fails it, the updater's own exception is raised in place of the library's."""
-        pushes = _Relay.pushes
-        outer, raised = pushes.raised, list[BaseException]()
+        outer, raised = _pushes.raised, list[BaseException]()
         try:
-            pushes.raised = raised
+            _pushes.raised = raised
             with contextlib.ExitStack() as stack:
                 for pairs in used:
-                    stack.enter_context(pairs.loans)
+                    stack.enter_context(pairs.foreign)
                 function(self.handle, *arguments)
         except MXNetError:
             if not raised:
                 raise
         finally:
-            pushes.raised = outer
+            _pushes.raised = outer
         if raised:
             raise raised.pop()
         for pairs in used:
             for tensor in pairs.written_tensors:
-                _producers.note_write(tensor)
+                _producers.increment_version(tensor)
 
 
 def create(name: str = "local") -> KVStore:

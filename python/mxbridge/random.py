@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from ctypes import c_int
 from typing import TYPE_CHECKING
 
+from mxbridge import _c_api as c
 from mxbridge import _dtypes
 from mxbridge._context import Context, or_current
-from mxbridge._library import declare, integers
+from mxbridge._library import integers
 from mxbridge._native import invoke
 from mxbridge._ndarray import NDArray
 
@@ -17,17 +18,14 @@ if TYPE_CHECKING:
 
 __all__ = ["normal", "seed", "uniform"]
 
-_seed_all = declare("MXRandomSeed", c_int)
-_seed_context = declare("MXRandomSeedContext", c_int, c_int, c_int)
-
 
 def seed(seed_state: int, ctx: Context | None = None) -> None:
     """Restarts the random numbers of every context, or of one."""
     (number,) = integers(c_int, [seed_state], "seed_state")
     if ctx is None:
-        _seed_all(number)
+        c.MXRandomSeed(number)
     else:
-        _seed_context(number, or_current(ctx).device_typeid, ctx.device_id)
+        c.MXRandomSeedContext(number, or_current(ctx).device_typeid, ctx.device_id)
 
 
 def uniform(

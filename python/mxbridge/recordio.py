@@ -6,29 +6,19 @@ import numbers
 import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import POINTER, c_char_p, c_size_t, c_void_p
+from ctypes import c_size_t, c_void_p
 from typing import Any, BinaryIO, NamedTuple, TypeVar, overload
 
+from mxbridge import _c_api as c
 from mxbridge import _record_index
-from mxbridge._buffers import Path, c_path, lend_bytes
-from mxbridge._library import declare
+from mxbridge._buffers import Path, c_path, pointer_and_size, resolve_path, working_directory
 from mxbridge._native import read_next_record, read_record
-from mxbridge._paths import seen_from, working_directory
 from mxbridge._record_checks import IndexChecks
 from mxbridge._record_header import HEADER, check_label, encode_labels
 from mxbridge._record_stream import RecordStream
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "unpack"]
-
-_CREATE = {
-    "r": declare("MXRecordIOReaderCreate", c_char_p, POINTER(c_void_p)),
-    "w": declare("MXRecordIOWriterCreate", c_char_p, POINTER(c_void_p)),
-}
-_append = declare("MXRecordIOWriterAppendRecord", c_void_p, c_void_p, c_size_t, POINTER(c_size_t))
-_seek = declare("MXRecordIOReaderSeek", c_void_p, c_size_t)
-_tell_reader = declare("MXRecordIOReaderTell", c_void_p, POINTER(c_size_t))
-_tell_writer = declare("MXRecordIOWriterTell", c_void_p, POINTER(c_size_t))
 
 _Self = TypeVar("_Self", bound="MXRecordIO")
 
@@ -40,7 +30,7 @@ class MXRecordIO:
     works after a fork, and can be pickled. Iterating gives all records from the start, or a pipe's remaining ones.
     """
 
-    # While the file is open, the one of these that fits is set. The first two are handles.
+    # An open file has one of these three: a reader's handle, a writer's handle, or a stream over a file object.
     _reader = _writer = 0
     _stream: RecordStream | None = None
     # The stream for a file object, which outlasts `close` because it knows where the records start.
@@ -49,12 +39,12 @@ class MXRecordIO:
     _directory = ""
     # Whether the records can be read only once, in order.
     _is_pipe = False
-    # On the class, because `close` may run after the module's names are gone.
-    _free_reader = declare("MXRecordIOReaderFree", c_void_p)
-    _free_writer = declare("MXRecordIOWriterFree", c_void_p)
+    # On the class, because `close` may run after the module's globals are gone.
+    _free_reader = c.MXRecordIOReaderFree
+    _free_writer = c.MXRecordIOWriterFree
 
     def __init__(self, uri: Path | BinaryIO, flag: str) -> None:
-        if flag not in _CREATE:
+        if flag not in ("r", "w"):
             raise MXNetValueError(f'flag is {flag!r}; use "r" or "w"')
         self.uri: Any = uri
         self.flag, self.writable = flag, flag == "w"
@@ -93,11 +83,12 @@ class MXRecordIO:
 
     @property
     def _path(self) -> str:
-        return seen_from(self._directory, self.uri)
+        return resolve_path(self._directory, self.uri)
 
     def _create(self) -> int:
         handle = c_void_p()
-        _CREATE[self.flag](c_path(self._path), handle)
+        create = c.MXRecordIOWriterCreate if self.writable else c.MXRecordIOReaderCreate
+        create(c_path(self._path), handle)
         return handle.value or 0
 
     def reset(self) -> None:
@@ -105,7 +96,7 @@ class MXRecordIO:
         self.open()
 
     def close(self) -> None:
-        # Each handle is taken in one step, so that of several threads only one frees it.
+        # `pop` is atomic, so only one of several threads frees each handle.
         self._stream = None
         self._free_reader(vars(self).pop("_reader", 0))
         self._free_writer(vars(self).pop("_writer", 0))
@@ -134,13 +125,13 @@ class MXRecordIO:
         if state[1]:
             self.open()
 
-    def _misuse(self) -> MXNetError:
+    def _state_error(self) -> MXNetError:
         state = "closed" if not self.is_open else f"open for {'writing' if self.writable else 'reading'}"
         return MXNetValueError(f"{self._source.name if self._source else os.fsdecode(self.uri)} is {state}")
 
-    def _reading(self) -> int:
+    def _reader_handle(self) -> int:
         if not self._reader:
-            raise self._misuse()
+            raise self._state_error()
         return self._reader
 
     def write(self, buf: Any) -> None:
@@ -150,16 +141,16 @@ class MXRecordIO:
     def _append(self, buf: Any) -> int:
         """Returns the record's offset."""
         if not self._writer:
-            raise self._misuse()
+            raise self._state_error()
         offset = c_size_t()
-        _append(self._writer, *lend_bytes(buf), offset)
+        c.MXRecordIOWriterAppendRecord(self._writer, *pointer_and_size(buf), offset)
         return offset.value
 
     def read(self) -> bytes | None:
         """The next record, or None at the end. Of the threads that share a reader, one gets each record."""
         if stream := self._stream:
             return stream.read()
-        return read_next_record(self._reader or self._reading())
+        return read_next_record(self._reader or self._reader_handle())
 
     def tell(self) -> int:
         """The offset of the next record."""
@@ -167,9 +158,9 @@ class MXRecordIO:
             return stream.position
         position = c_size_t()
         if self._writer:
-            _tell_writer(self._writer, position)
+            c.MXRecordIOWriterTell(self._writer, position)
         else:
-            _tell_reader(self._reading(), position)
+            c.MXRecordIOReaderTell(self._reader_handle(), position)
         return position.value
 
     def __iter__(self) -> Iterator[bytes]:
@@ -182,7 +173,7 @@ class MXRecordIO:
             record, offset = self._read_at(offset)
 
     def _read_at(self, offset: int) -> tuple[bytes | None, int]:
-        return stream.read_at(offset) if (stream := self._stream) else read_record(self._reading(), offset)
+        return stream.read_at(offset) if (stream := self._stream) else read_record(self._reader_handle(), offset)
 
 
 class MXIndexedRecordIO(MXRecordIO):
@@ -193,7 +184,7 @@ class MXIndexedRecordIO(MXRecordIO):
     """
 
     fidx: BinaryIO | None = None
-    _index_writer: _record_index.Writer | None = None
+    _index_writer: _record_index.IndexWriter | None = None
     # The hash of the text that `idx` and `keys` were read from.
     _digest = b""
     _checks: IndexChecks
@@ -210,7 +201,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def open(self) -> None:
         """Opens both files. A reader reads the index again, and a writer empties both."""
         self.close()
-        self.pid, index_path, records_path = os.getpid(), seen_from(self._directory, self.idx_path), self._path
+        self.pid, index_path, records_path = os.getpid(), resolve_path(self._directory, self.idx_path), self._path
         _record_index.check_paths(index_path, records_path)
         if self.writable:
             self._open_writer(index_path)
@@ -218,8 +209,8 @@ class MXIndexedRecordIO(MXRecordIO):
             self._open_reader(index_path, records_path)
 
     def _open_writer(self, index_path: str) -> None:
-        # The index is opened first and emptied last, so that one wrong path does not cost the other file.
-        self._index_writer = index = _record_index.Writer(index_path)
+        # The index is opened first and emptied last, so that a wrong path for one file does not empty the other.
+        self._index_writer = index = _record_index.IndexWriter(index_path)
         try:
             self._writer = self._create()
             index.empty()
@@ -229,7 +220,7 @@ class MXIndexedRecordIO(MXRecordIO):
         self.fidx, self.idx, self.keys = index.file, index.offsets, index.keys
 
     def _open_reader(self, index_path: str, records_path: str) -> None:
-        text = _record_index.Text(index_path)
+        text = _record_index.IndexText(index_path)
         # If the file has not changed, `idx` and `keys` stay, since the caller may have narrowed or shuffled them.
         is_new = text.digest != self._digest
         offsets = text.offsets(self.key_type) if is_new else self.idx
@@ -237,7 +228,7 @@ class MXIndexedRecordIO(MXRecordIO):
         try:
             checks = IndexChecks(reader, offsets, index_path, records_path)
             checks.check_sample()
-            if is_new and not text.ends_its_line:
+            if is_new and not text.has_whole_last_offset:
                 checks.check_last_line()
         except BaseException:
             self._free_reader(reader)
@@ -263,21 +254,21 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def seek(self, idx: Any) -> None:
         """Makes the record of this key the next that this thread reads, whatever other threads seek."""
-        reader, offset = self._reading(), self.idx[idx]
+        reader, offset = self._reader_handle(), self.idx[idx]
         self._checks.check(idx, offset)
-        _seek(reader, offset)
+        c.MXRecordIOReaderSeek(reader, offset)
 
     def read_idx(self, idx: Any) -> bytes:
         """The record of this key. `read` goes on after it."""
-        record, end = read_record(self._reader or self._reading(), self.idx[idx], True)
-        if record is not None and end in self._checks.good_ends:
+        record, end = read_record(self._reader or self._reader_handle(), self.idx[idx], True)
+        if record is not None and end in self._checks.valid_ends:
             return record
         return self._checks.check(idx, self.idx[idx])
 
     def write_idx(self, idx: Any, buf: Any) -> None:
         """Appends a record under a new key."""
         if (index := self._index_writer) is None:
-            raise self._misuse()
+            raise self._state_error()
         index.add(self.key_type(idx), lambda: self._append(buf))
 
     def __len__(self) -> int:

@@ -6,19 +6,19 @@ A write gives a sparse array new parts. `data`, `indices` and `indptr` are views
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from ctypes import POINTER, c_bool, c_int, c_int64, c_uint32, c_void_p
+from collections.abc import Iterable, Sequence
+from ctypes import c_int64, c_void_p
 from itertools import zip_longest
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from mxbridge import _dtypes, _interchange, _ndarray, _producers
-from mxbridge._arithmetic import arithmetic, as_number
+from mxbridge import _c_api as c
+from mxbridge import _dtypes, _interchange, _native, _producers
 from mxbridge._context import Context, or_current
-from mxbridge._library import declare, integers
-from mxbridge._loans import Loans
-from mxbridge._native import invoke
-from mxbridge._ndarray import NDArray, _as_tuple, new_array
+from mxbridge._foreign_arguments import ForeignArguments
+from mxbridge._library import integers, new_array
+from mxbridge._native import as_number, invoke
+from mxbridge._ndarray import STORAGE_FLAGS, NDArray
 from mxbridge.errors import MXNetIndexError, MXNetTypeError, MXNetValueError
 
 if TYPE_CHECKING:
@@ -38,29 +38,21 @@ __all__ = [
     "zeros",
 ]
 
-_OUT, _SHAPE = POINTER(c_void_p), (POINTER(c_int64), c_int)
-_create = declare("MXNDArrayCreateSparseEx64", c_int, *_SHAPE, *[c_int] * 4, c_uint32, *[c_void_p] * 3, _OUT)
-_from_parts = declare("MXNDArrayCreateSparseFromParts", c_int, *_SHAPE, c_void_p, c_uint32, _OUT, _OUT)
-_data_view = declare("MXNDArrayGetDataView", c_void_p, _OUT)
-_aux_view = declare("MXNDArrayGetAuxView", c_void_p, c_int64, _OUT)
-_check_format = declare("MXNDArraySyncCheckFormat", c_void_p, c_bool)
 
-_FLAGS = {"row_sparse": 1, "csr": 2}
+def _output_for(name: str, lhs: Any, rhs: Any) -> NDArray | None:
+    """A new sparse output for a binary operator, or None to leave the result's storage type to the library.
 
-
-def _invoke_keeping_format(name: str, *inputs: Any, out: NDArray | None = None, **params: Any) -> NDArray:
-    """Runs an arithmetic operator. MXNet's result is dense for most, unless the call is given a sparse output."""
-    if out is None:
-        out = _output_with_number(name, inputs[0], params) if params else _output_with_array(name, *inputs)
-    return invoke(name, *inputs, out=out, **params)
+    The extension calls this when an operand is sparse. For most operators the library's own result is dense.
+    """
+    is_number = isinstance(rhs, int | float)
+    return _output_with_number(name, lhs, rhs) if is_number else _output_with_array(name, lhs, rhs)
 
 
-def _output_with_number(name: str, data: NDArray, params: dict[str, Any]) -> NDArray | None:
+def _output_with_number(name: str, data: NDArray, number: float) -> NDArray | None:
     """A new sparse output, if the operator gives 0 for 0."""
-    number = params["scalar"]
     keeps_zeros = {"_plus_scalar": number == 0, "_minus_scalar": number == 0, "_power_scalar": number > 0}
     # A product with the number has the dtype that the result will have.
-    return invoke("_mul_scalar", invoke("zeros_like", data), **params) if keeps_zeros.get(name) else None
+    return invoke("zeros_like", data) * number if keeps_zeros.get(name) else None
 
 
 def _output_with_array(name: str, lhs: object, rhs: object) -> NDArray | None:
@@ -75,35 +67,35 @@ def _output_with_array(name: str, lhs: object, rhs: object) -> NDArray | None:
     }
     extents = zip_longest(reversed(lhs.shape), reversed(rhs.shape), fillvalue=1)
     shape = tuple(b if a == 1 else a for a, b in extents)[::-1]
-    models = [operand for operand in sparse if operand._indexes(shape)]
-    if not keeps_zeros.get(name) or not models:
+    candidates = [operand for operand in sparse if operand._keeps_indices(shape)]
+    if not keeps_zeros.get(name) or not candidates:
         return None
     # CSR holds a row-sparse array's entries at the same cost, which is not true the other way round.
-    model = max(models, key=lambda operand: operand._DEPTH)
+    template = max(candidates, key=lambda operand: operand._INDEXED_AXES)
     ctx = Context("gpu" if lhs.context.device_type == "gpu" else "cpu", lhs.context.device_id)
-    return zeros(model.stype, shape, ctx, model._dtype.name)
+    return zeros(template.stype, shape, ctx, template._dtype.name)
 
 
 class BaseSparseNDArray(NDArray):
     """What both formats share. An operator that has no sparse form works on a dense copy."""
 
     __slots__ = ()
-    # How many leading axes the index covers. It has as many aux arrays, and `indices` is the last.
-    _DEPTH: ClassVar[int]
+    # The number of leading axes that the indices cover. There are as many aux arrays, and `indices` is the last.
+    _INDEXED_AXES: ClassVar[int]
 
     @property
     def data(self) -> NDArray:
         """A view of the stored values."""
-        return new_array(_data_view, self)
+        return new_array(c.MXNDArrayGetDataView, self)
 
     @property
     def indices(self) -> NDArray:
         """A view of the stored rows' numbers or, for CSR, of the stored elements' columns."""
-        return new_array(_aux_view, self, self._DEPTH - 1)
+        return new_array(c.MXNDArrayGetAuxView, self, self._INDEXED_AXES - 1)
 
     def check_format(self, full_check: bool = True) -> None:
         """Raises if the parts' lengths disagree or, with `full_check`, if an index is out of range or order."""
-        _check_format(self, full_check)
+        c.MXNDArraySyncCheckFormat(self, full_check)
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """Waits, and returns a dense copy."""
@@ -128,32 +120,25 @@ class BaseSparseNDArray(NDArray):
         if not _is_everything(key):
             raise MXNetIndexError(f"a {self.stype} array is assigned only as a whole, with [:]")
         if _is_sparse(value):
-            with Loans() as loans:
-                loans.add(asarray(value), value).copyto(self)
+            with ForeignArguments() as foreign:
+                foreign.add(asarray(value), value).copyto(self)
         elif as_number(value) == 0:
             invoke("zeros_like", self, out=self)
         else:
-            dense = _ndarray.empty(self.shape, self.context, self._dtype.name)
+            dense = _native.empty(self.shape, self.context, self._dtype.name)
             dense[...] = value
             dense.copyto(self)
 
-    def _indexes(self, shape: tuple[int, ...]) -> bool:
+    def _keeps_indices(self, shape: tuple[int, ...]) -> bool:
         """Whether broadcasting to `shape` leaves the axes that the indices cover as they are."""
-        return len(shape) == self.ndim and shape[: self._DEPTH] == self.shape[: self._DEPTH]
-
-    _invoke = staticmethod(_invoke_keeping_format)
-    __add__, __radd__, __iadd__ = arithmetic("broadcast_add", "_plus_scalar", "_plus_scalar", _invoke)
-    __sub__, __rsub__, __isub__ = arithmetic("broadcast_sub", "_minus_scalar", "_rminus_scalar", _invoke)
-    __mul__, __rmul__, __imul__ = arithmetic("broadcast_mul", "_mul_scalar", "_mul_scalar", _invoke)
-    __truediv__, __rtruediv__, __itruediv__ = arithmetic("broadcast_div", "_div_scalar", "_rdiv_scalar", _invoke)
-    __pow__, __rpow__, __ipow__ = arithmetic("broadcast_power", "_power_scalar", "_rpower_scalar", _invoke)
+        return len(shape) == self.ndim and shape[: self._INDEXED_AXES] == self.shape[: self._INDEXED_AXES]
 
 
 class RowSparseNDArray(BaseSparseNDArray):
     """An array that stores only some of its rows. All others are zeros."""
 
     __slots__ = ()
-    _DEPTH = 1
+    _INDEXED_AXES = 1
 
     def retain(self, indices: Any) -> RowSparseNDArray:
         """A copy that has only these rows."""
@@ -164,12 +149,12 @@ class CSRNDArray(BaseSparseNDArray):
     """A matrix in compressed sparse row format."""
 
     __slots__ = ()
-    _DEPTH = 2
+    _INDEXED_AXES = 2
 
     @property
     def indptr(self) -> NDArray:
         """A view of where each row's elements start in `data` and `indices`, and of where the last end."""
-        return new_array(_aux_view, self, 0)
+        return new_array(c.MXNDArrayGetAuxView, self, 0)
 
     def asscipy(self) -> Any:
         """Waits, and returns a copy as a `scipy.sparse.csr_matrix`."""
@@ -198,11 +183,13 @@ def zeros(
     stype: str, shape: int | Sequence[int], ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> BaseSparseNDArray:
     """A "row_sparse" or "csr" array that stores nothing. The default dtype is float32."""
-    if stype not in _FLAGS:
+    if stype not in ("row_sparse", "csr"):
         raise MXNetTypeError(f"stype is {stype!r}; use 'row_sparse' or 'csr'")
-    extents, ctx = integers(c_int64, _as_tuple(shape), "shape"), or_current(ctx)
+    extents, ctx = integers(c_int64, shape if isinstance(shape, Iterable) else [shape], "shape"), or_current(ctx)
     place, flag = (ctx.device_typeid, ctx.device_id), _dtypes.resolve(dtype).flag
-    made = new_array(_create, _FLAGS[stype], extents, len(extents), *place, 1, flag, 0, None, None, None)
+    made = new_array(
+        c.MXNDArrayCreateSparseEx64, STORAGE_FLAGS[stype], extents, len(extents), *place, 1, flag, 0, None, None, None
+    )
     return cast(BaseSparseNDArray, made)
 
 
@@ -259,8 +246,8 @@ def asarray(source: Any) -> BaseSparseNDArray:
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> BaseSparseNDArray:
     """A copy of anything that `asarray` takes."""
-    with Loans() as loans:
-        return _copied(loans.add(asarray(source_array), source_array), None, or_current(ctx), dtype)
+    with ForeignArguments() as foreign:
+        return _copied(foreign.add(asarray(source_array), source_array), None, or_current(ctx), dtype)
 
 
 def retain(data: RowSparseNDArray, indices: Any, *, out: NDArray | None = None) -> NDArray:
@@ -280,21 +267,21 @@ def _is_everything(key: Any) -> bool:
 
 
 def _index_array(indices: Any) -> NDArray:
-    """Numbers with no dtype of their own would become float32, which cannot tell large ones apart."""
+    """Indices as an array. Plain numbers become int64, since the default float32 would round large indices."""
     return _interchange.asarray(indices, dtype="int64" if isinstance(indices, int | Sequence) else None)
 
 
 def _build(
     stype: str, source: Any, shape: Any, ctx: Context | None, dtype: DTypeLike | None, copy: bool
 ) -> BaseSparseNDArray:
-    with Loans() as loans:
+    with ForeignArguments() as foreign:
         if isinstance(source, tuple) and all(map(_is_integer, source)):
             built, copy = zeros(stype, source, ctx, dtype), False
         elif isinstance(source, tuple):
-            data = loans.add(_interchange.asarray(source[0], dtype=dtype, device=ctx), source[0])
+            data = foreign.add(_interchange.asarray(source[0], dtype=dtype, device=ctx), source[0])
             built = _assemble(stype, *_split(stype, data, source[1:], shape))
         else:
-            given = loans.add(
+            given = foreign.add(
                 asarray(source) if _is_sparse(source) else _interchange.asarray(source, dtype=dtype), source
             )
             built = given if isinstance(given, BaseSparseNDArray) else _copied(given, stype, ctx, dtype)
@@ -319,7 +306,7 @@ def _copied(source: NDArray, stype: str | None, ctx: Context | None, dtype: DTyp
 
 
 def _split(stype: str, data: NDArray, index: tuple[Any, ...], shape: Any) -> tuple[Any, list[Any], Any]:
-    """A tuple of parts as values, aux arrays and a shape, which by default is the least that fits."""
+    """A tuple of parts as values, aux arrays and a shape, which by default is the smallest that fits."""
 
     def extent(indices: Any) -> int:
         indices = _index_array(indices)
@@ -345,12 +332,18 @@ def _split(stype: str, data: NDArray, index: tuple[Any, ...], shape: Any) -> tup
 def _assemble(stype: str, data: Any, aux: list[Any], shape: Any) -> BaseSparseNDArray:
     values, parts = _interchange.asarray(data), []
     for indices in map(_index_array, aux):
-        is_near = "gpu" not in (indices.context.device_type, values.context.device_type)
-        parts.append(indices if is_near else indices.as_in_context(values.context))
+        are_on_host = "gpu" not in (indices.context.device_type, values.context.device_type)
+        parts.append(indices if are_on_host else indices.as_in_context(values.context))
     extents, handles = integers(c_int64, shape, "shape"), (c_void_p * len(parts))(*(p.handle for p in parts))
-    # A sum of repeated rows is queued, and must not outlast the owner's next write.
-    with Loans() as loans:
+    # A sum of repeated rows is queued, and must end before the owner's next write.
+    with ForeignArguments() as foreign:
         built = new_array(
-            _from_parts, _FLAGS[stype], extents, len(extents), loans.add(values, data), len(parts), handles
+            c.MXNDArrayCreateSparseFromParts,
+            STORAGE_FLAGS[stype],
+            extents,
+            len(extents),
+            foreign.add(values, data),
+            len(parts),
+            handles,
         )
     return cast(BaseSparseNDArray, built)

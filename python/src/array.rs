@@ -1,39 +1,42 @@
-//! The object that owns a handle. `NDArray` is its subclass in Python.
+//! The Python object that owns an array's handle. `NDArray` is its subclass.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyTuple, PyType};
+use pyo3::types::{PyList, PyTuple, PyType};
 use smallvec::SmallVec;
 
-use crate::cached::Cached;
+use crate::gil::preserving_exception;
 use crate::library::{Handle, check, fetch, list, mx};
-use crate::tensor::{Tensor, shielding_exception};
-use crate::wait::{self, Access};
-use crate::{exchange, export, index};
-
-/// Values of `MXDeviceType`.
-pub const CPU: c_int = 1;
-pub const GPU: c_int = 2;
-pub const CPU_PINNED: c_int = 3;
+use crate::package::{package, sparse};
+use crate::sys::{DLTensor, MXStorageType_Csr, MXStorageType_RowSparse};
+use crate::tensor::Tensor;
+use crate::wait::{self, Access, blocking};
 
 #[pyclass(frozen, subclass, weakref, module = "mxbridge._native")]
 pub struct Array {
     /// Set once, before Python sees the object.
     handle: AtomicUsize,
-    /// Keeps the shape and strides alive for consumers that view the array without owning a tensor.
-    pub standing_export: OnceLock<Tensor>,
+    /// Keeps the shape and strides alive for consumers that take a bare `DLTensor`.
+    cached_export: OnceLock<CachedExport>,
 }
+
+struct CachedExport(Tensor);
+
+// SAFETY: DLPack lets any thread call a deleter, and Python frees the owning `Array` with the GIL held.
+unsafe impl Send for CachedExport {}
+// SAFETY: a shared reference only reads the tensor.
+unsafe impl Sync for CachedExport {}
 
 impl Drop for Array {
     fn drop(&mut self) {
-        self.standing_export.take();
-        // This fails only if C code has freed the handle already, and then nothing is left to do.
-        shielding_exception(|| (mx().MXNDArrayFree)(self.handle()));
+        self.cached_export.take();
+        // SAFETY: only Python owns an `Array`, and frees it with the GIL held.
+        unsafe { preserving_exception(|| free(self.handle())) };
     }
 }
 
@@ -42,49 +45,81 @@ impl Array {
     #[new]
     #[pyo3(signature = (handle = 0, /))]
     fn new(handle: Handle) -> Self {
-        Self { handle: handle.into(), standing_export: OnceLock::new() }
+        Self { handle: handle.into(), cached_export: OnceLock::new() }
     }
 
-    #[getter]
-    fn _handle(&self) -> Handle {
-        self.handle()
+    #[getter(_handle)]
+    #[inline]
+    pub fn handle(&self) -> Handle {
+        self.handle.load(Relaxed)
     }
 
     /// The extent of each axis.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        self.dims(py, mx().MXNDArrayGetShape64)
+        // SAFETY: the function gives a rank and a list of that length.
+        unsafe { self.per_axis(py, mx().MXNDArrayGetShape64) }
     }
 
     /// The distance between neighbours on each axis. As in DLPack, and unlike in NumPy, it counts elements.
     #[getter]
     fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        self.dims(py, mx().MXNDArrayGetStrides64)
+        // SAFETY: the function gives a rank and a list of that length.
+        unsafe { self.per_axis(py, mx().MXNDArrayGetStrides64) }
     }
 
     /// Whether the memory's owner forbade writing to it.
     #[getter]
     pub fn read_only(&self, py: Python) -> PyResult<bool> {
-        Ok(fetch(py, |out| (mx().MXNDArrayIsReadOnly)(self.handle(), out))? != 0)
+        // SAFETY: the only pointer is a reference.
+        Ok(fetch(py, |out| unsafe { (mx().MXNDArrayIsReadOnly)(self.handle(), out) })? != 0)
     }
 
     /// The `MXDType`.
     fn _dtype_flag(&self, py: Python) -> PyResult<c_int> {
-        fetch(py, |out| (mx().MXNDArrayGetDType)(self.handle(), out))
+        fetch(py, |out| self.get_dtype(out))
     }
 
-    /// The device's type and id.
-    pub fn _context(&self, py: Python) -> PyResult<(c_int, c_int)> {
-        fetch(py, |(kind, id): &mut _| (mx().MXNDArrayGetContext)(self.handle(), kind, id))
+    /// DLPack's code, bits and lanes, which also exist for an imported dtype that has no `MXDType`.
+    fn _dlpack_dtype(&self, py: Python) -> PyResult<(c_int, c_int, c_int)> {
+        let get = mx().MXNDArrayGetDLPackDType;
+        // SAFETY: all pointers are references.
+        fetch(py, |(code, bits, lanes): &mut (_, _, _)| unsafe { get(self.handle(), code, bits, lanes) })
     }
 
-    /// The address of the first element. Taking it counts as an export.
-    fn _address(&self, py: Python) -> PyResult<usize> {
-        Ok(Tensor::export(py, self.handle(), true)?.describe().data as usize)
+    /// The `MXDeviceType` and the device's id.
+    #[pyo3(name = "_context")]
+    pub fn context(&self, py: Python) -> PyResult<(c_int, c_int)> {
+        // SAFETY: both pointers are references.
+        fetch(py, |(kind, id): &mut (_, _)| unsafe { (mx().MXNDArrayGetContext)(self.handle(), kind, id) })
     }
 
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
-        adopt_dense(key.py(), index::view(self.handle(), key)?)
+    /// The `MXStorageType`.
+    fn _storage_type(&self, py: Python) -> PyResult<c_int> {
+        storage_type(py, self.handle())
+    }
+
+    /// A copy of a dense array. Unlike `empty`, it can reuse GPU memory that the current stream is still working on.
+    fn _copy<'py>(&self, py: Python<'py>, kind: c_int, id: c_int, dtype: c_int) -> PyResult<Bound<'py, Array>> {
+        adopt(py, fetch(py, |out| self.copy(py, (kind, id), dtype, out))?)
+    }
+
+    /// Broadcasts and casts `source` into this array.
+    fn _assign(&self, py: Python, source: &Array) -> PyResult<()> {
+        let (target, source) = (self.handle(), source.handle());
+        // SAFETY: the call takes only handles.
+        check(py, blocking(py, || unsafe { (mx().MXNDArrayAssign)(target, source) }))
+    }
+
+    /// Waits for earlier writes, and copies the elements to host memory.
+    ///
+    /// # Safety
+    ///
+    /// `address` must have room for `size` elements of the array's dtype.
+    unsafe fn _copy_to_host(&self, py: Python, address: usize, size: usize) -> PyResult<()> {
+        let handle = self.handle();
+        // SAFETY: the library refuses any other size than the array's, and the caller has room for that.
+        check(py, blocking(py, || unsafe { (mx().MXNDArraySyncCopyToCPU)(handle, address as *mut c_void, size) }))
     }
 
     /// Waits until all earlier writes to the array are done. If one failed, this raises its error.
@@ -96,95 +131,124 @@ impl Array {
     fn wait_to_write(&self, py: Python) -> PyResult<()> {
         wait::on_host(py, self.handle(), Access::Write)
     }
-
-    /// Lends the memory as a DLPack capsule, as the array API standard describes.
-    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
-    fn __dlpack__<'py>(
-        this: &Bound<'py, Self>,
-        stream: Option<&Bound<'py, PyAny>>,
-        max_version: Option<(i64, i64)>,
-        dl_device: Option<(i32, i32)>,
-        copy: Option<bool>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let versioned = max_version.is_some_and(|(major, _)| major >= 1);
-        export::lend(this, &export::Request { stream: export::stream(stream)?, versioned, dl_device, copy })
-    }
-
-    /// The device's type and id, as DLPack numbers them.
-    fn __dlpack_device__(&self, py: Python) -> PyResult<(i32, i32)> {
-        Ok(export::Memory::of(py, self)?.device())
-    }
-
-    #[classattr]
-    fn __dlpack_c_exchange_api__(py: Python) -> PyResult<Bound<PyCapsule>> {
-        exchange::capsule(py)
-    }
 }
 
 impl Array {
-    #[inline]
-    pub fn handle(&self) -> Handle {
-        self.handle.load(Relaxed)
+    /// Writes the `MXDType`, and returns the call's status.
+    pub fn get_dtype(&self, flag: &mut c_int) -> c_int {
+        // SAFETY: the only pointer is a reference.
+        unsafe { (mx().MXNDArrayGetDType)(self.handle(), flag) }
     }
 
-    fn dims<'py>(
+    /// Writes the handle of a new copy, and returns the call's status.
+    pub fn copy(&self, py: Python, (kind, id): (c_int, c_int), dtype: c_int, copy: &mut Handle) -> c_int {
+        let handle = self.handle();
+        // SAFETY: the only pointer is a reference.
+        blocking(py, || unsafe { (mx().MXNDArrayCopy)(handle, kind, id, dtype, copy) })
+    }
+
+    /// A description of the array that stays valid while the array lives.
+    pub fn bare_tensor(&self, py: Python) -> PyResult<DLTensor> {
+        if self.cached_export.get().is_none() {
+            // An unversioned export refuses a read-only array, as it must: a bare `DLTensor` has no flag for that.
+            _ = self.cached_export.set(CachedExport(Tensor::export(py, self.handle(), false)?));
+        }
+        Ok(*self.cached_export.wait().0.describe())
+    }
+
+    /// # Safety
+    ///
+    /// `get` must write a rank, and the address of a list of that length.
+    unsafe fn per_axis<'py>(
         &self,
         py: Python<'py>,
-        get: extern "C" fn(Handle, &mut c_int, &mut *const i64) -> c_int,
+        get: unsafe extern "C" fn(Handle, *mut c_int, *mut *const i64) -> c_int,
     ) -> PyResult<Bound<'py, PyTuple>> {
         let (mut rank, mut start) = (0, ptr::null());
-        check(py, get(self.handle(), &mut rank, &mut start))?;
-        // SAFETY: the list is valid until this thread's next such call. Making a tuple may run a finalizer that
-        // makes one, hence the copy.
-        let dims = SmallVec::<[i64; 8]>::from_slice(unsafe { list(start, rank.max(0) as usize) });
-        PyTuple::new(py, dims)
+        // SAFETY: the list is valid until this thread calls `get` again. Making a tuple may run a finalizer that does
+        // so, which is why the list is copied first.
+        let values = unsafe {
+            check(py, get(self.handle(), &mut rank, &mut start))?;
+            SmallVec::<[i64; 8]>::from_slice(list(start, rank.max(0) as usize))
+        };
+        PyTuple::new(py, values)
     }
 }
 
-/// Gives a handle to a new object of `class`, or frees it.
+/// Frees a handle. That fails only if C code has already freed it, and then nothing is left to do.
 #[inline]
-fn instantiate<'py>(class: PyResult<&Bound<'py, PyType>>, handle: Handle) -> PyResult<Bound<'py, Array>> {
-    let made = class.and_then(allocate).inspect(|array| array.get().handle.store(handle, Relaxed));
-    made.inspect_err(|_| _ = (mx().MXNDArrayFree)(handle))
+pub fn free(handle: Handle) {
+    // SAFETY: the call takes only a handle.
+    unsafe { (mx().MXNDArrayFree)(handle) };
+}
+
+pub fn storage_type(py: Python, handle: Handle) -> PyResult<c_int> {
+    // SAFETY: the only pointer is a reference.
+    fetch(py, |out| unsafe { (mx().MXNDArrayGetStorageType)(handle, out) })
+}
+
+/// Makes an object of `class` that owns the handle. On failure the handle is freed.
+#[inline]
+fn instantiate<'py>(py: Python<'py>, class: PyResult<&Py<PyType>>, handle: Handle) -> PyResult<Bound<'py, Array>> {
+    let made = class.and_then(|class| allocate(class.bind(py)));
+    made.inspect(|array| array.get().handle.store(handle, Relaxed)).inspect_err(|_| free(handle))
 }
 
 /// `class.__new__(class)`. Calling the class with the handle would take twice as long.
 #[inline]
 fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, Array>> {
     let (py, class) = (class.py(), class.as_type_ptr());
-    // SAFETY: a subclass of `Array` has this slot, of this type. The result is a new reference or NULL.
+    // SAFETY: the slot holds a `newfunc` or NULL, and a `newfunc` returns a new reference or NULL.
     let made = unsafe {
-        let new: ffi::newfunc = std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_new));
+        let new: Option<ffi::newfunc> = std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_new));
+        let new = new.expect("a subclass of Array can be instantiated");
         Bound::from_owned_ptr_or_err(py, new(class, PyTuple::empty(py).as_ptr(), ptr::null_mut()))
     };
     Ok(made?.cast_into()?)
 }
 
-#[inline]
-fn class<'a, 'py>(
-    py: Python<'py>,
-    kept: &'a Cached<PyType>,
-    module: &str,
-    name: &str,
-) -> PyResult<&'a Bound<'py, PyType>> {
-    kept.try_get(py, || Ok(py.import(module)?.getattr(name)?.cast_into()?))
-}
-
-/// Takes over the handle of a dense array.
+/// Makes an `NDArray` that owns the handle of a dense array.
 #[inline]
 pub fn adopt_dense(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
-    static NDARRAY: Cached<PyType> = Cached::new();
-    instantiate(class(py, &NDARRAY, "mxbridge._ndarray", "NDArray"), handle)
+    instantiate(py, Ok(&package().array_class), handle)
 }
 
-/// Takes over a handle, in the class that suits its storage type.
+/// Makes an array that owns the handle, of the class for its storage type.
 #[pyfunction]
 pub fn adopt(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
-    static ROW_SPARSE: Cached<PyType> = Cached::new();
-    static CSR: Cached<PyType> = Cached::new();
-    match fetch(py, |out| (mx().MXNDArrayGetStorageType)(handle, out))? {
-        1 => instantiate(class(py, &ROW_SPARSE, "mxbridge.sparse", "RowSparseNDArray"), handle),
-        2 => instantiate(class(py, &CSR, "mxbridge.sparse", "CSRNDArray"), handle),
+    match storage_type(py, handle)? {
+        MXStorageType_RowSparse => instantiate(py, sparse(py).map(|sparse| &sparse.row_sparse_class), handle),
+        MXStorageType_Csr => instantiate(py, sparse(py).map(|sparse| &sparse.csr_class), handle),
         _ => adopt_dense(py, handle),
     }
+}
+
+/// A list of arrays that own the handles. On failure, as when memory runs out, every handle is freed.
+pub fn adopt_all<'py>(py: Python<'py>, handles: &[Handle]) -> PyResult<Bound<'py, PyList>> {
+    let mut rest = handles.iter();
+    // `PyList::empty` would panic without memory.
+    let arrays = py.get_type::<PyList>().call0().and_then(|arrays| {
+        let arrays = arrays.cast_into::<PyList>()?;
+        rest.try_for_each(|&handle| arrays.append(adopt(py, handle)?)).map(|()| arrays)
+    });
+    rest.copied().for_each(free);
+    arrays
+}
+
+/// [`adopt_all`] for a C array.
+///
+/// # Safety
+///
+/// `start` must be the address of `count` handles, which stay valid even if a finalizer calls the library.
+#[pyfunction]
+pub unsafe fn adopt_list(py: Python, start: usize, count: usize) -> PyResult<Bound<PyList>> {
+    // SAFETY: there are `count` handles at `start`.
+    adopt_all(py, unsafe { list(start as *const Handle, count) })
+}
+
+/// A new array that shares the memory of the handle's array, and its place in the engine's order.
+#[pyfunction]
+pub fn shallow_copy(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
+    // SAFETY: the only pointer is a reference.
+    adopt(py, fetch(py, |out| unsafe { (mx().MXShallowCopyNDArray)(handle, out) })?)
 }

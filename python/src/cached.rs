@@ -1,7 +1,7 @@
 //! Globals that are made on first use, with no lock.
 //!
-//! `PyOnceLock` and `intern!` let go of the GIL while they fill their value. If another thread forks then, the child
-//! waits for that value for ever. Here threads race instead, and all but one drop what they made.
+//! `PyOnceLock` and `intern!` release the GIL while they fill their value. If another thread forks then, the child
+//! waits for that value for ever. Here threads race instead, and the losers drop their values.
 
 use once_cell::race::OnceBox;
 use pyo3::prelude::*;

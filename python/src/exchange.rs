@@ -1,4 +1,4 @@
-//! DLPack's C fast path, `__dlpack_c_exchange_api__`: the table that we offer, and the use of another's.
+//! DLPack's C fast path, `__dlpack_c_exchange_api__`: our own table, and imports through other libraries' tables.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
@@ -7,13 +7,14 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 
-use crate::abi::{DLDataTypeCode, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLPackVersion, DLTensor};
-use crate::array::{Array, CPU, CPU_PINNED, GPU, adopt_dense};
+use crate::array::{Array, adopt_dense, free};
 use crate::cached::name;
-use crate::export::{DL_CPU, DL_CUDA, DL_MANAGED, DL_PINNED, LEGACY_STREAM, wait_for_consumer};
-use crate::import::unless_refused;
-use crate::library::{Handle, fetch, last_message, list, mx};
-use crate::tensor::{Facts, NO_STREAM, Tensor};
+use crate::export::order_host_consumer;
+use crate::import::none_on_exception;
+use crate::library::{Failure, Handle, dtypes, fetch, mx};
+use crate::stream::{self, Stream};
+use crate::sys::*;
+use crate::tensor::{ImportOptions, Tensor};
 use crate::wait::blocking;
 
 const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
@@ -31,7 +32,7 @@ struct Header {
 // SAFETY: a header never changes.
 unsafe impl Sync for Header {}
 
-/// `DLPackExchangeAPI`.
+/// `DLPackExchangeAPI`. Our header follows DLPack 1.1, which has no such struct, so it cannot be generated.
 #[repr(C)]
 pub struct Table {
     header: Header,
@@ -42,7 +43,7 @@ pub struct Table {
     current_stream: Option<unsafe extern "C" fn(i32, i32, *mut *mut c_void) -> c_int>,
 }
 
-static OURS: Table = Table {
+static OUR_TABLE: Table = Table {
     // The table first had this form in DLPack 1.3.
     header: Header { version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 3 }, previous: ptr::null() },
     allocate: Some(allocate),
@@ -52,20 +53,24 @@ static OURS: Table = Table {
     current_stream: Some(current_stream),
 };
 
-pub fn capsule(py: Python) -> PyResult<Bound<PyCapsule>> {
-    // SAFETY: the table lives for ever.
-    unsafe { PyCapsule::new_with_pointer(py, NonNull::from(&OURS).cast(), CAPSULE_NAME) }
+#[pymethods]
+impl Array {
+    #[classattr]
+    fn __dlpack_c_exchange_api__(py: Python) -> PyResult<Bound<PyCapsule>> {
+        // SAFETY: the table lives for ever.
+        unsafe { PyCapsule::new_with_pointer(py, NonNull::from(&OUR_TABLE).cast(), CAPSULE_NAME) }
+    }
 }
 
-/// The body of a function that has one result, and reports failure as a Python exception.
+/// Runs the body of a table function. It writes the result to `out` and returns 0, or sets an exception and returns -1.
 ///
 /// # Safety
 ///
 /// `out` must be writable.
-unsafe fn answer<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>) -> c_int {
+unsafe fn write_result<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>) -> c_int {
     Python::attach(|py| match body(py) {
         Ok(result) => {
-            // SAFETY: the caller's promise.
+            // SAFETY: `out` is writable.
             unsafe { out.write(result) };
             0
         }
@@ -76,24 +81,25 @@ unsafe fn answer<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>) -> c_
     })
 }
 
-/// "No sync" means that the consumer launches on our current stream, and tells us nothing. So that stream must follow
-/// our engine and our other streams, and whatever uses the array next must follow that stream.
-fn order_before_consumer(py: Python, array: &Array) -> PyResult<()> {
-    let handle = array.handle();
-    match array._context(py)? {
-        // Host-side work on the array may need the GIL.
-        (GPU, _) => fetch(py, |stream| blocking(py, || (mx().MXNDArrayUseOnCurrentStream)(handle, stream))).map(drop),
-        _ => wait_for_consumer(py, array),
+/// Orders a consumer of the table after the array's work. Such a consumer launches on our current stream without
+/// telling us. So that stream must wait for the array, and the array's next user must wait for that stream.
+fn order_consumer(py: Python, array: &Array) -> PyResult<()> {
+    if array.context(py)?.0 != MXDeviceType_Gpu {
+        return order_host_consumer(py, array);
     }
+    let handle = array.handle();
+    // SAFETY: the only pointer is a reference. The GIL is released because host-side work on the array may need it.
+    fetch(py, |stream: &mut i64| blocking(py, || unsafe { (mx().MXNDArrayUseOnCurrentStream)(handle, stream) }))
+        .map(drop)
 }
 
 unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut Managed) -> c_int {
     // SAFETY: the consumer passes a live object and a writable pointer.
     unsafe {
-        answer(out, |py| {
+        write_result(out, |py| {
             let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
             let tensor = Tensor::export(py, array.get().handle(), true)?;
-            order_before_consumer(py, array.get())?;
+            order_consumer(py, array.get())?;
             Ok(tensor.into_raw().cast())
         })
     }
@@ -102,15 +108,10 @@ unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut M
 unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTensor) -> c_int {
     // SAFETY: the consumer passes a live object and a writable pointer.
     unsafe {
-        answer(out, |py| {
+        write_result(out, |py| {
             let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
-            let array = array.get();
-            if array.standing_export.get().is_none() {
-                // Unversioned, so that a read-only array is refused: a bare DLTensor cannot say so either.
-                _ = array.standing_export.set(Tensor::export(py, array.handle(), false)?);
-            }
-            order_before_consumer(py, array)?;
-            Ok(*array.standing_export.wait().describe())
+            let tensor = array.get().bare_tensor(py)?;
+            order_consumer(py, array.get()).map(|()| tensor)
         })
     }
 }
@@ -118,22 +119,22 @@ unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTe
 unsafe extern "C" fn managed_to_object(tensor: Managed, out: *mut *mut ffi::PyObject) -> c_int {
     // SAFETY: the consumer gives up the tensor, and passes a writable pointer.
     unsafe {
-        answer(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py, None)?)?.into_ptr()))
+        write_result(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py, None)?)?.into_ptr()))
     }
 }
 
 unsafe extern "C" fn current_stream(device_type: i32, device_id: i32, out: *mut *mut c_void) -> c_int {
     // SAFETY: the consumer passes a writable pointer.
     unsafe {
-        answer(out, |py| match device_type {
+        write_result(out, |py| match device_type {
             // The numbers 1 and 2 are also the driver's handles of the two default streams.
-            DL_CUDA | DL_MANAGED => Ok(fetch(py, |out| (mx().MXGetCurrentStream64)(device_id, out))? as *mut _),
+            kDLCUDA | kDLCUDAManaged => Ok(fetch(py, |out| stream::get_current(device_id, out))? as *mut _),
             _ => Ok(ptr::null_mut()),
         })
     }
 }
 
-/// May be called without the GIL.
+/// Allocates a tensor like `prototype`. A consumer may call this without the GIL.
 unsafe extern "C" fn allocate(
     prototype: *mut DLTensor,
     out: *mut Managed,
@@ -159,61 +160,62 @@ unsafe extern "C" fn allocate(
 ///
 /// The prototype's shape must hold `ndim` extents.
 unsafe fn allocate_like(prototype: &DLTensor) -> Result<Managed, (&'static CStr, String)> {
-    /// `MXErrorKind_Memory`.
-    const OUT_OF_MEMORY: c_int = 6;
-    let check = |status| match (status, (mx().MXGetLastErrorKind)()) {
-        (0, _) => Ok(()),
-        (_, OUT_OF_MEMORY) => Err((c"MemoryError", last_message())),
-        _ => Err((c"RuntimeError", last_message())),
+    let check = |status| match (status != 0).then(Failure::last) {
+        None => Ok(()),
+        Some(Failure { kind: MXErrorKind_Memory, message, .. }) => Err((c"MemoryError", message)),
+        Some(Failure { message, .. }) => Err((c"RuntimeError", message)),
     };
     let DLTensor { device, dtype, shape, ndim, .. } = *prototype;
     let kind = match device.device_type {
-        DL_CPU => CPU,
-        DL_CUDA => GPU,
-        DL_PINNED => CPU_PINNED,
+        kDLCPU => MXDeviceType_Cpu,
+        kDLCUDA => MXDeviceType_Gpu,
+        kDLCUDAHost => MXDeviceType_CpuPinned,
         other => return Err((c"ValueError", format!("mxbridge cannot allocate on device type {other}"))),
     };
-    let (mut dtypes, mut count) = (ptr::null(), 0);
-    check((mx().MXListDTypes)(&mut dtypes, &mut count))?;
     let wanted = (dtype.code.into(), dtype.bits.into(), dtype.lanes);
-    // SAFETY: the list is never freed.
-    let found = unsafe { list(dtypes, count) }.iter().find(|known| (known.code, known.bits, 1) == wanted);
+    let found = dtypes().iter().find(|known| (known.code, known.bits, 1) == wanted);
     let unknown = || (c"TypeError", format!("mxbridge cannot allocate the dtype (code, bits, lanes) = {wanted:?}"));
     let flag = found.ok_or_else(unknown)?.flag;
 
     let (mut handle, mut tensor) = (0, ptr::null_mut());
-    // SAFETY: the caller's promise.
+    // SAFETY: `shape` has `ndim` extents.
     check(unsafe { (mx().MXNDArrayCreate64)(shape, ndim, kind, device.device_id, 0, flag, &mut handle) })?;
     let mut outcome = Ok(());
-    if kind == GPU {
+    if kind == MXDeviceType_Gpu {
         // Pooled memory may still be in use on another of our streams.
-        let mut stream = 0;
-        outcome = check((mx().MXGetCurrentStream64)(device.device_id, &mut stream))
-            .and_then(|()| check((mx().MXPushStreamDep64)(handle, stream)));
+        let mut current = 0;
+        outcome = check(stream::get_current(device.device_id, &mut current))
+            // SAFETY: a stream lives while it is current.
+            .and_then(|()| check(unsafe { (mx().MXPushStreamDep64)(handle, current) }));
     }
-    outcome = outcome.and_then(|()| check((mx().MXNDArrayToDLPackVersioned)(handle, &mut tensor)));
-    (mx().MXNDArrayFree)(handle);
+    // SAFETY: the only pointer is a reference.
+    outcome = outcome.and_then(|()| check(unsafe { (mx().MXNDArrayToDLPackVersioned)(handle, &mut tensor) }));
+    free(handle);
     outcome.map(|()| tensor.cast())
 }
 
 impl Table {
-    /// The stream on which the table's library now works on a GPU.
+    /// The current stream of the table's library on a GPU.
     pub fn stream(&self, py: Python, device_id: i32) -> PyResult<Option<i64>> {
         let (Some(current_stream), mut stream) = (self.current_stream, ptr::null_mut()) else { return Ok(None) };
         // SAFETY: the producer's own function, with a writable pointer.
-        let status = unsafe { current_stream(DL_CUDA, device_id, &mut stream) };
-        if status == 0 { Ok(Some((stream as i64).max(LEGACY_STREAM))) } else { Err(PyErr::fetch(py)) }
+        let status = unsafe { current_stream(kDLCUDA, device_id, &mut stream) };
+        if status == 0 { Ok(Some((stream as i64).max(Stream::LEGACY.raw()))) } else { Err(PyErr::fetch(py)) }
     }
 }
 
-/// Imports through the table of the source's type. `None` leaves the source to `__dlpack__`.
+/// Imports through a table. `None` means that the source must be imported through `__dlpack__`.
+///
+/// # Safety
+///
+/// `table` must be the table of the source's type.
 #[inline]
-pub fn borrow(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<Option<Handle>> {
+pub unsafe fn import(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<Option<Handle>> {
     let (py, mut managed) = (source.py(), ptr::null_mut());
     let Some(export) = table.managed_from_object else { return Ok(None) };
-    // SAFETY: the table is that of the source's type.
+    // SAFETY: the function belongs to the source's type.
     if unsafe { export(source.as_ptr(), &mut managed) } != 0 {
-        return unless_refused(py, Err(PyErr::fetch(py)));
+        return none_on_exception(py, Err(PyErr::fetch(py)));
     }
     // SAFETY: the tensor is now ours, and every version of it starts with the version.
     let (major, tensor) = unsafe { ((*managed).version.major, Tensor::from_raw(managed.cast(), true)) };
@@ -222,19 +224,22 @@ pub fn borrow(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<
     }
     let DLTensor { device, dtype, .. } = *tensor.describe();
     // Any complex tensor may be a conjugate view. Managed memory does not say whose stream to ask for.
-    if dtype.code == DLDataTypeCode::kDLComplex as u8 || device.device_type == DL_MANAGED {
+    if dtype.code == kDLComplex as u8 || device.device_type == kDLCUDAManaged {
         return Ok(None);
     }
-    let facts = match device.device_type {
-        // PyTorch never destroys a stream.
-        DL_CUDA => match table.stream(py, device.device_id)? {
-            Some(stream) => Some(Facts { stream_lasts: is_torch, ..Facts::on(stream) }),
-            None => return Ok(None),
-        },
-        DL_CPU if !is_torch || !source.call_method0(name!(py, "is_pinned"))?.is_truthy()? => None,
-        _ => Some(Facts { may_be_pinned: true, ..Facts::on(NO_STREAM) }),
+    let options = match device.device_type {
+        kDLCUDA => {
+            let Some(current) = table.stream(py, device.device_id)? else { return Ok(None) };
+            // PyTorch never destroys a stream.
+            let flags = if is_torch { MXImportFlag_StreamLasts } else { 0 };
+            // SAFETY: the producer's current stream lives during the import.
+            Some(ImportOptions { flags, stream: unsafe { Stream::from_raw(current) } })
+        }
+        kDLCPU if !is_torch || !source.call_method0(name!(py, "is_pinned"))?.is_truthy()? => None,
+        _ => Some(ImportOptions { flags: MXImportFlag_MayBePinned, stream: Stream::NONE }),
     };
-    tensor.import(py, facts).map(Some)
+    // SAFETY: the options come from the tensor's producer.
+    unsafe { tensor.import(py, options) }.map(Some)
 }
 
 /// The table that a class offers, in the version that we know.
@@ -243,7 +248,7 @@ pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
     for ancestor in class.mro() {
         let members = ancestor.getattr(name!(py, "__dict__"))?;
         if let Ok(offer) = members.get_item("__dlpack_c_exchange_api__") {
-            // Before DLPack 1.3 the attribute was an int, and its table another.
+            // Before DLPack 1.3 the attribute was an int, and the table had another layout.
             let Some(table) = offer.cast::<PyCapsule>().ok().and_then(|c| c.pointer_checked(Some(CAPSULE_NAME)).ok())
             else {
                 return Ok(None);
@@ -263,7 +268,7 @@ pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
 ///
 /// `header` must be NULL, or start a chain of tables that live for ever.
 unsafe fn known_version(mut header: *const Header) -> Option<&'static Table> {
-    // SAFETY: the caller's promise. Under our major version, a header starts a whole table.
+    // SAFETY: each header in the chain is valid. Under our major version, a header starts a whole table.
     unsafe {
         while header.as_ref()?.version.major != DLPACK_MAJOR_VERSION {
             header = (*header).previous;

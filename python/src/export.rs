@@ -3,31 +3,78 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt};
 
-use crate::abi::{DLDevice, DLDeviceType, DLPACK_FLAG_BITMASK_IS_COPIED, DLPACK_FLAG_BITMASK_READ_ONLY};
-use crate::array::{Array, CPU, CPU_PINNED, GPU, adopt_dense};
+use crate::array::{Array, adopt_dense};
 use crate::capsule;
-use crate::library::{check, check_export, error, last_message, mx};
-use crate::tensor::{NO_STREAM, Tensor};
+use crate::library::{Failure, check, check_export, error, mx};
+use crate::package::package;
+use crate::stream::{self, Stream};
+use crate::sys::*;
+use crate::tensor::Tensor;
 use crate::wait::{self, Access};
 
-pub const DL_CPU: i32 = DLDeviceType::kDLCPU as i32;
-pub const DL_CUDA: i32 = DLDeviceType::kDLCUDA as i32;
-pub const DL_PINNED: i32 = DLDeviceType::kDLCUDAHost as i32;
-pub const DL_MANAGED: i32 = DLDeviceType::kDLCUDAManaged as i32;
+#[pymethods]
+impl Array {
+    /// Exports the memory as a DLPack capsule, as the array API standard describes.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must live until the call returns.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    unsafe fn __dlpack__<'py>(
+        this: &Bound<'py, Self>,
+        stream: Option<&Bound<'py, PyAny>>,
+        max_version: Option<(i64, i64)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let versioned = max_version.is_some_and(|(major, _)| major >= 1);
+        // SAFETY: the stream is used only during this call.
+        let stream = stream.map(stream_number).transpose()?.map(|number| unsafe { Stream::from_raw(number) });
+        // NumPy and PyTorch ask this of a host array. The exported tensor then tells all that the wait needs.
+        if stream.is_none() && versioned && dl_device.is_none() && copy != Some(true) {
+            let (py, array) = (this.py(), this.get());
+            let tensor = Tensor::export(py, array.handle(), true)?;
+            match tensor.describe().device.device_type {
+                kDLCUDA => Stream::LEGACY.wait_for(py, array.handle())?,
+                _ => wait_on_host(py, array, tensor.is_read_only())?,
+            }
+            return capsule::wrap(py, tensor);
+        }
+        export_as_requested(this, &Request { stream, versioned, dl_device, copy })
+    }
 
-pub const LEGACY_STREAM: i64 = 1;
+    /// The device's type and id, as DLPack numbers them.
+    fn __dlpack_device__(&self, py: Python) -> PyResult<(i32, i32)> {
+        Ok(Memory::of(py, self)?.device())
+    }
 
-/// The arguments of `__dlpack__`.
-pub struct Request {
-    pub stream: Option<i64>,
-    pub versioned: bool,
-    pub dl_device: Option<(i32, i32)>,
-    pub copy: Option<bool>,
+    /// The address of the first element. Taking the address counts as an export.
+    fn _address(&self, py: Python) -> PyResult<usize> {
+        Ok(Tensor::export(py, self.handle(), true)?.describe().data as usize)
+    }
+
+    /// Makes a stream wait for the work that is queued on the array.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must live until the call returns.
+    unsafe fn _order_consumer(&self, py: Python, stream: i64) -> PyResult<()> {
+        // SAFETY: the stream is used only during this call.
+        unsafe { Stream::from_raw(stream) }.wait_for(py, self.handle())
+    }
 }
 
-/// Who can reach an array's memory.
+/// The arguments of `__dlpack__`.
+struct Request {
+    stream: Option<Stream>,
+    versioned: bool,
+    dl_device: Option<(i32, i32)>,
+    copy: Option<bool>,
+}
+
+/// The kind of an array's memory.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Memory {
+enum Memory {
     Host,
     Pinned,
     Device(i32),
@@ -36,126 +83,114 @@ pub enum Memory {
 
 impl Memory {
     #[inline]
-    pub fn of(py: Python, array: &Array) -> PyResult<Self> {
+    fn of(py: Python, array: &Array) -> PyResult<Self> {
         let mut device = (0, 0);
-        check_export(py, (mx().MXNDArrayGetDLPackDevice)(array.handle(), &mut device.0, &mut device.1))?;
+        // SAFETY: both pointers are references.
+        check_export(py, unsafe { (mx().MXNDArrayGetDLPackDevice)(array.handle(), &mut device.0, &mut device.1) })?;
         Ok(match device {
-            (DL_CUDA, id) => Self::Device(id),
-            (DL_MANAGED, _) => Self::Managed,
-            _ if array._context(py)?.0 == CPU_PINNED => Self::Pinned,
+            (kDLCUDA, id) => Self::Device(id),
+            (kDLCUDAManaged, _) => Self::Managed,
+            _ if array.context(py)?.0 == MXDeviceType_CpuPinned => Self::Pinned,
             _ => Self::Host,
         })
     }
 
-    /// What an export calls the device. PyTorch rejects `kDLCUDAHost`.
-    pub fn device(self) -> (i32, i32) {
+    /// The device that an export names. Pinned memory is exported as CPU memory, because PyTorch rejects `kDLCUDAHost`.
+    fn device(self) -> (i32, i32) {
         match self {
-            Self::Host | Self::Pinned => (DL_CPU, 0),
-            Self::Device(id) => (DL_CUDA, id),
-            Self::Managed => (DL_MANAGED, 0),
+            Self::Host | Self::Pinned => (kDLCPU, 0),
+            Self::Device(id) => (kDLCUDA, id),
+            Self::Managed => (kDLCUDAManaged, 0),
         }
     }
 
-    /// Whether the memory can go by this name with no copy.
-    fn passes_for(self, device: (i32, i32)) -> bool {
+    /// Whether the memory can be exported as memory of `device` without a copy.
+    fn is_usable_on(self, device: (i32, i32)) -> bool {
         device == self.device()
-            || matches!((self, device), (Self::Managed, (DL_CPU, 0)) | (Self::Pinned, (DL_PINNED, 0)))
+            || matches!((self, device), (Self::Managed, (kDLCPU, 0)) | (Self::Pinned, (kDLCUDAHost, 0)))
     }
 }
 
 #[inline]
-pub fn stream(stream: Option<&Bound<PyAny>>) -> PyResult<Option<i64>> {
-    let Some(stream) = stream else { return Ok(None) };
+fn stream_number(stream: &Bound<PyAny>) -> PyResult<i64> {
     if !stream.is_instance_of::<PyInt>() || stream.is_instance_of::<PyBool>() {
         let message = format!("stream must be an int or None, not {}", stream.get_type().name()?);
-        return Err(error(stream.py(), "MXNetTypeError", message));
+        return Err(error(stream.py(), MXErrorKind_Type, message));
     }
-    let number = stream.extract().ok().filter(|number| *number >= NO_STREAM);
-    let refuse = || error(stream.py(), "MXNetValueError", format!("{stream} is not the number of a stream"));
-    number.map(Some).ok_or_else(refuse)
+    let number = stream.extract().ok().filter(|number| *number >= Stream::NONE.raw());
+    let refuse = || error(stream.py(), MXErrorKind_Value, format!("{stream} is not the number of a stream"));
+    number.ok_or_else(refuse)
 }
 
-#[inline]
-pub fn lend<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound<'py, PyAny>> {
-    let py = array.py();
-    // What NumPy and PyTorch ask of a host array. Here the export itself says all that we need to know.
-    if let Request { stream: None, versioned: true, dl_device: None, copy: None | Some(false) } = request {
-        let tensor = Tensor::export(py, array.get().handle(), true)?;
-        match tensor.describe().device.device_type {
-            DL_CUDA => wait::on_stream(py, array.get().handle(), LEGACY_STREAM)?,
-            _ => wait_on_host(py, array.get(), tensor.flags() & DLPACK_FLAG_BITMASK_READ_ONLY != 0)?,
-        }
-        return capsule::wrap(py, tensor);
-    }
-    lend_as_asked(array, request)
-}
-
-fn lend_as_asked<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound<'py, PyAny>> {
+fn export_as_requested<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound<'py, PyAny>> {
     let py = array.py();
     let memory = Memory::of(py, array.get())?;
     let device = request.dl_device.unwrap_or(memory.device());
-    let stays = memory.passes_for(device);
-    check_stream(py, request.stream, if stays { memory == Memory::Host } else { device.0 == DL_CPU })?;
+    let is_shareable = memory.is_usable_on(device);
+    check_stream(py, request.stream, if is_shareable { memory == Memory::Host } else { device.0 == kDLCPU })?;
 
-    let cannot_say_read_only = stays && !request.versioned && array.get().read_only(py)?;
-    let needs_copy = if !stays {
+    let lacks_read_only_flag = is_shareable && !request.versioned && array.get().read_only(py)?;
+    let needs_copy = if !is_shareable {
         Some("the array is on another device than dl_device")
-    } else if cannot_say_read_only {
+    } else if lacks_read_only_flag {
         Some("the array is read-only, which only a consumer that sends max_version can be told")
     } else {
         None
     };
     let mut tensor = match (needs_copy, request.copy) {
         (Some(reason), Some(false)) => {
-            return Err(error(py, "CopyRequiredError", format!("copy is False, but {reason}")));
+            let class = package().copy_required_error.bind(py).clone();
+            return Err(PyErr::from_type(class, format!("copy is False, but {reason}")));
         }
-        (None, None | Some(false)) => export_in_order(py, array.get(), memory, request)?,
+        (None, None | Some(false)) => export_and_order(py, array.get(), memory, request)?,
         _ => {
-            let copy = duplicate(array, device, request.stream)?;
-            let stream = request.stream.unwrap_or(LEGACY_STREAM);
-            if cannot_say_read_only && matches!(memory, Memory::Device(_)) && stream != NO_STREAM {
-                // The consumer may be the memory's owner, who takes it back with this export and then writes it.
-                wait::on_stream(py, array.get().handle(), stream)?;
+            let copy = copy_to(array, device, request.stream)?;
+            let stream = request.stream.unwrap_or(Stream::LEGACY);
+            if lacks_read_only_flag && matches!(memory, Memory::Device(_)) && stream != Stream::NONE {
+                // The consumer may be the memory's owner, which takes it back with this export and then writes it.
+                stream.wait_for(py, array.get().handle())?;
             }
-            if request.stream == Some(NO_STREAM) {
-                // The consumer sees to its own ordering, but cannot know of the copy.
-                wait_for_consumer(py, copy.get())?;
+            if request.stream == Some(Stream::NONE) {
+                // The consumer asked for no ordering, but does not know that it must wait for this copy.
+                order_host_consumer(py, copy.get())?;
             }
-            let mut tensor = export_in_order(py, copy.get(), Memory::of(py, copy.get())?, request)?;
-            tensor.add_flags(DLPACK_FLAG_BITMASK_IS_COPIED);
+            let mut tensor = export_and_order(py, copy.get(), Memory::of(py, copy.get())?, request)?;
+            tensor.set_copied();
             tensor
         }
     };
-    if device.0 == DL_CPU || device.0 == DL_PINNED {
-        tensor.relabel(|tensor| tensor.device = DLDevice { device_type: device.0, device_id: 0 });
+    if device.0 == kDLCPU || device.0 == kDLCUDAHost {
+        // SAFETY: the tensor is of memory that is usable on `device`, or of a copy that was made there.
+        unsafe { tensor.set_device(DLDevice { device_type: device.0, device_id: 0 }) };
     }
     capsule::wrap(py, tensor)
 }
 
 #[inline]
-fn check_stream(py: Python, stream: Option<i64>, is_plain_host: bool) -> PyResult<()> {
-    let problem = match stream {
-        None | Some(NO_STREAM) => return Ok(()),
+fn check_stream(py: Python, stream: Option<Stream>, is_plain_host: bool) -> PyResult<()> {
+    let problem = match stream.filter(|&stream| stream != Stream::NONE).map(Stream::raw) {
+        None => return Ok(()),
         Some(stream) if is_plain_host => format!("stream is {stream}, but the CPU has none; pass None"),
         Some(0) => "stream 0 is ambiguous; pass 1 for the legacy default or 2 for the per-thread default".into(),
         Some(_) => return Ok(()),
     };
-    Err(error(py, "MXNetValueError", problem))
+    Err(error(py, MXErrorKind_Value, problem))
 }
 
 #[inline]
-fn export_in_order(py: Python, array: &Array, memory: Memory, request: &Request) -> PyResult<Tensor> {
+fn export_and_order(py: Python, array: &Array, memory: Memory, request: &Request) -> PyResult<Tensor> {
     let tensor = Tensor::export(py, array.handle(), request.versioned)?;
     match (request.stream, memory) {
-        (Some(NO_STREAM), _) => {}
-        (Some(stream), _) => wait::on_stream(py, array.handle(), stream)?,
-        (None, Memory::Device(_)) => wait::on_stream(py, array.handle(), LEGACY_STREAM)?,
-        (None, _) => wait_for_consumer(py, array)?,
+        (Some(Stream::NONE), _) => {}
+        (Some(stream), _) => stream.wait_for(py, array.handle())?,
+        (None, Memory::Device(_)) => Stream::LEGACY.wait_for(py, array.handle())?,
+        (None, _) => order_host_consumer(py, array)?,
     }
     Ok(tensor)
 }
 
-pub fn wait_for_consumer(py: Python, array: &Array) -> PyResult<()> {
+/// Waits until a consumer on the host may use the array.
+pub fn order_host_consumer(py: Python, array: &Array) -> PyResult<()> {
     wait_on_host(py, array, array.read_only(py)?)
 }
 
@@ -167,32 +202,32 @@ fn wait_on_host(py: Python, array: &Array, read_only: bool) -> PyResult<()> {
 
 /// A copy on `device`. On a GPU it is made on the consumer's stream, as the array API requires.
 #[cold]
-fn duplicate<'py>(array: &Bound<'py, Array>, device: (i32, i32), stream: Option<i64>) -> PyResult<Bound<'py, Array>> {
+fn copy_to<'py>(array: &Bound<'py, Array>, device: (i32, i32), stream: Option<Stream>) -> PyResult<Bound<'py, Array>> {
     let py = array.py();
     let (kind, id) = match device {
-        (DL_CPU, 0) => (CPU, 0),
-        (DL_PINNED, 0) => (CPU_PINNED, 0),
-        (DL_CUDA, id) if id >= 0 => (GPU, id),
-        // We allocate no managed memory, and its device's own is the nearest.
-        _ if device == Memory::of(py, array.get())?.device() => array.get()._context(py)?,
+        (kDLCPU, 0) => (MXDeviceType_Cpu, 0),
+        (kDLCUDAHost, 0) => (MXDeviceType_CpuPinned, 0),
+        (kDLCUDA, id) if id >= 0 => (MXDeviceType_Gpu, id),
+        // The library allocates no managed memory, so a managed array is copied to the memory of its own GPU.
+        _ if device == Memory::of(py, array.get())?.device() => array.get().context(py)?,
         _ => {
             let message = format!("dl_device is {device:?}; mxbridge can copy to (1, 0), (2, id) and (3, 0)");
-            return Err(error(py, "MXNetBufferError", message));
+            return Err(error(py, MXErrorKind_Buffer, message));
         }
     };
-    let mut ours = LEGACY_STREAM;
-    if kind != CPU && (mx().MXGetCurrentStream64)(id, &mut ours) != 0 {
-        return Err(error(py, "MXNetBufferError", format!("dl_device is {device:?}: {}", last_message())));
+    let mut ours = Stream::LEGACY.raw();
+    if kind != MXDeviceType_Cpu && stream::get_current(id, &mut ours) != 0 {
+        return Err(error(py, MXErrorKind_Buffer, format!("dl_device is {device:?}: {}", Failure::last().message)));
     }
-    let theirs =
-        Some(stream.unwrap_or(LEGACY_STREAM)).filter(|&theirs| kind == GPU && ![ours, NO_STREAM].contains(&theirs));
-    // SAFETY: the consumer's stream lives during its call, and ours is still its owner's to keep alive.
+    let theirs = stream.unwrap_or(Stream::LEGACY);
+    let theirs = (kind == MXDeviceType_Gpu && theirs != Stream::NONE && theirs.raw() != ours).then_some(theirs.raw());
+    // SAFETY: the consumer's stream is current only during this call. Whoever made `ours` current keeps it alive.
     let set_stream = |stream| check(py, unsafe { (mx().MXSetCurrentStream64)(id, stream) });
-    let (handle, mut dtype, mut copy) = (array.get().handle(), 0, 0);
-    check_export(py, (mx().MXNDArrayGetDType)(handle, &mut dtype))?;
+    let (mut dtype, mut copy) = (0, 0);
+    check_export(py, array.get().get_dtype(&mut dtype))?;
     theirs.map(set_stream).transpose()?;
-    let copied = check_export(py, wait::blocking(py, || (mx().MXNDArrayCopy)(handle, kind, id, dtype, &mut copy)));
-    let copy = copied.and_then(|()| adopt_dense(py, copy));
+    let copy =
+        check_export(py, array.get().copy(py, (kind, id), dtype, &mut copy)).and_then(|()| adopt_dense(py, copy));
     theirs.map(|_| set_stream(ours)).transpose()?;
     copy
 }

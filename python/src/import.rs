@@ -1,4 +1,4 @@
-//! The quick ways to import. `mxbridge._dlpack` has the whole of the consumer's protocol, for everything else.
+//! The fast paths of `from_dlpack`. Every other source goes to the consumer's protocol in the Python package.
 
 use std::ffi::c_void;
 use std::sync::LazyLock;
@@ -8,13 +8,13 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
-use crate::abi::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-use crate::array::{Array, adopt, adopt_dense};
+use crate::array::{Array, adopt_dense, shallow_copy};
 use crate::cached::{Cached, name};
 use crate::capsule;
 use crate::exchange::{self, Table};
-use crate::export::DL_CPU;
-use crate::library::{fetch, mx};
+use crate::gil::call;
+use crate::package::package;
+use crate::sys::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION, kDLCPU};
 
 const VERSION: (u32, u32) = (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
 
@@ -31,44 +31,44 @@ pub fn from_dlpack<'py>(
 ) -> PyResult<Bound<'py, Array>> {
     if device.is_none()
         && copy != Some(true)
-        && let Some(array) = borrow_directly(x)?
+        && let Some(array) = import_fast(x)?
     {
         return Ok(array);
     }
-    Ok(x.py().import("mxbridge._interchange")?.call_method1("_from_dlpack_to", (x, device, copy))?.cast_into()?)
+    Ok(call(package().import_slow.bind(x.py()), (x, device, copy))?.cast_into()?)
 }
 
-/// An array over the source's own memory, or None if that takes the whole protocol.
+/// An array over the source's own memory, or None if no fast path applies.
 #[pyfunction]
-pub fn borrow_directly<'py>(source: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Array>>> {
+pub fn import_fast<'py>(source: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Array>>> {
     let py = source.py();
     let handle = match Route::of(&source.get_type())? {
-        // The two share one ordering, so there is nothing to wait for.
-        Route::Ours => {
-            let handle = source.cast::<Array>()?.get().handle();
-            return adopt(py, fetch(py, |out| (mx().MXShallowCopyNDArray)(handle, out))?).map(Some);
-        }
-        Route::Table(table) => exchange::borrow(source, table, false)?,
-        Route::Torch(table) => match unless_refused(py, is_plain_tensor(source))? {
-            Some(true) => exchange::borrow(source, table, true)?,
+        // Both arrays have one place in the engine's order, so there is nothing to wait for.
+        Route::Ours => return shallow_copy(py, source.cast::<Array>()?.get().handle()).map(Some),
+        // SAFETY: the table was found on the source's type.
+        Route::Table(table) => unsafe { exchange::import(source, table, false) }?,
+        Route::Torch(table) => match none_on_exception(py, is_plain_tensor(source))? {
+            // SAFETY: the table was found on the source's type.
+            Some(true) => unsafe { exchange::import(source, table, true) }?,
             _ => None,
         },
-        Route::Numpy => match unless_refused(py, request_without_stream(source))? {
-            Some(capsule) => capsule::consume_if_on(&capsule, DL_CPU)?,
+        Route::Numpy => match none_on_exception(py, request_without_stream(source))? {
+            Some(capsule) => capsule::consume_if_on(&capsule, kDLCPU)?,
             None => None,
         },
-        Route::Methods => None,
+        Route::Slow => None,
     };
     handle.map(|handle| adopt_dense(py, handle)).transpose()
 }
 
-/// `None` for an ordinary exception. The whole protocol may manage, and otherwise meets it again.
+/// Turns an ordinary exception into `None`. The slow path then succeeds, or raises the same exception.
 #[inline]
-pub fn unless_refused<T>(py: Python, answer: PyResult<T>) -> PyResult<Option<T>> {
-    answer.map(Some).or_else(|failure| if failure.is_instance_of::<PyException>(py) { Ok(None) } else { Err(failure) })
+pub fn none_on_exception<T>(py: Python, result: PyResult<T>) -> PyResult<Option<T>> {
+    result.map(Some).or_else(|failure| if failure.is_instance_of::<PyException>(py) { Ok(None) } else { Err(failure) })
 }
 
-/// PyTorch's table exports a tensor's memory even where that does not hold its values, or a gradient would be lost.
+/// Whether PyTorch's table may be used. The table also exports a negated view, whose memory does not hold its values,
+/// and a tensor whose gradient would be lost.
 #[inline]
 fn is_plain_tensor(tensor: &Bound<PyAny>) -> PyResult<bool> {
     let py = tensor.py();
@@ -76,52 +76,54 @@ fn is_plain_tensor(tensor: &Bound<PyAny>) -> PyResult<bool> {
         || tensor.call_method0(name!(py, "is_neg"))?.is_truthy()?))
 }
 
-/// The stream on which the source's library now works on a GPU, or None if its class has no table to ask.
+/// The current stream of the source's library on a GPU, or None if its class has no table to ask.
 #[pyfunction]
-pub fn work_stream(source: &Bound<PyAny>, device_id: i32) -> PyResult<Option<i64>> {
+pub fn producer_stream(source: &Bound<PyAny>, device_id: i32) -> PyResult<Option<i64>> {
     match Route::of(&source.get_type())? {
         Route::Table(table) | Route::Torch(table) => table.stream(source.py(), device_id),
         _ => Ok(None),
     }
 }
 
-/// The quickest way to import from a class.
+/// The fastest way to import from a class.
 #[derive(Clone, Copy)]
 enum Route {
     Ours,
     Table(&'static Table),
     /// A table whose tensors, like PyTorch's, may be negated views or pinned without its exports saying so.
     Torch(&'static Table),
-    /// It takes no stream, so its device need not be asked first.
+    /// NumPy takes no stream, so `__dlpack_device__` need not be called first.
     Numpy,
-    Methods,
+    /// No fast path.
+    Slow,
 }
 
 #[pyclass(frozen)]
-struct KnownRoute(Route);
+struct CachedRoute(Route);
 
-/// Fills the lazy values inside PyO3 that an import uses, while no other thread can be halfway through one in a fork.
+/// Fills the lazy values inside PyO3 that an import uses. If a thread filled them later, a fork on another thread could
+/// leave the child waiting for them for ever.
 pub fn prepare(py: Python) -> PyResult<()> {
     Route::of(&py.get_type::<PyDict>()).map(drop)
 }
 
 impl Route {
-    /// Looking for an attribute that is missing costs more than a whole import, so the answers are kept.
+    /// The route for a class. Routes are cached: looking for a missing attribute costs more than a whole import.
     #[inline]
     fn of(class: &Bound<PyType>) -> PyResult<Self> {
         /// The cache keeps its classes alive, so it must not grow with a program that keeps making them.
-        const MOST_CLASSES: usize = 64;
+        const MAX_CLASSES: usize = 64;
         static ROUTES: Cached<PyDict> = Cached::new();
         let py = class.py();
         let routes = ROUTES.get(py, || PyDict::new(py));
         if let Some(known) = routes.get_item(class)? {
-            return Ok(known.cast_exact::<KnownRoute>()?.get().0);
+            return Ok(known.cast_exact::<CachedRoute>()?.get().0);
         }
         let route = Self::find(class)?;
-        if routes.len() >= MOST_CLASSES {
+        if routes.len() >= MAX_CLASSES {
             routes.clear();
         }
-        routes.set_item(class, KnownRoute(route)).map(|()| route)
+        routes.set_item(class, CachedRoute(route)).map(|()| route)
     }
 
     #[cold]
@@ -133,7 +135,7 @@ impl Route {
         } else if class.fully_qualified_name()? == "numpy.ndarray" {
             Self::Numpy
         } else {
-            Self::Methods
+            Self::Slow
         })
     }
 }

@@ -1,43 +1,43 @@
-//! Calls operators. Through ctypes, building the lists of handles and strings would take ten times as long.
+//! Calls the library's operators by name.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{c_char, c_int};
 use std::ptr;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
-use crate::array::{Array, adopt};
+use crate::array::{Array, adopt, adopt_all};
+use crate::gil::call;
 use crate::library::{Handle, check, error, fetch, list, mx};
+use crate::sys::{MXErrorKind_Type, MXErrorKind_Value};
 use crate::wait::blocking;
 
 type List<T> = SmallVec<[T; 8]>;
 
-fn handles<'py>(arrays: &Bound<'py, PyTuple>, role: &str) -> PyResult<List<Handle>> {
-    let handle = |(position, array): (usize, Bound<'py, PyAny>)| match array.cast::<Array>() {
+fn handles(arrays: &[Bound<PyAny>], role: &str) -> PyResult<List<Handle>> {
+    let handle = |(position, array): (usize, &Bound<PyAny>)| match array.cast::<Array>() {
         Ok(array) => Ok(array.get().handle()),
         Err(_) => {
             let found = array.get_type().fully_qualified_name()?;
             let message = format!("{role} {position} is a {found}; make it an NDArray with asarray or array");
-            Err(error(array.py(), "MXNetTypeError", message))
+            Err(error(array.py(), MXErrorKind_Type, message))
         }
     };
     arrays.iter().enumerate().map(handle).collect()
 }
 
-/// C strings, one after another in one buffer.
+/// C strings, one after another in one allocation.
 #[derive(Default)]
-struct Texts {
+struct CStrings {
     bytes: SmallVec<[u8; 256]>,
     starts: List<usize>,
 }
 
-impl Texts {
-    fn push(&mut self, value: &Bound<PyAny>) -> PyResult<()> {
-        let text = value.cast_exact::<PyString>().cloned().or_else(|_| value.str())?;
-        let text = text.to_str()?;
+impl CStrings {
+    fn push(&mut self, py: Python, text: &str) -> PyResult<()> {
         if text.contains('\0') {
-            return Err(error(value.py(), "MXNetValueError", format!("{text:?} holds a NUL character")));
+            return Err(error(py, MXErrorKind_Value, format!("{text:?} holds a NUL character")));
         }
         self.starts.push(self.bytes.len());
         self.bytes.extend_from_slice(text.as_bytes());
@@ -45,8 +45,35 @@ impl Texts {
         Ok(())
     }
 
-    fn pointers(&self) -> List<*const std::ffi::c_char> {
+    fn pointers(&self) -> List<*const c_char> {
         self.starts.iter().map(|&start| self.bytes[start..].as_ptr().cast()).collect()
+    }
+}
+
+/// An operator's parameters, as the text that the library parses. There are never fewer keys than values.
+#[derive(Default)]
+pub struct Parameters {
+    keys: CStrings,
+    values: CStrings,
+}
+
+impl Parameters {
+    /// Adds a parameter, as the `str` of its value.
+    pub fn push(&mut self, key: &str, value: &Bound<PyAny>) -> PyResult<()> {
+        self.keys.push(value.py(), key)?;
+        self.values.push(value.py(), as_text(value)?.to_str()?)
+    }
+}
+
+fn as_text<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+    if let Ok(text) = value.cast_exact::<PyString>() {
+        Ok(text.clone())
+    } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyTuple>()
+    {
+        value.str()
+    } else {
+        // The `str` of another type, such as `Context`, may run bytecode.
+        Ok(call(&value.py().get_type::<PyString>(), (value,))?.cast_into()?)
     }
 }
 
@@ -62,46 +89,53 @@ pub fn invoke<'py>(
     out: Option<Bound<'py, PyAny>>,
     parameters: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let py = name.py();
-    let mut names = Texts::default();
-    names.push(name)?;
-    let name = CStr::from_bytes_until_nul(&names.bytes).unwrap_or_default();
-    // SAFETY: the name is a C string.
-    let operator = fetch(py, |out| unsafe { (mx().NNGetOpHandle)(name.as_ptr(), out) })?;
-
-    let (mut keys, mut values) = (Texts::default(), Texts::default());
+    let mut given = Parameters::default();
     for (key, value) in parameters.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
-        keys.push(&key)?;
-        values.push(&value)?;
+        given.push(as_text(&key)?.to_str()?, &value)?;
     }
-    // A tuple of our own keeps the outputs alive while other threads run.
-    let given = match &out {
-        None => PyTuple::empty(py),
+    run(name.py(), as_text(name)?.to_str()?, &inputs.iter().collect::<List<_>>(), &given, out)
+}
+
+/// [`invoke`], for callers in Rust.
+pub fn run<'py>(
+    py: Python<'py>,
+    name: &str,
+    inputs: &[Bound<'py, PyAny>],
+    parameters: &Parameters,
+    out: Option<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut c_name = CStrings::default();
+    c_name.push(py, name)?;
+    // SAFETY: the bytes are one C string.
+    let operator = fetch(py, |out| unsafe { (mx().NNGetOpHandle)(c_name.bytes.as_ptr().cast(), out) })?;
+
+    // These references keep the outputs alive if another thread empties the caller's list during the call.
+    let given: List<_> = match &out {
         Some(out) if out.is_instance_of::<PyList>() || out.is_instance_of::<PyTuple>() => {
-            PyTuple::new(py, out.extract::<Vec<Bound<PyAny>>>()?)?
+            out.try_iter()?.collect::<PyResult<_>>()?
         }
-        Some(out) => PyTuple::new(py, [out])?,
+        _ => out.iter().cloned().collect(),
     };
-    let (inputs, mut outputs) = (handles(inputs, "input")?, handles(&given, "output")?);
+    let (mut inputs, mut outputs) = (handles(inputs, "input")?, handles(&given, "output")?);
     let (input_count, mut count) = (c_int::try_from(inputs.len())?, c_int::try_from(outputs.len())?);
     let is_given = out.is_some();
 
     // An operator on a GPU first waits for host-side work, which may need the GIL.
     let status = blocking(py, || {
-        let (keys, values) = (keys.pointers(), values.pointers());
-        let (mut results, mut stypes) = (if is_given { outputs.as_ptr() } else { ptr::null() }, ptr::null());
-        // SAFETY: each list is as long as its count says. New handles come in a list that is valid until this
-        // thread's next call.
+        let (mut keys, mut values) = (parameters.keys.pointers(), parameters.values.pointers());
+        let (mut results, mut stypes) = (if is_given { outputs.as_mut_ptr() } else { ptr::null_mut() }, ptr::null());
+        // SAFETY: each list is at least as long as its count. New handles come in a list that is valid until this
+        // thread's next call, and are copied before that.
         unsafe {
             let status = (mx().MXImperativeInvoke)(
                 operator,
                 input_count,
-                inputs.as_ptr(),
+                inputs.as_mut_ptr(),
                 &mut count,
                 &mut results,
-                keys.len() as c_int,
-                keys.as_ptr(),
-                values.as_ptr(),
+                values.len() as c_int,
+                keys.as_mut_ptr(),
+                values.as_mut_ptr(),
                 &mut stypes,
             );
             if status == 0 && !is_given {
@@ -114,10 +148,6 @@ pub fn invoke<'py>(
     match (out, &outputs[..]) {
         (Some(out), _) => Ok(out),
         (None, &[handle]) => Ok(adopt(py, handle)?.into_any()),
-        (None, handles) => {
-            // Every handle gets an owner before any failure is reported.
-            let arrays: Vec<_> = handles.iter().map(|&handle| adopt(py, handle)).collect();
-            Ok(PyList::new(py, arrays.into_iter().collect::<PyResult<Vec<_>>>()?)?.into_any())
-        }
+        (None, handles) => Ok(adopt_all(py, handles)?.into_any()),
     }
 }

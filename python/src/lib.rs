@@ -1,43 +1,60 @@
-//! `mxbridge._native`: the parts of the Python package that ctypes can do neither safely nor fast.
+//! `mxbridge._native`: the Python package's arrays, operators and DLPack exchange.
 //!
-//! It links neither libpython nor libmxbridge. The package finds the library and hands it to `bind`.
+//! The extension links neither libpython nor libmxbridge. The package opens the library and passes it to `bind`, and
+//! then passes to `register` every Python object that the extension calls.
 
-#[path = "../../src/dlpack/abi.rs"]
-#[allow(dead_code, unfulfilled_lint_expectations)]
-mod abi;
+// The generated constants keep C's names, and are used as patterns.
+#![allow(non_upper_case_globals)]
 
+mod arithmetic;
 mod array;
 mod cached;
 mod capsule;
+mod creation;
+mod ctypes;
 mod exchange;
 mod export;
-mod function;
 mod gil;
 mod import;
-mod index;
 mod invoke;
 mod library;
 mod memory;
+mod package;
 mod records;
+mod stream;
+#[rustfmt::skip]
+mod sys;
 mod tensor;
 mod updater;
+mod views;
 mod wait;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    use crate::stream::Stream;
     #[pymodule_export]
     use crate::{
-        array::{Array, adopt},
+        arithmetic::{as_number, invoke_binary},
+        array::{Array, adopt, adopt_list, shallow_copy},
         capsule::{describe_capsule, import_capsule},
-        function::{ResultScope, checked},
-        import::{borrow_directly, from_dlpack, work_stream},
+        creation::{empty, full, ones, zeros},
+        ctypes::{ResultScope, checked},
+        import::{from_dlpack, import_fast, producer_stream},
         invoke::invoke,
-        library::{bind, library_at},
+        library::{bind, library_at, list_dtypes, version},
         memory::borrow_memory,
+        package::{array_class, register},
         records::{read_next_record, read_record},
-        updater::updater_callbacks,
-        wait::wait_all,
+        updater::updater_arguments,
+        wait::{shut_down, wait_all},
     };
+
+    #[pymodule_export]
+    const NO_STREAM: i64 = Stream::NONE.raw();
+    #[pymodule_export]
+    const LEGACY_STREAM: i64 = Stream::LEGACY.raw();
+    #[pymodule_export]
+    const PER_THREAD_STREAM: i64 = Stream::PER_THREAD.raw();
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {

@@ -7,11 +7,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use crate::abi::*;
 use crate::array::{Array, adopt_dense};
 use crate::gil::with_gil;
 use crate::library::error;
-use crate::tensor::{Facts, NO_STREAM, Tensor};
+use crate::stream::Stream;
+use crate::sys::*;
+use crate::tensor::{ImportOptions, Tensor};
 
 /// How NumPy's `PyArrayObject` starts, in 1.x and 2.x alike. Extensions read these fields inline, so they are fixed.
 #[repr(C)]
@@ -25,92 +26,98 @@ struct NumpyArray {
 
 const NPY_ARRAY_WRITEABLE: c_int = 0x400;
 
-/// How many loans keep each NumPy array read-only, by the array's address.
-fn frozen() -> MutexGuard<'static, BTreeMap<usize, usize>> {
-    static FROZEN: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
-    FROZEN.lock().unwrap_or_else(PoisonError::into_inner)
+/// The number of [`ReadOnlyGuard`]s on each NumPy array, by the array's address.
+fn guard_counts() -> MutexGuard<'static, BTreeMap<usize, usize>> {
+    static COUNTS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    COUNTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps a NumPy array read-only. It is made and dropped with the GIL held.
+/// Keeps a NumPy array read-only. A guard is made and dropped with the GIL held.
 ///
-/// It sets the flag directly, because NumPy's setter refuses to restore it on an array that views a PyTorch tensor,
-/// a capsule, or another array that is frozen just then.
-struct Freeze(Py<PyAny>);
+/// The guard sets the flag directly, because NumPy's setter refuses to restore it on an array that views a PyTorch
+/// tensor, a capsule, or another array that is read-only just then.
+struct ReadOnlyGuard(Py<PyAny>);
 
-impl Freeze {
+impl ReadOnlyGuard {
     /// `None` for an array that its user made read-only.
     fn new(array: &Bound<PyAny>) -> PyResult<Option<Self>> {
         if !array.get_type().is_subclass(&array.py().import("numpy")?.getattr("ndarray")?)? {
-            return Err(error(array.py(), "MXNetTypeError", "only a NumPy array can be made read-only"));
+            return Err(error(array.py(), MXErrorKind_Type, "only a NumPy array can be made read-only"));
         }
-        let (fields, mut frozen) = (array.as_ptr().cast::<NumpyArray>(), frozen());
-        // SAFETY: it is a NumPy array, and the GIL is held.
+        let (fields, mut counts) = (array.as_ptr().cast::<NumpyArray>(), guard_counts());
+        // SAFETY: the object is a NumPy array, and the GIL is held.
         let flags = unsafe { &mut (*fields).flags };
-        if *flags & NPY_ARRAY_WRITEABLE == 0 && !frozen.contains_key(&fields.addr()) {
+        if *flags & NPY_ARRAY_WRITEABLE == 0 && !counts.contains_key(&fields.addr()) {
             return Ok(None);
         }
         *flags &= !NPY_ARRAY_WRITEABLE;
-        *frozen.entry(fields.addr()).or_default() += 1;
+        *counts.entry(fields.addr()).or_default() += 1;
         Ok(Some(Self(array.clone().unbind())))
     }
 }
 
-impl Drop for Freeze {
+impl Drop for ReadOnlyGuard {
     fn drop(&mut self) {
-        let (fields, mut frozen) = (self.0.as_ptr().cast::<NumpyArray>(), frozen());
-        let others = frozen.remove(&fields.addr()).unwrap_or(1) - 1;
+        let (fields, mut counts) = (self.0.as_ptr().cast::<NumpyArray>(), guard_counts());
+        let others = counts.remove(&fields.addr()).unwrap_or(1) - 1;
         if others > 0 {
-            frozen.insert(fields.addr(), others);
+            counts.insert(fields.addr(), others);
         } else {
-            // SAFETY: it is a NumPy array, and the GIL is held.
+            // SAFETY: the object is a NumPy array, and the GIL is held.
             unsafe { (*fields).flags |= NPY_ARRAY_WRITEABLE };
         }
     }
 }
 
+/// A managed tensor, and all that must live until its deleter is called.
 #[repr(C)]
-struct Loan {
+struct OwnedTensor {
     managed: DLManagedTensorVersioned,
     shape: Vec<i64>,
     strides: Option<Vec<i64>>,
-    freeze: Option<Freeze>,
+    guard: Option<ReadOnlyGuard>,
     owner: Py<PyAny>,
 }
 
-unsafe extern "C" fn end_loan(managed: *mut DLManagedTensorVersioned) {
-    // Once the interpreter is finalizing, nothing of Python may be touched, and the loan leaks.
-    // SAFETY: the struct is the first field of a boxed loan, and its deleter is called once.
-    with_gil(|_| drop(unsafe { Box::from_raw(managed.cast::<Loan>()) }));
+unsafe extern "C" fn deleter(managed: *mut DLManagedTensorVersioned) {
+    // Once the interpreter is finalizing, no Python object may be touched, and the tensor leaks.
+    // SAFETY: the struct is the first field of a boxed `OwnedTensor`, and its deleter is called once.
+    with_gil(|_| drop(unsafe { Box::from_raw(managed.cast::<OwnedTensor>()) }));
 }
 
 /// Makes an array over memory that is valid while `owner` lives. `strides` count elements.
 ///
-/// With `freeze`, the owner is a NumPy array that stays read-only for as long as its memory is shared.
-/// `stream` has the owner's GPU work on it.
+/// With `make_read_only`, the owner is a NumPy array that stays read-only for as long as its memory is shared.
+///
+/// # Safety
+///
+/// The arguments must describe the owner's memory. `stream` must be a live stream that has the owner's GPU work, or -1.
 #[pyfunction]
-#[pyo3(signature = (owner, data, shape, strides, dtype, device, *, freeze = false, stream = NO_STREAM))]
+#[pyo3(signature = (
+    owner, data, shape, strides, dtype, device, *, make_read_only = false, stream = Stream::NONE.raw()
+))]
 #[expect(clippy::too_many_arguments, reason = "they are the fields of an array interface")]
-pub fn borrow_memory<'py>(
+pub unsafe fn borrow_memory<'py>(
     owner: Bound<'py, PyAny>,
     data: (usize, bool),
     mut shape: Vec<i64>,
     mut strides: Option<Vec<i64>>,
     dtype: (u8, u8),
     device: (i32, i32),
-    freeze: bool,
+    make_read_only: bool,
     stream: i64,
 ) -> PyResult<Bound<'py, Array>> {
     let (py, (address, read_only)) = (owner.py(), data);
     if strides.as_ref().is_some_and(|strides| strides.len() != shape.len()) {
         let message = format!("shape {shape:?} and strides {:?} differ in length", strides.unwrap_or_default());
-        return Err(error(py, "MXNetValueError", message));
+        return Err(error(py, MXErrorKind_Value, message));
     }
-    let freeze = if freeze { Freeze::new(&owner)? } else { None };
+    let guard = if make_read_only { ReadOnlyGuard::new(&owner)? } else { None };
     let managed = DLManagedTensorVersioned {
         version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION },
         manager_ctx: std::ptr::null_mut(),
-        deleter: Some(end_loan),
-        flags: if read_only && freeze.is_none() { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 },
+        deleter: Some(deleter),
+        flags: if read_only && guard.is_none() { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 },
         dl_tensor: DLTensor {
             data: address as *mut c_void,
             device: DLDevice { device_type: device.0, device_id: device.1 },
@@ -121,8 +128,9 @@ pub fn borrow_memory<'py>(
             byte_offset: 0,
         },
     };
-    let loan = Box::new(Loan { managed, shape, strides, freeze, owner: owner.unbind() });
-    // SAFETY: the loan starts with its struct, whose deleter frees it.
-    let tensor = unsafe { Tensor::from_raw(Box::into_raw(loan).cast(), true) };
-    adopt_dense(py, tensor.import(py, Some(Facts::on(stream)))?)
+    let owned = Box::new(OwnedTensor { managed, shape, strides, guard, owner: owner.unbind() });
+    // SAFETY: an `OwnedTensor` starts with its managed tensor, whose deleter frees it.
+    let tensor = unsafe { Tensor::from_raw(Box::into_raw(owned).cast(), true) };
+    // SAFETY: the caller vouches for the stream.
+    adopt_dense(py, unsafe { tensor.import(py, Some(ImportOptions { flags: 0, stream: Stream::from_raw(stream) })) }?)
 }

@@ -1,48 +1,36 @@
-//! A managed DLPack tensor, and the duty to call its deleter.
+//! Owns a managed DLPack tensor, versioned or not, and calls its deleter.
 
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr;
 
-use pyo3::ffi;
 use pyo3::prelude::*;
 
-use crate::abi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
+use crate::gil::preserving_exception;
 use crate::library::{Handle, check_export, check_import, mx};
+use crate::stream::Stream;
+use crate::sys::*;
 
-/// What is known of a tensor beyond its struct. See `MXNDArrayFromDLPackWithFlags`.
+/// What the importer knows of a tensor beyond its struct: the arguments of `MXNDArrayFromDLPackWithFlags`.
 #[derive(Clone, Copy)]
-pub struct Facts {
-    pub is_read_only: bool,
-    pub may_be_pinned: bool,
-    /// Where the producer's work is queued, or [`NO_STREAM`].
-    pub stream: i64,
-    pub stream_lasts: bool,
+pub struct ImportOptions {
+    /// `MXImportFlag` values, other than `Versioned`.
+    pub flags: c_int,
+    /// The stream that has the producer's work.
+    pub stream: Stream,
 }
 
-impl Facts {
-    pub fn on(stream: i64) -> Self {
-        Self { is_read_only: false, may_be_pinned: false, stream, stream_lasts: false }
-    }
-}
-
-pub const NO_STREAM: i64 = -1;
-
-/// It is dropped only with the GIL held.
+/// A tensor whose layout this extension knows. It is not `Send`, so it is dropped on a thread that holds the GIL.
 pub struct Tensor {
     pointer: *mut c_void,
-    pub versioned: bool,
+    versioned: bool,
 }
-
-// SAFETY: DLPack lets any thread read a tensor and call its deleter.
-unsafe impl Send for Tensor {}
-// SAFETY: as above.
-unsafe impl Sync for Tensor {}
 
 impl Tensor {
     /// # Safety
     ///
-    /// `pointer` must be a managed tensor of that kind, which the caller owns and gives up.
+    /// The caller must hold the GIL and own `pointer`, a managed tensor that is versioned exactly if `versioned`. A
+    /// tensor of another major version may only be dropped or imported.
     pub unsafe fn from_raw(pointer: *mut c_void, versioned: bool) -> Self {
         Self { pointer, versioned }
     }
@@ -55,46 +43,57 @@ impl Tensor {
         ManuallyDrop::new(self).pointer
     }
 
-    /// Does not wait for the array.
+    pub fn is_versioned(&self) -> bool {
+        self.versioned
+    }
+
+    /// Exports an array without waiting for it.
     #[inline]
     pub fn export(py: Python, array: Handle, versioned: bool) -> PyResult<Self> {
         let export = if versioned { mx().MXNDArrayToDLPackVersioned } else { mx().MXNDArrayToDLPack };
         let mut pointer = ptr::null_mut();
-        check_export(py, export(array, &mut pointer)).map(|()| Self { pointer, versioned })
+        // SAFETY: the only pointer is a reference.
+        check_export(py, unsafe { export(array, &mut pointer) }).map(|()| Self { pointer, versioned })
     }
 
-    /// Makes an array of the tensor. On failure the tensor is released.
+    /// Makes an array of the tensor. On failure the tensor is deleted.
+    ///
+    /// # Safety
+    ///
+    /// `options` must be true of the tensor.
     #[inline]
-    pub fn import(self, py: Python, facts: Option<Facts>) -> PyResult<Handle> {
+    pub unsafe fn import(self, py: Python, options: Option<ImportOptions>) -> PyResult<Handle> {
         // SAFETY: `self` owns the tensor, and forgets it once the library has taken it.
-        let handle = unsafe { import(py, self.pointer, self.versioned, facts) }?;
+        let handle = unsafe { import(py, self.pointer, self.versioned, options) }?;
         self.into_raw();
         Ok(handle)
     }
 
-    /// A versioned tensor must be of version 1.x.
     pub fn describe(&self) -> &DLTensor {
-        // SAFETY: `self` owns a struct of this kind.
-        unsafe { &*describe(self.pointer, self.versioned) }
+        // SAFETY: `self` owns a struct of this kind and of a known version.
+        unsafe { &*dl_tensor(self.pointer, self.versioned) }
     }
 
-    /// For an export of ours that the consumer has not seen yet.
-    pub fn relabel(&mut self, change: impl FnOnce(&mut DLTensor)) {
-        // SAFETY: `self` owns a struct of this kind.
-        change(unsafe { &mut *describe(self.pointer, self.versioned) });
+    /// # Safety
+    ///
+    /// `device` must be able to reach the tensor's memory at the same address.
+    pub unsafe fn set_device(&mut self, device: DLDevice) {
+        // SAFETY: `self` owns a struct of this kind and of a known version.
+        unsafe { (*dl_tensor(self.pointer, self.versioned)).device = device };
     }
 
-    /// An unversioned tensor has none.
-    pub fn flags(&self) -> u64 {
-        // SAFETY: `self` owns a struct of this kind.
-        if self.versioned { unsafe { (*self.pointer.cast::<DLManagedTensorVersioned>()).flags } } else { 0 }
+    /// Whether the tensor has the read-only flag. An unversioned tensor has no flags.
+    pub fn is_read_only(&self) -> bool {
+        let managed = self.pointer.cast::<DLManagedTensorVersioned>();
+        // SAFETY: `self` owns the struct, which is versioned.
+        self.versioned && unsafe { (*managed).flags } & DLPACK_FLAG_BITMASK_READ_ONLY != 0
     }
 
-    /// Does nothing to an unversioned tensor.
-    pub fn add_flags(&mut self, flags: u64) {
+    /// Tells the consumer that the tensor is a copy, if the tensor has flags.
+    pub fn set_copied(&mut self) {
         if self.versioned {
-            // SAFETY: `self` owns a struct of this kind.
-            unsafe { (*self.pointer.cast::<DLManagedTensorVersioned>()).flags |= flags };
+            // SAFETY: `self` owns the struct, which is versioned.
+            unsafe { (*self.pointer.cast::<DLManagedTensorVersioned>()).flags |= DLPACK_FLAG_BITMASK_IS_COPIED };
         }
     }
 }
@@ -105,58 +104,50 @@ impl Drop for Tensor {
             true => mx().MXNDArrayCallDLPackVersionedDeleter,
             false => mx().MXNDArrayCallDLPackDeleter,
         };
-        // SAFETY: `self` owns the tensor.
-        shielding_exception(|| unsafe { delete(self.pointer) });
+        // SAFETY: `self` owns the tensor, and has not left the thread that holds the GIL.
+        unsafe { preserving_exception(|| _ = delete(self.pointer)) };
     }
 }
 
+/// Makes an array that owns a tensor. On failure the caller still owns the tensor.
+///
 /// # Safety
 ///
-/// `pointer` must be a managed tensor of that kind, which the caller gives up on success. A stream must be alive.
+/// The caller must own `pointer`, a managed tensor that is versioned exactly if `versioned`. `options` must be true
+/// of the tensor.
 #[inline]
-pub unsafe fn import(py: Python, pointer: *mut c_void, versioned: bool, facts: Option<Facts>) -> PyResult<Handle> {
+pub unsafe fn import(
+    py: Python,
+    pointer: *mut c_void,
+    versioned: bool,
+    options: Option<ImportOptions>,
+) -> PyResult<Handle> {
     let mut handle = 0;
-    // SAFETY: the caller's promise.
+    // SAFETY: each function gets the kind of tensor that it expects, and a `Stream` is alive.
     let status = unsafe {
-        match facts {
+        match options {
             None if versioned => (mx().MXNDArrayFromDLPackVersioned)(pointer, false, &mut handle),
             None => (mx().MXNDArrayFromDLPack)(pointer, false, &mut handle),
-            Some(Facts { is_read_only, may_be_pinned, stream, stream_lasts }) => {
-                // With the values of `MXImportFlag`.
-                let flags = [(versioned, 1), (is_read_only, 4), (may_be_pinned, 8), (stream_lasts, 16)];
-                let flags = flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).sum();
-                (mx().MXNDArrayFromDLPackWithFlags)(pointer, flags, stream, &mut handle)
+            Some(ImportOptions { flags, stream }) => {
+                let flags = if versioned { flags | MXImportFlag_Versioned } else { flags };
+                (mx().MXNDArrayFromDLPackWithFlags)(pointer, flags, stream.raw(), &mut handle)
             }
         }
     };
     check_import(py, status).map(|()| handle)
 }
 
+/// The `DLTensor` inside a managed tensor.
+///
 /// # Safety
 ///
-/// `pointer` must be a managed tensor of that kind.
-pub unsafe fn describe(pointer: *mut c_void, versioned: bool) -> *mut DLTensor {
-    // SAFETY: the caller's promise.
+/// `pointer` must be a managed tensor that is versioned exactly if `versioned`, and then of our major version.
+pub unsafe fn dl_tensor(pointer: *mut c_void, versioned: bool) -> *mut DLTensor {
+    // SAFETY: the pointer is cast to the struct that it points to.
     unsafe {
         match versioned {
             true => &raw mut (*pointer.cast::<DLManagedTensorVersioned>()).dl_tensor,
             false => &raw mut (*pointer.cast::<DLManagedTensor>()).dl_tensor,
-        }
-    }
-}
-
-/// Runs a release, with the GIL held. It may reach a producer's deleter that runs Python code, which would
-/// stumble over an exception in flight, or clear it.
-#[inline]
-#[allow(deprecated, reason = "the replacements of PyErr_Fetch and PyErr_Restore need Python 3.12")]
-pub fn shielding_exception(release: impl FnOnce() -> c_int) {
-    let (mut class, mut value, mut traceback) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
-    // SAFETY: objects are freed with the GIL held, and the three references go back to where they came from.
-    unsafe {
-        ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
-        release();
-        if !class.is_null() {
-            ffi::PyErr_Restore(class, value, traceback);
         }
     }
 }

@@ -6,7 +6,8 @@ use std::ffi::c_int;
 use pyo3::prelude::*;
 
 use crate::gil::with_gil;
-use crate::library::{Handle, check, fetch, mx};
+use crate::library::{Failure, Handle, check, fetch, mx};
+use crate::sys::MXErrorDetail_GraphCapture;
 
 thread_local! {
     /// What a signal handler raised during a wait, until the interrupted call raises it.
@@ -15,7 +16,7 @@ thread_local! {
 
 /// The `MXInterruptCheck`.
 extern "C" fn run_signal_handlers() -> c_int {
-    // Only the main thread runs handlers. Another one that took the GIL at exit would be ended inside the library.
+    // Only the main thread runs handlers. Another thread that took the GIL at exit would be ended inside the library.
     // SAFETY: these calls only return numbers.
     if unsafe { libc::syscall(libc::SYS_gettid) != i64::from(libc::getpid()) } {
         return 0;
@@ -34,9 +35,11 @@ pub fn take_raised() -> Option<PyErr> {
 #[inline]
 pub fn interruptibly<R>(calls: impl FnOnce() -> R) -> R {
     let mut previous = None;
-    (mx().MXSetInterruptCheck)(Some(run_signal_handlers), Some(&mut previous));
+    // SAFETY: the check is a function that any thread may call, and the only pointer is a reference.
+    unsafe { (mx().MXSetInterruptCheck)(Some(run_signal_handlers), &mut previous) };
     let result = calls();
-    (mx().MXSetInterruptCheck)(previous, None);
+    // SAFETY: `previous` was this thread's check before the calls.
+    unsafe { (mx().MXSetInterruptCheck)(previous, std::ptr::null_mut()) };
     result
 }
 
@@ -52,26 +55,36 @@ pub enum Access {
     Write,
 }
 
+/// Waits until the host may access the array.
 #[inline]
 pub fn on_host(py: Python, array: Handle, access: Access) -> PyResult<()> {
     let (poll, wait) = match access {
         Access::Read => (mx().MXNDArrayWaitToReadFor, mx().MXNDArrayWaitToRead),
         Access::Write => (mx().MXNDArrayWaitToWriteFor, mx().MXNDArrayWaitToWrite),
     };
-    // Most arrays are ready, and giving up the GIL could cost a whole switch interval.
-    if fetch(py, |done| poll(array, 0, done))? != 0 {
+    // Most arrays are ready, and releasing the GIL could cost a whole switch interval.
+    // SAFETY: the only pointer is a reference.
+    if fetch(py, |done| unsafe { poll(array, 0, done) })? != 0 {
         return Ok(());
     }
-    check(py, blocking(py, || wait(array)))
-}
-
-/// Makes `stream` wait for the array. The host waits only for host-side work, which may need the GIL.
-pub fn on_stream(py: Python, array: Handle, stream: i64) -> PyResult<()> {
-    check(py, blocking(py, || (mx().MXPushStreamDep64)(array, stream)))
+    // SAFETY: the call takes only a handle.
+    check(py, blocking(py, || unsafe { wait(array) }))
 }
 
 /// Waits for all queued work. Raises the oldest error that no wait has reported.
 #[pyfunction]
 pub fn wait_all(py: Python) -> PyResult<()> {
-    check(py, blocking(py, || (mx().MXNDArrayWaitAll)()))
+    // SAFETY: the call takes no arguments.
+    check(py, blocking(py, || unsafe { (mx().MXNDArrayWaitAll)() }))
+}
+
+/// As [`wait_all`], and then ends the library's threads.
+#[pyfunction]
+pub fn shut_down(py: Python) -> PyResult<()> {
+    // SAFETY: the call takes no arguments.
+    match blocking(py, || unsafe { (mx().MXNotifyShutdown)() }) {
+        // A program may end in the middle of a graph capture, during which the GPU cannot be waited for.
+        status if status != 0 && Failure::last().detail == MXErrorDetail_GraphCapture => Ok(()),
+        status => check(py, status),
+    }
 }

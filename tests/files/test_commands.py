@@ -1,11 +1,14 @@
 """mxbridge inspect, convert and index."""
 
+import fcntl
 import itertools
 import os
 import pty
 import re
+import struct
 import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import mxbridge as mx
@@ -100,10 +103,11 @@ def test_convert_holds_one_array_at_a_time():
 def test_convert_shows_progress_on_a_terminal():
     mx.save("a.params", ARRAYS)
     screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     subprocess.run([sys.executable, "-m", "mxbridge", "convert", "a.params", "b.npz"], stderr=terminal, check=True)
     os.close(terminal)
     with open(screen, "rb", buffering=0) as file:
-        assert b"0%  0 B of 4.0 KiB" in file.read(1000)
+        assert re.search(rb" 0%.*0\.00/4\.0\dk", file.read(1000))
 
 
 def test_index_restores_the_keys_that_the_headers_hold(command):

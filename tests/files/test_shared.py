@@ -8,7 +8,8 @@ from pathlib import Path
 
 import mxbridge as mx
 import pytest
-from mxbridge import shared
+from mxbridge import _c_api as c
+from mxbridge._library import new_array
 from programs import run
 
 WORKERS = """
@@ -93,11 +94,11 @@ mx.nd.waitall()
 @pytest.mark.parametrize("peer", ["mxnet1", "mxnet2"])
 def test_memory_is_shared_with_a_real_mxnet_process(peer, request):
     array, pid, descriptor = mx.array([1, 2, 3], ctx=mx.cpu_shared()), c_int(), c_int()
-    shared._share(array, pid, descriptor)
+    c.MXNDArrayGetSharedMemHandle(array, pid, descriptor)
     ours, theirs = socket.socketpair()
     with ours, theirs:
         socket.send_fds(ours, [b"."], [descriptor.value])
         request.getfixturevalue(peer).python("-c", IN_MXNET, theirs.fileno(), pass_fds=[theirs.fileno()])
         (received,) = socket.recv_fds(ours, 1, 1)[1]
     assert array.tolist() == [2, 4, 6]
-    assert shared.new_array(shared._attach, 0, received, (c_int * 1)(3), 1, 0).tolist() == [3, 5, 7]
+    assert new_array(c.MXNDArrayCreateFromSharedMem, 0, received, (c_int * 1)(3), 1, 0).tolist() == [3, 5, 7]

@@ -67,7 +67,7 @@ def live_handles():
 
 
 class Producer:
-    """Lends four floats, or the memory at `data`. It keeps what it was asked, and counts its releases."""
+    """Exports four floats, or the memory at `data`. It records each request, and counts its releases."""
 
     # A capsule keeps neither its name nor its struct alive.
     NAME = b"dltensor_versioned"
@@ -129,7 +129,7 @@ class Pending:
         declare("MXEngineFail", c_void_p, c_char_p)(self.on_complete, message.encode())
 
     def finish_soon(self):
-        """From another Python thread, so a wait that holds the GIL would never end."""
+        """Finishes from another Python thread, so a wait that holds the GIL would never end."""
         threading.Timer(0.03, self.finish).start()
         return self
 

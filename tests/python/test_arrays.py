@@ -2,7 +2,9 @@
 
 import copy
 import ctypes
+import os
 import random
+import sys
 import threading
 
 import mxbridge as mx
@@ -183,6 +185,31 @@ def test_an_error_is_ours_and_the_natural_built_in(call, built_in, words):
     with pytest.raises(built_in, match=words) as caught:
         call()
     assert isinstance(caught.value, errors.MXNetError)
+
+
+def test_a_store_refuses_mixed_keys_even_if_the_string_key_has_no_arrays():
+    with pytest.raises(TypeError, match="all integers or all strings"):
+        mx.kv.create().init([1, "a"], [mx.ones(1), []])
+
+
+def test_a_load_frees_its_arrays_if_python_runs_out_of_memory_while_wrapping_them(script):
+    pytest.importorskip("_testcapi")
+    printed = script(
+        """
+        import _testcapi, mxbridge as mx
+        from python.stand_ins import live_handles
+        mx.save("a", [mx.ones(1)] * 5000)
+        mx.waitall()
+        before = live_handles()
+        _testcapi.set_nomemory(2500, 2501)
+        try:
+            mx.load("a")
+        except MemoryError:
+            print(live_handles() - before)
+        """,
+        env={"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
+    assert printed == "0\n"
 
 
 def test_handles_cross_to_c_and_back(library_path):

@@ -13,16 +13,16 @@ from programs import ROOT
 
 
 def test_threads_share_arrays():
-    total, frozen = mx.zeros(100_000), np.ones(100_000, "float32")
+    total, source = mx.zeros(100_000), np.ones(100_000, "float32")
 
     def work(_):
         for _ in range(25):
-            mx.add(total, mx.from_numpy(frozen), out=total)
+            mx.add(total, mx.from_numpy(source), out=total)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     mx.waitall()
-    assert total.min().item() == total.max().item() == 100 and frozen.flags.writeable
+    assert total.min().item() == total.max().item() == 100 and source.flags.writeable
 
 
 def test_a_million_round_trips_leave_memory_flat(script):
@@ -53,25 +53,25 @@ def run_to_exit(*parts, **options):
 
 
 BUSY = """
-    sources = [lend() for _ in range(3)]
+    sources = [produce() for _ in range(3)]
     arrays = [mx.from_dlpack(sources[0]), mx.from_numpy(np.ones(1 << 20, "float32")), mx.ones(1 << 20)]
     capsules = [a.__dlpack__(max_version=v) for a in arrays for v in (None, (1, 0))]
     cycle = [np.from_dlpack(arrays[0]), np.asarray(arrays[1])]
     cycle.append(cycle)
     for _ in range(5):
-        arrays[2] += mx.from_dlpack(lend())  # Only queued work holds these.
+        arrays[2] += mx.from_dlpack(produce())  # Only queued work holds these.
         arrays[2] += mx.from_numpy(np.ones(1 << 20, "float32"))
 """
 
 
 @pytest.mark.parametrize(
-    "lender",
-    ["lend = lambda: np.ones(1 << 20, 'float32')", "import torch; lend = lambda: torch.ones(1 << 20)"],
+    "producer",
+    ["produce = lambda: np.ones(1 << 20, 'float32')", "import torch; produce = lambda: torch.ones(1 << 20)"],
 )
-def test_the_interpreter_exits_cleanly_with_arrays_capsules_and_queued_work(lender):
-    if "torch" in lender:
+def test_the_interpreter_exits_cleanly_with_arrays_capsules_and_queued_work(producer):
+    if "torch" in producer:
         pytest.importorskip("torch")
-    process = run_to_exit(lender, BUSY)
+    process = run_to_exit(producer, BUSY)
     assert (process.communicate(timeout=100)[0], process.returncode) == ("", 0)
 
 
@@ -84,6 +84,37 @@ def test_the_interpreter_exits_cleanly_while_daemon_threads_work_and_wait():
         for _ in range(3):
             threading.Thread(target=work, daemon=True).start()
         time.sleep(0.1)
+    """)
+    assert (process.communicate(timeout=100)[0], process.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sparse + sparse",
+        "dense + source",
+        "mx.zeros(2)",
+        "mx.zeros(2, dtype='complex64')",
+        "mx.arange(2)",
+        "mx.from_dlpack(source, copy=True)",
+    ],
+)
+def test_the_interpreter_exits_cleanly_while_daemon_threads_run_python_code_that_the_extension_called(call):
+    process = run_to_exit(f"""
+        import sys, threading, time
+        dense, source = mx.ones((2, 2)), np.ones((2, 2), "float32")
+        sparse = dense.tostype("csr")
+        def work():
+            while True:
+                {call}
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.05)
+        sys.setswitchinterval(1e-5)
+        for _ in range(8):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+        sys.modules["slow_exit"] = SlowExit()
     """)
     assert (process.communicate(timeout=100)[0], process.returncode) == ("", 0)
 

@@ -11,7 +11,7 @@ from mxbridge.errors import CopyRequiredError
 from python.stand_ins import Pending, address_of
 
 
-def test_from_numpy_freezes_until_the_last_array_view_export_and_operation_is_gone():
+def test_from_numpy_keeps_its_source_read_only_until_the_last_array_view_export_and_operation_is_gone():
     source = np.zeros(4)
     ours = mx.from_numpy(source)
     ours += 1
@@ -28,7 +28,7 @@ def test_from_numpy_freezes_until_the_last_array_view_export_and_operation_is_go
     assert source.flags.writeable and source.tolist() == [1] * 4
 
 
-def test_two_imports_of_one_array_both_write_and_both_freeze():
+def test_two_imports_of_one_array_both_write_and_both_keep_it_read_only():
     source = np.zeros(2)
     first, second = mx.from_numpy(source), mx.from_numpy(source)
     del first
@@ -38,7 +38,7 @@ def test_two_imports_of_one_array_both_write_and_both_freeze():
     assert source.flags.writeable
 
 
-def test_a_view_thaws_while_its_base_is_frozen():
+def test_a_view_becomes_writable_again_while_its_base_is_read_only():
     base = np.zeros(4)
     view = base[1:]
     of_view, of_base = mx.from_numpy(view), mx.from_numpy(base)
@@ -48,7 +48,7 @@ def test_a_view_thaws_while_its_base_is_frozen():
     assert base.flags.writeable
 
 
-def test_an_array_whose_flag_numpy_cannot_restore_thaws_too(torch):
+def test_an_array_whose_flag_numpy_cannot_restore_becomes_writable_again_too(torch):
     source = torch.zeros(2).numpy()
     mx.from_numpy(source)
     assert source.flags.writeable

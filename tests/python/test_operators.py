@@ -132,6 +132,13 @@ def test_other_operands_are_left_to_python():
         a + "1"
 
 
+def test_a_modulus_and_an_in_place_operand_that_is_no_number_are_type_errors():
+    a = mx.ones(2)
+    for call in lambda: pow(a, 2, 3), lambda: operator.iadd(a, "1"), lambda: a < None:
+        with pytest.raises(TypeError, match=r"unsupported operand|not supported"):
+            call()
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_an_update_of_several_weights_returns_a_list(count):
     weights, lrs = [mx.array(Y) for _ in range(count)], [0.5, 1][:count]

@@ -210,10 +210,10 @@ WITH_MXNET = """
     source = np.arange(6.0).reshape(2, 3).T
     assert np.from_dlpack(mxbridge.from_dlpack(source)).ctypes.data == source.ctypes.data
     assert np.asarray(mxbridge.asarray(source > 2)).tolist() == (source > 2).tolist()
-    frozen = mxbridge.from_numpy(source)
-    np.asarray(frozen)[0] = 9
-    assert not source.flags.writeable and (frozen + source)[0].tolist() == [18, 18]
-    del frozen
+    borrowed = mxbridge.from_numpy(source)
+    np.asarray(borrowed)[0] = 9
+    assert not source.flags.writeable and (borrowed + source)[0].tolist() == [18, 18]
+    del borrowed
     assert source.flags.writeable and "dtype=float32" in repr(mxbridge.array([1]))
 """
 

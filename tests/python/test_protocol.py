@@ -212,7 +212,7 @@ def test_to_dlpack_for_read_waits_for_writes_only():
     reader.finish()
 
 
-def test_a_read_only_array_is_lent_for_reading_only():
+def test_a_read_only_array_is_exported_for_reading_only():
     assert mx.from_dlpack(read_only_array().to_dlpack_for_read()).tolist() == [0, 1, 2, 3]
     with pytest.raises(BufferError, match="read-only"):
         read_only_array().to_dlpack_for_write()

@@ -170,7 +170,7 @@ def test_a_handler_does_not_replace_the_result_that_a_call_is_about_to_read(call
 
 
 def test_a_long_wait_inside_a_producers_method_checks_for_signals_safely(script):
-    """The extension calls the method, and ctypes then lets go of the GIL without the extension knowing."""
+    """The extension calls the method, and ctypes then releases the GIL without the extension knowing."""
     printed = script(f"""
         import sys, threading
         sys.path.insert(0, {str(ROOT / "tests")!r})

@@ -97,12 +97,12 @@ def a_loop_of_exports_reuses_no_block_under_the_consumer(peer: Peer, a: Any, _: 
     mx.waitall()
     with peer.on(a):
         peer.stall()
-        # 384 MiB, which is more than the pool lets wait.
+        # 384 MiB, which is more than the pool keeps waiting for pending GPU work.
         for step in range(12):
             total += peer.from_dlpack(mx.full(8 << 20, step, GPU)[:SIZE])
         is_ahead = peer.is_busy(a)
         assert peer.values(total) == {66}
-    # An older driver has to drain.
+    # With an older driver, the host has to wait for the GPU.
     return is_ahead or driver_version() < 12050
 
 

@@ -32,7 +32,7 @@ def pack(kit: Path, library: Path, programs: Path) -> None:
     package, tests = ROOT / "python/mxbridge", ROOT / "tests"
     copy(package.rglob("*.py"), package, kit / "python/mxbridge")
     copy_binary(package / "_native.abi3.so", kit / "python/mxbridge/_native.abi3.so")
-    copy_binary(library, kit / "python/mxbridge/lib/libmxbridge.so.0")
+    copy_binary(library, kit / "python/mxbridge/lib" / (ROOT / "SONAME").read_text().strip())
     names = ["example_cuda_handover", *(f"cuda_{source.stem}" for source in ROOT.glob("c_tests/cuda/*.cpp"))]
     for name in set(names).difference(NOT_FOR_HARDWARE):
         copy_binary(programs / name, kit / "bin" / name)

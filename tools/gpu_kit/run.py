@@ -53,7 +53,7 @@ class Kit:
     def __init__(self, simulate: bool) -> None:
         self.simulate, self.deadline = simulate, time.monotonic() + TOTAL_SECONDS
         simulator = [KIT / "simulator"] if simulate else []
-        library = KIT / "python/mxbridge/lib/libmxbridge.so.0"
+        (library,) = KIT.glob("python/mxbridge/lib/*")
         prefixes = {
             "LD_LIBRARY_PATH": [*simulator, library.parent],
             "PYTHONPATH": [*simulator, KIT / "python", KIT / "checks"],
@@ -146,7 +146,7 @@ class Kit:
             yield from self.program(f"compute-sanitizer: {check}", [*memcheck, *PYTHON, "-m", "kernels", module, check])
 
     def rows(self) -> Iterator[Row]:
-        """The main job comes first, in case time runs out."""
+        """Runs every check. The hand-over example comes first, in case time runs out."""
         yield from self.program("the four main functions", [str(KIT / "bin/example_cuda_handover")])
         for program in sorted(KIT.glob("bin/cuda_*")):
             yield from self.suite(f"C, {program.name.removeprefix('cuda_')}", [str(program)])

@@ -12,7 +12,10 @@ $(EXTENSION_CARGO) build --profile $(1)
 ln -sf $(EXTENSION_DIR)/$(patsubst dev,debug,$(1))/libmxbridge_native.so python/mxbridge/_native.abi3.so
 endef
 
-.PHONY: python python-release wheel lint-python format-python
+.PHONY: python-bindings python python-release wheel lint-python format-python
+
+python-bindings: venv ## Regenerate the package's declarations from the headers
+	python -m generate.bindings
 
 python: build ## Build the extension in place, for use with PYTHONPATH=python
 	$(call build-extension,$(PROFILE))

@@ -16,7 +16,7 @@ MXNET_VERSIONS = ("1", "2")
 
 
 def _libdir() -> Path:
-    """That of the library in use, so that a program built with these flags shares it."""
+    """The directory of the library in use, so that a program built with these flags shares it."""
     return Path(_library.PATH).parent
 
 
@@ -29,7 +29,7 @@ def _installed(relative: str) -> Path:
 
 
 def _libmxnet(version: str) -> Path:
-    """The stand-in beside the library in use, which it shares."""
+    """The `libmxnet.so` beside the library in use, to which it forwards."""
     path = _libdir() / f"mxbridge-compat/mxnet{version}/libmxnet.so"
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing; in a checkout, `make compat` builds it")

@@ -7,7 +7,7 @@ import argparse
 
 from mxbridge._buffers import is_same_file, local_path
 from mxbridge._targets import check_target, identify, reporter
-from mxbridge._terminal import Progress, counted, printable, size
+from mxbridge._terminal import counted, printable, progress_bar, size
 from mxbridge.errors import MXNetValueError
 from mxbridge.files import FORMATS, ArrayInfo, Reader, Writer, format_of
 
@@ -21,13 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _has_format(path: str, format: str) -> bool:
-    """Only its suffix can tell for a file that is damaged past recognition."""
+    """Goes by the content, or by the suffix if the content is damaged past recognition."""
     found = identify(path)
     return format_of(path) == format if found is None else found == f"a .{format} file"
 
 
 def _what_fits(reader: Reader, format: str) -> tuple[list[ArrayInfo], dict[str, str], list[str]]:
-    """Returns the list and the metadata to write, and the words for all that is left out."""
+    """Returns the list and the metadata to write, and a description of each part that is left out."""
     infos, metadata, left_out = reader.infos, reader.metadata, [printable(repr(name)) for name in reader.skipped]
     left_out += map(printable, reader.ignored)
     if format == "npy" and len(infos) == 1 and infos[0].name is not None:
@@ -57,13 +57,12 @@ def run(arguments: argparse.Namespace) -> None:
         infos, metadata, left_out = _what_fits(reader, format)
         if is_in_place and left_out:
             raise MXNetValueError(f"{printable(source)} would lose {', '.join(left_out)}; name another file as OUT")
-        done = 0
+        total = sum(info.nbytes for info in infos)
         with (
-            Progress(sum(info.nbytes for info in infos)) as progress,
+            progress_bar(total) as progress,
             Writer(target, infos, format, metadata=metadata) as writer,
         ):
             for position, info in enumerate(infos):
                 writer.write(reader[position])
-                done += info.nbytes
-                progress.show(done)
-    report(f"{counted(len(infos), 'array')}, {size(done)}" + (f", without {', '.join(left_out)}" if left_out else ""))
+                progress.update(info.nbytes)
+    report(f"{counted(len(infos), 'array')}, {size(total)}" + (f", without {', '.join(left_out)}" if left_out else ""))

@@ -45,7 +45,7 @@ def _is_index(path: str) -> bool:
     return bool(lines) and all(line and int(line[1]) % 4 == 0 for line in lines)
 
 
-class _Survey:
+class _ScanResult:
     """What a pass over the records shows of their keys."""
 
     def __init__(self, path: str, *, expects_ids: bool) -> None:
@@ -86,16 +86,16 @@ class _Survey:
         return [*range(1, position + 1), 0, *range(position + 1, count)]
 
 
-def _keys(survey: _Survey, arguments: argparse.Namespace) -> tuple[Sequence[int], str]:
-    """Returns the keys, and the words for where they came from."""
-    if arguments.keys != "order" and survey.ids and survey.has_distinct_ids():
-        return survey.ids, "the ids in their headers"
-    if arguments.keys == "id" and survey.offsets:
+def _keys(scanned: _ScanResult, arguments: argparse.Namespace) -> tuple[Sequence[int], str]:
+    """Returns the keys, and a description of where they came from."""
+    if arguments.keys != "order" and scanned.ids and scanned.has_distinct_ids():
+        return scanned.ids, "the ids in their headers"
+    if arguments.keys == "id" and scanned.offsets:
         problem = "not every record has an id of its own; use --keys order"
         raise MXNetValueError(f"{printable(arguments.records)}: {problem}")
-    if arguments.keys is None and (keys := survey.face_keys()):
+    if arguments.keys is None and (keys := scanned.face_keys()):
         return keys, "their order, with 0 for the record that counts them"
-    return range(len(survey.offsets)), "their order"
+    return range(len(scanned.offsets)), "their order"
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -106,12 +106,12 @@ def run(arguments: argparse.Namespace) -> None:
     if is_same_file(path, records):
         raise MXNetValueError(f"{printable(path)} cannot be the index of itself; name another file")
     check_target(path, "the index", _is_index, force=arguments.force)
-    report, survey = reporter(path), _Survey(records, expects_ids=arguments.keys == "id")
-    if survey.damage and not arguments.partial:
-        advice = f"use --partial to index the {counted(len(survey.offsets), 'record')} before that"
-        raise MXNetValueError(f"{survey.damage}; {advice}")
-    keys, origin = _keys(survey, arguments)
-    save(path, b"".join(map(line_for, keys, survey.offsets)))
+    report, scanned = reporter(path), _ScanResult(records, expects_ids=arguments.keys == "id")
+    if scanned.damage and not arguments.partial:
+        advice = f"use --partial to index the {counted(len(scanned.offsets), 'record')} before that"
+        raise MXNetValueError(f"{scanned.damage}; {advice}")
+    keys, origin = _keys(scanned, arguments)
+    save(path, b"".join(map(line_for, keys, scanned.offsets)))
     report(f"{counted(len(keys), 'record')}, keyed by {origin}")
-    if survey.damage:
-        report(f"the rest is left out: {message_of(survey.damage)}")
+    if scanned.damage:
+        report(f"the rest is left out: {message_of(scanned.damage)}")

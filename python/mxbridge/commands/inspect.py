@@ -12,7 +12,7 @@ from mxbridge._record_stream import MAGIC
 from mxbridge._terminal import counted, printable, size
 from mxbridge.files import ArrayInfo, Reader
 
-# One long name is not to pad every other row.
+# Caps a column's width, so that one long name does not pad every other row.
 _MAX_WIDTH = 100
 
 

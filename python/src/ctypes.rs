@@ -1,4 +1,4 @@
-//! What the package's ctypes calls need from native code.
+//! Error checks and result scopes for the package's ctypes calls.
 //!
 //! A signal handler or a finalizer may run between any two bytecodes, and may call the library. So no bytecode may lie
 //! between a call and the reading of this thread's last error, and a result that Python reads later needs a scope.
@@ -10,6 +10,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::gil::PyObject_CallObject;
 use crate::library::{check, mx};
 use crate::wait::interruptibly;
 
@@ -34,12 +35,10 @@ pub fn checked<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>
     }
 }
 
-/// This is no PyO3 function, because ctypes lets go of the GIL without PyO3 knowing. Our callbacks from the library would
-/// then take it to be held. An exiting interpreter ends a daemon thread by unwinding through here.
+/// Calls the wrapped function, and checks its status. This is a raw CPython function because ctypes releases the GIL
+/// without telling PyO3, which would then believe that the library's callbacks hold it. An exiting interpreter ends a
+/// daemon thread by unwinding through this frame.
 unsafe extern "C-unwind" fn call_checked(function: Object, arguments: Object) -> Object {
-    unsafe extern "C-unwind" {
-        fn PyObject_CallObject(function: Object, arguments: Object) -> Object;
-    }
     // SAFETY: Python passes the wrapped function and a tuple, with the GIL held.
     let status = interruptibly(|| unsafe { PyObject_CallObject(function, arguments) });
     let check_status = |py: Python| {
@@ -68,11 +67,13 @@ impl ResultScope {
     }
 
     fn __enter__(&self, py: Python) -> PyResult<()> {
-        check(py, (mx().MXBeginResultScope)())
+        // SAFETY: the call takes no arguments.
+        check(py, unsafe { (mx().MXBeginResultScope)() })
     }
 
     #[pyo3(signature = (*_details))]
     fn __exit__(&self, _details: &Bound<PyTuple>) -> PyResult<()> {
-        check(_details.py(), (mx().MXEndResultScope)())
+        // SAFETY: the extension holds no reference to a result while Python code runs.
+        check(_details.py(), unsafe { (mx().MXEndResultScope)() })
     }
 }

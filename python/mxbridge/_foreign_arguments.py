@@ -1,11 +1,8 @@
-"""Other libraries' arrays that are passed straight to one call, and that their owners may change once it returns."""
+"""Orders other libraries' arrays that are passed straight to one call, so that their owners may use them after it."""
 
 from __future__ import annotations
 
-from ctypes import c_int64, c_void_p
-
 from mxbridge import _native, _producers
-from mxbridge._library import declare
 from mxbridge.errors import MXNetNotImplementedError
 
 TYPE_CHECKING = False
@@ -16,20 +13,18 @@ if TYPE_CHECKING:
 
     _Array = TypeVar("_Array", bound=NDArray)
 
-_order_stream = declare("MXPushStreamDep64", c_void_p, c_int64)
 
-
-class Loans:
+class ForeignArguments:
     """A `with` block around a call. At its end, each owner's next use of its array is ordered after the call's work.
 
-    The owner's stream does the waiting where we can learn which it is, and otherwise the host.
+    The owner's stream waits if we can learn which stream that is. Otherwise the host waits.
     """
 
     def __init__(self) -> None:
         self._streams: list[tuple[NDArray, int | None]] = []
 
     def add(self, array: _Array, owner: object) -> _Array:
-        """Notes that `array` stands for `owner`, unless that is one of ours, and returns it."""
+        """Records that `array` was imported from `owner`, unless the owner is an NDArray. Returns `array`."""
         if isinstance(owner, _native.Array):
             return array
         context, stream = array.context, None
@@ -47,18 +42,18 @@ class Loans:
         self._streams.append((array, stream))
         return array
 
-    def __enter__(self) -> Loans:
+    def __enter__(self) -> ForeignArguments:
         return self
 
     def __exit__(self, *_: object) -> None:
         failure = None
         for array, stream in self._streams:
-            # One array's failure must not leave the others under queued work.
+            # One array's failure must not leave the other arrays unordered.
             try:
                 if stream is None:
                     array.wait_to_write()
                 else:
-                    _order_stream(array, stream)
+                    array._order_consumer(stream)
             except Exception as error:
                 failure = failure or error
         if failure is not None:

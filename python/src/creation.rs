@@ -1,0 +1,89 @@
+//! New arrays that are uninitialized or hold one value.
+
+use std::ffi::c_int;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyEllipsis, PyInt, PyList, PyString, PyTuple};
+
+use crate::arithmetic::as_number;
+use crate::array::adopt_dense;
+use crate::cached::name;
+use crate::gil::call;
+use crate::invoke::{Parameters, run};
+use crate::library::{fetch, mx};
+use crate::package::package;
+use crate::views::integers;
+use crate::wait::blocking;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// The `MXDeviceType`, id and name of a `ctx` argument.
+fn resolve_context<'py>(py: Python<'py>, ctx: Option<&Object<'py>>) -> PyResult<(c_int, c_int, Bound<'py, PyString>)> {
+    call(package().resolve_context.bind(py), (ctx,))?.extract()
+}
+
+/// The `MXDType` and name of a `dtype` argument, and whether operators take that dtype.
+fn resolve_dtype<'py>(py: Python<'py>, dtype: Option<&Object<'py>>) -> PyResult<(c_int, Bound<'py, PyString>, bool)> {
+    call(package().resolve_dtype.bind(py), (dtype,))?.extract()
+}
+
+/// An array whose elements are not initialized. The default dtype is float32.
+#[pyfunction]
+#[pyo3(signature = (shape, ctx = None, dtype = None))]
+pub fn empty<'py>(
+    shape: &Object<'py>,
+    ctx: Option<&Object<'py>>,
+    dtype: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (py, (extents, rank)) = (shape.py(), integers(shape, "shape")?);
+    let ((kind, id, _), (flag, ..)) = (resolve_context(py, ctx)?, resolve_dtype(py, dtype)?);
+    // SAFETY: `extents` has `rank` entries.
+    let create = |out: &mut _| unsafe { (mx().MXNDArrayCreate64)(extents.as_ptr(), rank, kind, id, 0, flag, out) };
+    Ok(adopt_dense(py, fetch(py, |out| blocking(py, || create(out)))?)?.into_any())
+}
+
+/// An array of one value.
+#[pyfunction]
+#[pyo3(signature = (shape, val, ctx = None, dtype = None))]
+pub fn full<'py>(
+    shape: &Object<'py>,
+    val: &Object<'py>,
+    ctx: Option<&Object<'py>>,
+    dtype: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let py = shape.py();
+    let (_, dtype_name, has_operators) = resolve_dtype(py, dtype)?;
+    let shape = shape.cast::<PyList>().map_or_else(|_| shape.clone(), |list| list.to_tuple().into_any());
+    // An operator reads the shape from its `str`, which only these two types are sure to spell as a shape.
+    if has_operators
+        && (shape.is_exact_instance_of::<PyTuple>() || shape.is_exact_instance_of::<PyInt>())
+        && let Some(number) = as_number(val)?
+    {
+        let mut parameters = Parameters::default();
+        parameters.push("shape", &shape)?;
+        parameters.push("value", &number)?;
+        parameters.push("ctx", &resolve_context(py, ctx)?.2)?;
+        parameters.push("dtype", &dtype_name)?;
+        return run(py, "_full", &[], &parameters, None);
+    }
+    let array = empty(&shape, ctx, dtype)?;
+    call(&array.getattr(name!(py, "__setitem__"))?, (PyEllipsis::get(py), val)).map(|_| array)
+}
+
+/// An array of zeros.
+#[pyfunction]
+#[pyo3(signature = (shape, ctx = None, dtype = None))]
+pub fn zeros<'py>(
+    shape: &Object<'py>,
+    ctx: Option<&Object<'py>>,
+    dtype: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    full(shape, &PyInt::new(shape.py(), 0), ctx, dtype)
+}
+
+/// An array of ones.
+#[pyfunction]
+#[pyo3(signature = (shape, ctx = None, dtype = None))]
+pub fn ones<'py>(shape: &Object<'py>, ctx: Option<&Object<'py>>, dtype: Option<&Object<'py>>) -> PyResult<Object<'py>> {
+    full(shape, &PyInt::new(shape.py(), 1), ctx, dtype)
+}

@@ -1,0 +1,77 @@
+//! The classes and functions that the Python package gives the extension. `_native.pyi` has their types.
+
+use once_cell::race::OnceBox;
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use crate::gil::call;
+
+pub struct Package {
+    pub array_class: Py<PyType>,
+    pub copy_required_error: Py<PyType>,
+    /// Makes an exception from an `MXErrorKind`, an `MXErrorDetail` and a message.
+    pub make_error: Py<PyAny>,
+    /// Turns a `ctx` argument into the device's type, id and name.
+    pub resolve_context: Py<PyAny>,
+    /// Turns a `dtype` argument into the dtype's flag and name, and whether operators take it.
+    pub resolve_dtype: Py<PyAny>,
+    /// `from_dlpack` by the whole consumer's protocol.
+    pub import_slow: Py<PyAny>,
+    /// Copies a NumPy operand to the context of an array.
+    pub copy_operand: Py<PyAny>,
+    /// Returns the fields of [`Sparse`]. The package imports its sparse module only on first use.
+    load_sparse: Py<PyAny>,
+}
+
+pub struct Sparse {
+    pub row_sparse_class: Py<PyType>,
+    pub csr_class: Py<PyType>,
+    /// Takes an operator's name and two operands, and returns a sparse output or None.
+    pub output_for: Py<PyAny>,
+}
+
+static PACKAGE: OnceBox<Package> = OnceBox::new();
+
+/// Stores the package's objects. Later calls change nothing.
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are the fields of `Package`")]
+pub fn register(
+    array_class: Py<PyType>,
+    copy_required_error: Py<PyType>,
+    make_error: Py<PyAny>,
+    resolve_context: Py<PyAny>,
+    resolve_dtype: Py<PyAny>,
+    import_slow: Py<PyAny>,
+    copy_operand: Py<PyAny>,
+    load_sparse: Py<PyAny>,
+) {
+    _ = PACKAGE.set(Box::new(Package {
+        array_class,
+        copy_required_error,
+        make_error,
+        resolve_context,
+        resolve_dtype,
+        import_slow,
+        copy_operand,
+        load_sparse,
+    }));
+}
+
+#[inline]
+pub fn package() -> &'static Package {
+    PACKAGE.get().expect("importing mxbridge registers the package")
+}
+
+pub fn sparse(py: Python) -> PyResult<&'static Sparse> {
+    static SPARSE: OnceBox<Sparse> = OnceBox::new();
+    SPARSE.get_or_try_init(|| {
+        let (row_sparse_class, csr_class, output_for) = call(package().load_sparse.bind(py), ())?.extract()?;
+        Ok(Box::new(Sparse { row_sparse_class, csr_class, output_for }))
+    })
+}
+
+/// The class of dense arrays, for the modules that `NDArray`'s own module imports.
+#[pyfunction]
+pub fn array_class() -> &'static Py<PyType> {
+    &package().array_class
+}

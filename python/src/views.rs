@@ -1,0 +1,84 @@
+//! Views of an array: subscripts, reshapes and transposes.
+
+use std::ffi::c_int;
+
+use pyo3::exceptions::PyOverflowError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
+use smallvec::SmallVec;
+
+use crate::array::{Array, adopt, adopt_dense};
+use crate::cached::name;
+use crate::library::{error, fetch, mx};
+use crate::sys::*;
+
+#[pymethods]
+impl Array {
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
+        let (py, mut items) = (key.py(), SmallVec::<[MXIndexItem; 4]>::new());
+        match key.cast::<PyTuple>() {
+            Ok(keys) => keys.iter().try_for_each(|key| index_item(&key).map(|item| items.push(item)))?,
+            Err(_) => items.push(index_item(key)?),
+        }
+        let count = c_int::try_from(items.len())?;
+        // SAFETY: `items` has `count` entries.
+        adopt_dense(py, fetch(py, |out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?)
+    }
+
+    fn _reshape<'py>(&self, shape: &Bound<'py, PyAny>, reverse: Bound<PyAny>) -> PyResult<Bound<'py, Array>> {
+        let (py, handle, reverse) = (shape.py(), self.handle(), reverse.is_truthy()?);
+        let (mut extents, rank) = integers(shape, "shape")?;
+        // SAFETY: `extents` has `rank` entries.
+        let view =
+            fetch(py, |out| unsafe { (mx().MXNDArrayReshape64)(handle, rank, extents.as_mut_ptr(), reverse, out) });
+        adopt(py, view?)
+    }
+
+    fn _transpose<'py>(&self, axes: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
+        let (py, (order, count)) = (axes.py(), integers(axes, "axes")?);
+        // SAFETY: `order` has `count` entries.
+        adopt(py, fetch(py, |out| unsafe { (mx().MXNDArrayTranspose)(self.handle(), count, order.as_ptr(), out) })?)
+    }
+}
+
+fn index_item(key: &Bound<PyAny>) -> PyResult<MXIndexItem> {
+    let plain = |kind, begin| Ok(MXIndexItem { kind, begin, end: 0, step: 0 });
+    if key.is_instance_of::<PySlice>() {
+        let (mut begin, mut end, mut step) = (0, 0, 0);
+        // SAFETY: `key` is a slice. An omitted bound comes back as a number beyond every extent.
+        if unsafe { ffi::PySlice_Unpack(key.as_ptr(), &mut begin, &mut end, &mut step) } != 0 {
+            return Err(PyErr::fetch(key.py()));
+        }
+        Ok(MXIndexItem { kind: MXIndexKind_Slice, begin: begin as i64, end: end as i64, step: step as i64 })
+    } else if key.is_none() {
+        plain(MXIndexKind_NewAxis, 0)
+    } else if key.is_instance_of::<PyEllipsis>() {
+        plain(MXIndexKind_Ellipsis, 0)
+    } else if let (false, Ok(position)) = (key.is_instance_of::<PyBool>(), key.extract()) {
+        plain(MXIndexKind_Position, position)
+    } else {
+        let advice = "use 64-bit integers, slices, None and ...; take and gather_nd pick by arrays of indices";
+        Err(error(key.py(), MXErrorKind_Index, format!("this {} is no index: {advice}", key.get_type().name()?)))
+    }
+}
+
+/// An iterable of integers, or one integer, as a C array and its length. `what` names the argument in an error.
+pub fn integers<'py, T>(value: &Bound<'py, PyAny>, what: &str) -> PyResult<(SmallVec<[T; 8]>, c_int)>
+where
+    T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
+{
+    let py = value.py();
+    let items = match value.cast::<PyTuple>() {
+        Ok(items) => items.clone(),
+        Err(_) if value.hasattr(name!(py, "__iter__"))? => py.get_type::<PyTuple>().call1((value,))?.cast_into()?,
+        Err(_) => PyTuple::new(py, [value])?,
+    };
+    match items.iter().map(|item| item.extract()).collect::<PyResult<_>>() {
+        Err(failure) if failure.is_instance_of::<PyOverflowError>(py) => {
+            let message = format!("{what} is {items}, but its items must fit in {} bits", 8 * size_of::<T>());
+            Err(error(py, MXErrorKind_Value, message))
+        }
+        numbers => Ok((numbers?, c_int::try_from(items.len())?)),
+    }
+}
