@@ -7,6 +7,7 @@ import mxbridge as mx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from ops.cases import UNARY
 
 X = np.float32([[1, 4, 2], [6, 3, 5]])
 Y = np.float32([2, 4, 1])
@@ -43,10 +44,7 @@ CASES = {
     "take": ([X, np.int64([4])], {"axis": 1, "mode": "wrap"}, X[:, [1]]),
     "gather_nd": ([X, np.int64([[1, 0], [2, 1]])], {}, [5, 4]),
     "scatter_set_nd": ([Y, np.float32([9]), np.int64([[1]])], {}, [2, 9, 1]),
-    "negative": ([X], {}, -X),
-    "abs": ([-X], {}, X),
-    "sqrt": ([X], {}, X**0.5),
-    "square": ([X], {}, X**2),
+    **{name: ([x], {}, f(x)) for name, (f, _, positive) in UNARY.items() for x in [X if positive else X - 3.5]},
     "clip": ([X, 2, 5], {}, X.clip(2, 5)),
     "add_n": ([X, X, X], {}, 3 * X),
     "allclose": ([X, X + 0.5], {"atol": 0.6}, 1),

@@ -64,13 +64,13 @@ def main() -> int:
 
     is_accepting = arguments.action == "accept"
     if breaks and not (is_accepting and arguments.allow_breaks):
-        print("A removal or a change breaks existing users. Undo it, and give the new form a new name.")
+        print("A removal or a change breaks existing users. Unless they gain by it, give the new form a new name.")
         print("If it is unreleased, or CHANGELOG.md has its upgrade step, run `make abi-accept ARGS=--allow-breaks`.")
         return 1
     if is_accepting:
         write(arguments.snapshot, facts)
     elif additions:
-        print("These additions are not in the snapshot. To promise them for ever, run `make abi-accept`.")
+        print("These additions are not in the snapshot. To release them, run `make generate`.")
         return 1
     print(f"{arguments.snapshot.name} is current, with {len(facts)} facts.")
     return 0

@@ -4,5 +4,6 @@
 
 generate: venv ## Regenerate all derived files: headers, bindings, PTX, wrappers, tables and the ABI snapshot
 	$(MAKE) headers
-	MXBRIDGE_WRITE=1 $(CARGO) test --lib generate::
+	MXBRIDGE_WRITE=1 $(CARGO) test --quiet --lib generate::the_
+	python -m generate.bindings
 	$(MAKE) ptx compat-lists abi-accept

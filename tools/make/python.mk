@@ -12,10 +12,7 @@ $(EXTENSION_CARGO) build --profile $(1)
 ln -sf $(EXTENSION_DIR)/$(patsubst dev,debug,$(1))/libmxbridge_native.so python/mxbridge/_native.abi3.so
 endef
 
-.PHONY: python-bindings python python-release wheel lint-python format-python
-
-python-bindings: venv ## Regenerate the package's declarations from the headers
-	python -m generate.bindings
+.PHONY: python python-release wheel lint-python format-python
 
 python: build ## Build the extension in place, for use with PYTHONPATH=python
 	$(call build-extension,$(PROFILE))
