@@ -1,5 +1,5 @@
-//! Counts the calls that a thread has suspended to run other code, which may call the library in turn. Each depth gets
-//! per-thread results of its own.
+//! Tracks how deeply a thread is nested in foreign code that the library called, and that may call the library again.
+//! Each depth has its own per-thread result buffers, so that an inner call does not overwrite an outer call's results.
 
 use std::cell::Cell;
 

@@ -1,4 +1,4 @@
-//! Arrays that other processes can map.
+//! The functions that share an array's memory with another process.
 
 use std::ffi::c_int;
 

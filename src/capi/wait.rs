@@ -1,4 +1,4 @@
-//! Waiting for pending work, with or without a time limit.
+//! The functions that wait for pending work, with or without a time limit.
 
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
@@ -11,6 +11,9 @@ use crate::engine::Access;
 use crate::error::Result;
 use crate::{interrupt, ndarray};
 
+/// # Safety
+///
+/// `done` must be NULL or writable.
 unsafe fn wait_for(
     timeout_ms: u32,
     done: *mut c_int,
@@ -38,8 +41,8 @@ pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
     guard(|| ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
 }
 
-/// Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left
-/// due.
+/// Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
+/// still pending.
 ///
 /// It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
 /// still fail. From an engine function it is an error.
@@ -51,7 +54,7 @@ pub extern "C" fn MXNDArrayWaitAll() -> c_int {
 /// As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
 ///
 /// `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error. Calling it again starts a
-/// new wait, which later work is ahead of. To look for signals during one wait, use `MXSetInterruptCheck`.
+/// new wait, behind the work pushed meanwhile. To look for signals during one wait, use `MXSetInterruptCheck`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWaitToReadFor(handle: NDArrayHandle, timeout_ms: u32, done: *mut c_int) -> c_int {
     // SAFETY: the caller passes NULL or a writable pointer.
@@ -77,8 +80,8 @@ pub type MXInterruptCheck = Option<extern "C" fn() -> c_int>;
 
 /// Sets the function through which a binding ends this thread's waits, for example on Ctrl-C. NULL removes it.
 ///
-/// While the thread is blocked in any mxbridge call, it calls `check` every 50 ms, and keeps its place in line. If
-/// `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
+/// While the thread is blocked in any mxbridge call, it calls `check` every 50 ms, and keeps its place in the queue.
+/// If `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
 /// mxbridge.
 ///
 /// Other code on the thread may count on its waits to finish. So set the check just before a call, and put

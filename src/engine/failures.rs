@@ -1,7 +1,7 @@
-//! Failures of queued work, and the marks that they leave on variables.
+//! Records task failures until they are reported, and defines the poison that a failure leaves on a variable.
 //!
-//! What a job makes of a mark depends on when the job was added, and never on when it runs. So every schedule, with
-//! or without workers, skips the same jobs.
+//! Whether poison makes a task skip depends on when the task was pushed, never on when it runs. Every schedule, with
+//! or without workers, therefore skips the same tasks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
 
-/// Above this many unreported failures, those that no variable carries are only counted.
+/// Above this many unreported failures, the failures that poison no variable are dropped and only counted.
 const KEPT_FAILURES: usize = 1024;
 
 pub struct Failure {
     number: u64,
     error: Error,
-    /// The serial of the newest job when the failure was first reported, or `u64::MAX` until then.
+    /// The serial of the newest request when the failure was first reported, or `u64::MAX` until then.
     reported_after: AtomicU64,
 }
 
@@ -24,8 +24,8 @@ impl Failure {
         self.reported_after.load(Relaxed) != u64::MAX
     }
 
-    /// Whether the job with this serial was added before anyone was told of the failure.
-    pub fn is_unknown_to(&self, serial: u64) -> bool {
+    /// Whether the failure was still unreported when the request with this serial was added.
+    pub fn was_unreported_for(&self, serial: u64) -> bool {
         serial <= self.reported_after.load(Relaxed)
     }
 
@@ -34,31 +34,31 @@ impl Failure {
     }
 }
 
-/// A failure on a variable that a failed or skipped job was to write.
+/// The failure on a variable that a failed or skipped task was to write.
 #[derive(Clone)]
-pub struct Mark {
+pub struct Poison {
     pub failure: Arc<Failure>,
-    pub state: State,
+    pub state: PoisonState,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum PoisonState {
     /// The variable still has contents, and the next wait on it reports the failure.
-    ToReport,
-    /// That is done. The mark is kept for the jobs that are in line already.
+    Unreported,
+    /// A wait has reported the failure. The poison stays for the tasks that were queued before the report.
     Reported,
     /// The variable never got contents, so every use of it fails until it is overwritten.
     Unwritten,
-    /// As `Unwritten`, and a caller's function was to write them. Pushing another one is how the caller tries again.
-    UnwrittenByCaller,
+    /// As `Unwritten`, but a callback was to write the contents, and pushing another callback counts as a retry.
+    UnwrittenByCallback,
 }
 
-impl Mark {
+impl Poison {
     pub fn is_unwritten(&self) -> bool {
-        matches!(self.state, State::Unwritten | State::UnwrittenByCaller)
+        matches!(self.state, PoisonState::Unwritten | PoisonState::UnwrittenByCallback)
     }
 
-    /// The error for whoever uses the variable.
+    /// The error that a use of the poisoned variable returns.
     pub fn error(&self) -> Error {
         let error = &self.failure.error;
         if !self.is_unwritten() {
@@ -72,10 +72,11 @@ impl Mark {
 pub struct Failures {
     count: u64,
     unreported: BTreeMap<u64, Arc<Failure>>,
-    /// How many more are unreported, and the size of `unreported` after they were taken out.
-    only_counted: usize,
+    /// The number of unreported failures that were dropped to bound memory.
+    dropped: usize,
+    /// The size of `unreported` just after failures were last dropped.
     kept: usize,
-    /// Failures up to this number are also the parent's, or come from the fork itself.
+    /// Failures up to this number are the parent process's, or were caused by the fork.
     inherited: u64,
 }
 
@@ -88,7 +89,7 @@ impl Failures {
                 seen <= KEPT_FAILURES / 2 || Arc::strong_count(failure) > 1
             });
             self.kept = self.unreported.len();
-            self.only_counted += before - self.kept;
+            self.dropped += before - self.kept;
         }
         self.count += 1;
         let failure = Arc::new(Failure { number: self.count, error, reported_after: u64::MAX.into() });
@@ -96,35 +97,35 @@ impl Failures {
         failure
     }
 
-    /// Notes that a caller is being told of the failure, when the newest job has the serial `newest`.
+    /// Records that a caller is being given the failure. `newest` is the serial of the newest request.
     pub fn report(&mut self, failure: &Failure, newest: u64) {
         self.unreported.remove(&failure.number);
         failure.reported_after.fetch_min(newest, Relaxed);
     }
 
-    /// Reports the oldest failure, and counts the rest.
+    /// Reports all failures as one error: the oldest, with a count of the rest.
     pub fn report_all(&mut self, newest: u64) -> Result<()> {
         let outcome = self.summary(0);
         for failure in std::mem::take(&mut self.unreported).into_values() {
             self.report(&failure, newest);
         }
-        (self.only_counted, self.kept) = (0, 0);
+        (self.dropped, self.kept) = (0, 0);
         outcome
     }
 
     pub fn note_fork(&mut self) {
-        (self.inherited, self.only_counted) = (self.count, 0);
+        (self.inherited, self.dropped) = (self.count, 0);
     }
 
-    /// The unreported failures that this process has had by itself.
-    pub fn own_summary(&self) -> Result<()> {
+    /// Summarizes the unreported failures, leaving out those inherited from a parent process.
+    pub fn summary_since_fork(&self) -> Result<()> {
         self.summary(self.inherited)
     }
 
     fn summary(&self, after: u64) -> Result<()> {
         let mut failures = self.unreported.range(after + 1..).map(|(_, failure)| &failure.error);
         let Some(first) = failures.next() else { return Ok(()) };
-        Err(match failures.count() + self.only_counted {
+        Err(match failures.count() + self.dropped {
             0 => first.clone(),
             more => first.reworded(format_args!("{first} (and {more} more failed)")),
         })

@@ -1,4 +1,4 @@
-//! The ordering rule: on each variable, readers share, writers are alone, and all go in the order they came.
+//! The dependency graph: a FIFO queue of requests per variable, granted to many readers or to one writer at a time.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
@@ -6,22 +6,22 @@ use std::ops::Range;
 use slotmap::{Key, KeyData, SlotMap, new_key_type};
 use smallvec::SmallVec;
 
-use super::failures::{Mark, State};
-use super::variable::{Access, Effect, RecordKey, Use, Var};
+use super::failures::{Poison, PoisonState};
+use super::variable::{Access, Effect, Use, Var, VarKey};
 use crate::platform::prefetch::prefetch;
 
 new_key_type! {
-    struct JobKey;
+    struct RequestKey;
 }
 
-/// Names one job for ever. Earlier jobs sort first.
+/// Identifies a request, and is never reused. Earlier requests sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct JobId {
+pub struct RequestId {
     serial: u64,
-    key: JobKey,
+    key: RequestKey,
 }
 
-impl JobId {
+impl RequestId {
     pub fn serial(self) -> u64 {
         self.serial
     }
@@ -35,178 +35,171 @@ impl JobId {
     }
 }
 
-struct Record {
-    /// How many jobs have their turn, and whether that is one writer.
+/// The queue and poison of one variable. It exists only while the variable has requests or poison.
+#[derive(Default)]
+struct VarState {
+    /// The number of requests that the variable is granted to.
     holders: usize,
+    /// Whether the holder is a writer.
     writing: bool,
-    /// The jobs that have their turn, among some that have ended.
-    admitted: SmallVec<[JobId; 1]>,
-    /// The jobs that wait for theirs, earliest first.
-    queue: VecDeque<(JobId, Access)>,
-    /// The serial of the last job that named the variable.
-    newest: u64,
-    mark: Option<Mark>,
-    /// The variable is gone, so nobody can ask for a mark.
+    /// The holders, along with former holders that have not been swept out yet.
+    granted: SmallVec<[RequestId; 1]>,
+    /// The requests that wait for the variable, earliest first.
+    queue: VecDeque<(RequestId, Access)>,
+    /// The serial of the last request that named the variable.
+    last_serial: u64,
+    poison: Option<Poison>,
+    /// The variable was dropped, so its poison matters only to the requests that are already queued.
     orphaned: bool,
-    /// The variable's part of [`Graph::new_bytes`].
+    /// The variable's share of [`Graph::new_bytes`].
     new_bytes: usize,
-    /// Its addresses, if another process may have them too and a task is queued on it.
+    /// The variable's memory, if a task is queued on it and another process may map it too. Otherwise empty.
     maybe_shared: Range<usize>,
 }
 
-impl Record {
-    fn new() -> Self {
-        let (admitted, queue, maybe_shared) = Default::default();
-        Self {
-            holders: 0,
-            writing: false,
-            admitted,
-            queue,
-            newest: 0,
-            mark: None,
-            orphaned: false,
-            new_bytes: 0,
-            maybe_shared,
-        }
-    }
-
-    fn has_room_for(&self, access: Access) -> bool {
+impl VarState {
+    fn is_compatible(&self, access: Access) -> bool {
         self.holders == 0 || (access == Access::Read && !self.writing)
     }
 
-    fn admit(&mut self, job: JobId, access: Access) {
+    fn grant(&mut self, request: RequestId, access: Access) {
         if self.holders == 0 {
-            self.admitted.clear();
+            self.granted.clear();
         }
-        self.admitted.push(job);
+        self.granted.push(request);
         self.holders += 1;
         self.writing = access == Access::Write;
     }
 
-    fn position(&self, job: JobId) -> Option<usize> {
-        self.queue.binary_search_by_key(&job, |entry| entry.0).ok()
+    fn position(&self, request: RequestId) -> Option<usize> {
+        self.queue.binary_search_by_key(&request, |entry| entry.0).ok()
     }
 
     fn is_needed(&self) -> bool {
-        self.holders > 0 || (!self.orphaned && self.mark.as_ref().is_some_and(|mark| mark.state != State::Reported))
+        self.holders > 0
+            || (!self.orphaned && self.poison.as_ref().is_some_and(|poison| poison.state != PoisonState::Reported))
     }
 }
 
-struct Node<J> {
+struct Node<R> {
     serial: u64,
-    uses: SmallVec<[(RecordKey, Access, Effect); 2]>,
-    /// On how many variables it still waits for its turn.
-    missing: usize,
-    job: J,
+    uses: SmallVec<[(VarKey, Access, Effect); 2]>,
+    /// The number of its variables that have yet to be granted. At 0 the request is ready.
+    blocked_on: usize,
+    request: R,
 }
 
-/// Jobs of type `J` on variables, each of which can carry a failure's mark.
-pub struct Graph<J> {
-    records: SlotMap<RecordKey, Record>,
-    nodes: SlotMap<JobKey, Node<J>>,
+/// Orders requests, each with a payload `R`, by the variables that they read and write.
+pub struct Graph<R> {
+    vars: SlotMap<VarKey, VarState>,
+    nodes: SlotMap<RequestKey, Node<R>>,
     serial: u64,
-    /// The serial of the newest job when there last were none left.
+    /// The serial of the newest request when the graph was last empty.
     emptied_at: u64,
     new_bytes: usize,
 }
 
-/// After a burst of more jobs than this, their memory is given back.
+/// When the graph empties after holding more requests than this, it frees its node storage.
 const KEPT_NODES: usize = 1 << 17;
 
-impl<J> Graph<J> {
-    pub fn new() -> Self {
-        Self { records: SlotMap::with_key(), nodes: SlotMap::with_key(), serial: 0, emptied_at: 0, new_bytes: 0 }
+impl<R> Default for Graph<R> {
+    fn default() -> Self {
+        Self { vars: SlotMap::with_key(), nodes: SlotMap::with_key(), serial: 0, emptied_at: 0, new_bytes: 0 }
     }
+}
 
-    /// Adds a job behind all others. A variable that is named twice counts once, as written if either says so.
+impl<R> Graph<R> {
+    /// Adds a request behind all others. A variable that is named twice counts once, as written if either use writes.
     #[inline(always)]
-    pub fn add(&mut self, uses: &[Use], job: J) -> JobId {
+    pub fn add(&mut self, uses: &[Use], request: R) -> RequestId {
         self.serial += 1;
         let serial = self.serial;
-        let key = self.nodes.insert(Node { serial, uses: SmallVec::new(), missing: 0, job });
-        let id = JobId { serial, key };
+        let key = self.nodes.insert(Node { serial, uses: SmallVec::new(), blocked_on: 0, request });
+        let id = RequestId { serial, key };
         self.prefetch_around(id);
         let node = &mut self.nodes[key];
         for access in [Access::Write, Access::Read] {
             for Use { var, effect, .. } in uses.iter().filter(|used| used.access == access) {
                 let mut key = var.key();
-                if !self.records.contains_key(key) {
-                    key = self.records.insert(Record::new());
+                if !self.vars.contains_key(key) {
+                    key = self.vars.insert(VarState::default());
                     var.set_key(key);
                 }
-                let record = &mut self.records[key];
-                if std::mem::replace(&mut record.newest, serial) == serial {
+                let state = &mut self.vars[key];
+                if std::mem::replace(&mut state.last_serial, serial) == serial {
                     continue;
                 }
                 node.uses.push((key, access, *effect));
-                if record.queue.is_empty() && record.has_room_for(access) {
-                    record.admit(id, access);
+                if state.queue.is_empty() && state.is_compatible(access) {
+                    state.grant(id, access);
                 } else {
-                    record.queue.push_back((id, access));
-                    node.missing += 1;
+                    state.queue.push_back((id, access));
+                    node.blocked_on += 1;
                 }
             }
         }
         id
     }
 
-    /// Notes the memory that the newest job keeps alive while it is queued.
+    /// Counts the memory that the newest request, a task, keeps alive while it is queued.
     #[inline]
-    pub fn note_memory(&mut self, uses: &[Use]) {
+    pub fn count_memory(&mut self, uses: &[Use]) {
         for used in uses {
-            let record = &mut self.records[used.var.key()];
-            if used.var.first_task(self.serial) > self.emptied_at && record.new_bytes == 0 {
-                record.new_bytes = used.memory.len();
-                self.new_bytes = self.new_bytes.saturating_add(record.new_bytes);
+            let state = &mut self.vars[used.var.key()];
+            if used.var.first_task(self.serial) > self.emptied_at && state.new_bytes == 0 {
+                state.new_bytes = used.memory.len();
+                self.new_bytes = self.new_bytes.saturating_add(state.new_bytes);
             }
             if used.may_be_shared {
-                record.maybe_shared = used.memory.clone();
+                state.maybe_shared = used.memory.clone();
             }
         }
     }
 
-    /// The bytes that queued tasks may be alone in keeping alive. A variable that has outlived all jobs once is held by
-    /// someone else, such as a model's weights are, and is left out.
+    /// The bytes that may be alive only because tasks are queued on them. A variable that was already in use before the
+    /// graph last emptied is not counted: the caller evidently keeps it, as with a model's weights.
     pub fn new_bytes(&self) -> usize {
         self.new_bytes
     }
 
-    /// The memory of the job's variables that another process may have too.
-    pub fn maybe_shared(&self, id: JobId) -> impl Iterator<Item = &Range<usize>> {
-        self.uses(id).iter().map(|used| &self.records[used.0].maybe_shared).filter(|range| !range.is_empty())
+    /// The address ranges of the request's variables that another process may map too.
+    pub fn maybe_shared(&self, id: RequestId) -> impl Iterator<Item = &Range<usize>> {
+        self.uses(id).iter().map(|used| &self.vars[used.0].maybe_shared).filter(|range| !range.is_empty())
     }
 
-    /// Takes out a job, whether or not its turn has come, and tells `on_ready` of each whose turn comes now.
-    pub fn remove(&mut self, id: JobId, mut on_ready: impl FnMut(JobId, &J)) -> Option<J> {
+    /// Removes a request, ready or not, and calls `on_ready` for each request that becomes ready as a result.
+    pub fn remove(&mut self, id: RequestId, mut on_ready: impl FnMut(RequestId, &R)) -> Option<R> {
         self.node(id)?;
         self.prefetch_around(id);
         let node = self.nodes.remove(id.key)?;
         for &(key, ..) in &node.uses {
-            let record = &mut self.records[key];
-            match (node.missing > 0).then(|| record.position(id)).flatten() {
-                Some(position) => drop(record.queue.remove(position)),
-                None => record.holders -= 1,
+            let state = &mut self.vars[key];
+            match (node.blocked_on > 0).then(|| state.position(id)).flatten() {
+                Some(position) => drop(state.queue.remove(position)),
+                None => state.holders -= 1,
             }
-            // Readers may overlap for ever. Dropping the ended ones in bulk keeps each removal cheap.
-            if record.admitted.len() > 2 * record.holders + 8 {
-                record.admitted.retain(|job| self.nodes.get(job.key).is_some_and(|node| node.serial == job.serial));
+            // Overlapping readers may keep `holders` above 0 for ever. Sweeping in bulk keeps each removal cheap.
+            if state.granted.len() > 2 * state.holders + 8 {
+                state
+                    .granted
+                    .retain(|request| self.nodes.get(request.key).is_some_and(|node| node.serial == request.serial));
             }
-            while let Some(&(next, access)) = record.queue.front()
-                && record.has_room_for(access)
+            while let Some(&(next, access)) = state.queue.front()
+                && state.is_compatible(access)
             {
-                record.queue.pop_front();
-                record.admit(next, access);
+                state.queue.pop_front();
+                state.grant(next, access);
                 let waiter = &mut self.nodes[next.key];
-                waiter.missing -= 1;
-                if waiter.missing == 0 {
-                    on_ready(next, &waiter.job);
+                waiter.blocked_on -= 1;
+                if waiter.blocked_on == 0 {
+                    on_ready(next, &waiter.request);
                 }
             }
-            if record.holders == 0 {
-                self.new_bytes = self.new_bytes.saturating_sub(std::mem::take(&mut record.new_bytes));
+            if state.holders == 0 {
+                self.new_bytes = self.new_bytes.saturating_sub(std::mem::take(&mut state.new_bytes));
             }
-            if !record.is_needed() {
-                self.records.remove(key);
+            if !state.is_needed() {
+                self.vars.remove(key);
             }
         }
         if self.nodes.is_empty() {
@@ -215,38 +208,38 @@ impl<J> Graph<J> {
                 self.nodes = SlotMap::with_key();
             }
         }
-        Some(node.job)
+        Some(node.request)
     }
 
-    /// In a long line, the next jobs mostly lie beside this one, on either side, and in another core's cache.
+    /// Prefetches the nodes near `id`. In a long queue they are the next to be used, and are in another core's cache.
     #[inline(always)]
-    fn prefetch_around(&self, id: JobId) {
+    fn prefetch_around(&self, id: RequestId) {
         const AHEAD: usize = 4;
         if self.nodes.len() > 8 * AHEAD {
             let here = std::ptr::from_ref(&self.nodes[id.key]);
-            prefetch(here.wrapping_add(AHEAD).cast(), size_of::<Node<J>>());
-            prefetch(here.wrapping_sub(AHEAD).cast(), size_of::<Node<J>>());
+            prefetch(here.wrapping_add(AHEAD).cast(), size_of::<Node<R>>());
+            prefetch(here.wrapping_sub(AHEAD).cast(), size_of::<Node<R>>());
         }
     }
 
-    fn node(&self, id: JobId) -> Option<&Node<J>> {
+    fn node(&self, id: RequestId) -> Option<&Node<R>> {
         self.nodes.get(id.key).filter(|node| node.serial == id.serial)
     }
 
-    fn uses(&self, id: JobId) -> &[(RecordKey, Access, Effect)] {
+    fn uses(&self, id: RequestId) -> &[(VarKey, Access, Effect)] {
         self.node(id).map_or(&[], |node| &node.uses)
     }
 
-    pub fn job(&self, id: JobId) -> Option<&J> {
-        self.node(id).map(|node| &node.job)
+    pub fn get(&self, id: RequestId) -> Option<&R> {
+        self.node(id).map(|node| &node.request)
     }
 
-    pub fn job_mut(&mut self, id: JobId) -> Option<&mut J> {
-        self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial).map(|node| &mut node.job)
+    pub fn get_mut(&mut self, id: RequestId) -> Option<&mut R> {
+        self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial).map(|node| &mut node.request)
     }
 
-    /// The serial of the job that was added last.
-    pub fn newest(&self) -> u64 {
+    /// The serial of the newest request.
+    pub fn last_serial(&self) -> u64 {
         self.serial
     }
 
@@ -254,112 +247,112 @@ impl<J> Graph<J> {
         self.nodes.len()
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &J)> {
-        self.nodes.iter().map(|(key, node)| (JobId { serial: node.serial, key }, &node.job))
+    pub fn iter(&self) -> impl Iterator<Item = (RequestId, &R)> {
+        self.nodes.iter().map(|(key, node)| (RequestId { serial: node.serial, key }, &node.request))
     }
 
-    /// Whether the job has its turn on all its variables.
-    pub fn is_ready(&self, id: JobId) -> bool {
-        self.node(id).is_some_and(|node| node.missing == 0)
+    /// Whether all of the request's variables are granted to it.
+    pub fn is_ready(&self, id: RequestId) -> bool {
+        self.node(id).is_some_and(|node| node.blocked_on == 0)
     }
 
-    /// Whether a job with these uses would be ready at once, and meet no mark.
-    pub fn is_clear(&self, uses: &[Use]) -> bool {
+    /// Whether a request with these uses would be ready at once, with no poison on its variables.
+    pub fn is_grantable(&self, uses: &[Use]) -> bool {
         uses.iter().all(|Use { var, access, .. }| {
             let clear =
-                |record: &Record| record.queue.is_empty() && record.has_room_for(*access) && record.mark.is_none();
-            self.records.get(var.key()).is_none_or(clear)
+                |state: &VarState| state.queue.is_empty() && state.is_compatible(*access) && state.poison.is_none();
+            self.vars.get(var.key()).is_none_or(clear)
         })
     }
 
-    /// Whether the job names any of these variables.
-    pub fn touches(&self, id: JobId, uses: &[Use]) -> bool {
+    /// Whether the request names any of these variables.
+    pub fn touches(&self, id: RequestId, uses: &[Use]) -> bool {
         self.uses(id).iter().any(|(key, ..)| uses.iter().any(|used| used.var.key() == *key))
     }
 
-    /// Whether the two jobs cannot run together.
-    pub fn conflict(&self, one: JobId, other: JobId) -> bool {
+    /// Whether one of the two requests writes a variable that the other uses.
+    pub fn conflict(&self, one: RequestId, other: RequestId) -> bool {
         let others = self.uses(other);
         self.uses(one).iter().any(|a| others.iter().any(|b| a.0 == b.0 && a.1.conflicts_with(b.1)))
     }
 
-    /// Searches the jobs that must end before `id` is ready, and returns the first thing that `find` finds in one.
+    /// Searches the requests that must end before `id` is ready, and returns the first `Some` that `find` gives.
     ///
-    /// The jobs that hold a variable are tried before those that queue for it, which in a long line saves the walk.
-    /// Each of `links` is a running job and another one that it cannot end before.
+    /// A variable's holders are tried before its queue, which usually saves walking a long queue.
+    /// `links` adds edges: each pairs a running task with a request that must end before the task can.
     pub fn find_ahead<T>(
         &self,
-        id: JobId,
-        links: &[(JobId, JobId)],
-        find: impl Fn(JobId, &J) -> Option<T>,
+        id: RequestId,
+        links: &[(RequestId, RequestId)],
+        find: impl Fn(RequestId, &R) -> Option<T>,
     ) -> Option<T> {
-        let (mut seen, mut jobs, mut queues) = (HashSet::new(), vec![id], Vec::new());
-        // For each variable whose holders were added, the position up to which its queue was.
+        let (mut seen, mut requests, mut queues) = (HashSet::new(), vec![id], Vec::new());
+        // For each variable whose holders have been added to the search, how much of its queue has been too.
         let mut added_to = HashMap::new();
         loop {
-            while let Some(next) = jobs.pop() {
+            while let Some(next) = requests.pop() {
                 let Some(node) = self.node(next).filter(|_| seen.insert(next)) else { continue };
-                if let Some(found) = (next != id).then(|| find(next, &node.job)).flatten() {
+                if let Some(found) = (next != id).then(|| find(next, &node.request)).flatten() {
                     return Some(found);
                 }
-                if node.missing == 0 {
-                    jobs.extend(links.iter().filter(|link| link.0 == next).map(|link| link.1));
+                if node.blocked_on == 0 {
+                    requests.extend(links.iter().filter(|link| link.0 == next).map(|link| link.1));
                 }
                 for &(key, access, _) in &node.uses {
-                    let record = &self.records[key];
-                    let Some(position) = record.position(next) else { continue };
+                    let state = &self.vars[key];
+                    let Some(position) = state.position(next) else { continue };
                     queues.push((key, access, position));
                     added_to.entry(key).or_insert_with(|| {
-                        jobs.extend(&record.admitted);
+                        requests.extend(&state.granted);
                         0
                     });
                 }
             }
             let (key, access, position) = queues.pop()?;
             let start = added_to.get_mut(&key).expect("the holders were added");
-            let ahead = self.records[key].queue.range(position.min(*start)..position);
-            // Readers that stand together go together.
+            let ahead = self.vars[key].queue.range(position.min(*start)..position);
+            // A reader does not wait for the readers directly ahead of it.
             let blocking = ahead.rev().skip_while(|entry| !entry.1.conflicts_with(access));
-            jobs.extend(blocking.map(|entry| entry.0).inspect(|_| *start += 1));
+            requests.extend(blocking.map(|entry| entry.0).inspect(|_| *start += 1));
         }
     }
 
-    /// Visits the mark of each variable that the job names.
-    pub fn visit_marks(&mut self, id: JobId, mut visit: impl FnMut(&mut Option<Mark>, Access, &mut Effect)) {
+    /// Visits the poison, if any, of each variable that the request names.
+    pub fn visit_poison(&mut self, id: RequestId, mut visit: impl FnMut(&mut Option<Poison>, Access, &mut Effect)) {
         let Some(node) = self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial) else { return };
         for (key, access, effect) in &mut node.uses {
-            visit(&mut self.records[*key].mark, *access, effect);
+            visit(&mut self.vars[*key].poison, *access, effect);
         }
     }
 
-    /// Visits every mark, and returns whether any is left.
-    pub fn visit_all_marks(&mut self, mut visit: impl FnMut(&mut Mark)) -> bool {
-        self.records.retain(|_, record| {
-            record.mark.iter_mut().for_each(&mut visit);
-            record.is_needed()
+    /// Visits every poisoned variable, and returns whether any is still poisoned afterwards.
+    pub fn visit_all_poison(&mut self, mut visit: impl FnMut(&mut Poison)) -> bool {
+        self.vars.retain(|_, state| {
+            state.poison.iter_mut().for_each(&mut visit);
+            state.is_needed()
         });
-        self.records.values().any(|record| record.mark.is_some())
+        self.vars.values().any(|state| state.poison.is_some())
     }
 
-    /// The variable's mark, unless a job that may write the variable has yet to end.
-    pub fn settled_mark(&self, var: &Var) -> Option<&Mark> {
-        let is_settled = |record: &&Record| record.queue.is_empty() && record.has_room_for(Access::Read);
-        self.records.get(var.key()).filter(is_settled)?.mark.as_ref()
+    /// The variable's poison. `None` while a request that may write the variable is pending.
+    pub fn settled_poison(&self, var: &Var) -> Option<&Poison> {
+        let is_settled = |state: &&VarState| state.queue.is_empty() && state.is_compatible(Access::Read);
+        self.vars.get(var.key()).filter(is_settled)?.poison.as_ref()
     }
 
-    /// Lets the variable show that it is idle, if it is.
+    /// Clears the variable's key if the graph has no state for it, so that later waits need no lock.
     pub fn refresh(&self, var: &Var) {
-        if !self.records.contains_key(var.key()) {
+        if !self.vars.contains_key(var.key()) {
             var.set_idle();
         }
     }
 
-    /// Notes that a variable is being dropped.
-    pub fn forget(&mut self, key: RecordKey) {
-        if let Some(record) = self.records.get_mut(key) {
-            record.orphaned = true;
-            if !record.is_needed() {
-                self.records.remove(key);
+    /// Records that a variable is being dropped.
+    pub fn forget(&mut self, key: VarKey) {
+        if let Some(state) = self.vars.get_mut(key) {
+            state.orphaned = true;
+            if !state.is_needed() {
+                self.vars.remove(key);
             }
         }
     }
@@ -377,10 +370,12 @@ mod tests {
         one.iter().any(|a| other.iter().any(|b| a.0 == b.0 && a.1.conflicts_with(b.1)))
     }
 
-    /// The jobs that wait, however indirectly, for job number `from`.
-    fn dependents(jobs: &[(JobId, Uses)], from: usize) -> Vec<usize> {
-        (from + 1..jobs.len()).fold(vec![from], |mut found, later| {
-            found.extend(found.iter().any(|earlier| conflict(&jobs[*earlier].1, &jobs[later].1)).then_some(later));
+    /// The positions of request `from` and of the requests that wait for it, directly or not.
+    fn dependents(requests: &[(RequestId, Uses)], from: usize) -> Vec<usize> {
+        (from + 1..requests.len()).fold(vec![from], |mut found, later| {
+            found.extend(
+                found.iter().any(|earlier| conflict(&requests[*earlier].1, &requests[later].1)).then_some(later),
+            );
             found
         })
     }
@@ -389,7 +384,7 @@ mod tests {
         #![proptest_config(crate::seeded(200))]
 
         #[test]
-        fn a_job_is_ready_exactly_when_no_earlier_one_conflicts(
+        fn a_request_is_ready_exactly_when_no_earlier_one_conflicts(
             steps in prop::collection::vec(
                 (
                     prop::collection::vec((0..4_usize, prop::sample::select(&[Access::Read, Access::Write][..])), 0..4),
@@ -399,27 +394,27 @@ mod tests {
             )
         ) {
             let vars: [Var; 4] = Default::default();
-            let (mut graph, mut jobs, mut told) = (Graph::<()>::new(), Vec::new(), HashSet::new());
+            let (mut graph, mut requests, mut told) = (Graph::<()>::default(), Vec::new(), HashSet::new());
             for (uses, victim) in steps {
                 let named: Vec<_> = uses.iter().map(|&(var, access)| Use::new(&vars[var], access)).collect();
-                let (clear, id) = (graph.is_clear(&named), graph.add(&named, ()));
+                let (clear, id) = (graph.is_grantable(&named), graph.add(&named, ()));
                 assert_eq!(clear, graph.is_ready(id));
                 told.extend(clear.then_some(id));
-                jobs.push((id, uses));
+                requests.push((id, uses));
                 if let Some(victim) = victim {
-                    graph.remove(jobs.remove(victim.index(jobs.len())).0, |id, _| assert!(told.insert(id)));
+                    graph.remove(requests.remove(victim.index(requests.len())).0, |id, _| assert!(told.insert(id)));
                 }
-                for (position, (id, uses)) in jobs.iter().enumerate() {
-                    let ready = !jobs[..position].iter().any(|earlier| conflict(&earlier.1, uses));
+                for (position, (id, uses)) in requests.iter().enumerate() {
+                    let ready = !requests[..position].iter().any(|earlier| conflict(&earlier.1, uses));
                     assert_eq!((graph.is_ready(*id), told.contains(id)), (ready, ready));
-                    let newest = jobs.len() - 1;
-                    let expected = dependents(&jobs, position).contains(&newest);
-                    let found = graph.find_ahead(jobs[newest].0, &[], |ahead, _| (ahead == *id).then_some(()));
-                    assert_eq!(found.is_some(), expected && position != newest);
+                    let last_serial = requests.len() - 1;
+                    let expected = dependents(&requests, position).contains(&last_serial);
+                    let found = graph.find_ahead(requests[last_serial].0, &[], |ahead, _| (ahead == *id).then_some(()));
+                    assert_eq!(found.is_some(), expected && position != last_serial);
                 }
             }
-            jobs.into_iter().for_each(|(id, _)| graph.remove(id, |_, _| ()).unwrap());
-            assert!(graph.records.is_empty());
+            requests.into_iter().for_each(|(id, _)| graph.remove(id, |_, _| ()).unwrap());
+            assert!(graph.vars.is_empty());
         }
     }
 }

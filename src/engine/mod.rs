@@ -1,14 +1,27 @@
-//! Orders work by the variables that it reads and writes.
+//! The dependency engine, which orders work by the variables that it reads and writes.
 //!
-//! Work is either a task, which is queued and run by some thread, or a turn, which the calling thread takes for
-//! itself. A task that fails leaves its error on the variables that it would have written, and tasks that were pushed
-//! behind it are skipped and fail alike. A variable that has earlier contents reports the error once. One that has none
-//! keeps failing until it is overwritten.
+//! Each storage has one [`Var`], which acts as a fair reader-writer lock. A *request* asks for several variables at
+//! once, and is *ready* when it has been granted them all. There are two kinds:
+//!
+//! - A [`Task`] carries its work with it. [`push`] queues the task and returns, and a worker thread runs it later.
+//!   A *callback* is a task whose function comes from a user of the C API. Unlike a built-in task, it may block for
+//!   any time, even on the thread that pushed it.
+//! - A [`Grant`] blocks the calling thread until its request is ready, and the thread then does the work itself.
+//!   [`wait`] is a grant that is released at once.
+//!
+//! A failed task *poisons* the variables that it was to write. Tasks queued behind it are skipped and spread the
+//! poison. A variable that has earlier contents reports the error once; one without fails until it is overwritten.
+//!
+//! There are three layers. [`graph`] keeps a queue per variable and says which requests are ready. [`requests`] adds
+//! each request's status and the rules for poison. Neither has threads or locks: [`scheduler`] puts one mutex around
+//! them, runs ready tasks on workers and blocks waiting threads. This file is the interface to the one scheduler of
+//! the process, which [`global`] creates.
 
-mod cohorts;
+mod epochs;
 mod failures;
+mod global;
 mod graph;
-mod ledger;
+mod requests;
 mod scheduler;
 mod sync;
 mod task;
@@ -17,116 +30,62 @@ mod variable;
 #[cfg(test)]
 mod model;
 
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use once_cell::race::OnceBox;
-
 use crate::error::Result;
-use crate::{interrupt, platform};
+use crate::interrupt;
 
-pub use graph::JobId;
-use ledger::Report;
-use scheduler::{Paused, Scheduler};
+use global::{SCHEDULER, scheduler};
+pub use graph::RequestId;
+use requests::Report;
+use scheduler::Scheduler;
 pub use task::{Decision, Task, Work};
-use variable::RecordKey;
+use variable::VarKey;
 pub use variable::{Access, Effect, Use, Var};
 
-const DEFAULT_QUEUE_MIB: usize = 256;
-
-/// Threads race to make it, and none waits for another: a forked child would wait for a thread that it does not have.
-static SCHEDULER: OnceBox<Scheduler> = OnceBox::new();
-
-#[inline]
-fn scheduler() -> &'static Scheduler {
-    SCHEDULER.get_or_init(new_scheduler)
-}
-
-/// Each racing thread registers the hooks before it can lock anything, so they must bear being called twice.
-#[cold]
-fn new_scheduler() -> Box<Scheduler> {
-    // With no destructor, this is still there when an exit handler forks.
-    thread_local!(static FORKING: Cell<Option<ManuallyDrop<Paused>>> = const { Cell::new(None) });
-    extern "C" fn before_fork() {
-        // Registering hooks from inside one could deadlock.
-        let pause = || ManuallyDrop::new(SCHEDULER.get_or_init(configured_scheduler).pause());
-        FORKING.set(Some(FORKING.take().unwrap_or_else(pause)));
-    }
-    extern "C" fn in_parent() {
-        FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume);
-    }
-    extern "C" fn in_child() {
-        FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume_in_child);
-    }
-    extern "C" fn at_exit() {
-        static HAS_RUN: AtomicBool = AtomicBool::new(false);
-        let Some(scheduler) = SCHEDULER.get().filter(|_| !HAS_RUN.swap(true, Relaxed)) else { return };
-        if let Err(error) = scheduler.pause().resume_without_workers() {
-            platform::warn(format_args!("queued work failed, and nothing waited for it: {error}"));
-        }
-    }
-    platform::around_fork(before_fork, in_parent, in_child);
-    platform::at_exit(at_exit);
-    configured_scheduler()
-}
-
-fn configured_scheduler() -> Box<Scheduler> {
-    let queue_mib = platform::setting("MXBRIDGE_QUEUE_MIB").unwrap_or(DEFAULT_QUEUE_MIB);
-    Box::new(Scheduler::new(worker_limit(), queue_mib.max(1).saturating_mul(1 << 20)))
-}
-
-fn worker_limit() -> usize {
-    if std::env::var_os("MXNET_ENGINE_TYPE").is_some_and(|engine| engine == "NaiveEngine") {
-        return 0;
-    }
-    // At least two, so that by default one function that blocks does not stop all others.
-    platform::setting("MXNET_CPU_WORKER_NTHREADS").map_or_else(|| platform::cores().clamp(2, 8), |count| count.max(1))
-}
-
-/// Queues a task behind all earlier work that it conflicts with. It first waits if queued work holds too much memory.
+/// Queues a task behind all earlier requests that conflict with it. Blocks first if the queue holds too much memory.
 pub fn push(uses: &[Use], task: Task) -> Result<()> {
     scheduler().push(uses, task)
 }
 
-/// Runs a task on this thread when its turn comes, and returns its outcome.
+/// Waits for earlier conflicting requests, runs the task on this thread, and returns its outcome.
 pub fn push_and_wait(uses: &[Use], task: Task) -> Result<()> {
     scheduler().push_and_wait(uses, task)
 }
 
-/// As [`push`], but the task is over on return, and its failure is returned. If it has to wait for a caller's
-/// function, however indirectly, it is queued after all.
+/// As [`push_and_wait`], unless the task would have to wait for a callback, directly or not. The callback might be
+/// waiting for this thread, so the task is then queued as by [`push`].
 pub fn push_and_finish(uses: &[Use], task: Task) -> Result<()> {
-    scheduler().push_and_finish(uses, task)
+    scheduler().run_or_push(uses, task)
 }
 
-/// Ends an asynchronous task. It is an error to do so twice.
-pub fn complete(id: JobId, outcome: Result<()>) -> Result<()> {
+/// Ends an asynchronous task. Completing a task twice is an error.
+pub fn complete(id: RequestId, outcome: Result<()>) -> Result<()> {
     scheduler().complete(id, outcome)
 }
 
-/// The calling thread's turn on some variables. It must not wait for another, or call foreign code, meanwhile.
+/// The calling thread's permission to read and write some variables, until it is dropped. The holder must not wait for
+/// another grant or call foreign code.
 #[must_use]
 pub struct Turn<'a> {
-    id: JobId,
+    id: RequestId,
     uses: &'a [Use<'a>],
     has_succeeded: bool,
 }
 
 impl<'a> Turn<'a> {
-    /// Waits for the turn. A failure that the variables carry is reported instead.
+    /// Waits for earlier conflicting requests. If a variable is poisoned, returns its failure instead of a grant.
     pub fn take(uses: &'a [Use<'a>]) -> Result<Self> {
-        scheduler().take_turn(uses).map(|id| Self { id, uses, has_succeeded: false })
+        scheduler().acquire(uses).map(|id| Self { id, uses, has_succeeded: false })
     }
 
-    /// Takes the turn only if that needs no waiting and meets no failure.
+    /// Returns `None` if acquiring would wait, or if a variable is poisoned.
     pub fn seize(uses: &'a [Use<'a>]) -> Option<Self> {
-        scheduler().seize_turn(uses).map(|id| Self { id, uses, has_succeeded: false })
+        scheduler().try_acquire(uses).map(|id| Self { id, uses, has_succeeded: false })
     }
 
-    /// Spends the turn on `work`. If that succeeds, the variables that it overwrites have contents again.
+    /// Runs `work` with interrupts off, and releases the grant. Success clears the poison of overwritten variables.
     pub fn spend<R>(mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
         interrupt::suppressed(work).inspect(|_| self.has_succeeded = true)
     }
@@ -134,11 +93,11 @@ impl<'a> Turn<'a> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        scheduler().end_turn(self.id, self.uses, self.has_succeeded);
+        scheduler().release(self.id, self.uses, self.has_succeeded);
     }
 }
 
-/// Waits for the earlier work that these uses conflict with. Returns `false` if the deadline comes first.
+/// Waits for earlier requests that conflict with these uses. Returns `false` if the deadline comes first.
 #[inline]
 pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     if uses.iter().all(|used| used.var.is_known_idle()) {
@@ -147,12 +106,12 @@ pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     scheduler().wait(uses, deadline, Report::EachVariable)
 }
 
-/// As [`wait`], but a failure that has been reported already is no error, if the variables still hold contents.
+/// As [`wait`], but ignores a failure that was already reported, unless it left a variable unwritten.
 pub fn wait_past_reported(uses: &[Use]) -> Result<()> {
     scheduler().wait(uses, None, Report::OnlyNew).map(drop)
 }
 
-/// Fails if the variable is the result of built-in work that has failed or was skipped. It does not wait.
+/// Fails if a built-in task was to produce the variable's contents, and failed or was skipped. Does not wait.
 #[inline]
 pub fn check_written(var: &Var) -> Result<()> {
     #[inline(never)]
@@ -162,46 +121,48 @@ pub fn check_written(var: &Var) -> Result<()> {
     if var.is_known_idle() { Ok(()) } else { ask(var) }
 }
 
-/// Waits for all tasks so far, and reports a failure that no wait has. Returns `false` if the deadline comes first.
+/// Waits for all tasks so far, and returns any unreported failure. Returns `false` if the deadline comes first.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
     SCHEDULER.get().map_or(Ok(true), |scheduler| scheduler.wait_all(deadline))
 }
 
-/// Runs a wait for something other than the engine, which must not call the engine. A worker makes room for another.
+/// Runs `wait`, which blocks on something outside the engine and must not push or wait in it. If this thread is a
+/// worker, another worker takes its place meanwhile.
 pub fn wait_outside<R>(wait: impl FnOnce() -> R) -> R {
-    scheduler().wait_outside(wait)
+    scheduler().block_in_place(wait)
 }
 
-/// Ends the worker threads. Later tasks start new ones.
+/// Stops and joins the worker threads. Later tasks start new workers.
 pub fn dismiss_workers() {
     if let Some(scheduler) = SCHEDULER.get().filter(|_| !is_lent_thread()) {
-        scheduler.dismiss_workers();
+        scheduler.stop_workers();
     }
 }
 
-/// Whether this thread is doing the engine's work, so that nothing which may block should be done on the side.
+/// Whether this thread is a worker or is running a task. Other work waits for such a thread, so it must not take on
+/// anything else that may block, such as a producer's deleter.
 #[inline]
 pub fn is_lent_thread() -> bool {
-    sync::with_thread(|thread| thread.is_lent.get())
+    sync::with_thread(|thread| thread.is_engine_thread.get())
 }
 
-/// Whether this thread is in a task that names the variable.
+/// Whether this thread is running a task that names the variable.
 pub fn holds(var: &Var) -> bool {
-    SCHEDULER.get().is_some_and(|scheduler| scheduler.holds(var))
+    SCHEDULER.get().is_some_and(|scheduler| scheduler.current_task_uses(var))
 }
 
-/// Whether the thread with this [number](platform::thread_number) is in a wait that cannot end before the task that the
-/// calling thread is in. Only waits from this [depth](crate::nesting::depth) on count.
+/// Whether the thread with this [number](crate::platform::thread_number) is in a wait that cannot end before the
+/// calling thread's task does. Only waits at this [depth](crate::nesting::depth) or deeper count.
 pub fn is_waiting_for_this_task(thread: usize, depth: usize) -> bool {
     SCHEDULER.get().is_some_and(|scheduler| scheduler.is_waiting_for_this_task(thread, depth))
 }
 
-/// Whether any function that a caller pushed has yet to end.
+/// Whether any callback is queued, running or waiting to be completed.
 pub fn has_callers_functions() -> bool {
-    SCHEDULER.get().is_some_and(Scheduler::has_callers_functions)
+    SCHEDULER.get().is_some_and(Scheduler::has_callbacks)
 }
 
-/// Owns a [`Var`], and tells the engine of its end, or a failure on it would be kept until the next wait for all.
+/// A [`Var`] that tells the engine when it is dropped. Otherwise its poison would be kept until the next [`wait_all`].
 #[derive(Default)]
 pub struct OwnedVar(Var);
 
@@ -218,7 +179,7 @@ impl Drop for OwnedVar {
     #[inline(always)]
     fn drop(&mut self) {
         #[inline(never)]
-        fn forget(key: RecordKey) {
+        fn forget(key: VarKey) {
             scheduler().forget(key);
         }
         if let Some(key) = self.0.key_unless_idle() {

@@ -1,4 +1,4 @@
-//! Runs the scheduler's own source under loom, which tries the interleavings and reports races and lost wake-ups.
+//! Model-checks the scheduler's own source under loom, which explores interleavings for races and lost wake-ups.
 
 #[allow(dead_code, unused_imports, clippy::duplicate_mod)]
 #[path = "scheduler/mod.rs"]
@@ -24,7 +24,7 @@ mod sync {
 use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::Access::{Read, Write};
-use super::{Decision, Task, Use, Var, Work, graph, ledger, task, variable};
+use super::{Decision, Task, Use, Var, Work, graph, requests, task, variable};
 use crate::error::{ErrorKind, error};
 use scheduler::Scheduler;
 
@@ -32,7 +32,7 @@ fn task(work: impl FnOnce() -> crate::error::Result<()> + Send + 'static) -> Tas
     Task::built_in(|decision| if decision == Decision::Run { work() } else { Ok(()) })
 }
 
-/// Its accesses are relaxed, so loom shows a stale value wherever the scheduler fails to order them.
+/// A variable with a value. Accesses are relaxed, so loom shows a stale value if the scheduler fails to order them.
 #[derive(Default)]
 struct Cell {
     var: Var,
@@ -54,9 +54,9 @@ impl Cell {
 
     fn read(&self, scheduler: &'static Scheduler) -> crate::error::Result<u32> {
         let uses = [Use::new(&self.var, Read)];
-        let turn = scheduler.take_turn(&uses)?;
+        let id = scheduler.acquire(&uses)?;
         let value = self.value.load(Relaxed);
-        scheduler.end_turn(turn, &uses, true);
+        scheduler.release(id, &uses, true);
         Ok(value)
     }
 }
@@ -68,7 +68,7 @@ fn check(workers: usize, program: fn(&'static Scheduler, &'static [Cell; 2])) {
         let scheduler = Box::leak(Box::new(Scheduler::new(workers, usize::MAX)));
         program(scheduler, Box::leak(Box::default()));
         scheduler.wait_all(None).unwrap();
-        scheduler.dismiss_workers();
+        scheduler.stop_workers();
     });
 }
 
@@ -98,7 +98,7 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
         };
         let work = Work::Async { start: Box::new(start), finish: Box::new(|outcome| outcome) };
         scheduler
-            .push(&[Use::new(&a.var, Write)], Task { work, priority: 0, never_skip: false, is_callers: true })
+            .push(&[Use::new(&a.var, Write)], Task { work, priority: 0, never_skip: false, is_callback: true })
             .unwrap();
         a.push_append(scheduler, 2);
         assert_eq!(a.read(scheduler).unwrap(), 12);
@@ -106,7 +106,7 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
 }
 
 #[test]
-fn a_task_to_finish_follows_built_in_work_and_queues_behind_a_callers_function() {
+fn run_or_push_waits_for_a_built_in_task_and_queues_behind_a_callback() {
     check(1, |scheduler, [a, _]| {
         let append = |digit| {
             task(move || {
@@ -115,10 +115,10 @@ fn a_task_to_finish_follows_built_in_work_and_queues_behind_a_callers_function()
             })
         };
         a.push_append(scheduler, 1);
-        scheduler.push_and_finish(&[Use::new(&a.var, Write)], append(2)).unwrap();
+        scheduler.run_or_push(&[Use::new(&a.var, Write)], append(2)).unwrap();
         assert_eq!(a.value.load(Relaxed), 12);
-        scheduler.push(&[Use::new(&a.var, Write)], Task { is_callers: true, ..append(3) }).unwrap();
-        scheduler.push_and_finish(&[Use::new(&a.var, Write)], append(4)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Write)], Task { is_callback: true, ..append(3) }).unwrap();
+        scheduler.run_or_push(&[Use::new(&a.var, Write)], append(4)).unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 1234);
     });
 }
@@ -164,7 +164,7 @@ fn of_two_tasks_that_wait_for_each_other_one_is_refused() {
 }
 
 #[test]
-fn with_no_workers_two_pushers_run_each_others_leftovers() {
+fn with_no_workers_each_pusher_runs_the_tasks_that_the_other_left_queued() {
     check(0, |scheduler, [a, _]| {
         let other = loom::thread::spawn(move || a.push_append(scheduler, 1));
         let push_more = move || {

@@ -1,7 +1,7 @@
-//! What the scheduler is built from. The model check swaps these for loom's.
+//! The synchronization primitives that the scheduler uses. `model.rs` replaces this module with loom's versions.
 //!
-//! The locks are the standard library's because they can be held across `fork`: all their state is in themselves,
-//! while `parking_lot` would hand a lock in the child to a thread that only the parent has.
+//! The locks are the standard library's because they keep all their state inline, and so can be held across `fork`.
+//! `parking_lot` could pass a lock in the child to a parked thread that only the parent has.
 
 pub use std::sync::{Condvar, Mutex, MutexGuard};
 pub use std::thread;
@@ -18,7 +18,7 @@ pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
     THREAD.with(work)
 }
 
-/// Asks `done` every `interval` until it says yes or `limit` has passed, and returns its last answer.
+/// Calls `done` every `interval` until it returns `true` or `limit` has passed. Returns the last result.
 pub fn spin_until(limit: Duration, interval: Duration, done: impl Fn() -> bool) -> bool {
     // With one core, spinning only delays the thread that is waited for.
     static IS_USEFUL: OnceBool = OnceBool::new();

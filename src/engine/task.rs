@@ -1,24 +1,24 @@
-//! The work that the engine can be given.
+//! A task: the unit of work that the engine queues.
 
-use super::graph::JobId;
+use super::graph::RequestId;
 use crate::error::Result;
 
 pub struct Task {
     pub work: Work,
-    /// Among tasks whose turn has come, higher goes first.
+    /// Among ready tasks, a higher priority runs first.
     pub priority: i32,
-    /// Whether to run even when one of its variables carries a failure.
+    /// Whether to run even when one of the task's variables is poisoned.
     pub never_skip: bool,
-    /// Whether it is a caller's function. That may be waiting for anything, even for the thread that pushed it.
-    pub is_callers: bool,
+    /// Whether the function is a user's, and so may block on anything, even on the thread that pushed it.
+    pub is_callback: bool,
 }
 
-/// Whatever the closures own is dropped before the task's variables pass to the next in line.
+/// A task's function. What the closures own is dropped before the task's variables are granted to the next request.
 pub enum Work {
-    /// Done when it returns. It is also called if it is skipped, to clean up.
+    /// Ends when the closure returns. A skipped task's closure is called too, with [`Decision::Skip`], to clean up.
     Sync(Box<dyn FnOnce(Decision) -> Result<()> + Send>),
-    /// Done when someone completes the id that `start` is given. `finish` then has the last word on the outcome.
-    Async { start: Box<dyn FnOnce(JobId) + Send>, finish: Finish },
+    /// Ends when `engine::complete` is called with the id that `start` receives. `finish` then maps the outcome.
+    Async { start: Box<dyn FnOnce(RequestId) + Send>, finish: Finish },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +31,6 @@ pub type Finish = Box<dyn FnOnce(Result<()>) -> Result<()> + Send>;
 
 impl Task {
     pub fn built_in(work: impl FnOnce(Decision) -> Result<()> + Send + 'static) -> Self {
-        Self { work: Work::Sync(Box::new(work)), priority: 0, never_skip: false, is_callers: false }
+        Self { work: Work::Sync(Box::new(work)), priority: 0, never_skip: false, is_callback: false }
     }
 }

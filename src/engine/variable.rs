@@ -1,4 +1,4 @@
-//! Variables, and what a job says about those that it names.
+//! Variables, and the description of how a request uses each.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use slotmap::{Key, KeyData, new_key_type};
 
 new_key_type! {
-    pub struct RecordKey;
+    pub struct VarKey;
 }
 
-/// Something that jobs take turns on.
+/// The engine's identity for one resource, such as a storage.
 #[derive(Default)]
 pub struct Var {
-    /// The key of its record in the graph, which exists while jobs use it. The key may be stale: the graph has no
-    /// pointer back, so a job can drop the variable before it ends. Zero says, without a lock, that nothing is pending.
+    /// The key of the variable's state in the graph. Zero means that nothing is pending, and can be read with no lock.
+    /// Any other key may be stale: the graph has no pointer back, because a task may drop the variable before it ends.
     key: AtomicU64,
-    /// The serial of the first task that was queued on it, or 0.
+    /// The serial of the first task that was queued on the variable, or 0.
     first_task: AtomicU64,
 }
 
@@ -26,19 +26,19 @@ impl Var {
     }
 
     #[inline]
-    pub(super) fn key_unless_idle(&mut self) -> Option<RecordKey> {
+    pub(super) fn key_unless_idle(&mut self) -> Option<VarKey> {
         (*self.key.get_mut() != 0).then(|| self.key())
     }
 
     #[inline]
-    pub(super) fn key(&self) -> RecordKey {
+    pub(super) fn key(&self) -> VarKey {
         match self.key.load(Ordering::Relaxed) {
-            0 => RecordKey::null(),
+            0 => VarKey::null(),
             key => KeyData::from_ffi(key).into(),
         }
     }
 
-    pub(super) fn set_key(&self, key: RecordKey) {
+    pub(super) fn set_key(&self, key: VarKey) {
         self.key.store(key.data().as_ffi(), Ordering::Relaxed);
     }
 
@@ -46,7 +46,7 @@ impl Var {
         self.key.store(0, Ordering::Release);
     }
 
-    /// Notes a task that is queued on it, and returns the serial of the first.
+    /// Records that the task `serial` is queued on the variable, and returns the serial of the first such task.
     pub(super) fn first_task(&self, serial: u64) -> u64 {
         if self.first_task.load(Ordering::Relaxed) == 0 {
             self.first_task.store(serial, Ordering::Relaxed);
@@ -70,13 +70,13 @@ impl Access {
 /// How a write relates to the variable's earlier contents.
 #[derive(Clone, Copy, Default)]
 pub struct Effect {
-    /// The job replaces all the contents and reads none, so no failure on the variable concerns it.
+    /// The request replaces all the contents and reads none, so poison does not make it fail.
     pub overwrites: bool,
-    /// There are no contents yet, so the variable is unwritten if the job fails.
+    /// The variable has no contents yet, so a failure leaves it unwritten.
     pub produces: bool,
 }
 
-/// One variable of a job.
+/// How a request uses one variable.
 #[derive(Clone)]
 pub struct Use<'a> {
     pub var: &'a Var,
@@ -84,7 +84,7 @@ pub struct Use<'a> {
     pub effect: Effect,
     /// The addresses that a queued task keeps alive by naming the variable.
     pub memory: Range<usize>,
-    /// Whether another process may have that memory too.
+    /// Whether another process may map `memory` too.
     pub may_be_shared: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A caller's function as an engine task: what it is shown, and how it says that it is done or has failed.
+//! Wraps a user's C function as an engine task, and exports the calls through which it completes or fails.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -13,7 +13,7 @@ use crate::capi::errors::guard;
 use crate::capi::returned::set_apart;
 use crate::capi::types::MXContext;
 use crate::context::Context;
-use crate::engine::{self, Decision, JobId, Work};
+use crate::engine::{self, Decision, RequestId, Work};
 use crate::error::{Error, Result, error};
 use crate::storage::{PushedWork, SharedStorage};
 
@@ -59,26 +59,38 @@ pub struct MXEngineCallback {
 }
 
 thread_local! {
-    /// Where the synchronous function that this thread is in leaves its failure.
+    /// The failure slot of the synchronous callback that this thread is running, or NULL.
     static SYNC_FAILURE: Cell<*const Cell<Option<Error>>> = const { Cell::new(ptr::null()) };
 }
 
-/// A pushed function's parameter, which is deleted when this is dropped.
+/// A callback's parameter. Dropping it calls its deleter.
 pub struct Param {
-    pub value: *mut c_void,
-    pub deleter: EngineFuncParamDeleter,
+    value: *mut c_void,
+    deleter: EngineFuncParamDeleter,
+}
+
+// SAFETY: `Param::new` requires that any thread may use the value and call the deleter.
+unsafe impl Send for Param {}
+
+impl Param {
+    /// # Safety
+    ///
+    /// Any thread must be able to use `value`, and to call `deleter` on it once.
+    pub unsafe fn new(value: *mut c_void, deleter: EngineFuncParamDeleter) -> Self {
+        Self { value, deleter }
+    }
 }
 
 impl Drop for Param {
     fn drop(&mut self) {
         if let Some(deleter) = self.deleter {
-            // SAFETY: the pusher gave both, for this one call.
+            // SAFETY: `Param::new` requires that this one call is valid.
             set_apart(|| unsafe { deleter(self.value) });
         }
     }
 }
 
-/// All that a pushed function needs to be called, and that must live until its work is done.
+/// Everything that a callback needs besides its function. It lives until the callback's work is done.
 pub struct Call {
     pub param: Param,
     pub context: Context,
@@ -87,10 +99,7 @@ pub struct Call {
     pub gpu_work: Option<Arc<PushedWork>>,
 }
 
-// SAFETY: by pushing a function, the caller agrees that it and its parameter are used on other threads.
-unsafe impl Send for Call {}
-
-/// What the caller named an operation, for messages.
+/// The name that the user gave a callback, for error messages.
 #[derive(Default)]
 pub struct Name(SmallVec<[u8; 24]>);
 
@@ -101,7 +110,7 @@ impl From<&CStr> for Name {
 }
 
 impl Name {
-    fn blame(&self, error: Error) -> Error {
+    fn annotate(&self, error: Error) -> Error {
         match String::from_utf8_lossy(&self.0) {
             name if name.is_empty() => error.about("an engine operation failed"),
             name => error.about(format_args!("the engine operation {name:?} failed")),
@@ -114,20 +123,24 @@ fn run_context(context: Context, stream: *mut c_void) -> MXRunContext {
     MXRunContext { ctx, stream, aux_stream: null, event_pool: null }
 }
 
-/// What an asynchronous function is shown. Its call and its completion each hold a share.
-struct Shown {
+/// The arguments of an asynchronous callback. They must stay valid until the function has returned and the task is
+/// completed, so each of those two events drops one `Arc` of this.
+struct AsyncArguments {
     /// The run context, `on_start` and `on_complete`.
     arguments: OnceCell<(MXRunContext, MXEngineCallback, MXEngineCallback)>,
     param: Param,
 }
 
-// SAFETY: as for `Call`; and nothing here changes once the function has seen it.
-unsafe impl Send for Shown {}
-// SAFETY: as above.
-unsafe impl Sync for Shown {}
+// SAFETY: the library never dereferences the pointers in `arguments`, and `Param` is `Send`.
+unsafe impl Send for AsyncArguments {}
+// SAFETY: `arguments` is written once, through the `OnceCell`, and a shared `Param` only gives out its pointer.
+unsafe impl Sync for AsyncArguments {}
 
 impl Call {
-    pub fn into_sync(self, function: EngineSyncFunc) -> Result<Work> {
+    /// # Safety
+    ///
+    /// Any thread must be able to call `function` once, with a run context and this call's parameter.
+    pub unsafe fn into_sync(self, function: EngineSyncFunc) -> Result<Work> {
         let function = function.ok_or_else(|| error!(Value, "sync_func is NULL"))?;
         Ok(Work::Sync(Box::new(move |decision| {
             if decision == Decision::Skip {
@@ -137,7 +150,7 @@ impl Call {
             let invoke = |stream| {
                 let mut run_context = run_context(call.context, stream);
                 let outer = SYNC_FAILURE.replace(&raw const failure);
-                // SAFETY: the pusher gave the function for this parameter, and the run context outlives the call.
+                // SAFETY: `into_sync` requires that this call is valid, and the run context outlives it.
                 set_apart(|| unsafe { function((&raw mut run_context).cast(), call.param.value) });
                 SYNC_FAILURE.set(outer);
             };
@@ -149,56 +162,58 @@ impl Call {
                     failure.set(failure.take().or(outcome.err()));
                 }
             }
-            failure.into_inner().map_or(Ok(()), |error| Err(call.name.blame(error)))
+            failure.into_inner().map_or(Ok(()), |error| Err(call.name.annotate(error)))
         })))
     }
 
-    pub fn into_async(self, function: EngineAsyncFunc) -> Result<Work> {
+    /// # Safety
+    ///
+    /// As for [`Self::into_sync`].
+    pub unsafe fn into_async(self, function: EngineAsyncFunc) -> Result<Work> {
         extern "C" fn on_start(_: *mut c_void, _: *mut c_void, _: *const c_void) {}
         let function = function.ok_or_else(|| error!(Value, "async_func is NULL"))?;
         let Self { param, context, name, storages, gpu_work } = self;
-        let shown = Arc::new(Shown { arguments: OnceCell::new(), param });
-        let kept = (shown.clone(), storages, gpu_work.clone());
-        let start = move |id: JobId| {
-            fn erase<T>(shown: &T) -> *mut c_void {
-                ptr::from_ref(shown).cast_mut().cast()
+        let shared = Arc::new(AsyncArguments { arguments: OnceCell::new(), param });
+        let until_completed = (shared.clone(), storages, gpu_work.clone());
+        let start = move |id: RequestId| {
+            fn erase<T>(argument: &T) -> *mut c_void {
+                ptr::from_ref(argument).cast_mut().cast()
             }
             let on_start =
                 MXEngineCallback { callback: Some(on_start), engine: ptr::null_mut(), param: ptr::null_mut() };
             let invoke = |stream| {
-                let (run_context, on_start, on_complete) = shown
+                let (run_context, on_start, on_complete) = shared
                     .arguments
                     .get_or_init(|| (run_context(context, stream), on_start, MXEngineCallback::completing(id)));
                 let outer = SYNC_FAILURE.replace(ptr::null());
-                // SAFETY: the pusher gave the function for this parameter, and `shown` outlives the call.
+                // SAFETY: `into_async` requires that this call is valid, and `shared` outlives it.
                 set_apart(|| unsafe {
-                    function(erase(run_context), erase(on_start), erase(on_complete), shown.param.value)
+                    function(erase(run_context), erase(on_start), erase(on_complete), shared.param.value)
                 });
                 SYNC_FAILURE.set(outer);
             };
             match gpu_work {
                 None => invoke(ptr::null_mut()),
-                // The function has not been called, so nobody else will complete the operation.
+                // If `run` fails, the function was not called, so nothing else will complete the task.
                 Some(work) => drop(work.run(invoke).or_else(|error| engine::complete(id, Err(error)))),
             }
         };
         let finish = move |outcome: Result<()>| {
-            kept.2.iter().for_each(|work| work.end());
-            drop(kept);
-            outcome.map_err(|error| name.blame(error))
+            until_completed.2.iter().for_each(|work| work.end());
+            drop(until_completed);
+            outcome.map_err(|error| name.annotate(error))
         };
         Ok(Work::Async { start: Box::new(start), finish: Box::new(finish) })
     }
 }
 
 impl MXEngineCallback {
-    /// The two pointers are no addresses. They hold the job's id, which is checked when it comes back.
+    /// Makes the `on_complete` object of a task. Its two pointers hold the task's id, which `complete` validates.
     ///
-    /// Its bits are inverted, since Go aborts on finding a pointer that is small or lies in a gap of its
-    /// heap.
-    fn completing(id: JobId) -> Self {
+    /// The id's bits are inverted, because Go aborts on a pointer that is small or lies in a gap of its heap.
+    fn completing(id: RequestId) -> Self {
         extern "C" fn on_complete(engine: *mut c_void, param: *mut c_void, error: *const c_void) {
-            // The error is a C++ object, whose layout is not ours to know.
+            // `error` points to a C++ object whose layout is unknown here, so its message cannot be read.
             let outcome = if error.is_null() { Ok(()) } else { Err(error!(Operation, "it completed with an error")) };
             guard(|| MXEngineCallback { callback: None, engine, param }.complete(outcome));
         }
@@ -207,7 +222,7 @@ impl MXEngineCallback {
     }
 
     fn complete(self, outcome: Result<()>) -> Result<()> {
-        engine::complete(JobId::from_words([self.engine, self.param].map(|word| !word.addr() as u64)), outcome)
+        engine::complete(RequestId::from_words([self.engine, self.param].map(|word| !word.addr() as u64)), outcome)
     }
 }
 
@@ -215,7 +230,7 @@ impl MXEngineCallback {
 ///
 /// `message` must be NULL or a C string.
 unsafe fn failure(message: *const c_char) -> Error {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires that `message` is NULL or a C string.
     let message = unsafe { c_string(message, "message") }.unwrap_or(c"no reason was given");
     error!(Operation, "{}", message.to_string_lossy())
 }
@@ -245,7 +260,7 @@ pub unsafe extern "C" fn MXEngineFail(on_complete: *const MXEngineCallback, mess
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXEngineFailSync(message: *const c_char) -> c_int {
     guard(|| {
-        // SAFETY: the pointer is set only while the cell's frame is on this thread's stack.
+        // SAFETY: `SYNC_FAILURE` is NULL, or points into a frame of `into_sync`'s closure on this thread's stack.
         let place = unsafe { SYNC_FAILURE.get().as_ref() };
         let place = place
             .ok_or_else(|| error!(Value, "this thread is not in a synchronous engine function; use MXEngineFail"))?;

@@ -1,4 +1,4 @@
-//! Pushing a caller's functions into the engine's order.
+//! The functions that push a user's callback to the engine.
 
 mod callback;
 
@@ -36,11 +36,11 @@ pub enum FnProperty {
     Async = 4,
     DeleteVar = 5,
     GpuPrioritized = 6,
-    /// The function runs even if one of its arrays carries a failure.
+    /// The function runs even if earlier work on one of its arrays has failed.
     NoSkip = 7,
 }
 
-/// The arguments that the four pushes share.
+/// The arguments that the four push functions share.
 struct Push {
     param: Param,
     context: ContextHandle,
@@ -57,10 +57,9 @@ struct Push {
 type Storages = SmallVec<[SharedStorage; 2]>;
 
 impl Push {
-    /// A push on arrays that does not wait. From here on, the parameter is deleted whatever happens.
+    /// A push on arrays that does not wait.
     fn new(
-        value: *mut c_void,
-        deleter: EngineFuncParamDeleter,
+        param: Param,
         context: ContextHandle,
         reads: (*mut *mut c_void, c_int),
         writes: (*mut *mut c_void, c_int),
@@ -68,16 +67,15 @@ impl Push {
         priority: c_int,
         name: *const c_char,
     ) -> Self {
-        let param = Param { value, deleter };
         Self { param, context, kind: Kind::Array, reads, writes, property, priority, name, waits: false }
     }
 
     /// # Safety
     ///
-    /// Each pointer must be NULL or point to what the header says.
+    /// Each pointer in `self` must be NULL or point to what the header says.
     #[inline(always)]
     unsafe fn run(self, into_work: impl FnOnce(Call) -> Result<Work>) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: each pointer is NULL, which is checked, or points to a context, an int and a C string.
         let (MXContext { dev_type, dev_id }, property, name) = unsafe {
             (
                 pointer(self.context.cast(), "ctx_handle")?.read(),
@@ -92,10 +90,10 @@ impl Push {
             "*prop_handle is {property}; an MXFnProperty is 0 to {no_skip}"
         );
         let mut storages = Storages::new();
-        // SAFETY: the caller's promise.
+        // SAFETY: the list of reads is NULL or has as many handles as its count says.
         unsafe { self.gather(Access::Read, &mut storages) }?;
         let reads = storages.len();
-        // SAFETY: the caller's promise.
+        // SAFETY: the same holds for the list of writes.
         unsafe { self.gather(Access::Write, &mut storages) }?;
 
         let access = |position| if position < reads { Access::Read } else { Access::Write };
@@ -106,15 +104,17 @@ impl Push {
         let mut kept = Storages::new();
         storages.iter().for_each(|storage| kept.push(storage.clone()));
         let work = into_work(Call { param: self.param, context, name, storages: kept, gpu_work })?;
-        let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callers: true };
+        let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callback: true };
         if self.waits { engine::push_and_wait(&uses, task) } else { engine::push(&uses, task) }?;
         storages[reads..].iter().for_each(|storage| storage.note_write(usize::MAX));
         Ok(())
     }
 
+    /// Appends the storages of the arrays that are read, or of those that are written.
+    ///
     /// # Safety
     ///
-    /// The list must be NULL or have as many handles as it says.
+    /// That list must be NULL or have as many handles as its count says.
     #[inline(always)]
     unsafe fn gather(&self, access: Access, storages: &mut Storages) -> Result<()> {
         let ((start, count), name) = match (access, self.kind) {
@@ -132,7 +132,7 @@ impl Push {
                 if access == Access::Write { part.check_writable() } else { Ok(()) }
             })
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires that `start` is NULL or has `count` handles.
         for (i, &handle) in unsafe { list(start, count, name) }?.iter().enumerate() {
             add(handle.into()).map_err(|error| error.about(format_args!("{name}[{i}]")))?;
         }
@@ -143,8 +143,8 @@ impl Push {
 /// Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that
 /// it writes.
 ///
-/// It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose
-/// turn has come, a higher `priority` goes first. An array may be named twice, or in both lists, where it
+/// It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions that are
+/// ready to run, a higher `priority` goes first. An array may be named twice, or in both lists, where it
 /// counts as written. Its memory lives until the function is done, even if its handle is freed. The function
 /// may call mxbridge. To reach an array it needs a live handle: put one from `MXShallowCopyNDArray` in
 /// `func_param`, and free it in `deleter`.
@@ -173,9 +173,11 @@ pub unsafe extern "C" fn MXEnginePushSyncND(
     opr_name: *const c_char,
 ) -> c_int {
     let (reads, writes) = ((const_nds_handle, num_const_nds), (mutable_nds_handle, num_mutable_nds));
-    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
-    // SAFETY: the caller passes what the header says.
-    guard(|| unsafe { push.run(|call| call.into_sync(sync_func)) })
+    // SAFETY: the header requires valid pointers, and a function, parameter and deleter that any thread may use.
+    guard(|| unsafe {
+        Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name)
+            .run(|call| call.into_sync(sync_func))
+    })
 }
 
 /// As `MXEnginePushSyncND`, but the operation keeps its arrays until it is completed, from any thread.
@@ -201,9 +203,12 @@ pub unsafe extern "C" fn MXEnginePushAsyncND(
     wait: CBool,
 ) -> c_int {
     let (reads, writes) = ((const_nds_handle, num_const_nds), (mutable_nds_handle, num_mutable_nds));
-    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
-    // SAFETY: the caller passes what the header says.
-    guard(|| unsafe { Push { waits: wait.get(), ..push }.run(|call| call.into_async(async_func)) })
+    // SAFETY: as in `MXEnginePushSyncND`.
+    guard(|| unsafe {
+        let push =
+            Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name);
+        Push { waits: wait.get(), ..push }.run(|call| call.into_async(async_func))
+    })
 }
 
 /// Gives the variable that stands for an array in `MXEnginePushSync` and `MXEnginePushAsync`.
@@ -236,9 +241,12 @@ pub unsafe extern "C" fn MXEnginePushSync(
     opr_name: *const c_char,
 ) -> c_int {
     let (reads, writes) = ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
-    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
-    // SAFETY: the caller passes what the header says.
-    guard(|| unsafe { Push { kind: Kind::Variable, ..push }.run(|call| call.into_sync(sync_func)) })
+    // SAFETY: as in `MXEnginePushSyncND`.
+    guard(|| unsafe {
+        let push =
+            Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name);
+        Push { kind: Kind::Variable, ..push }.run(|call| call.into_sync(sync_func))
+    })
 }
 
 /// As `MXEnginePushAsyncND`. Each of the two `vars` arguments points to a list from `MXNDArrayGetEngineVar`.
@@ -258,14 +266,15 @@ pub unsafe extern "C" fn MXEnginePushAsync(
     wait: CBool,
 ) -> c_int {
     let (reads, writes) = ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
-    let push = Push::new(func_param, deleter, ctx_handle, reads, writes, prop_handle, priority, opr_name);
-    // SAFETY: the caller passes what the header says.
+    // SAFETY: as in `MXEnginePushSyncND`.
     guard(|| unsafe {
+        let push =
+            Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name);
         Push { kind: Kind::Variable, waits: wait.get(), ..push }.run(|call| call.into_async(async_func))
     })
 }
 
-/// Keeps `bulk_size` for this thread and gives the one before, which is 0 at first.
+/// Stores `bulk_size` for this thread and gives the previous value, which is 0 at first.
 ///
 /// It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs
 /// them at once.

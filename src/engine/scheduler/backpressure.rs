@@ -1,28 +1,29 @@
-//! Holds pushers back while queued work keeps too much memory alive.
+//! Blocks pushers while queued tasks keep too much memory alive.
 //!
-//! Built-in tasks always end, so a pusher can wait for them. A caller's function may be waiting for that very pusher,
-//! and nothing tells it from one that is slow. So when only such functions are in the way and no memory comes back in
-//! time, the limit doubles, and the time with it. A slow function soon fits into the time, and a waiting one delays
-//! its pusher by no more than two [`PATIENCE`]s for each bound's worth of memory that is queued behind it.
+//! Built-in tasks always end, so a pusher can safely wait for them. A callback may be waiting for the pusher itself,
+//! which looks the same as a slow callback. So if only callbacks are running and no memory is freed within a timeout,
+//! the limit and the timeout both double. A slow callback soon fits within the timeout. A callback that waits for its
+//! pusher costs the pusher at most two [`CALLBACK_TIMEOUT`]s for each `bound` bytes that are queued behind it.
 
 use std::time::{Duration, Instant};
 
-use super::waiting::{Help, Woken};
-use super::{Locked, Scheduler, State};
+use super::blocking::{MayRun, WaitOutcome};
+use super::{Scheduler, State, StateGuard};
 use crate::error::Result;
 
-/// How long a pusher waits for callers' functions while the limit is at the bound.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// How long a pusher waits for callbacks before the limit first doubles.
+const CALLBACK_TIMEOUT: Duration = Duration::from_millis(100);
 
-pub struct Limit {
+pub struct MemoryLimit {
+    /// The configured limit, in bytes.
     bound: usize,
-    /// The limit is this many times the bound.
+    /// The current limit is `bound * factor`.
     factor: u32,
-    /// How many pushers are held back.
+    /// The number of blocked pushers.
     pub waiters: usize,
 }
 
-impl Limit {
+impl MemoryLimit {
     pub fn new(bound: usize) -> Self {
         Self { bound, factor: 1, waiters: 0 }
     }
@@ -33,40 +34,40 @@ impl Limit {
 }
 
 impl State {
-    /// Whether held pushers may go on. It is a little below the limit, so that they are not woken for each task.
+    /// Whether blocked pushers may go on. The threshold is below the limit, so that they do not wake for every task.
     pub(super) fn has_room(&self) -> bool {
-        self.ledger.held_bytes() <= self.limit.bytes() / 8 * 7
+        self.requests.held_bytes() <= self.memory_limit.bytes() / 8 * 7
     }
 }
 
 impl Scheduler {
-    /// Comes before a task is queued.
+    /// Blocks until queued tasks hold no more memory than the limit. Call it before queueing a task.
     #[inline]
-    pub(super) fn make_room(&'static self, mut state: Locked<'static>) -> Result<Locked<'static>> {
-        let held = state.ledger.held_bytes();
-        if state.limit.factor > 1 && held <= state.limit.bound / 2 {
-            state.limit.factor = 1;
+    pub(super) fn make_room(&'static self, mut state: StateGuard<'static>) -> Result<StateGuard<'static>> {
+        let held = state.requests.held_bytes();
+        if state.memory_limit.factor > 1 && held <= state.memory_limit.bound / 2 {
+            state.memory_limit.factor = 1;
         }
-        if held <= state.limit.bytes() { Ok(state) } else { self.wait_for_room(state) }
+        if held <= state.memory_limit.bytes() { Ok(state) } else { self.wait_for_room(state) }
     }
 
     #[cold]
-    fn wait_for_room(&'static self, mut state: Locked<'static>) -> Result<Locked<'static>> {
-        let (newest, mut least_held) = (state.ledger.newest(), state.ledger.held_bytes());
+    fn wait_for_room(&'static self, mut state: StateGuard<'static>) -> Result<StateGuard<'static>> {
+        let (newest, mut least_held) = (state.requests.last_serial(), state.requests.held_bytes());
         loop {
-            let factor = state.limit.factor;
-            let deadline = Instant::now() + PATIENCE * factor;
+            let factor = state.memory_limit.factor;
+            let deadline = Instant::now() + CALLBACK_TIMEOUT * factor;
             let woken;
-            state.limit.waiters += 1;
-            (state, woken) = self.block_interruptibly(state, None, Help::AnyBuiltIn, Some(deadline), State::has_room);
-            state.limit.waiters = state.limit.waiters.saturating_sub(1);
-            self.announce(&mut state);
-            if woken? == Woken::Done {
+            state.memory_limit.waiters += 1;
+            (state, woken) = self.block_interruptibly(state, None, MayRun::AnyBuiltIn, Some(deadline), State::has_room);
+            state.memory_limit.waiters = state.memory_limit.waiters.saturating_sub(1);
+            self.notify(&mut state);
+            if woken? == WaitOutcome::Done {
                 return Ok(state);
             }
-            let held = state.ledger.held_bytes();
-            if held >= least_held && !state.ledger.runs_built_in_task(newest) {
-                state.limit.factor = state.limit.factor.max(factor.saturating_mul(2));
+            let held = state.requests.held_bytes();
+            if held >= least_held && !state.requests.runs_built_in_task(newest) {
+                state.memory_limit.factor = state.memory_limit.factor.max(factor.saturating_mul(2));
             }
             least_held = least_held.min(held);
         }

@@ -1,29 +1,29 @@
-//! Brings the engine to rest for `fork` and for the end of the process.
+//! Pauses the scheduler for `fork` and for process exit.
 
 use std::time::{Duration, Instant};
 
 use super::super::sync::with_thread;
-use super::{Locked, Scheduler, running};
+use super::{Scheduler, StateGuard, current_task};
 use crate::error::Result;
 use crate::platform::SharedMappings;
 
-/// How long work in progress gets to finish. It cannot be for ever: the work may need a lock that this thread
-/// holds, such as Python's GIL.
+/// How long a pause waits for work in progress. The wait is bounded because that work may need a lock that the
+/// pausing thread holds, such as Python's GIL.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// The engine, locked, with as little in progress as could be had.
+/// The locked scheduler, with no work in progress unless [`GRACE`] ran out.
 pub struct Paused {
     scheduler: &'static Scheduler,
-    state: Locked<'static>,
+    state: StateGuard<'static>,
 }
 
 impl Scheduler {
     pub fn pause(&'static self) -> Paused {
         let mut state = self.lock();
         state.pauses += 1;
-        // From inside a task, the wait would be for this very thread.
-        let deadline = Instant::now() + if running().is_some() { Duration::ZERO } else { GRACE };
-        while state.ledger.in_progress > 0
+        // A thread that is running a task would be waiting for itself.
+        let deadline = Instant::now() + if current_task().is_some() { Duration::ZERO } else { GRACE };
+        while state.requests.in_progress > 0
             && let Some(left) = deadline.checked_duration_since(Instant::now())
         {
             state = self.sleep(state, Some(left));
@@ -35,24 +35,27 @@ impl Scheduler {
 impl Paused {
     pub fn resume(mut self) {
         self.state.pauses -= 1;
-        self.state.ledger.news = true;
-        self.scheduler.announce(&mut self.state);
+        self.state.requests.should_wake_waiters = true;
+        self.scheduler.notify(&mut self.state);
     }
 
-    /// Queued tasks stay queued, except those on memory that the parent shares. The child's first push or wait starts workers for them.
+    /// Resumes in a forked child. Queued tasks stay queued, except those on memory shared with the parent, and the
+    /// child's first push or wait starts workers for them.
     pub fn resume_in_child(mut self) {
-        (self.state.pauses, self.state.sleepers, self.state.limit.waiters) = (0, 0, 0);
+        (self.state.pauses, self.state.sleepers, self.state.memory_limit.waiters) = (0, 0, 0);
         self.state.waits.clear();
         self.state.workers.abandon(with_thread(|thread| thread.is_worker.get()));
         let mut mappings = None;
-        self.state.ledger.inherit(running(), |range| mappings.get_or_insert_with(SharedMappings::read).meet(range));
+        self.state
+            .requests
+            .inherit(current_task(), |range| mappings.get_or_insert_with(SharedMappings::read).meet(range));
     }
 
-    /// From now on a task runs only if a caller pushes or waits, so that none meets a half-destroyed program.
-    /// Returns the failures that nobody has been told of.
+    /// Resumes at exit, and returns the unreported failures. From now on only threads that push or wait run tasks, so
+    /// that no worker runs a callback in a half-destroyed program.
     pub fn resume_without_workers(mut self) -> Result<()> {
-        (self.state.workers.limit, self.state.workers.are_pushers) = (0, true);
-        let unreported = self.state.ledger.unreported();
+        (self.state.workers.limit, self.state.workers.pushers_run_tasks) = (0, true);
+        let unreported = self.state.requests.unreported();
         self.resume();
         unreported
     }

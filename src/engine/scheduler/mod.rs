@@ -1,9 +1,9 @@
-//! Runs the ledger's ready tasks on threads, under one lock.
+//! Puts one mutex around the request table, runs ready tasks, and wakes the threads that each change concerns.
 
 mod backpressure;
+mod blocking;
+mod grants;
 mod lifecycle;
-mod outside;
-mod waiting;
 mod workers;
 
 use std::cell::Cell;
@@ -11,21 +11,22 @@ use std::sync::PoisonError;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::graph::JobId;
-use super::ledger::{Ledger, Running, Start};
+use super::graph::RequestId;
+use super::requests::{CurrentTask, RequestTable, Start};
 use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
 use super::task::Task;
-use super::variable::{Access, RecordKey, Use, Var};
+use super::variable::{Access, Use, Var, VarKey};
 use crate::error::{Result, catch_panic};
 
-use backpressure::Limit;
+use backpressure::MemoryLimit;
+use blocking::{MayRun, Wait, WaitOutcome};
 pub use lifecycle::Paused;
-use waiting::{Help, Wait, Woken};
 use workers::Workers;
 
+/// How long a thread that finds the lock contended stays away from it. See [`Scheduler::lock_as`].
 const BACK_OFF: Duration = Duration::from_micros(40);
-/// Up to this many jobs, pushers go first: tasks that lie side by side cross between cores much faster than those that
-/// trickle through reused memory.
+/// Up to this many requests, pushers get the lock before workers. Tasks that were queued in a batch are adjacent in
+/// memory, and move between cores much faster than tasks that pass one at a time through the same slot.
 const BACKLOG: usize = 1 << 16;
 
 #[derive(PartialEq)]
@@ -34,84 +35,85 @@ enum Side {
     Runner,
 }
 
-/// What the engine knows of the calling thread.
+/// The engine's thread-local state.
 pub struct Thread {
-    running: Cell<Option<Running>>,
+    current_task: Cell<Option<CurrentTask>>,
     is_worker: Cell<bool>,
-    /// Whether it is doing the engine's work, as opposed to its own.
-    pub is_lent: Cell<bool>,
+    /// Whether the thread is a worker or is running a task.
+    pub is_engine_thread: Cell<bool>,
 }
 
 impl Thread {
     pub const fn new() -> Self {
-        Self { running: Cell::new(None), is_worker: Cell::new(false), is_lent: Cell::new(false) }
+        Self { current_task: Cell::new(None), is_worker: Cell::new(false), is_engine_thread: Cell::new(false) }
     }
 }
 
-fn running() -> Option<Running> {
-    with_thread(|thread| thread.running.get())
+fn current_task() -> Option<CurrentTask> {
+    with_thread(|thread| thread.current_task.get())
 }
 
-/// Runs a task's code, with the thread marked as being in it.
-fn lend(running: Option<Running>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Runs `work` with `task` as this thread's current task, and turns a panic into an error.
+fn run_in_task(task: CurrentTask, work: impl FnOnce() -> Result<()>) -> Result<()> {
     with_thread(|thread| {
-        let before = (thread.running.replace(running), thread.is_lent.replace(true));
+        let before = (thread.current_task.replace(Some(task)), thread.is_engine_thread.replace(true));
         let outcome = catch_panic(work);
-        thread.running.set(before.0);
-        thread.is_lent.set(before.1);
+        thread.current_task.set(before.0);
+        thread.is_engine_thread.set(before.1);
         outcome
     })
 }
 
 struct State {
-    ledger: Ledger,
+    requests: RequestTable,
     workers: Workers,
-    limit: Limit,
-    /// How many threads sleep on `news`.
+    memory_limit: MemoryLimit,
+    /// The number of threads asleep on `waiter_wakeup`.
     sleepers: usize,
-    /// The waits in progress that have no deadline.
+    /// The waits in progress that have no deadline, for deadlock detection.
     waits: Vec<Wait>,
-    /// While this is not 0, nothing starts.
+    /// The number of pauses in force. While there are any, no task starts and nothing is granted to a thread.
     pauses: usize,
 }
 
-type Locked<'a> = MutexGuard<'a, State>;
+type StateGuard<'a> = MutexGuard<'a, State>;
 
 pub struct Scheduler {
     state: Mutex<State>,
-    /// Waiting callers sleep here.
-    news: Condvar,
+    /// Blocked callers sleep here.
+    waiter_wakeup: Condvar,
     /// Idle workers sleep here.
-    call_to_work: Condvar,
-    /// Copies of the state, for threads that spin without the lock.
-    edition: AtomicU32,
+    worker_wakeup: Condvar,
+    /// Counts wake-ups of waiters. This and the next two fields are for threads that spin without the lock.
+    wakeup_count: AtomicU32,
     has_ready: AtomicBool,
     has_backlog: AtomicBool,
 }
 
 impl Scheduler {
-    /// With no `workers`, pushers run the tasks. Queued work may hold `queue_bytes` of memory.
+    /// With 0 `workers`, pushers run the tasks. Queued tasks may hold `queue_bytes` of memory.
     pub fn new(workers: usize, queue_bytes: usize) -> Self {
-        let (workers, limit) = (Workers::new(workers), Limit::new(queue_bytes));
-        let state = State { ledger: Ledger::new(), workers, limit, sleepers: 0, waits: Vec::new(), pauses: 0 };
+        let (requests, workers, memory_limit) =
+            (RequestTable::default(), Workers::new(workers), MemoryLimit::new(queue_bytes));
+        let state = State { requests, workers, memory_limit, sleepers: 0, waits: Vec::new(), pauses: 0 };
         Self {
             state: Mutex::new(state),
-            news: Condvar::new(),
-            call_to_work: Condvar::new(),
-            edition: AtomicU32::new(0),
+            waiter_wakeup: Condvar::new(),
+            worker_wakeup: Condvar::new(),
+            wakeup_count: AtomicU32::new(0),
             has_ready: AtomicBool::new(false),
             has_backlog: AtomicBool::new(false),
         }
     }
 
-    fn lock(&self) -> Locked<'_> {
+    fn lock(&self) -> StateGuard<'_> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A pusher and a worker that took the lock in strict turns would move the ledger between their cores for every
-    /// task. So when they meet, one stands back for a moment, and the other does a run of tasks with
-    /// the ledger in its own cache. Past [`BACKLOG`] it is the pusher, which keeps the queue from growing.
-    fn lock_as(&self, side: Side) -> Locked<'_> {
+    /// Locks, with a back-off under contention. If a pusher and a worker alternated strictly, the request table would
+    /// move between their caches for every task. So the worker backs off and lets the pusher queue a batch, until
+    /// the queue passes [`BACKLOG`]. Then the pusher backs off, which stops the queue from growing.
+    fn lock_as(&self, side: Side) -> StateGuard<'_> {
         self.state.try_lock().unwrap_or_else(|_| {
             if self.has_backlog.load(Relaxed) == (side == Side::Pusher) {
                 spin_until(BACK_OFF, BACK_OFF, || false);
@@ -120,10 +122,10 @@ impl Scheduler {
         })
     }
 
-    /// Wakes whoever the latest changes concern. Every change is followed by this before the lock is let go.
-    fn announce(&'static self, state: &mut State) {
-        let has_ready = state.ledger.has_ready();
-        for (copy, value) in [(&self.has_ready, has_ready), (&self.has_backlog, state.ledger.len() > BACKLOG)] {
+    /// Wakes the workers and waiters that recent changes concern. Call it after every change, before unlocking.
+    fn notify(&'static self, state: &mut State) {
+        let has_ready = state.requests.has_ready();
+        for (copy, value) in [(&self.has_ready, has_ready), (&self.has_backlog, state.requests.len() > BACKLOG)] {
             if copy.load(Relaxed) != value {
                 copy.store(value, Relaxed);
             }
@@ -131,116 +133,122 @@ impl Scheduler {
         if has_ready && state.pauses == 0 {
             self.find_worker(state);
         }
-        let needs_callers = has_ready && state.pauses == 0 && state.workers.are_absent();
-        let has_paused = state.pauses > 0 && state.ledger.in_progress == 0;
-        let has_room = state.limit.waiters > 0 && state.has_room();
-        if std::mem::take(&mut state.ledger.news) || needs_callers || has_paused || has_room {
-            self.edition.store(self.edition.load(Relaxed).wrapping_add(1), Relaxed);
+        let needs_callers = has_ready && state.pauses == 0 && state.workers.are_unavailable();
+        let has_paused = state.pauses > 0 && state.requests.in_progress == 0;
+        let has_room = state.memory_limit.waiters > 0 && state.has_room();
+        if std::mem::take(&mut state.requests.should_wake_waiters) || needs_callers || has_paused || has_room {
+            self.wakeup_count.store(self.wakeup_count.load(Relaxed).wrapping_add(1), Relaxed);
             if state.sleepers > 0 {
-                self.news.notify_all();
+                self.waiter_wakeup.notify_all();
             }
         }
     }
 
     pub fn push(&'static self, uses: &[Use], task: Task) -> Result<()> {
         let mut state = self.make_room(self.lock_as(Side::Pusher))?;
-        state.ledger.queue(uses, task, running());
-        if state.workers.are_pushers && running().is_none() {
+        state.requests.push(uses, task, current_task());
+        if state.workers.pushers_run_tasks && current_task().is_none() {
             state = self.work_as_pusher(state);
         }
-        self.announce(&mut state);
+        self.notify(&mut state);
         Ok(())
     }
 
-    /// Runs the task on this thread when its turn comes, and returns its outcome.
     pub fn push_and_wait(&'static self, uses: &[Use], task: Task) -> Result<()> {
         loop {
             let mut state = self.lock();
-            let turn = state.ledger.line_up_for(&task, uses, running())?;
-            if let (state, Woken::Done) = self.await_turn(state, turn, uses, None)? {
-                return self.run_watched(state, turn, uses, task);
+            let id = state.requests.add_waiter_for(&task, uses, current_task())?;
+            if let (state, WaitOutcome::Done) = self.await_grant(state, id, uses, None)? {
+                return self.run_inline(state, id, uses, task);
             }
         }
     }
 
-    /// As [`Self::push_and_wait`], but the task is queued if a caller's function is in the way.
-    pub fn push_and_finish(&'static self, uses: &[Use], mut task: Task) -> Result<()> {
+    pub fn run_or_push(&'static self, uses: &[Use], mut task: Task) -> Result<()> {
         loop {
             let mut state = self.lock();
-            if state.ledger.has_callers_functions() {
+            if state.requests.has_callbacks() {
                 state = self.make_room(state)?;
             }
-            let Some((turn, unqueued)) = state.ledger.line_up_or_queue(uses, task, running()) else {
-                self.announce(&mut state);
+            let Some((id, unqueued)) = state.requests.add_waiter_or_push(uses, task, current_task()) else {
+                self.notify(&mut state);
                 return Ok(());
             };
             task = unqueued;
-            if let (state, Woken::Done) = self.await_turn(state, turn, uses, None)? {
-                return self.run_watched(state, turn, uses, task);
+            if let (state, WaitOutcome::Done) = self.await_grant(state, id, uses, None)? {
+                return self.run_inline(state, id, uses, task);
             }
         }
     }
 
-    /// Runs a task in a turn that has come. No interrupt ends this, since the task may use the pusher's stack.
-    fn run_watched(&'static self, mut state: Locked<'static>, turn: JobId, uses: &[Use], task: Task) -> Result<()> {
-        state.ledger.watch(turn, task, running());
-        let state = self.run(state, turn);
-        let (mut state, _) = self.block(state, Help::Nothing, None, |state| state.ledger.is_over(turn));
-        let outcome = state.ledger.collect(turn);
-        self.end_turn_locked(&mut state, turn, uses);
+    /// Runs a task under a ready request, and waits for it to end. The wait ignores interrupts, because the task may
+    /// use the pusher's stack.
+    fn run_inline(
+        &'static self,
+        mut state: StateGuard<'static>,
+        id: RequestId,
+        uses: &[Use],
+        task: Task,
+    ) -> Result<()> {
+        state.requests.attach_inline(id, task, current_task());
+        let state = self.run(state, id);
+        let (mut state, _) = self.block(state, MayRun::Nothing, None, |state| state.requests.is_finished(id));
+        let outcome = state.requests.take_outcome(id);
+        self.release_locked(&mut state, id, uses);
         outcome
     }
 
-    pub fn complete(&'static self, id: JobId, outcome: Result<()>) -> Result<()> {
-        let (finish, task) = self.lock().ledger.land(id, running())?;
-        // The task still has its variables, so a destructor that waited for one would wait for itself.
-        let outcome = lend(Some(task), || finish(outcome));
+    pub fn complete(&'static self, id: RequestId, outcome: Result<()>) -> Result<()> {
+        let (finish, task) = self.lock().requests.begin_completion(id, current_task())?;
+        // `finish` runs as part of the task, so that a deleter which waits for the task's variables gets an error.
+        let outcome = run_in_task(task, || finish(outcome));
         let mut state = self.lock();
-        state.ledger.finish(id, outcome);
-        self.announce(&mut state);
+        state.requests.finish(id, outcome);
+        self.notify(&mut state);
         Ok(())
     }
 
-    pub fn holds(&self, var: &Var) -> bool {
-        running().is_some_and(|task| self.lock().ledger.touches(task, &[Use::new(var, Access::Read)]))
+    pub fn current_task_uses(&self, var: &Var) -> bool {
+        current_task().is_some_and(|task| self.lock().requests.touches(task, &[Use::new(var, Access::Read)]))
     }
 
-    /// An engine function that was told not to be skipped gets the zeros that stand in an unwritten variable.
+    /// A task's own variables always pass, so that a `never_skip` callback can read the zeros in an unwritten array.
     pub fn check_written(&self, var: &Var) -> Result<()> {
-        if self.holds(var) {
+        if self.current_task_uses(var) {
             return Ok(());
         }
         let mut state = self.lock();
-        state.ledger.refresh(&[Use::new(var, Access::Read)]);
-        state.ledger.check_written(var)
+        state.requests.refresh(&[Use::new(var, Access::Read)]);
+        state.requests.check_written(var)
     }
 
-    pub fn has_callers_functions(&self) -> bool {
-        self.lock().ledger.has_callers_functions()
+    pub fn has_callbacks(&self) -> bool {
+        self.lock().requests.has_callbacks()
     }
 
-    pub fn forget(&self, key: RecordKey) {
-        self.lock().ledger.forget(key);
+    pub fn forget(&self, key: VarKey) {
+        self.lock().requests.forget(key);
     }
 
-    /// Runs a ready task on this thread. The caller announces what that changed, once it has taken its next one.
-    fn run(&'static self, mut state: Locked<'static>, id: JobId) -> Locked<'static> {
-        let (start, task) = state.ledger.start(id, running());
-        self.announce(&mut state);
+    /// Runs a ready task on this thread, with the lock released. The caller must call [`Self::notify`] afterwards, and
+    /// may first take its next task so that no other worker is woken for it.
+    fn run(&'static self, mut state: StateGuard<'static>, id: RequestId) -> StateGuard<'static> {
+        let (start, task) = state.requests.start(id, current_task());
+        self.notify(&mut state);
         drop(state);
         let (ended, outcome) = match start {
-            Start::Run(run, decision) => (id, lend(Some(task), || run(decision))),
-            Start::Launch { start, call } => {
-                let launch = || {
+            Start::Sync(run, decision) => (id, run_in_task(task, || run(decision))),
+            Start::Async { start, call } => {
+                let call_start = || {
                     start(id);
                     Ok(())
                 };
-                // After a panic nobody else would complete it.
-                (call, lend(Some(task), launch).or_else(|panic| self.complete(id, Err(panic))))
+                // A `start` that panics may never arrange for the task's completion.
+                (call, run_in_task(task, call_start).or_else(|panic| self.complete(id, Err(panic))))
             }
         };
         let mut state = self.lock_as(Side::Runner);
-        state.ledger.finish(ended, outcome);
+        state.requests.finish(ended, outcome);
         state
     }
 }

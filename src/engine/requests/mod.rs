@@ -1,0 +1,409 @@
+//! Tracks each request's status from the time it is added to its outcome. This layer has no threads or locks.
+
+mod fork;
+mod poison;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::epochs::{Epoch, Epochs};
+use super::failures::{Failure, Failures};
+use super::graph::{Graph, RequestId};
+use super::task::{Decision, Finish, Task, Work};
+use super::variable::{Use, VarKey};
+use crate::error::{Result, bail, ensure};
+
+pub use poison::Report;
+
+/// The approximate bookkeeping cost of one queued task.
+const REQUEST_BYTES: usize = 256;
+
+enum Status {
+    /// A thread is blocked until the request is ready.
+    Waiting,
+    /// The waiting thread is running its interrupt check. If the request becomes ready meanwhile, it is forfeited.
+    Suspended,
+    /// A task that has not started.
+    Queued(Task),
+    /// A thread holds the grant, or is running the task.
+    Active,
+    /// An asynchronous task that has started and is not completed yet.
+    InFlight(Finish),
+    /// An inline task that has ended. Its pusher has yet to take the outcome.
+    Finished,
+}
+
+struct Request {
+    status: Status,
+    /// `Some` for a task and `None` for a grant, since `wait_all` waits only for tasks.
+    epoch: Option<Epoch>,
+    /// Whether the pusher runs the task on its own thread, and returns the outcome.
+    is_inline: bool,
+    is_callback: bool,
+    /// Whether the work ran and did not fail.
+    has_succeeded: bool,
+    /// A callback that this request is known to wait for. It saves later requests from searching past this one.
+    waits_for: Option<RequestId>,
+    failure: Option<Arc<Failure>>,
+}
+
+/// The task that a thread is running.
+#[derive(Clone, Copy)]
+pub struct CurrentTask {
+    pub id: RequestId,
+    epoch: Option<Epoch>,
+}
+
+/// The function that a thread must call, with the lock released, for a task that it has started.
+pub enum Start {
+    Sync(Box<dyn FnOnce(Decision) -> Result<()> + Send>, Decision),
+    /// `start` may return before or after its task is completed, so a separate request, `call`, stands for that call.
+    Async {
+        start: Box<dyn FnOnce(RequestId) + Send>,
+        call: RequestId,
+    },
+}
+
+/// What a thread waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WaitTarget {
+    Grant(RequestId),
+    /// The end of all tasks in epochs before this one.
+    AllBefore(Epoch),
+}
+
+#[derive(Default)]
+pub struct RequestTable {
+    graph: Graph<Request>,
+    /// The ready tasks, by priority and then by age.
+    ready: BinaryHeap<(i32, Reverse<RequestId>)>,
+    failures: Failures,
+    /// `false` only if no variable is poisoned, which lets the usual path skip the checks.
+    any_poison: bool,
+    /// Pairs of a running task and a request made or run inside it, which must end first. Some pairs are stale.
+    nested: Vec<(RequestId, RequestId)>,
+    /// The forfeited requests whose variables were not poisoned, until their threads resume.
+    forfeited_clean: Vec<RequestId>,
+    /// The number of requests that are callbacks.
+    callbacks: usize,
+    pub epochs: Epochs,
+    /// The number of requests that are active or in flight.
+    pub in_progress: usize,
+    /// Set by a change that may end a thread's wait. The scheduler clears it when it wakes the waiters.
+    pub should_wake_waiters: bool,
+}
+
+impl RequestTable {
+    #[inline(always)]
+    fn add(&mut self, uses: &[Use], status: Status, epoch: Option<Epoch>) -> RequestId {
+        self.in_progress += usize::from(matches!(status, Status::Active));
+        let is_callback = matches!(status, Status::Queued(Task { is_callback: true, .. }));
+        self.callbacks += usize::from(is_callback);
+        let request = Request {
+            status,
+            epoch,
+            is_inline: false,
+            is_callback,
+            has_succeeded: false,
+            waits_for: None,
+            failure: None,
+        };
+        self.graph.add(uses, request)
+    }
+
+    fn request_mut(&mut self, id: RequestId) -> &mut Request {
+        self.graph.get_mut(id).expect("only the caller ends this request")
+    }
+
+    fn set_callback(&mut self, id: RequestId, is_callback: bool) {
+        self.request_mut(id).is_callback = is_callback;
+        self.callbacks += usize::from(is_callback);
+    }
+
+    /// Records that the thread's `current` task cannot end before request `id` does.
+    #[inline]
+    fn nest(&mut self, current: Option<CurrentTask>, id: RequestId) {
+        if let Some(outer) = current.filter(|outer| outer.id != id) {
+            self.nested.retain(|pair| pair.1 != id && self.graph.get(pair.1).is_some());
+            self.nested.push((outer.id, id));
+        }
+    }
+
+    pub fn push(&mut self, uses: &[Use], task: Task, pusher: Option<CurrentTask>) {
+        let (priority, epoch) = (task.priority, self.epochs.enter(pusher.and_then(|pusher| pusher.epoch)));
+        let id = self.add(uses, Status::Queued(task), Some(epoch));
+        self.graph.count_memory(uses);
+        if self.graph.is_ready(id) {
+            self.ready.push((priority, Reverse(id)));
+        }
+    }
+
+    /// Adds a request that is granted at once. Returns `None` if it would wait, or if a variable is poisoned.
+    pub fn try_acquire(&mut self, uses: &[Use]) -> Option<RequestId> {
+        self.graph.is_grantable(uses).then(|| self.add(uses, Status::Active, None))
+    }
+
+    /// Adds a request for a thread to wait on. Fails if the request depends on the thread's `current` task.
+    pub fn add_waiter(&mut self, uses: &[Use], current: Option<CurrentTask>) -> Result<RequestId> {
+        let Some(own) = current else {
+            return Ok(self.add(uses, Status::Waiting, None));
+        };
+        ensure!(
+            !self.touches(own, uses),
+            Deadlock,
+            "an engine function cannot wait for its own array, which it already current_task_uses; \
+             use MXNDArrayGetData, or push the rest of the work"
+        );
+        let id = self.add(uses, Status::Waiting, None);
+        if self.depends_on(WaitTarget::Grant(id), own) {
+            self.retire(id);
+            bail!(Deadlock, "an engine function cannot wait for an array whose pending work waits for that function");
+        }
+        self.nest(current, id);
+        Ok(id)
+    }
+
+    /// Whether `target` cannot be reached before `task` ends.
+    pub fn depends_on(&self, target: WaitTarget, task: CurrentTask) -> bool {
+        let is_task = |ahead, _: &Request| (ahead == task.id).then_some(());
+        match target {
+            WaitTarget::Grant(id) => {
+                !self.graph.is_ready(id) && self.graph.find_ahead(id, &self.nested, is_task).is_some()
+            }
+            WaitTarget::AllBefore(epoch) => task.epoch.is_some_and(|own| own < epoch),
+        }
+    }
+
+    /// As [`Self::add_waiter`], for a thread that will run `task` inline.
+    pub fn add_waiter_for(&mut self, task: &Task, uses: &[Use], current: Option<CurrentTask>) -> Result<RequestId> {
+        let id = self.add_waiter(uses, current)?;
+        self.set_callback(id, task.is_callback);
+        Ok(id)
+    }
+
+    /// Adds a request for a thread that will run `task` inline, and returns the request and the task. If the request
+    /// would wait for a callback, queues the task instead and returns `None`.
+    pub fn add_waiter_or_push(
+        &mut self,
+        uses: &[Use],
+        task: Task,
+        current: Option<CurrentTask>,
+    ) -> Option<(RequestId, Task)> {
+        let id = self.add(uses, Status::Waiting, None);
+        let blocking_callback = |ahead, request: &Request| match request.is_callback {
+            true => Some(ahead),
+            false => request.waits_for.filter(|callback| self.graph.get(*callback).is_some()),
+        };
+        let Some(callback) = self.has_callbacks().then(|| self.graph.find_ahead(id, &[], blocking_callback)).flatten()
+        else {
+            self.nest(current, id);
+            return Some((id, task));
+        };
+        self.graph.count_memory(uses);
+        let epoch = self.epochs.enter(current.and_then(|pusher| pusher.epoch));
+        let request = self.request_mut(id);
+        (request.status, request.epoch, request.waits_for) = (Status::Queued(task), Some(epoch), Some(callback));
+        None
+    }
+
+    pub fn has_callbacks(&self) -> bool {
+        self.callbacks > 0
+    }
+
+    /// Whether the task names any of these variables.
+    pub fn touches(&self, task: CurrentTask, uses: &[Use]) -> bool {
+        self.graph.touches(task.id, uses)
+    }
+
+    pub fn is_ready(&self, id: RequestId) -> bool {
+        self.graph.is_ready(id)
+    }
+
+    /// Keeps a waiting request's place in the queues while its thread checks for an interrupt.
+    pub fn suspend(&mut self, id: RequestId) {
+        self.set_status(id, Status::Suspended);
+    }
+
+    /// Undoes [`Self::suspend`]. Returns `false` if the request was forfeited meanwhile.
+    pub fn resume(&mut self, id: RequestId) -> bool {
+        self.set_status(id, Status::Waiting).is_some()
+    }
+
+    /// Whether a forfeited request's variables were free of poison. Each request can be asked about once.
+    pub fn take_was_clean(&mut self, id: RequestId) -> bool {
+        self.forfeited_clean.extract_if(.., |forfeited| *forfeited == id).count() > 0
+    }
+
+    /// Activates a waiter's request, which must be ready. Returns the failure of a poisoned variable.
+    pub fn begin_grant(&mut self, id: RequestId, report: Report) -> Result<()> {
+        self.set_status(id, Status::Active);
+        self.report_poison(id, report)
+    }
+
+    /// Records that the holder of a grant has done all its writes.
+    pub fn set_succeeded(&mut self, id: RequestId) {
+        self.graph.get_mut(id).into_iter().for_each(|request| request.has_succeeded = true);
+    }
+
+    /// Attaches a task to a waiter's ready request. The task's outcome is kept for [`Self::take_outcome`].
+    pub fn attach_inline(&mut self, id: RequestId, task: Task, pusher: Option<CurrentTask>) {
+        let epoch = self.epochs.enter(pusher.and_then(|pusher| pusher.epoch));
+        let request = self.request_mut(id);
+        (request.status, request.epoch, request.is_inline) = (Status::Queued(task), Some(epoch), true);
+    }
+
+    pub fn is_finished(&self, id: RequestId) -> bool {
+        self.graph.get(id).is_none_or(|request| matches!(request.status, Status::Finished))
+    }
+
+    /// The number of requests of any status.
+    pub fn len(&self) -> usize {
+        self.graph.len()
+    }
+
+    /// An estimate of the memory that is in use only because tasks are queued.
+    pub fn held_bytes(&self) -> usize {
+        self.graph.new_bytes().saturating_add(self.len() * REQUEST_BYTES)
+    }
+
+    /// The serial of the newest request.
+    pub fn last_serial(&self) -> u64 {
+        self.graph.last_serial()
+    }
+
+    /// Whether a built-in task with a serial up to `newest` is running. Unlike a callback, such a task is sure to end.
+    pub fn runs_built_in_task(&self, newest: u64) -> bool {
+        self.graph.iter().any(|(id, request)| {
+            id.serial() <= newest
+                && matches!(request.status, Status::Active)
+                && request.epoch.is_some()
+                && !request.is_callback
+        })
+    }
+
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn take_ready(&mut self) -> Option<RequestId> {
+        self.ready.pop().map(|(_, Reverse(id))| id)
+    }
+
+    /// Takes the next ready task if it is synchronous and, where `waiter` is given, blocks that request.
+    pub fn take_ready_for_waiter(&mut self, waiter: Option<RequestId>, may_be_callback: bool) -> Option<RequestId> {
+        let &(_, Reverse(next)) = self.ready.peek()?;
+        let Status::Queued(Task { work: Work::Sync(_), is_callback, .. }) = self.graph.get(next)?.status else {
+            return None;
+        };
+        let suits = (may_be_callback || !is_callback) && waiter.is_none_or(|waiter| self.graph.conflict(next, waiter));
+        if suits { self.take_ready() } else { None }
+    }
+
+    /// Starts a ready task on a thread that may already be in a `current` task. Poison turns the run into a skip.
+    pub fn start(&mut self, id: RequestId, current: Option<CurrentTask>) -> (Start, CurrentTask) {
+        let Some(Status::Queued(task)) = self.set_status(id, Status::Active) else {
+            unreachable!("only a queued task is started")
+        };
+        self.nest(current, id);
+        let met = if self.any_poison { self.failure_to_skip_for(id, &task) } else { None };
+        let request = self.request_mut(id);
+        request.failure = request.failure.take().or(met);
+        let decision = if request.failure.is_some() { Decision::Skip } else { Decision::Run };
+        let running = CurrentTask { id, epoch: request.epoch };
+        let start = match (task.work, decision) {
+            (Work::Sync(run), _) => Start::Sync(run, decision),
+            (Work::Async { start, finish }, Decision::Run) => {
+                request.status = Status::InFlight(finish);
+                let epoch = self.epochs.enter(running.epoch);
+                let call = self.add(&[], Status::Active, Some(epoch));
+                self.set_callback(call, task.is_callback);
+                Start::Async { start, call }
+            }
+            (work, Decision::Skip) => {
+                let discard = move |_| {
+                    drop(work);
+                    Ok(())
+                };
+                Start::Sync(Box::new(discard), decision)
+            }
+        };
+        (start, running)
+    }
+
+    /// Takes an asynchronous task's `finish`, which only one thread can do. The task is that thread's while it runs.
+    pub fn begin_completion(&mut self, id: RequestId, current: Option<CurrentTask>) -> Result<(Finish, CurrentTask)> {
+        if self.graph.get(id).is_some_and(|request| matches!(request.status, Status::InFlight(_)))
+            && let Some(Status::InFlight(finish)) = self.set_status(id, Status::Active)
+        {
+            let &mut Request { is_inline, epoch, .. } = self.request_mut(id);
+            // An inline task stays nested in the task that pushed it, which is still waiting for it.
+            if !is_inline {
+                self.nested.retain(|pair| pair.1 != id);
+                self.nest(current, id);
+            }
+            return Ok((finish, CurrentTask { id, epoch }));
+        }
+        bail!(Value, "the operation was already completed, or this is not its on_complete object")
+    }
+
+    /// Records the outcome of a task's function, and retires the task unless its pusher will.
+    pub fn finish(&mut self, id: RequestId, outcome: Result<()>) {
+        let Some(request) = self.graph.get_mut(id) else { return };
+        if let Err(error) = outcome {
+            request.failure = Some(self.failures.add(error));
+        }
+        request.has_succeeded = request.failure.is_none();
+        if request.is_inline {
+            self.set_status(id, Status::Finished);
+            self.should_wake_waiters = true;
+        } else {
+            self.retire(id);
+        }
+    }
+
+    /// Removes a request, updates the poison of the variables that it wrote, and grants them to the next requests.
+    pub fn retire(&mut self, id: RequestId) {
+        self.update_poison(id);
+        let mut forfeited = Vec::new();
+        let retired = self.graph.remove(id, |next, request| match &request.status {
+            Status::Queued(task) => self.ready.push((task.priority, Reverse(next))),
+            Status::Suspended => forfeited.push(next),
+            _ => self.should_wake_waiters = true,
+        });
+        if let Some(request) = retired {
+            self.in_progress -= usize::from(request.status.is_in_progress());
+            self.callbacks -= usize::from(request.is_callback);
+            self.should_wake_waiters |= request.epoch.is_some_and(|epoch| self.epochs.leave(epoch));
+        }
+        // A suspended thread's interrupt check may need the same variables, or a lock whose holder does. Keeping the
+        // grant for that thread could deadlock.
+        for waiter in forfeited {
+            if !self.is_poisoned(waiter) {
+                self.forfeited_clean.push(waiter);
+            }
+            self.retire(waiter);
+        }
+    }
+
+    fn set_status(&mut self, id: RequestId, status: Status) -> Option<Status> {
+        let request = self.graph.get_mut(id)?;
+        self.in_progress =
+            self.in_progress + usize::from(status.is_in_progress()) - usize::from(request.status.is_in_progress());
+        Some(std::mem::replace(&mut request.status, status))
+    }
+
+    pub fn refresh(&self, uses: &[Use]) {
+        uses.iter().for_each(|used| self.graph.refresh(used.var));
+    }
+
+    pub fn forget(&mut self, key: VarKey) {
+        self.graph.forget(key);
+    }
+}
+
+impl Status {
+    fn is_in_progress(&self) -> bool {
+        matches!(self, Self::Active | Self::InFlight(_))
+    }
+}

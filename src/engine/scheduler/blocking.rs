@@ -1,0 +1,165 @@
+//! Blocks a thread until a condition holds. Meanwhile the thread runs ready tasks and checks for interrupts.
+
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::super::graph::RequestId;
+use super::super::requests::WaitTarget;
+use super::super::sync::{spin_until, with_thread};
+use super::{Scheduler, State, StateGuard, current_task};
+use crate::error::Result;
+use crate::{interrupt, nesting, platform};
+
+/// A waiter spins for this long before it sleeps, which is about what sleeping and waking would cost.
+const WAITER_SPIN: Duration = Duration::from_micros(20);
+
+/// Which ready tasks a blocked thread may run itself, instead of sleeping.
+#[derive(Clone, Copy)]
+pub enum MayRun {
+    Nothing,
+    /// The tasks that block this request.
+    Dependencies(RequestId),
+    /// The built-in tasks that block this request. A callback could delay the next interrupt check indefinitely.
+    BuiltInDependencies(RequestId),
+    AnyBuiltIn,
+}
+
+/// A wait in progress, identified by its thread's number and nesting depth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Wait {
+    thread: usize,
+    depth: usize,
+    target: WaitTarget,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WaitOutcome {
+    Done,
+    TimedOut,
+    /// The request became ready during an interrupt check, and was removed. `was_clean` means that none of its
+    /// variables was poisoned then.
+    Forfeited {
+        was_clean: bool,
+    },
+}
+
+impl Scheduler {
+    pub fn is_waiting_for_this_task(&self, thread: usize, depth: usize) -> bool {
+        let Some(task) = current_task() else { return false };
+        let state = self.lock();
+        let mut waits = state.waits.iter().filter(|wait| wait.thread == thread && wait.depth >= depth);
+        waits.any(|wait| state.requests.depends_on(wait.target, task))
+    }
+
+    /// As [`Self::block_interruptibly`], and lists the wait for [`Self::is_waiting_for_this_task`].
+    pub(super) fn wait_for_target(
+        &'static self,
+        mut state: StateGuard<'static>,
+        target: WaitTarget,
+        may_run: MayRun,
+        deadline: Option<Instant>,
+        done: impl Fn(&State) -> bool,
+    ) -> (StateGuard<'static>, Result<WaitOutcome>) {
+        let entry = Wait { thread: platform::thread_number(), depth: nesting::depth(), target };
+        // A wait with a deadline cannot deadlock.
+        state.waits.extend(deadline.is_none().then_some(entry));
+        let id = if let WaitTarget::Grant(id) = target { Some(id) } else { None };
+        let (mut state, woken) = self.block_interruptibly(state, id, may_run, deadline, done);
+        state.waits.retain(|other| *other != entry);
+        (state, woken)
+    }
+
+    /// As [`Self::block`], with an interrupt check in each period. The request `id` is suspended during each check.
+    pub(super) fn block_interruptibly(
+        &'static self,
+        mut state: StateGuard<'static>,
+        id: Option<RequestId>,
+        may_run: MayRun,
+        deadline: Option<Instant>,
+        done: impl Fn(&State) -> bool,
+    ) -> (StateGuard<'static>, Result<WaitOutcome>) {
+        loop {
+            let next_check = interrupt::is_possible().then(|| Instant::now() + interrupt::PERIOD);
+            let (until, is_done) = ([deadline, next_check].into_iter().flatten().min(), &done);
+            let (blocked, has_ended) = self.block(state, may_run, until, is_done);
+            state = blocked;
+            if has_ended || until == deadline {
+                return (state, Ok(if has_ended { WaitOutcome::Done } else { WaitOutcome::TimedOut }));
+            }
+            // The request is ready, so only a pause is delaying it, and a pause is short.
+            if id.is_some_and(|id| state.requests.is_ready(id)) {
+                continue;
+            }
+            id.into_iter().for_each(|id| state.requests.suspend(id));
+            self.notify(&mut state);
+            drop(state);
+            let outcome = interrupt::check();
+            state = self.lock();
+            let forfeited = id.filter(|id| !state.requests.resume(*id));
+            let forfeited = forfeited.map(|id| WaitOutcome::Forfeited { was_clean: state.requests.take_was_clean(id) });
+            if let Some(outcome) = outcome.map(|()| forfeited).transpose() {
+                return (state, outcome);
+            }
+        }
+    }
+
+    /// Blocks until `done` holds and returns `true`, or returns `false` at the deadline.
+    ///
+    /// Meanwhile the thread runs the tasks that `may_run` allows, or any ready task if no worker is available.
+    pub(super) fn block(
+        &'static self,
+        mut state: StateGuard<'static>,
+        may_run: MayRun,
+        deadline: Option<Instant>,
+        done: impl Fn(&State) -> bool,
+    ) -> (StateGuard<'static>, bool) {
+        let (is_worker, mut has_spun) = (with_thread(|thread| thread.is_worker.get()), false);
+        while !done(&state) {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let task = match may_run {
+                _ if state.pauses > 0 || left == Some(Duration::ZERO) => None,
+                MayRun::Nothing => None,
+                MayRun::Dependencies(id) => state.requests.take_ready_for_waiter(Some(id), true),
+                MayRun::BuiltInDependencies(id) => state.requests.take_ready_for_waiter(Some(id), false),
+                MayRun::AnyBuiltIn => state.requests.take_ready_for_waiter(None, false),
+            };
+            if let Some(task) = task {
+                state = self.run(state, task);
+                continue;
+            }
+            // A blocked worker does not count against the limit, or the task that it waits for might never run.
+            state.workers.busy -= usize::from(is_worker);
+            self.notify(&mut state);
+            let stranded =
+                if state.pauses == 0 && state.workers.are_unavailable() { state.requests.take_ready() } else { None };
+            if stranded.is_none() && left != Some(Duration::ZERO) {
+                state = if std::mem::replace(&mut has_spun, true) { self.sleep(state, left) } else { self.spin(state) };
+            }
+            state.workers.busy += usize::from(is_worker);
+            match stranded {
+                Some(task) => state = self.run(state, task),
+                None if left == Some(Duration::ZERO) => return (state, false),
+                None => {}
+            }
+        }
+        (state, true)
+    }
+
+    fn spin(&self, state: StateGuard) -> StateGuard<'_> {
+        let seen = self.wakeup_count.load(Relaxed);
+        drop(state);
+        spin_until(WAITER_SPIN, Duration::ZERO, || self.wakeup_count.load(Relaxed) != seen);
+        self.lock()
+    }
+
+    pub(super) fn sleep<'a>(&self, mut state: StateGuard<'a>, limit: Option<Duration>) -> StateGuard<'a> {
+        state.sleepers += 1;
+        state = match limit {
+            Some(limit) => self.waiter_wakeup.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner).0,
+            None => self.waiter_wakeup.wait(state).unwrap_or_else(PoisonError::into_inner),
+        };
+        state.sleepers -= 1;
+        state
+    }
+}
