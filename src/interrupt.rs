@@ -1,8 +1,7 @@
 //! Lets a binding end a long wait, as Ctrl-C does in Python.
 //!
-//! Whatever can block for long wakes once in each [`PERIOD`] and calls [`check`]. The binding's function may run
-//! signal handlers, which may call the library, so the caller must hold no turn in the engine, and no lock that
-//! those calls would wait for.
+//! Code that can block for long calls [`check`] once per [`PERIOD`]. The binding's function may run signal handlers
+//! that call the library, so the caller of `check` must hold no engine grant, and no lock that those calls need.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -20,7 +19,7 @@ pub type Check = extern "C" fn() -> std::ffi::c_int;
 
 thread_local!(static CHECK: Cell<Option<Check>> = const { Cell::new(None) });
 
-/// Sets this thread's check, and returns the one before.
+/// Sets this thread's check function, and returns the previous one.
 #[inline]
 pub fn set_check(check: Option<Check>) -> Option<Check> {
     CHECK.replace(check)
@@ -38,7 +37,7 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
-/// Runs `work` with no interrupts: a step that must not stop halfway, or foreign code, which did not ask for them.
+/// Runs `work` with interrupts off. This is for steps that must not stop halfway, and for foreign code.
 #[inline]
 pub fn suppressed<R>(work: impl FnOnce() -> R) -> R {
     struct Restore(Option<Check>);
@@ -52,8 +51,30 @@ pub fn suppressed<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Calls `attempt` with one near deadline after another, and checks for an interrupt in between. Returns `true` as
-/// soon as `attempt` does, or `false` at `deadline`.
+/// Calls [`check`] at most once per [`PERIOD`], for loops that run long without blocking. Checking on every iteration
+/// would be slow, because a check may have to wait for Python's GIL.
+pub struct Throttle {
+    next_check: Instant,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        Self { next_check: Instant::now() + PERIOD }
+    }
+}
+
+impl Throttle {
+    pub fn check(&mut self) -> Result<()> {
+        if Instant::now() >= self.next_check {
+            check()?;
+            *self = Self::default();
+        }
+        Ok(())
+    }
+}
+
+/// Calls `attempt` repeatedly, each time with a deadline at most one [`PERIOD`] away, and checks for an interrupt in
+/// between. Returns `true` as soon as `attempt` does, or `false` at `deadline`.
 pub fn in_slices(deadline: Option<Instant>, mut attempt: impl FnMut(Instant) -> Result<bool>) -> Result<bool> {
     loop {
         let next_check = Instant::now() + PERIOD;
@@ -65,12 +86,13 @@ pub fn in_slices(deadline: Option<Instant>, mut attempt: impl FnMut(Instant) -> 
     }
 }
 
-/// Asks `is_done` until it says yes. Returns `false` at the deadline.
+/// Polls `is_done` until it returns `true`, and checks for interrupts meanwhile. Returns `false` at the deadline.
 pub fn poll(deadline: Option<Instant>, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
     in_slices(deadline, |slice_end| platform::poll_until(slice_end, &mut is_done))
 }
 
-/// Waits for a lock. It is a reentrant one because a check may call the library.
+/// Locks `mutex`, and checks for interrupts while it waits. The mutex is reentrant because a check that runs while
+/// this thread holds the lock may call the library.
 pub fn lock<T>(mutex: &ReentrantMutex<T>) -> Result<ReentrantMutexGuard<'_, T>> {
     loop {
         match mutex.try_lock_for(PERIOD) {

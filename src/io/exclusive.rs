@@ -1,4 +1,4 @@
-//! The lock of a writer or a pipe's reader, which may be held while a call blocks.
+//! An interruptible lock for a file writer or a pipe reader, whose calls may block while they hold it.
 
 use std::cell::RefCell;
 
@@ -7,7 +7,7 @@ use parking_lot::ReentrantMutex;
 use crate::error::{Error, Result, ensure, error};
 use crate::interrupt;
 
-/// Lets one call at a time use a value. A call that could never have its turn gets an error.
+/// Lets one call at a time use a value. A call that would deadlock gets an error instead.
 pub struct Exclusive<T> {
     value: ReentrantMutex<RefCell<T>>,
     process: u32,
@@ -29,7 +29,7 @@ impl<T> Exclusive<T> {
     }
 
     /// Runs `work` only if that needs no waiting.
-    pub fn if_unused<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    pub fn try_with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let guard = self.is_ours().then(|| self.value.try_lock())??;
         guard.try_borrow_mut().ok().map(|mut value| work(&mut value))
     }
@@ -39,7 +39,7 @@ impl<T> Exclusive<T> {
     }
 }
 
-/// The error for a call from a signal handler or callback, on a file that the call around it is using.
+/// The error for a call from a signal handler or callback on a file that the interrupted call is using.
 pub fn reentered() -> Error {
     error!(Deadlock, "the file is in use by a call that this one has interrupted")
 }

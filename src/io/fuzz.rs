@@ -1,4 +1,4 @@
-//! Damages valid files, and checks that each reader either copes or blames the file.
+//! Damages valid files, and checks that each reader either succeeds or returns a `Format` error.
 //!
 //! `PROPTEST_CASES=1000000 PROPTEST_RNG_SEED=7 cargo test io::fuzz` runs longer, on other cases.
 
@@ -80,7 +80,7 @@ fn npy_file(header: &str, data: &[u8]) -> Vec<u8> {
     [&npy::MAGIC[..], &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
-/// An archive with the array, and a member of records beside it.
+/// A compressed `.npz` archive that holds `npy`, and a second member with a structured dtype.
 fn deflated(npy: &[u8]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     let options = SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Deflated);
@@ -176,7 +176,7 @@ fn all_records(reader: &RecordReader) -> Result<Vec<Vec<u8>>> {
     Ok(records)
 }
 
-/// The file must fit in a pipe.
+/// `file` must fit in a pipe's buffer, since nothing reads while it is written.
 fn read_records_from_a_pipe(file: &[u8]) -> Result<Vec<Vec<u8>>> {
     let (reading, mut writing) = std::io::pipe().unwrap();
     writing.write_all(file).unwrap();
@@ -184,7 +184,7 @@ fn read_records_from_a_pipe(file: &[u8]) -> Result<Vec<Vec<u8>>> {
     all_records(&RecordReader::open(format!("/dev/fd/{}", reading.as_raw_fd()).as_ref())?)
 }
 
-fn assert_blames_the_file<T>(outcome: Result<T>) {
+fn assert_ok_or_format_error<T>(outcome: Result<T>) {
     if let Err(error) = outcome {
         assert_eq!(error.kind(), ErrorKind::Format, "{error}");
         let message = error.to_string();
@@ -192,7 +192,7 @@ fn assert_blames_the_file<T>(outcome: Result<T>) {
     }
 }
 
-/// Seeded, unless the environment asks for a longer run.
+/// A fixed seed, unless the environment asks for a longer run.
 fn config(cases: u32) -> Config {
     match std::env::var_os("PROPTEST_CASES") {
         Some(_) => Config { failure_persistence: None, ..Config::default() },
@@ -207,7 +207,7 @@ fn every_sample_loads_and_no_prefix_of_one_does() {
         for end in 0..file.len() {
             let error = load(&file[..end]).unwrap_err();
             assert!(error.to_string().contains("at offset"), "{error}");
-            assert_blames_the_file::<()>(Err(error));
+            assert_ok_or_format_error::<()>(Err(error));
         }
     }
 }
@@ -216,15 +216,15 @@ proptest! {
     #![proptest_config(config(3000))]
 
     #[test]
-    fn a_damaged_array_file_loads_or_is_blamed(file: Index, damage in damage()) {
+    fn a_damaged_array_file_loads_or_is_a_format_error(file: Index, damage in damage()) {
         let file = damaged(file.get(&FILES).clone(), &damage);
-        assert_blames_the_file(load(&file));
+        assert_ok_or_format_error(load(&file));
         // What follows a .params file's header is one array's raw bytes.
-        assert_blames_the_file(from_raw_bytes(file.get(24..).unwrap_or_default()));
+        assert_ok_or_format_error(from_raw_bytes(file.get(24..).unwrap_or_default()));
     }
 
     #[test]
-    fn records_survive_the_magic_number_and_damage_is_blamed(
+    fn records_survive_the_magic_number_and_damage_is_a_format_error(
         pieces in prop::collection::vec(prop::collection::vec(prop::option::of(0..300_usize), 0..6), 0..4),
         damage in damage(),
     ) {
@@ -236,15 +236,15 @@ proptest! {
         let file = damaged(file, &damage);
         let (outcome, kind) = (read_records(&file), |error: Error| error.kind());
         assert_eq!(read_records_from_a_pipe(&file).map_err(kind), outcome.clone().map_err(kind));
-        assert_blames_the_file(outcome);
+        assert_ok_or_format_error(outcome);
     }
 
     #[test]
-    fn any_npy_header_of_pythons_tokens_loads_or_is_blamed(
+    fn any_npy_header_of_pythons_tokens_loads_or_is_a_format_error(
         descr in prop::collection::vec(prop::sample::select(&TOKENS[..]), 0..8),
         shape in prop::collection::vec(prop::sample::select(&TOKENS[..]), 0..4),
     ) {
         let header = format!("{{'descr': {}, 'fortran_order': True, 'shape': (2,{})}}", descr.concat(), shape.concat());
-        assert_blames_the_file(load(&npy_file(&header, &[1; 64])));
+        assert_ok_or_format_error(load(&npy_file(&header, &[1; 64])));
     }
 }

@@ -1,4 +1,4 @@
-//! Tells what a file is from its first bytes, so that the wrong kind of file is called what it is.
+//! Identifies a file from its first bytes, so that an error can say what a file of the wrong kind is.
 
 use std::ffi::CStr;
 
@@ -6,21 +6,21 @@ use super::arrays::{FileFormat, npy, npz, params};
 use super::{Source, corrupt, records};
 use crate::error::{Error, Result};
 
-/// The start of a file.
-pub struct Opening(pub Vec<u8>);
+/// The first bytes of a file.
+pub struct FileHead(pub Vec<u8>);
 
-/// Returns the format of arrays that a file starts as, or else what it is, if that is known.
+/// Returns the file's array format, or else a description of the file if it is of a known kind.
 pub fn identify(source: &Source) -> Result<Result<FileFormat, Option<&'static CStr>>> {
-    let opening = Opening::of(source).map_err(|error| error.about(source.name()))?;
-    Ok(match opening.array_format() {
-        Some(FileFormat::Npz) if opening.has_foreign_member() => Err(Some(c"a zip archive of other files")),
+    let head = FileHead::of(source).map_err(|error| error.about(source.name()))?;
+    Ok(match head.array_format() {
+        Some(FileFormat::Npz) if head.has_foreign_member() => Err(Some(c"a zip archive of other files")),
         Some(format) => Ok(format),
-        None => Err(opening.description().map(|(what, _)| what)),
+        None => Err(head.description().map(|(what, _)| what)),
     })
 }
 
-impl Opening {
-    /// This many bytes are enough to tell.
+impl FileHead {
+    /// The number of bytes that is enough to identify a file.
     pub const LENGTH: usize = 512;
 
     pub fn of(source: &Source) -> Result<Self> {
@@ -32,7 +32,7 @@ impl Opening {
 
     pub fn array_format(&self) -> Option<FileFormat> {
         match self.0[..] {
-            // First, since the length of this header may spell the start of any other.
+            // Safetensors is tested first, since its header length may look like another format's magic number.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(FileFormat::Safetensors),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(FileFormat::Npz),
             _ if self.0.starts_with(&params::LIST_MAGIC.to_le_bytes()) => Some(FileFormat::Params),
@@ -41,7 +41,7 @@ impl Opening {
         }
     }
 
-    /// Whether a zip archive's first member is no `.npy` file.
+    /// Whether this is a zip archive whose first member is not a `.npy` file.
     fn has_foreign_member(&self) -> bool {
         const NAME_START: usize = 30;
         let Some((&[b'P', b'K', 3, 4, .., low, high, _, _], rest)) = self.0.split_first_chunk::<NAME_START>() else {
@@ -51,7 +51,7 @@ impl Opening {
         name.is_some_and(|name| !name.ends_with(npz::SUFFIX.as_bytes()))
     }
 
-    /// Returns what the file is, and what to add for one who tried to read it as something else.
+    /// Returns what the file is, and advice for a user who tried to read it as something else.
     fn description(&self) -> Option<(&'static CStr, &'static str)> {
         let text = String::from_utf8_lossy(&self.0).to_lowercase();
         let text = text.trim_start_matches('\u{feff}').trim_start();
@@ -84,8 +84,8 @@ impl Opening {
         })
     }
 
-    /// The error for a file that does not start as `expected` does.
-    pub fn refuse(&self, expected: &str) -> Error {
+    /// The error for a file that is not of the `expected` kind.
+    pub fn mismatch(&self, expected: &str) -> Error {
         match self.description() {
             Some((what, advice)) => corrupt(0, expected, format_args!("this is {}{advice}", what.to_string_lossy())),
             None if self.0.len() <= 8 => {

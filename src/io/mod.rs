@@ -1,38 +1,36 @@
-//! What leaves the process: arrays in four formats, RecordIO, and shared memory.
+//! Input and output: array files in four formats, RecordIO, and shared memory.
 //!
 //! Files are read with `pread` and never mapped, so one that shrinks meanwhile gives an error and no `SIGBUS`.
 
 pub mod arrays;
+mod cursor;
 mod exclusive;
 mod identify;
+mod messages;
 mod open;
 mod output;
-mod pace;
 mod pipe;
 pub mod records;
 pub mod shared;
 mod source;
-mod stage;
+mod staged;
 
 #[cfg(test)]
 mod fuzz;
 
 use std::ffi::{CStr, OsStr};
-use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::error::{Error, ErrorDetail, Result, bail, error};
+use crate::error::{Error, Result, bail, error};
+use messages::{corrupt, display_path, excerpt, os_error, quoted, truncated};
 
 pub use exclusive::{Exclusive, reentered};
 pub use identify::identify;
 pub use output::save_bytes;
 pub use source::Source;
 
-/// How many characters of a file's text a message shows.
-const MAX_EXCERPT: usize = 300;
-
-/// The path that one of MXNet's URIs stands for.
+/// Converts one of MXNet's URIs to a path. Only plain paths and `file://` are supported.
 pub fn local_path(uri: &CStr) -> Result<&Path> {
     let uri = uri.to_bytes();
     let path = Path::new(OsStr::from_bytes(uri.strip_prefix(b"file://").unwrap_or(uri)));
@@ -40,59 +38,19 @@ pub fn local_path(uri: &CStr) -> Result<&Path> {
     let path_bytes = path.as_os_str().as_bytes();
     match path_bytes.windows(3).position(|window| window == b"://") {
         Some(end) if is_scheme(&path_bytes[..end]) => {
-            bail!(Unsupported, "{}: mxbridge opens only local files; copy it here first", shown(path))
+            bail!(Unsupported, "{}: mxbridge opens only local files; copy it here first", display_path(path))
         }
         _ if path_bytes.is_empty() => bail!(Value, "the path is empty"),
         _ => Ok(path),
     }
 }
 
-/// Text from outside, with its control characters escaped, since a message may reach a terminal.
-fn printable(text: impl Display) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.to_string().chars().map(escape).collect()
-}
-
-/// The start of a text from a file, which may be far too long for a message.
-fn start_of(text: &str) -> (&str, &str) {
-    text.char_indices().nth(MAX_EXCERPT).map_or((text, ""), |(end, _)| (&text[..end], "..."))
-}
-
-fn excerpt(text: &str) -> String {
-    let (start, more) = start_of(text);
-    printable(format_args!("{start}{more}"))
-}
-
-/// A name from a file, for a message.
-fn quoted(name: &[u8]) -> String {
-    let name = String::from_utf8_lossy(name);
-    let (start, more) = start_of(&name);
-    format!("{start:?}{more}")
-}
-
-/// A path, for a message. One that is too long to name a file is shortened.
-fn shown(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if path.as_os_str().len() < libc::PATH_MAX as usize { printable(text) } else { excerpt(&text) }
-}
-
-fn refused(action: &str, error: &std::io::Error) -> Error {
-    let detail =
-        if error.kind() == std::io::ErrorKind::NotFound { ErrorDetail::FileNotFound } else { ErrorDetail::None };
-    error!(System, "cannot {action}: {error}").with_detail(detail)
-}
-
-/// The error for content that is not what the format requires at `offset`.
-fn corrupt(offset: u64, expected: impl Display, found: impl Display) -> Error {
-    error!(Format, "at offset {offset}: expected {expected}, but {found}")
-}
-
-/// Grows a buffer by a size that came from a file, and so may be more than there is memory for.
+/// Reserves room for `more` items. The count may come from a file, so running out of memory is an error.
 fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
     buffer.try_reserve(more).map_err(|_| out_of_memory::<T>(buffer.len().saturating_add(more)))
 }
 
-/// As `collect`, for a list whose length came from a file.
+/// As `collect`, but running out of memory is an error. It is for lists whose length comes from a file.
 pub fn try_collect<T>(items: impl Iterator<Item = Result<T>>) -> Result<Vec<T>> {
     let mut list = Vec::new();
     reserve(&mut list, items.size_hint().0)?;

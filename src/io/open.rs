@@ -1,4 +1,4 @@
-//! Opens what a path leads to: a file, a pipe or device, or one of the process's descriptors.
+//! Opens a path, which may name a file, a pipe or device, or one of the process's descriptors.
 
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io;
@@ -6,8 +6,8 @@ use std::os::fd::RawFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use super::os_error;
 use super::pipe::Pipe;
-use super::refused;
 use crate::error::Result;
 use crate::interrupt;
 use crate::platform::{files, shared_memory};
@@ -20,13 +20,13 @@ pub enum Opened {
     Pipe(Pipe),
 }
 
-/// Where a path's symbolic links end.
+/// The result of following a path's symbolic links.
 pub struct Destination {
-    /// It is absolute, because the working directory may change. For a descriptor, it is the name that its file had.
+    /// The final path, made absolute in case the working directory changes. For a descriptor, its file's last name.
     pub path: PathBuf,
-    /// Whether the way there is a descriptor's path, such as `/dev/stdout` or `/proc/self/fd/3`.
+    /// Whether a link on the way names a descriptor, as `/dev/stdout` and `/proc/self/fd/3` do.
     pub is_descriptor: bool,
-    /// That descriptor, if it is this process's.
+    /// The descriptor's number, if it belongs to this process.
     own_descriptor: Option<RawFd>,
 }
 
@@ -56,18 +56,18 @@ fn is_pipe(metadata: &Metadata) -> bool {
     !metadata.is_file() && !metadata.is_dir()
 }
 
-/// It does not wait for a named pipe's writer. The first read does.
+/// Opens `path` for reading. For a named pipe, the wait for a writer happens in the first read and not here.
 pub fn for_reading(path: &Path) -> io::Result<Opened> {
     let file = match Destination::of(path)?.descriptor()? {
-        // Its path might not open: it may be a socket, or another user's pipe.
+        // The descriptor is duplicated because reopening its path fails for a socket or for another user's pipe.
         Some(file) if is_pipe(&file.metadata()?) => file,
         _ => files::open_without_blocking(path, false)?,
     };
     Ok(if is_pipe(&file.metadata()?) { Opened::Pipe(Pipe::new(file, false)?) } else { Opened::File(file) })
 }
 
-/// Opens what is at `path` without changing it, or returns `None` if a file can be created there. It waits for a named
-/// pipe's reader.
+/// Opens `path` for writing without truncating it, or returns `None` if nothing exists there yet. For a named pipe,
+/// this waits for a reader.
 pub fn for_writing(path: &Path, destination: &Destination) -> Result<Option<Opened>> {
     let is_unread_pipe = |error: &io::Error| {
         error.raw_os_error() == Some(libc::ENXIO) && fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo())
@@ -77,13 +77,13 @@ pub fn for_writing(path: &Path, destination: &Destination) -> Result<Option<Open
         outcome = try_for_writing(path, destination);
         Ok(!outcome.as_ref().is_err_and(is_unread_pipe))
     })?;
-    outcome.map_err(|error| refused("create", &error))
+    outcome.map_err(|error| os_error("create", &error))
 }
 
 fn try_for_writing(path: &Path, destination: &Destination) -> io::Result<Option<Opened>> {
     let names_a_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
     let pipe = |file| Ok(Some(Opened::Pipe(Pipe::new(file, true)?)));
-    // Opening the path anew would overwrite what a descriptor that appends has written.
+    // An appending descriptor is used like a pipe. Reopening its path would overwrite what the file already holds.
     if let Some(file) = destination.descriptor()?
         && (is_pipe(&file.metadata()?) || files::flags(&file)? & libc::O_APPEND != 0)
     {
@@ -92,7 +92,7 @@ fn try_for_writing(path: &Path, destination: &Destination) -> io::Result<Option<
     match fs::metadata(path) {
         Ok(found) if is_pipe(&found) => pipe(files::open_without_blocking(path, true)?),
         Err(error) if error.kind() == io::ErrorKind::NotFound && !names_a_directory => Ok(None),
-        // Opening the old file proves that we may write it, which a rename would not ask.
+        // Opening the old file checks our write permission, which replacing it by a rename would not.
         _ => Ok(Some(Opened::File(OpenOptions::new().write(true).open(path)?))),
     }
 }

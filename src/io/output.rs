@@ -1,4 +1,4 @@
-//! A file that takes the place of its path all at once, or not at all.
+//! The output of a save, which replaces the file at its path atomically or streams to a pipe.
 
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
@@ -6,20 +6,20 @@ use std::path::Path;
 
 use super::open::{self, Destination, Opened};
 use super::pipe::Pipe;
-use super::stage::Stage;
-use super::{refused, reserve, shown};
+use super::staged::StagedFile;
+use super::{display_path, os_error, reserve};
 use crate::error::Result;
 
-/// The order in which a file's bytes will be put.
+/// The order in which a file's bytes will be written.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
-    /// From first to last, so that a pipe can be given them as they come.
+    /// From first to last, so that they can be streamed to a pipe.
     Sequential,
     Any,
 }
 
-/// A write never fails at once: the first failure is kept for [`Self::check`] and [`Self::commit`], and later writes
-/// are dropped. So nothing can be committed after one, and the zip writer has none to print from its destructor.
+/// Writes defer their errors: the first is kept for [`Self::check`] and [`Self::commit`], and later writes are dropped.
+/// A failed output therefore cannot be committed, and the zip writer has no error to print from its destructor.
 pub struct Output {
     sink: Sink,
     position: u64,
@@ -28,27 +28,29 @@ pub struct Output {
 }
 
 enum Sink {
-    Stage(Stage),
-    /// With the bytes that wait for [`Output::send`].
+    Staged(StagedFile),
+    /// A pipe, and the bytes that are buffered until [`Output::send`].
     Pipe(Pipe, Vec<u8>),
 }
 
 impl Output {
     pub fn create(path: &Path, order: Order) -> Result<Self> {
-        let uncreatable = |error| refused("create", &error);
+        let uncreatable = |error| os_error("create", &error);
         let destination = Destination::of(path).map_err(uncreatable)?;
         let sink = match open::for_writing(path, &destination)? {
             Some(Opened::Pipe(pipe)) if order == Order::Sequential => Sink::Pipe(pipe, Vec::new()),
-            old => Sink::Stage(Stage::create(destination, old).map_err(uncreatable)?),
+            old => Sink::Staged(StagedFile::create(destination, old).map_err(uncreatable)?),
         };
         Ok(Self { sink, position: 0, length: 0, outcome: Ok(()) })
     }
 
-    /// It never waits for another process, so the caller may hold a turn in the engine.
+    /// Writes at the current position. This never waits for another process, so the caller may hold an engine grant.
     pub fn put(&mut self, bytes: &[u8]) {
         if self.outcome.is_ok() {
             self.outcome = match &mut self.sink {
-                Sink::Stage(stage) => stage.file.write_all_at(bytes, self.position).map_err(|e| refused("write", &e)),
+                Sink::Staged(staged) => {
+                    staged.file.write_all_at(bytes, self.position).map_err(|e| os_error("write", &e))
+                }
                 Sink::Pipe(_, unsent) => reserve(unsent, bytes.len()).map(|()| unsent.extend_from_slice(bytes)),
             };
         }
@@ -64,7 +66,7 @@ impl Output {
         self.outcome.clone()
     }
 
-    /// Gives a pipe what has been put so far. It may wait for the pipe's reader.
+    /// Sends the buffered bytes if the output is a pipe. This may wait for the pipe's reader.
     pub fn send(&mut self) -> Result<()> {
         if let (Sink::Pipe(pipe, unsent), Ok(())) = (&mut self.sink, &self.outcome) {
             self.outcome = pipe.write_all(&std::mem::take(unsent));
@@ -75,19 +77,19 @@ impl Output {
     pub fn commit(mut self) -> Result<()> {
         self.send()?;
         match self.sink {
-            Sink::Stage(stage) => stage.commit(),
-            Sink::Pipe(pipe, _) => pipe.close().map_err(|error| refused("write", &error)),
+            Sink::Staged(staged) => staged.commit(),
+            Sink::Pipe(pipe, _) => pipe.close().map_err(|error| os_error("write", &error)),
         }
     }
 }
 
-/// Makes `bytes` the content of the file at `path`.
+/// Replaces the content of the file at `path` with `bytes`, atomically.
 pub fn save_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     let saved = Output::create(path, Order::Sequential).and_then(|mut output| {
         output.put(bytes);
         output.commit()
     });
-    saved.map_err(|error| error.about(shown(path)))
+    saved.map_err(|error| error.about(display_path(path)))
 }
 
 impl Write for Output {

@@ -1,23 +1,22 @@
-//! Reads and writes that may block for as long as another process likes, and that an interrupt ends.
+//! Interruptible reads and writes on descriptors that another process can block indefinitely.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use super::pace::Pace;
-use super::refused;
+use super::os_error;
 use crate::error::Result;
-use crate::interrupt;
+use crate::interrupt::{self, Throttle};
 use crate::platform::files;
 
-/// Whatever goes only forward: a pipe, a socket, a device, or a file that is being appended to.
+/// A descriptor that cannot seek: a pipe, a socket, a device, or a file that is open for appending.
 pub struct Pipe {
     file: File,
-    /// The most that can be written without blocking, once there is room for anything.
+    /// The largest write that cannot block once `poll` has reported room.
     max_write: usize,
     /// The offset of the next byte to be written.
     position: u64,
-    pace: Pace,
+    throttle: Throttle,
 }
 
 impl Pipe {
@@ -29,10 +28,10 @@ impl Pipe {
         if flags & libc::O_ACCMODE == wrong_end {
             return Err(io::Error::other(format!("the descriptor is not open for {action}")));
         }
-        // A caller's descriptor may be a blocking one, and its flags are not ours to change.
+        // A caller's descriptor may be in blocking mode, and the library must not change its flags.
         let may_block = !metadata.is_file() && flags & libc::O_NONBLOCK == 0;
         let max_write = if may_block { libc::PIPE_BUF } else { 16 << 20 };
-        Ok(Self { file, max_write, position: metadata.len(), pace: Pace::default() })
+        Ok(Self { file, max_write, position: metadata.len(), throttle: Throttle::default() })
     }
 
     pub fn position(&self) -> u64 {
@@ -61,7 +60,8 @@ impl Pipe {
         Ok(())
     }
 
-    /// The poll comes first, because a named pipe that has had no writer yet reads as if it had ended.
+    /// Polls for `event`, then calls `transfer`. Without the poll, a named pipe that has had no writer yet would read
+    /// as if it had ended.
     fn when_ready(
         &mut self,
         event: libc::c_short,
@@ -69,11 +69,11 @@ impl Pipe {
         mut transfer: impl FnMut(&mut File) -> io::Result<usize>,
     ) -> Result<usize> {
         loop {
-            self.pace.check()?;
+            self.throttle.check()?;
             match files::poll(&self.file, event, interrupt::PERIOD).and_then(|()| transfer(&mut self.file)) {
                 Ok(count) => return Ok(count),
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
-                Err(error) => return Err(refused(action, &error)),
+                Err(error) => return Err(os_error(action, &error)),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Passing an array to another process.
+//! Shares an array's memory with another process through a file descriptor.
 
 use std::os::fd::{IntoRawFd, RawFd};
 
@@ -10,8 +10,8 @@ use crate::layout::Outline;
 use crate::ndarray::{Dense, Placement};
 use crate::storage::Storage;
 
-/// Waits for writes, and returns the descriptor of a `cpu_shared` array, which stays the array's. For any other array
-/// it returns that of a copy, which becomes the caller's.
+/// Waits for writes, and returns a descriptor for the array's memory. A `cpu_shared` array keeps owning its
+/// descriptor. Any other array is copied to shared memory, and the caller owns the copy's descriptor.
 pub fn share(array: &Dense) -> Result<RawFd> {
     let Some(segment) = array.storage().segment() else {
         let copy = array.duplicate_now(Context::SHARED)?;
@@ -27,7 +27,7 @@ pub fn share(array: &Dense) -> Result<RawFd> {
     Ok(segment.lend())
 }
 
-/// A contiguous array over the memory that [`share`] gave.
+/// Makes a contiguous array over a descriptor from [`share`].
 ///
 /// # Safety
 ///
@@ -35,6 +35,6 @@ pub fn share(array: &Dense) -> Result<RawFd> {
 #[allow(unsafe_code)]
 pub unsafe fn attach(descriptor: RawFd, shape: &[i64], scalar: Scalar) -> Result<Dense> {
     let bytes = Placement::new(0, Outline::new(shape, None)?, scalar.into())?.range().end;
-    // SAFETY: the caller's promise.
+    // SAFETY: this function has the same requirement as `Storage::attach`.
     Dense::over(unsafe { Storage::attach(descriptor, bytes) }?, shape, scalar)
 }

@@ -1,4 +1,4 @@
-//! What a tool needs in order to replace a file of any kind safely.
+//! The functions for files of any kind: identifying a file, and replacing it atomically.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
@@ -8,7 +8,7 @@ use crate::capi::args::{Out, list};
 use crate::capi::errors::guard;
 use crate::io::{Source, identify, save_bytes};
 
-/// Tells from its first bytes what a regular file is. It does not check the rest.
+/// Identifies a regular file from its first bytes. It does not check the rest.
 ///
 /// `*out_format` is the `MXFileFormat` that the file starts as, or -1. With -1, `*out_description` says what the file is,
 /// as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
@@ -30,7 +30,7 @@ pub unsafe extern "C" fn MXFileIdentify(
     })
 }
 
-/// Makes `size` bytes the content of a file, as a save does: all at once, and with the old file's owner and mode.
+/// Replaces a file's content with `size` bytes, as a save does: atomically, and with the old file's owner and mode.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXFileSaveBytes(fname: *const c_char, buf: *const c_void, size: usize) -> c_int {
     // SAFETY: `fname` is NULL or a C string, and `buf` is NULL or has `size` bytes.

@@ -1,5 +1,6 @@
-//! Files of arrays, and RecordIO.
+//! The C functions for array files and RecordIO.
 
+// The blank lines stop rustfmt from sorting these modules, whose order is the header's.
 mod whole;
 
 mod piecewise;
@@ -24,7 +25,7 @@ pub fn live_handles() -> usize {
 ///
 /// `uri` must be NULL, or a C string that lives for `'a`.
 unsafe fn path<'a>(uri: *const c_char, name: &str) -> Result<&'a Path> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires that `uri` is NULL or a C string.
     local_path(unsafe { c_string(uri, name) }?)
 }
 
@@ -34,7 +35,7 @@ unsafe fn path<'a>(uri: *const c_char, name: &str) -> Result<&'a Path> {
 unsafe fn settings(format: c_int, metadata: *const c_char) -> Result<Settings> {
     let metadata = match metadata.is_null() {
         true => Metadata::new(),
-        // SAFETY: the caller's promise.
+        // SAFETY: `metadata` is not NULL, so it is a C string.
         false => parse_metadata(unsafe { string(metadata, "metadata") }?)?,
     };
     Ok(Settings { format: FileFormat::from_flag(format)?, is_numpy_shape: false, metadata })

@@ -1,4 +1,4 @@
-//! Listing a file's arrays, and reading or writing them one at a time.
+//! The functions that list a file's arrays, and read or write them one at a time.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
@@ -21,7 +21,7 @@ pub type NDArrayReaderHandle = *mut c_void;
 /// A file of arrays that is being written.
 pub type NDArrayWriterHandle = *mut c_void;
 
-/// What a file's list says of one array.
+/// The description of one array in a file's list.
 #[repr(C)]
 pub struct MXNDArrayInfo {
     /// NULL if the file's arrays have no names.
@@ -37,19 +37,19 @@ pub struct MXNDArrayInfo {
     pub nbytes: u64,
 }
 
-/// A reader with its list in C's terms.
-struct Listed {
-    /// They point into the reader's entries, which are on the heap and never change.
+/// A reader, with its list converted for C.
+struct ListedReader {
+    /// The pointers in these lead into the reader's entries, which are on the heap and never change.
     infos: Vec<MXNDArrayInfo>,
     reader: Reader<'static>,
 }
 
 // SAFETY: the pointers stand for shared borrows of the reader's entries.
-unsafe impl Send for Listed {}
-// SAFETY: as above.
-unsafe impl Sync for Listed {}
+unsafe impl Send for ListedReader {}
+// SAFETY: the entries are `Sync`, and nothing writes through the pointers.
+unsafe impl Sync for ListedReader {}
 
-declare_table!(static READERS: Listed as FileReader);
+declare_table!(static READERS: ListedReader as FileReader);
 declare_table!(static WRITERS: Exclusive<Writer> as FileWriter);
 
 pub fn live_handles() -> usize {
@@ -70,15 +70,15 @@ impl MXNDArrayInfo {
 
     /// # Safety
     ///
-    /// The pointers must be NULL or as their comments say.
+    /// `name` must be NULL or a C string, and `shape` must be NULL or have `ndim` items.
     unsafe fn parse(&self) -> Result<Entry> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `name` is not NULL, so it is a C string.
         let name = (!self.name.is_null()).then(|| unsafe { c_string(self.name, "name") }).transpose()?;
         let (name, storage_type) = (name.map(Into::into), StorageType::from_flag(self.storage_type)?);
         if storage_type == StorageType::Undefined {
             return Ok(Entry { name, ..Entry::none() });
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires that `shape` is NULL or has `ndim` items.
         let shape = unsafe { dims(self.shape, self.ndim, "shape") }?;
         checked_size(&shape)?;
         Ok(Entry { name, storage_type, scalar: Scalar::from_flag(self.dtype)?, shape })
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn MXNDArrayReaderCreate(fname: *const c_char, out: *mut N
         let (path, out) = unsafe { (path(fname, "fname")?, Out::new(out, "out")?) };
         let reader = Reader::new(Source::open(path)?)?;
         let infos = try_collect(reader.entries().map(MXNDArrayInfo::new).map(Ok))?;
-        out.set(READERS.insert(Listed { infos, reader })?);
+        out.set(READERS.insert(ListedReader { infos, reader })?);
         Ok(())
     })
 }
@@ -121,8 +121,8 @@ pub unsafe extern "C" fn MXNDArrayReaderList(
     })
 }
 
-/// Names a member of the file that is not in its list, because no array can hold its elements, and says what those are,
-/// as in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
+/// Names a member that is left out of the list because no array can hold its elements, and describes the elements, as
+/// in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayReaderGetSkipped(
     handle: NDArrayReaderHandle,
@@ -141,8 +141,8 @@ pub unsafe extern "C" fn MXNDArrayReaderGetSkipped(
     })
 }
 
-/// Describes a part of the file that is no array, and that a load passes over, as in `member "config.json"` or "the bytes
-/// from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
+/// Describes a part of the file that is not an array and that a load ignores, as in `member "config.json"` or "the
+/// bytes from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayReaderGetIgnored(
     handle: NDArrayReaderHandle,
@@ -230,12 +230,12 @@ unsafe fn create_writer(
     metadata: *const c_char,
     out: *mut NDArrayWriterHandle,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires that each pointer is NULL, which is checked, or valid.
     let (path, infos, settings, out) = unsafe {
         (path(fname, "fname")?, list(infos, size, "infos")?, settings(format, metadata)?, Out::new(out, "out")?)
     };
     let parse = |(index, info): (usize, &MXNDArrayInfo)| {
-        // SAFETY: as above.
+        // SAFETY: the header requires each info's `name` and `shape` to be NULL or valid.
         unsafe { info.parse() }.map_err(|error| error.about(format_args!("infos[{index}]")))
     };
     let entries = infos.iter().enumerate().map(parse).collect::<Result<_>>()?;
@@ -245,8 +245,8 @@ unsafe fn create_writer(
 
 /// Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
 ///
-/// An array that does not match its entry, or that carries a failure, is refused. After a failed write, the writer can
-/// only be freed.
+/// An array that does not match its entry, or whose pending work failed, is refused. After a failed write, the writer
+/// can only be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWriterWrite(handle: NDArrayWriterHandle, array: NDArrayHandle) -> c_int {
     guard(|| {
@@ -255,7 +255,7 @@ pub extern "C" fn MXNDArrayWriterWrite(handle: NDArrayWriterHandle, array: NDArr
     })
 }
 
-/// Puts the file in place, all at once. It fails if an array of the list has not been written.
+/// Puts the file in place atomically. It fails if an array of the list has not been written.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWriterFinish(handle: NDArrayWriterHandle) -> c_int {
     guard(|| WRITERS.get(handle)?.with(Writer::finish))

@@ -1,4 +1,4 @@
-//! RecordIO.
+//! The functions that read and write RecordIO files.
 
 use std::cell::RefCell;
 use std::ffi::{c_char, c_int};
@@ -17,12 +17,12 @@ use crate::io::records::{PerThread, Record, RecordBuffer, RecordReader, RecordWr
 use crate::io::{Exclusive, reentered};
 
 /// A reader with the last record that `MXRecordIOReaderReadRecord` gave each thread.
-struct Buffered {
+struct BufferedReader {
     reader: RecordReader<'static>,
     buffers: PerThread<Mutex<RecordBuffer>>,
 }
 
-declare_table!(static READERS: Buffered as RecordReader);
+declare_table!(static READERS: BufferedReader as RecordReader);
 declare_table!(static WRITERS: Exclusive<RecordWriter> as RecordWriter);
 
 thread_local!(static BUFFER: RefCell<RecordBuffer> = RefCell::default());
@@ -53,8 +53,8 @@ pub extern "C" fn MXRecordIOWriterFree(handle: RecordIOHandle) -> c_int {
         }
         let writer = WRITERS.get(handle)?;
         WRITERS.remove(handle)?;
-        // If a call is still at work on the writer, the file closes when that returns.
-        writer.if_unused(RecordWriter::close).unwrap_or(Ok(()))
+        // If another call is still using the writer, the file closes when that call returns.
+        writer.try_with(RecordWriter::close).unwrap_or(Ok(()))
     })
 }
 
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn MXRecordIOReaderCreate(uri: *const c_char, out: *mut Re
     guard(|| {
         // SAFETY: `uri` is NULL or a C string, and `out` is NULL or writable.
         let (path, out) = unsafe { (path(uri, "uri")?, Out::new(out, "out")?) };
-        out.set(READERS.insert(Buffered { reader: RecordReader::open(path)?, buffers: PerThread::default() })?);
+        out.set(READERS.insert(BufferedReader { reader: RecordReader::open(path)?, buffers: PerThread::default() })?);
         Ok(())
     })
 }
@@ -131,7 +131,7 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
         let results = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?) };
         let buffered = READERS.get(handle)?;
         let buffer = buffered.buffers.get_or_default();
-        give(buffered.reader.read_next(&mut *buffer.try_lock().ok_or_else(reentered)?)?, results);
+        set_results(buffered.reader.read_next(&mut *buffer.try_lock().ok_or_else(reentered)?)?, results);
         Ok(())
     })
 }
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn MXRecordIOReaderReadNextRecord(
         // SAFETY: the caller passes NULL or writable pointers.
         let results = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?) };
         let reader = &READERS.get(handle)?.reader;
-        with_thread_buffer(|buffer| reader.read_next(buffer).map(|record| give(record, results)))
+        with_thread_buffer(|buffer| reader.read_next(buffer).map(|record| set_results(record, results)))
     })
 }
 
@@ -172,7 +172,7 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
         with_thread_buffer(|buffer| {
             let record = reader.read_at(pos as u64, buffer)?;
             next.set(record.end as usize);
-            give(record, (buf, size));
+            set_results(record, (buf, size));
             Ok(())
         })
     })
@@ -185,14 +185,15 @@ fn with_thread_buffer(read: impl FnOnce(&mut RecordBuffer) -> Result<()>) -> Res
 }
 
 #[inline]
-fn give(record: Record, (buf, size): (Out<*const c_char>, Out<usize>)) {
+fn set_results(record: Record, (buf, size): (Out<*const c_char>, Out<usize>)) {
     buf.set(record.bytes.map_or(ptr::null(), |bytes| bytes.as_ptr().cast()));
     size.set(record.bytes.map_or(0, <[u8]>::len));
 }
 
 /// Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
 ///
-/// This thread reads on from there, whatever other threads seek meanwhile. So do threads that have not sought.
+/// This thread reads on from there, whatever other threads seek meanwhile. Threads that have never called this function
+/// read on from there too.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXRecordIOReaderSeek(handle: RecordIOHandle, pos: usize) -> c_int {
     guard(|| READERS.get(handle)?.reader.seek(pos as u64))

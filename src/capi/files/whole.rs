@@ -1,4 +1,4 @@
-//! Saving and loading all of a file's arrays in one call.
+//! The functions that save or load all of a file's arrays in one call.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -16,12 +16,12 @@ use crate::io::arrays::{self, FileFormat, Reader};
 use crate::io::{Source, try_collect};
 use crate::ndarray::{NDArray, StorageType};
 
-/// The lists that a load gave out.
+/// The lists that this thread's last load returned.
 #[derive(Default)]
 struct Loaded {
     handles: Vec<NDArrayHandle>,
     pointers: Vec<*const c_char>,
-    /// What `pointers` point to.
+    /// The strings that `pointers` point to.
     _names: Vec<CString>,
 }
 
@@ -36,12 +36,12 @@ type Named<'a> = (Option<&'a CStr>, NDArray);
 ///
 /// `args` and `keys` must each be NULL or have `count` items, and each key must be NULL or a C string.
 unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_char) -> Result<Vec<Named<'a>>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires that each list is NULL or has `count` items.
     let (args, keys) =
         unsafe { (list(args, count, "args")?, list(keys, if keys.is_null() { 0 } else { count }, "keys")?) };
     let one = |(index, &handle): (usize, &NDArrayHandle)| {
         let array = ARRAYS.get(handle).map_err(|error| error.about(format_args!("args[{index}]")))?;
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires that each key is NULL or a C string.
         let key = keys.get(index).map(|&key| unsafe { c_string(key, &format!("keys[{index}]")) });
         Ok((key.transpose()?, NDArray::clone(&array)))
     };
@@ -50,9 +50,9 @@ unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_ch
 
 /// Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
 ///
-/// It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one carries
-/// a failure. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape mode selects
-/// version 3, which MXNet reads only in that mode; a scalar selects it too, and a sparse array rules it out.
+/// It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one of
+/// those writes failed. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape mode
+/// selects version 3, which MXNet reads only in that mode; a scalar selects it too, and a sparse array rules it out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLegacySave(
     fname: *const c_char,
@@ -131,7 +131,7 @@ unsafe fn load<'a>(
     out_name_size: *mut u32,
     out_names: *mut *mut *const c_char,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires that each pointer is NULL or writable.
     let (out_size, out_arr, out_name_size, out_names) = unsafe {
         (
             Out::new(out_size, "out_size")?,
@@ -141,14 +141,14 @@ unsafe fn load<'a>(
         )
     };
     let reader = Reader::new(open()?)?;
-    let vacancies = try_collect(reader.entries().map(|_| ARRAYS.reserve()))?;
+    let slots = try_collect(reader.entries().map(|_| ARRAYS.reserve()))?;
     let arrays = reader.restore_all()?;
     let names = try_collect(reader.into_names().map(Ok))?;
     let pointers = try_collect(names.iter().map(|name| Ok(name.as_ptr())))?;
     let mut handles = try_collect(arrays.iter().map(|_| Ok(ptr::null_mut())))?;
     let publish = |loaded: &RefCell<Loaded>| {
         let loaded = &mut *loaded.borrow_mut();
-        for ((handle, slot), array) in handles.iter_mut().zip(vacancies).zip(arrays) {
+        for ((handle, slot), array) in handles.iter_mut().zip(slots).zip(arrays) {
             *handle = slot.fill(array).into();
         }
         *loaded = Loaded { handles, pointers, _names: names };

@@ -1,16 +1,16 @@
-//! Reads a zip archive's directory, and its members as streams of bytes.
+//! Reads a zip archive's directory, and opens its members as streams of bytes.
 
-use std::collections::HashSet;
 use std::io::{self, BufReader, Read};
 
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 
+use super::first_duplicate;
 use super::listing::check_count;
-use crate::error::{Error, Result, ensure, error};
-use crate::io::pace::Pace;
-use crate::io::{Source, corrupt, out_of_memory, quoted, refused, reserve};
+use crate::error::{Error, Result, bail, error};
+use crate::interrupt::Throttle;
+use crate::io::{Source, corrupt, os_error, quoted, reserve};
 
 /// Deflate cannot shrink data by more than this factor.
 const MAX_RATIO: u64 = 1032;
@@ -22,10 +22,10 @@ pub struct Archive<'a> {
     pub members: Vec<Member>,
 }
 
-/// What the directory says of one member.
+/// One entry of the archive's directory.
 pub struct Member {
     pub name: Vec<u8>,
-    /// The offset of its own header in the file.
+    /// The offset of the member's local header in the file.
     pub offset: u64,
     place: ZipArchiveEntryWayfinder,
     method: CompressionMethod,
@@ -45,14 +45,11 @@ impl<'a> Archive<'a> {
         let zip = ZipLocator::new().locate_in_reader(source.clone(), &mut buffer, source.length());
         let zip = zip.map_err(|(_, error)| damaged(source.length(), "a zip archive's directory to end", &error))?;
         let members = read_directory(&zip, &mut buffer)?;
-        let mut names = HashSet::new();
-        names.try_reserve(members.len()).map_err(|_| out_of_memory::<&[u8]>(members.len()))?;
-        for Member { name, offset, .. } in &members {
-            let is_new = names.insert(&name[..]);
-            ensure!(is_new, Format, "at offset {offset}: duplicate name: two members are called {}", quoted(name));
+        if let Some(Member { name, offset, .. }) = first_duplicate(members.iter(), |member| &member.name)? {
+            bail!(Format, "at offset {offset}: duplicate name: two members are called {}", quoted(name));
         }
-        let mut pace = Pace::default();
-        members.iter().try_for_each(|member| pace.check().and_then(|()| check_name(&zip, member, &mut buffer)))?;
+        let mut throttle = Throttle::default();
+        members.iter().try_for_each(|member| throttle.check().and_then(|()| check_name(&zip, member, &mut buffer)))?;
         Ok(Self { zip, members })
     }
 
@@ -60,12 +57,12 @@ impl<'a> Archive<'a> {
         self.zip.comment().remaining() > 0
     }
 
-    /// The offset at which the archive ends. The file may go on.
+    /// The offset at which the archive ends. Other bytes may follow it in the file.
     pub fn end(&self) -> u64 {
         self.zip.end_offset()
     }
 
-    /// The member's content from its start.
+    /// Opens a member for reading from its start.
     pub fn content(&self, member: &Member) -> Result<Content<'_>> {
         let unsupported = |found| corrupt(member.offset, "a stored or deflated member", found);
         let entry = self.zip.get_entry(member.place);
@@ -84,7 +81,8 @@ fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Mem
     let (start, count, length) = (zip.directory_offset(), zip.entries_hint(), zip.get_ref().length());
     check_count(count, "members", zip.eocd_offset())?;
     let miscounted = |found| corrupt(start, format_args!("{count} members"), format_args!("found {found}"));
-    let (mut entries, mut members, mut total, mut pace) = (zip.entries(buffer), Vec::new(), 0_u64, Pace::default());
+    let (mut entries, mut members, mut total, mut throttle) =
+        (zip.entries(buffer), Vec::new(), 0_u64, Throttle::default());
     while let Some(entry) = entries.next_entry().map_err(|error| damaged(start, "a zip archive's directory", &error))? {
         if members.len() as u64 == count {
             return Err(miscounted("more".into()));
@@ -95,7 +93,7 @@ fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Mem
             let found = format!("their sizes add up to more than its {length} bytes");
             return Err(corrupt(entry.central_directory_offset(), "members that fit in the file", found));
         }
-        pace.check()?;
+        throttle.check()?;
         reserve(&mut members, 1)?;
         members.push(Member {
             name: entry.file_path().as_bytes().into(),
@@ -109,7 +107,7 @@ fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Mem
     if members.len() as u64 == count { Ok(members) } else { Err(miscounted(members.len().to_string())) }
 }
 
-/// No checksum covers a name, so only its second copy, in the member's own header, can show damage.
+/// Compares a member's name in the directory with the copy in its local header, since no checksum covers names.
 fn check_name(zip: &ZipArchive<Source>, member: &Member, buffer: &mut [u8]) -> Result<()> {
     let expected = || format!("the header of member {}", quoted(&member.name));
     let unreadable = |error| damaged(member.offset, &expected(), &error);
@@ -122,13 +120,13 @@ fn check_name(zip: &ZipArchive<Source>, member: &Member, buffer: &mut [u8]) -> R
 
 fn damaged(offset: u64, expected: &str, error: &rawzip::Error) -> Error {
     match error.kind() {
-        rawzip::ErrorKind::IO(error) if error.raw_os_error().is_some() => refused("read", error),
+        rawzip::ErrorKind::IO(error) if error.raw_os_error().is_some() => os_error("read", error),
         _ => error!(Format, "at offset {offset}: expected {expected}, but it is truncated or corrupt ({error})"),
     }
 }
 
 impl Member {
-    /// The size of the content, which only reading it can confirm.
+    /// The uncompressed size that the directory claims. Only reading the member can confirm it.
     pub fn size(&self) -> u64 {
         self.place.uncompressed_size_hint()
     }
@@ -137,14 +135,14 @@ impl Member {
         self.place.compressed_size_hint()
     }
 
-    /// Whether the stored bytes could give as many as [`Self::size`] claims.
+    /// Whether the stored bytes could expand to [`Self::size`].
     pub fn has_possible_size(&self) -> bool {
         let ratio = if self.method == CompressionMethod::STORE { 1 } else { MAX_RATIO };
         self.size() <= self.stored_size().saturating_mul(ratio)
     }
 }
 
-/// The read that meets the end tests the checksum.
+/// A member's uncompressed bytes. The read that reaches the end verifies the checksum.
 pub struct Content<'a> {
     bytes: CrcReader<Box<dyn Read + 'a>>,
     checksum: u32,

@@ -1,10 +1,10 @@
-//! NumPy's spellings of a dtype, as the `descr` of a `.npy` header has them.
+//! Converts between dtypes and the `descr` field of a `.npy` header.
 
 use super::literal::Literal;
 use crate::dtype::Scalar;
 
-/// Each type with the kind and size that NumPy writes, and the other codes and names that it reads on 64-bit Linux.
-/// Besides these, a type goes by [`Scalar::name`].
+/// Each dtype, the code that NumPy writes for it, and the other codes and names that NumPy reads on 64-bit Linux.
+/// [`Scalar::name`] is accepted too.
 const TYPES: [(Scalar, &str, &[&str]); 14] = [
     (Scalar::Bool, "b1", &["?", "bool_", "bool8"]),
     (Scalar::Int8, "i1", &["b", "byte"]),
@@ -30,7 +30,7 @@ pub struct Numeric {
     pub is_big_endian: bool,
 }
 
-/// Returns the numeric type, or else what the elements are, for a message.
+/// Returns the numeric dtype, or else a description of the elements for an error message.
 pub fn parse(descr: &Literal) -> Result<Numeric, &'static str> {
     use Literal::{List, String, Tuple};
     match descr {
@@ -50,12 +50,12 @@ pub fn parse(descr: &Literal) -> Result<Numeric, &'static str> {
     }
 }
 
-/// NumPy loads subarrays of this shape as plain numbers.
+/// Whether a subarray shape has one element. NumPy loads such subarrays as plain numbers.
 fn is_one_element(shape: &Literal) -> bool {
     shape.items().unwrap_or(std::slice::from_ref(shape)).iter().all(|extent| extent.integer() == Some(1))
 }
 
-/// The text is a byte order, a subarray's shape and a code or name, as in `<(1,)f4`. Only the last is needed.
+/// Parses a byte order, a subarray shape and a code or name, as in `<(1,)f4`. The first two are optional.
 fn parse_text(text: &str) -> Result<Numeric, &'static str> {
     let (prefix, code) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic() || c == '?').unwrap_or(0));
     let shape = prefix.trim_matches(['<', '>', '=', '|', ' ']);
@@ -76,7 +76,7 @@ fn parse_text(text: &str) -> Result<Numeric, &'static str> {
     }
 }
 
-/// NumPy reads the size after a kind as C does, so that `f04` is `f4`.
+/// Normalizes the size in a code such as `f04`, which NumPy parses as an integer and so reads as `f4`.
 fn normalized(code: &str) -> String {
     let with_size = |(kind, size): (&str, &str)| Some(format!("{kind}{}", size.trim_start().parse::<u8>().ok()?));
     code.split_at_checked(1).and_then(with_size).unwrap_or_else(|| code.into())

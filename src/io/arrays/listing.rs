@@ -1,10 +1,10 @@
-//! What a file holds, as each format's reader collects it, and the limits on that.
+//! The table of contents that each format's reader builds for a file, and the limits on its size.
 
 use std::ffi::CString;
 
 use super::Stored;
 use crate::error::{Result, ensure};
-use crate::io::pace::Pace;
+use crate::interrupt::Throttle;
 use crate::io::{corrupt, reserve};
 
 /// The most arrays in one file, and the most members in a zip archive.
@@ -14,11 +14,11 @@ pub const MAX_ARRAYS: u64 = 1 << 24;
 pub struct Listing {
     pub(super) arrays: Vec<Stored>,
     pub(super) skipped: Vec<Skipped>,
-    /// Words for each part of the file that a load passes over, as in `member "config.json"`.
+    /// A description of each part of the file that a load ignores, such as `member "config.json"`.
     pub(super) ignored: Vec<CString>,
     /// A JSON object of strings.
     pub(super) metadata: Option<CString>,
-    pace: Pace,
+    throttle: Throttle,
 }
 
 /// A named part of a file whose elements no array can hold, such as strings.
@@ -41,7 +41,7 @@ impl Listing {
     }
 
     pub(super) fn ignore(&mut self, part: String) -> Result<()> {
-        self.pace.check()?;
+        self.throttle.check()?;
         let part = CString::new(part).expect("names in it are escaped");
         reserve(&mut self.ignored, 1).map(|()| self.ignored.push(part))
     }
@@ -57,11 +57,11 @@ impl Listing {
     fn count_one(&mut self) -> Result<()> {
         let count = (self.arrays.len() + self.skipped.len()) as u64;
         ensure!(count < MAX_ARRAYS, Format, "expected at most {MAX_ARRAYS} arrays, but there are more");
-        self.pace.check()
+        self.throttle.check()
     }
 }
 
-/// Refuses a count of `things` that a file states at `offset`, before anything is done for each of them.
+/// Checks a count of `things` that a file states at `offset`, before any time or memory is spent on them.
 pub fn check_count(count: u64, things: &str, offset: u64) -> Result<()> {
     match count {
         0..=MAX_ARRAYS => Ok(()),

@@ -1,12 +1,13 @@
 //! Parses the Python literal in a `.npy` header, in one pass.
 
-/// It bounds the parser's stack. A numeric dtype needs three levels, and each level of a nested record two more.
+/// The limit on nesting, which bounds the parser's stack. A numeric dtype needs three levels, and each level of a
+/// structured dtype two more.
 const MAX_DEPTH: usize = 64;
 
 /// A value that borrows from the header's text.
 #[derive(Debug, PartialEq)]
 pub enum Literal<'t> {
-    /// What stands between the quotes. Escapes are left as they are, since no key or numeric dtype needs one.
+    /// The text between the quotes. Escapes are left as they are, since no key or numeric dtype needs one.
     String(&'t [u8]),
     /// A number or a constant, such as `3` or `True`.
     Word(&'t [u8]),

@@ -1,27 +1,41 @@
-//! Arrays as the blocks of bytes that files hold.
+//! Converts between arrays and the blocks of bytes that files hold.
 
 use std::slice;
 
-use super::{Entry, Part};
+use super::archive::Archive;
+use super::{Entry, Part, npz};
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::io::try_collect;
+use crate::interrupt::Throttle;
+use crate::io::{Source, try_collect};
 use crate::ndarray::{self, Array, Dense, NDArray, Sparse, sparse};
 use crate::storage::Storage;
 
-/// From this size on, the pool would map an array too.
+/// From this size on, an array gets its own mapping. The pool would map it too, but with its size rounded up.
 const MAPPED_BYTES: u64 = 2 << 20;
 
-/// Makes a contiguous host array for each part, with its axes reversed if it is column-major. `fill` must write all
-/// of their bytes before it reads any.
-pub fn filled(parts: &[&Part], fill: impl FnOnce(&mut [&mut [u8]]) -> Result<()>) -> Result<Vec<Dense>> {
+/// Reads each part into a new contiguous host array, whose axes are reversed if the part is column-major.
+///
+/// The parts are read together, so that threads can share the work however small each part is.
+pub fn read_parts(source: &Source, archive: Option<&Archive>, parts: &[&Part]) -> Result<Vec<Dense>> {
     let arrays = try_collect(parts.iter().map(|part| allocate(part)))?;
-    let bytes = |(array, part): (&Dense, &&Part)| match part.bytes as usize {
-        0 => &mut [][..],
-        // SAFETY: the array has this many bytes on the host, and nobody else knows of it yet.
-        count => unsafe { slice::from_raw_parts_mut(array.data(), count) },
-    };
-    fill(&mut try_collect(arrays.iter().zip(parts).map(bytes).map(Ok))?)?;
+    let mut targets = try_collect(arrays.iter().zip(parts).map(|(array, part)| {
+        Ok(match array.layout().size() * part.scalar.size() {
+            0 => &mut [][..],
+            // SAFETY: `allocate` made a contiguous host array of this many bytes, to which nothing else refers. They may
+            // be uninitialized, and both readers below write a whole target, or fail, before anything reads it.
+            count => unsafe { slice::from_raw_parts_mut(array.data(), count) },
+        })
+    }))?;
+    let mut pairs = targets.iter_mut().zip(parts);
+    match archive {
+        Some(archive) => {
+            let (member, mut throttle) = (|part: &Part| part.member.expect("it is in an archive"), Throttle::default());
+            pairs.try_for_each(|(target, part)| npz::read(archive, member(part), target, &mut throttle))
+        }
+        None => source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
+    }?;
+    targets.iter_mut().zip(parts).for_each(|(target, part)| part.to_native_order(target));
     Ok(arrays)
 }
 
@@ -36,7 +50,7 @@ fn allocate(part: &Part) -> Result<Dense> {
     Dense::over(Storage::map(part.bytes as usize)?, &shape, part.scalar)
 }
 
-/// Waits for writes to the array, and lends its elements in row-major order.
+/// Waits for writes to the array, and calls `read` with its elements in row-major order.
 pub fn with_bytes(array: &Dense, read: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
     if array.context().is_gpu() || !array.layout().is_contiguous() {
         return with_bytes(&array.duplicate_now(Context::CPU)?, read);
@@ -44,13 +58,13 @@ pub fn with_bytes(array: &Dense, read: impl FnOnce(&[u8]) -> Result<()>) -> Resu
     ndarray::with_bytes(&[array], &[], |bytes, _| read(bytes[0]))
 }
 
-/// The values, and then a sparse array's index parts in MXNet's order.
-pub fn take_apart(array: &NDArray) -> Result<Vec<Dense>> {
+/// Returns the array's values, followed by a sparse array's index parts in MXNet's order.
+pub fn to_parts(array: &NDArray) -> Result<Vec<Dense>> {
     Ok(match array.get() {
         None => Vec::new(),
         Some(Array::Dense(dense)) => vec![dense.clone()],
         Some(Array::Sparse(sparse)) => {
-            // By way of its entries, so that the index is checked and is int64, which MXNet's operators assume.
+            // Rebuilding the array from its entries checks the index and makes it int64, as MXNet's operators assume.
             let (values, index) =
                 Sparse::from_entries(sparse.format(), sparse.shape(), sparse.entries()?)?.to_parts()?;
             [vec![values], index].concat()
@@ -58,15 +72,14 @@ pub fn take_apart(array: &NDArray) -> Result<Vec<Dense>> {
     })
 }
 
-/// The reverse of [`take_apart`]. It checks a sparse array's index, and sorts it, as MXNet's and
-/// SciPy's may need.
-pub fn put_together(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array>> {
+/// The reverse of [`to_parts`]. A sparse index is checked, and sorted because MXNet and SciPy may save it unsorted.
+pub fn from_parts(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array>> {
     if !entry.is_sparse() {
         return Ok(parts.pop().map(Array::Dense));
     }
     let format = sparse::Format::from_flag(entry.storage_type as i32)?;
     let sparse = if parts.iter().all(|part| part.shape().first() == Some(&0)) {
-        // MXNet gives an array that was never written no indptr, and the shape alone must not cost memory.
+        // MXNet saves no indptr for an array that was never written. `zeros` allocates nothing, whatever the shape.
         Sparse::zeros(format, &entry.shape, entry.scalar, Context::CPU)
     } else {
         if let [values, indptr, indices] = &mut parts[..] {
@@ -77,10 +90,10 @@ pub fn put_together(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array
     Ok(Some(Array::Sparse(sparse?)))
 }
 
-/// MXNet's CSR arithmetic makes room for the largest result that it could have, and saves it all. What lies past the
-/// last row's end is garbage. Any other fault is left to the check of the index.
+/// Trims a CSR array's values and indices to the end of its last row. MXNet's arithmetic allocates for the largest
+/// possible result and saves the unused garbage too. `Sparse::from_parts` checks for every other fault.
 fn drop_unused_room(values: &mut Dense, indptr: &Dense, indices: &mut Dense) -> Result<()> {
-    // That check would first make up the missing items, as many as the file's shape asks for.
+    // `from_parts` would fill in an empty indptr, allocating as many items as the file's shape claims.
     ensure!(!indptr.layout().is_empty(), Value, "indptr has 0 items, but the matrix is not empty");
     if let (&[room], [_]) = (indices.shape(), indptr.shape())
         && values.shape() == [room]

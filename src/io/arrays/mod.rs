@@ -1,5 +1,7 @@
-//! Files of arrays. A reader lists a file without reading its data, and a writer is told its whole list before the
-//! first array, so both need only one array in memory, and a list that cannot be written is refused at once.
+//! Array files in four formats.
+//!
+//! A reader lists a file without reading its data, and a writer is given the whole list before the first array. Both
+//! therefore need only one array in memory, and a list that the format cannot hold is refused before any writing.
 
 mod archive;
 mod descr;
@@ -70,13 +72,13 @@ impl Display for FileFormat {
     }
 }
 
-/// A file's list says this much of each array.
+/// The description of one array in a file's list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
-    /// All of a file's arrays have one, or none has.
+    /// Either all arrays of a file have a name, or none has.
     pub name: Option<CString>,
     pub storage_type: StorageType,
-    /// These two mean nothing for a none array.
+    /// The dtype and shape mean nothing for a none array.
     pub scalar: Scalar,
     pub shape: Dims,
 }
@@ -101,7 +103,7 @@ impl Entry {
         format!("array {}", self.name.as_ref().map_or_else(|| index.to_string(), |name| quoted(name.as_bytes())))
     }
 
-    /// The name in a format that has no unnamed arrays, and whose names are text.
+    /// The name for a format that requires UTF-8 names. An unnamed array is called `arr_<index>`, as in NumPy.
     fn text_name(&self, index: usize) -> Result<String> {
         let Some(name) = &self.name else { return Ok(format!("arr_{index}")) };
         let text = name.to_str().map_err(|_| error!(Value, "the name {name:?} is not UTF-8"))?;
@@ -120,10 +122,10 @@ impl Display for Entry {
     }
 }
 
-/// An array in a file.
+/// An array in a file, with the location of its data.
 struct Stored {
     entry: Entry,
-    /// Where it was when it was saved.
+    /// The device that the array was saved from.
     context: Context,
     /// The values, and then a sparse array's index parts in MXNet's order.
     parts: SmallVec<[Part; 1]>,
@@ -153,7 +155,7 @@ impl Part {
         Stored { entry, context: Context::CPU, parts: smallvec![self] }
     }
 
-    /// Puts the bytes of each of the part's elements, as they were read, in this machine's order.
+    /// Converts the part's elements, as they were read, to this machine's byte order.
     fn to_native_order(&self, bytes: &mut [u8]) {
         fn reverse_each<const N: usize>(bytes: &mut [u8]) {
             bytes.as_chunks_mut::<N>().0.iter_mut().for_each(|number| number.reverse());
@@ -175,21 +177,27 @@ fn byte_count(scalar: Scalar, shape: &[i64]) -> Result<u64> {
     bytes.map(|bytes| bytes as u64).ok_or_else(too_large)
 }
 
-/// Turns a complaint about a value that was read at `offset` into one about the file.
+/// Turns an error about a value that was read at `offset` into a `Format` error.
 fn invalid_at(offset: u64) -> impl Fn(Error) -> Error {
     move |error| error!(Format, "at offset {offset}: {error}")
 }
 
-/// A name from a file. It must survive as a C string.
+/// Converts a name from a file to a C string.
 fn name_from(bytes: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(bytes).map_err(|error| error!(Format, "the name {} contains a NUL", quoted(&error.into_vec())))
 }
 
-fn check_distinct<'a>(names: impl Iterator<Item = &'a CString> + Clone, kind: ErrorKind) -> Result<()> {
-    let (mut seen, count) = (HashSet::new(), names.clone().count());
+/// Returns the first item whose name an earlier item has too.
+fn first_duplicate<'a, T>(
+    mut items: impl Iterator<Item = &'a T> + Clone,
+    name: fn(&T) -> &[u8],
+) -> Result<Option<&'a T>> {
+    let (mut seen, count) = (HashSet::new(), items.clone().count());
     seen.try_reserve(count).map_err(|_| out_of_memory::<&[u8]>(count))?;
-    match names.map(|name| name.as_bytes()).find(|name| !seen.insert(*name)) {
-        Some(name) => Err(Error::new(kind, format_args!("duplicate name: two arrays are called {}", quoted(name)))),
-        None => Ok(()),
-    }
+    Ok(items.find(|item| !seen.insert(name(item))))
+}
+
+fn check_distinct<'a>(names: impl Iterator<Item = &'a CString> + Clone, kind: ErrorKind) -> Result<()> {
+    let Some(name) = first_duplicate(names, CString::as_bytes)? else { return Ok(()) };
+    Err(Error::new(kind, format_args!("duplicate name: two arrays are called {}", quoted(name.as_bytes()))))
 }

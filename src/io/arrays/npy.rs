@@ -6,6 +6,7 @@ use super::listing::Listing;
 use super::literal::Literal;
 use super::{Part, descr, invalid_at};
 use crate::error::{Error, Result};
+use crate::io::cursor::Cursor;
 use crate::io::{Source, corrupt, excerpt};
 use crate::layout::{Dims, Tuple};
 
@@ -14,8 +15,8 @@ pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_HEADER: usize = 10_000;
 
-/// A file holds more than one array if `numpy.save` was called on it again. As in NumPy, any other bytes after an
-/// array are ignored.
+/// Lists the arrays. There are several if `numpy.save` was called repeatedly on one open file. As in NumPy, any other
+/// bytes after an array are ignored.
 pub(super) fn list(source: &Source) -> Result<Listing> {
     let (mut listing, mut offset) = (Listing::default(), 0);
     while starts_an_array(source, offset)? {
@@ -25,7 +26,7 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
                 return Err(corrupt(offset, "an array of numbers", format_args!("it holds {found}")));
             }
         };
-        let mut cursor = source.cursor(part.offset);
+        let mut cursor = Cursor::new(source, part.offset);
         let (bytes, array) = (part.bytes, part.into_dense(None));
         cursor.skip(bytes, format_args!("data for {}", array.entry))?;
         offset = cursor.position();
@@ -34,17 +35,17 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
     listing.ending_at(offset, source.length())
 }
 
-/// A part of the magic string counts too, so that a file which was cut there is an error.
+/// Whether the magic string is at `offset`. A prefix of it counts too, so that a file cut there is an error.
 fn starts_an_array(source: &Source, offset: u64) -> Result<bool> {
     let mut bytes = [0; MAGIC.len()];
     let count = source.read_at_least(bytes.len(), &mut bytes, offset)?;
     Ok(offset < source.length() && MAGIC.starts_with(&bytes[..count]))
 }
 
-/// What follows a header.
+/// The elements that follow a header.
 pub(super) enum Content {
     Numbers(Part),
-    /// Says what the elements are, as in "strings".
+    /// A description of elements that are not numbers, such as "strings".
     Other(&'static str),
 }
 
@@ -56,7 +57,7 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// Leaves `from` at the first element. `start` is its position now.
+    /// Reads a header from `from`, which is at offset `start`, and leaves `from` at the first element.
     pub fn read(from: &mut impl Read, start: u64) -> Result<Self> {
         let mut end = start;
         let mut take = |count: usize, what: &str| {
@@ -65,12 +66,12 @@ impl Header {
             end += count as u64;
             Ok::<_, Error>(bytes)
         };
-        let opening = take(8, "a .npy file's magic string and version")?;
-        let length_bytes = match opening.strip_prefix(MAGIC) {
+        let preamble = take(8, "a .npy file's magic string and version")?;
+        let length_bytes = match preamble.strip_prefix(MAGIC) {
             Some([1, 0]) => 2,
             Some([2 | 3, 0]) => 4,
             _ => {
-                let found = format!("found \"{}\"", opening.escape_ascii());
+                let found = format!("found \"{}\"", preamble.escape_ascii());
                 return Err(corrupt(start, "a .npy file of version 1, 2 or 3", found));
             }
         };
@@ -106,10 +107,10 @@ fn fields<'d, 't>(dict: &'d Literal<'t>) -> Option<(&'d Literal<'t>, bool, Dims)
     Some((dict.get("descr")?, dict.get("fortran_order")?.boolean()?, shape))
 }
 
-/// The error for a stream that did not give `count` bytes.
+/// The error for a failed read of `count` bytes from a stream.
 pub(super) fn unreadable(offset: u64, count: u64, what: &str) -> impl FnOnce(std::io::Error) -> Error {
     move |error| match error.kind() {
-        _ if error.raw_os_error().is_some() => crate::io::refused("read", &error),
+        _ if error.raw_os_error().is_some() => crate::io::os_error("read", &error),
         std::io::ErrorKind::UnexpectedEof => {
             corrupt(offset, format_args!("{count} bytes of {what}"), "it ends there; it is truncated or corrupt")
         }
@@ -117,7 +118,7 @@ pub(super) fn unreadable(offset: u64, count: u64, what: &str) -> impl FnOnce(std
     }
 }
 
-/// A header of version 1. MXNet finds the values by their distance from the keys, so the spacing is NumPy's.
+/// Encodes a version 1 header. The spacing must be NumPy's, because MXNet finds each value by its distance from the key.
 pub(super) fn header(descr: &str, shape: &[i64]) -> Vec<u8> {
     const ALIGNMENT: usize = 64;
     const FRAME: usize = MAGIC.len() + 4;

@@ -1,4 +1,4 @@
-//! A zip archive with one `.npy` member for each dense array, and a folder of them for each sparse one.
+//! NumPy's `.npz` format: a zip archive with a `.npy` member per dense array, and a folder of them per sparse array.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{Read, Write};
@@ -9,15 +9,15 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::archive::{self, Archive};
 use super::listing::{Listing, MAX_ARRAYS};
-use super::memory::{take_apart, with_bytes};
+use super::memory::{to_parts, with_bytes};
 use super::npy::{self, Content, Header, unreadable};
 use super::{Entry, Part, Stored, descr, name_from};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, bail, ensure, error};
+use crate::interrupt::Throttle;
 use crate::io::output::Output;
-use crate::io::pace::Pace;
-use crate::io::{corrupt, out_of_memory, quoted, refused, reserve};
+use crate::io::{corrupt, os_error, out_of_memory, quoted, reserve};
 use crate::layout::{Dims, MAX_RANK, checked_size};
 use crate::ndarray::{NDArray, StorageType};
 
@@ -28,8 +28,8 @@ const SPARSE: [(StorageType, &str, &[&str]); 2] = [
     (StorageType::RowSparse, "row_sparse", &["data", "indices"]),
     (StorageType::Csr, "csr", &["data", "indptr", "indices"]),
 ];
-/// A sparse array's other members. SciPy notes in `_is_array` whether it was an array or a matrix.
-const DESCRIPTIONS: [&str; 3] = ["shape", "format", "_is_array"];
+/// A sparse array's members besides its parts. SciPy records in `_is_array` whether it was an array or a matrix.
+const SPARSE_METADATA: [&str; 3] = ["shape", "format", "_is_array"];
 /// SciPy's other formats. Their parts are listed as dense arrays.
 const OTHER_SPARSE: [&str; 4] = ["bsr", "coo", "csc", "dia"];
 
@@ -38,24 +38,26 @@ type Members<'n> = HashMap<&'n [u8], usize>;
 
 pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
     let stems = stems(archive)?;
-    let mut unclaimed = Members::new();
-    unclaimed.try_reserve(stems.len()).map_err(|_| out_of_memory::<(&[u8], usize)>(stems.len()))?;
+    let mut remaining = Members::new();
+    remaining.try_reserve(stems.len()).map_err(|_| out_of_memory::<(&[u8], usize)>(stems.len()))?;
     for &(stem, index) in &stems {
-        // NumPy gives `a.npy` the name `a` too. If there are both, the one with the suffix is the array.
-        if archive.members[index].name != stem || !unclaimed.contains_key(stem) {
-            unclaimed.insert(stem, index);
+        // NumPy calls both `a` and `a.npy` by the name `a`. If the archive has both, `a.npy` is the array.
+        if archive.members[index].name != stem || !remaining.contains_key(stem) {
+            remaining.insert(stem, index);
         }
     }
 
-    // Each sparse array claims its members first, and the rest are dense.
-    let (mut sparse, mut other_formats, mut pace) = (HashMap::new(), HashMap::new(), Pace::default());
+    // The sparse arrays take their members first, and the remaining members are dense arrays.
+    let (mut sparse, mut other_formats, mut throttle) = (HashMap::new(), HashMap::new(), Throttle::default());
     for &(stem, index) in &stems {
         let folder = stem.strip_suffix(b"format").filter(|folder| folder.is_empty() || folder.ends_with(b"/"));
         let Some(folder) = folder else { continue };
-        pace.check()?;
-        match sparse_format(archive, folder, &unclaimed)? {
+        throttle.check()?;
+        match sparse_format(archive, folder, &remaining)? {
             Some(format) if OTHER_SPARSE.contains(&&*format) => drop(other_formats.insert(index, format)),
-            Some(format) => sparse.extend(claim(archive, folder, &format, &mut unclaimed)?.map(|array| (index, array))),
+            Some(format) => {
+                sparse.extend(take_sparse(archive, folder, &format, &mut remaining)?.map(|array| (index, array)))
+            }
             None => {}
         }
     }
@@ -67,7 +69,7 @@ pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
             listing.push(array)?;
         } else if let Some(format) = other_formats.get(&index) {
             listing.skip(name_from(stem)?, &format!("the name of the sparse format {format:?}; save it as csr"))?;
-        } else if unclaimed.get(stem) == Some(&index) {
+        } else if remaining.get(stem) == Some(&index) {
             match describe(archive, index)? {
                 Content::Numbers(part) => listing.push(part.into_dense(Some(name_from(stem)?))),
                 Content::Other(content) => listing.skip(name_from(stem)?, content),
@@ -91,14 +93,14 @@ pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
 
 /// The name without its suffix, and the index, of each `.npy` member. As in NumPy, the suffix may be missing.
 fn stems<'n>(archive: &'n Archive) -> Result<Vec<(&'n [u8], usize)>> {
-    let (mut stems, mut pace) = (Vec::new(), Pace::default());
+    let (mut stems, mut throttle) = (Vec::new(), Throttle::default());
     reserve(&mut stems, archive.members.len())?;
     for (index, member) in archive.members.iter().enumerate() {
-        pace.check()?;
+        throttle.check()?;
         let (name, mut start) = (&member.name[..], [0; npy::MAGIC.len()]);
         let mut reads = |mut content: archive::Content| content.read_exact(&mut start).is_ok();
         match name.strip_suffix(SUFFIX.as_bytes()) {
-            // The Finder adds a member of attributes for each file that it zips.
+            // The macOS Finder adds a member of attributes for each file that it zips.
             _ if name.starts_with(b"__MACOSX/") && name.windows(3).any(|window| window == b"/._") => {}
             Some(stem) => stems.push((stem, index)),
             None if archive.content(member).is_ok_and(&mut reads) && start == *npy::MAGIC => stems.push((name, index)),
@@ -151,14 +153,14 @@ fn describe(archive: &Archive, index: usize) -> Result<Content> {
     })
 }
 
-/// Inflates the elements, and no more than one byte besides: only the read that meets the end tests the checksum.
-pub(super) fn read(archive: &Archive, index: usize, target: &mut [u8], pace: &mut Pace) -> Result<()> {
+/// Reads a member's elements into `target`, then reads on to the member's end, which verifies the checksum.
+pub(super) fn read(archive: &Archive, index: usize, target: &mut [u8], throttle: &mut Throttle) -> Result<()> {
     let count = target.len() as u64;
     with_member(archive, index, |content, header| {
         let unreadable = || unreadable(header.end, count, "data");
-        // In pieces, so that the checksum reads each while it is still in the cache.
+        // Reading in pieces lets the checksum see each piece while it is still in the cache.
         for piece in target.chunks_mut(1 << 20) {
-            pace.check()?;
+            throttle.check()?;
             content.read_exact(piece).map_err(unreadable())?;
         }
         match content.read(&mut [0]).map_err(unreadable())? {
@@ -179,7 +181,7 @@ fn sparse_format(archive: &Archive, folder: &[u8], members: &Members) -> Result<
         return Ok(None);
     };
     with_member(archive, format, |content, header| {
-        // MXNet writes this header malformed, so all that is asked of it is not to describe numbers.
+        // MXNet writes this header malformed, so the only requirement is that it does not describe numbers.
         if matches!(header.describe(), Ok(Content::Numbers(_))) {
             return Ok(None);
         }
@@ -192,7 +194,7 @@ fn sparse_format(archive: &Archive, folder: &[u8], members: &Members) -> Result<
 
 /// Takes a sparse array's members out of `members`, unless the folder only looks like one. Returns the array, and the
 /// members that hold its parts and its shape.
-fn claim(
+fn take_sparse(
     archive: &Archive,
     folder: &[u8],
     format: &str,
@@ -208,7 +210,7 @@ fn claim(
     }
     let used = parts.iter().flat_map(|part| part.member).collect();
     let shape = extents(archive, &parts.remove(stems.len()))?;
-    for stem in stems.iter().chain(&DESCRIPTIONS) {
+    for stem in stems.iter().chain(&SPARSE_METADATA) {
         members.remove(&*[folder, stem.as_bytes()].concat());
     }
     let name = name_from(folder.strip_suffix(b"/").unwrap_or(folder))?;
@@ -225,7 +227,7 @@ fn extents(archive: &Archive, part: &Part) -> Result<Dims> {
             return Ok(None);
         }
         let mut bytes = vec![0; part.bytes as usize];
-        read(archive, index, &mut bytes, &mut Pace::default())?;
+        read(archive, index, &mut bytes, &mut Throttle::default())?;
         part.to_native_order(&mut bytes);
         Ok::<Option<Dims>, Error>(Some(match part.scalar {
             Scalar::Int32 => bytes.as_chunks().0.iter().map(|word| i32::from_ne_bytes(*word).into()).collect(),
@@ -241,13 +243,13 @@ fn extents(archive: &Archive, part: &Part) -> Result<Dims> {
     }
 }
 
-/// What each array's members are called, before the part's name and the suffix.
+/// Returns the prefix of each array's member names. A part's name and the suffix follow it.
 pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
     if let [only] = entries
         && only.is_sparse()
         && only.name.is_none()
     {
-        // At the top level, SciPy reads it too.
+        // SciPy can read a sparse array whose members are at the top level.
         return Ok(vec![String::new()]);
     }
     let members =
@@ -262,10 +264,10 @@ pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
     let prefixes = entries.iter().enumerate().map(prefix).collect::<Result<Vec<_>>>()?;
     let of_kind = |is_sparse| prefixes.iter().zip(entries).filter(move |pair| pair.1.is_sparse() == is_sparse);
     let folders: HashSet<_> = of_kind(true).map(|pair| pair.0.as_str()).collect();
-    let is_part = |name: &str| SPARSE.iter().flat_map(|row| row.2).chain(&DESCRIPTIONS).any(|stem| *stem == name);
+    let is_part = |name: &str| SPARSE.iter().flat_map(|row| row.2).chain(&SPARSE_METADATA).any(|stem| *stem == name);
     for (name, _) in of_kind(false) {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
-        // The top level is shared with the dense arrays, so there only the parts' own names are taken.
+        // Dense arrays also live at the top level, so there only the names of the sparse parts are reserved.
         ensure!(
             !folders.contains(folder) || (folder.is_empty() && !is_part(name)),
             Value,
@@ -281,12 +283,12 @@ pub(super) fn write(zip: &mut ZipWriter<Output>, prefix: &str, array: &NDArray) 
         let is_large = header.len() + bytes.len() >= u32::MAX as usize;
         let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored);
         zip.start_file(format!("{prefix}{stem}{SUFFIX}"), options.large_file(is_large)).map_err(unwritable)?;
-        // In pieces, so that the checksum reads each while it is still in the cache.
+        // Writing in pieces lets the checksum see each piece while it is still in the cache.
         let mut pieces = [&header[..]].into_iter().chain(bytes.chunks(1 << 20));
-        pieces.try_for_each(|piece| zip.write_all(piece)).map_err(|error| refused("write", &error))
+        pieces.try_for_each(|piece| zip.write_all(piece)).map_err(|error| os_error("write", &error))
     };
     let sparse = SPARSE.iter().find(|row| row.0 == array.storage_type());
-    for (part, stem) in take_apart(array)?.iter().zip(sparse.map_or(&[""][..], |row| row.2)) {
+    for (part, stem) in to_parts(array)?.iter().zip(sparse.map_or(&[""][..], |row| row.2)) {
         let descr = descr::of(part.scalar()?).expect("the writer has checked the dtype");
         with_bytes(part, |bytes| add(stem, &descr, part.shape(), bytes))?;
     }

@@ -1,13 +1,13 @@
 //! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` has the layout.
 
 use super::listing::{Listing, check_count};
-use super::memory::{take_apart, with_bytes};
+use super::memory::{to_parts, with_bytes};
 use super::{Entry, Part, Stored, invalid_at, name_from};
 use crate::context::{Context, DeviceType};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure};
-use crate::io::pace::Pace;
-use crate::io::source::Cursor;
+use crate::interrupt::Throttle;
+use crate::io::cursor::Cursor;
 use crate::io::{Source, corrupt};
 use crate::layout::{Dims, MAX_RANK, checked_size};
 use crate::ndarray::{NDArray, StorageType};
@@ -15,14 +15,14 @@ use crate::ndarray::{NDArray, StorageType};
 pub const LIST_MAGIC: u64 = 0x112;
 
 const MAX_NAME: u64 = 1 << 24;
-/// Any four zero bytes spell a none array, so without this a stretch of zeros would cost many times its size to list.
+/// Four zero bytes encode a none array. Without a limit, listing a run of zeros would take many times its size.
 const MAX_NONE_ARRAYS: usize = 1 << 16;
 
-/// How an array starts. The oldest ones have no tag, and start with their rank.
+/// The tag that starts an array of version 1. Older arrays have no tag, and start with their rank.
 const V1: i32 = 0xf993_fac8_u32.cast_signed();
-/// Adds the storage type. Rank 0 stands for a none array.
+/// Version 2 adds the storage type. Rank 0 stands for a none array.
 const V2: i32 = V1 + 1;
-/// As version 2, but rank 0 is a scalar. MXNet reads it only in NumPy's shape mode, and never as a sparse array.
+/// In version 3, rank 0 is a scalar. MXNet reads it only in NumPy's shape mode, and never as a sparse array.
 const V3: i32 = V1 + 2;
 
 pub fn is_one_array(bytes: &[u8]) -> bool {
@@ -30,7 +30,7 @@ pub fn is_one_array(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn list(source: &Source) -> Result<Listing> {
-    let mut cursor = source.cursor(0);
+    let mut cursor = Cursor::new(source, 0);
     cursor.skip(16, "the file's header")?;
     let (offset, count) = (cursor.position(), cursor.u64("the number of arrays")?);
     check_count(count, "arrays", offset)?;
@@ -49,9 +49,9 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
             return Err(corrupt(offset, format_args!("0 or {count} names"), format_args!("found {names}")));
         }
     }
-    let mut pace = Pace::default();
+    let mut throttle = Throttle::default();
     for array in &mut listing.arrays {
-        pace.check()?;
+        throttle.check()?;
         let (offset, length) = (cursor.position(), cursor.u64("a name's length")?);
         cursor.check_left(length, "a name")?;
         check_name(length).map_err(invalid_at(offset))?;
@@ -105,8 +105,8 @@ pub(super) fn describe(cursor: &mut Cursor) -> Result<Stored> {
     if let [(_, values), .., (_, indices)] = &mut blocks[..]
         && let (Some(count), [listed]) = (values.first_mut(), &indices[..])
     {
-        // MXNet writes the values' shape before it waits for the array, and all the rest after, so only the
-        // index is sure to tell how many there are.
+        // MXNet writes the values' shape before it waits for the array, so that shape may be stale. The index's
+        // shape is written after the wait, and gives the true count.
         *count = *listed;
     }
     let step_over = |(scalar, shape)| {
@@ -139,7 +139,7 @@ fn scalar(cursor: &mut Cursor) -> Result<Scalar> {
     Scalar::from_flag(flag).map_err(|_| bad_field(cursor, "a dtype from 0 to 12", flag))
 }
 
-/// `None` for the rank -1, which MXNet gives a shape that it does not know.
+/// Reads a shape. Returns `None` for rank -1, which MXNet writes for an unknown shape.
 fn shape(cursor: &mut Cursor) -> Result<Option<Dims>> {
     match cursor.i32("a rank")? {
         -1 => Ok(None),
@@ -164,7 +164,7 @@ fn extents<const N: usize>(cursor: &mut Cursor, rank: i32, decode: fn([u8; N]) -
 pub(super) struct Version(i32);
 
 impl Version {
-    /// Version 3 where there is a scalar, or where the caller is in NumPy's shape mode and nothing is sparse.
+    /// Chooses version 3 if there is a scalar, or if the caller is in NumPy's shape mode and no array is sparse.
     pub fn choose(entries: &[Entry], is_numpy_shape: bool) -> Result<Self> {
         let is_scalar = |entry: &Entry| entry.storage_type == StorageType::Dense && entry.shape.is_empty();
         let (has_scalar, has_sparse) = (entries.iter().any(is_scalar), entries.iter().any(Entry::is_sparse));
@@ -183,11 +183,11 @@ impl Version {
         let Some(whole) = array.get() else {
             return put(&fields.int(if self.0 == V3 { -1 } else { 0 }).0);
         };
-        let parts = take_apart(array)?;
+        let parts = to_parts(array)?;
         if parts.len() > 1 {
             fields.shape(parts[0].shape());
         }
-        // Pinned and shared memory are ways to move data, which a reader has no use for.
+        // Pinned and shared arrays are saved as plain CPU arrays, since a reader has no use for those contexts.
         let context = Some(whole.context()).filter(|context| context.device_type == DeviceType::Gpu);
         let context = context.unwrap_or(Context::CPU);
         fields.shape(whole.shape()).int(context.device_type as i32).int(context.id).int(parts[0].scalar()? as i32);
@@ -199,7 +199,7 @@ impl Version {
     }
 }
 
-pub(super) fn opening(count: usize) -> Vec<u8> {
+pub(super) fn header(count: usize) -> Vec<u8> {
     [LIST_MAGIC, 0, count as u64].map(u64::to_le_bytes).concat()
 }
 

@@ -1,22 +1,23 @@
-//! Reads a file of any format, one array at a time.
+//! Reads an array file of any format, whole or one array at a time.
 
 use std::ffi::{CStr, CString};
 use std::ops::Range;
 
 use super::archive::Archive;
 use super::listing::{Listing, Skipped};
-use super::memory::{filled, put_together};
+use super::memory::{from_parts, read_parts};
 use super::{Entry, FileFormat, Part, Stored, check_distinct, invalid_at, npy, npz, params, safetensors};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
-use crate::io::identify::Opening;
-use crate::io::pace::Pace;
+use crate::interrupt::Throttle;
+use crate::io::cursor::Cursor;
+use crate::io::identify::FileHead;
 use crate::io::{Source, quoted, try_collect};
 use crate::layout::Dims;
 use crate::ndarray::{Dense, NDArray};
 
-/// Threads may share it.
+/// A reader that threads may share.
 pub struct Reader<'a> {
     source: Source<'a>,
     format: FileFormat,
@@ -25,15 +26,15 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Tells the format by the content, and checks all but the arrays' data.
+    /// Detects the format from the content, and checks everything but the arrays' data.
     pub fn new(source: Source<'a>) -> Result<Self> {
         Self::list(source.clone()).map_err(|error| error.about(source.name()))
     }
 
     fn list(source: Source<'a>) -> Result<Self> {
-        let opening = Opening::of(&source)?;
-        let unknown = || opening.refuse("a .params, .npy, .npz or .safetensors file");
-        let format = opening.array_format().ok_or_else(unknown)?;
+        let head = FileHead::of(&source)?;
+        let unknown = || head.mismatch("a .params, .npy, .npz or .safetensors file");
+        let format = head.array_format().ok_or_else(unknown)?;
         let mut archive = None;
         let listing = match format {
             FileFormat::Params => params::list(&source),
@@ -60,12 +61,12 @@ impl<'a> Reader<'a> {
         self.listing.arrays.iter().map(|array| (&array.entry, array.parts.iter().map(|part| part.bytes).sum()))
     }
 
-    /// What the file has besides the [entries](Self::entries).
+    /// The named members that are not among the [entries](Self::entries) because no array can hold their elements.
     pub fn skipped(&self) -> &[Skipped] {
         &self.listing.skipped
     }
 
-    /// Words for each part of the file that is no array, and that a load passes over.
+    /// A description of each part of the file that is not an array, and that a load ignores.
     pub fn ignored(&self) -> &[CString] {
         &self.listing.ignored
     }
@@ -84,7 +85,7 @@ impl<'a> Reader<'a> {
 
     /// Reads all arrays. As in MXNet, one that was saved from a GPU goes back there if that GPU exists.
     ///
-    /// It fails if an array would be left out, since a caller who saved the arrays again would lose that.
+    /// Fails if a member would be skipped, since a caller who saved the arrays again would lose that member.
     pub fn restore_all(&self) -> Result<Vec<NDArray>> {
         if let Some(Skipped { name, content }) = self.skipped().first() {
             let suffix = if self.format == FileFormat::Npz { npz::SUFFIX } else { "" };
@@ -96,54 +97,40 @@ impl<'a> Reader<'a> {
             };
             bail!(Format, "{file}: expected arrays of numbers, but member {member} holds {content}{advice}");
         }
-        self.read_range(0..self.listing.arrays.len(), home)
+        self.read_range(0..self.listing.arrays.len(), restore_context)
     }
 
     fn read_range(&self, range: Range<usize>, place: fn(Context) -> Context) -> Result<Vec<NDArray>> {
         let about_file = |error: Error| error.about(self.source.name());
         let parts = try_collect(self.listing.arrays[range.clone()].iter().flat_map(|array| &array.parts).map(Ok))?;
-        let mut blocks = filled(&parts, |targets| self.fill(&parts, targets)).map_err(about_file)?.into_iter();
-        let mut pace = Pace::default();
+        let mut blocks = read_parts(&self.source, self.archive.as_ref(), &parts).map_err(about_file)?.into_iter();
+        let mut throttle = Throttle::default();
         let finish = |index: usize| {
-            pace.check()?;
+            throttle.check()?;
             let array = &self.listing.arrays[index];
             assemble(array, &mut blocks, place(array.context))
                 .map_err(|error| about_file(error.about(array.entry.label(index))))
         };
         try_collect(range.map(finish))
     }
-
-    /// All parts at once, so that threads share the work however small each is.
-    fn fill(&self, parts: &[&Part], targets: &mut [&mut [u8]]) -> Result<()> {
-        let mut pairs = targets.iter_mut().zip(parts);
-        match &self.archive {
-            Some(archive) => {
-                let (member, mut pace) = (|part: &Part| part.member.expect("it is in an archive"), Pace::default());
-                pairs.try_for_each(|(target, part)| npz::read(archive, member(part), target, &mut pace))
-            }
-            None => self.source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
-        }?;
-        targets.iter_mut().zip(parts).for_each(|(target, part)| part.to_native_order(target));
-        Ok(())
-    }
 }
 
-/// Makes an array from the next of the blocks that were read.
+/// Makes an array on `context` from the next blocks, one for each of its parts.
 fn assemble(stored: &Stored, blocks: impl Iterator<Item = Dense>, context: Context) -> Result<NDArray> {
     let parts = stored.parts.iter().zip(blocks).map(|(part, block)| row_major(part, block));
-    let blame_file = |error: Error| match &stored.parts[0] {
+    let as_format_error = |error: Error| match &stored.parts[0] {
         _ if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Interrupted) => error,
         Part { member: Some(_), .. } => error!(Format, "{error}"),
         values => invalid_at(values.offset)(error),
     };
-    Ok(match put_together(&stored.entry, parts.collect::<Result<_>>()?).map_err(blame_file)? {
+    Ok(match from_parts(&stored.entry, parts.collect::<Result<_>>()?).map_err(as_format_error)? {
         None => NDArray::default(),
         Some(array) if context == Context::CPU => array.into(),
         Some(array) => array.duplicate(context)?.into(),
     })
 }
 
-/// Callers of `MXNDArrayGetData` count on a loaded array being row-major.
+/// Transposes a column-major block, since callers of `MXNDArrayGetData` expect a loaded array to be row-major.
 fn row_major(part: &Part, block: Dense) -> Result<Dense> {
     if !part.is_column_major {
         return Ok(block);
@@ -152,8 +139,8 @@ fn row_major(part: &Part, block: Dense) -> Result<Dense> {
     block.permute(&axes)?.duplicate_now(Context::CPU)
 }
 
-/// Where an array that was saved from `context` is restored.
-fn home(context: Context) -> Context {
+/// The device for an array that was saved from `context`: the same GPU if it exists, and otherwise the CPU.
+fn restore_context(context: Context) -> Context {
     let exists = || Dense::empty(&[1], Scalar::Uint8, context).is_ok();
     if context.is_gpu() && exists() { context } else { Context::CPU }
 }
@@ -162,11 +149,11 @@ fn home(context: Context) -> Context {
 pub fn from_raw_bytes(bytes: &[u8]) -> Result<NDArray> {
     let source = Source::buffer(bytes);
     let about = |error: Error| error.about(source.name());
-    let opening = Opening::of(&source)?;
-    if opening.array_format().is_some_and(|format| format != FileFormat::Safetensors) {
-        return Err(about(opening.refuse("one array's raw bytes")));
+    let head = FileHead::of(&source)?;
+    if head.array_format().is_some_and(|format| format != FileFormat::Safetensors) {
+        return Err(about(head.mismatch("one array's raw bytes")));
     }
     let mut listing = Listing::default();
-    listing.push(params::describe(&mut source.cursor(0)).map_err(about)?)?;
+    listing.push(params::describe(&mut Cursor::new(&source, 0)).map_err(about)?)?;
     Reader { source, format: FileFormat::Params, archive: None, listing }.restore_all().map(|mut all| all.remove(0))
 }

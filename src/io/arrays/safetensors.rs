@@ -1,4 +1,4 @@
-//! Safetensors: the length of a JSON header, the header, then the elements of all arrays with no gaps.
+//! The safetensors format: the length of a JSON header, the header, then the elements of all arrays with no gaps.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,6 +14,7 @@ use super::listing::Listing;
 use super::{Entry, Part, byte_count, invalid_at, name_from};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
+use crate::io::cursor::Cursor;
 use crate::io::{Source, corrupt, excerpt, quoted, reserve};
 use crate::layout::{Dims, MAX_RANK, Tuple, checked_size};
 
@@ -54,8 +55,8 @@ pub(super) fn dtype(scalar: Scalar) -> Option<Dtype> {
     TYPES.iter().find(|row| row.0 == scalar).map(|row| row.1)
 }
 
-/// Calls `visit` with each key of a JSON object and the text of its value. A map would lose their order, and one of two
-/// equal keys, and would take memory for them all before any could be refused.
+/// Calls `visit` with each key of a JSON object and the text of its value. Parsing into a map would lose the order and
+/// any duplicate keys, and would allocate for every pair before the first could be refused.
 fn for_each_pair<'t>(object: &'t str, mut visit: impl FnMut(String, &'t str) -> Result<()>) -> Result<()> {
     struct Pairs<Visit>(Visit);
     impl<'t, Visit: FnMut(String, &'t str) -> bool> Visitor<'t> for Pairs<Visit> {
@@ -86,7 +87,7 @@ fn malformed(cause: impl fmt::Display) -> Error {
 }
 
 pub(super) fn list(source: &Source) -> Result<Listing> {
-    let mut cursor = source.cursor(0);
+    let mut cursor = Cursor::new(source, 0);
     let length = cursor.u64("the header's length")?;
     if length > MAX_HEADER {
         let expected = format!("a safetensors header of at most {MAX_HEADER} bytes");
@@ -122,7 +123,7 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
     Ok(listing)
 }
 
-/// Parses what a header says of one array, checks it, and returns the dtype, the shape and the span of the data.
+/// Parses and checks one array's entry in the header. Returns the dtype, the shape and the span of the data.
 fn describe(json: &str) -> Result<(Dtype, Dims, (u64, u64))> {
     let length = json.len();
     ensure!(
@@ -167,7 +168,7 @@ pub fn parse_metadata(json: &str) -> Result<Metadata> {
     check_metadata(&metadata).map(|()| metadata)
 }
 
-/// Returns all that comes before the data, and the offset in the file of each array.
+/// Lays out a file. Returns the bytes that precede the data, and each array's offset in the file.
 pub(super) fn plan(entries: &[Entry], metadata: &Metadata) -> Result<(Vec<u8>, Vec<u64>)> {
     // With the widest types first, every array is aligned, as readers that map the file need.
     let mut order: Vec<_> = (0..entries.len()).collect();

@@ -1,4 +1,4 @@
-//! Writes a file of any format, one array at a time.
+//! Writes an array file of any format, whole or one array at a time.
 
 use std::ffi::CStr;
 use std::path::Path;
@@ -11,46 +11,42 @@ use super::params::{self, Version};
 use super::{Entry, FileFormat, Metadata, check_distinct, descr, npy, npz, safetensors};
 use crate::engine::Access;
 use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
+use crate::interrupt::Throttle;
 use crate::io::output::{Order, Output};
-use crate::io::pace::Pace;
-use crate::io::{reserve, shown};
+use crate::io::{display_path, reserve};
 use crate::ndarray::{NDArray, StorageType};
 
-/// What decides a file's content, besides its arrays.
+/// The options of a save.
 pub struct Settings {
     pub format: FileFormat,
-    /// Asks for the version of `.params` that MXNet writes in that shape mode.
+    /// Whether to use the version of `.params` that MXNet writes in NumPy's shape mode.
     pub is_numpy_shape: bool,
     pub metadata: Metadata,
 }
 
-/// A file at the path is not touched until [`Self::finish`] succeeds.
+/// Writes a list of arrays one at a time. An existing file at the path is not touched until [`Self::finish`] succeeds.
 pub struct Writer {
     name: String,
     entries: Vec<Entry>,
     written: usize,
-    /// `None` once it is finished, or a failure has left part of an array in it.
-    body: Option<Body>,
+    /// `None` once the writer has finished, or a failed write has left part of an array in the output.
+    encoder: Option<Encoder>,
 }
 
-enum Body {
+/// An open output, with what its format needs in order to encode each array.
+enum Encoder {
     Params(Output, Version),
-    Npy(Output),
-    /// With each array's prefix.
+    /// The archive, and the prefix of each array's member names.
     Npz(Box<ZipWriter<Output>>, Vec<String>),
-    /// With each array's offset.
-    Safetensors(Output, Vec<u64>),
+    /// A `.npy` or safetensors file whose header is written, and the offset of each array's elements.
+    Raw(Output, Vec<u64>),
 }
 
 impl Writer {
     pub fn create(path: &Path, entries: Vec<Entry>, settings: &Settings) -> Result<Self> {
-        check(&entries, settings).map_err(|error| error.about(shown(path)))?;
-        Self::start(path, entries, settings)
-    }
-
-    fn start(path: &Path, entries: Vec<Entry>, settings: &Settings) -> Result<Self> {
-        let (name, body) = (shown(path), Body::start(path, &entries, settings));
-        Ok(Self { body: Some(body.map_err(|error| error.about(&name))?), name, entries, written: 0 })
+        let name = display_path(path);
+        let encoder = check(&entries, settings).and_then(|()| Encoder::start(path, &entries, settings));
+        Ok(Self { encoder: Some(encoder.map_err(|error| error.about(&name))?), name, entries, written: 0 })
     }
 
     /// Writes the next array of the list.
@@ -65,20 +61,20 @@ impl Writer {
         };
         let (label, given) = (entry.label(index), Entry { name: entry.name.clone(), ..Entry::of(array)? });
         ensure!(given == *entry, Value, "{label} was listed as {entry}, but this is {given}");
-        // A wait that fails has written nothing, so the caller may try again.
+        // Waiting before any byte is written lets the caller try again if the wait fails.
         wait_for(array).map_err(|error| error.about(&label))?;
-        let mut body = self.body.take().ok_or_else(closed)?;
-        body.write(index, array).map_err(|error| error.about(label))?;
-        (self.body, self.written) = (Some(body), index + 1);
+        let mut encoder = self.encoder.take().ok_or_else(closed)?;
+        encoder.write(index, array).map_err(|error| error.about(label))?;
+        (self.encoder, self.written) = (Some(encoder), index + 1);
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
         let (name, written, count) = (&self.name, self.written, self.entries.len());
-        let is_early = written < count && self.body.is_some();
+        let is_early = written < count && self.encoder.is_some();
         ensure!(!is_early, Value, "{name}: only {written} of the {count} arrays of the list are written");
-        let body = self.body.take().ok_or_else(closed);
-        body.and_then(|body| body.finish(&self.entries)).map_err(|error| error.about(name))
+        let encoder = self.encoder.take().ok_or_else(closed);
+        encoder.and_then(|encoder| encoder.finish(&self.entries)).map_err(|error| error.about(name))
     }
 }
 
@@ -95,7 +91,7 @@ fn wait_for(array: &NDArray) -> Result<()> {
     outcome
 }
 
-/// Keeps the first failure of several waits in `first`. An interrupt is returned instead, since it ends them all.
+/// Keeps the first failure of several waits in `first`. An interrupt is returned instead, to end all the waits.
 fn keep_first(first: &mut Result<()>, outcome: Result<()>) -> Result<()> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
@@ -131,7 +127,7 @@ fn check(entries: &[Entry], settings: &Settings) -> Result<()> {
     bail!(Unsupported, "{} is {entry}, which a {format} file cannot hold; {advice}", entry.label(index))
 }
 
-impl Body {
+impl Encoder {
     fn start(path: &Path, entries: &[Entry], settings: &Settings) -> Result<Self> {
         let starting_with = |bytes: &[u8], order| {
             let mut output = Output::create(path, order)?;
@@ -142,11 +138,12 @@ impl Body {
             FileFormat::Params => {
                 params::check_limits(entries)?;
                 let version = Version::choose(entries, settings.is_numpy_shape)?;
-                Self::Params(starting_with(&params::opening(entries.len()), Order::Sequential)?, version)
+                Self::Params(starting_with(&params::header(entries.len()), Order::Sequential)?, version)
             }
             FileFormat::Npy => {
                 let descr = descr::of(entries[0].scalar).expect("the dtype has been checked");
-                Self::Npy(starting_with(&npy::header(&descr, &entries[0].shape), Order::Sequential)?)
+                let header = npy::header(&descr, &entries[0].shape);
+                Self::Raw(starting_with(&header, Order::Sequential)?, vec![header.len() as u64])
             }
             FileFormat::Npz => {
                 let prefixes = npz::prefixes(entries)?;
@@ -155,7 +152,7 @@ impl Body {
             FileFormat::Safetensors => {
                 let (header, offsets) = safetensors::plan(entries, &settings.metadata)?;
                 let order = if offsets.is_sorted() { Order::Sequential } else { Order::Any };
-                Self::Safetensors(starting_with(&header, order)?, offsets)
+                Self::Raw(starting_with(&header, order)?, offsets)
             }
         })
     }
@@ -167,17 +164,16 @@ impl Body {
         };
         let output = match self {
             Self::Params(output, version) => version.encode(array, |bytes| put(output, bytes)).map(|()| output),
-            Self::Npy(output) => with_bytes(array.dense()?, |bytes| put(output, bytes)).map(|()| output),
             Self::Npz(zip, prefixes) => {
                 npz::write(zip, &prefixes[index], array)?;
                 return zip.get_ref().map_or(Ok(()), Output::check);
             }
-            Self::Safetensors(output, offsets) => {
+            Self::Raw(output, offsets) => {
                 output.go_to(offsets[index]);
                 with_bytes(array.dense()?, |bytes| put(output, bytes)).map(|()| output)
             }
         };
-        // Only now, with the array's turn in the engine over, may the thread wait for a pipe's reader.
+        // `send` may wait for a pipe's reader, so it must come after the array's engine grant is released.
         output?.send()
     }
 
@@ -188,7 +184,7 @@ impl Body {
                 output.commit()
             }
             Self::Npz(zip, _) => zip.finish().map_err(npz::unwritable)?.commit(),
-            Self::Npy(output) | Self::Safetensors(output, _) => output.commit(),
+            Self::Raw(output, _) => output.commit(),
         }
     }
 }
@@ -198,20 +194,23 @@ pub fn save(path: &Path, format: FileFormat, arrays: &[(Option<&CStr>, NDArray)]
     save_with(path, arrays, &Settings { format, is_numpy_shape, metadata: Metadata::new() })
 }
 
-/// Writes a whole file. It waits for all arrays first, so one attempt reports the failures of them all.
+/// Writes a whole file. It waits for all arrays first, so one attempt counts as the report of all their failures.
 pub fn save_with(path: &Path, arrays: &[(Option<&CStr>, NDArray)], settings: &Settings) -> Result<()> {
     let entry = |(name, array): &(Option<&CStr>, _)| Ok(Entry { name: name.map(Into::into), ..Entry::of(array)? });
     let entries = arrays.iter().map(entry).collect::<Result<Vec<_>>>()?;
-    let mut outcome = check(&entries, settings);
-    if outcome.is_ok() {
-        for (index, (_, array)) in arrays.iter().enumerate() {
-            keep_first(&mut outcome, wait_for(array).map_err(|error| error.about(entries[index].label(index))))?;
-        }
+    let about_file = |error: Error| error.about(display_path(path));
+    check(&entries, settings).map_err(about_file)?;
+    let mut outcome = Ok(());
+    for (index, (_, array)) in arrays.iter().enumerate() {
+        keep_first(&mut outcome, wait_for(array).map_err(|error| error.about(entries[index].label(index))))?;
     }
-    outcome.map_err(|error| error.about(shown(path)))?;
-    let (mut writer, mut pace) = (Writer::start(path, entries, settings)?, Pace::default());
-    arrays.iter().try_for_each(|(_, array)| writer.write(array).and_then(|()| pace.check()))?;
-    writer.finish()
+    let mut encoder = outcome.and_then(|()| Encoder::start(path, &entries, settings)).map_err(about_file)?;
+    let mut throttle = Throttle::default();
+    for (index, (_, array)) in arrays.iter().enumerate() {
+        encoder.write(index, array).map_err(|error| about_file(error.about(entries[index].label(index))))?;
+        throttle.check()?;
+    }
+    encoder.finish(&entries).map_err(about_file)
 }
 
 /// Encodes one array as it would be inside a `.params` file. Dtypes that MXNet lacks are allowed, for pickling.

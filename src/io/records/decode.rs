@@ -1,39 +1,38 @@
-//! Joins the pieces of one record, and checks them.
+//! Reads one record: checks its pieces and joins them.
 
 use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE};
 use crate::error::Result;
-use crate::io::identify::Opening;
-use crate::io::source::truncated;
-use crate::io::{corrupt, reserve};
+use crate::io::identify::FileHead;
+use crate::io::{corrupt, reserve, truncated};
 
-/// Reading more than this on a guess costs more than the second call that it might save.
-const MAX_GUESS: usize = 16 << 10;
-/// A buffer that has grown past this is let go once it is mostly unused.
-pub const MAX_IDLE: usize = 16 << 20;
+/// Reading ahead by more than this costs more than the second system call that it might save.
+const MAX_READ_AHEAD: usize = 16 << 10;
+/// A buffer that has grown past this size is freed once it is mostly unused.
+pub const MAX_IDLE_BYTES: usize = 16 << 20;
 
 /// The bytes of a file or a pipe, by their offsets.
 pub trait Input {
-    /// Reads until it has `least` bytes or meets the end, may take more, and returns the count.
+    /// Reads until `target` has at least `least` bytes or the input ends, and returns the count.
     fn read_at_least(&mut self, least: usize, target: &mut [u8], offset: u64) -> Result<usize>;
 
-    /// The offset of the end, if that comes before `offset`.
+    /// The offset at which the input ends, if it ends before `offset`.
     fn end_before(&mut self, offset: u64) -> Result<Option<u64>>;
 
-    fn opening(&mut self) -> Result<Opening>;
+    fn head(&mut self) -> Result<FileHead>;
 }
 
-/// Room for the last record that was read. It keeps its length from read to read, so that it is zeroed only once.
+/// Holds the last record that was read. `bytes` keeps its length between reads, so that it is zeroed only once.
 #[derive(Default)]
 pub struct RecordBuffer {
     bytes: Vec<u8>,
-    /// The record lies in `bytes` from `HEADER` to here.
+    /// The record is `bytes[HEADER..filled]`.
     filled: usize,
-    /// The last piece's size. Records tend to be alike, so one call usually reads a header and its bytes.
-    guess: usize,
+    /// The size of the last piece. Records tend to be alike, so reading this much usually gets a whole piece at once.
+    read_ahead: usize,
 }
 
 impl RecordBuffer {
-    /// The record that [`Self::fill`] found. A NUL follows it, as in MXNet.
+    /// The record that [`Self::fill`] read. A NUL follows it, as in MXNet.
     pub(super) fn record(&self) -> &[u8] {
         &self.bytes[HEADER..self.filled]
     }
@@ -41,7 +40,7 @@ impl RecordBuffer {
     /// Reads the record that starts at `start`, and returns where it ends. Returns `None` if the input ends at `start`.
     #[inline]
     pub(super) fn fill(&mut self, input: &mut impl Input, start: u64) -> Result<Option<u64>> {
-        if self.bytes.len() > MAX_IDLE.max(4 * self.guess) {
+        if self.bytes.len() > MAX_IDLE_BYTES.max(4 * self.read_ahead) {
             self.bytes = Vec::new();
         }
         let (mut offset, mut filled) = (start, 0);
@@ -55,7 +54,7 @@ impl RecordBuffer {
             match (offset == start, role) {
                 (true, WHOLE | FIRST) => filled = HEADER + length,
                 (false, MIDDLE | LAST) => {
-                    // The header's magic number stays, as the word that the writer left out.
+                    // The header's magic number is kept: it restores the word at which the writer split the record.
                     self.bytes.copy_within(filled + HEADER..filled + HEADER + length, filled + MAGIC.len());
                     filled += MAGIC.len() + length;
                 }
@@ -76,14 +75,14 @@ impl RecordBuffer {
     /// Reads a piece with its header into the buffer at `at`, and returns its role and length.
     #[inline]
     fn read_piece(&mut self, input: &mut impl Input, offset: u64, at: usize) -> Result<Option<(u32, usize)>> {
-        let guess = if self.guess > MAX_GUESS { HEADER } else { self.guess.max(256) };
-        let target = self.span(at, guess)?;
+        let read_ahead = if self.read_ahead > MAX_READ_AHEAD { HEADER } else { self.read_ahead.max(256) };
+        let target = self.span(at, read_ahead)?;
         let count = input.read_at_least(HEADER, target, offset)?;
         let seen = &target[..count.min(MAGIC.len())];
         if count == 0 {
             return Ok(None);
         } else if !MAGIC.starts_with(seen) && offset == 0 {
-            return Err(input.opening()?.refuse("a RecordIO file"));
+            return Err(input.head()?.mismatch("a RecordIO file"));
         } else if !MAGIC.starts_with(seen) {
             let found = format!("found \"{}\"; the file is corrupt, or the offset is wrong", seen.escape_ascii());
             return Err(corrupt(offset, "a record's magic number", found));
@@ -107,7 +106,7 @@ impl RecordBuffer {
                 return Err(cut_at(rest_start + found as u64));
             }
         }
-        self.guess = size;
+        self.read_ahead = size;
         Ok(Some((role, length)))
     }
 

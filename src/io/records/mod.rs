@@ -1,4 +1,4 @@
-//! RecordIO: a sequence of byte strings.
+//! RecordIO, MXNet's file format for a sequence of byte strings.
 //!
 //! A record is one or more pieces, each of them the magic number, a word of role and length, the bytes, and padding to
 //! a multiple of four. A record is split wherever it holds the magic number at a multiple of four, and that word is

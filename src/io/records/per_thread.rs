@@ -1,13 +1,13 @@
-//! A value that a reader keeps for each thread that uses it.
+//! A per-object, per-thread value, such as each thread's position in one reader.
 
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
 
-// Its address identifies the thread, and a weak reference to it tells whether the thread has ended.
+// The address of this `Arc` identifies the thread, and a weak reference to it tells whether the thread has ended.
 thread_local!(static THREAD: Arc<()> = Arc::new(()));
 
-/// It takes no lock, so a forked child can go on using it.
+/// The table is lock-free, so a forked child can go on using it.
 #[derive(Default)]
 pub struct PerThread<T>(ArcSwap<Vec<(Weak<()>, Arc<T>)>>);
 
@@ -21,7 +21,7 @@ impl<T: Default> PerThread<T> {
         self.0.load().iter().find(|pair| pair.0.ptr_eq(&thread)).map(|pair| pair.1.clone())
     }
 
-    /// Making a value also drops those of threads that have ended.
+    /// Returns this thread's value. Creating one also drops the values of threads that have ended.
     pub fn get_or_default(&self) -> Arc<T> {
         self.get().unwrap_or_else(|| {
             let own = (this_thread(), Arc::default());

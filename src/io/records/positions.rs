@@ -1,7 +1,7 @@
-//! Where each of the threads that share a reader reads next.
+//! The read positions of the threads that share a record reader.
 //!
-//! A thread that has sought reads on from there, whatever others seek meanwhile. All other threads share the position
-//! that was sought last, and each record goes to one of them.
+//! A thread that has called `seek` has its own position, which other threads' seeks do not move. All other threads
+//! share the position of the latest `seek`, and each record goes to one of them.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -13,13 +13,13 @@ use super::per_thread::PerThread;
 
 #[derive(Default)]
 pub struct Positions {
-    /// It has one for each thread that has sought.
+    /// The position of each thread that has called `seek`.
     own: PerThread<AtomicU64>,
     last_sought: ArcSwap<AtomicU64>,
 }
 
 impl Positions {
-    /// The offset that the calling thread reads from, and moves on.
+    /// The position that the calling thread reads from and advances.
     pub fn current(&self) -> Arc<AtomicU64> {
         self.own.get().unwrap_or_else(|| self.last_sought.load_full())
     }

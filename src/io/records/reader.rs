@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::decode::{Input, MAX_IDLE, RecordBuffer};
+use super::decode::{Input, MAX_IDLE_BYTES, RecordBuffer};
 use super::positions::Positions;
 use crate::error::{Error, Result, ensure};
 use crate::interrupt;
-use crate::io::identify::Opening;
+use crate::io::identify::FileHead;
 use crate::io::open::{self, Opened};
 use crate::io::pipe::Pipe;
-use crate::io::{Exclusive, Source, corrupt, refused, reserve, shown};
+use crate::io::{Exclusive, Source, corrupt, display_path, os_error, reserve};
 
-/// Threads may share it.
+/// A reader that threads may share.
 pub struct RecordReader<'a> {
     name: String,
     origin: Origin<'a>,
@@ -20,7 +20,7 @@ pub struct RecordReader<'a> {
 
 enum Origin<'a> {
     File(Source<'a>, Positions),
-    Pipe(Exclusive<Incoming>),
+    Pipe(Exclusive<PipeInput>),
 }
 
 pub struct Record<'b> {
@@ -32,11 +32,11 @@ pub struct Record<'b> {
 
 impl<'a> RecordReader<'a> {
     pub fn open(path: &Path) -> Result<Self> {
-        let name = shown(path);
-        match open::for_reading(path).map_err(|error| refused("open", &error).about(&name))? {
+        let name = display_path(path);
+        match open::for_reading(path).map_err(|error| os_error("open", &error).about(&name))? {
             Opened::File(file) => Source::file(file, name.clone()).map(Self::new).map_err(|error| error.about(name)),
             Opened::Pipe(pipe) => {
-                Ok(Self { name, origin: Origin::Pipe(Incoming { pipe, start: 0, bytes: Vec::new() }.into()) })
+                Ok(Self { name, origin: Origin::Pipe(PipeInput { pipe, start: 0, bytes: Vec::new() }.into()) })
             }
         }
     }
@@ -45,12 +45,12 @@ impl<'a> RecordReader<'a> {
         Self { name: source.name().into(), origin: Origin::File(source, Positions::default()) }
     }
 
-    /// Reads the record that starts at `offset`. In a file, that neither uses nor moves a position.
+    /// Reads the record that starts at `offset`. In a file, this neither uses nor moves the thread's position.
     #[inline]
     pub fn read_at<'b>(&self, offset: u64, buffer: &'b mut RecordBuffer) -> Result<Record<'b>> {
         let end = match &self.origin {
             Origin::File(source, _) => buffer.fill(&mut &*source, offset),
-            Origin::Pipe(incoming) => incoming.with(|it| it.check_is_at(offset).and_then(|()| it.next(buffer))),
+            Origin::Pipe(input) => input.with(|it| it.check_is_at(offset).and_then(|()| it.next(buffer))),
         };
         Ok(record(buffer, offset, end.map_err(self.about())?))
     }
@@ -59,7 +59,7 @@ impl<'a> RecordReader<'a> {
     pub fn read_next<'b>(&self, buffer: &'b mut RecordBuffer) -> Result<Record<'b>> {
         let (start, end) = match &self.origin {
             Origin::File(source, positions) => take_next(source, positions, buffer),
-            Origin::Pipe(incoming) => incoming.with(|incoming| Ok((incoming.start, incoming.next(buffer)?))),
+            Origin::Pipe(input) => input.with(|input| Ok((input.start, input.next(buffer)?))),
         }
         .map_err(self.about())?;
         Ok(record(buffer, start, end))
@@ -68,7 +68,7 @@ impl<'a> RecordReader<'a> {
     pub fn seek(&self, offset: u64) -> Result<()> {
         match &self.origin {
             Origin::File(_, positions) => positions.seek(offset),
-            Origin::Pipe(incoming) => incoming.with(|incoming| incoming.check_is_at(offset)).map_err(self.about())?,
+            Origin::Pipe(input) => input.with(|input| input.check_is_at(offset)).map_err(self.about())?,
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ impl<'a> RecordReader<'a> {
     pub fn position(&self) -> Result<u64> {
         match &self.origin {
             Origin::File(_, positions) => Ok(positions.current().load(Relaxed)),
-            Origin::Pipe(incoming) => incoming.with(|incoming| Ok(incoming.start)).map_err(self.about()),
+            Origin::Pipe(input) => input.with(|input| Ok(input.start)).map_err(self.about()),
         }
     }
 
@@ -89,7 +89,7 @@ fn record(buffer: &RecordBuffer, start: u64, end: Option<u64>) -> Record<'_> {
     Record { bytes: end.map(|_| buffer.record()), end: end.unwrap_or(start) }
 }
 
-/// Returns where the record starts and ends. If another thread takes it meanwhile, it reads the next one instead.
+/// Reads the next record, and returns where it starts and ends. Retries if another thread takes the record first.
 fn take_next(mut source: &Source, positions: &Positions, buffer: &mut RecordBuffer) -> Result<(u64, Option<u64>)> {
     let position = positions.current();
     loop {
@@ -112,21 +112,21 @@ impl Input for &Source<'_> {
         Ok((self.length() < offset).then(|| self.current_length()).filter(|end| *end < offset))
     }
 
-    fn opening(&mut self) -> Result<Opening> {
-        Opening::of(self)
+    fn head(&mut self) -> Result<FileHead> {
+        FileHead::of(self)
     }
 }
 
-/// A pipe, and what has come of its next record. That is kept until the record is whole, so an interrupted read loses
-/// nothing. No byte beyond the record is taken from the pipe.
-struct Incoming {
+/// A pipe, with the bytes of its next record that have arrived so far. They are kept until the record is whole, so an
+/// interrupted read loses nothing. No byte beyond the record is taken from the pipe.
+struct PipeInput {
     pipe: Pipe,
     /// The offset of the next record.
     start: u64,
     bytes: Vec<u8>,
 }
 
-impl Incoming {
+impl PipeInput {
     fn check_is_at(&self, offset: u64) -> Result<()> {
         let start = self.start;
         ensure!(
@@ -139,16 +139,16 @@ impl Incoming {
 
     fn next(&mut self, buffer: &mut RecordBuffer) -> Result<Option<u64>> {
         let end = buffer.fill(self, self.start)?;
-        // An interrupt that came during a wait would otherwise be raised after the call, with the record gone.
+        // An interrupt that arrived during the wait would otherwise be raised after the call, and lose the record.
         interrupt::check()?;
         self.start = end.unwrap_or(self.start);
         self.bytes.clear();
-        self.bytes.shrink_to(MAX_IDLE);
+        self.bytes.shrink_to(MAX_IDLE_BYTES);
         Ok(end)
     }
 }
 
-impl Input for Incoming {
+impl Input for PipeInput {
     fn read_at_least(&mut self, least: usize, target: &mut [u8], offset: u64) -> Result<usize> {
         self.end_before(offset + least as u64)?;
         let arrived = &self.bytes[(offset - self.start) as usize..];
@@ -157,7 +157,7 @@ impl Input for Incoming {
         Ok(count)
     }
 
-    /// Memory grows with the bytes that arrive, and not with the length that a header claims.
+    /// Reads from the pipe up to `offset`. Memory grows with the bytes that arrive, not with what a header claims.
     fn end_before(&mut self, offset: u64) -> Result<Option<u64>> {
         const PIPE_CAPACITY: usize = 64 << 10;
         let needed = (offset - self.start) as usize;
@@ -175,12 +175,12 @@ impl Input for Incoming {
         Ok(None)
     }
 
-    /// It takes only what has come already, since the writer may never send more.
-    fn opening(&mut self) -> Result<Opening> {
-        let mut more = [0; Opening::LENGTH];
+    /// Reads only the bytes that have already arrived, since the writer may never send more.
+    fn head(&mut self) -> Result<FileHead> {
+        let mut more = [0; FileHead::LENGTH];
         let count = if self.pipe.is_readable() { self.pipe.read(&mut more)? } else { 0 };
-        let opening = Opening([&self.bytes, &more[..count]].concat());
-        let Some(format) = opening.array_format() else { return Ok(opening) };
+        let head = FileHead([&self.bytes, &more[..count]].concat());
+        let Some(format) = head.array_format() else { return Ok(head) };
         let found = format!("this is a {format} file, which cannot be read from a pipe; save it to a file first");
         Err(corrupt(0, "a RecordIO file", found))
     }

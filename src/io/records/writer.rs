@@ -8,10 +8,10 @@ use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE};
 use crate::error::{Result, ensure, error};
 use crate::io::open::{self, Destination, Opened};
 use crate::io::pipe::Pipe;
-use crate::io::{refused, reserve, save_bytes, shown};
+use crate::io::{display_path, os_error, reserve, save_bytes};
 use crate::platform::files;
 
-/// Keeps nothing back, so a writer that is killed or never closed leaves its records so far.
+/// A writer with no buffer, so a process that is killed leaves all the records that it has written.
 pub struct RecordWriter {
     /// `None` once closed.
     target: Option<Opened>,
@@ -21,7 +21,7 @@ pub struct RecordWriter {
 
 impl RecordWriter {
     pub fn create(path: &Path) -> Result<Self> {
-        let name = shown(path);
+        let name = display_path(path);
         let target = open_empty(path).map_err(|error| error.about(&name))?;
         let position = if let Opened::Pipe(pipe) = &target { pipe.position() } else { 0 };
         Ok(Self { target: Some(target), name, position })
@@ -50,18 +50,18 @@ impl RecordWriter {
             Some(Opened::Pipe(pipe)) => pipe.close(),
             None => Ok(()),
         }
-        .map_err(|error| refused("write", &error).about(&self.name))
+        .map_err(|error| os_error("write", &error).about(&self.name))
     }
 }
 
 fn open_empty(path: &Path) -> Result<Opened> {
-    let uncreatable = |error| refused("create", &error);
+    let uncreatable = |error| os_error("create", &error);
     let destination = Destination::of(path).map_err(uncreatable)?;
     match open::for_writing(path, &destination)? {
         Some(pipe @ Opened::Pipe(_)) => return Ok(pipe),
         Some(Opened::File(old)) if !destination.is_descriptor && old.metadata().map_err(uncreatable)?.len() > 0 => {
-            // A new file takes the name, so that an open reader keeps the records that its index describes. If the
-            // directory does not allow that, the old one is emptied below.
+            // The file is replaced rather than truncated, so that an open reader keeps the records that its index
+            // describes. If the directory does not allow that, `File::create` truncates it.
             let _ = save_bytes(path, &[]);
         }
         _ => {}
@@ -71,14 +71,14 @@ fn open_empty(path: &Path) -> Result<Opened> {
 
 fn write_to_file(file: &mut File, start: u64, record: &[u8]) -> Result<u64> {
     write_record(file, record).map_err(|error| {
-        // Takes back a partial record.
+        // The partial record is removed, so that the file stays valid.
         let _ = file.set_len(start).and_then(|()| file.seek(SeekFrom::Start(start)));
-        refused("write", &error)
+        os_error("write", &error)
     })
 }
 
 fn write_to_pipe(pipe: &mut Pipe, start: u64, record: &[u8]) -> Result<u64> {
-    // The reader would take this record's bytes for the rest of that one.
+    // After a partial write, the reader would take this record's bytes for the rest of the previous record.
     ensure!(pipe.position() == start, System, "an earlier write stopped inside its record, so no other can follow");
     let mut bytes = Vec::new();
     reserve(&mut bytes, HEADER + record.len().next_multiple_of(4))?;
@@ -86,7 +86,7 @@ fn write_to_pipe(pipe: &mut Pipe, start: u64, record: &[u8]) -> Result<u64> {
     pipe.write_all(&bytes).map(|()| written)
 }
 
-/// Returns how many bytes it wrote.
+/// Encodes one record, and returns the number of bytes written.
 pub fn write_record(to: &mut impl Write, record: &[u8]) -> io::Result<u64> {
     let (mut rest, mut written) = (record, 0);
     loop {
@@ -115,7 +115,7 @@ pub fn write_record(to: &mut impl Write, record: &[u8]) -> io::Result<u64> {
     }
 }
 
-/// The first multiple of four at which the magic number lies.
+/// The offset of the first occurrence of the magic number at a multiple of four.
 fn find_magic(bytes: &[u8]) -> Option<usize> {
     const BLOCK: usize = 64;
     let words = bytes.as_chunks::<4>().0;
