@@ -49,6 +49,18 @@ TEST(work_on_an_unwritten_result_is_a_new_failure_and_changes_no_weight) {
   FREE(result, derived, weight, later);
 }
 
+TEST(a_loaded_weight_keeps_its_values_when_an_update_is_skipped) {
+  NDArrayHandle saved = filled(2, "5"), weight, gradient = broken();
+  size_t size;
+  const char *bytes;
+  OK(MXNDArraySaveRawBytes(saved, &size, &bytes));
+  OK(MXNDArrayLoadFromRawBytes(bytes, size, &weight));
+  OK(run_operator("elemwise_sub", 2, (NDArrayHandle[]){weight, gradient}, &weight, NULL, NULL));
+  FAILS(MXNDArrayWaitAll(), CAUSE);
+  CHECK(holds(weight, DIMS(5, 5)));
+  FREE(saved, weight, gradient);
+}
+
 TEST(work_that_was_pushed_before_the_report_is_skipped_even_if_it_starts_after) {
   NDArrayHandle weight = filled(2, "5");
   Gate gate;

@@ -36,6 +36,7 @@ pub fn read_parts(source: &Source, archive: Option<&Archive>, parts: &[&Part]) -
         None => source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
     }?;
     targets.iter_mut().zip(parts).for_each(|(target, part)| part.to_native_order(target));
+    arrays.iter().for_each(Dense::note_write);
     Ok(arrays)
 }
 
