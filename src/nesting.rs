@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
 
-#[inline(always)]
+#[inline]
 pub fn depth() -> usize {
     DEPTH.get()
 }

@@ -44,7 +44,7 @@ static void occupy_a_worker(void *run_context, void *unused) {
   EVENTUALLY(may_leave);
 }
 
-TEST(it_does_so_while_functions_occupy_every_worker) {
+TEST(memory_stays_bounded_while_functions_occupy_every_worker) {
   for (int i = 0; i < 2; i++)
     OK(MXEnginePushSyncND(occupy_a_worker, NULL, NULL, &cpu, NULL, 0, NULL, 0, NULL, 0, NULL));
   NDArrayHandle last = count_up(filled(LENGTH, "0"), ROUNDS);
@@ -90,7 +90,7 @@ TEST(arrays_that_the_caller_keeps_do_not_hold_it_back) {
   hold(&gate, weights, WRITE);
   OK(MXSetInterruptCheck(interrupt_at_once, NULL));
   for (int i = 0; i < 3; i++) OK(run_operator("_plus_scalar", 1, &weights, &weights, "scalar", "1"));
-  /* A new array of that size does. */
+  /* A new array of the same size does block the pusher. */
   NDArrayHandle result = plus_one(weights);
   FAILS(run_operator("_plus_scalar", 1, &weights, &weights, "scalar", "1"), "interrupted");
   OK(MXSetInterruptCheck(NULL, NULL));

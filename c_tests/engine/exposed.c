@@ -2,12 +2,12 @@
 #include "operator.h"
 #include "pushing.h"
 
-/* Far above the size at which other work is queued. */
+/* This size is far above the one from which work on unexposed memory is queued. */
 enum { LARGE = 1 << 21 };
 
 static void release_memory(DLManagedTensor *tensor) { free(tensor->manager_ctx); }
 
-static NDArrayHandle lend(float *data, void *to_free, int flags) {
+static NDArrayHandle import_memory(float *data, void *to_free, int flags) {
   int64_t size = LARGE;
   DLManagedTensor tensor = {{data, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, NULL, 0}, to_free, release_memory};
   NDArrayHandle array;
@@ -27,7 +27,7 @@ static void add(NDArrayHandle from, NDArrayHandle to) {
 }
 
 static int all_are(const float *data, float value) {
-  /* Backwards, to meet a kernel that is still running. */
+  /* Backwards, so that a kernel which is still running is caught before it reaches the end. */
   for (int i = LARGE; i-- > 0;) {
     if (data[i] != value) return 0;
   }
@@ -36,11 +36,11 @@ static int all_are(const float *data, float value) {
 
 enum { BORROWED, EXPORTED, ADDRESS_GIVEN, SHARED, WAYS };
 
-/* Zeros that the test can touch behind the engine's back. */
+/* An array of zeros whose memory the test can touch without telling the engine. */
 static NDArrayHandle exposed_zeros(int way, float **data) {
   if (way == BORROWED) {
     *data = calloc(LARGE, sizeof **data);
-    return lend(*data, *data, 0);
+    return import_memory(*data, *data, 0);
   }
   NDArrayHandle array = private_zeros(way == SHARED ? MXDeviceType_CpuShared : CPU);
   OK(MXNDArrayWaitToWrite(array));
@@ -73,8 +73,8 @@ TEST(an_exposed_input_may_be_refilled_and_an_exposed_output_read_once_the_call_r
 
 TEST(two_imports_of_one_buffer_see_each_others_writes) {
   float *data = calloc(LARGE, sizeof *data);
-  NDArrayHandle first = lend(data, NULL, 0), second = lend(data, NULL, 0),
-                read_only = lend(data, NULL, MXImportFlag_ReadOnly);
+  NDArrayHandle first = import_memory(data, NULL, 0), second = import_memory(data, NULL, 0),
+                read_only = import_memory(data, NULL, MXImportFlag_ReadOnly);
   NDArrayHandle result = private_zeros(CPU);
   for (int i = 0; i < 3; i++) add(first, first), add(second, second);
   add(read_only, result);
@@ -138,7 +138,7 @@ TEST(a_hundred_thousand_calls_queue_behind_one_function) {
   NDArrayHandle array = counting(DIMS(1)), other = counting(DIMS(1));
   Gate gate;
   hold(&gate, array, WRITE);
-  /* Each would take as long as the queue is, if it had to search all of that. */
+  /* The loop would take quadratic time if each call searched the whole queue. */
   for (int i = 0; i < 50000; i++) add(array, other), add(other, array);
   open_gate(&gate);
   CHECK(holds(array, DIMS(100000)));

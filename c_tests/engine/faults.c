@@ -187,7 +187,7 @@ TEST(a_deleter_that_waits_for_its_own_array_gets_an_error_on_the_completing_thre
   Gate gate = {0};
   OK(MXEnginePushAsyncND(start_gate, &gate, wait_in_a_deleter, &cpu, NULL, 0, &held, 1, NULL, 0, NULL, false));
   EVENTUALLY(gate.started);
-  linger(); /* The function returns, so that the completion is what ends the parameter. */
+  linger(); /* The function returns first, so the completion deletes the parameter. */
   open_gate(&gate);
   OK(MXNDArrayWaitAll());
   CHECK(holds(held, DIMS(1)));
@@ -218,7 +218,7 @@ TEST(a_second_completion_is_an_error_and_touches_no_later_operation) {
   OK(MXNDArrayFree(array));
 }
 
-/* What the library keeps for a thread until its next call of the same function. */
+/* Results that the library keeps for a thread until the thread calls the same function again. */
 typedef struct {
   NDArrayHandle *outputs;
   const int64_t *extents;
@@ -253,7 +253,7 @@ TEST(a_function_that_runs_during_a_wait_leaves_the_waiters_lists_alone) {
   char bytes[256];
   CHECK(lists.size <= sizeof bytes);
   memcpy(bytes, lists.bytes, lists.size);
-  /* A worker may get there first. */
+  /* A worker may run the function before the waiter does. */
   for (int tries = 0, ran_here = 0; tries < 200 && !ran_here; tries++) {
     pthread_t runner;
     push_write(use_lists, &runner, array);

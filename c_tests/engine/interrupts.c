@@ -1,4 +1,4 @@
-/* A binding's check ends waits, and may call the library while its thread keeps its place in line. */
+/* A binding's check ends waits, and may call the library while its thread keeps its place in the queue. */
 #include "pushing.h"
 
 static int checks;
@@ -35,7 +35,7 @@ TEST(an_interrupted_call_has_done_nothing_and_queued_work_goes_on) {
 
 static pthread_t opener;
 
-/* The first check queues a gate that stays shut, and a later one has the gate ahead of the wait opened. */
+/* The first check queues a gate that stays shut. A later one starts a thread that opens the wait's gate. */
 static int push_later_work(void) {
   if (++checks == 1)
     OK(MXEnginePushAsyncND(start_gate, gates + 1, NULL, &cpu, NULL, 0, &array, 1, NULL, 0, NULL, false));
@@ -43,7 +43,7 @@ static int push_later_work(void) {
   return checks > 400;
 }
 
-/* The turn comes during the check itself. */
+/* The wait becomes ready during the check itself. */
 static int push_later_work_and_open(void) {
   OK(MXEnginePushAsyncND(start_gate, gates + 1, NULL, &cpu, NULL, 0, &array, 1, NULL, 0, NULL, false));
   CHECK(pthread_create(&opener, NULL, linger_and_open, gates) == 0);

@@ -95,7 +95,7 @@ TEST(a_wait_with_a_time_limit_returns_either_way) {
   int all_done;
   OK(MXNDArrayWaitAllFor(10, &all_done));
   CHECK(!all_done);
-  /* A wait that gave up holds nobody back. */
+  /* A wait that timed out does not block later work. */
   CHECK(holds(array, DIMS(0)));
   WAITS_FOR(&gate, !ready_within(array, WRITE, 60000));
   OK(MXNDArrayFree(array));

@@ -94,7 +94,7 @@ TEST(queued_work_on_shared_memory_runs_only_in_the_parent) {
   void *page = mmap(NULL, sizeof(float), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   mapped.plain.dl_tensor.data = page;
   NDArrayHandle arrays[] = {in_segment, in_mapping = import(&mapped), in_heap = import(&plain)};
-  /* A reader that the child loses leaves no failure, so the work behind it would run there. */
+  /* A reader that the child abandons poisons nothing, so the work behind it could run in the child. */
   OK(MXEnginePushAsyncND(start_gate, &reader, NULL, &cpu, arrays, COUNT(arrays), NULL, 0, NULL, 0, NULL, false));
   EVENTUALLY(reader.started);
   for (int i = 0; i < COUNT(arrays); i++) {

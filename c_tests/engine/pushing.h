@@ -1,4 +1,4 @@
-/* Short ways to push work, and to hold it back. */
+/* Helpers that push work to the engine, and gates that block it until a test opens them. */
 #ifndef MXBRIDGE_PUSHING_H_
 #define MXBRIDGE_PUSHING_H_
 
@@ -15,7 +15,7 @@ static const MXContext cpu = {CPU, 0};
     if (++tries_ > 60000) FAIL("%s never became true", #condition); \
   }
 
-/* Gives the engine time to do what it must not. */
+/* Sleeps long enough for wrongly scheduled work to run, so that a test would notice it. */
 static inline void linger(void) { usleep(20000); }
 
 static inline void push_read(EngineSyncFunc function, void *param, NDArrayHandle array) {
@@ -53,7 +53,7 @@ static inline NDArrayHandle blank(int64_t length) {
   return array;
 }
 
-/* The same, with every element set. */
+/* A float32 vector with every element set to `value`. */
 static inline NDArrayHandle filled(int64_t length, const char *value) {
   NDArrayHandle array = blank(length);
   OK(run_operator("_set_value", 0, NULL, &array, "src", value));
@@ -82,7 +82,7 @@ static inline void start_gate(void *run_context, void *on_start, void *on_comple
 
 enum { READ, WRITE };
 
-/* Returns once the gate has the array. */
+/* Pushes a gate on the array, and returns once the gate has started. */
 static inline void hold(Gate *gate, NDArrayHandle array, int access) {
   gate->started = 0;
   OK(MXEnginePushAsyncND(start_gate, gate, NULL, &cpu, &array, access == READ, &array, access == WRITE, NULL, 0, "gate",

@@ -3,14 +3,14 @@
 
 #define CAUSE "the first cause"
 
-/* Two ones that carry a failure. */
+/* A poisoned array that holds two ones. */
 static NDArrayHandle broken(void) {
   NDArrayHandle array = filled(2, "1");
   push_write(fail_now, CAUSE, array);
   return array;
 }
 
-/* A result that was skipped, of which a wait for all has told. */
+/* The result of a skipped operator, whose failure MXNDArrayWaitAll has already reported. */
 static NDArrayHandle unwritten(void) {
   NDArrayHandle source = broken(), result = plus_one(source);
   FAILS(MXNDArrayWaitAll(), CAUSE);

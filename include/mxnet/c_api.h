@@ -217,7 +217,7 @@ MXBRIDGE_ENUM(MXFnProperty) {
   MXFnProperty_DeleteVar = 5,
   MXFnProperty_GpuPrioritized = 6,
   /**
-   * The function runs even if one of its arrays carries a failure.
+   * The function runs even if earlier work on one of its arrays has failed.
    */
   MXFnProperty_NoSkip = 7,
 };
@@ -465,7 +465,7 @@ typedef void (MXKVStoreStrUpdater)(const char *key, NDArrayHandle recv, NDArrayH
 typedef void *NDArrayReaderHandle;
 
 /**
- * What a file's list says of one array.
+ * The description of one array in a file's list.
  */
 typedef struct MXNDArrayInfo {
   /**
@@ -972,8 +972,8 @@ MXNET_DLL int MXNDArrayWaitToRead(NDArrayHandle handle);
 MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle);
 
 /**
- * Waits for all work pushed so far and for what that pushes, then calls the producers' deleters that it left
- * due.
+ * Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
+ * still pending.
  *
  * It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
  * still fail. From an engine function it is an error.
@@ -984,7 +984,7 @@ MXNET_DLL int MXNDArrayWaitAll(void);
  * As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
  *
  * `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error. Calling it again starts a
- * new wait, which later work is ahead of. To look for signals during one wait, use `MXSetInterruptCheck`.
+ * new wait, behind the work pushed meanwhile. To look for signals during one wait, use `MXSetInterruptCheck`.
  */
 MXNET_DLL int MXNDArrayWaitToReadFor(NDArrayHandle handle, uint32_t timeout_ms, int *done);
 
@@ -1001,8 +1001,8 @@ MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
 /**
  * Sets the function through which a binding ends this thread's waits, for example on Ctrl-C. NULL removes it.
  *
- * While the thread is blocked in any mxbridge call, it calls `check` every 50 ms, and keeps its place in line. If
- * `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
+ * While the thread is blocked in any mxbridge call, it calls `check` every 50 ms, and keeps its place in the queue.
+ * If `check` returns nonzero, the call fails with kind `Interrupted`, and queued work goes on. `check` may call
  * mxbridge.
  *
  * Other code on the thread may count on its waits to finish. So set the check just before a call, and put
@@ -1228,8 +1228,8 @@ MXNET_DLL int MXCUDAPointerGetDevice(const void *data, int *device_type, int *de
  * Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that
  * it writes.
  *
- * It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions whose
- * turn has come, a higher `priority` goes first. An array may be named twice, or in both lists, where it
+ * It runs on a worker, or on a thread that waits for it, and never inside this call. Among functions that are
+ * ready to run, a higher `priority` goes first. An array may be named twice, or in both lists, where it
  * counts as written. Its memory lives until the function is done, even if its handle is freed. The function
  * may call mxbridge. To reach an array it needs a live handle: put one from `MXShallowCopyNDArray` in
  * `func_param`, and free it in `deleter`.
@@ -1321,7 +1321,7 @@ int MXEnginePushAsync(EngineAsyncFunc async_func,
                       bool wait DEFAULT(false));
 
 /**
- * Keeps `bulk_size` for this thread and gives the one before, which is 0 at first.
+ * Stores `bulk_size` for this thread and gives the previous value, which is 0 at first.
  *
  * It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs
  * them at once.
@@ -1685,9 +1685,9 @@ MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fna
 /**
  * Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
  *
- * It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one carries
- * a failure. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape mode selects
- * version 3, which MXNet reads only in that mode; a scalar selects it too, and a sparse array rules it out.
+ * It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one of
+ * those writes failed. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape
+ * mode selects version 3, which MXNet reads only in that mode. A scalar selects it too; a sparse array rules it out.
  */
 MXNET_DLL int MXNDArrayLegacySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
 
@@ -1774,8 +1774,8 @@ int MXNDArrayReaderList(NDArrayReaderHandle handle,
                         const struct MXNDArrayInfo **out_infos);
 
 /**
- * Names a member of the file that is not in its list, because no array can hold its elements, and says what those are,
- * as in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
+ * Names a member that is left out of the list because no array can hold its elements, and describes the elements, as
+ * in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
  */
 MXNET_DLL
 int MXNDArrayReaderGetSkipped(NDArrayReaderHandle handle,
@@ -1784,13 +1784,10 @@ int MXNDArrayReaderGetSkipped(NDArrayReaderHandle handle,
                               const char **out_content);
 
 /**
- * Describes a part of the file that is no array, and that a load passes over, as in `member "config.json"` or "the bytes
- * from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
+ * Describes a part of the file that is not an array and that a load ignores, as in `member "config.json"` or "the
+ * bytes from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
  */
-MXNET_DLL
-int MXNDArrayReaderGetIgnored(NDArrayReaderHandle handle,
-                              size_t index,
-                              const char **out_part);
+MXNET_DLL int MXNDArrayReaderGetIgnored(NDArrayReaderHandle handle, size_t index, const char **out_part);
 
 /**
  * Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
@@ -1836,13 +1833,13 @@ int MXNDArrayWriterCreateWithMetadata(const char *fname,
 /**
  * Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
  *
- * An array that does not match its entry, or that carries a failure, is refused. After a failed write, the writer can
- * only be freed.
+ * An array that does not match its entry, or whose pending work failed, is refused. After a failed write, the writer
+ * can only be freed.
  */
 MXNET_DLL int MXNDArrayWriterWrite(NDArrayWriterHandle handle, NDArrayHandle array);
 
 /**
- * Puts the file in place, all at once. It fails if an array of the list has not been written.
+ * Puts the file in place atomically. It fails if an array of the list has not been written.
  */
 MXNET_DLL int MXNDArrayWriterFinish(NDArrayWriterHandle handle);
 
@@ -1924,7 +1921,8 @@ int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
 /**
  * Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
  *
- * This thread reads on from there, whatever other threads seek meanwhile. So do threads that have not sought.
+ * This thread reads on from there, whatever other threads seek meanwhile. Threads that have never called this function
+ * read on from there too.
  */
 MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
 
@@ -1934,18 +1932,15 @@ MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
 MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
 
 /**
- * Tells from its first bytes what a regular file is. It does not check the rest.
+ * Identifies a regular file from its first bytes. It does not check the rest.
  *
- * `*out_format` is the `MXFileFormat` that the file starts as, or -1. With -1, `*out_description` says what the file is,
+ * `*out_format` is the file's `MXFileFormat`, or -1 if it has none. With -1, `*out_description` says what the file is,
  * as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
  */
-MXNET_DLL
-int MXFileIdentify(const char *fname,
-                   int *out_format,
-                   const char **out_description);
+MXNET_DLL int MXFileIdentify(const char *fname, int *out_format, const char **out_description);
 
 /**
- * Makes `size` bytes the content of a file, as a save does: all at once, and with the old file's owner and mode.
+ * Replaces a file's content with `size` bytes, as a save does: atomically, and with the old file's owner and mode.
  */
 MXNET_DLL int MXFileSaveBytes(const char *fname, const void *buf, size_t size);
 

@@ -44,7 +44,7 @@ pub struct Poison {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PoisonState {
     /// The variable still has contents, and the next wait on it reports the failure.
-    Unreported,
+    ToReport,
     /// A wait has reported the failure. The poison stays for the tasks that were queued before the report.
     Reported,
     /// The variable never got contents, so every use of it fails until it is overwritten.

@@ -90,6 +90,7 @@ struct Node<R> {
 }
 
 /// Orders requests, each with a payload `R`, by the variables that they read and write.
+#[derive(Default)]
 pub struct Graph<R> {
     vars: SlotMap<VarKey, VarState>,
     nodes: SlotMap<RequestKey, Node<R>>,
@@ -102,15 +103,9 @@ pub struct Graph<R> {
 /// When the graph empties after holding more requests than this, it frees its node storage.
 const KEPT_NODES: usize = 1 << 17;
 
-impl<R> Default for Graph<R> {
-    fn default() -> Self {
-        Self { vars: SlotMap::with_key(), nodes: SlotMap::with_key(), serial: 0, emptied_at: 0, new_bytes: 0 }
-    }
-}
-
 impl<R> Graph<R> {
     /// Adds a request behind all others. A variable that is named twice counts once, as written if either use writes.
-    #[inline(always)]
+    #[inline]
     pub fn add(&mut self, uses: &[Use], request: R) -> RequestId {
         self.serial += 1;
         let serial = self.serial;
@@ -212,7 +207,7 @@ impl<R> Graph<R> {
     }
 
     /// Prefetches the nodes near `id`. In a long queue they are the next to be used, and are in another core's cache.
-    #[inline(always)]
+    #[inline]
     fn prefetch_around(&self, id: RequestId) {
         const AHEAD: usize = 4;
         if self.nodes.len() > 8 * AHEAD {

@@ -26,11 +26,6 @@ impl Var {
     }
 
     #[inline]
-    pub(super) fn key_unless_idle(&mut self) -> Option<VarKey> {
-        (*self.key.get_mut() != 0).then(|| self.key())
-    }
-
-    #[inline]
     pub(super) fn key(&self) -> VarKey {
         match self.key.load(Ordering::Relaxed) {
             0 => VarKey::null(),

@@ -1,7 +1,7 @@
 //! Reads little-endian fields from a source, and checks each size against the bytes that are left before using it.
 
 use std::fmt::Display;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use super::source::{Source, Stream};
 use super::{os_error, reserve, truncated};
@@ -65,6 +65,9 @@ impl<'a> Cursor<'a> {
 
     pub fn skip(&mut self, count: u64, what: impl Display) -> Result<()> {
         self.advance(count, what)?;
-        self.stream.seek_relative(count as i64).map_err(|error| os_error("seek", &error))
+        let buffered = self.stream.buffer().len().min(count as usize);
+        self.stream.consume(buffered);
+        self.stream.get_mut().position += count - buffered as u64;
+        Ok(())
     }
 }

@@ -18,8 +18,8 @@ pub enum Order {
     Any,
 }
 
-/// Writes defer their errors: the first is kept for [`Self::check`] and [`Self::commit`], and later writes are dropped.
-/// A failed output therefore cannot be committed, and the zip writer has no error to print from its destructor.
+/// The first error is kept and later writes are dropped, so a failed output cannot be committed. The `Write` impl
+/// leaves that error to [`Self::check`], because the zip writer would print it from its destructor.
 pub struct Output {
     sink: Sink,
     position: u64,
@@ -45,7 +45,7 @@ impl Output {
     }
 
     /// Writes at the current position. This never waits for another process, so the caller may hold an engine grant.
-    pub fn put(&mut self, bytes: &[u8]) {
+    pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
         if self.outcome.is_ok() {
             self.outcome = match &mut self.sink {
                 Sink::Staged(staged) => {
@@ -56,6 +56,7 @@ impl Output {
         }
         self.position += bytes.len() as u64;
         self.length = self.length.max(self.position);
+        self.check()
     }
 
     pub fn go_to(&mut self, position: u64) {
@@ -85,16 +86,14 @@ impl Output {
 
 /// Replaces the content of the file at `path` with `bytes`, atomically.
 pub fn save_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    let saved = Output::create(path, Order::Sequential).and_then(|mut output| {
-        output.put(bytes);
-        output.commit()
-    });
+    let saved =
+        Output::create(path, Order::Sequential).and_then(|mut output| output.put(bytes).and_then(|()| output.commit()));
     saved.map_err(|error| error.about(display_path(path)))
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.put(bytes);
+        let _ = self.put(bytes);
         Ok(bytes.len())
     }
 

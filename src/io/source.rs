@@ -1,7 +1,7 @@
 //! A source of bytes to read at any offset: a file or a caller's buffer.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -146,7 +146,7 @@ impl<'a> Source<'a> {
 /// A source with a position of its own.
 pub struct Stream<'a> {
     source: Source<'a>,
-    position: u64,
+    pub position: u64,
 }
 
 impl Read for Stream<'_> {
@@ -154,17 +154,5 @@ impl Read for Stream<'_> {
         let count = self.source.read_once(target, self.position)?;
         self.position += count as u64;
         Ok(count)
-    }
-}
-
-impl Seek for Stream<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(step) => self.position.checked_add_signed(step),
-            SeekFrom::End(step) => self.source.length.checked_add_signed(step),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
     }
 }

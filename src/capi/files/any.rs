@@ -10,7 +10,7 @@ use crate::io::{Source, identify, save_bytes};
 
 /// Identifies a regular file from its first bytes. It does not check the rest.
 ///
-/// `*out_format` is the `MXFileFormat` that the file starts as, or -1. With -1, `*out_description` says what the file is,
+/// `*out_format` is the file's `MXFileFormat`, or -1 if it has none. With -1, `*out_description` says what the file is,
 /// as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXFileIdentify(

@@ -51,8 +51,8 @@ unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_ch
 /// Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
 ///
 /// It first waits for writes to all the arrays, which may have any layout and be on any device, and fails if one of
-/// those writes failed. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape mode
-/// selects version 3, which MXNet reads only in that mode; a scalar selects it too, and a sparse array rules it out.
+/// those writes failed. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape
+/// mode selects version 3, which MXNet reads only in that mode. A scalar selects it too; a sparse array rules it out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLegacySave(
     fname: *const c_char,

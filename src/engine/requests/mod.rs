@@ -11,7 +11,7 @@ use super::epochs::{Epoch, Epochs};
 use super::failures::{Failure, Failures};
 use super::graph::{Graph, RequestId};
 use super::task::{Decision, Finish, Task, Work};
-use super::variable::{Use, VarKey};
+use super::variable::Use;
 use crate::error::{Result, bail, ensure};
 
 pub use poison::Report;
@@ -19,8 +19,10 @@ pub use poison::Report;
 /// The approximate bookkeeping cost of one queued task.
 const REQUEST_BYTES: usize = 256;
 
+#[derive(Default)]
 enum Status {
     /// A thread is blocked until the request is ready.
+    #[default]
     Waiting,
     /// The waiting thread is running its interrupt check. If the request becomes ready meanwhile, it is forfeited.
     Suspended,
@@ -34,7 +36,8 @@ enum Status {
     Finished,
 }
 
-struct Request {
+#[derive(Default)]
+pub struct Request {
     status: Status,
     /// `Some` for a task and `None` for a grant, since `wait_all` waits only for tasks.
     epoch: Option<Epoch>,
@@ -75,10 +78,11 @@ pub enum WaitTarget {
 
 #[derive(Default)]
 pub struct RequestTable {
-    graph: Graph<Request>,
+    /// The scheduler queries the graph directly, but adds and removes requests only through this table.
+    pub graph: Graph<Request>,
     /// The ready tasks, by priority and then by age.
     ready: BinaryHeap<(i32, Reverse<RequestId>)>,
-    failures: Failures,
+    pub failures: Failures,
     /// `false` only if no variable is poisoned, which lets the usual path skip the checks.
     any_poison: bool,
     /// Pairs of a running task and a request made or run inside it, which must end first. Some pairs are stale.
@@ -95,21 +99,12 @@ pub struct RequestTable {
 }
 
 impl RequestTable {
-    #[inline(always)]
+    #[inline]
     fn add(&mut self, uses: &[Use], status: Status, epoch: Option<Epoch>) -> RequestId {
         self.in_progress += usize::from(matches!(status, Status::Active));
         let is_callback = matches!(status, Status::Queued(Task { is_callback: true, .. }));
         self.callbacks += usize::from(is_callback);
-        let request = Request {
-            status,
-            epoch,
-            is_inline: false,
-            is_callback,
-            has_succeeded: false,
-            waits_for: None,
-            failure: None,
-        };
-        self.graph.add(uses, request)
+        self.graph.add(uses, Request { status, epoch, is_callback, ..Request::default() })
     }
 
     fn request_mut(&mut self, id: RequestId) -> &mut Request {
@@ -146,17 +141,17 @@ impl RequestTable {
 
     /// Adds a request for a thread to wait on. Fails if the request depends on the thread's `current` task.
     pub fn add_waiter(&mut self, uses: &[Use], current: Option<CurrentTask>) -> Result<RequestId> {
-        let Some(own) = current else {
+        let Some(task) = current else {
             return Ok(self.add(uses, Status::Waiting, None));
         };
         ensure!(
-            !self.touches(own, uses),
+            !self.graph.touches(task.id, uses),
             Deadlock,
-            "an engine function cannot wait for its own array, which it already current_task_uses; \
+            "an engine function cannot wait for its own array, which it already holds; \
              use MXNDArrayGetData, or push the rest of the work"
         );
         let id = self.add(uses, Status::Waiting, None);
-        if self.depends_on(WaitTarget::Grant(id), own) {
+        if self.depends_on(WaitTarget::Grant(id), task) {
             self.retire(id);
             bail!(Deadlock, "an engine function cannot wait for an array whose pending work waits for that function");
         }
@@ -201,23 +196,12 @@ impl RequestTable {
             return Some((id, task));
         };
         self.graph.count_memory(uses);
-        let epoch = self.epochs.enter(current.and_then(|pusher| pusher.epoch));
-        let request = self.request_mut(id);
-        (request.status, request.epoch, request.waits_for) = (Status::Queued(task), Some(epoch), Some(callback));
+        self.attach(id, task, current).waits_for = Some(callback);
         None
     }
 
     pub fn has_callbacks(&self) -> bool {
         self.callbacks > 0
-    }
-
-    /// Whether the task names any of these variables.
-    pub fn touches(&self, task: CurrentTask, uses: &[Use]) -> bool {
-        self.graph.touches(task.id, uses)
-    }
-
-    pub fn is_ready(&self, id: RequestId) -> bool {
-        self.graph.is_ready(id)
     }
 
     /// Keeps a waiting request's place in the queues while its thread checks for an interrupt.
@@ -248,38 +232,29 @@ impl RequestTable {
 
     /// Attaches a task to a waiter's ready request. The task's outcome is kept for [`Self::take_outcome`].
     pub fn attach_inline(&mut self, id: RequestId, task: Task, pusher: Option<CurrentTask>) {
+        self.attach(id, task, pusher).is_inline = true;
+    }
+
+    fn attach(&mut self, id: RequestId, task: Task, pusher: Option<CurrentTask>) -> &mut Request {
         let epoch = self.epochs.enter(pusher.and_then(|pusher| pusher.epoch));
         let request = self.request_mut(id);
-        (request.status, request.epoch, request.is_inline) = (Status::Queued(task), Some(epoch), true);
+        (request.status, request.epoch) = (Status::Queued(task), Some(epoch));
+        request
     }
 
     pub fn is_finished(&self, id: RequestId) -> bool {
         self.graph.get(id).is_none_or(|request| matches!(request.status, Status::Finished))
     }
 
-    /// The number of requests of any status.
-    pub fn len(&self) -> usize {
-        self.graph.len()
-    }
-
     /// An estimate of the memory that is in use only because tasks are queued.
     pub fn held_bytes(&self) -> usize {
-        self.graph.new_bytes().saturating_add(self.len() * REQUEST_BYTES)
-    }
-
-    /// The serial of the newest request.
-    pub fn last_serial(&self) -> u64 {
-        self.graph.last_serial()
+        self.graph.new_bytes().saturating_add(self.graph.len() * REQUEST_BYTES)
     }
 
     /// Whether a built-in task with a serial up to `newest` is running. Unlike a callback, such a task is sure to end.
     pub fn runs_built_in_task(&self, newest: u64) -> bool {
-        self.graph.iter().any(|(id, request)| {
-            id.serial() <= newest
-                && matches!(request.status, Status::Active)
-                && request.epoch.is_some()
-                && !request.is_callback
-        })
+        let mut active = self.graph.iter().filter(|(_, request)| matches!(request.status, Status::Active));
+        active.any(|(id, request)| id.serial() <= newest && request.epoch.is_some() && !request.is_callback)
     }
 
     pub fn has_ready(&self) -> bool {
@@ -296,19 +271,20 @@ impl RequestTable {
         let Status::Queued(Task { work: Work::Sync(_), is_callback, .. }) = self.graph.get(next)?.status else {
             return None;
         };
-        let suits = (may_be_callback || !is_callback) && waiter.is_none_or(|waiter| self.graph.conflict(next, waiter));
-        if suits { self.take_ready() } else { None }
+        let is_allowed =
+            (may_be_callback || !is_callback) && waiter.is_none_or(|waiter| self.graph.conflict(next, waiter));
+        if is_allowed { self.take_ready() } else { None }
     }
 
-    /// Starts a ready task on a thread that may already be in a `current` task. Poison turns the run into a skip.
+    /// Starts a ready task on a thread that may already be in a `current` task. Poison makes it skip.
     pub fn start(&mut self, id: RequestId, current: Option<CurrentTask>) -> (Start, CurrentTask) {
         let Some(Status::Queued(task)) = self.set_status(id, Status::Active) else {
             unreachable!("only a queued task is started")
         };
         self.nest(current, id);
-        let met = if self.any_poison { self.failure_to_skip_for(id, &task) } else { None };
+        let skip_for = if self.any_poison { self.failure_to_skip_for(id, &task) } else { None };
         let request = self.request_mut(id);
-        request.failure = request.failure.take().or(met);
+        request.failure = request.failure.take().or(skip_for);
         let decision = if request.failure.is_some() { Decision::Skip } else { Decision::Run };
         let running = CurrentTask { id, epoch: request.epoch };
         let start = match (task.work, decision) {
@@ -395,10 +371,6 @@ impl RequestTable {
 
     pub fn refresh(&self, uses: &[Use]) {
         uses.iter().for_each(|used| self.graph.refresh(used.var));
-    }
-
-    pub fn forget(&mut self, key: VarKey) {
-        self.graph.forget(key);
     }
 }
 

@@ -21,24 +21,21 @@ pub enum Report {
 impl RequestTable {
     /// Returns the failure, if any, for which a task that is about to start must be skipped.
     pub(super) fn failure_to_skip_for(&mut self, id: RequestId, task: &Task) -> Option<Arc<Failure>> {
-        let mut met = None;
+        let mut cause = None;
         self.graph.visit_poison(id, |poison, access, effect| {
             let Some(poison) = poison else { return };
             let was_unreported = poison.failure.was_unreported_for(id.serial());
             let is_retry =
                 poison.state == PoisonState::UnwrittenByCallback && task.is_callback && access == Access::Write;
             effect.overwrites |= is_retry && !was_unreported;
-            if met.is_some() || task.never_skip || effect.overwrites || !(was_unreported || poison.is_unwritten()) {
+            if cause.is_some() || task.never_skip || effect.overwrites || !(was_unreported || poison.is_unwritten()) {
                 return;
             }
             // Skipping for an already reported failure is a new failure, or no wait would report this task's loss.
-            met = Some(if was_unreported {
-                poison.failure.clone()
-            } else {
-                self.failures.add(poison.failure.error().clone())
-            });
+            let failure = &poison.failure;
+            cause = Some(if was_unreported { failure.clone() } else { self.failures.add(failure.error().clone()) });
         });
-        met
+        cause
     }
 
     /// Poisons the variables that a failed request was to write, or clears those that a successful one overwrote.
@@ -57,16 +54,16 @@ impl RequestTable {
                     Some(old) if old.is_unwritten() => old.state,
                     _ if effect.produces && is_callback => PoisonState::UnwrittenByCallback,
                     _ if effect.produces => PoisonState::Unwritten,
-                    _ => PoisonState::Unreported,
+                    _ => PoisonState::ToReport,
                 };
                 let earlier = poison.take().map(|old| old.failure).filter(|old| old.was_unreported_for(id.serial()));
                 *poison = Some(Poison { failure: earlier.unwrap_or_else(|| failure.clone()), state });
             }
             None if has_succeeded && effect.overwrites => {
                 // The contents are valid again, but an unreported failure must still reach the next wait.
-                let unknown = poison.take().filter(|old| old.failure.was_unreported_for(id.serial()));
-                *poison = unknown
-                    .map(|old| if old.is_unwritten() { Poison { state: PoisonState::Unreported, ..old } } else { old });
+                let unreported = poison.take().filter(|old| old.failure.was_unreported_for(id.serial()));
+                *poison = unreported
+                    .map(|old| if old.is_unwritten() { Poison { state: PoisonState::ToReport, ..old } } else { old });
             }
             _ => {}
         });
@@ -89,7 +86,7 @@ impl RequestTable {
             let must_report = |poison: &&Poison| match poison.state {
                 _ if !poison.failure.is_reported() => true,
                 _ if effect.overwrites => false,
-                PoisonState::Unreported => report == Report::EachVariable,
+                PoisonState::ToReport => report == Report::EachVariable,
                 _ => poison.is_unwritten(),
             };
             if let Some(poison) = poison.as_ref().filter(must_report).filter(|_| outcome.is_ok()) {
@@ -122,11 +119,6 @@ impl RequestTable {
         outcome
     }
 
-    /// Summarizes the unreported failures of this process, without counting them as reported.
-    pub fn unreported(&self) -> Result<()> {
-        self.failures.summary_since_fork()
-    }
-
     /// Fails if a built-in task was to produce the variable's contents and did not.
     pub fn check_written(&mut self, var: &Var) -> Result<()> {
         let newest = self.graph.last_serial();
@@ -140,7 +132,7 @@ impl RequestTable {
 }
 
 fn settle_if_reported(poison: &mut Poison) {
-    if poison.state == PoisonState::Unreported && poison.failure.is_reported() {
+    if poison.state == PoisonState::ToReport && poison.failure.is_reported() {
         poison.state = PoisonState::Reported;
     }
 }

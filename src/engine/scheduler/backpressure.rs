@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use super::blocking::{MayRun, WaitOutcome};
-use super::{Scheduler, State, StateGuard};
+use super::{Locked, Scheduler, State};
 use crate::error::Result;
 
 /// How long a pusher waits for callbacks before the limit first doubles.
@@ -43,7 +43,7 @@ impl State {
 impl Scheduler {
     /// Blocks until queued tasks hold no more memory than the limit. Call it before queueing a task.
     #[inline]
-    pub(super) fn make_room(&'static self, mut state: StateGuard<'static>) -> Result<StateGuard<'static>> {
+    pub(super) fn make_room(&'static self, mut state: Locked<'static>) -> Result<Locked<'static>> {
         let held = state.requests.held_bytes();
         if state.memory_limit.factor > 1 && held <= state.memory_limit.bound / 2 {
             state.memory_limit.factor = 1;
@@ -52,8 +52,8 @@ impl Scheduler {
     }
 
     #[cold]
-    fn wait_for_room(&'static self, mut state: StateGuard<'static>) -> Result<StateGuard<'static>> {
-        let (newest, mut least_held) = (state.requests.last_serial(), state.requests.held_bytes());
+    fn wait_for_room(&'static self, mut state: Locked<'static>) -> Result<Locked<'static>> {
+        let (newest, mut least_held) = (state.requests.graph.last_serial(), state.requests.held_bytes());
         loop {
             let factor = state.memory_limit.factor;
             let deadline = Instant::now() + CALLBACK_TIMEOUT * factor;

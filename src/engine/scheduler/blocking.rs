@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::super::graph::RequestId;
 use super::super::requests::WaitTarget;
 use super::super::sync::{spin_until, with_thread};
-use super::{Scheduler, State, StateGuard, current_task};
+use super::{Locked, Scheduler, State, current_task};
 use crate::error::Result;
 use crate::{interrupt, nesting, platform};
 
@@ -55,12 +55,12 @@ impl Scheduler {
     /// As [`Self::block_interruptibly`], and lists the wait for [`Self::is_waiting_for_this_task`].
     pub(super) fn wait_for_target(
         &'static self,
-        mut state: StateGuard<'static>,
+        mut state: Locked<'static>,
         target: WaitTarget,
         may_run: MayRun,
         deadline: Option<Instant>,
         done: impl Fn(&State) -> bool,
-    ) -> (StateGuard<'static>, Result<WaitOutcome>) {
+    ) -> (Locked<'static>, Result<WaitOutcome>) {
         let entry = Wait { thread: platform::thread_number(), depth: nesting::depth(), target };
         // A wait with a deadline cannot deadlock.
         state.waits.extend(deadline.is_none().then_some(entry));
@@ -73,12 +73,12 @@ impl Scheduler {
     /// As [`Self::block`], with an interrupt check in each period. The request `id` is suspended during each check.
     pub(super) fn block_interruptibly(
         &'static self,
-        mut state: StateGuard<'static>,
+        mut state: Locked<'static>,
         id: Option<RequestId>,
         may_run: MayRun,
         deadline: Option<Instant>,
         done: impl Fn(&State) -> bool,
-    ) -> (StateGuard<'static>, Result<WaitOutcome>) {
+    ) -> (Locked<'static>, Result<WaitOutcome>) {
         loop {
             let next_check = interrupt::is_possible().then(|| Instant::now() + interrupt::PERIOD);
             let (until, is_done) = ([deadline, next_check].into_iter().flatten().min(), &done);
@@ -88,7 +88,7 @@ impl Scheduler {
                 return (state, Ok(if has_ended { WaitOutcome::Done } else { WaitOutcome::TimedOut }));
             }
             // The request is ready, so only a pause is delaying it, and a pause is short.
-            if id.is_some_and(|id| state.requests.is_ready(id)) {
+            if id.is_some_and(|id| state.requests.graph.is_ready(id)) {
                 continue;
             }
             id.into_iter().for_each(|id| state.requests.suspend(id));
@@ -109,11 +109,11 @@ impl Scheduler {
     /// Meanwhile the thread runs the tasks that `may_run` allows, or any ready task if no worker is available.
     pub(super) fn block(
         &'static self,
-        mut state: StateGuard<'static>,
+        mut state: Locked<'static>,
         may_run: MayRun,
         deadline: Option<Instant>,
         done: impl Fn(&State) -> bool,
-    ) -> (StateGuard<'static>, bool) {
+    ) -> (Locked<'static>, bool) {
         let (is_worker, mut has_spun) = (with_thread(|thread| thread.is_worker.get()), false);
         while !done(&state) {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -146,14 +146,14 @@ impl Scheduler {
         (state, true)
     }
 
-    fn spin(&self, state: StateGuard) -> StateGuard<'_> {
+    fn spin(&self, state: Locked) -> Locked<'_> {
         let seen = self.wakeup_count.load(Relaxed);
         drop(state);
         spin_until(WAITER_SPIN, Duration::ZERO, || self.wakeup_count.load(Relaxed) != seen);
         self.lock()
     }
 
-    pub(super) fn sleep<'a>(&self, mut state: StateGuard<'a>, limit: Option<Duration>) -> StateGuard<'a> {
+    pub(super) fn sleep<'a>(&self, mut state: Locked<'a>, limit: Option<Duration>) -> Locked<'a> {
         state.sleepers += 1;
         state = match limit {
             Some(limit) => self.waiter_wakeup.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner).0,

@@ -6,7 +6,7 @@ use super::super::graph::RequestId;
 use super::super::requests::{Report, WaitTarget};
 use super::super::variable::Use;
 use super::blocking::{MayRun, WaitOutcome};
-use super::{Scheduler, State, StateGuard, current_task};
+use super::{Locked, Scheduler, State, current_task};
 use crate::error::{Result, ensure};
 use crate::interrupt;
 
@@ -54,12 +54,12 @@ impl Scheduler {
     /// Blocks until a waiter's request is ready. An interrupt removes the request.
     pub(super) fn await_grant(
         &'static self,
-        state: StateGuard<'static>,
+        state: Locked<'static>,
         id: RequestId,
         uses: &[Use],
         deadline: Option<Instant>,
-    ) -> Result<(StateGuard<'static>, WaitOutcome)> {
-        let is_granted = |state: &State| state.pauses == 0 && state.requests.is_ready(id);
+    ) -> Result<(Locked<'static>, WaitOutcome)> {
+        let is_granted = |state: &State| state.pauses == 0 && state.requests.graph.is_ready(id);
         if is_granted(&state) {
             return Ok((state, WaitOutcome::Done));
         }

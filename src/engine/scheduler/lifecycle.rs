@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::super::sync::with_thread;
-use super::{Scheduler, StateGuard, current_task};
+use super::{Locked, Scheduler, current_task};
 use crate::error::Result;
 use crate::platform::SharedMappings;
 
@@ -14,7 +14,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The locked scheduler, with no work in progress unless [`GRACE`] ran out.
 pub struct Paused {
     scheduler: &'static Scheduler,
-    state: StateGuard<'static>,
+    state: Locked<'static>,
 }
 
 impl Scheduler {
@@ -55,7 +55,7 @@ impl Paused {
     /// that no worker runs a callback in a half-destroyed program.
     pub fn resume_without_workers(mut self) -> Result<()> {
         (self.state.workers.limit, self.state.workers.pushers_run_tasks) = (0, true);
-        let unreported = self.state.requests.unreported();
+        let unreported = self.state.requests.failures.summary_since_fork();
         self.resume();
         unreported
     }

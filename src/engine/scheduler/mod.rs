@@ -76,7 +76,7 @@ struct State {
     pauses: usize,
 }
 
-type StateGuard<'a> = MutexGuard<'a, State>;
+type Locked<'a> = MutexGuard<'a, State>;
 
 pub struct Scheduler {
     state: Mutex<State>,
@@ -106,14 +106,14 @@ impl Scheduler {
         }
     }
 
-    fn lock(&self) -> StateGuard<'_> {
+    fn lock(&self) -> Locked<'_> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Locks, with a back-off under contention. If a pusher and a worker alternated strictly, the request table would
     /// move between their caches for every task. So the worker backs off and lets the pusher queue a batch, until
     /// the queue passes [`BACKLOG`]. Then the pusher backs off, which stops the queue from growing.
-    fn lock_as(&self, side: Side) -> StateGuard<'_> {
+    fn lock_as(&self, side: Side) -> Locked<'_> {
         self.state.try_lock().unwrap_or_else(|_| {
             if self.has_backlog.load(Relaxed) == (side == Side::Pusher) {
                 spin_until(BACK_OFF, BACK_OFF, || false);
@@ -125,7 +125,7 @@ impl Scheduler {
     /// Wakes the workers and waiters that recent changes concern. Call it after every change, before unlocking.
     fn notify(&'static self, state: &mut State) {
         let has_ready = state.requests.has_ready();
-        for (copy, value) in [(&self.has_ready, has_ready), (&self.has_backlog, state.requests.len() > BACKLOG)] {
+        for (copy, value) in [(&self.has_ready, has_ready), (&self.has_backlog, state.requests.graph.len() > BACKLOG)] {
             if copy.load(Relaxed) != value {
                 copy.store(value, Relaxed);
             }
@@ -183,13 +183,7 @@ impl Scheduler {
 
     /// Runs a task under a ready request, and waits for it to end. The wait ignores interrupts, because the task may
     /// use the pusher's stack.
-    fn run_inline(
-        &'static self,
-        mut state: StateGuard<'static>,
-        id: RequestId,
-        uses: &[Use],
-        task: Task,
-    ) -> Result<()> {
+    fn run_inline(&'static self, mut state: Locked<'static>, id: RequestId, uses: &[Use], task: Task) -> Result<()> {
         state.requests.attach_inline(id, task, current_task());
         let state = self.run(state, id);
         let (mut state, _) = self.block(state, MayRun::Nothing, None, |state| state.requests.is_finished(id));
@@ -209,7 +203,7 @@ impl Scheduler {
     }
 
     pub fn current_task_uses(&self, var: &Var) -> bool {
-        current_task().is_some_and(|task| self.lock().requests.touches(task, &[Use::new(var, Access::Read)]))
+        current_task().is_some_and(|task| self.lock().requests.graph.touches(task.id, &[Use::new(var, Access::Read)]))
     }
 
     /// A task's own variables always pass, so that a `never_skip` callback can read the zeros in an unwritten array.
@@ -227,12 +221,12 @@ impl Scheduler {
     }
 
     pub fn forget(&self, key: VarKey) {
-        self.lock().requests.forget(key);
+        self.lock().requests.graph.forget(key);
     }
 
     /// Runs a ready task on this thread, with the lock released. The caller must call [`Self::notify`] afterwards, and
     /// may first take its next task so that no other worker is woken for it.
-    fn run(&'static self, mut state: StateGuard<'static>, id: RequestId) -> StateGuard<'static> {
+    fn run(&'static self, mut state: Locked<'static>, id: RequestId) -> Locked<'static> {
         let (start, task) = state.requests.start(id, current_task());
         self.notify(&mut state);
         drop(state);

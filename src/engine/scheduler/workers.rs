@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::super::sync::{spin_until, thread, with_thread};
-use super::{Scheduler, State, StateGuard};
+use super::{Locked, Scheduler, State};
 
 /// An idle worker spins for this long before it sleeps, which saves a busy pusher the system call that wakes it.
 const SPIN: Duration = Duration::from_micros(100);
@@ -46,14 +46,8 @@ impl Workers {
     /// In a forked child, forgets the parent's threads.
     pub fn abandon(&mut self, forked_by_worker: bool) {
         std::mem::forget(std::mem::take(&mut self.threads));
-        let Self { limit, pushers_run_tasks, generation, .. } = *self;
-        *self = Self {
-            limit,
-            pushers_run_tasks,
-            busy: forked_by_worker.into(),
-            generation: generation + 1,
-            ..Self::default()
-        };
+        (self.busy, self.searching, self.asleep, self.pending_wakeups) = (forked_by_worker.into(), 0, 0, 0);
+        self.generation += 1;
     }
 }
 
@@ -106,7 +100,7 @@ impl Scheduler {
 
     /// Runs all ready tasks on a pusher's thread, which counts as a worker meanwhile. Real workers could have followed
     /// the same schedule, so the results are the same.
-    pub(super) fn work_as_pusher(&'static self, mut state: StateGuard<'static>) -> StateGuard<'static> {
+    pub(super) fn work_as_pusher(&'static self, mut state: Locked<'static>) -> Locked<'static> {
         let was_worker = with_thread(|thread| thread.is_worker.replace(true));
         state.workers.busy += 1;
         while state.pauses == 0
@@ -155,7 +149,7 @@ impl Scheduler {
     }
 
     /// Returns `None` if the worker is told to stop instead.
-    fn sleep_until_woken<'a>(&self, mut state: StateGuard<'a>, generation: u64) -> Option<StateGuard<'a>> {
+    fn sleep_until_woken<'a>(&self, mut state: Locked<'a>, generation: u64) -> Option<Locked<'a>> {
         state.workers.asleep += 1;
         while state.workers.generation == generation {
             if state.workers.pending_wakeups > 0 {

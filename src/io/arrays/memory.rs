@@ -22,8 +22,8 @@ pub fn read_parts(source: &Source, archive: Option<&Archive>, parts: &[&Part]) -
     let mut targets = try_collect(arrays.iter().zip(parts).map(|(array, part)| {
         Ok(match array.layout().size() * part.scalar.size() {
             0 => &mut [][..],
-            // SAFETY: `allocate` made a contiguous host array of this many bytes, to which nothing else refers. They may
-            // be uninitialized, and both readers below write a whole target, or fail, before anything reads it.
+            // SAFETY: `allocate` made a contiguous host array of this many bytes, to which nothing else refers. They
+            // may be uninitialized, but both readers below fill a whole target, or fail, before anything reads it.
             count => unsafe { slice::from_raw_parts_mut(array.data(), count) },
         })
     }))?;

@@ -188,13 +188,10 @@ fn name_from(bytes: impl Into<Vec<u8>>) -> Result<CString> {
 }
 
 /// Returns the first item whose name an earlier item has too.
-fn first_duplicate<'a, T>(
-    mut items: impl Iterator<Item = &'a T> + Clone,
-    name: fn(&T) -> &[u8],
-) -> Result<Option<&'a T>> {
-    let (mut seen, count) = (HashSet::new(), items.clone().count());
+fn first_duplicate<'a, T>(all: impl Iterator<Item = &'a T> + Clone, name: fn(&T) -> &[u8]) -> Result<Option<&'a T>> {
+    let (mut seen, count) = (HashSet::new(), all.clone().count());
     seen.try_reserve(count).map_err(|_| out_of_memory::<&[u8]>(count))?;
-    Ok(items.find(|item| !seen.insert(name(item))))
+    Ok(all.into_iter().find(|item| !seen.insert(name(item))))
 }
 
 fn check_distinct<'a>(names: impl Iterator<Item = &'a CString> + Clone, kind: ErrorKind) -> Result<()> {

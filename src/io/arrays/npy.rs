@@ -118,7 +118,7 @@ pub(super) fn unreadable(offset: u64, count: u64, what: &str) -> impl FnOnce(std
     }
 }
 
-/// Encodes a version 1 header. The spacing must be NumPy's, because MXNet finds each value by its distance from the key.
+/// Encodes a version 1 header. The spacing must be NumPy's, since MXNet finds a value by its offset from the key.
 pub(super) fn header(descr: &str, shape: &[i64]) -> Vec<u8> {
     const ALIGNMENT: usize = 64;
     const FRAME: usize = MAGIC.len() + 4;

@@ -55,9 +55,7 @@ pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
         throttle.check()?;
         match sparse_format(archive, folder, &remaining)? {
             Some(format) if OTHER_SPARSE.contains(&&*format) => drop(other_formats.insert(index, format)),
-            Some(format) => {
-                sparse.extend(take_sparse(archive, folder, &format, &mut remaining)?.map(|array| (index, array)))
-            }
+            Some(format) => sparse.extend(take_sparse(archive, folder, &format, &mut remaining)?.map(|it| (index, it))),
             None => {}
         }
     }

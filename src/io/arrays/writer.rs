@@ -131,8 +131,7 @@ impl Encoder {
     fn start(path: &Path, entries: &[Entry], settings: &Settings) -> Result<Self> {
         let starting_with = |bytes: &[u8], order| {
             let mut output = Output::create(path, order)?;
-            output.put(bytes);
-            output.check().map(|()| output)
+            output.put(bytes).map(|()| output)
         };
         Ok(match settings.format {
             FileFormat::Params => {
@@ -158,19 +157,15 @@ impl Encoder {
     }
 
     fn write(&mut self, index: usize, array: &NDArray) -> Result<()> {
-        let put = |output: &mut Output, bytes: &[u8]| {
-            output.put(bytes);
-            output.check()
-        };
         let output = match self {
-            Self::Params(output, version) => version.encode(array, |bytes| put(output, bytes)).map(|()| output),
+            Self::Params(output, version) => version.encode(array, |bytes| output.put(bytes)).map(|()| output),
             Self::Npz(zip, prefixes) => {
                 npz::write(zip, &prefixes[index], array)?;
                 return zip.get_ref().map_or(Ok(()), Output::check);
             }
             Self::Raw(output, offsets) => {
                 output.go_to(offsets[index]);
-                with_bytes(array.dense()?, |bytes| put(output, bytes)).map(|()| output)
+                with_bytes(array.dense()?, |bytes| output.put(bytes)).map(|()| output)
             }
         };
         // `send` may wait for a pipe's reader, so it must come after the array's engine grant is released.
@@ -179,10 +174,7 @@ impl Encoder {
 
     fn finish(self, entries: &[Entry]) -> Result<()> {
         match self {
-            Self::Params(mut output, _) => {
-                output.put(&params::names(entries));
-                output.commit()
-            }
+            Self::Params(mut output, _) => output.put(&params::names(entries)).and_then(|()| output.commit()),
             Self::Npz(zip, _) => zip.finish().map_err(npz::unwritable)?.commit(),
             Self::Raw(output, _) => output.commit(),
         }
