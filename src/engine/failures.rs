@@ -14,7 +14,7 @@ const KEPT_FAILURES: usize = 1024;
 
 pub struct Failure {
     number: u64,
-    error: Error,
+    pub error: Error,
     /// The serial of the newest request when the failure was first reported, or `u64::MAX` until then.
     reported_after: AtomicU64,
 }
@@ -27,10 +27,6 @@ impl Failure {
     /// Whether the failure was still unreported when the request with this serial was added.
     pub fn was_unreported_for(&self, serial: u64) -> bool {
         serial <= self.reported_after.load(Relaxed)
-    }
-
-    pub fn error(&self) -> &Error {
-        &self.error
     }
 }
 

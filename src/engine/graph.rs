@@ -17,15 +17,11 @@ new_key_type! {
 /// Identifies a request, and is never reused. Earlier requests sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RequestId {
-    serial: u64,
+    pub serial: u64,
     key: RequestKey,
 }
 
 impl RequestId {
-    pub fn serial(self) -> u64 {
-        self.serial
-    }
-
     pub fn to_words(self) -> [u64; 2] {
         [self.serial, self.key.data().as_ffi()]
     }

@@ -78,7 +78,7 @@ pub enum WaitTarget {
 
 #[derive(Default)]
 pub struct RequestTable {
-    /// The scheduler queries the graph directly, but adds and removes requests only through this table.
+    /// The scheduler uses the graph directly too, but adds and removes requests only through this table.
     pub graph: Graph<Request>,
     /// The ready tasks, by priority and then by age.
     ready: BinaryHeap<(i32, Reverse<RequestId>)>,
@@ -254,7 +254,7 @@ impl RequestTable {
     /// Whether a built-in task with a serial up to `newest` is running. Unlike a callback, such a task is sure to end.
     pub fn runs_built_in_task(&self, newest: u64) -> bool {
         let mut active = self.graph.iter().filter(|(_, request)| matches!(request.status, Status::Active));
-        active.any(|(id, request)| id.serial() <= newest && request.epoch.is_some() && !request.is_callback)
+        active.any(|(id, request)| id.serial <= newest && request.epoch.is_some() && !request.is_callback)
     }
 
     pub fn has_ready(&self) -> bool {
@@ -367,10 +367,6 @@ impl RequestTable {
         self.in_progress =
             self.in_progress + usize::from(status.is_in_progress()) - usize::from(request.status.is_in_progress());
         Some(std::mem::replace(&mut request.status, status))
-    }
-
-    pub fn refresh(&self, uses: &[Use]) {
-        uses.iter().for_each(|used| self.graph.refresh(used.var));
     }
 }
 

@@ -24,7 +24,7 @@ impl RequestTable {
         let mut cause = None;
         self.graph.visit_poison(id, |poison, access, effect| {
             let Some(poison) = poison else { return };
-            let was_unreported = poison.failure.was_unreported_for(id.serial());
+            let was_unreported = poison.failure.was_unreported_for(id.serial);
             let is_retry =
                 poison.state == PoisonState::UnwrittenByCallback && task.is_callback && access == Access::Write;
             effect.overwrites |= is_retry && !was_unreported;
@@ -33,7 +33,7 @@ impl RequestTable {
             }
             // Skipping for an already reported failure is a new failure, or no wait would report this task's loss.
             let failure = &poison.failure;
-            cause = Some(if was_unreported { failure.clone() } else { self.failures.add(failure.error().clone()) });
+            cause = Some(if was_unreported { failure.clone() } else { self.failures.add(failure.error.clone()) });
         });
         cause
     }
@@ -56,12 +56,12 @@ impl RequestTable {
                     _ if effect.produces => PoisonState::Unwritten,
                     _ => PoisonState::ToReport,
                 };
-                let earlier = poison.take().map(|old| old.failure).filter(|old| old.was_unreported_for(id.serial()));
+                let earlier = poison.take().map(|old| old.failure).filter(|old| old.was_unreported_for(id.serial));
                 *poison = Some(Poison { failure: earlier.unwrap_or_else(|| failure.clone()), state });
             }
             None if has_succeeded && effect.overwrites => {
                 // The contents are valid again, but an unreported failure must still reach the next wait.
-                let unreported = poison.take().filter(|old| old.failure.was_unreported_for(id.serial()));
+                let unreported = poison.take().filter(|old| old.failure.was_unreported_for(id.serial));
                 *poison = unreported
                     .map(|old| if old.is_unwritten() { Poison { state: PoisonState::ToReport, ..old } } else { old });
             }
@@ -102,7 +102,7 @@ impl RequestTable {
     pub fn take_outcome(&mut self, id: RequestId) -> Result<()> {
         let Some(failure) = self.graph.get_mut(id).and_then(|request| request.failure.take()) else { return Ok(()) };
         self.failures.report(&failure, self.graph.last_serial());
-        let mut error = failure.error().clone();
+        let mut error = failure.error.clone();
         self.graph.visit_poison(id, |poison, _, _| {
             if let Some(poison) = poison.as_mut().filter(|poison| Arc::ptr_eq(&poison.failure, &failure)) {
                 error = poison.error();

@@ -89,7 +89,7 @@ impl Scheduler {
 
     pub(super) fn release_locked(&'static self, state: &mut State, id: RequestId, uses: &[Use]) {
         state.requests.retire(id);
-        state.requests.refresh(uses);
+        uses.iter().for_each(|used| state.requests.graph.refresh(used.var));
         self.notify(state);
     }
 
@@ -101,10 +101,10 @@ impl Scheduler {
             "an engine function cannot wait for all work, which includes itself"
         );
         let mut state = self.lock();
-        let now = state.requests.epochs.close();
-        let is_finished = |state: &State| state.requests.epochs.all_finished_before(now);
+        let end = state.requests.epochs.close();
+        let is_finished = |state: &State| state.requests.epochs.all_finished_before(end);
         let (mut state, woken) =
-            self.wait_for_target(state, WaitTarget::AllBefore(now), MayRun::Nothing, deadline, is_finished);
+            self.wait_for_target(state, WaitTarget::AllBefore(end), MayRun::Nothing, deadline, is_finished);
         self.notify(&mut state);
         if woken? == WaitOutcome::Done { state.requests.report_all().map(|()| true) } else { Ok(false) }
     }

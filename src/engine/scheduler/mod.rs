@@ -212,7 +212,7 @@ impl Scheduler {
             return Ok(());
         }
         let mut state = self.lock();
-        state.requests.refresh(&[Use::new(var, Access::Read)]);
+        state.requests.graph.refresh(var);
         state.requests.check_written(var)
     }
 
