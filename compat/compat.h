@@ -2,7 +2,7 @@
  * Declarations that the sources of a libmxnet.so stand-in share.
  *
  * forward.c forwards each function of libmxbridge, and absent.c refuses each other function of MXNet. Both define
- * weak symbols, so a definition in any other file replaces theirs. `make compat-lists` generates the lists in names/.
+ * weak symbols, so a definition in any other file replaces theirs. `make generate` generates the lists in names/.
  */
 
 #ifndef MXBRIDGE_COMPAT_H_

@@ -32,6 +32,7 @@ mod ndarray;
 #[allow(unsafe_code)]
 mod dlpack;
 
+/// cbindgen:ignore
 mod ops;
 
 mod io;

@@ -83,7 +83,15 @@ def add_n(*args: NDArray, out: NDArray | None = None) -> NDArray:
     return _native.invoke("add_n", *args, out=out)
 
 
-def allclose(a: NDArray, b: NDArray, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = True, *, out: NDArray | None = None) -> NDArray:
+def allclose(
+    a: NDArray,
+    b: NDArray,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = True,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """A uint8 scalar: 1 if each element of `a` is within `atol + rtol * abs(b)` of `b`.
 
     a: The values to check.
@@ -195,7 +203,14 @@ def greater(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None =
 
 def greater_equal(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None) -> NDArray:
     """1 where `lhs >= rhs`, and else 0."""
-    return _native.invoke_binary("broadcast_greater_equal", "_greater_equal_scalar", "_lesser_equal_scalar", lhs, rhs, out)
+    return _native.invoke_binary(
+        "broadcast_greater_equal",
+        "_greater_equal_scalar",
+        "_lesser_equal_scalar",
+        lhs,
+        rhs,
+        out,
+    )
 
 
 def lesser(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None) -> NDArray:
@@ -205,10 +220,24 @@ def lesser(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = 
 
 def lesser_equal(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None) -> NDArray:
     """1 where `lhs <= rhs`, and else 0."""
-    return _native.invoke_binary("broadcast_lesser_equal", "_lesser_equal_scalar", "_greater_equal_scalar", lhs, rhs, out)
+    return _native.invoke_binary(
+        "broadcast_lesser_equal",
+        "_lesser_equal_scalar",
+        "_greater_equal_scalar",
+        lhs,
+        rhs,
+        out,
+    )
 
 
-def max(data: NDArray, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, *, out: NDArray | None = None) -> NDArray:
+def max(
+    data: NDArray,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    exclude: bool = False,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """The greatest element.
 
     data: The input.
@@ -219,7 +248,14 @@ def max(data: NDArray, axis: int | Sequence[int] | None = None, keepdims: bool =
     return _native.invoke("max", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
 
 
-def mean(data: NDArray, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, *, out: NDArray | None = None) -> NDArray:
+def mean(
+    data: NDArray,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    exclude: bool = False,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """The mean.
 
     data: The input.
@@ -230,7 +266,14 @@ def mean(data: NDArray, axis: int | Sequence[int] | None = None, keepdims: bool 
     return _native.invoke("mean", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
 
 
-def min(data: NDArray, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, *, out: NDArray | None = None) -> NDArray:
+def min(
+    data: NDArray,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    exclude: bool = False,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """The least element.
 
     data: The input.
@@ -259,7 +302,14 @@ def negative(data: NDArray, *, out: NDArray | None = None) -> NDArray:
     return _native.invoke("negative", data, out=out)
 
 
-def norm(data: NDArray, ord: int = 2, axis: int | Sequence[int] | None = None, keepdims: bool = False, *, out: NDArray | None = None) -> NDArray:
+def norm(
+    data: NDArray,
+    ord: int = 2,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """The L1 or L2 norm.
 
     data: The input.
@@ -308,7 +358,14 @@ def scatter_set_nd(lhs: NDArray, rhs: NDArray, indices: NDArray, *, out: NDArray
     return _native.invoke("_scatter_set_nd", lhs, rhs, indices, shape=lhs.shape, out=out)
 
 
-def slice(data: NDArray, begin: Sequence[int | None], end: Sequence[int | None], step: Sequence[int | None] | None = None, *, out: NDArray | None = None) -> NDArray:
+def slice(
+    data: NDArray,
+    begin: Sequence[int | None],
+    end: Sequence[int | None],
+    step: Sequence[int | None] | None = None,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """A copy of `begin[i]:end[i]:step[i]` on each leading axis.
 
     data: The input.
@@ -358,7 +415,14 @@ def subtract(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None 
     return _native.invoke_binary("broadcast_sub", "_minus_scalar", "_rminus_scalar", lhs, rhs, out)
 
 
-def sum(data: NDArray, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, *, out: NDArray | None = None) -> NDArray:
+def sum(
+    data: NDArray,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    exclude: bool = False,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """The sum.
 
     data: The input.

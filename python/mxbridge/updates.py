@@ -27,7 +27,18 @@ __all__ = [
 ]
 
 
-def adagrad_update(weight: NDArray, grad: NDArray, history: NDArray, lr: float, epsilon: float = 1e-07, wd: float = 0, rescale_grad: float = 1, clip_gradient: float = -1, *, out: NDArray | None = None) -> NDArray:
+def adagrad_update(
+    weight: NDArray,
+    grad: NDArray,
+    history: NDArray,
+    lr: float,
+    epsilon: float = 1e-07,
+    wd: float = 0,
+    rescale_grad: float = 1,
+    clip_gradient: float = -1,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """A step of AdaGrad.
 
     weight: The weight. Name it as the output too, to update it in place.
@@ -39,10 +50,36 @@ def adagrad_update(weight: NDArray, grad: NDArray, history: NDArray, lr: float, 
     rescale_grad: The gradient is first multiplied by this.
     clip_gradient: Unless negative, the greatest magnitude of the rescaled gradient.
     """
-    return _native.invoke("_sparse_adagrad_update", weight, grad, history, lr=lr, epsilon=epsilon, wd=wd, rescale_grad=rescale_grad, clip_gradient=clip_gradient, out=out)
+    return _native.invoke(
+        "_sparse_adagrad_update",
+        weight,
+        grad,
+        history,
+        lr=lr,
+        epsilon=epsilon,
+        wd=wd,
+        rescale_grad=rescale_grad,
+        clip_gradient=clip_gradient,
+        out=out,
+    )
 
 
-def adam_update(weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr: float, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, wd: float = 0, rescale_grad: float = 1, clip_gradient: float = -1, lazy_update: bool = True, *, out: NDArray | None = None) -> NDArray:
+def adam_update(
+    weight: NDArray,
+    grad: NDArray,
+    mean: NDArray,
+    var: NDArray,
+    lr: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    wd: float = 0,
+    rescale_grad: float = 1,
+    clip_gradient: float = -1,
+    lazy_update: bool = True,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """A step of Adam. The caller folds the bias correction into `lr`.
 
     weight: The weight. Name it as the output too, to update it in place.
@@ -58,10 +95,33 @@ def adam_update(weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, lr:
     clip_gradient: Unless negative, the greatest magnitude of the rescaled gradient.
     lazy_update: Update only the rows that a row-sparse gradient has.
     """
-    return _native.invoke("adam_update", weight, grad, mean, var, lr=lr, beta1=beta1, beta2=beta2, epsilon=epsilon, wd=wd, rescale_grad=rescale_grad, clip_gradient=clip_gradient, lazy_update=lazy_update, out=out)
+    return _native.invoke(
+        "adam_update",
+        weight,
+        grad,
+        mean,
+        var,
+        lr=lr,
+        beta1=beta1,
+        beta2=beta2,
+        epsilon=epsilon,
+        wd=wd,
+        rescale_grad=rescale_grad,
+        clip_gradient=clip_gradient,
+        lazy_update=lazy_update,
+        out=out,
+    )
 
 
-def multi_sgd_mom_update(*data: NDArray, lrs: Sequence[float], wds: Sequence[float], momentum: float = 0, rescale_grad: float = 1, clip_gradient: float = -1, out: Sequence[NDArray] | None = None) -> list[NDArray]:
+def multi_sgd_mom_update(
+    *data: NDArray,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    momentum: float = 0,
+    rescale_grad: float = 1,
+    clip_gradient: float = -1,
+    out: Sequence[NDArray] | None = None,
+) -> list[NDArray]:
     """`sgd_mom_update` for several weights.
 
     data: Each weight, followed by its gradient and its last step.
@@ -71,11 +131,28 @@ def multi_sgd_mom_update(*data: NDArray, lrs: Sequence[float], wds: Sequence[flo
     rescale_grad: The gradient is first multiplied by this.
     clip_gradient: Unless negative, the greatest magnitude of the rescaled gradient.
     """
-    results = _native.invoke("multi_sgd_mom_update", *data, lrs=list(lrs), wds=list(wds), momentum=momentum, rescale_grad=rescale_grad, clip_gradient=clip_gradient, num_weights=len(lrs), out=out)
+    results = _native.invoke(
+        "multi_sgd_mom_update",
+        *data,
+        lrs=list(lrs),
+        wds=list(wds),
+        momentum=momentum,
+        rescale_grad=rescale_grad,
+        clip_gradient=clip_gradient,
+        num_weights=len(lrs),
+        out=out,
+    )
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def multi_sgd_update(*data: NDArray, lrs: Sequence[float], wds: Sequence[float], rescale_grad: float = 1, clip_gradient: float = -1, out: Sequence[NDArray] | None = None) -> list[NDArray]:
+def multi_sgd_update(
+    *data: NDArray,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    rescale_grad: float = 1,
+    clip_gradient: float = -1,
+    out: Sequence[NDArray] | None = None,
+) -> list[NDArray]:
     """`sgd_update` for several weights.
 
     data: Each weight, followed by its gradient.
@@ -84,11 +161,32 @@ def multi_sgd_update(*data: NDArray, lrs: Sequence[float], wds: Sequence[float],
     rescale_grad: The gradient is first multiplied by this.
     clip_gradient: Unless negative, the greatest magnitude of the rescaled gradient.
     """
-    results = _native.invoke("multi_sgd_update", *data, lrs=list(lrs), wds=list(wds), rescale_grad=rescale_grad, clip_gradient=clip_gradient, num_weights=len(lrs), out=out)
+    results = _native.invoke(
+        "multi_sgd_update",
+        *data,
+        lrs=list(lrs),
+        wds=list(wds),
+        rescale_grad=rescale_grad,
+        clip_gradient=clip_gradient,
+        num_weights=len(lrs),
+        out=out,
+    )
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def sgd_mom_update(weight: NDArray, grad: NDArray, mom: NDArray, lr: float, momentum: float = 0, wd: float = 0, rescale_grad: float = 1, clip_gradient: float = -1, lazy_update: bool = True, *, out: NDArray | None = None) -> NDArray:
+def sgd_mom_update(
+    weight: NDArray,
+    grad: NDArray,
+    mom: NDArray,
+    lr: float,
+    momentum: float = 0,
+    wd: float = 0,
+    rescale_grad: float = 1,
+    clip_gradient: float = -1,
+    lazy_update: bool = True,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """A step of gradient descent with momentum.
 
     weight: The weight. Name it as the output too, to update it in place.
@@ -101,10 +199,32 @@ def sgd_mom_update(weight: NDArray, grad: NDArray, mom: NDArray, lr: float, mome
     clip_gradient: Unless negative, the greatest magnitude of the rescaled gradient.
     lazy_update: Update only the rows that a row-sparse gradient has.
     """
-    return _native.invoke("sgd_mom_update", weight, grad, mom, lr=lr, momentum=momentum, wd=wd, rescale_grad=rescale_grad, clip_gradient=clip_gradient, lazy_update=lazy_update, out=out)
+    return _native.invoke(
+        "sgd_mom_update",
+        weight,
+        grad,
+        mom,
+        lr=lr,
+        momentum=momentum,
+        wd=wd,
+        rescale_grad=rescale_grad,
+        clip_gradient=clip_gradient,
+        lazy_update=lazy_update,
+        out=out,
+    )
 
 
-def sgd_update(weight: NDArray, grad: NDArray, lr: float, wd: float = 0, rescale_grad: float = 1, clip_gradient: float = -1, lazy_update: bool = True, *, out: NDArray | None = None) -> NDArray:
+def sgd_update(
+    weight: NDArray,
+    grad: NDArray,
+    lr: float,
+    wd: float = 0,
+    rescale_grad: float = 1,
+    clip_gradient: float = -1,
+    lazy_update: bool = True,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
     """A step of gradient descent.
 
     weight: The weight. Name it as the output too, to update it in place.
@@ -115,4 +235,14 @@ def sgd_update(weight: NDArray, grad: NDArray, lr: float, wd: float = 0, rescale
     clip_gradient: Unless negative, the greatest magnitude of the rescaled gradient.
     lazy_update: Update only the rows that a row-sparse gradient has.
     """
-    return _native.invoke("sgd_update", weight, grad, lr=lr, wd=wd, rescale_grad=rescale_grad, clip_gradient=clip_gradient, lazy_update=lazy_update, out=out)
+    return _native.invoke(
+        "sgd_update",
+        weight,
+        grad,
+        lr=lr,
+        wd=wd,
+        rescale_grad=rescale_grad,
+        clip_gradient=clip_gradient,
+        lazy_update=lazy_update,
+        out=out,
+    )

@@ -10,7 +10,6 @@ import numpy as np
 from ops.cases import CASES, EXACT, FLOATS, NUMERIC, UNARY, assert_same, scrambled
 from ops.client import CPU, DTYPES, GPU, PINNED, CallFailed, Library
 from ops.extremes import extremes
-
 from programs import ROOT
 
 from ops import sparse_cases, sparse_properties
@@ -56,7 +55,8 @@ def an_output_may_be_an_input():
 
 def same_as_on_the_host(name, *inputs, **params):
     device, host = (mx.invoke(name, *(mx.array(x, at) for x in inputs), **params) for at in (DEVICE, (CPU, 0)))
-    assert_same(device.numpy(), host.numpy(), "power" in name or name in UNARY.keys() - EXACT, f"{name} {inputs[0].dtype} {params}")
+    is_rounded = "power" in name or name in UNARY.keys() - EXACT
+    assert_same(device.numpy(), host.numpy(), is_rounded, f"{name} {inputs[0].dtype} {params}")
 
 
 def extreme_values_give_the_hosts_results():

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from mxbridge._ndarray import NDArray
 ";
 
+const AS_LIST: &str = "    return list(results) if isinstance(results, list | tuple) else [results]\n";
+
 pub fn module(module: &str, about: &str) -> String {
     let in_module = |operator: &'static Operator| {
         let (its_module, name) = operator.python.name.split_once('.').unwrap_or(("operators", operator.python.name));
@@ -64,15 +66,15 @@ fn binary_wrapper(name: &str, operator: &Operator, function: Function) -> String
         "give {function:?} `scalar_first` or `swapped`, for a number as its first operand"
     );
     let [scalar, scalar_first] = [names.scalar, scalar_first].map(|names| names.split(' ').next().unwrap());
-    let (on_arrays, about) = (operator.name, &operator.about);
-    format!(
-        r#"
-
-def {name}(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None) -> NDArray:
-    """{about}"""
-    return _native.invoke_binary("{on_arrays}", "{scalar}", "{scalar_first}", lhs, rhs, out)
-"#
-    )
+    let operators = [operator.name, scalar, scalar_first].map(|name| format!("{name:?}"));
+    let call = bracketed(
+        "    ",
+        "return _native.invoke_binary(",
+        &[operators, ["lhs", "rhs", "out"].map(String::from)].concat(),
+        ")",
+    );
+    let signature = "lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None";
+    format!("\n\ndef {name}({signature}) -> NDArray:\n    \"\"\"{}\"\"\"\n{call}", operator.about)
 }
 
 fn plain_wrapper(name: &str, operator: &Operator) -> String {
@@ -103,26 +105,22 @@ fn plain_wrapper(name: &str, operator: &Operator) -> String {
     if !operator.inputs.iter().any(|input| input.is_list) {
         signature.push("*".into());
     }
-    let mut call = format!("_native.invoke({}, out=out)", arguments.join(", "));
-    let (out, result) = if operator.has_several_outputs {
-        call =
-            format!("results = {call}\n    return list(results) if isinstance(results, list | tuple) else [results]");
-        ("Sequence[NDArray]", "list[NDArray]")
-    } else {
-        call = format!("return {call}");
-        ("NDArray", "NDArray")
+    let (out, result, before, after) = match operator.has_several_outputs {
+        true => ("Sequence[NDArray]", "list[NDArray]", "results =", AS_LIST),
+        false => ("NDArray", "NDArray", "return", ""),
     };
-    let (signature, about) = (signature.join(", "), &operator.about);
-    format!(
-        r#"
+    signature.push(format!("out: {out} | None = None"));
+    arguments.push("out=out".into());
+    let header = bracketed("", &format!("def {name}("), &signature, &format!(") -> {result}:"));
+    let call = bracketed("    ", &format!("{before} _native.invoke("), &arguments, ")");
+    format!("\n\n{header}    \"\"\"{}\n{docs}\n    \"\"\"\n{call}{after}", operator.about)
+}
 
-def {name}({signature}, out: {out} | None = None) -> {result}:
-    """{about}
-{docs}
-    """
-    {call}
-"#
-    )
+/// The items between brackets: on one line if they fit, or else one to a line.
+fn bracketed(indent: &str, open: &str, items: &[String], close: &str) -> String {
+    let line = format!("{indent}{open}{}{close}\n", items.join(", "));
+    let lines: String = items.iter().map(|item| format!("{indent}    {item},\n")).collect();
+    if line.len() <= 121 { line } else { format!("{indent}{open}\n{lines}{indent}{close}\n") }
 }
 
 /// A parameter as the wrapper declares it, and the expression that the wrapper passes on.
