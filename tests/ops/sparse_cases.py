@@ -15,7 +15,7 @@ UPDATES = [
     if "adagrad" not in optimizer[0] or (lazy and storage[0] == storage[1])
 ]
 MXNET1_UPDATES = [
-    (("_mxnet1_adam_update", 2, {}), "default", "default", True),
+    (("_mxnet1_adam_update", 2, {"epsilon": 0.01}), "default", "default", True),
     (("_mxnet1_adagrad_update", 1, {"epsilon": 0.5}), "row_sparse", "row_sparse", True),
 ]
 
