@@ -1,4 +1,4 @@
-//! Where an array lives, as MXNet names it.
+//! MXNet's `Context`: the type and id of the device that holds an array. It is not a CUDA context.
 
 use std::fmt::{self, Display};
 
@@ -43,7 +43,6 @@ impl Context {
     pub const SHARED: Self = Self { device_type: DeviceType::CpuShared, id: 0 };
 
     /// Checks a pair from C. As in MXNet, the id -1 asks for the default device.
-    #[inline]
     pub fn new(dev_type: i32, dev_id: i32) -> Result<Self> {
         let Some(device_type) = DeviceType::ALL.into_iter().find(|known| *known as i32 == dev_type) else {
             bail!(Value, "dev_type is {dev_type}; use 1 (cpu), 2 (gpu), 3 (cpu_pinned) or 5 (cpu_shared)");
@@ -52,8 +51,7 @@ impl Context {
         Ok(Self { device_type, id: dev_id.max(0) })
     }
 
-    /// Whether one kernel can reach arrays of both contexts.
-    #[inline]
+    /// Whether one kernel can access arrays of both contexts: both are on the host, or on the same GPU.
     pub fn is_near(self, other: Self) -> bool {
         self == other || !(self.is_gpu() || other.is_gpu())
     }

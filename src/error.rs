@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Interrupted = 15,
 }
 
-/// Narrows an `MXErrorKind`, for a program that treats one cause apart. Later releases may add details.
+/// Narrows an `MXErrorKind`, for a program that handles one cause specially. Later releases may add details.
 #[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorDetail {
@@ -58,7 +58,7 @@ pub enum ErrorDetail {
     GatherIndex = 4,
 }
 
-/// Boxed, so that a `Result` costs no more than its value on the path that succeeds.
+/// An error. Its fields are boxed, so that a successful `Result` is hardly larger than its value.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Fields>);
 
@@ -71,7 +71,6 @@ struct Fields {
 
 impl Error {
     #[cold]
-    #[inline(never)]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self(Box::new(Fields { kind, detail: ErrorDetail::None, message: message.to_string() }))
     }
@@ -111,7 +110,6 @@ impl Display for Error {
 impl std::error::Error for Error {}
 
 /// Runs `work`, and turns a panic into an error so that it reaches neither C nor a worker's loop.
-#[inline(always)]
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(from_panic(panic)))
 }

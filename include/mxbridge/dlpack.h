@@ -123,7 +123,7 @@ typedef struct DLTensor {
 } DLTensor;
 
 /**
- * A tensor on loan. Whoever holds it calls `deleter`, if there is one, once.
+ * A tensor whose memory its producer owns. The consumer calls `deleter`, if there is one, exactly once.
  */
 typedef struct DLManagedTensor {
   struct DLTensor dl_tensor;

@@ -110,7 +110,7 @@ MXBRIDGE_ENUM(MXFileFormat) {
 };
 
 /**
- * Narrows an `MXErrorKind`, for a program that treats one cause apart. Later releases may add details.
+ * Narrows an `MXErrorKind`, for a program that handles one cause specially. Later releases may add details.
  */
 MXBRIDGE_ENUM(MXErrorDetail) {
   /**
@@ -615,9 +615,9 @@ MXNET_DLL int MXSetNumOMPThreads(int thread_num);
 /**
  * Does what `MXNDArrayWaitAll` does, then ends the library's threads.
  *
- * Call it before an interpreter that lent tensors exits, without holding its lock. Arrays and exports stay
- * valid, and all calls still work. But no thread is started again to call producers' deleters: one that
- * queued work leaves due runs in the next `MXNDArrayWaitAll`.
+ * Call it before an interpreter whose tensors were imported exits, without holding its lock. Arrays and exports
+ * stay valid, and all calls still work. But no thread is started again to call producers' deleters: if queued
+ * work is the last user of an imported tensor, its deleter runs in the next `MXNDArrayWaitAll`.
  */
 MXNET_DLL int MXNotifyShutdown(void);
 
@@ -1011,7 +1011,7 @@ MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
 MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, MXInterruptCheck *previous);
 
 /**
- * Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
+ * Exports a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
  * and for the result of an operation that is known to have failed.
  *
  * The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of
@@ -1025,8 +1025,8 @@ MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out
  * Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
  *
  * On success mxbridge owns the tensor. It calls the deleter once, when the last handle, view, export and
- * queued operation is gone: inside the call that lets go of it, or on a thread of its own if queued work was
- * last. On failure the caller still owns the tensor.
+ * queued operation is gone: inside the call that frees the last of them, or on a thread of its own if queued
+ * work was last. On failure the caller still owns the tensor.
  *
  * If `transient_handle` is false, the struct must live until the deleter is called with it. If it is true,
  * the caller may free the struct, shape and strides as soon as this returns: the deleter gets a copy, which
@@ -1048,7 +1048,7 @@ MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, bool transient_h
 MXNET_DLL int MXNDArrayFromDLPackWithFlags(void *dlpack, int flags, int64_t stream, NDArrayHandle *out_handle);
 
 /**
- * Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. This is no export.
+ * Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. It exports nothing.
  */
 MXNET_DLL int MXNDArrayGetDLPackDevice(NDArrayHandle handle, int *device_type, int *device_id);
 
@@ -1059,7 +1059,7 @@ MXNET_DLL int MXNDArrayGetDLPackDevice(NDArrayHandle handle, int *device_type, i
 MXNET_DLL int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
 
 /**
- * As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is lent with that flag set.
+ * As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is exported with that flag set.
  *
  * The caller owns `*out_dlpack` and calls its deleter once.
  */

@@ -1,4 +1,4 @@
-//! The one place where a C caller's pointers become Rust values.
+//! Checks a C caller's pointers and turns them into Rust values.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Display;
@@ -8,20 +8,18 @@ use crate::error::{Error, Result, error};
 use crate::handle::Handle;
 use crate::layout::{Dims, check_rank};
 
-/// A result's destination. It is checked before the work, so that a NULL fails the call while nothing has
-/// changed.
+/// An output parameter. It is made before the call's work, so that a NULL fails the call before anything changes.
 pub struct Out<T>(NonNull<T>);
 
 impl<T> Out<T> {
     /// # Safety
     ///
     /// `pointer` must be NULL, or writable for as long as the `Out` lives.
-    #[inline(always)]
     pub unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
         NonNull::new(pointer).map(Self).ok_or_else(|| refuse_null(name))
     }
 
-    /// For a result that the caller may decline with NULL.
+    /// An output parameter for which the caller may pass NULL.
     ///
     /// # Safety
     ///
@@ -30,33 +28,30 @@ impl<T> Out<T> {
         NonNull::new(pointer).map(Self)
     }
 
-    #[inline(always)]
     pub fn set(self, value: T) {
-        // SAFETY: the promise made to the constructor.
+        // SAFETY: both constructors require a pointer that is writable while `self` lives.
         unsafe { self.0.write_unaligned(value) }
     }
 }
 
-/// Checks what can be checked of a pointer that is to be read.
-#[inline(always)]
+/// Checks that an input pointer is not NULL, misaligned or a handle.
 pub fn pointer<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
-    // Handles are `void*` too, so the compiler does not catch that mistake.
+    // Handles are `void*` too, so a C compiler lets one be passed for a pointer. For a type with a stricter alignment
+    // than a handle's, the alignment check catches that.
     let is_handle = align_of::<T>() <= Handle::ALIGNMENT && Handle::from(pointer.cast_mut().cast()).is_any();
     if pointer.is_null() || !pointer.is_aligned() || is_handle {
         return Err(refuse(pointer.cast(), align_of::<T>(), name));
     }
-    // SAFETY: it is not null.
+    // SAFETY: NULL was refused above.
     Ok(unsafe { NonNull::new_unchecked(pointer.cast_mut()) })
 }
 
 #[cold]
-#[inline(never)]
 fn refuse_null(name: &str) -> Error {
     error!(Value, "{name} is NULL")
 }
 
 #[cold]
-#[inline(never)]
 fn refuse(pointer: *const c_void, alignment: usize, name: &str) -> Error {
     match pointer {
         _ if pointer.is_null() => refuse_null(name),
@@ -70,12 +65,11 @@ fn refuse(pointer: *const c_void, alignment: usize, name: &str) -> Error {
 /// # Safety
 ///
 /// `start` must be NULL, or hold `count` items for `'a`.
-#[inline]
 pub unsafe fn list<'a, T>(start: *const T, count: impl TryInto<usize> + Display + Copy, name: &str) -> Result<&'a [T]> {
     let length = count.try_into().ok().filter(|length| *length <= isize::MAX as usize / size_of::<T>());
     match length.ok_or_else(|| error!(Value, "{name} cannot have {count} items"))? {
         0 => Ok(&[]),
-        // SAFETY: the caller's promise.
+        // SAFETY: `pointer` refuses a NULL or misaligned `start`, and any other holds `length` items.
         length => Ok(unsafe { NonNull::slice_from_raw_parts(pointer(start, name)?, length).as_ref() }),
     }
 }
@@ -85,9 +79,8 @@ pub unsafe fn list<'a, T>(start: *const T, count: impl TryInto<usize> + Display 
 /// # Safety
 ///
 /// `start` must be NULL, or hold `ndim` items.
-#[inline]
 pub unsafe fn dims<T: Copy + Into<i64>>(start: *const T, ndim: impl Into<i64>, name: &str) -> Result<Dims> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `start` is NULL or holds `ndim` items, which are copied before this returns.
     let items = unsafe { list(start, check_rank(ndim.into())?, name) }?;
     Ok(items.iter().map(|&item| item.into()).collect())
 }
@@ -96,7 +89,7 @@ pub unsafe fn dims<T: Copy + Into<i64>>(start: *const T, ndim: impl Into<i64>, n
 ///
 /// `text` must be NULL, or a C string that lives for `'a`.
 pub unsafe fn c_string<'a>(text: *const c_char, name: &str) -> Result<&'a CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `pointer` refuses NULL, and any other `text` is a C string that lives for `'a`.
     Ok(unsafe { CStr::from_ptr(pointer(text, name)?.as_ptr()) })
 }
 
@@ -104,13 +97,12 @@ pub unsafe fn c_string<'a>(text: *const c_char, name: &str) -> Result<&'a CStr> 
 ///
 /// As for [`c_string`].
 pub unsafe fn string<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is NULL or a C string that lives for `'a`.
     let text = unsafe { c_string(text, name) }?;
     text.to_str().map_err(|_| error!(Value, "{name} is {text:?}, which is not UTF-8"))
 }
 
-/// Narrows a result for a function whose sibling returns it in 64 bits.
-#[inline]
+/// Narrows a result to an `int`. The error names `sibling`, the function that returns the result in 64 bits.
 pub fn fit_int(value: i64, what: &str, sibling: &str) -> Result<c_int> {
     value.try_into().map_err(|_| error!(Value, "{what} is {value}, which does not fit in an int; use {sibling}"))
 }

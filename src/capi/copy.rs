@@ -1,4 +1,4 @@
-//! Copies to and from a caller's buffer, and between arrays.
+//! C functions that copy to and from a caller's buffer, and between arrays.
 
 use std::ffi::{c_int, c_void};
 
@@ -21,7 +21,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(handle: NDArrayHandle, data: *
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
         // SAFETY: `data` is NULL or has `size` elements, which are only read, and only until the copy returns.
-        array.copy_now_from(&unsafe { array.mirror_at(data.cast_mut().cast(), size) }?)
+        array.copy_now_from(&unsafe { array.wrap_host_buffer(data.cast_mut().cast(), size) }?)
     })
 }
 
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(handle: NDArrayHandle, data: *mu
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
         // SAFETY: `data` is NULL or has room for `size` elements, which are written only until the copy returns.
-        unsafe { array.mirror_at(data.cast(), size) }?.copy_now_from(array)
+        unsafe { array.wrap_host_buffer(data.cast(), size) }?.copy_now_from(array)
     })
 }
 

@@ -1,4 +1,4 @@
-//! Exchanging tensors through DLPack.
+//! C functions that import and export tensors through DLPack.
 
 use std::ffi::{c_int, c_void};
 
@@ -29,7 +29,9 @@ pub enum MXImportFlag {
     StreamLasts = 16,
 }
 
-#[inline(always)]
+/// # Safety
+///
+/// `out_dlpack` must be NULL or writable.
 unsafe fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: *mut *mut c_void) -> Result<()> {
     // SAFETY: the caller passes NULL or a writable pointer.
     let out = unsafe { Out::new(out_dlpack, "out_dlpack") }?;
@@ -37,17 +39,31 @@ unsafe fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: *mut *mut c_void
     Ok(())
 }
 
+/// # Safety
+///
+/// `tensor` must be NULL or an `M` that the caller gives up on success, and `out` must be NULL or writable.
 #[inline(always)]
 unsafe fn import<M: Managed>(tensor: *mut c_void, is_transient: CBool, out: *mut NDArrayHandle) -> Result<()> {
     let tensor = pointer(tensor.cast::<M>(), "dlpack")?;
     // SAFETY: the caller passes NULL or a writable pointer.
     let out = unsafe { Out::new(out, "out_handle") }?;
-    // SAFETY: the caller passes a tensor that it owns.
-    out.set(unsafe { dlpack::import(tensor, is_transient.get(), &ARRAYS) }?.into());
+    let is_transient = is_transient.get();
+    // SAFETY: the caller passes a tensor that it owns, whose struct lives until its deleter is called unless transient.
+    let handle = unsafe {
+        if !is_transient && let Some(handle) = dlpack::try_fast_import(tensor, &ARRAYS) {
+            handle
+        } else {
+            let ready = Ready::OnCurrentStream;
+            dlpack::import(tensor, Options { is_transient, is_read_only: false, may_be_pinned: false, ready }, &ARRAYS)?
+        }
+    };
+    out.set(handle.into());
     Ok(())
 }
 
-#[inline(always)]
+/// # Safety
+///
+/// `tensor` must be NULL or an `M` that the caller gives up.
 unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
     if tensor.is_null() {
         return Ok(());
@@ -56,7 +72,7 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
     unsafe { dlpack::call_deleter(pointer(tensor.cast::<M>(), "dlpack")?) }
 }
 
-/// Lends a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
+/// Exports a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
 /// and for the result of an operation that is known to have failed.
 ///
 /// The caller owns `*out_dlpack` and calls its deleter once, from any thread, on the struct or on a copy of
@@ -72,8 +88,8 @@ pub unsafe extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: *m
 /// Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
 ///
 /// On success mxbridge owns the tensor. It calls the deleter once, when the last handle, view, export and
-/// queued operation is gone: inside the call that lets go of it, or on a thread of its own if queued work was
-/// last. On failure the caller still owns the tensor.
+/// queued operation is gone: inside the call that frees the last of them, or on a thread of its own if queued
+/// work was last. On failure the caller still owns the tensor.
 ///
 /// If `transient_handle` is false, the struct must live until the deleter is called with it. If it is true,
 /// the caller may free the struct, shape and strides as soon as this returns: the deleter gets a copy, which
@@ -122,17 +138,15 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
         };
         let out = Out::new(out_handle, "out_handle")?;
         let handle = match has(Versioned) {
-            true => {
-                dlpack::import_with(pointer(dlpack.cast::<DLManagedTensorVersioned>(), "dlpack")?, options, &ARRAYS)
-            }
-            false => dlpack::import_with(pointer(dlpack.cast::<DLManagedTensor>(), "dlpack")?, options, &ARRAYS),
+            true => dlpack::import(pointer(dlpack.cast::<DLManagedTensorVersioned>(), "dlpack")?, options, &ARRAYS),
+            false => dlpack::import(pointer(dlpack.cast::<DLManagedTensor>(), "dlpack")?, options, &ARRAYS),
         };
         out.set(handle?.into());
         Ok(())
     })
 }
 
-/// Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. This is no export.
+/// Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. It exports nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayGetDLPackDevice(
     handle: NDArrayHandle,
@@ -157,7 +171,7 @@ pub unsafe extern "C" fn MXNDArrayCallDLPackDeleter(dlpack: DLManagedTensorHandl
     guard(|| unsafe { call_deleter::<DLManagedTensor>(dlpack) })
 }
 
-/// As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is lent with that flag set.
+/// As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is exported with that flag set.
 ///
 /// The caller owns `*out_dlpack` and calls its deleter once.
 #[unsafe(no_mangle)]

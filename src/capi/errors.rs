@@ -1,4 +1,4 @@
-//! How a failure reaches C: -1, and a message kept for the calling thread.
+//! Reports failures to C: a call returns -1, and its error is kept for the calling thread.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
@@ -11,9 +11,9 @@ thread_local! {
     static MESSAGE: RefCell<Option<CString>> = const { RefCell::new(None) };
 }
 
-/// Runs the body of an exported function, which must be a closure written in that function: its type gives
-/// the name.
-#[inline(always)]
+/// Runs the body of a C function, and turns an error or a panic into -1.
+///
+/// `body` must be a closure written in the C function, because the message takes the function's name from its type.
 pub fn guard<Body: FnOnce() -> Result<()>>(body: Body) -> c_int {
     match catch_panic(body) {
         Ok(()) => 0,

@@ -1,4 +1,4 @@
-//! What a binding needs for NumPy's basic indexing, transposition and assignment.
+//! C functions with which a binding implements NumPy's basic indexing, transposition and assignment.
 
 use std::ffi::c_int;
 

@@ -1,4 +1,4 @@
-//! What an array is. None of these waits.
+//! C functions that give an array's shape, dtype, device and address. None of them waits.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -23,8 +23,12 @@ thread_local! {
     static STRIDES: [Cell<i64>; MAX_RANK] = const { [const { Cell::new(0) }; MAX_RANK] };
 }
 
-#[inline(always)]
-fn keep<T: Default>(buffer: &'static Buffer<T>, dims: &[i64], convert: impl Fn(i64) -> Result<T>) -> Result<*const T> {
+/// Copies `dims` into this thread's `buffer`, and returns the address of the copy.
+fn copy_to_buffer<T: Default>(
+    buffer: &'static Buffer<T>,
+    dims: &[i64],
+    convert: impl Fn(i64) -> Result<T>,
+) -> Result<*const T> {
     // A call that fails must leave the last call's list as it was.
     dims.iter().try_for_each(|&dim| convert(dim).map(drop))?;
     let fill = |places: &[Cell<T>; MAX_RANK]| {
@@ -34,7 +38,6 @@ fn keep<T: Default>(buffer: &'static Buffer<T>, dims: &[i64], convert: impl Fn(i
     buffer.with(|places| lend(places, || std::array::from_fn(|_| Cell::default()), fill))
 }
 
-#[inline(always)]
 unsafe fn get_shape<T: Default>(
     handle: NDArrayHandle,
     out_dim: *mut c_int,
@@ -46,13 +49,12 @@ unsafe fn get_shape<T: Default>(
     let (out_dim, out_pdata) = unsafe { (Out::new(out_dim, "out_dim")?, Out::new(out_pdata, "out_pdata")?) };
     let array = ARRAYS.get(handle)?;
     let shape = array.get().map(Array::shape);
-    out_pdata.set(keep(buffer, shape.unwrap_or_default(), convert)?);
+    out_pdata.set(copy_to_buffer(buffer, shape.unwrap_or_default(), convert)?);
     out_dim.set(shape.map_or_else(|| -c_int::from(is_numpy_shape()), |shape| shape.len() as c_int));
     Ok(())
 }
 
 /// The body of a getter of one value, which is `if_none` for a none array.
-#[inline(always)]
 unsafe fn get<T>(
     handle: NDArrayHandle,
     (out, name): (*mut T, &str),
@@ -106,7 +108,7 @@ pub unsafe extern "C" fn MXNDArrayGetStrides64(
         let (out_dim, out_pdata) = unsafe { (Out::new(out_dim, "out_dim")?, Out::new(out_pdata, "out_pdata")?) };
         let array = ARRAYS.get(handle)?;
         let strides = array.dense()?.layout().strides();
-        out_pdata.set(keep(&STRIDES, strides, Ok)?);
+        out_pdata.set(copy_to_buffer(&STRIDES, strides, Ok)?);
         out_dim.set(strides.len() as c_int);
         Ok(())
     })

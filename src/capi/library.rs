@@ -1,4 +1,4 @@
-//! The library as a whole: versions, features, resources and shutdown.
+//! C functions about the library as a whole: versions, features, resources and shutdown.
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -121,9 +121,9 @@ pub extern "C" fn MXSetNumOMPThreads(thread_num: c_int) -> c_int {
 
 /// Does what `MXNDArrayWaitAll` does, then ends the library's threads.
 ///
-/// Call it before an interpreter that lent tensors exits, without holding its lock. Arrays and exports stay
-/// valid, and all calls still work. But no thread is started again to call producers' deleters: one that
-/// queued work leaves due runs in the next `MXNDArrayWaitAll`.
+/// Call it before an interpreter whose tensors were imported exits, without holding its lock. Arrays and exports
+/// stay valid, and all calls still work. But no thread is started again to call producers' deleters: if queued
+/// work is the last user of an imported tensor, its deleter runs in the next `MXNDArrayWaitAll`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNotifyShutdown() -> c_int {
     #[expect(clippy::redundant_closure, reason = "the closure names this function in messages")]

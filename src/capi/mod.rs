@@ -1,4 +1,4 @@
-//! Every exported function, one file per family. Each checks its arguments, calls safe Rust and writes its results.
+//! Defines the C API, one file per family. Each function checks its arguments, calls safe Rust and writes its results.
 //!
 //! Doc comments here become the header. The rules that all functions share, including what makes a call sound, are
 //! stated once, at the top of the header, in `cbindgen.toml`.

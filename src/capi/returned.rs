@@ -1,8 +1,8 @@
-//! Keeps the results that nested code is given apart from those of the code that it interrupted.
+//! Gives nested calls their own buffers for the lists that C functions return.
 //!
-//! A returned list is valid until the thread's next call of the same function. A wait may run someone else's engine
-//! function, and a binding may run a finalizer at any point. Their calls must not count, since the interrupted code
-//! cannot know of them.
+//! A returned list is valid until the thread's next call of the same function. But a wait may run an unrelated callback
+//! task on the thread, and a binding may run a finalizer at any point. The interrupted code cannot know of the calls
+//! that those make, so each nesting depth has separate buffers.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -15,30 +15,29 @@ use super::errors::guard;
 use crate::error::{Error, ensure, error};
 use crate::{interrupt, nesting};
 
-/// A depth, and the address of one of the thread's own lists.
-type Place = (usize, usize);
+/// A nesting depth, and the address of the thread-local buffer that is used at depth 0.
+type BufferKey = (usize, usize);
 
 thread_local! {
-    static STAND_INS: RefCell<BTreeMap<Place, Rc<dyn Any>>> = const { RefCell::new(BTreeMap::new()) };
+    static NESTED_BUFFERS: RefCell<BTreeMap<BufferKey, Rc<dyn Any>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
-/// Runs a caller's function, such as one that was pushed to the engine, with results of its own and no interrupts.
-#[inline]
+/// Runs a caller's function, such as a callback task, one nesting depth down and with interrupts suppressed.
 pub fn set_apart<R>(function: impl FnOnce() -> R) -> R {
     nesting::one_deeper(|| interrupt::suppressed(function))
 }
 
-/// Lends the thread's own `list`, or within an engine function or a result scope a stand-in, which lives as long as the thread.
-#[inline(always)]
-pub fn lend<T: 'static, R>(list: &T, new: fn() -> T, borrower: impl FnOnce(&T) -> R) -> R {
-    let other = if nesting::depth() == 0 { None } else { stand_in(list, new) };
-    borrower(other.as_deref().unwrap_or(list))
+/// Calls `work` with the result buffer of the current nesting depth. At depth 0 that is the thread-local `outermost`.
+/// A deeper buffer is made by `new` on first use, and lives as long as the thread.
+pub fn lend<T: 'static, R>(outermost: &T, new: fn() -> T, work: impl FnOnce(&T) -> R) -> R {
+    let nested = if nesting::depth() == 0 { None } else { nested_buffer(outermost, new) };
+    work(nested.as_deref().unwrap_or(outermost))
 }
 
 #[cold]
-fn stand_in<T: 'static>(list: &T, new: fn() -> T) -> Option<Rc<T>> {
-    let place = (nesting::depth(), ptr::from_ref(list).addr());
-    let found = STAND_INS.try_with(|all| all.borrow_mut().entry(place).or_insert_with(|| Rc::new(new())).clone());
+fn nested_buffer<T: 'static>(outermost: &T, new: fn() -> T) -> Option<Rc<T>> {
+    let key = (nesting::depth(), ptr::from_ref(outermost).addr());
+    let found = NESTED_BUFFERS.try_with(|all| all.borrow_mut().entry(key).or_insert_with(|| Rc::new(new())).clone());
     found.ok()?.downcast().ok()
 }
 

@@ -1,4 +1,4 @@
-//! MXNet's switch between its legacy shapes and NumPy's.
+//! C functions that switch between MXNet's legacy shapes and NumPy's.
 
 use std::cell::Cell;
 use std::ffi::c_int;

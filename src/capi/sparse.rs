@@ -1,4 +1,4 @@
-//! Making sparse arrays and reaching their parts.
+//! C functions that make sparse arrays and access their parts.
 
 use std::ffi::c_int;
 
@@ -15,7 +15,8 @@ use crate::ndarray::{Array, Dense, Sparse};
 
 /// # Safety
 ///
-/// Each pointer must be NULL or point to what the header says.
+/// Each pointer must be NULL, or hold its count of items: `ndim` for `shape`, `num_aux` for `aux_type` and
+/// `aux_ndims`, and the sum of `aux_ndims` for `aux_shape`.
 unsafe fn create<Extent: Copy + Into<i64>, Rank: Copy + Into<i64>>(
     storage_type: c_int,
     (shape, ndim): (*const Extent, Rank),
@@ -25,14 +26,14 @@ unsafe fn create<Extent: Copy + Into<i64>, Rank: Copy + Into<i64>>(
     (aux_ndims, mut aux_shape): (*const Rank, *const Extent),
 ) -> Result<Sparse> {
     let (format, scalar) = (Format::from_flag(storage_type)?, Scalar::from_flag(dtype)?);
-    // SAFETY: the caller's promise.
+    // SAFETY: `shape` is NULL or has `ndim` items.
     let (shape, context) = (unsafe { dims(shape, ndim, "shape") }?, Context::new(dev_type, dev_id)?);
     if num_aux == 0 {
         return Sparse::zeros(format, &shape, scalar, context);
     }
     format.check_aux_count(num_aux as usize)?;
     let mut aux = Vec::new();
-    // SAFETY: the caller's promise. Each aux array's extents follow those of the one before.
+    // SAFETY: both lists are NULL or have `num_aux` items, and `aux_shape` has all aux arrays' extents in sequence.
     unsafe {
         for (&flag, &rank) in list(aux_type, num_aux, "aux_type")?.iter().zip(list(aux_ndims, num_aux, "aux_ndims")?) {
             let extents = dims(aux_shape, rank, "aux_shape")?;
@@ -40,7 +41,7 @@ unsafe fn create<Extent: Copy + Into<i64>, Rank: Copy + Into<i64>>(
             aux.push((Scalar::from_flag(flag)?, extents));
         }
     }
-    Sparse::with_room(format, &shape, scalar, context, &aux)
+    Sparse::with_capacity(format, &shape, scalar, context, &aux)
 }
 
 /// Makes a sparse array. `storage_type` is an `MXStorageType`, and `delay_alloc` is ignored.
@@ -66,7 +67,7 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseEx(
     out: *mut NDArrayHandle,
 ) -> c_int {
     let (device, types, shapes) = ((dev_type, dev_id), (num_aux, aux_type as _), (aux_ndims as _, aux_shape));
-    // SAFETY: the caller passes what the header says.
+    // SAFETY: each list is NULL or as long as its count says, and `out` is NULL or writable.
     guard(|| unsafe { new_array(out, || create(storage_type, (shape, ndim), device, dtype, types, shapes)) })
 }
 
@@ -87,7 +88,7 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseEx64(
     out: *mut NDArrayHandle,
 ) -> c_int {
     let (device, types, shapes) = ((dev_type, dev_id), (num_aux, aux_type as _), (aux_ndims as _, aux_shape));
-    // SAFETY: the caller passes what the header says.
+    // SAFETY: each list is NULL or as long as its count says, and `out` is NULL or writable.
     guard(|| unsafe { new_array(out, || create(storage_type, (shape, ndim), device, dtype, types, shapes)) })
 }
 
@@ -126,7 +127,7 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseFromParts(
 ///
 /// `out_type` must be NULL or writable.
 unsafe fn get_aux_type(handle: NDArrayHandle, i: i64, out_type: *mut c_int) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the output pointer is NULL or writable.
     let out = unsafe { Out::new(out_type, "out_type") }?;
     out.set(ARRAYS.get(handle)?.array()?.sparse()?.aux_scalar(i)? as c_int);
     Ok(())
@@ -154,11 +155,11 @@ unsafe fn get_part(
     out: *mut NDArrayHandle,
     part: impl FnOnce(&Array) -> Result<Dense>,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the output pointer is NULL or writable.
     unsafe { new_array(out, || part(ARRAYS.get(handle)?.array()?)) }
 }
 
-/// As in MXNet, a part's copy can be read through `MXNDArrayGetData` with no wait.
+/// Waits for the copy of a part, since MXNet's callers read it through `MXNDArrayGetData` with no wait.
 fn finished(copy: Dense) -> Result<Dense> {
     copy.wait(Access::Read, None).map(|_| copy)
 }

@@ -1,4 +1,4 @@
-//! The C names of handles and small values.
+//! Declares the C types of handles and small values.
 
 use std::ffi::{c_int, c_void};
 

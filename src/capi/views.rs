@@ -1,4 +1,4 @@
-//! New handles to an array's memory.
+//! C functions that make views: new handles to an array's memory.
 
 use std::ffi::c_int;
 
@@ -10,8 +10,11 @@ use super::types::{CBool, NDArrayHandle, dim_t};
 use crate::error::Result;
 use crate::ndarray::{Dense, NDArray};
 
-/// The body of a function that returns a view of a dense array.
-#[inline(always)]
+/// The body of a C function that returns a view of a dense array.
+///
+/// # Safety
+///
+/// `out` must be NULL or writable.
 pub(super) unsafe fn new_view(
     handle: NDArrayHandle,
     out: *mut NDArrayHandle,

@@ -1,5 +1,6 @@
-//! DLPack's structs, from which `mxbridge/dlpack.h` is generated. Enums in them are plain integers, since a
-//! producer may write any value.
+//! Declares DLPack's structs, from which `mxbridge/dlpack.h` is generated.
+//!
+//! Enum fields are plain integers, since a producer may write any value.
 
 #![allow(non_camel_case_types)]
 
@@ -99,7 +100,7 @@ pub struct DLTensor {
     pub byte_offset: u64,
 }
 
-/// A tensor on loan. Whoever holds it calls `deleter`, if there is one, once.
+/// A tensor whose memory its producer owns. The consumer calls `deleter`, if there is one, exactly once.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DLManagedTensor {

@@ -1,4 +1,4 @@
-//! DLPack's devices, and the contexts that they correspond to.
+//! Maps DLPack's devices to kinds of memory and back, and orders an import after its producer's stream.
 
 use super::abi::{DLDevice, DLDeviceType};
 use crate::device::cuda::{Region, Space, StreamId};
@@ -8,8 +8,7 @@ use crate::storage::Storage;
 /// DLPack wants id 0 for host memory, and JAX refuses any other.
 const HOST: DLDevice = DLDevice { device_type: DLDeviceType::kDLCPU as i32, device_id: 0 };
 
-/// As in MXNet, all plain host memory comes in as `cpu(0)`.
-#[inline]
+/// Whether a tensor is in plain host memory. The id is ignored: as in MXNet, all such tensors become `cpu(0)`.
 pub fn is_host(device: DLDevice) -> bool {
     device.device_type == HOST.device_type
 }
@@ -22,12 +21,12 @@ pub fn device_type_of(space: Space) -> DLDeviceType {
     }
 }
 
-/// When a tensor that a GPU can use has its values.
+/// When the values of an imported CUDA tensor are ready: now, or after the work that is enqueued on a stream.
 #[derive(Clone, Copy)]
 pub enum Ready {
     Now,
     OnCurrentStream,
-    /// A stream that `lasts` lives until the tensor's deleter is called.
+    /// If `lasts`, the stream lives until the tensor's deleter is called.
     On {
         stream: StreamId,
         lasts: bool,
@@ -35,12 +34,12 @@ pub enum Ready {
 }
 
 impl Ready {
-    /// The same, with no promise that the stream lasts.
-    pub fn for_now(self) -> Self {
+    /// Drops the promise that the stream lasts.
+    pub fn without_lasting(self) -> Self {
         if let Self::On { stream, .. } = self { Self::On { stream, lasts: false } } else { self }
     }
 
-    /// Puts our later work on the region behind the producer's.
+    /// Makes our later work on `region` wait for the producer's work.
     pub fn order(self, region: &Region) -> Result<()> {
         match self {
             Self::Now => Ok(()),
@@ -50,7 +49,7 @@ impl Ready {
     }
 }
 
-/// Checks a tensor that is not in plain host memory. `data` is its first element, if it has any.
+/// Checks a tensor that is not in plain host memory, and makes its region. `data` is `None` for an empty tensor.
 pub fn adopt(device: DLDevice, data: Option<*const u8>) -> Result<Region> {
     let mut spaces = [Space::Device, Space::Pinned, Space::Managed].into_iter();
     let space = spaces.find(|space| device_type_of(*space) as i32 == device.device_type);
@@ -62,8 +61,7 @@ pub fn adopt_if_pinned(data: Option<*const u8>) -> Option<Region> {
     Region::adopt(Some(data?), Space::Pinned, 0).ok()
 }
 
-/// Pinned memory goes out as plain host memory, because PyTorch rejects `kDLCUDAHost`.
-#[inline]
+/// The device of an export. Pinned memory is exported as `kDLCPU`, because PyTorch rejects `kDLCUDAHost`.
 pub fn device_of(storage: &Storage) -> DLDevice {
     let Some(space) = storage.region().map(Region::space).filter(|space| *space != Space::Pinned) else {
         return HOST;

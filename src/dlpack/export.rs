@@ -1,7 +1,7 @@
-//! Lending an array out.
+//! Exports an array to a DLPack consumer.
 //!
-//! An export lives in a handle table, and its `manager_ctx` is its handle. So it needs no allocation, its deleter
-//! works on a copy of the struct, and calling that twice is noticed.
+//! An export's struct lives in a slot of a handle table, and its `manager_ctx` is the slot's handle. So an export needs
+//! no allocation, its deleter also works on a copy of the struct, and a second call of the deleter is detected.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
@@ -16,41 +16,42 @@ use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
 
-declare_table!(pub(super) static EXPORTS: Export as Export, Export::release);
+declare_table!(pub(super) static EXPORTS: Export as Export, Export::drop_inline);
 
 pub(super) struct Export {
-    /// The struct points at this array's own shape and strides, which never move or change.
+    /// The exported array. `managed` points at its shape and strides, which never move or change while it is pinned.
     pub array: Pinned<NDArray>,
-    /// Room for either struct. It is the consumer's once written, and never read here.
+    /// Room for either DLPack struct. Once written it belongs to the consumer, and is never read through this field.
     managed: UnsafeCell<MaybeUninit<DLManagedTensorVersioned>>,
 }
 
-// SAFETY: the pointers in `managed` are never followed here.
+// SAFETY: the raw pointers in `managed` are never dereferenced through an `Export`.
 unsafe impl Send for Export {}
-// SAFETY: `managed` is written once, before any other thread can know of it.
+// SAFETY: `managed` is written once, before the slot is published to other threads.
 unsafe impl Sync for Export {}
 
 impl Export {
+    /// Does what `drop` does. `handle/recycle.rs` says why it exists.
     #[inline(always)]
-    fn release(self) {
-        self.array.release();
+    fn drop_inline(self) {
+        self.array.drop_inline();
     }
 }
 
 /// Returns a struct that keeps the array's memory alive until its deleter is called.
-#[inline(always)]
 pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
-    const { assert!(size_of::<M>() <= size_of::<DLManagedTensorVersioned>()) };
+    const { assert!(size_of::<M>() <= size_of::<DLManagedTensorVersioned>() && align_of::<M>() <= 8) };
     let dense = array.dense()?;
     if !M::HAS_FLAGS && (dense.is_read_only() || dense.dtype().is_padded()) {
         return Err(needs_flags(dense));
     }
     engine::check_written(dense.storage().var())?;
-    let vacancy = EXPORTS.reserve()?;
+    let reservation = EXPORTS.reserve()?;
     let (dense, managed) = (NonNull::from(dense), UnsafeCell::new(MaybeUninit::uninit()));
-    Ok(vacancy.fill_then(Export { array, managed }, |handle, export| {
+    Ok(reservation.fill_in_place(Export { array, managed }, |handle, export| {
         let managed = export.managed.get().cast::<M>();
-        // SAFETY: the export keeps the array in place. There is room for `M`, and nobody else knows of it yet.
+        // SAFETY: `dense` lies in the array's slot, which the export pins. `M` fits `managed`, as asserted above, and
+        // no other thread can reach the export yet.
         unsafe {
             let dense = dense.as_ref();
             dense.storage().note_export();
@@ -61,13 +62,11 @@ pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
 }
 
 #[cold]
-#[inline(never)]
 fn needs_flags(array: &Dense) -> Error {
     let fact = if array.is_read_only() { "the array is read-only" } else { "the array's sub-byte elements are padded" };
     error!(Buffer, "{fact}, which only a versioned tensor can say; use MXNDArrayToDLPackVersioned")
 }
 
-#[inline(always)]
 fn describe(array: &Dense) -> DLTensor {
     let (layout, dtype) = (array.layout(), array.dtype());
     DLTensor {
@@ -81,15 +80,14 @@ fn describe(array: &Dense) -> DLTensor {
     }
 }
 
-#[inline(always)]
 fn flags_of(array: &Dense) -> u64 {
     let flag = |is_set: bool, flag: u64| if is_set { flag } else { 0 };
     flag(array.is_read_only(), DLPACK_FLAG_BITMASK_READ_ONLY)
         | flag(array.dtype().is_padded(), DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED)
-        | array.storage().lender_flags()
+        | array.storage().foreign_flags()
 }
 
-/// The deleter of our exports. It has no way to report a second call, so it ignores one.
+/// The deleter of our exports. It ignores a second call, since a deleter cannot report an error.
 pub(super) unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
     if let Some(managed) = NonNull::new(managed) {
         // SAFETY: the consumer passes our struct, or a copy of it.
@@ -97,8 +95,7 @@ pub(super) unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
     }
 }
 
-/// The handle of the export, if this is one of ours.
-#[inline(always)]
+/// The export's handle, if this `manager_ctx` and deleter belong to one of our exports.
 pub(super) fn own_export<M: Managed>((context, deleter): (*mut c_void, Deleter<M>)) -> Option<Handle> {
     // Another copy of this library in the process makes handles that look the same, but has its own deleter.
     let ours: unsafe extern "C" fn(*mut M) = delete_export;
@@ -110,15 +107,14 @@ pub(super) fn own_export<M: Managed>((context, deleter): (*mut c_void, Deleter<M
 /// # Safety
 ///
 /// `managed` must point to such a struct, which the caller owns and gives up.
-#[inline(always)]
 pub unsafe fn call_deleter<M: Managed>(managed: NonNull<M>) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `managed` points to a live struct.
     let manager = unsafe { M::manager(managed) };
     if let Some(handle) = own_export(manager) {
         return EXPORTS.remove(handle);
     }
     if let Some(deleter) = manager.1 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller owns the tensor and gives it up, so this is the deleter's only call.
         unsafe { deleter(managed.as_ptr()) };
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! What DLPack's two managed structs have in common, so that import and export are each written once.
+//! Abstracts over DLPack's two managed structs, so that import and export are each written once.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -12,17 +12,17 @@ pub trait Managed: Copy {
     /// Whether the struct can carry flags.
     const HAS_FLAGS: bool;
 
-    /// An export of ours.
+    /// The struct of an export, with [`delete_export`] as its deleter.
     fn exported(tensor: DLTensor, manager_ctx: *mut c_void, flags: u64) -> Self;
 
-    /// Reads the two fields that no version moves.
+    /// Reads `manager_ctx` and `deleter`, which are at the same offsets in every DLPack version.
     ///
     /// # Safety
     ///
     /// `managed` must point to such a struct, of any version.
     unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>);
 
-    /// The whole struct, or else its version, under which the rest cannot be read.
+    /// Borrows the whole struct. Fails with its version if that is a major version whose layout is unknown.
     ///
     /// # Safety
     ///
@@ -39,20 +39,17 @@ pub trait Managed: Copy {
 impl Managed for DLManagedTensor {
     const HAS_FLAGS: bool = false;
 
-    #[inline]
     fn exported(dl_tensor: DLTensor, manager_ctx: *mut c_void, _: u64) -> Self {
         Self { dl_tensor, manager_ctx, deleter: Some(delete_export) }
     }
 
-    #[inline]
     unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `managed` points to a live struct, and this struct has only one version.
         unsafe { (managed.as_ref().manager_ctx, managed.as_ref().deleter) }
     }
 
-    #[inline]
     unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `managed` points to a live struct, and this struct has only one version.
         Ok(unsafe { managed.as_ref() })
     }
 
@@ -72,19 +69,16 @@ impl Managed for DLManagedTensor {
 impl Managed for DLManagedTensorVersioned {
     const HAS_FLAGS: bool = true;
 
-    #[inline]
     fn exported(dl_tensor: DLTensor, manager_ctx: *mut c_void, flags: u64) -> Self {
         let version = DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION };
         Self { version, manager_ctx, deleter: Some(delete_export), flags, dl_tensor }
     }
 
-    #[inline]
     unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>) {
         // SAFETY: every version has these fields, and no reference to the whole struct is made.
         unsafe { ((*managed.as_ptr()).manager_ctx, (*managed.as_ptr()).deleter) }
     }
 
-    #[inline]
     unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion> {
         // SAFETY: every version starts with this field.
         let version = unsafe { (*managed.as_ptr()).version };

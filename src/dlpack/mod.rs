@@ -1,8 +1,9 @@
-//! Lending arrays to other libraries, and borrowing theirs, with no copy.
+//! Imports other libraries' tensors and exports arrays through DLPack, with no copy.
 
 mod abi;
 mod device;
 mod export;
+mod fast_import;
 mod import;
 mod managed;
 mod transient;
@@ -10,5 +11,6 @@ mod transient;
 pub use abi::{DLManagedTensor, DLManagedTensorVersioned};
 pub use device::{Ready, device_of, device_type_of};
 pub use export::{call_deleter, export, live_exports};
-pub use import::{Options, import, import_with};
+pub use fast_import::try_fast_import;
+pub use import::{Options, import};
 pub use managed::Managed;

@@ -1,7 +1,7 @@
-//! The generations that this copy of the library gives its handles.
+//! Chooses the generation numbers that this copy of the library gives its handles.
 //!
 //! Wheel repair tools put a private copy of the library into each wheel that links it, and every copy numbers its slots
-//! from 0. So each copy counts generations from a different start, and another's handle matches none of its slots.
+//! from 0. So each copy counts generations from a different start, and a handle from another copy matches no slot.
 
 use std::num::NonZeroUsize;
 
@@ -12,7 +12,7 @@ use crate::platform;
 /// A generation is a tag in its top 4 bits, and a count in the rest.
 const COUNT_BITS: u32 = 28;
 const LAST_COUNT: u32 = (1 << COUNT_BITS) - 1;
-/// Tags run from 1 to this. No address starts with one, and a handle is still positive as a signed integer.
+/// The highest tag; the lowest is 1. No address has a tag in its top bits, and a handle stays positive as an `i64`.
 const TAGS: u32 = 7;
 /// Copies that share a tag start their counts a multiple of this apart.
 const SPACING: u32 = 1 << 19;
@@ -29,13 +29,11 @@ fn first_of_copy(number: u32) -> u32 {
 }
 
 /// Whether some copy of the library could have made this generation.
-#[inline]
 pub fn is_tagged(generation: u32) -> bool {
     (1..=TAGS).contains(&(generation >> COUNT_BITS))
 }
 
 /// Whether a slot that has reached this generation must be retired.
-#[inline]
 pub fn is_last(generation: u32) -> bool {
     generation & LAST_COUNT == LAST_COUNT
 }

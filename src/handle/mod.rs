@@ -1,10 +1,12 @@
-//! Handles: numbers that stand for objects, so that a stale or forged one is an error and never a wild pointer.
+//! Implements handles: checked numbers that stand for objects, so that a stale or forged handle is an error.
 
+pub mod free_list;
 mod generation;
+mod global_list;
+#[allow(unsafe_code)]
+mod recycle;
 #[allow(unsafe_code)]
 mod slot;
-mod spare;
-pub mod stack;
 #[allow(unsafe_code)]
 mod table;
 
@@ -18,7 +20,7 @@ use crate::error::{Error, error};
 
 pub use table::{Pinned, Table};
 
-/// What [`slot`] is built from. The model check swaps these for loom's.
+/// The primitives that [`slot`] uses. `model.rs` compiles `slot.rs` against loom's instead.
 mod sync {
     pub use std::sync::atomic::AtomicU64;
 
@@ -36,55 +38,53 @@ mod sync {
 }
 
 /// A type that has a [`Table`]. Only [`declare_table!`] implements this.
-pub trait Handled: Send + Sync + Sized + 'static {
+pub trait TableValue: Send + Sync + Sized + 'static {
     const KIND: Kind;
 
     /// Drops a value that has left its slot.
-    fn release(self);
+    fn drop_inline(self);
 
-    fn with_stack<R>(work: impl FnOnce(&stack::Stack<Self>) -> R) -> R;
+    fn with_free_list<R>(work: impl FnOnce(&free_list::FreeList<Self>) -> R) -> R;
 
-    /// Has this thread's stack emptied when it ends. Returns `false` if it is too late for that.
-    fn arm_emptier() -> bool;
+    /// Arranges for this thread's free list to be emptied when it exits. Returns `false` if it is already exiting.
+    fn register_exit_guard() -> bool;
 }
 
 /// Declares the one table of a type and its [`Kind`], as in `declare_table!(static ARRAYS: NDArray as Array)`.
 ///
-/// A last argument names a function that drops a value as `drop` would, but calls [`Pinned::release`] on the pins in
-/// it. A chain of such values is then freed by one function, which looks up the thread's stacks once.
+/// An optional last argument is the type's `drop_inline` method, which [`recycle`] explains.
 ///
 /// It is a macro because each table needs thread-locals of its own, and those cannot be generic.
 macro_rules! declare_table {
     ($visibility:vis static $name:ident: $type:ty as $kind:ident) => {
         $crate::handle::declare_table!($visibility static $name: $type as $kind, drop);
     };
-    ($visibility:vis static $name:ident: $type:ty as $kind:ident, $release:path) => {
+    ($visibility:vis static $name:ident: $type:ty as $kind:ident, $drop:path) => {
         $visibility static $name: $crate::handle::Table<$type> = $crate::handle::Table::new();
 
         const _: () = {
-            use $crate::handle::stack::{Emptier, Stack};
-            use $crate::handle::{Handled, Kind};
+            use $crate::handle::free_list::{ExitGuard, FreeList};
+            use $crate::handle::{TableValue, Kind};
 
             thread_local! {
-                static STACK: Stack<$type> = const { Stack::new() };
-                static EMPTIER: Emptier<$type> = const { Emptier(std::marker::PhantomData) };
+                static FREE_LIST: FreeList<$type> = const { FreeList::new() };
+                static EXIT_GUARD: ExitGuard<$type> = const { ExitGuard(std::marker::PhantomData) };
             }
 
-            impl Handled for $type {
+            impl TableValue for $type {
                 const KIND: Kind = Kind::$kind;
 
                 #[inline(always)]
-                fn release(self) {
-                    $release(self);
+                fn drop_inline(self) {
+                    $drop(self);
                 }
 
-                #[inline(always)]
-                fn with_stack<R>(work: impl FnOnce(&Stack<Self>) -> R) -> R {
-                    STACK.with(work)
+                fn with_free_list<R>(work: impl FnOnce(&FreeList<Self>) -> R) -> R {
+                    FREE_LIST.with(work)
                 }
 
-                fn arm_emptier() -> bool {
-                    EMPTIER.try_with(|_| ()).is_ok()
+                fn register_exit_guard() -> bool {
+                    EXIT_GUARD.try_with(|_| ()).is_ok()
                 }
             }
         };
@@ -93,7 +93,7 @@ macro_rules! declare_table {
 
 pub(crate) use declare_table;
 
-/// What a handle stands for. No number is a multiple of 4, so a handle that is passed for a pointer is misaligned.
+/// What a handle stands for. No value is a multiple of 4, so a handle that is passed for a pointer is misaligned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Array = 1,
@@ -119,7 +119,7 @@ impl Kind {
         (Self::RecordWriter, "a RecordIO writer"),
         (Self::FileReader, "a file reader"),
         (Self::FileWriter, "a file writer"),
-        (Self::Storage, "a buffer"),
+        (Self::Storage, "a storage"),
     ];
 
     /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so until
@@ -133,9 +133,9 @@ impl Kind {
     }
 }
 
-/// From the top: the [`generation`] in 32 bits; a set bit; the index; and the kind.
+/// From the top bit down: the [`generation`] (32 bits), the live bit, which is set, the index (27) and the kind (4).
 ///
-/// Down to the set bit, that is the word of its slot while the value lives.
+/// The generation and the live bit equal those in the slot's word while the value lives, so one comparison checks both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(u64);
 
@@ -146,40 +146,34 @@ impl Handle {
     /// The strictest alignment that a handle can have.
     pub const ALIGNMENT: usize = 2;
 
-    #[inline]
     fn new(kind: Kind, generation: u32, index: u32) -> Self {
         Self(u64::from(generation) << 32 | slot::LIVE | u64::from(index * KINDS + kind as u32))
     }
 
     /// A handle for an object that is never freed, and so needs no slot.
-    #[inline]
     pub fn permanent(kind: Kind, index: u32) -> Self {
         Self::new(kind, generation::first(), index)
     }
 
     /// Whether this looks like a handle, of any kind and from any copy of the library.
-    #[inline]
     pub fn is_any(self) -> bool {
         generation::is_tagged(self.generation())
     }
 
-    /// Whether this is of that kind, if it is a handle at all.
-    #[inline]
+    /// Whether the kind bits say `kind`. This does not check the generation.
     pub fn is(self, kind: Kind) -> bool {
         self.0 as u32 & (slot::LIVE as u32 | (KINDS - 1)) == slot::LIVE as u32 | kind as u32
     }
 
-    #[inline]
     fn generation(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
-    #[inline]
     pub fn index(self) -> u32 {
         self.0 as u32 / KINDS % INDICES
     }
 
-    /// The same slot under another name.
+    /// The same index and generation under another kind, as an array's engine variable has.
     pub fn as_kind(self, kind: Kind) -> Self {
         Self::new(kind, self.generation(), self.index())
     }
@@ -210,14 +204,12 @@ impl Handle {
 }
 
 impl From<*mut c_void> for Handle {
-    #[inline]
     fn from(raw: *mut c_void) -> Self {
         Self(raw.addr() as u64)
     }
 }
 
 impl From<Handle> for *mut c_void {
-    #[inline]
     fn from(handle: Handle) -> Self {
         std::ptr::without_provenance_mut(handle.0 as usize)
     }

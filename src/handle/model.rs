@@ -1,4 +1,4 @@
-//! Runs the slot's own source under loom, which tries the interleavings and the reorderings that its atomics allow.
+//! Tests `slot.rs` under loom, which tries every interleaving and reordering that its atomics allow.
 
 #[allow(dead_code, clippy::duplicate_mod)]
 #[path = "slot.rs"]
@@ -28,7 +28,7 @@ impl Reused {
     fn new() -> Arc<Self> {
         let slot = Slot { word: sync::AtomicU64::new(0), value: sync::UnsafeCell::new(MaybeUninit::uninit()) };
         // SAFETY: the slot is new.
-        unsafe { slot.fill(1) };
+        unsafe { slot.fill(1, |_, _| ()) };
         Arc::new(Self { slot, clears: AtomicU32::new(0) })
     }
 
@@ -38,7 +38,7 @@ impl Reused {
             // SAFETY: the slot named this thread as the last, and so as the one to refill it.
             unsafe {
                 self.slot.take();
-                self.slot.fill(self.slot.generation() + 1);
+                self.slot.fill(self.slot.generation() + 1, |_, _| ());
             }
         }
     }

@@ -1,4 +1,4 @@
-//! One place in a table, whose single word decides every race between users of a value and whoever frees it.
+//! Implements one slot of a handle table. A single atomic word decides every race between using a value and freeing it.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -8,27 +8,23 @@ use super::sync::{AtomicU64, UnsafeCell};
 /// The word holds the generation in its upper half, then this bit, then the count of pins.
 pub const LIVE: u64 = 1 << 31;
 const PINS: u64 = LIVE - 1;
+/// The count of pins stops here, far short of an overflow into the live bit.
+pub const MAX_PINS: u64 = LIVE / 2;
 
-/// All zeros is a vacant slot of generation 0. A vacant slot has no pin, or one that `unpin` did not bother to take off.
+/// All zeros is a vacant slot of generation 0. A vacant slot's count of pins is 0, or the 1 that [`Slot::unpin`] left.
 #[repr(C)]
 pub struct Slot<T> {
     pub(super) word: AtomicU64,
     pub(super) value: UnsafeCell<MaybeUninit<T>>,
 }
 
-/// Whether a caller gave up the last claim on a value, and so must [`Slot::take`] it.
+/// Whether the caller gave up the last reference to a value, handle or pin, and so must [`Slot::take`] the value.
 pub type WasLast = bool;
 
-/// Names one filling of a slot: its word while it is live, with anything in place of the pins.
+/// Identifies one value of a slot: the slot's word while that value is live. The bits of the pin count are ignored.
 pub type Stamp = u64;
 
-#[inline]
-fn is_live_as(word: u64, stamp: Stamp) -> bool {
-    (word ^ (stamp | LIVE)) & !PINS == 0
-}
-
 impl<T> Slot<T> {
-    #[inline]
     pub fn generation(&self) -> u32 {
         (self.word.load(Relaxed) >> 32) as u32
     }
@@ -37,76 +33,81 @@ impl<T> Slot<T> {
         self.word.load(Relaxed) & LIVE != 0
     }
 
-    /// Moves a vacant slot on to `generation`, unless it is past that. No other thread may fill it meanwhile.
-    pub fn skip_to(&self, generation: u32) {
+    /// Raises the slot's generation to at least `generation`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::fill`].
+    pub unsafe fn skip_to(&self, generation: u32) {
         self.word.store(u64::from(self.generation().max(generation)) << 32, Relaxed);
     }
 
-    /// Publishes `value` and returns the word, which has no pins.
+    /// Stores `value`, calls `prepare` with its stamp and its final address, and only then makes it live.
     ///
     /// # Safety
     ///
     /// The slot must be vacant, and no other thread may fill it.
     #[inline(always)]
-    pub unsafe fn fill(&self, value: T) -> Stamp {
-        // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
+    pub unsafe fn fill<R>(&self, value: T, prepare: impl FnOnce(Stamp, &T) -> R) -> R {
+        // SAFETY: no thread reads a vacant slot's value, and only the caller writes it.
         self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
         let word = (self.word.load(Relaxed) & !1) + (1 << 32 | LIVE);
+        // SAFETY: the value was just written, and cannot be freed before the store below makes it live.
+        let prepared = prepare(word, unsafe { self.value() });
         self.word.store(word, Release);
-        word
+        prepared
     }
 
-    /// Stores `value` under one pin and no handle.
+    /// Stores `value` with one pin. The slot does not become live, so no handle can reach the value.
     ///
     /// # Safety
     ///
     /// As for [`Self::fill`].
-    #[inline(always)]
     pub unsafe fn fill_pinned(&self, value: T) {
-        // SAFETY: nobody reads a vacant slot's value, and only the caller writes it.
+        // SAFETY: no thread reads a vacant slot's value, and only the caller writes it.
         self.value.with_mut(|place| unsafe { place.cast::<T>().write(value) });
         self.word.store(self.word.load(Relaxed) | 1, Relaxed);
     }
 
-    /// Adds to a pin that the caller holds.
-    #[inline]
-    pub fn pin_again(&self) {
-        // Half the range is left for threads that race past this check.
-        if self.word.fetch_add(1, Relaxed) & PINS > PINS / 2 {
+    /// Adds a pin. Like `Arc::clone`, it aborts before the count can overflow.
+    ///
+    /// # Safety
+    ///
+    /// The caller must already hold a pin.
+    pub unsafe fn pin_again(&self) {
+        if self.word.fetch_add(1, Relaxed) & PINS >= MAX_PINS {
             std::process::abort();
         }
     }
 
-    /// Keeps the value alive until [`Self::unpin`], if it is live and has this stamp.
-    #[inline]
+    /// Keeps the value alive until [`Self::unpin`]. Fails unless it is live, has this stamp and has room for a pin.
     pub fn pin(&self, stamp: Stamp) -> bool {
-        let pinned = |word| is_live_as(word, stamp).then_some(word + 1);
+        let unpinned = (stamp | LIVE) & !PINS;
+        let pinned = |word: u64| ((word ^ unpinned) < MAX_PINS).then_some(word + 1);
         self.word.fetch_update(Acquire, Relaxed, pinned).is_ok()
     }
 
     /// # Safety
     ///
     /// The caller must hold a pin, and gives it up.
-    #[inline]
     pub unsafe fn unpin(&self) -> WasLast {
-        // With no handle and no other pin, nobody can add one, so the word need not change.
+        // With no handle and no other pin, no thread can add a pin, so a load replaces the atomic subtraction. Without
+        // this a DLPack round trip has as many instructions, but takes 30% more time.
         let is_last = |word| word & (LIVE | PINS) == 1;
         is_last(self.word.load(Acquire)) || is_last(self.word.fetch_sub(1, AcqRel))
     }
 
-    /// Refuses all new pins, if the value is live and has this stamp.
-    #[inline]
+    /// Clears the live bit, so that [`Self::pin`] fails from now on. `None` unless the value is live with this stamp.
     pub fn kill(&self, stamp: Stamp) -> Option<WasLast> {
-        let killed = |word| is_live_as(word, stamp).then(|| word - LIVE);
+        let killed = |word: u64| ((word ^ (stamp | LIVE)) <= PINS).then(|| word - LIVE);
         self.word.fetch_update(AcqRel, Relaxed, killed).ok().map(|word| word & PINS == 0)
     }
 
     /// # Safety
     ///
-    /// The caller must hold a pin for as long as the reference lives.
-    #[inline]
+    /// The slot must stay filled for as long as the reference lives, which a pin ensures.
     pub unsafe fn value(&self) -> &T {
-        // SAFETY: a pinned slot is filled, and nobody writes it.
+        // SAFETY: the slot is filled, and a filled slot's value is never written.
         self.value.with(|place| unsafe { (*place).assume_init_ref() })
     }
 
@@ -114,10 +115,9 @@ impl<T> Slot<T> {
     ///
     /// # Safety
     ///
-    /// The caller must have been told that it [`WasLast`].
-    #[inline(always)]
+    /// [`Self::unpin`] or [`Self::kill`] must have just told the caller that it [`WasLast`].
     pub unsafe fn take(&self) -> T {
-        // SAFETY: the slot is filled, and nobody else can reach it.
+        // SAFETY: the slot is filled, and no handle or pin is left through which to reach it.
         self.value.with_mut(|place| unsafe { (*place).assume_init_read() })
     }
 }

@@ -1,4 +1,4 @@
-//! The slots of one kind of handle, in segments that never move and are never freed.
+//! Implements the table of one kind of handle. Its slots lie in segments that never move and are never freed.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -7,57 +7,56 @@ use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::stack::{Node, Stack};
-use super::{Handle, Handled, INDICES, Kind, generation, spare};
+use super::free_list::{FreeList, Node};
+use super::recycle::recycle;
+use super::{Handle, INDICES, TableValue, generation, global_list};
 use crate::error::{Error, Result, error};
 use crate::platform::{self, PageSize};
 
 const SEGMENT_NODES: usize = 8192;
 const SEGMENTS: usize = INDICES as usize / SEGMENT_NODES;
 
-/// Declared with `declare_table!`. It is all zeros at first, so it takes no room in the file, and memory only
-/// for the pages that are used.
-pub struct Table<T: Handled> {
+/// A table, declared with `declare_table!`. It starts as all zeros, so it takes no room in the library's file, and
+/// memory only for the pages that are used.
+pub struct Table<T: TableValue> {
     segments: [AtomicPtr<Node<T>>; SEGMENTS],
     owns: PhantomData<T>,
 }
 
-/// A slot that is set aside, so that filling it cannot fail.
-pub struct Vacancy<T: Handled>(&'static Node<T>);
+/// A vacant slot, reserved before a call's work so that storing the result cannot fail. Dropping it returns the slot.
+pub struct Reservation<T: TableValue>(&'static Node<T>);
 
-/// Keeps a value alive, even after its handle is freed.
-pub struct Pinned<T: Handled>(&'static Node<T>);
+/// A pin: a counted reference that keeps a slot's value alive, even after its handle is freed.
+pub struct Pinned<T: TableValue>(pub(super) &'static Node<T>);
 
-// SAFETY: a pin shares its value between threads and may drop it on any, as an `Arc` does.
-unsafe impl<T: Handled> Send for Pinned<T> {}
-// SAFETY: as above.
-unsafe impl<T: Handled> Sync for Pinned<T> {}
+// SAFETY: like an `Arc`, a pin shares its value and may drop it on any thread, and `T` is `Send + Sync`. The node's
+// cells are used only while the slot is vacant.
+unsafe impl<T: TableValue> Send for Pinned<T> {}
+// SAFETY: a `&Pinned` gives only `&T` and more pins, and `T` is `Send + Sync`.
+unsafe impl<T: TableValue> Sync for Pinned<T> {}
 
-impl<T: Handled> Table<T> {
+impl<T: TableValue> Table<T> {
     pub const fn new() -> Self {
         Self { segments: [const { AtomicPtr::new(ptr::null_mut()) }; SEGMENTS], owns: PhantomData }
     }
 
-    #[inline(always)]
     pub fn insert<H: From<Handle>>(&self, value: impl Into<T>) -> Result<H> {
         Ok(self.reserve()?.fill(value.into()).into())
     }
 
     #[inline(always)]
-    pub fn reserve(&self) -> Result<Vacancy<T>> {
-        match T::with_stack(Stack::pop) {
-            Some(node) => Ok(Vacancy(node)),
-            None => self.restock().map(Vacancy),
+    pub fn reserve(&self) -> Result<Reservation<T>> {
+        match T::with_free_list(FreeList::pop) {
+            Some(node) => Ok(Reservation(node)),
+            None => self.refill().map(Reservation),
         }
     }
 
-    /// Whether this thread has a slot at hand, so that [`Self::reserve`] can neither fail nor call anything.
-    #[inline(always)]
-    pub fn has_spare(&self) -> bool {
-        !T::with_stack(Stack::is_empty)
+    /// Whether this thread's free list has a slot, so that [`Self::reserve`] neither fails nor calls a function.
+    pub fn has_free_slot(&self) -> bool {
+        !T::with_free_list(FreeList::is_empty)
     }
 
-    #[inline(always)]
     pub fn get(&self, handle: impl Into<Handle>) -> Result<Pinned<T>> {
         let handle = handle.into();
         match self.find(handle) {
@@ -66,54 +65,51 @@ impl<T: Handled> Table<T> {
         }
     }
 
-    /// Ends the handle. Its value is dropped now, or with the last pin on it.
-    #[inline(always)]
+    /// Frees the handle. Its value is dropped now, or with the last pin on it.
     pub fn remove(&self, handle: impl Into<Handle>) -> Result<()> {
         let handle = handle.into();
         let Some(node) = self.find(handle) else { return Err(self.refuse(handle)) };
         let Some(was_last) = node.slot.kill(handle.0) else { return Err(self.refuse(handle)) };
         if was_last {
-            // SAFETY: the slot said so.
+            // SAFETY: `kill` said that this was the last reference.
             unsafe { recycle(node) };
         }
         Ok(())
     }
 
     /// As [`Self::remove`], for a function that accepts NULL as C's `free` does.
-    #[inline(always)]
     pub fn free(&self, handle: *mut c_void) -> Result<()> {
         if handle.is_null() { Ok(()) } else { self.remove(handle) }
     }
 
-    /// Counts by looking at every slot, so that making and freeing a handle pays nothing for it.
+    /// Counts the live handles by scanning every slot, so that making and freeing a handle updates no counter.
     pub fn live(&self) -> usize {
-        (0..spare::bound(T::KIND)).filter_map(|index| self.node(index)).filter(|node| node.slot.is_live()).count()
+        (0..global_list::bound(T::KIND)).filter_map(|index| self.node(index)).filter(|node| node.slot.is_live()).count()
     }
 
-    #[inline(always)]
     fn find(&self, handle: Handle) -> Option<&'static Node<T>> {
         if handle.is(T::KIND) { self.node(handle.index()) } else { None }
     }
 
-    #[inline(always)]
     fn node(&self, index: u32) -> Option<&'static Node<T>> {
         let nodes = self.segments[index as usize / SEGMENT_NODES].load(Ordering::Acquire);
-        // SAFETY: a published segment stays for ever, has this position, and began as zeros, which are vacant nodes.
+        // SAFETY: a published segment is never freed, has `SEGMENT_NODES` nodes, and began as zeros, which are valid.
         (!nodes.is_null()).then(|| unsafe { &*nodes.add(index as usize % SEGMENT_NODES) })
     }
 
-    /// Fetches a batch of slots for this thread's empty stack, and returns one more.
+    /// Takes a batch of slots from the global list. Returns one, and puts the rest on this thread's free list.
     #[cold]
-    fn restock(&self) -> Result<&'static Node<T>> {
-        let (batch, first_generation, mut last) = (spare::take(T::KIND), generation::first(), None);
+    fn refill(&self) -> Result<&'static Node<T>> {
+        let (batch, first_generation, mut last) = (global_list::take(T::KIND), generation::first(), None);
         for (position, &index) in batch.iter().enumerate() {
             let Some(node) = self.node(index).or_else(|| self.grow(index)) else {
-                spare::give(T::KIND, &batch[position..]);
+                global_list::give(T::KIND, &batch[position..]);
                 return last.ok_or_else(|| error!(Memory, "out of memory: cannot allocate more handles"));
             };
-            node.first.set(Handle::new(T::KIND, 0, index));
-            node.slot.skip_to(first_generation);
-            last.replace(node).into_iter().for_each(|node| T::with_stack(|stack| stack.push(node)));
+            node.base_handle.set(Handle::new(T::KIND, 0, index));
+            // SAFETY: an index from the global list is that of a vacant slot, and no other thread has it.
+            unsafe { node.slot.skip_to(first_generation) };
+            last.replace(node).into_iter().for_each(|node| T::with_free_list(|list| list.push(node)));
         }
         last.ok_or_else(|| error!(Memory, "all {INDICES} handles are in use"))
     }
@@ -124,14 +120,13 @@ impl<T: Handled> Table<T> {
         let published =
             segment.compare_exchange(ptr::null_mut(), pages.as_ptr().cast(), Ordering::Release, Ordering::Relaxed);
         if published.is_err() {
-            // SAFETY: another thread published first, so nobody has seen these pages.
+            // SAFETY: another thread published its segment first, so these pages were never shared.
             unsafe { platform::unmap_pages(pages, bytes) };
         }
         self.node(index)
     }
 
     #[cold]
-    #[inline(never)]
     fn refuse(&self, handle: Handle) -> Error {
         let once_had =
             |node: &Node<T>| (generation::first() + 1..=node.slot.generation()).contains(&handle.generation());
@@ -139,107 +134,50 @@ impl<T: Handled> Table<T> {
     }
 }
 
-/// Drops the value, and has `keep` take the node.
-///
-/// # Safety
-///
-/// The node's slot must have said that the caller was the last to claim its value.
-#[inline(always)]
-unsafe fn vacate<T: Handled>(node: &'static Node<T>, keep: impl FnOnce(&'static Node<T>)) {
-    // SAFETY: the caller's promise. No lock is held, so the value's destructor may use the table.
-    T::release(unsafe { node.slot.take() });
-    // A slot whose generations are spent is retired, so that no handle is ever valid twice. Buffers have none.
-    if T::KIND == Kind::Storage || !generation::is_last(node.slot.generation()) {
-        keep(node);
-    }
-}
-
-/// A shared library finds its thread-locals by a call. Made first, that one serves all the releases that follow.
-///
-/// # Safety
-///
-/// As for [`vacate`].
-#[inline(never)]
-unsafe fn recycle<T: Handled>(node: &'static Node<T>) {
-    // SAFETY: the caller's promise.
-    T::with_stack(|stack| unsafe { vacate(node, |node| stack.push_freed(node)) });
-}
-
-impl<T: Handled> Vacancy<T> {
+impl<T: TableValue> Reservation<T> {
     #[inline(always)]
     pub fn fill(self, value: T) -> Handle {
-        self.fill_then(value, |handle, _| handle)
+        self.fill_in_place(value, |handle, _| handle)
     }
 
-    /// Fills the slot with a value that has no handle, and lives while it is pinned: an `Arc` that needs no `malloc`.
-    #[inline(always)]
-    pub fn share(self, value: T) -> Pinned<T> {
+    /// Fills the slot with a value that has no handle, and lives for as long as it is pinned.
+    pub fn fill_pinned(self, value: T) -> Pinned<T> {
         let node = ManuallyDrop::new(self).0;
-        // SAFETY: a node from a stack is vacant, and is held by one thread.
+        // SAFETY: a reserved slot is vacant, and only this thread has it.
         unsafe { node.slot.fill_pinned(value) };
         Pinned(node)
     }
 
-    /// Fills the slot, and shows the value in its final place before anyone else can know its handle.
+    /// Fills the slot, and calls `prepare` with the value at its final address. The handle is valid only afterwards.
     #[inline(always)]
-    pub fn fill_then<R>(self, value: T, finish: impl FnOnce(Handle, &T) -> R) -> R {
+    pub fn fill_in_place<R>(self, value: T, prepare: impl FnOnce(Handle, &T) -> R) -> R {
         let node = ManuallyDrop::new(self).0;
-        let first = node.first.get();
-        // SAFETY: a node from a stack is vacant, and is held by one thread.
-        let stamp = unsafe { node.slot.fill(value) };
-        // SAFETY: the value lives until its handle is freed, and that is not yet known to anyone.
-        finish(Handle(stamp | first.0), unsafe { node.slot.value() })
+        let base = node.base_handle.get();
+        // SAFETY: a reserved slot is vacant, and only this thread has it.
+        unsafe { node.slot.fill(value, |stamp, value| prepare(Handle(stamp | base.0), value)) }
     }
 }
 
-impl<T: Handled> Drop for Vacancy<T> {
-    #[inline(always)]
+impl<T: TableValue> Drop for Reservation<T> {
     fn drop(&mut self) {
-        T::with_stack(|stack| stack.push(self.0));
+        T::with_free_list(|list| list.push(self.0));
     }
 }
 
-impl<T: Handled> Clone for Pinned<T> {
-    #[inline]
+impl<T: TableValue> Clone for Pinned<T> {
     fn clone(&self) -> Self {
-        self.0.slot.pin_again();
+        // SAFETY: `self` is a pin.
+        unsafe { self.0.slot.pin_again() };
         Self(self.0)
     }
 }
 
-impl<T: Handled> Deref for Pinned<T> {
+impl<T: TableValue> Deref for Pinned<T> {
     type Target = T;
 
-    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: `self` is a pin.
         unsafe { self.0.slot.value() }
-    }
-}
-
-impl<T: Handled> Pinned<T> {
-    /// Does what `drop` does, with all the code for it in the caller.
-    #[inline(always)]
-    pub fn release(self) {
-        let node = ManuallyDrop::new(self).0;
-        // SAFETY: `self` was a pin, and recycles only when the slot says that it was the last.
-        unsafe {
-            if node.slot.unpin() {
-                vacate(node, |node| T::with_stack(|stack| stack.push_freed(node)));
-            }
-        }
-    }
-}
-
-impl<T: Handled> Drop for Pinned<T> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // SAFETY: as in `release`.
-        unsafe {
-            if self.0.slot.unpin() {
-                recycle(self.0);
-            }
-        }
     }
 }
 
@@ -248,10 +186,31 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::handle::slot::MAX_PINS;
 
     crate::handle::declare_table!(static TABLE: Arc<()> as Variable);
+    crate::handle::declare_table!(static NUMBERS: Box<u8> as Operator);
 
-    // One test, since a kind has one table and the steps depend on which slot comes next.
+    #[test]
+    fn a_value_cannot_be_freed_while_it_is_being_prepared() {
+        let handle = NUMBERS.reserve().unwrap().fill_in_place(1.into(), |handle, _| {
+            assert!(NUMBERS.remove(handle).is_err());
+            handle
+        });
+        NUMBERS.remove(handle).unwrap();
+    }
+
+    #[test]
+    fn leaked_pins_cannot_overflow_the_count() {
+        let handle: Handle = NUMBERS.insert(1).unwrap();
+        NUMBERS.node(handle.index()).unwrap().slot.word.fetch_add(MAX_PINS - 1, Ordering::Relaxed);
+        let last = NUMBERS.get(handle).unwrap();
+        assert!(NUMBERS.get(handle).is_err());
+        NUMBERS.remove(handle).unwrap();
+        assert_eq!(**last, 1);
+    }
+
+    // These steps are one test, because they depend on which slot of `TABLE` comes next.
     #[test]
     fn a_handle_is_valid_once_and_its_value_lives_while_pinned() {
         let value = Arc::new(());
@@ -266,7 +225,8 @@ mod tests {
         assert!(TABLE.remove(handle).unwrap_err().to_string().contains("already freed"));
 
         let slot = &TABLE.node(handle.index()).unwrap().slot;
-        slot.skip_to(generation::last() - 1);
+        // SAFETY: the slot is vacant, and on this thread's free list.
+        unsafe { slot.skip_to(generation::last() - 1) };
         let last = insert();
         assert_eq!((last.index(), last.generation()), (handle.index(), generation::last()));
         TABLE.remove(last).unwrap();

@@ -1,4 +1,4 @@
-//! Reshaping: MXNet's special extents, and the strides that avoid a copy.
+//! Resolves MXNet's special reshape extents, and finds the strides with which a reshape needs no copy.
 
 use smallvec::SmallVec;
 
@@ -80,7 +80,7 @@ fn split(extent: i64, outer: i64, inner: i64) -> Result<[i64; 2]> {
 }
 
 impl Layout {
-    /// The same elements in the same row-major order under `shape`, or `None` where no strides can say that.
+    /// The layout of the same elements, in the same row-major order, under `shape`. `None` if that needs a copy.
     pub fn reshape(&self, shape: &[i64]) -> Result<Option<Self>> {
         let contiguous = Self::contiguous(shape)?;
         check_same_size(self.size, contiguous.size)

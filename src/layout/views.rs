@@ -1,4 +1,6 @@
-//! Layouts that name some of another's elements, or all of them in another order.
+//! Computes the layouts of views: slices, permutations and broadcasts.
+//!
+//! Each result addresses only elements that the original layout does. The memory safety of array views rests on that.
 
 use std::ops::Range;
 
@@ -6,14 +8,13 @@ use super::{Dims, Layout, Tuple};
 use crate::error::{Result, bail, ensure, error};
 
 impl Layout {
-    /// Turns an axis that may count from the end into one that counts from the start.
+    /// Checks an axis number, and resolves a negative one, which counts from the end.
     pub fn axis(&self, axis: i64) -> Result<usize> {
         let rank = self.rank() as i64;
         ensure!((-rank..rank).contains(&axis), Index, "shape {} has no axis {axis}", Tuple(self.shape()));
         Ok(axis.rem_euclid(rank) as usize)
     }
 
-    #[inline]
     fn extent(&self, axis: usize) -> Result<i64> {
         let extent = self.shape().get(axis).copied();
         extent.ok_or_else(|| error!(Index, "shape {} has no axis {axis}", Tuple(self.shape())))
@@ -57,7 +58,7 @@ impl Layout {
         Ok((Self::build(self.rank - 1, row.size, |i| (row.shape()[kept(i)], row.strides()[kept(i)])), offset))
     }
 
-    /// Keeps `count` indices of one axis, all of which are in bounds.
+    /// Keeps `count` indices of `axis`, from `first` and `step` apart. The caller has checked that all are in bounds.
     #[inline(always)]
     fn pick(&self, axis: usize, first: i64, count: i64, step: i64) -> (Self, i64) {
         let (shape, strides) = (self.shape(), self.strides());

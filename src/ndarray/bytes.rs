@@ -1,4 +1,4 @@
-//! Host arrays as plain bytes, for files and messages.
+//! Gives access to host arrays as byte slices, for files and messages.
 
 use std::slice;
 
@@ -11,7 +11,7 @@ fn length(view: &View) -> usize {
     view.layout().size() * view.scalar().size()
 }
 
-/// Waits for contiguous arrays, and runs `work` in their turn. It must not wait for other arrays.
+/// Waits for a grant on contiguous host arrays, and runs `work` on their bytes. `work` must not wait for other arrays.
 pub fn with_bytes<R>(
     inputs: &[&Dense],
     outputs: &[&Dense],
@@ -20,12 +20,12 @@ pub fn with_bytes<R>(
     compute_now(inputs, outputs, |inputs, outputs| {
         let inputs = inputs.iter().map(|view| match length(view) {
             0 => &[][..],
-            // SAFETY: `compute_now` lends readable elements that no output overlaps.
+            // SAFETY: the view is `length` contiguous readable bytes, and `compute_now` lets no output overlap it.
             length => unsafe { slice::from_raw_parts(view.data(), length) },
         });
         let outputs = outputs.iter().map(|view| match length(view) {
             0 => &mut [][..],
-            // SAFETY: `compute_now` lends writable elements that no other operand overlaps.
+            // SAFETY: the view is `length` contiguous writable bytes, and `compute_now` lets no operand overlap it.
             length => unsafe { slice::from_raw_parts_mut(view.data_mut(), length) },
         });
         work(inputs.collect(), outputs.collect())

@@ -1,4 +1,4 @@
-//! The safe way to run a kernel on arrays: it checks them, takes their turn in the engine, and lends views.
+//! Runs kernels on arrays safely: checks the arrays, gets the engine's grant on them, and passes the kernel views.
 
 use smallvec::SmallVec;
 
@@ -10,12 +10,12 @@ use crate::interrupt;
 use crate::kernels::{self, View, ViewMut};
 use crate::storage::{self, Storage};
 
-/// Work on up to this many elements takes about as long as handing it to another thread would.
+/// A kernel on up to this many elements runs on the calling thread, since queueing it would take about as long.
 const INLINE_ELEMENTS: usize = 1 << 16;
 
 type List<T> = SmallVec<[T; 4]>;
 
-/// The arrays that a kernel writes. It may read those of a plain list, and leave some of their elements as they are.
+/// The arrays that a kernel writes. Given as a plain list, they may also be read, or be written only in part.
 pub trait Outputs {
     const ARE_OVERWRITTEN: bool = false;
 
@@ -28,7 +28,7 @@ impl<'a, T: AsRef<[&'a Dense]> + ?Sized> Outputs for &'a T {
     }
 }
 
-/// The one output of a kernel that writes all its elements and reads none. So the array need not have values yet.
+/// The only output of a kernel that writes all its elements and reads none, so the array may be unwritten or poisoned.
 pub struct Overwrite<'a>(pub &'a Dense);
 
 impl Outputs for Overwrite<'_> {
@@ -39,10 +39,12 @@ impl Outputs for Overwrite<'_> {
     }
 }
 
-/// Runs `kernel` in order with other work on the arrays: at once if it is small and they are ready, or else queued,
-/// in which case its error surfaces at the next wait on an output. An input that overlaps an output is copied first.
+/// Runs a host `kernel` in order with other work on the arrays. An input that overlaps an output is copied first.
 ///
-/// Work on [exposed](Storage::is_exposed) memory is done on return, unless a caller's function is in its way.
+/// The kernel runs at once if the arrays are small and idle. Otherwise it is queued as a task, and its error is
+/// reported by the next wait on an output.
+///
+/// Work on [exposed](Storage::is_exposed) memory is done on return, unless it is queued behind a callback task.
 pub fn compute(
     inputs: &[&Dense],
     outputs: impl Outputs,
@@ -68,25 +70,25 @@ pub fn compute_now<R>(
 ) -> Result<R> {
     let operands = Operands::on_host(inputs, &outputs, false)?;
     if interrupt::is_possible() {
-        // No interrupt ends the same wait inside the turn.
+        // The wait for the GPU under the grant cannot be interrupted, so an interruptible wait comes first.
         operands.storages().try_for_each(|(storage, access)| storage.await_gpu(access, None).map(drop))?;
     }
     let result = Turn::take(&operands.uses())?.spend(|| {
         wait_for_gpu(operands.storages())?;
-        // SAFETY: the operands are checked, and this thread has its turn on them.
-        unsafe { lend_views(operands.inputs(), operands.outputs.iter().copied(), kernel) }
+        // SAFETY: `Operands` checked the arrays, and this thread holds the grant on them.
+        unsafe { with_views(operands.inputs(), operands.outputs.iter().copied(), kernel) }
     });
     result.inspect(|_| operands.note_writes())
 }
 
-/// As [`compute`], for arrays on one GPU. It waits for their host-side work, and then `kernel` queues its work on
-/// the thread's current stream, behind theirs. The views hold device addresses. The kernel must not wait for arrays.
+/// As [`compute`], for arrays on one GPU. After a wait for the arrays' host tasks, `kernel` launches on the thread's
+/// current stream, behind the arrays' GPU work. The views hold device addresses. `kernel` must not wait for arrays.
 pub fn compute_on_gpu<R>(
     inputs: &[&Dense],
     outputs: impl Outputs,
     kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
-    Operands::check(inputs, &outputs, false)?.issue(kernel)
+    Operands::check(inputs, &outputs, false)?.launch(kernel)
 }
 
 /// As [`compute_on_gpu`], for a kernel that can work in place.
@@ -95,10 +97,10 @@ pub fn compute_elementwise_on_gpu<R>(
     outputs: impl Outputs,
     kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
-    Operands::check(inputs, &outputs, true)?.issue(kernel)
+    Operands::check(inputs, &outputs, true)?.launch(kernel)
 }
 
-/// A GPU may still be copying to or from pinned memory when its turn in the engine comes.
+/// Waits for GPU copies to or from pinned memory, which may still be running when the engine gives its grant.
 fn wait_for_gpu<'a>(mut storages: impl Iterator<Item = (&'a Storage, Access)>) -> Result<()> {
     storages.try_for_each(|(storage, access)| storage.wait_for_gpu(access, None).map(drop))
 }
@@ -111,11 +113,11 @@ fn storages<'a>(
     reads.chain(outputs.map(|output| (&**output.storage(), Access::Write)))
 }
 
-/// Arrays of which the outputs are writable and overlap nothing that would change the result.
+/// A kernel's checked arrays: the outputs are writable, and overlap nothing that would change the result.
 struct Operands<'a> {
     inputs: &'a [&'a Dense],
-    /// Copies that stand in for the inputs at these positions.
-    set_aside: Vec<(usize, Dense)>,
+    /// For each input that overlaps an output, its position and the copy that replaces it.
+    input_copies: Vec<(usize, Dense)>,
     outputs: &'a [&'a Dense],
     are_outputs_overwritten: bool,
 }
@@ -139,23 +141,23 @@ impl<'a> Operands<'a> {
         }
         for (position, output) in outputs.iter().enumerate() {
             output.check_writable()?;
-            let is_apart = outputs[..position].iter().all(|earlier| !earlier.may_overlap(output));
-            ensure!(is_apart, Value, "output {position} shares memory with an earlier output");
+            let is_disjoint = outputs[..position].iter().all(|earlier| !earlier.may_overlap(output));
+            ensure!(is_disjoint, Value, "output {position} shares memory with an earlier output");
         }
-        let mut set_aside = Vec::new();
+        let mut input_copies = Vec::new();
         for (position, input) in inputs.iter().enumerate() {
-            let spoils =
+            let clobbers =
                 |output: &&Dense| output.may_overlap(input) && !(works_in_place && output.has_same_elements(input));
-            if outputs.iter().any(spoils) {
-                set_aside.push((position, input.duplicate(input.context())?));
+            if outputs.iter().any(clobbers) {
+                input_copies.push((position, input.duplicate(input.context())?));
             }
         }
-        Ok(Self { inputs, set_aside, outputs, are_outputs_overwritten: false })
+        Ok(Self { inputs, input_copies, outputs, are_outputs_overwritten: false })
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Dense> {
         self.inputs.iter().enumerate().map(|(position, &input)| {
-            self.set_aside.iter().find(|copy| copy.0 == position).map_or(input, |copy| &copy.1)
+            self.input_copies.iter().find(|copy| copy.0 == position).map_or(input, |copy| &copy.1)
         })
     }
 
@@ -179,7 +181,7 @@ impl<'a> Operands<'a> {
         self.outputs.iter().for_each(|output| output.note_write());
     }
 
-    fn issue<R>(&self, kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>) -> Result<R> {
+    fn launch<R>(&self, kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>) -> Result<R> {
         let mut arrays = self.outputs.iter().chain(self.inputs);
         let first = arrays.next().expect("a kernel has an operand");
         for array in arrays {
@@ -188,8 +190,8 @@ impl<'a> Operands<'a> {
         }
         let result = storage::issue(first.gpu()?, &self.storages().collect::<List<_>>(), &self.uses(), |stream| {
             let kernel = |inputs: &[View], outputs: &[ViewMut]| kernel(stream, inputs, outputs);
-            // SAFETY: the operands are checked, and work on the stream has its turn on them.
-            unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) }
+            // SAFETY: `Operands` checked the arrays, the grant is held, and the stream follows their earlier GPU work.
+            unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) }
         });
         result.inspect(|_| self.note_writes())
     }
@@ -200,10 +202,10 @@ impl<'a> Operands<'a> {
 
     fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
         let uses = self.uses();
-        let turn = self.is_small().then(|| Turn::seize(&uses)).flatten();
-        match turn.filter(|_| self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))) {
-            // SAFETY: the operands are checked, and this thread has its turn on them.
-            Some(_turn) => unsafe { lend_views(self.inputs(), self.outputs.iter().copied(), kernel) },
+        let grant = self.is_small().then(|| Turn::seize(&uses)).flatten();
+        match grant.filter(|_| self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))) {
+            // SAFETY: `Operands` checked the arrays, and this thread holds the grant on them.
+            Some(_grant) => unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) },
             None => self.push(&uses, Box::new(kernel)),
         }?;
         self.note_writes();
@@ -219,14 +221,15 @@ impl<'a> Operands<'a> {
             wait_for_gpu(storages(inputs.iter(), outputs.iter()))?;
             let run = |inputs: &[View], outputs: &[ViewMut]| {
                 let outcome = if decision == Decision::Run { kernel(inputs, outputs) } else { Ok(()) };
-                // Whoever has the address can read it without a wait, and must not find a freed array's values.
+                // A caller that has the address can read new outputs without a wait, and must not see what a freed
+                // array left in the pooled memory.
                 if are_new && (decision == Decision::Skip || outcome.is_err()) {
                     outputs.iter().for_each(kernels::clear);
                 }
                 outcome
             };
-            // SAFETY: the operands are checked, and the engine runs this in its turn on them.
-            unsafe { lend_views(inputs.iter(), outputs.iter(), run) }
+            // SAFETY: `Operands` checked the arrays, and the engine runs this task under a grant on them.
+            unsafe { with_views(inputs.iter(), outputs.iter(), run) }
         });
         let is_exposed = self.storages().any(|(storage, _)| storage.is_exposed());
         if is_exposed { engine::push_and_finish(uses, task) } else { engine::push(uses, task) }
@@ -235,21 +238,24 @@ impl<'a> Operands<'a> {
 
 type BoxedKernel = Box<dyn FnOnce(&[View], &[ViewMut]) -> Result<()> + Send>;
 
+/// Calls `kernel` with views of the arrays.
+///
 /// # Safety
 ///
-/// The arrays must be checked [`Operands`], on which the caller has its turn.
-unsafe fn lend_views<'a, R>(
+/// The arrays must be those of one [`Operands`], and the caller must hold the engine's grant on them.
+unsafe fn with_views<'a, R>(
     inputs: impl Iterator<Item = &'a Dense>,
     outputs: impl Iterator<Item = &'a Dense>,
     kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<R>,
 ) -> Result<R> {
     let (mut views, mut mutable_views) = (List::new(), List::new());
     for input in inputs {
-        // SAFETY: an array keeps its elements alive, and the turn keeps other writers away.
+        // SAFETY: the array keeps its elements alive, and the grant excludes other writers.
         views.push(unsafe { View::new(input.data(), input.scalar()?, input.layout()) });
     }
     for output in outputs {
-        // SAFETY: as above; the turn also keeps readers away, and the check ruled out overlap.
+        // SAFETY: the array keeps its elements alive, the grant excludes all other access, and `Operands` ruled out
+        // read-only and overlapping outputs.
         mutable_views.push(unsafe { ViewMut::new(output.data(), output.scalar()?, output.layout()) });
     }
     kernel(&views, &mutable_views)

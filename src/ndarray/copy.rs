@@ -1,14 +1,14 @@
-//! Copies between arrays, and between an array and a caller's buffer.
+//! Copies elements between dense arrays, and between an array and a caller's buffer.
 
 use std::borrow::Cow;
 
-use super::{Dense, Overwrite, Placement, compute_elementwise, compute_now};
+use super::{Dense, Footprint, Overwrite, compute_elementwise, compute_now};
 use crate::context::Context;
 use crate::engine::Access;
 use crate::error::{ErrorKind, Result, ensure};
 use crate::kernels::{self, View, ViewMut};
-use crate::layout::{Outline, Tuple};
-use crate::storage::{Loan, Storage};
+use crate::layout::Tuple;
+use crate::storage::{ForeignOwner, Storage};
 
 fn copy_kernel(from: &[View], to: &[ViewMut]) -> Result<()> {
     kernels::copy(&from[0], &to[0]);
@@ -25,7 +25,7 @@ impl Dense {
         compute_elementwise(&[source], Overwrite(self), copy_kernel)
     }
 
-    /// As [`Self::copy_from`], but done on return.
+    /// As [`Self::copy_from`], but the copy has finished on return.
     pub fn copy_now_from(&self, source: &Self) -> Result<()> {
         self.check_matches(source)?;
         if self.context().is_gpu() || source.context().is_gpu() {
@@ -50,14 +50,14 @@ impl Dense {
         Ok(copy)
     }
 
-    /// As [`Self::duplicate`], but done on return.
+    /// As [`Self::duplicate`], but the copy has finished on return.
     pub fn duplicate_now(&self, context: Context) -> Result<Self> {
         let copy = Self::empty(self.shape(), self.scalar()?, context)?;
         copy.copy_now_from(self)?;
         Ok(copy)
     }
 
-    /// The array itself if it is contiguous and near `context`, and else a copy there.
+    /// The array itself if it is contiguous and a kernel on `context` can access it. Otherwise a copy on `context`.
     pub fn packed_near(&self, context: Context) -> Result<Cow<'_, Self>> {
         if self.is_near(context) && self.layout().is_contiguous() {
             return Ok(Cow::Borrowed(self));
@@ -65,7 +65,7 @@ impl Dense {
         self.duplicate(context).map(Cow::Owned)
     }
 
-    /// The elements in row-major order under `shape`: a view where there is one, or else a copy.
+    /// Reshapes in row-major order, as a view if the strides allow it, and otherwise as a copy.
     pub fn reshape_or_copy(&self, shape: &[i64]) -> Result<Self> {
         match self.reshape(shape) {
             Err(error) if error.kind() == ErrorKind::Buffer => self.duplicate(self.context())?.reshape(shape),
@@ -73,7 +73,7 @@ impl Dense {
         }
     }
 
-    /// Takes the elements of any array of the same size, in row-major order, and returns when that is done.
+    /// Copies from an array of any shape and the same size, in row-major order, and waits for the copy.
     pub fn assign_now(&self, source: &Self) -> Result<()> {
         let (from, to) = (Tuple(source.shape()), Tuple(self.shape()));
         let is_same_size = source.layout().size() == self.layout().size();
@@ -81,13 +81,14 @@ impl Dense {
         self.copy_now_from(&source.reshape_or_copy(self.shape())?)
     }
 
-    /// Views a caller's buffer of `count` elements as a contiguous host array like this one.
+    /// Wraps a caller's buffer of `count` elements as a contiguous host array of this array's shape and dtype.
     ///
     /// # Safety
     ///
-    /// `data` must be NULL, or hold `count` elements until the result is dropped and no work on it is pending.
+    /// `data` must be NULL, or hold `count` elements until the result is dropped and no work on it is pending. The
+    /// result may be written only if the buffer is writable.
     #[allow(unsafe_code)]
-    pub unsafe fn mirror_at(&self, data: *mut u8, count: usize) -> Result<Self> {
+    pub unsafe fn wrap_host_buffer(&self, data: *mut u8, count: usize) -> Result<Self> {
         let (scalar, size, shape) = (self.scalar()?, self.layout().size(), Tuple(self.shape()));
         ensure!(
             count == size,
@@ -95,9 +96,8 @@ impl Dense {
             "size is {count}, but shape {shape} has {size} elements; size does not count bytes"
         );
         ensure!(!data.is_null() || size == 0, Value, "data is NULL");
-        let placement = Placement::new(data.expose_provenance(), Outline::new(self.shape(), None)?, scalar.into())?;
-        // SAFETY: the caller's promise.
-        let storage = unsafe { Storage::borrow(placement.range(), Loan::default) }?;
-        Ok(Self::new(storage, placement, false))
+        let footprint = Footprint::new(data.expose_provenance(), self.shape(), None, scalar.into())?;
+        // SAFETY: the footprint is the caller's `count` elements, and the storage is made for exactly that range.
+        unsafe { Ok(Self::new(Storage::borrow(footprint.range(), ForeignOwner::default)?, footprint, false)) }
     }
 }

@@ -1,4 +1,4 @@
-//! NumPy's basic indexing, which always gives a view.
+//! Implements NumPy's basic indexing, which always gives a view.
 
 use super::Dense;
 use crate::error::{Result, ensure};
@@ -60,7 +60,7 @@ impl Dense {
         if *extents == *view.shape() { Ok(view) } else { view.reshape(&extents) }
     }
 
-    /// Broadcasts as a value that is assigned does: it may also have extra leading axes of extent 1.
+    /// Broadcasts the source of an assignment to `shape`. As in NumPy, extra leading axes of extent 1 are dropped.
     pub fn fit_to(&self, shape: &[i64]) -> Result<Self> {
         let (extra, rest) = self.shape().split_at(self.shape().len().saturating_sub(shape.len()));
         if !extra.is_empty() && extra.iter().all(|extent| *extent == 1) {

@@ -1,4 +1,4 @@
-//! Arrays: what a handle stands for.
+//! Defines the array behind an `NDArrayHandle`, which is dense, sparse or still none.
 
 #[allow(unsafe_code)]
 mod bytes;
@@ -6,12 +6,12 @@ mod bytes;
 mod compute;
 mod copy;
 mod dense;
+mod footprint;
 mod index;
 mod placement;
 pub mod sparse;
 #[allow(unsafe_code)]
 mod transfer;
-mod views;
 mod wait;
 
 #[cfg(test)]
@@ -29,6 +29,7 @@ use crate::error::{Result, bail, error};
 pub use bytes::with_bytes;
 pub use compute::{Overwrite, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu};
 pub use dense::Dense;
+pub use footprint::Footprint;
 pub use index::Index;
 pub use placement::Placement;
 pub use sparse::Sparse;
@@ -65,7 +66,9 @@ impl Display for StorageType {
     }
 }
 
-/// An array, or the place for one. A clone shares the memory, but a clone of a none array is filled separately.
+/// An array, or a "none array": MXNet's placeholder, which an operator fills once with its output.
+///
+/// A clone shares the memory, but a clone of a none array is filled separately.
 #[derive(Clone, Default)]
 pub struct NDArray(OnceCell<Array>);
 
@@ -77,13 +80,11 @@ pub enum Array {
 
 impl NDArray {
     /// `None` for a none array.
-    #[inline]
     pub fn get(&self) -> Option<&Array> {
         self.0.get()
     }
 
-    /// The array, for a caller that has no use for a none array.
-    #[inline]
+    /// As [`Self::get`], but a none array is an error.
     pub fn array(&self) -> Result<&Array> {
         match self.get() {
             Some(array) => Ok(array),
@@ -91,12 +92,11 @@ impl NDArray {
         }
     }
 
-    #[inline]
     pub fn dense(&self) -> Result<&Dense> {
         self.array()?.dense()
     }
 
-    /// Gives a none array its content. Hands `array` back if there already is some.
+    /// Fills a none array. Returns `array` as the error if this array is already filled.
     #[expect(clippy::result_large_err, reason = "it is the argument, handed back")]
     pub fn fill(&self, array: Array) -> Result<(), Array> {
         self.0.set(array)
@@ -106,11 +106,11 @@ impl NDArray {
         self.get().map_or(StorageType::Undefined, Array::storage_type)
     }
 
-    /// Does what `drop` does, with the code for a dense array in the caller.
+    /// Does what `drop` does. `handle/recycle.rs` says why it exists.
     #[inline(always)]
-    pub fn release(self) {
+    pub fn drop_inline(self) {
         match self.0.into_inner() {
-            Some(Array::Dense(dense)) => dense.release(),
+            Some(Array::Dense(dense)) => dense.drop_inline(),
             Some(Array::Sparse(sparse)) => drop(sparse),
             None => {}
         }
@@ -118,7 +118,6 @@ impl NDArray {
 }
 
 impl Array {
-    #[inline]
     pub fn dense(&self) -> Result<&Dense> {
         match self {
             Self::Dense(dense) => Ok(dense),
@@ -137,7 +136,7 @@ impl Array {
         }
     }
 
-    /// The elements that are stored: all of a dense array's.
+    /// A sparse array's stored values, or a dense array itself.
     pub fn values(&self) -> Cow<'_, Dense> {
         match self {
             Self::Dense(dense) => Cow::Borrowed(dense),
@@ -152,7 +151,6 @@ impl Array {
         }
     }
 
-    #[inline]
     pub fn shape(&self) -> &[i64] {
         match self {
             Self::Dense(dense) => dense.shape(),
@@ -174,8 +172,7 @@ impl Array {
         }
     }
 
-    /// Calls `visit` with each dense array that now holds some of this one.
-    #[inline]
+    /// Calls `visit` with a dense array itself, or with each current part of a sparse array.
     pub fn try_for_each_part(&self, mut visit: impl FnMut(&Dense) -> Result<()>) -> Result<()> {
         match self {
             Self::Dense(dense) => visit(dense),
@@ -185,14 +182,12 @@ impl Array {
 }
 
 impl From<Array> for NDArray {
-    #[inline(always)]
     fn from(array: Array) -> Self {
         Self(OnceCell::with_value(array))
     }
 }
 
 impl From<Dense> for NDArray {
-    #[inline(always)]
     fn from(dense: Dense) -> Self {
         Array::Dense(dense).into()
     }

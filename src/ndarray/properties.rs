@@ -1,4 +1,4 @@
-//! Random chains of views, and copies between them, against a model that lists each element's position.
+//! Tests random chains of views, and copies between them, against a model that lists each element's position.
 
 use proptest::prelude::*;
 
@@ -16,7 +16,7 @@ struct Model {
 }
 
 impl Model {
-    /// The array of `shape` whose element at each index is this one's at `source(index)`.
+    /// The model of `shape` whose element at each index is the element of `self` at `source(index)`.
     fn gather(&self, shape: Vec<i64>, source: impl Fn(Vec<i64>) -> Vec<i64>) -> Self {
         let indices = shape.iter().fold(vec![vec![]], |prefixes: Vec<Vec<i64>>, &extent| {
             prefixes.iter().flat_map(|prefix| (0..extent).map(move |i| [&prefix[..], &[i]].concat())).collect()
@@ -47,7 +47,7 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-/// Applies a step to both, or to neither where it does not fit.
+/// Applies `step` to the array and to its model. `None` if the step does not fit their shape.
 fn apply((array, model): &(Dense, Model), step: &Step) -> Option<(Dense, Model)> {
     let mut shape = model.shape.clone();
     let with = |mut index: Vec<i64>, change: &dyn Fn(&mut Vec<i64>)| {
@@ -123,7 +123,7 @@ fn check(shape: &[i64], scalar: Scalar, steps: &[Step], source_steps: &[Step]) {
     let distinct: std::collections::HashSet<_> = model.positions.iter().collect();
     assert_eq!(view.check_writable().is_ok(), distinct.len() == model.positions.len());
 
-    // Both are views of one buffer, so they overlap in every way. The copy must act as if it read everything first.
+    // Source and target are views of one storage and may overlap. The copy must act as if it read everything first.
     let (source, source_model) = follow(source_steps);
     let flat = source.reshape_or_copy(&[source.layout().size() as i64]).unwrap();
     let Ok(source) = flat.narrow(0, 0..model.positions.len() as i64) else { return };

@@ -1,5 +1,6 @@
-//! Copies that involve a GPU. Between devices only contiguous bytes travel: each side packs or unpacks its
-//! own.
+//! Copies arrays to, from and between GPUs.
+//!
+//! Only contiguous bytes move between devices. A strided array is packed or unpacked on its own device.
 
 use super::{Dense, Overwrite, compute_elementwise_on_gpu};
 use crate::context::{Context, DeviceType};
@@ -20,10 +21,10 @@ impl Dense {
                 if is_in_place { Ok(()) } else { gpu::copy(stream, &from[0], &to[0]) }
             });
         }
-        // Its owner may refill exposed pinned memory once this returns. A copy on the host takes less time than a wait
-        // for the stream could.
+        // The owner of exposed pinned memory may refill it as soon as this returns, while an asynchronous copy would
+        // still be reading it. Staging it on the host is quicker than a wait for the stream may be.
         let needs_staging = source.context().device_type == DeviceType::CpuPinned && source.storage().is_exposed();
-        // Managed memory can be both a host array and a GPU array.
+        // Arrays on different devices can overlap, since managed memory can be imported for the host and for a GPU.
         if needs_staging || !source.layout().is_contiguous() || self.may_overlap(source) {
             return self.transfer_from(&source.duplicate(source.context_for_packing())?);
         }
@@ -42,20 +43,22 @@ impl Dense {
         }
     }
 
-    /// Both arrays are contiguous, and apart.
+    /// Copies between contiguous arrays of one size that do not overlap.
     fn transfer_bytes_from(&self, source: &Self) -> Result<()> {
         let bytes = self.layout().size() * self.scalar()?.size();
+        assert!(self.layout().is_contiguous() && source.layout().is_contiguous());
+        assert_eq!(source.layout().size() * source.scalar()?.size(), bytes);
         let gpu = if self.context().is_gpu() { self.gpu() } else { source.gpu() }?;
         let uses = [(&**source.storage(), Access::Read), (&**self.storage(), Access::Write)];
         let [from_space, to_space] = uses.map(|(storage, _)| storage.region().map(Region::space));
         let (to, from) = (self.data(), source.data());
         if to_space.is_none() && interrupt::is_possible() {
-            // The copy would wait for this too, but inside the driver, where no interrupt reaches it.
+            // A copy to pageable memory waits for the source inside the driver, where it cannot be interrupted.
             source.wait(Access::Read, None)?;
         }
         let vars = [source.used_for(Access::Read), self.overwritten()];
-        // SAFETY: each array holds `bytes` bytes, the stream is ordered against both, and a copy of plain
-        // or exposed host memory is over before the turn ends.
+        // SAFETY: each array is `bytes` contiguous bytes, as asserted. The stream follows the earlier work on both,
+        // and a copy of pageable or exposed host memory finishes before the grant ends.
         storage::issue(gpu, &uses, &vars, |stream| unsafe {
             match from_space.zip(to_space) {
                 _ if bytes == 0 => Ok(()),

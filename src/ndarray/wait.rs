@@ -1,4 +1,4 @@
-//! Waiting for pending work. Each wait returns `false` if its deadline comes first.
+//! Waits for pending work on one array or on all. Each wait returns `false` if its deadline comes first.
 
 use std::time::Instant;
 
@@ -9,15 +9,13 @@ use crate::kernels::parallel;
 use crate::storage::{self, release};
 
 impl Dense {
-    /// Waits until the caller may read, or write, the elements. Reports a failure that the array carries.
-    #[inline]
+    /// Waits until the caller may read, or write, the elements. Fails if the array is poisoned.
     pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         Ok(engine::wait(&[self.used_for(access)], deadline)? && self.storage().await_gpu(access, deadline)?)
     }
 }
 
 impl NDArray {
-    #[inline]
     pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         let mut done = true;
         if let Some(array) = self.get() {
@@ -27,7 +25,7 @@ impl NDArray {
     }
 }
 
-/// Waits for all work so far, and then calls the producers' deleters that it left due.
+/// Waits for all work pushed so far, and then calls the producers' deleters that were deferred.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
     let outcome = engine::wait_all(deadline);
     if matches!(outcome, Ok(false)) || engine::is_lent_thread() {
@@ -41,7 +39,7 @@ pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
 /// Finishes all work and ends the library's threads. Arrays and exports stay valid.
 pub fn shut_down() -> Result<()> {
     let outcome = wait_all(None).map(drop);
-    // After an interrupt, a worker may be stuck in a caller's function.
+    // After an interrupt, a worker may be stuck in a callback task, so joining the threads could hang.
     if !engine::is_lent_thread() && !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
         engine::dismiss_workers();
         parallel::stop();

@@ -1,8 +1,8 @@
-//! A buffer, who owns it, and its place in the engine's order.
+//! Defines storage: the allocation behind arrays, with its owner and its engine variable.
 
-mod gpu;
 #[allow(unsafe_code)]
-mod loan;
+mod deleter;
+mod gpu;
 mod pushed;
 pub mod release;
 #[allow(unsafe_code)]
@@ -20,35 +20,37 @@ use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
 use crate::platform::{Mapping, PageSize};
 
+pub use deleter::ForeignOwner;
+pub use deleter::ForeignOwner as Loan;
 use gpu::GpuMemory;
 pub use gpu::{Consumer, change_context, issue, wait_for_gpus};
-pub use loan::Loan;
 pub use pushed::PushedWork;
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
-declare_table!(static STORAGES: Storage as Storage, Storage::release);
+declare_table!(static STORAGES: Storage as Storage, Storage::drop_inline);
 
+/// A counted reference to a storage. A table slot needs no call of the allocator: with an `Arc`, a DLPack round trip
+/// takes 34% more instructions.
 pub type SharedStorage = Pinned<Storage>;
 
 pub struct Storage {
-    /// The addresses, with their provenance exposed. They are not the host's if the context is a GPU.
+    /// The addresses of the memory, made by `expose_provenance`. On a GPU context they are device addresses.
     range: Range<usize>,
     context: Context,
     var: OwnedVar,
     counted: Counted,
     is_exposed: AtomicBool,
-    /// How many of its bytes no work has been pushed to write. It means nothing once the memory is exposed.
+    /// The number of bytes for which no write has been pushed yet. It means nothing once the memory is exposed.
     unfilled: AtomicUsize,
     owner: Owner,
 }
 
-/// Bytes that are a part of [`allocated_bytes`] until this is dropped.
+/// A number of bytes that count towards [`allocated_bytes`] until this is dropped.
 #[derive(Default)]
 struct Counted(usize);
 
 impl Counted {
-    #[inline]
     fn new(bytes: usize) -> Self {
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
         Self(bytes)
@@ -56,7 +58,6 @@ impl Counted {
 }
 
 impl Drop for Counted {
-    #[inline]
     fn drop(&mut self) {
         if self.0 > 0 {
             ALLOCATED_BYTES.fetch_sub(self.0, Relaxed);
@@ -64,11 +65,13 @@ impl Drop for Counted {
     }
 }
 
+/// What keeps a storage's memory alive, and frees it when dropped.
 enum Owner {
+    Empty,
     Host(HostBlock),
     Pages(Mapping),
-    Lender(Loan),
-    /// Boxed, so that host storage pays nothing for it.
+    Foreign(ForeignOwner),
+    /// GPU, managed or pinned memory, ours or borrowed. It is boxed to keep host storage small.
     Cuda(Box<GpuMemory>),
     Shared(Box<shared::Segment>),
 }
@@ -76,9 +79,9 @@ enum Owner {
 /// Who touches new memory first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FirstUser {
-    /// Our own work, which follows whatever a GPU still has queued on a reused block.
+    /// Our own work, which is ordered after any GPU work that is still running on a reused block.
     Library,
-    /// The caller, who need not wait for an array that nothing has been done to.
+    /// The caller, who may use a new array without a wait, and so needs a block with no GPU work running on it.
     Caller,
 }
 
@@ -91,14 +94,12 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
 }
 
 impl Storage {
-    #[inline(always)]
-    fn ours(start: usize, bytes: usize, context: Context, owner: Owner) -> Self {
+    fn allocated(start: usize, bytes: usize, context: Context, owner: Owner) -> Self {
         let (counted, is_exposed) = (Counted::new(bytes), matches!(owner, Owner::Shared(_)).into());
-        Self { counted, is_exposed, unfilled: bytes.into(), ..Self::borrowed(start..start + bytes, context, owner) }
+        Self { counted, is_exposed, unfilled: bytes.into(), ..Self::external(start..start + bytes, context, owner) }
     }
 
-    #[inline(always)]
-    fn borrowed(range: Range<usize>, context: Context, owner: Owner) -> Self {
+    fn external(range: Range<usize>, context: Context, owner: Owner) -> Self {
         let (var, counted, unfilled) = Default::default();
         Self { range, context, var, counted, is_exposed: true.into(), unfilled, owner }
     }
@@ -106,9 +107,9 @@ impl Storage {
     /// Allocates uninitialized memory.
     #[inline(always)]
     pub fn allocate(bytes: usize, context: Context, first_user: FirstUser) -> Result<SharedStorage> {
-        let vacancy = STORAGES.reserve()?;
+        let reservation = STORAGES.reserve()?;
         let (start, owner) = match context.device_type {
-            DeviceType::Cpu if bytes == 0 => (0, Owner::Lender(Loan::default())),
+            DeviceType::Cpu if bytes == 0 => (0, Owner::Empty),
             DeviceType::Cpu => {
                 let block = HostBlock::new(bytes)?;
                 (block.start().expose_provenance(), Owner::Host(block))
@@ -116,56 +117,55 @@ impl Storage {
             DeviceType::Gpu | DeviceType::CpuPinned => allocate_with_cuda(bytes, context, first_user)?,
             DeviceType::CpuShared => shared::allocate(bytes)?,
         };
-        Ok(vacancy.share(Self::ours(start, bytes, context, owner)))
+        Ok(reservation.fill_pinned(Self::allocated(start, bytes, context, owner)))
     }
 
-    /// Maps just the pages that `bytes` need, where the pool's rounding would add up to a fifth. They are small ones:
-    /// on a virtual machine that hands free memory back to its host, fresh huge pages took twice as long to fill.
+    /// Maps zeroed host pages directly, which avoids the pool's rounding of up to a fifth of the size.
+    ///
+    /// The pages are small: on a virtual machine that returns free memory to its host, huge ones fill half as fast.
     pub fn map(bytes: usize) -> Result<SharedStorage> {
-        let vacancy = STORAGES.reserve()?;
+        let reservation = STORAGES.reserve()?;
         let pages = Mapping::zeroed(bytes, PageSize::Small).ok_or_else(|| host::out_of_memory(bytes))?;
-        Ok(vacancy.share(Self::ours(pages.range().start, bytes, Context::CPU, Owner::Pages(pages))))
+        Ok(reservation.fill_pinned(Self::allocated(pages.range().start, bytes, Context::CPU, Owner::Pages(pages))))
     }
 
-    /// Whether [`Self::borrow`] is sure to succeed on this thread.
-    #[inline(always)]
-    pub fn can_borrow() -> bool {
-        STORAGES.has_spare()
+    /// Whether this thread has a free slot for a storage, so that [`Self::borrow`] cannot fail.
+    pub fn has_free_slot() -> bool {
+        STORAGES.has_free_slot()
     }
 
-    /// Stands for someone else's host memory, and ends the loan when dropped. It takes the loan only if it succeeds.
+    /// Wraps host memory that another library owns. `take_ownership` is called only on success.
     ///
     /// # Safety
     ///
-    /// The elements that arrays will place in `range` must stay valid until the storage is dropped or, if the loan has
-    /// a deleter, until that is called.
+    /// The elements that arrays will have in `range` must stay valid until the owner's deleter is called or, if there
+    /// is no deleter, until the storage is dropped.
     #[inline(always)]
     #[allow(unsafe_code)]
-    pub unsafe fn borrow(range: Range<usize>, take_loan: impl FnOnce() -> Loan) -> Result<SharedStorage> {
-        let vacancy = STORAGES.reserve()?;
-        Ok(vacancy.share(Self::borrowed(range, Context::CPU, Owner::Lender(take_loan()))))
+    pub unsafe fn borrow(range: Range<usize>, take_ownership: impl FnOnce() -> ForeignOwner) -> Result<SharedStorage> {
+        let reservation = STORAGES.reserve()?;
+        Ok(reservation.fill_pinned(Self::external(range, Context::CPU, Owner::Foreign(take_ownership()))))
     }
 
-    /// As [`Self::borrow`], for memory that a GPU can use. The loan ends only after our work on it.
+    /// As [`Self::borrow`], for memory that a GPU can use. The deleter is called only after our GPU work on it is over.
     ///
     /// # Safety
     ///
-    /// The elements that arrays will place in `range` must be the region's, and stay valid until the loan ends.
+    /// As for [`Self::borrow`], and `region` must describe the same memory.
     #[allow(unsafe_code)]
     pub unsafe fn borrow_region(
         range: Range<usize>,
         region: Region,
-        take_loan: impl FnOnce() -> Loan,
+        take_ownership: impl FnOnce() -> ForeignOwner,
     ) -> Result<SharedStorage> {
-        let vacancy = STORAGES.reserve()?;
+        let reservation = STORAGES.reserve()?;
         let device_type = if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
-        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_loan()), bytes: range.len() }));
-        Ok(vacancy.share(Self::borrowed(range, context, owner)))
+        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_ownership()), bytes: range.len() }));
+        Ok(reservation.fill_pinned(Self::external(range, context, owner)))
     }
 
-    /// `None` for plain host memory.
-    #[inline]
+    /// The CUDA state of the memory. `None` for plain host memory.
     pub fn region(&self) -> Option<&Region> {
         match &self.owner {
             Owner::Cuda(memory) => Some(&memory.region),
@@ -173,97 +173,98 @@ impl Storage {
         }
     }
 
-    #[inline]
     pub fn range(&self) -> Range<usize> {
         self.range.clone()
     }
 
-    #[inline]
     pub fn context(&self) -> Context {
         self.context
     }
 
-    #[inline]
     pub fn var(&self) -> &Var {
         &self.var
     }
 
-    /// The memory's claim on the engine.
-    #[inline]
+    /// Describes an access to this storage for the engine.
     pub fn used_for(&self, access: Access) -> Use<'_> {
         let produces = access == Access::Write && self.unfilled.load(Relaxed) > 0 && !self.is_exposed();
         Use {
             effect: Effect { produces, overwrites: false },
             memory: self.range(),
-            may_be_shared: matches!(self.owner, Owner::Lender(_) | Owner::Shared(_)),
+            may_be_shared: matches!(self.owner, Owner::Foreign(_) | Owner::Shared(_)),
             ..Use::new(&self.var, access)
         }
     }
 
-    /// Whether it holds nothing that anyone could miss.
+    /// Whether the memory has no contents yet: no write has been pushed, and it is not exposed.
     pub fn is_blank(&self) -> bool {
         self.unfilled.load(Relaxed) >= self.range.len() && !self.is_exposed()
     }
 
-    /// Notes that a write of `bytes` has been pushed or done. Once such writes add up to the whole, a later one that
-    /// fails leaves contents behind.
-    #[inline]
+    /// Notes that a write of `bytes` has been pushed or done. Once such writes add up to the storage's size, it counts
+    /// as having contents, so that a later failed write poisons it only until the failure is reported.
     pub fn note_write(&self, bytes: usize) {
         if self.unfilled.load(Relaxed) > 0 {
             let _ = self.unfilled.fetch_update(Relaxed, Relaxed, |unfilled| Some(unfilled.saturating_sub(bytes)));
         }
     }
 
-    /// Has `steps` push the writes that together make new memory's first contents. If any of them fails, it has none.
-    #[inline]
+    /// Runs `steps`, which pushes several writes that together make the first contents of new memory. If any of those
+    /// writes fails, the storage counts as never written.
     pub fn produce(&self, steps: impl FnOnce() -> Result<()>) -> Result<()> {
         self.unfilled.store(usize::MAX, Relaxed);
         steps().inspect(|()| self.unfilled.store(0, Relaxed))
     }
 
     /// Whether code that knows nothing of the engine may touch the memory: it is borrowed, it is shared with other
-    /// processes, or its address was once given out. A read-only loan counts, since its owner may still write.
-    #[inline]
+    /// processes, or its address was once given out. A read-only import counts, since its owner may still write.
     pub fn is_exposed(&self) -> bool {
         self.is_exposed.load(Relaxed)
     }
 
     /// Notes that another library has the memory through DLPack.
-    #[inline]
     pub fn note_export(&self) {
         self.is_exposed.store(true, Relaxed);
         self.region().inspect(|region| region.note_export());
     }
 
-    /// Notes that a caller has the bare address, from outside an engine function that holds the memory.
+    /// Notes that a caller was given the raw address, other than in a callback task with a grant on the storage.
     pub fn note_address_given(&self) {
         self.note_write(usize::MAX);
         match self.region() {
-            // Pinned memory is filled by address so that copies of it can overlap with the host's work.
+            // Pinned memory does not become exposed. Callers fill it through its address in order to get asynchronous
+            // copies, and a copy of exposed memory would have to finish before it returns.
             Some(region) => region.note_export(),
             None => self.is_exposed.store(true, Relaxed),
         }
     }
 
-    /// What the lender said about the memory that means nothing here, but is passed on with it.
-    #[inline]
-    pub fn lender_flags(&self) -> u64 {
+    /// The library that owns the memory, if it is borrowed.
+    pub fn foreign_owner(&self) -> Option<&ForeignOwner> {
         match &self.owner {
-            Owner::Lender(loan) => loan.flags,
-            Owner::Cuda(memory) => memory.loan.as_ref().map_or(0, |loan| loan.flags),
-            _ => 0,
+            Owner::Foreign(owner) => Some(owner),
+            Owner::Cuda(memory) => memory.loan.as_ref(),
+            _ => None,
         }
     }
 
+    /// The DLPack flags of the import that mean nothing to mxbridge, and are copied to exports.
+    pub fn foreign_flags(&self) -> u64 {
+        self.foreign_owner().map_or(0, |owner| owner.flags)
+    }
+
+    /// Does what `drop` does. `handle/recycle.rs` says why it exists.
     #[inline(always)]
-    fn release(self) {
+    fn drop_inline(self) {
         let Self { var, counted, owner, .. } = self;
-        // Taken apart here, and never dropped whole, it needs no place on the stack.
+        // If a panic below could drop `owner` whole, the compiler would first copy it to the stack. That copy makes a
+        // DLPack round trip about 4% slower.
         let owner = ManuallyDrop::new(owner);
         drop(counted);
         drop(var);
         match ManuallyDrop::into_inner(owner) {
-            Owner::Lender(loan) => loan.end(),
+            Owner::Empty => {}
+            Owner::Foreign(owner) => owner.drop_inline(),
             Owner::Host(block) => drop(block),
             Owner::Pages(pages) => drop(pages),
             Owner::Cuda(memory) => drop(memory),

@@ -1,4 +1,4 @@
-//! The GPU's side of a function that a caller pushed to the engine.
+//! Orders a callback task against the GPU work on its arrays, and gives it a stream if it runs on a GPU context.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::engine::Access;
 use crate::error::Result;
 
 pub struct PushedWork {
-    /// `None` for a function on the host.
+    /// `None` for a callback on a host context.
     gpu: Option<Gpu>,
     uses: Vec<(SharedStorage, Access)>,
     stream: Mutex<Option<LentStream>>,
@@ -21,7 +21,6 @@ pub struct PushedWork {
 
 impl PushedWork {
     /// Returns `None` if no GPU is involved.
-    #[inline]
     pub fn new<'a>(
         context: Context,
         uses: impl Iterator<Item = (&'a SharedStorage, Access)> + Clone,
@@ -31,7 +30,8 @@ impl PushedWork {
         }
         let gpu = context.is_gpu().then(|| Gpu::get(context.id)).transpose()?;
         if let Some(gpu) = gpu.as_ref().filter(|_| drain() == Drain::Allowed) {
-            // A program that allocates only inside its functions would otherwise never get exported blocks back.
+            // Callbacks may not drain the device, so a program that allocates only inside them would otherwise never
+            // get exported blocks back into the pool.
             gpu.reclaim_if_due()?;
             limit_held_loans(gpu, uses.clone().map(|(storage, _)| &**storage))?;
         }
@@ -43,12 +43,12 @@ impl PushedWork {
         self.uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))))
     }
 
-    /// Calls `function` with the run context's stream, which follows the GPU work on the arrays. On the host
-    /// there is none, and that work is waited for.
+    /// Calls `function` with a stream that waits for the earlier GPU work on the arrays. On a host context this thread
+    /// waits for that work instead, and the stream is NULL.
     pub fn run(self: Arc<Self>, function: impl FnOnce(*mut c_void)) -> Result<()> {
         let Some(gpu) = &self.gpu else {
             self.regions().try_for_each(|(region, role)| region.wait(role, None).map(drop))?;
-            // The function may complete the operation, after which the arrays must not be held.
+            // The callback may complete its task, after which this frame must not keep the arrays alive.
             drop(self);
             function(std::ptr::null_mut());
             return Ok(());
@@ -60,13 +60,13 @@ impl PushedWork {
         run(function)
     }
 
-    /// Counts what the function has queued as work on the arrays. Makes no driver call.
+    /// Records what the callback has enqueued as GPU work on the arrays. Makes no driver call.
     pub fn end(&self) {
         self.stream.lock().take().into_iter().for_each(|stream| stream.end(self.regions()));
     }
 
-    /// Plain host memory has no events, so work that was queued on any must be over before the next task
-    /// starts.
+    /// Waits for the callback's stream if any array is in plain host memory. Such memory has no sync points, so the GPU
+    /// work on it must be over before the next task starts.
     pub fn finish_with_host_memory(&self) -> Result<()> {
         match &*self.stream.lock() {
             Some(stream) if self.regions().count() < self.uses.len() => stream.finish(),

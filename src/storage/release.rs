@@ -1,5 +1,7 @@
-//! The thread that calls producers' deleters for the engine, so that one which blocks holds up no work and no wait.
-//! It also watches the GPU work that a deleter must wait for.
+//! Runs the release thread, which calls the producers' deleters that cannot be called where their storage is dropped.
+//!
+//! A deleter is deferred to this thread if the storage is dropped inside an engine task, since a deleter that blocks
+//! must not hold up tasks or waits. It is also deferred while GPU work uses the memory, and the thread polls that work.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
@@ -7,19 +9,20 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::loan::Due;
+use super::deleter::Deleter;
 use crate::device::cuda::{self, Unfinished};
 use crate::platform::{self, PerProcess};
 
-/// How long a flush waits for the deleter that the thread is already in. It cannot be for ever: that deleter may
-/// need a lock that the flushing thread holds.
+/// How long another thread waits for a deleter that the release thread is running. The wait needs a limit, because the
+/// deleter may need a lock that the waiting thread holds.
 const GRACE: Duration = Duration::from_millis(200);
 
-/// How often GPU work is asked after, unless there is so much that asking would take over a tenth of the time.
+/// How often GPU work is polled. The interval grows if polling would take over a tenth of the thread's time.
 const POLL_INTERVAL: Duration = Duration::from_micros(500);
 
-/// However small or large they are, the loans that wait for GPU work may be this few and this many.
-const HELD_LOANS: RangeInclusive<usize> = 2..=1024;
+/// Limits on the number of deleters that wait for GPU work. Fewer than the minimum never block a caller, however large
+/// their memory is. The maximum always does, however small.
+const PENDING_LIMITS: RangeInclusive<usize> = 2..=1024;
 
 static RELEASER: PerProcess<Releaser> = PerProcess::new(Releaser::default);
 
@@ -27,27 +30,28 @@ static RELEASER: PerProcess<Releaser> = PerProcess::new(Releaser::default);
 struct Releaser {
     state: Mutex<State>,
     changed: Condvar,
-    /// Has its own lock, which is held across driver calls, so that a free never waits for one.
-    watched: Mutex<Vec<Held>>,
+    /// The deleters that wait for GPU work. Polling holds this lock across driver calls, so a free never takes it.
+    watched: Mutex<Vec<Pending>>,
 }
 
-/// A loan that ends once some GPU work is over.
-struct Held {
-    due: Due,
+/// A deleter that waits for GPU work on its memory, which has `bytes` bytes.
+struct Pending {
+    deleter: Deleter,
     work: Unfinished,
     bytes: usize,
 }
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Due>,
-    /// Not yet in `watched`.
-    to_watch: Vec<Held>,
-    /// The number and the bytes of the loans in both lists.
-    held: (usize, usize),
+    /// The deleters that can be called now.
+    queue: VecDeque<Deleter>,
+    /// Deleters that wait for GPU work, and have not yet been moved to `watched`.
+    to_watch: Vec<Pending>,
+    /// The number of deleters in `to_watch` and `watched`, and the bytes of their memory.
+    pending: (usize, usize),
     thread: Option<JoinHandle<()>>,
-    /// Whether there is GPU work that the thread has not asked after yet.
-    has_news: bool,
+    /// Whether `to_watch` has grown since the thread last polled.
+    needs_poll: bool,
     is_calling: bool,
     is_stopped: bool,
 }
@@ -57,22 +61,22 @@ impl Releaser {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// All loans that wait for GPU work, the oldest first.
-    fn watched(&self) -> MutexGuard<'_, Vec<Held>> {
+    /// All deleters that wait for GPU work, the oldest first.
+    fn watched(&self) -> MutexGuard<'_, Vec<Pending>> {
         let mut watched = self.watched.lock().unwrap_or_else(PoisonError::into_inner);
         watched.append(&mut self.lock().to_watch);
         watched
     }
 
-    /// Queues the deleters whose GPU work is over. Returns how soon to ask again, if any are left.
+    /// Queues the deleters whose GPU work is over. Returns how soon to poll again, if any still wait.
     fn poll(&self) -> Option<Duration> {
         let (mut watched, start) = (self.watched(), Instant::now());
-        let over: Vec<_> = watched.extract_if(.., |held| held.work.is_over()).collect();
+        let over: Vec<_> = watched.extract_if(.., |pending| pending.work.is_over()).collect();
         let mut state = self.lock();
-        for Held { due, bytes, .. } in over {
-            state.held = (state.held.0 - 1, state.held.1 - bytes);
+        for Pending { deleter, bytes, .. } in over {
+            state.pending = (state.pending.0 - 1, state.pending.1 - bytes);
             // Once the driver has shut down, a producer's deleter is not safe to call.
-            state.queue.extend((!cuda::is_gone()).then_some(due));
+            state.queue.extend((!cuda::is_gone()).then_some(deleter));
         }
         (!watched.is_empty()).then(|| POLL_INTERVAL.max(10 * start.elapsed()))
     }
@@ -81,14 +85,14 @@ impl Releaser {
         let (mut state, mut next_poll) = (self.lock(), None);
         while !state.is_stopped {
             let now = Instant::now();
-            if next_poll.map_or(state.has_news, |next_poll| next_poll <= now) {
-                state.has_news = false;
+            if next_poll.map_or(state.needs_poll, |next_poll| next_poll <= now) {
+                state.needs_poll = false;
                 drop(state);
                 next_poll = self.poll().map(|pause| Instant::now() + pause);
                 state = self.lock();
                 continue;
             }
-            let Some(due) = state.queue.pop_front() else {
+            let Some(deleter) = state.queue.pop_front() else {
                 state = match next_poll {
                     Some(time) => {
                         self.changed.wait_timeout(state, time - now).unwrap_or_else(PoisonError::into_inner).0
@@ -99,14 +103,14 @@ impl Releaser {
             };
             state.is_calling = true;
             drop(state);
-            due.call();
+            deleter.call();
             state = self.lock();
             state.is_calling = false;
             self.changed.notify_all();
         }
     }
 
-    /// Gives the thread a moment to get past whatever `is_busy` asks about, unless this is that thread.
+    /// Waits up to [`GRACE`] for `is_busy` to become false. On the release thread itself it returns at once.
     fn await_thread<'a>(&self, state: MutexGuard<'a, State>, is_busy: fn(&mut State) -> bool) -> MutexGuard<'a, State> {
         if state.thread.as_ref().is_some_and(|thread| thread.thread().id() == thread::current().id()) {
             return state;
@@ -116,25 +120,24 @@ impl Releaser {
     }
 }
 
-/// Has the deleter called soon, or soon after the `work` on a loan of some bytes is over.
+/// Passes `deleter` to the release thread. `work` is the GPU work that it must wait for, with the size of the memory.
 #[cold]
-#[inline(never)]
-pub(super) fn defer(due: Due, work: Option<(Unfinished, usize)>) {
+pub(super) fn defer(deleter: Deleter, work: Option<(Unfinished, usize)>) {
     let releaser = RELEASER.get();
     let mut state = releaser.lock();
     match work {
         Some((work, bytes)) => {
-            state.to_watch.push(Held { due, work, bytes });
-            state.held = (state.held.0 + 1, state.held.1 + bytes);
-            state.has_news = true;
+            state.to_watch.push(Pending { deleter, work, bytes });
+            state.pending = (state.pending.0 + 1, state.pending.1 + bytes);
+            state.needs_poll = true;
         }
-        None => state.queue.push_back(due),
+        None => state.queue.push_back(deleter),
     }
     if state.thread.is_none() && !state.is_stopped {
         extern "C" fn at_exit() {
             stop();
         }
-        // With no thread to be had, the deleter waits for the next flush.
+        // If the thread cannot be started, the deleter waits for the next `flush`.
         state.thread = thread::Builder::new().name("mxbridge-release".into()).spawn(|| releaser.serve()).ok();
         if state.thread.is_some() {
             platform::at_exit(at_exit);
@@ -143,25 +146,28 @@ pub(super) fn defer(due: Due, work: Option<(Unfinished, usize)>) {
     releaser.changed.notify_all();
 }
 
-/// If the loans that wait for GPU work exceed `bound` bytes, or are too many, waits until the older half has ended.
+/// Applies backpressure: if the deleters that wait for GPU work are too many, or keep over `bound` bytes alive, waits
+/// until the older half has been called.
 pub(super) fn make_room(bound: usize) {
     let releaser = RELEASER.get();
-    let (count, bytes) = releaser.lock().held;
-    if count < *HELD_LOANS.start() || (count < *HELD_LOANS.end() && bytes <= bound) {
+    let (count, bytes) = releaser.lock().pending;
+    if count < *PENDING_LIMITS.start() || (count < *PENDING_LIMITS.end() && bytes <= bound) {
         return;
     }
-    // Nothing that a capture uses ends before the capture does, and asking after all of it each time would be quadratic.
-    let oldest = releaser.watched().first().map(|held| held.work.clone());
+    // Work in a graph capture cannot finish before the capture ends. If the oldest work is such, give up at once, since
+    // polling the whole list on every call would take quadratic time.
+    let oldest = releaser.watched().first().map(|pending| pending.work.clone());
     if oldest.is_some_and(|work| !work.wait()) {
         return;
     }
     let (mut count_left, mut bytes_left) = (count, bytes);
-    let is_in_older_half = |held: &&Held| {
-        let is_needed = count_left > 1 && (count_left > HELD_LOANS.end() / 2 || bytes_left > bound / 2);
-        (count_left, bytes_left) = (count_left.saturating_sub(1), bytes_left.saturating_sub(held.bytes));
+    let is_in_older_half = |pending: &&Pending| {
+        let is_needed = count_left > 1 && (count_left > PENDING_LIMITS.end() / 2 || bytes_left > bound / 2);
+        (count_left, bytes_left) = (count_left.saturating_sub(1), bytes_left.saturating_sub(pending.bytes));
         is_needed
     };
-    let older: Vec<_> = releaser.watched().iter().take_while(is_in_older_half).map(|held| held.work.clone()).collect();
+    let older: Vec<_> =
+        releaser.watched().iter().take_while(is_in_older_half).map(|pending| pending.work.clone()).collect();
     older.iter().for_each(|work| _ = work.wait());
     releaser.poll();
     releaser.changed.notify_all();
@@ -174,7 +180,7 @@ pub fn flush() {
     let releaser = RELEASER.get();
     releaser.poll();
     let next = || releaser.lock().queue.pop_front();
-    std::iter::from_fn(next).for_each(Due::call);
+    std::iter::from_fn(next).for_each(Deleter::call);
     drop(releaser.await_thread(releaser.lock(), |state| state.is_calling));
 }
 

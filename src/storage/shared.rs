@@ -1,4 +1,4 @@
-//! The memory of `cpu_shared` arrays, laid out as MXNet's so that a process with either library can take the other's.
+//! Allocates and attaches the memory of `cpu_shared` arrays. Its layout is MXNet's, so the two libraries can share it.
 
 use std::io;
 use std::ops::Range;
@@ -15,11 +15,11 @@ use crate::platform::{Mapping, shared_memory};
 /// nothing, but MXNet aborts if it falls below zero. So we add to it as MXNet does, and never subtract.
 const HEADER: usize = 16;
 
-/// A bit for each descriptor that a segment holds. It needs no lock, and stays true in a forked child.
-static HELD: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
+/// A bit for each file descriptor that a segment owns. A bitmap needs no lock, and stays correct in a forked child.
+static OWNED: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
 
-fn held_bit(number: RawFd) -> Option<(&'static AtomicU64, u64)> {
-    Some((HELD.get(usize::try_from(number).ok()? / 64)?, 1 << (number % 64)))
+fn owned_bit(number: RawFd) -> Option<(&'static AtomicU64, u64)> {
+    Some((OWNED.get(usize::try_from(number).ok()? / 64)?, 1 << (number % 64)))
 }
 
 /// A mapping, and the descriptor by which it can be passed on.
@@ -30,7 +30,7 @@ pub struct Segment {
 
 impl Segment {
     fn new(descriptor: OwnedFd, pages: Mapping) -> Box<Self> {
-        if let Some((word, bit)) = held_bit(descriptor.as_raw_fd()) {
+        if let Some((word, bit)) = owned_bit(descriptor.as_raw_fd()) {
             word.fetch_or(bit, Relaxed);
         }
         Box::new(Self { descriptor, pages })
@@ -40,7 +40,7 @@ impl Segment {
         self.pages.range().start + HEADER..self.pages.range().end
     }
 
-    /// Counts one more user, and returns the descriptor, which stays this segment's.
+    /// Counts one more user in the header, and returns the descriptor, which the segment still owns.
     pub fn lend(&self) -> RawFd {
         // SAFETY: the header is mapped, aligned, and only ever changed atomically.
         let users = unsafe { AtomicI32::from_ptr(ptr::with_exposed_provenance_mut(self.pages.range().start)) };
@@ -48,7 +48,7 @@ impl Segment {
         self.descriptor.as_raw_fd()
     }
 
-    /// As [`Self::lend`], but the descriptor is a new one that keeps the memory alive by itself.
+    /// As [`Self::lend`], but returns a duplicate descriptor that keeps the memory alive by itself.
     pub fn give(&self) -> Result<OwnedFd> {
         shared_memory::duplicate(self.lend()).map_err(|error| refuse(self.elements().len(), &error))
     }
@@ -56,7 +56,7 @@ impl Segment {
 
 impl Drop for Segment {
     fn drop(&mut self) {
-        if let Some((word, bit)) = held_bit(self.descriptor.as_raw_fd()) {
+        if let Some((word, bit)) = owned_bit(self.descriptor.as_raw_fd()) {
             word.fetch_and(!bit, Relaxed);
         }
     }
@@ -83,13 +83,14 @@ pub(super) fn allocate(bytes: usize) -> Result<(usize, Owner)> {
 }
 
 impl Storage {
-    /// Maps the first `bytes` of shared memory. On success it takes the descriptor over, unless a segment holds it.
+    /// Maps the first `bytes` of the shared memory with descriptor `number`. On success the storage owns the
+    /// descriptor, or a duplicate if another segment already owns it.
     ///
     /// # Safety
     ///
-    /// If `number` is open and no segment holds it, it must be the caller's to give away.
+    /// If `number` is open and no segment owns it, the caller must own it, and gives it up on success.
     pub unsafe fn attach(number: RawFd, bytes: usize) -> Result<SharedStorage> {
-        let vacancy = STORAGES.reserve()?;
+        let reservation = STORAGES.reserve()?;
         let size = match shared_memory::size(number) {
             Ok(Some(size)) if size >= HEADER => size - HEADER,
             found => bail!(
@@ -101,14 +102,14 @@ impl Storage {
         };
         ensure!(bytes <= size, Value, "the shape and dtype need {bytes} bytes, but the shared memory has {size}");
         let failed = |error| refuse(bytes, &error);
-        // Beyond the table, a leaked descriptor is better than one that is closed twice.
-        let is_held = held_bit(number).is_none_or(|(word, bit)| word.load(Relaxed) & bit != 0);
-        let copy = is_held.then(|| shared_memory::duplicate(number)).transpose().map_err(failed)?;
+        // A descriptor beyond the bitmap counts as owned, since leaking it is better than closing it twice.
+        let is_owned = owned_bit(number).is_none_or(|(word, bit)| word.load(Relaxed) & bit != 0);
+        let copy = is_owned.then(|| shared_memory::duplicate(number)).transpose().map_err(failed)?;
         let pages = Mapping::shared(number, HEADER + bytes).map_err(failed)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the descriptor is open and no segment owns it, so the caller does, and gives it up.
         let descriptor = copy.unwrap_or_else(|| unsafe { OwnedFd::from_raw_fd(number) });
         let segment = Segment::new(descriptor, pages);
-        Ok(vacancy.share(Self::borrowed(segment.elements(), Context::SHARED, Owner::Shared(segment))))
+        Ok(reservation.fill_pinned(Self::external(segment.elements(), Context::SHARED, Owner::Shared(segment))))
     }
 
     pub fn segment(&self) -> Option<&Segment> {

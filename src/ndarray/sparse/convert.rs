@@ -1,4 +1,4 @@
-//! Copies between storage types.
+//! Converts and copies arrays between the dense, row-sparse and CSR storage types.
 
 use super::{Entries, Format, Sparse};
 use crate::context::Context;
@@ -8,7 +8,7 @@ use crate::kernels::sparse::{Rows, list_for, list_of};
 use crate::ndarray::{Array, Dense};
 
 impl Dense {
-    /// A contiguous array of zeros: a table of which no element is stored. On a GPU, the dtype must be one of MXNet's.
+    /// A contiguous array of zeros, made by densifying an empty set of entries. On a GPU, the dtype must be MXNet's.
     pub fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         let array = Self::empty(shape, scalar, context)?;
         let none = Entries { rows: Rows::first(0), values: Self::empty(&[0], scalar, context)? };
@@ -34,7 +34,7 @@ impl Sparse {
 }
 
 impl Array {
-    /// A copy on `context` of what `format` would store. Unless the array has that format, zeros are left out.
+    /// Copies to `context` the entries that `format` would store. Zeros are dropped unless the array has that format.
     pub fn to_entries(&self, format: Format, context: Context) -> Result<Entries> {
         format.check(self.shape(), self.dtype().scalar()?)?;
         match self {
@@ -63,7 +63,7 @@ impl Array {
         }
     }
 
-    /// Takes the elements of an array of this shape and dtype, whatever the storage types and devices.
+    /// Copies from an array of the same shape and dtype, whatever the storage types and devices.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         match (self, source) {
             (Self::Dense(target), Self::Dense(source)) => target.copy_from(source),

@@ -1,4 +1,4 @@
-//! Some rows of a table with their values, and the selections that make one such set from another.
+//! Selects, gathers and scatters entries: the stored rows of a sparse array's table, with their values.
 
 use super::Sum;
 use crate::context::Context;
@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::kernels::sparse::{self, Recipe, Rows};
 use crate::ndarray::{Dense, compute_now};
 
-/// The values have one row for each of `rows`. A clone shares the memory.
+/// Row numbers, and an array with one row of values for each. A clone shares the memory.
 #[derive(Clone)]
 pub struct Entries {
     pub rows: Rows,
@@ -38,7 +38,7 @@ impl Entries {
         self.gather(Recipe::take(self.rows.len(), positions)?, count, context)
     }
 
-    /// A copy of the `wanted` rows on `context`, with zeros for those that are missing. Only they leave the device.
+    /// Copies the `wanted` rows to `context`, with zeros for rows that are not stored. No other row leaves its device.
     pub fn select(&self, wanted: &Rows, context: Context) -> Result<Self> {
         let recipe = Recipe::pick(&self.rows, wanted)?;
         let values = match recipe {
@@ -48,7 +48,7 @@ impl Entries {
         Ok(Self { rows: wanted.clone(), values })
     }
 
-    /// As [`Self::select`], except that with nothing stored nothing is listed, as in MXNet.
+    /// As [`Self::select`], except that empty entries give an empty result and not rows of zeros, as in MXNet.
     pub fn retain(&self, wanted: &Rows, context: Context) -> Result<Self> {
         self.select(if self.rows.is_empty() { &self.rows } else { wanted }, context)
     }
@@ -60,7 +60,7 @@ impl Entries {
         Sum::of_rows(recipe, [&self.values], count, self.values.context())?.compute()?.duplicate(context)
     }
 
-    /// Fills a contiguous table of the values' dtype: these rows with the values, and all others with zeros.
+    /// Scatters the values into their rows of a contiguous `table` of the same dtype, and zeroes its other rows.
     pub fn spread_into(&self, table: &Dense) -> Result<()> {
         let count = table.shape()[0] as usize;
         if self.rows.len() == count {

@@ -1,4 +1,4 @@
-//! The two sparse formats, and the shapes that their parts have.
+//! Describes the two sparse formats, and checks the shapes and dtypes of their parts.
 //!
 //! Both store some rows of a table. A row-sparse array is that table itself. A CSR matrix is a table with one row for
 //! each of its elements, in row-major order, so the same kernels serve both.
@@ -29,7 +29,7 @@ impl Format {
         }
     }
 
-    /// The index's arrays, which MXNet calls aux, in its order.
+    /// The names of the index arrays, which MXNet calls aux arrays, in MXNet's order.
     pub fn aux_names(self) -> &'static [&'static str] {
         match self {
             Self::RowSparse => &["indices"],
@@ -74,7 +74,7 @@ impl Format {
         }
     }
 
-    /// How many rows of the table lie at one index of the first axis.
+    /// The number of table rows for each index of the first axis: 1 for row-sparse, and the column count for CSR.
     pub fn pitch(self, shape: &[i64]) -> i64 {
         shape[1..self.depth()].iter().product()
     }

@@ -6,17 +6,17 @@ use crate::error::{Result, ensure};
 use crate::kernels::sparse::{Ids, Rows};
 use crate::ndarray::{Dense, compute_now};
 
-/// The set of the elements of `ids`, which may have any shape, numeric dtype and device, and must be below `bound`.
+/// The distinct elements of `ids`, which may have any shape, numeric dtype and device. Each must be below `bound`.
 pub fn distinct_rows(ids: &Dense, bound: i64) -> Result<Rows> {
     read_ids(ids, bound, "row id", |ids| ids.distinct())
 }
 
-/// As [`distinct_rows`], in their order and with repeats.
+/// As [`distinct_rows`], but keeps the order and the repeats of `ids`.
 pub fn listed_rows(ids: &Dense, bound: i64) -> Result<Vec<i64>> {
     read_ids(ids, bound, "row id", |ids| ids.list())
 }
 
-/// Waits for `ids`, and lends them on the host.
+/// Waits for `ids`, copies them to the host if need be, and passes them to `read`. Errors call each id a `noun`.
 pub(super) fn read_ids<T>(
     ids: &Dense,
     bound: i64,

@@ -1,4 +1,4 @@
-//! Which rows of its table a sparse array stores: as a checked set, or as the arrays that callers see.
+//! Holds and checks a sparse array's index, which says what rows of its table (see [`Format`]) are stored.
 
 use super::Format;
 use super::ids::read_ids;
@@ -12,25 +12,25 @@ use crate::ndarray::{Dense, compute_now};
 
 #[derive(Clone)]
 pub enum Index {
-    /// On the host, wherever the values are. Nothing outside can reach it, so it stays right.
-    Sealed(Rows),
-    /// Integer arrays of one axis, in MXNet's order. They may hold anything, and are checked at each use.
-    Open(Vec<Dense>),
+    /// A valid set of rows, kept on the host even for GPU values. No caller can reach it, so it stays valid.
+    Checked(Rows),
+    /// MXNet's aux arrays, which are integer vectors. A caller may write anything to them, so each use checks them.
+    Unchecked(Vec<Dense>),
 }
 
 impl Index {
-    pub fn open_arrays(&self) -> &[Dense] {
+    pub fn aux_arrays(&self) -> &[Dense] {
         match self {
-            Self::Sealed(_) => &[],
-            Self::Open(aux) => aux,
+            Self::Checked(_) => &[],
+            Self::Unchecked(aux) => aux,
         }
     }
 
-    /// The arrays of an open index, or new ones on `context`.
+    /// The aux arrays of an unchecked index, or new aux arrays on `context` for a checked index.
     pub fn arrays(&self, format: Format, shape: &[i64], context: Context) -> Result<Vec<Dense>> {
         let rows = match self {
-            Self::Open(aux) => return Ok(aux.clone()),
-            Self::Sealed(rows) => rows,
+            Self::Unchecked(aux) => return Ok(aux.clone()),
+            Self::Checked(rows) => rows,
         };
         if format == Format::RowSparse {
             return Ok(vec![array_of(&rows.to_slice()?, context)?]);
@@ -44,11 +44,11 @@ impl Index {
         Ok(vec![array_of(&indptr, context)?, array_of(&columns, context)?])
     }
 
-    /// Checks what takes no look at the elements.
+    /// Checks that the lengths of the index and the values agree, without reading any element.
     pub fn check_lengths(&self, format: Format, shape: &[i64], values: &Dense) -> Result<()> {
         let (listed, count) = match self {
-            Self::Sealed(rows) => (rows.len() as i64, values.shape()[0]),
-            Self::Open(aux) => (aux[aux.len() - 1].shape()[0], values.shape()[0]),
+            Self::Checked(rows) => (rows.len() as i64, values.shape()[0]),
+            Self::Unchecked(aux) => (aux[aux.len() - 1].shape()[0], values.shape()[0]),
         };
         ensure!(
             listed == count,
@@ -56,22 +56,23 @@ impl Index {
             "there are {listed} indices, but the values have shape {}",
             Tuple(values.shape())
         );
-        if let (Format::Csr, [indptr, _]) = (format, self.open_arrays()) {
+        if let (Format::Csr, [indptr, _]) = (format, self.aux_arrays()) {
             let (found, rows) = (indptr.shape()[0], shape[0]);
             ensure!(found - 1 == rows, Value, "indptr has {found} items, but it needs one more than the {rows} rows");
         }
         Ok(())
     }
 
-    /// The rows as a set if they ascend, and else as they stand. Any other fault is an error.
+    /// Reads the rows. The inner result is a set if they ascend, and otherwise the unsorted list. Any other fault in
+    /// the index is the outer error.
     pub fn read(&self, format: Format, shape: &[i64], values: &Dense) -> Result<Result<Rows, Vec<i64>>> {
         self.check_lengths(format, shape, values)?;
         match self {
-            Self::Sealed(rows) => Ok(Ok(rows.clone())),
-            Self::Open(aux) if format == Format::RowSparse => {
+            Self::Checked(rows) => Ok(Ok(rows.clone())),
+            Self::Unchecked(aux) if format == Format::RowSparse => {
                 read_ids(&aux[0], shape[0], "row index", |ids| ids.ascending())
             }
-            Self::Open(aux) => {
+            Self::Unchecked(aux) => {
                 let elements = csr_elements(shape, &aux[0], &aux[1])?;
                 let ascends = elements.is_sorted_by(|a, b| a < b);
                 Ok(if ascends { Ok(Rows::from_ascending(elements)) } else { Err(elements) })
@@ -100,7 +101,7 @@ fn csr_elements(shape: &[i64], indptr: &Dense, columns: &Dense) -> Result<Vec<i6
 
 /// The error for a list that does not ascend.
 #[cold]
-pub fn disorder(format: Format, shape: &[i64], list: &[i64]) -> Error {
+pub fn unsorted_error(format: Format, shape: &[i64], list: &[i64]) -> Error {
     let pair = list.windows(2).find(|pair| pair[0] >= pair[1]).expect("the list does not ascend");
     let fault = match format {
         Format::RowSparse => format!("row index {} follows {}", pair[1], pair[0]),

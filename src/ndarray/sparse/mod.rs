@@ -1,7 +1,7 @@
-//! Row-sparse and CSR arrays.
+//! Defines row-sparse and CSR arrays.
 //!
-//! A sparse array is a fixed shape, dtype and context, and a set of parts that a write replaces as a whole, when it
-//! is called. Each part is a dense array with its own place in the engine's order.
+//! A sparse array has a fixed shape, dtype and context, and a set of parts: its values and its index. A write replaces
+//! the whole set at the time of the call. Each part is a dense array with its own engine variable.
 
 mod convert;
 mod entries;
@@ -22,14 +22,14 @@ use crate::engine::{self, Access};
 use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
 use crate::layout::{Dims, Tuple};
-use index::{Index, disorder};
+use index::{Index, unsorted_error};
 
 pub use entries::Entries;
 pub use format::Format;
 pub use ids::{distinct_rows, listed_rows};
 pub use sum::Sum;
 
-/// A clone is the same array, and sees later writes.
+/// A sparse array. A clone is the same array, and sees later writes.
 #[derive(Clone)]
 pub struct Sparse(Arc<Shared>);
 
@@ -38,12 +38,12 @@ struct Shared {
     shape: Dims,
     scalar: Scalar,
     context: Context,
-    /// Not behind a lock, which a fork could leave held.
+    /// The parts are swapped atomically, because a fork could leave a lock held in the child.
     parts: ArcSwap<Parts>,
 }
 
 struct Parts {
-    /// Its extents after the first are right, but its length may disagree with an open index.
+    /// The values' extents after the first match the shape, but their length may disagree with an unchecked index.
     values: Dense,
     index: Index,
 }
@@ -55,7 +55,7 @@ impl Sparse {
         Self::from_entries(format, shape, Entries { rows: Rows::first(0), values })
     }
 
-    /// Shares the entries' memory.
+    /// Makes an array that shares the entries' memory.
     pub fn from_entries(format: Format, shape: &[i64], entries: Entries) -> Result<Self> {
         Self::new(format, shape, entries.into())
     }
@@ -93,7 +93,7 @@ impl Sparse {
         self.0.parts.load_full()
     }
 
-    /// The parts once the work that writes them is done, since a caller's function may rewrite the index.
+    /// Waits for writes to the parts and returns them. The wait is needed because a callback may rewrite the index.
     fn written_parts(&self) -> Result<Arc<Parts>> {
         self.try_for_each_part(|part| engine::wait(&[part.used_for(Access::Read)], None).map(drop))?;
         Ok(self.parts())
@@ -104,7 +104,7 @@ impl Sparse {
         self.parts().values.clone()
     }
 
-    /// The stored values, and their rows after a full check. An index that was never given out needs none.
+    /// The stored values and their rows. An unchecked index is checked in full first.
     ///
     /// Where CSR columns are out of order or repeat, the result is a sorted copy with the repeats summed, and the parts
     /// stay as the caller set them. A row-sparse array's values are never a copy, so they can be updated in place.
@@ -117,20 +117,20 @@ impl Sparse {
         match parts.index.read(format, shape, values)? {
             Ok(rows) => Ok(Entries { rows, values: values.clone() }),
             Err(unsorted) if format == Format::Csr => Entries::coalesce(&unsorted, values),
-            Err(unsorted) => Err(disorder(format, shape, &unsorted)),
+            Err(unsorted) => Err(unsorted_error(format, shape, &unsorted)),
         }
     }
 
-    /// Checks the index, and parts it from any views of it, so that it need not be checked again.
+    /// Replaces an unchecked index with a checked copy that no view can reach, so that later uses skip the check.
     pub fn seal(&self) -> Result<()> {
         let parts = self.written_parts()?;
-        if let Index::Open(_) = parts.index {
+        if let Index::Unchecked(_) = parts.index {
             self.0.parts.compare_and_swap(&parts, Arc::new(self.entries_of(&parts)?.into()));
         }
         Ok(())
     }
 
-    /// Waits for the functions that may still look for the present parts through a handle.
+    /// Waits for all work on the current parts, since a queued callback may look them up through the array's handle.
     pub fn prepare_to_write(&self) -> Result<()> {
         self.try_for_each_part(|part| {
             // The write replaces the part, so it is no error if the part never got its values.
@@ -140,7 +140,7 @@ impl Sparse {
         })
     }
 
-    /// Makes `entries` the array's content, and shares their memory. They must have its dtype and context.
+    /// Makes `entries` the array's content, sharing their memory. Fails unless they have the array's dtype and context.
     pub fn replace(&self, entries: Entries) -> Result<()> {
         let (values, shape) = (&entries.values, self.shape());
         ensure!(
@@ -158,12 +158,12 @@ impl Sparse {
 
     pub(super) fn try_for_each_part(&self, visit: impl FnMut(&Dense) -> Result<()>) -> Result<()> {
         let parts = self.parts();
-        std::iter::once(&parts.values).chain(parts.index.open_arrays()).try_for_each(visit)
+        std::iter::once(&parts.values).chain(parts.index.aux_arrays()).try_for_each(visit)
     }
 }
 
 impl From<Entries> for Parts {
     fn from(Entries { rows, values }: Entries) -> Self {
-        Self { values, index: Index::Sealed(rows) }
+        Self { values, index: Index::Checked(rows) }
     }
 }

@@ -1,9 +1,9 @@
-//! A sparse array as MXNet's callers see it: values and aux arrays, which are made, read and set one by one.
+//! Makes, reads and sets a sparse array's parts one by one, as MXNet's callers do: the values, and the aux arrays.
 
 use std::sync::Arc;
 
 use super::ids::read_ids;
-use super::index::{array_of, disorder};
+use super::index::{array_of, unsorted_error};
 use super::{Entries, Format, Index, Parts, Sparse};
 use crate::context::Context;
 use crate::dtype::Scalar;
@@ -13,8 +13,8 @@ use crate::layout::{Dims, checked_size};
 use crate::ndarray::{Dense, compute_now};
 
 impl Sparse {
-    /// An array with room for the given aux arrays, which hold zeros, and for as many values, which are not set.
-    pub fn with_room(
+    /// Allocates zeroed aux arrays of the given dtypes and shapes, and one uninitialized value for each index.
+    pub fn with_capacity(
         format: Format,
         shape: &[i64],
         scalar: Scalar,
@@ -32,7 +32,7 @@ impl Sparse {
         Self::from_unchecked_parts(format, shape, values, aux)
     }
 
-    /// Shares the parts. Their ranks, dtypes and devices are checked, but neither their lengths nor their elements.
+    /// Makes an array that shares the parts. Checks their ranks, dtypes and devices, but not their lengths or elements.
     pub fn from_unchecked_parts(format: Format, shape: &[i64], values: Dense, mut aux: Vec<Dense>) -> Result<Self> {
         format.check(shape, values.scalar()?)?;
         format.check_aux_count(aux.len())?;
@@ -42,13 +42,13 @@ impl Sparse {
             ensure!(array.is_near(there), Value, "{name} is on {here}, but the values are on {there}");
         }
         if format == Format::Csr && aux.iter().all(|array| array.layout().is_empty()) {
-            // This is how MXNet holds a matrix that was never written.
+            // MXNet gives a matrix that was never written an empty indptr, which means that all rows are empty.
             aux[0] = zeros(&[shape[0].saturating_add(1)], aux[0].scalar()?, values.context())?;
         }
-        Self::new(format, shape, Parts { values, index: Index::Open(aux) })
+        Self::new(format, shape, Parts { values, index: Index::Unchecked(aux) })
     }
 
-    /// Checks the parts, and shares them if the indices ascend. Else it sorts a copy, and sums what repeats.
+    /// Checks the parts, and shares them if the indices ascend. Otherwise sorts a copy, and sums repeated entries.
     pub fn from_parts(format: Format, shape: &[i64], values: Dense, aux: Vec<Dense>) -> Result<Self> {
         let aux = aux.iter().map(without_floats).collect::<Result<_>>()?;
         let array = Self::from_unchecked_parts(format, shape, values, aux)?;
@@ -57,7 +57,7 @@ impl Sparse {
         Self::from_entries(format, shape, Entries::coalesce(&unsorted, &parts.values)?)
     }
 
-    /// The values and the aux arrays of one moment, unchecked. They are only to be read.
+    /// A consistent snapshot of the values and the aux arrays, unchecked. The caller must not write to them.
     pub fn to_parts(&self) -> Result<(Dense, Vec<Dense>)> {
         let parts = self.written_parts()?;
         Ok((parts.values.clone(), self.aux_of(&parts)?))
@@ -69,32 +69,35 @@ impl Sparse {
 
     pub fn aux_scalar(&self, number: i64) -> Result<Scalar> {
         let number = self.format().check_aux_number(number)?;
-        self.parts().index.open_arrays().get(number).map_or(Ok(Scalar::Int64), Dense::scalar)
+        self.parts().index.aux_arrays().get(number).map_or(Ok(Scalar::Int64), Dense::scalar)
     }
 
     pub fn copy_of_aux(&self, number: i64) -> Result<Dense> {
         let (number, parts) = (self.format().check_aux_number(number)?, self.written_parts()?);
-        match parts.index.open_arrays().get(number) {
+        match parts.index.aux_arrays().get(number) {
             Some(shared) => shared.duplicate(self.context()),
             None => Ok(self.aux_of(&parts)?.swap_remove(number)),
         }
     }
 
-    /// An aux array that stays this array's until its next write. From now on the index is checked at each use.
+    /// An aux array that stays a part until the sparse array's next write. The index becomes unchecked, since the
+    /// caller may write to the view.
     pub fn view_of_aux(&self, number: i64) -> Result<Dense> {
         let number = self.format().check_aux_number(number)?;
         let parts = self.change_parts(|_, _| ())?;
-        Ok(parts.index.open_arrays()[number].clone())
+        Ok(parts.index.aux_arrays()[number].clone())
     }
 
-    /// Replaces the values, or an aux array, with a copy of `source` in that part's dtype. It is done on return.
+    /// Replaces the values, or an aux array, with a copy of `source` in that part's dtype, and waits for the copy.
     pub fn set_part(&self, aux_number: Option<i64>, source: &Dense) -> Result<()> {
         let number = aux_number.map(|number| self.format().check_aux_number(number)).transpose()?;
         let scalar = aux_number.map_or(Ok(self.scalar()), |number| self.aux_scalar(number))?;
-        let held = self.values();
+        let current = self.values();
         let shape = match number {
             // As in MXNet, values that fill the room made for them may come in any shape.
-            None if source.layout().size() == held.layout().size() && !held.layout().is_empty() => held.shape(),
+            None if source.layout().size() == current.layout().size() && !current.layout().is_empty() => {
+                current.shape()
+            }
             _ => source.shape(),
         };
         let part = Dense::empty(shape, scalar, self.context())?;
@@ -112,13 +115,13 @@ impl Sparse {
         Ok(())
     }
 
-    /// Opens the index, and changes the parts with no other write in between.
+    /// Converts the index to unchecked aux arrays and applies `change`, atomically with respect to other writes.
     fn change_parts(&self, change: impl Fn(&mut Dense, &mut [Dense])) -> Result<Arc<Parts>> {
         loop {
             let before = self.parts();
             let (mut values, mut aux) = (before.values.clone(), self.aux_of(&before)?);
             change(&mut values, &mut aux);
-            let after = Arc::new(Parts { values, index: Index::Open(aux) });
+            let after = Arc::new(Parts { values, index: Index::Unchecked(aux) });
             if Arc::ptr_eq(&self.0.parts.compare_and_swap(&before, after.clone()), &before) {
                 return Ok(after);
             }
@@ -130,7 +133,7 @@ impl Sparse {
         let parts = self.written_parts()?;
         if fully {
             let rows = parts.index.read(self.format(), self.shape(), &parts.values)?;
-            return rows.map(drop).map_err(|unsorted| disorder(self.format(), self.shape(), &unsorted));
+            return rows.map(drop).map_err(|unsorted| unsorted_error(self.format(), self.shape(), &unsorted));
         }
         parts.index.check_lengths(self.format(), self.shape(), &parts.values)
     }
@@ -141,7 +144,7 @@ fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Dense> {
     Dense::zeros(shape, scalar, context)
 }
 
-/// MXNet's programs often hold indices as floats. A plain cast would turn NaN into row 0.
+/// Converts float indices, which MXNet's programs often hold, to int64. A plain cast would turn NaN into row 0.
 fn without_floats(indices: &Dense) -> Result<Dense> {
     if !indices.scalar()?.is_float() {
         return Ok(indices.clone());
@@ -150,7 +153,7 @@ fn without_floats(indices: &Dense) -> Result<Dense> {
     array_of(&list, indices.context())?.reshape(indices.shape())
 }
 
-/// A cast to a narrower integer would wrap an index that is out of range into one that passes every later check.
+/// Checks that the indices fit `scalar`. A narrowing cast could wrap a bad index into one that passes later checks.
 fn check_narrowing(indices: &Dense, scalar: Scalar) -> Result<()> {
     if indices.scalar()? == scalar || scalar.size() == size_of::<i64>() {
         return Ok(());
@@ -160,7 +163,7 @@ fn check_narrowing(indices: &Dense, scalar: Scalar) -> Result<()> {
     read_ids(indices, bound, "stored index", |ids| ids.list().map(drop))
 }
 
-/// `source` in another dtype, by way of the host.
+/// Casts `source` to `scalar`, on the host.
 fn converted(source: &Dense, scalar: Scalar) -> Result<Dense> {
     let from = source.scalar()?;
     if from == scalar {

@@ -1,4 +1,4 @@
-//! Sums of dense arrays, or of sets of rows.
+//! Sums dense arrays, or the entries of sparse arrays, on the host or a GPU.
 
 use super::Entries;
 use crate::context::Context;
@@ -8,23 +8,23 @@ use crate::kernels::sparse::{self, Recipe, Rows};
 use crate::layout::Dims;
 use crate::ndarray::{Dense, Overwrite, compute, compute_on_gpu};
 
-/// A result whose terms are on one device, and which is yet to be computed. It reads them only then.
+/// A planned sum whose terms are on one device. The terms are read only when the sum is computed.
 pub struct Sum {
     recipe: Recipe,
-    /// Contiguous, and at least one.
+    /// The terms are contiguous, and there is at least one.
     terms: Vec<Dense>,
     shape: Dims,
     context: Context,
 }
 
 impl Sum {
-    /// Of one or more arrays of one shape and dtype.
+    /// Plans the sum of one or more arrays of one shape and dtype.
     pub fn of_dense(terms: &[Dense], context: Context) -> Result<Self> {
         let terms = terms.iter().map(|term| Ok(term.packed_near(context)?.into_owned())).collect::<Result<Vec<_>>>()?;
         Ok(Self { recipe: Recipe::Aligned, shape: terms[0].shape().into(), terms, context })
     }
 
-    /// Of one or more sets of rows of one table. Also returns the rows of the result.
+    /// Plans the sum of one or more sets of entries of one table. Also returns the rows of the result.
     pub fn of_entries(terms: &[Entries], context: Context) -> Result<(Rows, Self)> {
         let (rows, recipe) = Recipe::unite(&terms.iter().map(|term| &term.rows).collect::<Vec<_>>())?;
         let sum = Self::of_rows(recipe, terms.iter().map(|term| &term.values), rows.len(), context)?;
@@ -51,14 +51,14 @@ impl Sum {
         matches!((&self.recipe, self.terms.len()), (Recipe::Aligned, 1)).then(|| &self.terms[0])
     }
 
-    /// Queues the work, into a new array.
+    /// Queues the sum into a new array.
     pub fn compute(self) -> Result<Dense> {
         let result = Dense::empty(&self.shape, self.terms[0].scalar()?, self.context)?;
         self.compute_into(&result)?;
         Ok(result)
     }
 
-    /// Queues the work. `result` must be contiguous, and on the sum's device.
+    /// Queues the sum into `result`, which must be contiguous and on the sum's device.
     pub fn compute_into(self, result: &Dense) -> Result<()> {
         if let Some(term) = self.only_term() {
             return result.copy_from(term);

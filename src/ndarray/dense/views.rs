@@ -1,14 +1,26 @@
-//! Arrays that share another's memory and ordering. None of these copies or waits.
+//! Makes views: arrays that share another array's storage. Making a view never copies or waits.
 
 use std::ops::Range;
 
 use super::Dense;
 use crate::error::{Result, error};
-use crate::layout::{Tuple, resolve_reshape};
+use crate::layout::{Layout, Tuple, resolve_reshape};
 
 impl Dense {
-    /// Keeps `range` of one axis, which must be in bounds.
-    #[inline]
+    /// A view with the layout that `derive` returns, whose first element is the returned number of elements later.
+    ///
+    /// The new layout must address only elements of the old. That is not checked again, so this function stays private,
+    /// and each caller passes one of [`Layout`]'s view methods.
+    #[inline(always)]
+    fn derive(&self, derive: impl FnOnce(&Layout) -> Result<(Layout, i64)>) -> Result<Self> {
+        let width = self.scalar()?.size() as isize;
+        let (layout, offset) = derive(&self.layout)?;
+        let address = if layout.is_empty() { 0 } else { self.address.wrapping_add_signed(offset as isize * width) };
+        Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype, address, read_only: self.read_only })
+    }
+
+    /// Keeps `range` of one axis. Fails if the range is out of bounds.
+    #[inline(always)]
     pub fn narrow(&self, axis: usize, range: Range<i64>) -> Result<Self> {
         self.derive(|layout| layout.narrow(axis, range))
     }

@@ -1,4 +1,4 @@
-//! The indices of vacant slots that no thread keeps for itself. Threads come here once for a whole batch.
+//! Keeps the indices of vacant slots that are on no thread's free list. Threads take and return them in batches.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -10,13 +10,13 @@ use crate::platform::PerProcess;
 
 pub const BATCH: usize = 32;
 
-/// For each kind, the first index that was never handed out.
+/// For each kind, the first index that was never used.
 static UNUSED: [AtomicU32; KINDS as usize] = [const { AtomicU32::new(0) }; KINDS as usize];
 static RETURNED: PerProcess<[Mutex<VecDeque<u32>>; KINDS as usize]> = PerProcess::new(Default::default);
 
 pub type Batch = smallvec::SmallVec<[u32; BATCH]>;
 
-/// Indices that no one else holds. There are none only if all are taken.
+/// Takes a batch of indices for the caller's sole use. It is empty only if the kind has run out of indices.
 pub fn take(kind: Kind) -> Batch {
     let mut returned = RETURNED.get()[kind as usize].lock();
     let count = returned.len().saturating_sub(kind.reuse_delay()).min(BATCH);
@@ -42,7 +42,7 @@ pub fn give(kind: Kind, indices: &[u32]) {
     }
 }
 
-/// All indices that were ever handed out are below this.
+/// A number above every index that was ever taken.
 pub fn bound(kind: Kind) -> u32 {
     UNUSED[kind as usize].load(Relaxed)
 }
