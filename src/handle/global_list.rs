@@ -16,16 +16,19 @@ static RETURNED: PerProcess<[Mutex<VecDeque<u32>>; KINDS as usize]> = PerProcess
 
 pub type Batch = smallvec::SmallVec<[u32; BATCH]>;
 
-/// Takes a batch of indices for the caller's sole use. It is empty only if the kind has run out of indices.
-pub fn take(kind: Kind) -> Batch {
+/// Takes a batch of indices for the caller's sole use. It is empty if all are in use, and `None` if memory ran out.
+pub fn take(kind: Kind) -> Option<Batch> {
     let mut returned = RETURNED.get()[kind as usize].lock();
     let count = returned.len().saturating_sub(kind.reuse_delay()).min(BATCH);
     if count == 0 {
-        return take_unused(&UNUSED[kind as usize]);
+        // Room for every index is reserved now, so that slots can be given back after memory has run out.
+        let missing = bound(kind) as usize + BATCH - returned.len();
+        returned.try_reserve(missing).ok()?;
+        return Some(take_unused(&UNUSED[kind as usize]));
     }
     // With no delay the newest are taken, since they are the likeliest to be in a cache.
     let start = if kind.reuse_delay() == 0 { returned.len() - count } else { 0 };
-    returned.drain(start..start + count).collect()
+    Some(returned.drain(start..start + count).collect())
 }
 
 fn take_unused(unused: &AtomicU32) -> Batch {
@@ -36,7 +39,7 @@ fn take_unused(unused: &AtomicU32) -> Batch {
 
 pub fn give(kind: Kind, indices: &[u32]) {
     let mut returned = RETURNED.get()[kind as usize].lock();
-    // With no memory left, losing a few slots is better than aborting inside a call that frees.
+    // A forked child starts with no room reserved. If it has no memory either, losing slots is better than aborting.
     if returned.try_reserve(indices.len()).is_ok() {
         returned.extend(indices);
     }

@@ -100,11 +100,13 @@ impl<T: TableValue> Table<T> {
     /// Takes a batch of slots from the global list. Returns one, and puts the rest on this thread's free list.
     #[cold]
     fn refill(&self) -> Result<&'static Node<T>> {
-        let (batch, first_generation, mut last) = (global_list::take(T::KIND), generation::first(), None);
+        let no_memory = || error!(Memory, "out of memory: cannot allocate more handles");
+        let batch = global_list::take(T::KIND).ok_or_else(no_memory)?;
+        let (first_generation, mut last) = (generation::first(), None);
         for (position, &index) in batch.iter().enumerate() {
             let Some(node) = self.node(index).or_else(|| self.grow(index)) else {
                 global_list::give(T::KIND, &batch[position..]);
-                return last.ok_or_else(|| error!(Memory, "out of memory: cannot allocate more handles"));
+                return last.ok_or_else(no_memory);
             };
             node.base_handle.set(Handle::new(T::KIND, 0, index));
             // SAFETY: an index from the global list is that of a vacant slot, and no other thread has it.
