@@ -52,7 +52,7 @@ impl Context {
     }
 
     /// Whether one kernel can access arrays of both contexts: both are on the host, or on the same GPU.
-    pub fn is_near(self, other: Self) -> bool {
+    pub fn is_accessible_from(self, other: Self) -> bool {
         self == other || !(self.is_gpu() || other.is_gpu())
     }
 

@@ -141,6 +141,7 @@ TEST(what_cannot_be_captured_is_refused_and_leaves_the_capture_whole) {
     Array imported(produced);
     FAILS(invoke("_plus_scalar", array, array, "1"), kRefusal);
     CHECK_EQ(MXGetLastErrorKind(), MXErrorKind_Unsupported);
+    CHECK_EQ(MXGetLastErrorDetail(), MXErrorDetail_GraphCapture);
     FAILS(invoke("_copyto", array, other), kRefusal);
     FAILS(MXNDArraySyncCopyToCPU(array, host.data(), kSize), kRefusal);
     FAILS(MXNDArrayWaitAll(), kRefusal);

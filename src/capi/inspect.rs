@@ -6,7 +6,7 @@ use std::ptr;
 
 use super::args::{Out, fit_int};
 use super::errors::guard;
-use super::returned::lend;
+use super::returned::with_result_buffer;
 use super::shape_mode::is_numpy_shape;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
@@ -35,7 +35,7 @@ fn copy_to_buffer<T: Default>(
         places.iter().zip(dims).try_for_each(|(place, &dim)| convert(dim).map(|dim| place.set(dim)))?;
         Ok(places.as_ptr().cast())
     };
-    buffer.with(|places| lend(places, || std::array::from_fn(|_| Cell::default()), fill))
+    buffer.with(|places| with_result_buffer(places, || std::array::from_fn(|_| Cell::default()), fill))
 }
 
 unsafe fn get_shape<T: Default>(

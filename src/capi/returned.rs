@@ -23,13 +23,13 @@ thread_local! {
 }
 
 /// Runs a caller's function, such as a callback task, one nesting depth down and with interrupts suppressed.
-pub fn set_apart<R>(function: impl FnOnce() -> R) -> R {
+pub fn run_nested<R>(function: impl FnOnce() -> R) -> R {
     nesting::one_deeper(|| interrupt::suppressed(function))
 }
 
 /// Calls `work` with the result buffer of the current nesting depth. At depth 0 that is the thread-local `outermost`.
 /// A deeper buffer is made by `new` on first use, and lives as long as the thread.
-pub fn lend<T: 'static, R>(outermost: &T, new: fn() -> T, work: impl FnOnce(&T) -> R) -> R {
+pub fn with_result_buffer<T: 'static, R>(outermost: &T, new: fn() -> T, work: impl FnOnce(&T) -> R) -> R {
     let nested = if nesting::depth() == 0 { None } else { nested_buffer(outermost, new) };
     work(nested.as_deref().unwrap_or(outermost))
 }

@@ -17,7 +17,7 @@ impl Checksum {
 
     /// Waits for the array, and adds its bytes.
     pub fn add_dense(&mut self, array: &Dense) -> Result<()> {
-        with_bytes(&[&*array.packed_near(Context::CPU)?], &[], |bytes, _| {
+        with_bytes(&[&*array.contiguous_on(Context::CPU)?], &[], |bytes, _| {
             self.add(bytes[0]);
             Ok(())
         })

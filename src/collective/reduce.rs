@@ -6,7 +6,7 @@
 
 use super::mpi::Communicator;
 use crate::dtype::Scalar;
-use crate::kernels::sparse::{Recipe, sum_rows};
+use crate::kernels::sparse::{RowMap, sum_rows};
 use crate::kernels::{View, ViewMut};
 use crate::layout::Layout;
 
@@ -51,5 +51,5 @@ pub fn all_reduce(communicator: &Communicator, scalar: Scalar, own: &[u8], total
 fn add<'a>(scalar: Scalar, terms: impl Iterator<Item = &'a [u8]>, sum: &mut [u8]) {
     let layout = Layout::contiguous(&[(sum.len() / scalar.size()) as i64]).expect("a chunk is small");
     let terms: Vec<_> = terms.map(|term| View::from_slice(term, scalar, &layout)).collect();
-    sum_rows(&Recipe::Aligned, &terms, &ViewMut::from_slice(sum, scalar, &layout));
+    sum_rows(&RowMap::Identity, &terms, &ViewMut::from_slice(sum, scalar, &layout));
 }

@@ -13,7 +13,7 @@ pub fn host_for(context: Context) -> Context {
 
 /// The array, or a copy of it, contiguous and on the host.
 pub fn on_host(array: &Dense) -> Result<Dense> {
-    Ok(array.packed_near(host_for(array.context()))?.into_owned())
+    Ok(array.contiguous_on(host_for(array.context()))?.into_owned())
 }
 
 /// Computes a sum into contiguous host memory. A single term that is already there is not copied.

@@ -53,12 +53,12 @@ impl Ready {
 pub fn adopt(device: DLDevice, data: Option<*const u8>) -> Result<Region> {
     let mut spaces = [Space::Device, Space::Pinned, Space::Managed].into_iter();
     let space = spaces.find(|space| device_type_of(*space) as i32 == device.device_type);
-    Region::adopt(data, space.ok_or_else(|| refuse(device))?, device.device_id)
+    Region::import(data, space.ok_or_else(|| refuse(device))?, device.device_id)
 }
 
 /// The region of a host tensor, if CUDA has pinned its memory.
 pub fn adopt_if_pinned(data: Option<*const u8>) -> Option<Region> {
-    Region::adopt(Some(data?), Space::Pinned, 0).ok()
+    Region::import(Some(data?), Space::Pinned, 0).ok()
 }
 
 /// The device of an export. Pinned memory is exported as `kDLCPU`, because PyTorch rejects `kDLCUDAHost`.

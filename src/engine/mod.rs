@@ -62,7 +62,7 @@ pub fn push_and_wait(uses: &[Use], task: Task) -> Result<()> {
 
 /// As [`push_and_wait`], unless the task would have to wait for a callback, directly or not. The callback might be
 /// waiting for this thread, so the task is then queued as by [`push`].
-pub fn push_and_finish(uses: &[Use], task: Task) -> Result<()> {
+pub fn run_or_push(uses: &[Use], task: Task) -> Result<()> {
     scheduler().run_or_push(uses, task)
 }
 
@@ -74,30 +74,30 @@ pub fn complete(id: RequestId, outcome: Result<()>) -> Result<()> {
 /// The calling thread's permission to read and write some variables, until it is dropped. The holder must not wait for
 /// another grant or call foreign code.
 #[must_use]
-pub struct Turn<'a> {
+pub struct Grant<'a> {
     id: RequestId,
     uses: &'a [Use<'a>],
     has_succeeded: bool,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Grant<'a> {
     /// Waits for earlier conflicting requests. If a variable is poisoned, returns its failure instead of a grant.
-    pub fn take(uses: &'a [Use<'a>]) -> Result<Self> {
+    pub fn acquire(uses: &'a [Use<'a>]) -> Result<Self> {
         scheduler().acquire(uses).map(|id| Self { id, uses, has_succeeded: false })
     }
 
     /// Returns `None` if acquiring would wait, or if a variable is poisoned.
-    pub fn seize(uses: &'a [Use<'a>]) -> Option<Self> {
+    pub fn try_acquire(uses: &'a [Use<'a>]) -> Option<Self> {
         scheduler().try_acquire(uses).map(|id| Self { id, uses, has_succeeded: false })
     }
 
     /// Runs `work` with interrupts off, and releases the grant. Success clears the poison of overwritten variables.
-    pub fn spend<R>(mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub fn run<R>(mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
         interrupt::suppressed(work).inspect(|_| self.has_succeeded = true)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Grant<'_> {
     fn drop(&mut self) {
         scheduler().release(self.id, self.uses, self.has_succeeded);
     }
@@ -113,7 +113,7 @@ pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
 }
 
 /// As [`wait`], but ignores a failure that was already reported, unless it left a variable unwritten.
-pub fn wait_past_reported(uses: &[Use]) -> Result<()> {
+pub fn wait_ignoring_reported(uses: &[Use]) -> Result<()> {
     scheduler().wait(uses, None, Report::OnlyNew).map(drop)
 }
 
@@ -130,13 +130,13 @@ pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
 
 /// Runs `wait`, which blocks on something outside the engine and must not push or wait in it. If this thread is a
 /// worker, another worker takes its place meanwhile.
-pub fn wait_outside<R>(wait: impl FnOnce() -> R) -> R {
+pub fn block_in_place<R>(wait: impl FnOnce() -> R) -> R {
     scheduler().block_in_place(wait)
 }
 
 /// Stops and joins the worker threads. Later tasks start new workers.
-pub fn dismiss_workers() {
-    if let Some(scheduler) = SCHEDULER.get().filter(|_| !is_lent_thread()) {
+pub fn stop_workers() {
+    if let Some(scheduler) = SCHEDULER.get().filter(|_| !is_engine_thread()) {
         scheduler.stop_workers();
     }
 }
@@ -144,12 +144,12 @@ pub fn dismiss_workers() {
 /// Whether this thread is a worker or is running a task. Other work waits for such a thread, so it must not take on
 /// anything else that may block, such as a producer's deleter.
 #[inline]
-pub fn is_lent_thread() -> bool {
+pub fn is_engine_thread() -> bool {
     sync::with_thread(|thread| thread.is_engine_thread.get())
 }
 
 /// Whether this thread is running a task that names the variable.
-pub fn holds(var: &Var) -> bool {
+pub fn current_task_uses(var: &Var) -> bool {
     SCHEDULER.get().is_some_and(|scheduler| scheduler.current_task_uses(var))
 }
 
@@ -160,7 +160,7 @@ pub fn is_waiting_for_this_task(thread: usize, depth: usize) -> bool {
 }
 
 /// Whether any callback is queued, running or waiting to be completed.
-pub fn has_callers_functions() -> bool {
+pub fn has_callbacks() -> bool {
     SCHEDULER.get().is_some_and(Scheduler::has_callbacks)
 }
 

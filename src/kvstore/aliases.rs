@@ -52,8 +52,8 @@ fn order_after(earlier: &Dense, later: &Dense) -> Result<()> {
     let uses = [earlier, later].map(|array| array.used_for(Access::Write));
     if later.context().is_gpu() {
         let storages = [earlier, later].map(|array| (&**array.storage(), Access::Write));
-        storage::issue(later.gpu()?, &storages, &uses, |_| Ok(()))
-    } else if !earlier.storage().is_clear_of_gpu(Access::Write) {
+        storage::enqueue(later.gpu()?, &storages, &uses, |_| Ok(()))
+    } else if !earlier.storage().is_gpu_known_done(Access::Write) {
         earlier.wait(Access::Write, None).map(drop)
     } else if !earlier.storage().var().is_known_idle() {
         // A skipped task would pass one array's poison on to the other.

@@ -105,7 +105,7 @@ impl Lock {
     /// Waits for the lock. `reentry` applies until the guard is dropped.
     pub fn acquire(&self, reentry: Reentry) -> Result<Guard<'_>> {
         if !table().try_acquire(self.request(), reentry)? {
-            interrupt::in_slices(None, |deadline| engine::wait_outside(|| self.acquire_before(deadline, reentry)))?;
+            interrupt::in_slices(None, |deadline| engine::block_in_place(|| self.acquire_before(deadline, reentry)))?;
         }
         Ok(Guard(self))
     }
@@ -149,7 +149,7 @@ impl Lock {
         let mut timeout = interrupt::PERIOD;
         loop {
             if let pending @ [_, ..] = &arrays()[..] {
-                engine::wait_past_reported(&reads(pending))?;
+                engine::wait_ignoring_reported(&reads(pending))?;
             }
             let (guard, arrays) = (self.acquire(reentry)?, arrays());
             if arrays.is_empty() || engine::wait(&reads(&arrays), Some(Instant::now() + timeout))? {

@@ -125,10 +125,10 @@ impl Optimizer {
     fn prepare(&self, gradient: Gradient) -> Result<Update> {
         let (entry, context) = (&*gradient.entry, gradient.context);
         let zeros = || Dense::zeros(&entry.shape, entry.state_scalar(), context);
-        let moved = |array: &Dense| Ok(array.packed_near(context)?.into_owned());
+        let moved = |array: &Dense| Ok(array.contiguous_on(context)?.into_owned());
         let names = self.state_names();
         let state = match self.state_of(entry) {
-            Some(state) if state.arrays.iter().all(|array| array.is_near(context)) => state,
+            Some(state) if state.arrays.iter().all(|array| array.is_accessible_from(context)) => state,
             Some(state) => {
                 let arrays = state.arrays.iter().map(moved).collect::<Result<_>>()?;
                 Arc::new(State { steps: state.steps.clone(), names, arrays })

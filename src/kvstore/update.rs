@@ -154,7 +154,7 @@ fn update(updater: &dyn Updater, entry: &Entry, sum: Array) -> Result<(), Update
     let outcome = call();
     // An index that the updater set or viewed is validated here, once, and not by every pull. The check also finds new
     // values that failed work never wrote.
-    if let Err(error) = table.seal() {
+    if let Err(error) = table.check_index_once() {
         entry.set_value(Array::Sparse(Sparse::from_entries(table.format(), table.shape(), before)?));
         return outcome.and(Err(error.about(format_args!("what the updater left in key {}", entry.key)).into()));
     }

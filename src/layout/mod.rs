@@ -1,6 +1,5 @@
 //! Defines layouts: the shape and strides that map each index of an array to an element in memory.
 
-mod outline;
 mod reshape;
 mod span;
 mod views;
@@ -11,7 +10,6 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result, error};
 
-pub use outline::Outline;
 pub use reshape::resolve_reshape;
 pub use span::Span;
 pub use views::broadcast_shapes;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::Dense;
 use crate::device::cuda::Stream;
-use crate::engine::{self, Access, Decision, Task, Turn, Use};
+use crate::engine::{self, Access, Decision, Grant, Task, Use};
 use crate::error::{Result, ensure};
 use crate::interrupt;
 use crate::kernels::{self, View, ViewMut};
@@ -71,9 +71,11 @@ pub fn compute_now<R>(
     let operands = Operands::on_host(inputs, &outputs, false)?;
     if interrupt::is_possible() {
         // The wait for the GPU under the grant cannot be interrupted, so an interruptible wait comes first.
-        operands.storages().try_for_each(|(storage, access)| storage.await_gpu(access, None).map(drop))?;
+        operands
+            .storages()
+            .try_for_each(|(storage, access)| storage.wait_for_gpu_interruptibly(access, None).map(drop))?;
     }
-    let result = Turn::take(&operands.uses())?.spend(|| {
+    let result = Grant::acquire(&operands.uses())?.run(|| {
         wait_for_gpu(operands.storages())?;
         // SAFETY: `Operands` checked the arrays, and this thread holds the grant on them.
         unsafe { with_views(operands.inputs(), operands.outputs.iter().copied(), kernel) }
@@ -188,7 +190,7 @@ impl<'a> Operands<'a> {
             let (here, there) = (first.context(), array.context());
             ensure!(here == there, Value, "the arrays are on {here} and on {there}; copy them to one device");
         }
-        let result = storage::issue(first.gpu()?, &self.storages().collect::<List<_>>(), &self.uses(), |stream| {
+        let result = storage::enqueue(first.gpu()?, &self.storages().collect::<List<_>>(), &self.uses(), |stream| {
             let kernel = |inputs: &[View], outputs: &[ViewMut]| kernel(stream, inputs, outputs);
             // SAFETY: `Operands` checked the arrays, the grant is held, and the stream follows their earlier GPU work.
             unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) }
@@ -202,8 +204,8 @@ impl<'a> Operands<'a> {
 
     fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
         let uses = self.uses();
-        let grant = self.is_small().then(|| Turn::seize(&uses)).flatten();
-        match grant.filter(|_| self.storages().all(|(storage, access)| storage.is_clear_of_gpu(access))) {
+        let grant = self.is_small().then(|| Grant::try_acquire(&uses)).flatten();
+        match grant.filter(|_| self.storages().all(|(storage, access)| storage.is_gpu_known_done(access))) {
             // SAFETY: `Operands` checked the arrays, and this thread holds the grant on them.
             Some(_grant) => unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) },
             None => self.push(&uses, Box::new(kernel)),
@@ -232,7 +234,7 @@ impl<'a> Operands<'a> {
             unsafe { with_views(inputs.iter(), outputs.iter(), run) }
         });
         let is_exposed = self.storages().any(|(storage, _)| storage.is_exposed());
-        if is_exposed { engine::push_and_finish(uses, task) } else { engine::push(uses, task) }
+        if is_exposed { engine::run_or_push(uses, task) } else { engine::push(uses, task) }
     }
 }
 

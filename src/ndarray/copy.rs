@@ -58,8 +58,8 @@ impl Dense {
     }
 
     /// The array itself if it is contiguous and a kernel on `context` can access it. Otherwise a copy on `context`.
-    pub fn packed_near(&self, context: Context) -> Result<Cow<'_, Self>> {
-        if self.is_near(context) && self.layout().is_contiguous() {
+    pub fn contiguous_on(&self, context: Context) -> Result<Cow<'_, Self>> {
+        if self.is_accessible_from(context) && self.layout().is_contiguous() {
             return Ok(Cow::Borrowed(self));
         }
         self.duplicate(context).map(Cow::Owned)

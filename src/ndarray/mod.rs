@@ -8,7 +8,6 @@ mod copy;
 mod dense;
 mod footprint;
 mod index;
-mod placement;
 pub mod sparse;
 #[allow(unsafe_code)]
 mod transfer;
@@ -31,7 +30,6 @@ pub use compute::{Overwrite, compute, compute_elementwise, compute_elementwise_o
 pub use dense::Dense;
 pub use footprint::Footprint;
 pub use index::Index;
-pub use placement::Placement;
 pub use sparse::Sparse;
 pub use wait::{shut_down, wait_all};
 

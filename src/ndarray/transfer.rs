@@ -59,7 +59,7 @@ impl Dense {
         let vars = [source.used_for(Access::Read), self.overwritten()];
         // SAFETY: each array is `bytes` contiguous bytes, as asserted. The stream follows the earlier work on both,
         // and a copy of pageable or exposed host memory finishes before the grant ends.
-        storage::issue(gpu, &uses, &vars, |stream| unsafe {
+        storage::enqueue(gpu, &uses, &vars, |stream| unsafe {
             match from_space.zip(to_space) {
                 _ if bytes == 0 => Ok(()),
                 None => stream.copy_and_wait(to, from, bytes),

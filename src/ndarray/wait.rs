@@ -11,7 +11,8 @@ use crate::storage::{self, release};
 impl Dense {
     /// Waits until the caller may read, or write, the elements. Fails if the array is poisoned.
     pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
-        Ok(engine::wait(&[self.used_for(access)], deadline)? && self.storage().await_gpu(access, deadline)?)
+        Ok(engine::wait(&[self.used_for(access)], deadline)?
+            && self.storage().wait_for_gpu_interruptibly(access, deadline)?)
     }
 }
 
@@ -28,7 +29,7 @@ impl NDArray {
 /// Waits for all work pushed so far, and then calls the producers' deleters that were deferred.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
     let outcome = engine::wait_all(deadline);
-    if matches!(outcome, Ok(false)) || engine::is_lent_thread() {
+    if matches!(outcome, Ok(false)) || engine::is_engine_thread() {
         return outcome;
     }
     let on_gpus = storage::wait_for_gpus(deadline);
@@ -40,8 +41,8 @@ pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
 pub fn shut_down() -> Result<()> {
     let outcome = wait_all(None).map(drop);
     // After an interrupt, a worker may be stuck in a callback task, so joining the threads could hang.
-    if !engine::is_lent_thread() && !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
-        engine::dismiss_workers();
+    if !engine::is_engine_thread() && !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+        engine::stop_workers();
         parallel::stop();
         release::stop();
         release::flush();

@@ -33,7 +33,7 @@ impl Bound<'_> {
             if index > 0 && !self.operator.mixes_devices {
                 let (here, there, name, first) = (input.context(), arrays[0].context(), name(index), name(0));
                 ensure!(
-                    here.is_near(there),
+                    here.is_accessible_from(there),
                     Value,
                     "{name} is on {here}, but {first} is on {there}; move one with _copyto"
                 );
@@ -162,7 +162,7 @@ impl<'a> Call<'a> {
         let (found, wanted) = (Tuple(out.shape()), Tuple(shape));
         ensure!(found.0.iter().eq(shape), Value, "the output has shape {found}, but the result has {wanted}");
         ensure!(dtype == (*scalar).into(), Type, "the output has dtype {dtype}, but the result has {scalar}");
-        ensure!(there.is_near(context), Value, "the output is on {there}, but the inputs are on {context}");
+        ensure!(there.is_accessible_from(context), Value, "the output is on {there}, but the inputs are on {context}");
         match out {
             Array::Dense(out) => out.check_writable().map_err(|error| error.about("the output")),
             Array::Sparse(_) => Ok(()),

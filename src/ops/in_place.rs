@@ -104,7 +104,7 @@ extern "C" fn should_give_up() -> c_int {
         return 1;
     }
     let is_wanted = holder.lock.waiters.load(Relaxed) > 0 && Instant::now() >= holder.keeps_until;
-    let has_given_up = is_wanted && engine::has_callers_functions();
+    let has_given_up = is_wanted && engine::has_callbacks();
     HOLDER.set(Some(Holder { has_given_up, ..holder }));
     has_given_up.into()
 }

@@ -274,7 +274,7 @@ impl Scatter {
 
     fn run(&self, call: &Call) -> Result<()> {
         let (lhs, rhs, indices) = (call.dense(0)?, call.dense(1)?, call.dense(2)?);
-        let (rhs, axes) = (rhs.packed_near(rhs.context())?, indexed_axes(indices));
+        let (rhs, axes) = (rhs.contiguous_on(rhs.context())?, indexed_axes(indices));
         call.write(|out| {
             // In place on the host, only the selected elements are touched.
             if lhs.is_same_array(out) && !out.context().is_gpu() {

@@ -72,7 +72,7 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
     }
     check_computable(from.scalar()?, "the input")?;
     check_computable(to.scalar()?, "the output")?;
-    if !from.is_near(to.context()) {
+    if !from.is_accessible_from(to.context()) {
         return copy(&from.duplicate(if to.context().is_gpu() { to.context() } else { Context::CPU })?, to);
     }
     if to.context().is_gpu() {

@@ -86,7 +86,8 @@ fn add_in_one_pass(terms: &[&Dense], out: &Dense) -> Result<()> {
 pub fn add_in_turn<Name: Display>(terms: &[&Array], context: Context, name: impl Fn(usize) -> Name) -> Result<Dense> {
     let (shape, scalar) = (terms[0].shape(), terms[0].dtype().scalar()?);
     let working = if scalar.is_float() { working_type(scalar) } else { scalar };
-    let nearby = |array: &Dense| if array.is_near(context) { Ok(array.clone()) } else { array.duplicate(context) };
+    let nearby =
+        |array: &Dense| if array.is_accessible_from(context) { Ok(array.clone()) } else { array.duplicate(context) };
     let add =
         |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[Argument::Array(a), Argument::Array(b)], out);
     let total = Dense::empty(shape, working, context)?;

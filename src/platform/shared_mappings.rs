@@ -23,7 +23,7 @@ impl SharedMappings {
         Self(maps.lines().filter_map(shared_range).collect())
     }
 
-    pub fn meet(&self, range: &Range<usize>) -> bool {
+    pub fn overlaps(&self, range: &Range<usize>) -> bool {
         let first = self.0.partition_point(|mapping| mapping.end <= range.start);
         self.0.get(first).is_some_and(|mapping| mapping.start < range.end)
     }

@@ -48,14 +48,14 @@ impl ForeignOwner {
     fn call_or_defer(&mut self) {
         match self.deleter.take() {
             // The deleter may wait for a lock, such as Python's GIL, whose holder is waiting for the engine.
-            Some(deleter) if engine::is_lent_thread() => release::defer(deleter, None),
+            Some(deleter) if engine::is_engine_thread() => release::defer(deleter, None),
             Some(deleter) => deleter.call(),
             None => {}
         }
     }
 
     /// Has the deleter called once the GPU has finished `work`. `bytes` is the size of the borrowed memory.
-    pub(super) fn end_after(mut self, work: Unfinished, bytes: usize) {
+    pub(super) fn release_after(mut self, work: Unfinished, bytes: usize) {
         if let Some(deleter) = self.deleter.take() {
             release::defer(deleter, Some((work, bytes)));
         }

@@ -7,17 +7,17 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::{Loan, Owner, Storage, release};
+use super::{ForeignOwner, Owner, Storage, release};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Drain, Gpu, Region, Role, Space, Stream, StreamId};
-use crate::engine::{self, Access, Turn, Use};
+use crate::engine::{self, Access, Grant, Use};
 use crate::error::{Result, error};
 use crate::interrupt;
 
 /// Device, pinned or managed memory, which is either from a pool or borrowed from a producer.
 pub(super) struct GpuMemory {
     pub region: Region,
-    pub loan: Option<Loan>,
+    pub foreign_owner: Option<ForeignOwner>,
     pub bytes: usize,
 }
 
@@ -25,20 +25,20 @@ impl Drop for GpuMemory {
     /// Makes no driver call, since a deleter or a completion may come from a stream callback.
     #[inline(never)]
     fn drop(&mut self) {
-        let Some(loan) = self.loan.take() else { return };
-        if cuda::is_gone() {
+        let Some(foreign_owner) = self.foreign_owner.take() else { return };
+        if cuda::is_unusable() {
             // The producer's deleter would call the driver.
-            return std::mem::forget(loan);
+            return std::mem::forget(foreign_owner);
         }
         if let Some(work) = self.region.take_unfinished() {
-            loan.end_after(work, self.bytes);
+            foreign_owner.release_after(work, self.bytes);
         }
     }
 }
 
 /// Whether this thread may drain a context. A thread that is running the engine's tasks may not.
 pub(super) fn drain() -> Drain {
-    if engine::is_lent_thread() { Drain::Forbidden } else { Drain::Allowed }
+    if engine::is_engine_thread() { Drain::Forbidden } else { Drain::Allowed }
 }
 
 pub(super) fn space_of(context: Context) -> Space {
@@ -59,7 +59,7 @@ impl Storage {
 
     /// As [`Self::wait_for_gpu`], but an interrupt can end the wait. The caller must hold no grant.
     #[inline]
-    pub fn await_gpu(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
+    pub fn wait_for_gpu_interruptibly(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         if self.region().is_some() && interrupt::is_possible() {
             return interrupt::in_slices(deadline, |until| self.wait_for_gpu(access, Some(until)));
         }
@@ -68,7 +68,7 @@ impl Storage {
 
     /// Whether [`Self::wait_for_gpu`] is known to return at once.
     #[inline]
-    pub fn is_clear_of_gpu(&self, access: Access) -> bool {
+    pub fn is_gpu_known_done(&self, access: Access) -> bool {
         self.region().is_none_or(|region| region.is_known_ready(role(access)))
     }
 
@@ -88,7 +88,9 @@ impl Storage {
         match consumer {
             Consumer::Unordered => Ok(()),
             Consumer::On(stream) => wait_for_host().and_then(|_| region.stream_wait_events(stream)),
-            Consumer::OnAnyStream => wait_for_host().and_then(|_| self.await_gpu(Access::Write, None)).map(drop),
+            Consumer::OnAnyStream => {
+                wait_for_host().and_then(|_| self.wait_for_gpu_interruptibly(Access::Write, None)).map(drop)
+            }
         }
     }
 
@@ -97,8 +99,8 @@ impl Storage {
     pub fn use_on_current_stream(&self, access: Access) -> Result<StreamId> {
         let region = self.gpu_region()?;
         let (stream, uses) = (region.gpu().current_stream(), [self.used_for(access)]);
-        limit_held_loans(region.gpu(), [self].into_iter())?;
-        let _grant = Turn::take(&uses)?;
+        limit_borrowed_memory(region.gpu(), [self].into_iter())?;
+        let _grant = Grant::acquire(&uses)?;
         region.note_consumer(Some(stream));
         region.begin_external_use(stream, role(access), false)?;
         if access == Access::Write {
@@ -110,10 +112,11 @@ impl Storage {
 
 /// Applies back-pressure before work is enqueued on `storages`. If any of them is borrowed, and too much borrowed
 /// memory is already waiting for GPU work before its deleter can run, the host waits for the oldest.
-pub(super) fn limit_held_loans<'a>(gpu: &Gpu, mut storages: impl Iterator<Item = &'a Storage>) -> Result<()> {
-    let is_borrowed = |storage: &Storage| matches!(&storage.owner, Owner::Cuda(memory) if memory.loan.is_some());
-    if !engine::is_lent_thread() && storages.any(is_borrowed) {
-        release::make_room(gpu.memory_bound()?);
+pub(super) fn limit_borrowed_memory<'a>(gpu: &Gpu, mut storages: impl Iterator<Item = &'a Storage>) -> Result<()> {
+    let is_borrowed =
+        |storage: &Storage| matches!(&storage.owner, Owner::Cuda(memory) if memory.foreign_owner.is_some());
+    if !engine::is_engine_thread() && storages.any(is_borrowed) {
+        release::limit_pending(gpu.memory_bound()?);
     }
     Ok(())
 }
@@ -132,15 +135,15 @@ pub enum Consumer {
 /// stream, after the GPU work that `uses` conflict with.
 ///
 /// Plain host memory has no sync points, so `work` must have finished with any such storage when it returns.
-pub fn issue<T>(
+pub fn enqueue<T>(
     gpu: &Gpu,
     uses: &[(&Storage, Access)],
     vars: &[Use],
     work: impl FnOnce(&Stream) -> Result<T>,
 ) -> Result<T> {
-    limit_held_loans(gpu, uses.iter().map(|(storage, _)| *storage))?;
+    limit_borrowed_memory(gpu, uses.iter().map(|(storage, _)| *storage))?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
-    Turn::take(vars)?.spend(|| gpu.enqueue(regions, drain(), work))
+    Grant::acquire(vars)?.run(|| gpu.enqueue(regions, drain(), work))
 }
 
 /// Waits for the work on every GPU. Without a deadline it drains each context, which also reclaims exported blocks.
@@ -167,7 +170,7 @@ pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
 /// owner may destroy it.
 pub fn change_context(change: impl FnOnce() -> Result<()>) -> Result<()> {
     change()?;
-    if !engine::is_lent_thread() {
+    if !engine::is_engine_thread() {
         release::flush();
     }
     Ok(())

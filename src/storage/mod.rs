@@ -1,9 +1,9 @@
 //! Defines storage: the allocation behind arrays, with its owner and its engine variable.
 
+mod callback;
 #[allow(unsafe_code)]
 mod deleter;
 mod gpu;
-mod pushed;
 pub mod release;
 #[allow(unsafe_code)]
 mod shared;
@@ -20,11 +20,10 @@ use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
 use crate::platform::{Mapping, PageSize};
 
+pub use callback::CallbackGpuWork;
 pub use deleter::ForeignOwner;
-pub use deleter::ForeignOwner as Loan;
 use gpu::GpuMemory;
-pub use gpu::{Consumer, change_context, issue, wait_for_gpus};
-pub use pushed::PushedWork;
+pub use gpu::{Consumer, change_context, enqueue, wait_for_gpus};
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
@@ -90,7 +89,7 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
     let gpu = Gpu::get(context.id)?;
     let stream = (context.is_gpu() && first_user == FirstUser::Library).then(|| gpu.current_stream());
     let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain())?;
-    Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, loan: None, bytes }))))
+    Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, foreign_owner: None, bytes }))))
 }
 
 impl Storage {
@@ -161,7 +160,8 @@ impl Storage {
         let reservation = STORAGES.reserve()?;
         let device_type = if region.space() == Space::Pinned { DeviceType::CpuPinned } else { DeviceType::Gpu };
         let context = Context { device_type, id: region.gpu().id() };
-        let owner = Owner::Cuda(Box::new(GpuMemory { region, loan: Some(take_ownership()), bytes: range.len() }));
+        let owner =
+            Owner::Cuda(Box::new(GpuMemory { region, foreign_owner: Some(take_ownership()), bytes: range.len() }));
         Ok(reservation.fill_pinned(Self::external(range, context, owner)))
     }
 
@@ -243,7 +243,7 @@ impl Storage {
     pub fn foreign_owner(&self) -> Option<&ForeignOwner> {
         match &self.owner {
             Owner::Foreign(owner) => Some(owner),
-            Owner::Cuda(memory) => memory.loan.as_ref(),
+            Owner::Cuda(memory) => memory.foreign_owner.as_ref(),
             _ => None,
         }
     }

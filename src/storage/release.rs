@@ -76,7 +76,7 @@ impl Releaser {
         for Pending { deleter, bytes, .. } in over {
             state.pending = (state.pending.0 - 1, state.pending.1 - bytes);
             // Once the driver has shut down, a producer's deleter is not safe to call.
-            state.queue.extend((!cuda::is_gone()).then_some(deleter));
+            state.queue.extend((!cuda::is_unusable()).then_some(deleter));
         }
         (!watched.is_empty()).then(|| POLL_INTERVAL.max(10 * start.elapsed()))
     }
@@ -148,7 +148,7 @@ pub(super) fn defer(deleter: Deleter, work: Option<(Unfinished, usize)>) {
 
 /// Applies backpressure: if the deleters that wait for GPU work are too many, or keep over `bound` bytes alive, waits
 /// until the older half has been called.
-pub(super) fn make_room(bound: usize) {
+pub(super) fn limit_pending(bound: usize) {
     let releaser = RELEASER.get();
     let (count, bytes) = releaser.lock().pending;
     if count < *PENDING_LIMITS.start() || (count < *PENDING_LIMITS.end() && bytes <= bound) {

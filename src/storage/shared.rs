@@ -41,16 +41,16 @@ impl Segment {
     }
 
     /// Counts one more user in the header, and returns the descriptor, which the segment still owns.
-    pub fn lend(&self) -> RawFd {
+    pub fn add_user(&self) -> RawFd {
         // SAFETY: the header is mapped, aligned, and only ever changed atomically.
         let users = unsafe { AtomicI32::from_ptr(ptr::with_exposed_provenance_mut(self.pages.range().start)) };
         users.fetch_add(1, Relaxed);
         self.descriptor.as_raw_fd()
     }
 
-    /// As [`Self::lend`], but returns a duplicate descriptor that keeps the memory alive by itself.
-    pub fn give(&self) -> Result<OwnedFd> {
-        shared_memory::duplicate(self.lend()).map_err(|error| refuse(self.elements().len(), &error))
+    /// As [`Self::add_user`], but returns a duplicate descriptor that keeps the memory alive by itself.
+    pub fn add_user_with_duplicate(&self) -> Result<OwnedFd> {
+        shared_memory::duplicate(self.add_user()).map_err(|error| refuse(self.elements().len(), &error))
     }
 }
 
@@ -78,7 +78,7 @@ pub(super) fn allocate(bytes: usize) -> Result<(usize, Owner)> {
     let descriptor = shared_memory::create(bytes.saturating_add(HEADER)).map_err(failed)?;
     let pages = Mapping::shared(descriptor.as_raw_fd(), HEADER + bytes).map_err(failed)?;
     let segment = Segment::new(descriptor, pages);
-    segment.lend();
+    segment.add_user();
     Ok((segment.elements().start, Owner::Shared(segment)))
 }
 

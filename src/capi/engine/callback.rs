@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 
 use crate::capi::args::{c_string, pointer};
 use crate::capi::errors::guard;
-use crate::capi::returned::set_apart;
+use crate::capi::returned::run_nested;
 use crate::capi::types::MXContext;
 use crate::context::Context;
 use crate::engine::{self, Decision, RequestId, Work};
 use crate::error::{Error, Result, error};
-use crate::storage::{PushedWork, SharedStorage};
+use crate::storage::{CallbackGpuWork, SharedStorage};
 
 /// A function that is done when it returns. `run_ctx` points to an `MXRunContext`, which is valid until then.
 pub type EngineSyncFunc = Option<unsafe extern "C" fn(run_ctx: *mut c_void, param: *mut c_void)>;
@@ -85,7 +85,7 @@ impl Drop for Param {
     fn drop(&mut self) {
         if let Some(deleter) = self.deleter {
             // SAFETY: `Param::new` requires that this one call is valid.
-            set_apart(|| unsafe { deleter(self.value) });
+            run_nested(|| unsafe { deleter(self.value) });
         }
     }
 }
@@ -96,7 +96,7 @@ pub struct Call {
     pub context: Context,
     pub name: Name,
     pub storages: SmallVec<[SharedStorage; 2]>,
-    pub gpu_work: Option<Arc<PushedWork>>,
+    pub gpu_work: Option<Arc<CallbackGpuWork>>,
 }
 
 /// The name that the user gave a callback, for error messages.
@@ -151,7 +151,7 @@ impl Call {
                 let mut run_context = run_context(call.context, stream);
                 let outer = SYNC_FAILURE.replace(&raw const failure);
                 // SAFETY: `into_sync` requires that this call is valid, and the run context outlives it.
-                set_apart(|| unsafe { function((&raw mut run_context).cast(), call.param.value) });
+                run_nested(|| unsafe { function((&raw mut run_context).cast(), call.param.value) });
                 SYNC_FAILURE.set(outer);
             };
             match &call.gpu_work {
@@ -187,7 +187,7 @@ impl Call {
                     .get_or_init(|| (run_context(context, stream), on_start, MXEngineCallback::completing(id)));
                 let outer = SYNC_FAILURE.replace(ptr::null());
                 // SAFETY: `into_async` requires that this call is valid, and `shared` outlives it.
-                set_apart(|| unsafe {
+                run_nested(|| unsafe {
                     function(erase(run_context), erase(on_start), erase(on_complete), shared.param.value)
                 });
                 SYNC_FAILURE.set(outer);

@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::engine::{self, Access, Task, Work};
 use crate::error::{Result, ensure};
 use crate::handle::{Handle, Kind};
-use crate::storage::{PushedWork, SharedStorage};
+use crate::storage::{CallbackGpuWork, SharedStorage};
 use callback::{Call, EngineAsyncFunc, EngineFuncParamDeleter, EngineSyncFunc, Name, Param};
 
 /// Points to an `MXContext`.
@@ -99,7 +99,8 @@ impl Push {
         let access = |position| if position < reads { Access::Read } else { Access::Write };
         let uses: SmallVec<[_; 4]> =
             storages.iter().enumerate().map(|(i, storage)| storage.used_for(access(i))).collect();
-        let gpu_work = PushedWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
+        let gpu_work =
+            CallbackGpuWork::new(context, storages.iter().enumerate().map(|(i, storage)| (storage, access(i))))?;
         // `SmallVec::clone` takes several times as long.
         let mut kept = Storages::new();
         storages.iter().for_each(|storage| kept.push(storage.clone()));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::path;
 use crate::capi::args::{Out, list};
 use crate::capi::errors::guard;
-use crate::capi::returned::{lend, thread_is_exiting};
+use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::types::RecordIOHandle;
 use crate::error::Result;
 use crate::handle::declare_table;
@@ -180,7 +180,8 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
 
 #[inline]
 fn with_thread_buffer(read: impl FnOnce(&mut RecordBuffer) -> Result<()>) -> Result<()> {
-    let outcome = BUFFER.try_with(|buffer| lend(buffer, RefCell::default, |buffer| read(&mut buffer.borrow_mut())));
+    let outcome =
+        BUFFER.try_with(|buffer| with_result_buffer(buffer, RefCell::default, |buffer| read(&mut buffer.borrow_mut())));
     outcome.map_err(thread_is_exiting)?
 }
 

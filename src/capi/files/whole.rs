@@ -7,7 +7,7 @@ use std::ptr;
 use super::{path, settings};
 use crate::capi::args::{Out, c_string, list};
 use crate::capi::errors::guard;
-use crate::capi::returned::{lend, thread_is_exiting};
+use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
@@ -158,7 +158,7 @@ unsafe fn load<'a>(
         out_name_size.set(loaded.pointers.len() as u32);
         out_names.set(loaded.pointers.as_mut_ptr());
     };
-    LOADED.try_with(|loaded| lend(loaded, RefCell::default, publish)).map_err(thread_is_exiting)
+    LOADED.try_with(|loaded| with_result_buffer(loaded, RefCell::default, publish)).map_err(thread_is_exiting)
 }
 
 /// Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
@@ -213,7 +213,7 @@ pub unsafe extern "C" fn MXNDArraySaveRawBytes(
         let bytes = arrays::to_raw_bytes(&*ARRAYS.get(handle)?, is_numpy_shape())?;
         let (start, size) = (bytes.as_ptr(), bytes.len());
         RAW_BYTES
-            .try_with(|kept| lend(kept, RefCell::default, |kept| kept.replace(bytes)))
+            .try_with(|kept| with_result_buffer(kept, RefCell::default, |kept| kept.replace(bytes)))
             .map_err(thread_is_exiting)?;
         out_size.set(size);
         out_buf.set(start.cast());

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::index_of;
 use crate::capi::args::{self, Out};
 use crate::capi::errors::guard;
-use crate::capi::returned::lend;
+use crate::capi::returned::with_result_buffer;
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::{AtomicSymbolCreator, NDArrayHandle};
 use crate::context::Context;
@@ -138,11 +138,11 @@ fn invoke(
         returned.storage_types = storage_types;
         if given.is_none() {
             returned.handles.clear();
-            fresh.drain(..).for_each(|(vacancy, array)| returned.handles.push(vacancy.fill(array).into()));
+            fresh.drain(..).for_each(|(reservation, array)| returned.handles.push(reservation.fill(array).into()));
         }
         report(returned);
     };
-    RETURNED.with(|returned| lend(&**returned, || RefCell::new(Returned::EMPTY), publish));
+    RETURNED.with(|returned| with_result_buffer(&**returned, || RefCell::new(Returned::EMPTY), publish));
     Ok(())
 }
 

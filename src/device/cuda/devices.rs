@@ -98,7 +98,7 @@ impl Gpu {
 
 /// The devices that are in use. Does not start the driver.
 pub fn open_gpus() -> impl Iterator<Item = Gpu> {
-    let slots = SLOTS.get().filter(|_| !super::is_gone()).into_iter().flatten();
+    let slots = SLOTS.get().filter(|_| !super::is_unusable()).into_iter().flatten();
     slots.filter_map(|slot| slot.state.read().gpu.clone())
 }
 
@@ -134,7 +134,7 @@ pub fn empty_cache(id: i32, space: Space, drain: Drain) -> Result<()> {
 /// Shrinks every pool towards its bound, by freeing blocks that have been idle for `age`. Returns whether any pool is
 /// still above its bound.
 pub(super) fn trim_pools(age: Duration) -> bool {
-    let slots = SLOTS.get().filter(|_| !super::is_gone()).into_iter().flatten();
+    let slots = SLOTS.get().filter(|_| !super::is_unusable()).into_iter().flatten();
     // The lock is held throughout, which only delays a change of context. A clone of the `Gpu` would make it fail.
     slots.filter(|slot| slot.state.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
 }

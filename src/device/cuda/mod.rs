@@ -36,7 +36,7 @@ pub use devices::{
 pub use gpu::Gpu;
 pub use history::Role;
 pub use kernel::Kernel;
-pub use own_stream::LentStream;
+pub use own_stream::CallbackStream;
 pub use pointer::locate;
 pub use pool::Drain;
 pub use region::{Region, Space, Unfinished};
@@ -44,6 +44,6 @@ pub use stream::Stream;
 pub use stream_id::StreamId;
 
 /// Whether CUDA has become unusable in this process: it is a forked child, or it is exiting.
-pub fn is_gone() -> bool {
+pub fn is_unusable() -> bool {
     driver::check_usable().is_err()
 }

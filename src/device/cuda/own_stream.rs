@@ -73,13 +73,13 @@ impl OwnStream {
 }
 
 /// One of mxbridge's streams, reserved for one callback task.
-pub struct LentStream {
+pub struct CallbackStream {
     gpu: Gpu,
     stream: Arc<OwnStream>,
     dependencies: SyncPoints,
 }
 
-impl LentStream {
+impl CallbackStream {
     /// Reserves a stream, and makes it wait for the GPU work that `uses` conflict with.
     pub fn new<'r>(gpu: Gpu, uses: impl Iterator<Item = (&'r Region, Role)> + Clone) -> Result<Self> {
         let _entered = gpu.context.enter()?;
@@ -123,9 +123,9 @@ impl LentStream {
     }
 }
 
-impl Drop for LentStream {
+impl Drop for CallbackStream {
     fn drop(&mut self) {
-        if !super::is_gone() {
+        if !super::is_unusable() {
             self.gpu.streams.idle.lock().push(self.stream.clone());
         }
     }

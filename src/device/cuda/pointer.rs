@@ -64,7 +64,7 @@ pub fn locate(data: *const u8) -> Result<(Space, i32)> {
 impl Region {
     /// A region for borrowed memory that its producer says is in `space`, on the device `id`. `data` is the address of
     /// the first element, or `None` for an empty tensor, which is not checked.
-    pub fn adopt(data: Option<*const u8>, space: Space, id: i32) -> Result<Self> {
+    pub fn import(data: Option<*const u8>, space: Space, id: i32) -> Result<Self> {
         let Some(data) = data else { return Ok(Self::borrowed(Gpu::get(id)?, space)) };
         devices::check_id(id)?;
         let Attributes { space: found, device, context } = attributes(data)?;

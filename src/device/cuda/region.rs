@@ -75,7 +75,7 @@ impl Region {
 
     /// Whether [`Self::wait`] is known to return at once. Makes no driver call.
     pub fn is_known_ready(&self, role: Role) -> bool {
-        !super::is_gone() && self.history.conflicts(role, None).is_empty()
+        !super::is_unusable() && self.history.conflicts(role, None).is_empty()
     }
 
     /// Ends mxbridge's use of borrowed memory. Returns the work that must finish before its deleter runs, if any.
@@ -86,7 +86,7 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        if let Some(mut block) = self.block.take().filter(|_| !super::is_gone()) {
+        if let Some(mut block) = self.block.take().filter(|_| !super::is_unusable()) {
             block.points = self.history.take_unfinished();
             self.gpu.pool(self.space).recycle(block, self.exports.consumers());
         }

@@ -23,7 +23,7 @@ static IS_EXITING: Mutex<bool> = Mutex::new(false);
 pub fn wake() {
     extern "C" fn at_exit() {
         // In a forked child the lock may be held by a thread that the child lacks.
-        if !super::is_gone() {
+        if !super::is_unusable() {
             *IS_EXITING.lock() = true;
         }
     }

@@ -48,7 +48,7 @@ impl Paused {
         let mut mappings = None;
         self.state
             .requests
-            .inherit(current_task(), |range| mappings.get_or_insert_with(SharedMappings::read).meet(range));
+            .inherit(current_task(), |range| mappings.get_or_insert_with(SharedMappings::read).overlaps(range));
     }
 
     /// Resumes at exit, and returns the unreported failures. From now on only threads that push or wait run tasks, so

@@ -29,5 +29,5 @@ pub const CONSTANTS: [(&str, usize); 4] = [
     ("OPERANDS", super::blocks::OPERANDS),
     ("MAX_RANK", crate::layout::MAX_RANK),
     ("LISTED_SOURCES", sum_rows::LISTED_SOURCES),
-    ("POSITION_BITS", super::sparse::recipe::POSITION_BITS as usize),
+    ("POSITION_BITS", super::sparse::row_map::POSITION_BITS as usize),
 ];

@@ -1,10 +1,10 @@
-//! Gathers and sums rows on a device. Only the recipe comes from the host.
+//! Gathers and sums rows on a device. Only the row map comes from the host.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
-use crate::kernels::sparse::{Recipe, Rows, Tables};
+use crate::kernels::sparse::{RowBuffers, RowMap, Rows};
 use crate::kernels::{View, ViewMut};
 
 /// The most sources whose addresses fit in the kernel's parameters.
@@ -17,7 +17,7 @@ struct Params {
     offsets: u64,
     result: u64,
     starts: u64,
-    places: u64,
+    source_rows: u64,
     targets: u64,
     size: u64,
     width: u64,
@@ -32,30 +32,30 @@ pub fn load(gpu: &Gpu) -> Result<()> {
 }
 
 /// Does what [`crate::kernels::sparse::sum_rows`] does, in one of MXNet's dtypes.
-pub fn sum_rows(stream: &Stream, recipe: &Recipe, sources: &[View], result: &ViewMut) -> Result<()> {
-    let Some(tables) = Tables::new(recipe, sources, result) else { return Ok(()) };
-    if let Recipe::Spread(_) = recipe {
+pub fn sum_rows(stream: &Stream, row_map: &RowMap, sources: &[View], result: &ViewMut) -> Result<()> {
+    let Some(buffers) = RowBuffers::new(row_map, sources, result) else { return Ok(()) };
+    if let RowMap::Scatter(_) = row_map {
         // SAFETY: the whole of the writable result.
-        unsafe { stream.zero(tables.result, tables.rows * tables.row_bytes()) }?;
+        unsafe { stream.zero(buffers.result, buffers.rows * buffers.row_bytes()) }?;
     }
-    launch(stream, recipe, sources, &tables)
+    launch(stream, row_map, sources, &buffers)
 }
 
 /// Copies the rows of `source` to these `rows` of `table`, and leaves the others as they are.
 pub fn write_rows(stream: &Stream, rows: Rows, source: View, table: &ViewMut) -> Result<()> {
-    let recipe = Recipe::Spread(rows);
-    Tables::new(&recipe, &[source], table).map_or(Ok(()), |tables| launch(stream, &recipe, &[source], &tables))
+    let row_map = RowMap::Scatter(rows);
+    RowBuffers::new(&row_map, &[source], table).map_or(Ok(()), |buffers| launch(stream, &row_map, &[source], &buffers))
 }
 
-/// Writes the rows for which the recipe names a source. `tables` must be made from the same recipe and sources.
-fn launch(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -> Result<()> {
-    assert!(tables.scalar.is_mxnet());
+/// Writes the rows for which the row map names a source. `buffers` must be made from the same row map and sources.
+fn launch(stream: &Stream, row_map: &RowMap, sources: &[View], buffers: &RowBuffers) -> Result<()> {
+    assert!(buffers.scalar.is_mxnet());
     let mut params = Params {
-        result: tables.result as u64,
-        size: (tables.rows * tables.width) as u64,
-        width: tables.width as u64,
+        result: buffers.result as u64,
+        size: (buffers.rows * buffers.width) as u64,
+        width: buffers.width as u64,
         source_count: sources.len() as u32,
-        scalar: tables.scalar as u32,
+        scalar: buffers.scalar as u32,
         ..Params::zeroed()
     };
     if sources.len() <= LISTED_SOURCES {
@@ -63,18 +63,18 @@ fn launch(stream: &Stream, recipe: &Recipe, sources: &[View], tables: &Tables) -
     } else {
         (params.sources[0], params.offsets) = pack_sources(stream, sources)?;
     }
-    match recipe {
-        Recipe::Aligned => {}
-        Recipe::Picked(places) => params.places = stream.upload(places)? as u64,
-        Recipe::Summed { starts, places } => {
-            (params.starts, params.places) = (stream.upload(starts)? as u64, stream.upload(places)? as u64);
+    match row_map {
+        RowMap::Identity => {}
+        RowMap::Gather(source_rows) => params.source_rows = stream.upload(source_rows)? as u64,
+        RowMap::SegmentSum { starts, source_rows } => {
+            (params.starts, params.source_rows) = (stream.upload(starts)? as u64, stream.upload(source_rows)? as u64);
         }
-        Recipe::Spread(rows) => {
-            params.size = (rows.len() * tables.width) as u64;
+        RowMap::Scatter(rows) => {
+            params.size = (rows.len() * buffers.width) as u64;
             params.targets = rows.listed().map_or(Ok(0), |rows| stream.upload(rows).map(|rows| rows as u64))?;
         }
     }
-    // SAFETY: the tables were checked against the recipe, and the kernel handles unaligned elements.
+    // SAFETY: the buffers were checked against the row map, and the kernel handles unaligned elements.
     unsafe { stream.launch(&KERNEL, params.size as usize, &params) }
 }
 

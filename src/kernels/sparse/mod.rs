@@ -5,16 +5,16 @@
 
 mod ids;
 mod lines;
-pub(super) mod recipe;
+pub(super) mod row_map;
 mod rows;
 mod sort;
 mod sum;
 
 pub use ids::{Ids, nonzero_rows};
 pub use lines::Lines;
-pub use recipe::Recipe;
+pub use row_map::RowMap;
 pub use rows::Rows;
-pub(super) use sum::Tables;
+pub(super) use sum::RowBuffers;
 pub use sum::sum_rows;
 
 use crate::error::{Result, error};

@@ -1,4 +1,4 @@
-//! Applies a [`Recipe`] on the host. Each byte of the sources is read once, and each byte of the result is written
+//! Applies a [`RowMap`] on the host. Each byte of the sources is read once, and each byte of the result is written
 //! once.
 
 use std::ops::Range;
@@ -7,8 +7,8 @@ use std::ptr;
 use multiversion::multiversion;
 use smallvec::SmallVec;
 
-use super::recipe::Place;
-use super::{Recipe, Rows};
+use super::row_map::SourceRow;
+use super::{RowMap, Rows};
 use crate::dtype::Scalar;
 use crate::kernels::convert::{BLOCK, Block, Run, convert};
 use crate::kernels::number::{Number, with_number, working_type};
@@ -20,11 +20,11 @@ const LANES: usize = 32;
 
 type Addresses = SmallVec<[*const u8; 8]>;
 
-/// The addresses of contiguous arrays with rows of one width and dtype, checked against a recipe.
-pub struct Tables {
+/// The addresses of contiguous arrays with rows of one width and dtype, checked against a row map.
+pub struct RowBuffers {
     pub sources: Addresses,
     pub result: *mut u8,
-    /// The number of rows in the result. For [`Recipe::Aligned`], each element is a row.
+    /// The number of rows in the result. For [`RowMap::Identity`], each element is a row.
     pub rows: usize,
     /// In elements.
     pub width: usize,
@@ -32,13 +32,13 @@ pub struct Tables {
 }
 
 // SAFETY: the addresses are borrows of a `ViewMut` and of `View`s, which are `Sync`.
-unsafe impl Sync for Tables {}
+unsafe impl Sync for RowBuffers {}
 
-impl Tables {
+impl RowBuffers {
     /// `None` if the result has no elements.
-    pub fn new(recipe: &Recipe, sources: &[View], result: &ViewMut) -> Option<Self> {
-        let rows_of = |view: &View| match recipe {
-            Recipe::Aligned => view.layout().size(),
+    pub fn new(row_map: &RowMap, sources: &[View], result: &ViewMut) -> Option<Self> {
+        let rows_of = |view: &View| match row_map {
+            RowMap::Identity => view.layout().size(),
             _ => view.layout().shape()[0] as usize,
         };
         let (rows, scalar) = (rows_of(result), result.scalar());
@@ -47,7 +47,7 @@ impl Tables {
             assert!(view.layout().is_contiguous() && view.scalar() == scalar);
             assert_eq!(view.layout().size(), rows_of(view) * width);
         }
-        recipe.assert_fits(&sources.iter().map(rows_of).collect::<SmallVec<[_; 8]>>(), rows);
+        row_map.assert_fits(&sources.iter().map(rows_of).collect::<SmallVec<[_; 8]>>(), rows);
         Some(Self { sources: sources.iter().map(View::data).collect(), result: result.data_mut(), rows, width, scalar })
     }
 
@@ -59,20 +59,20 @@ impl Tables {
 
 /// Fills `result`, which does not overlap the sources. Rows are added only in MXNet's dtypes, but copied in
 /// any.
-pub fn sum_rows(recipe: &Recipe, sources: &[View], result: &ViewMut) {
-    let Some(tables) = &Tables::new(recipe, sources, result) else { return };
-    let bytes = tables.row_bytes();
-    let touched = match recipe {
-        Recipe::Aligned => bytes * (sources.len() + 1),
+pub fn sum_rows(row_map: &RowMap, sources: &[View], result: &ViewMut) {
+    let Some(buffers) = &RowBuffers::new(row_map, sources, result) else { return };
+    let bytes = buffers.row_bytes();
+    let touched = match row_map {
+        RowMap::Identity => bytes * (sources.len() + 1),
         _ => 2 * bytes.max(CACHE_LINE / 4),
     };
-    // SAFETY: the tables were checked against the recipe, and threads have different rows of the result.
-    parallel::for_each_range(tables.rows, touched, &|rows| unsafe {
-        match recipe {
-            Recipe::Aligned => add_aligned(tables, rows),
-            Recipe::Picked(places) => by_width!(bytes, pick(tables, places, rows)),
-            Recipe::Summed { starts, places } => by_width!(bytes, sum(tables, starts, places, rows)),
-            Recipe::Spread(targets) => by_width!(bytes, spread(tables, targets, rows)),
+    // SAFETY: the buffers were checked against the row map, and threads have different rows of the result.
+    parallel::for_each_range(buffers.rows, touched, &|rows| unsafe {
+        match row_map {
+            RowMap::Identity => add_identity(buffers, rows),
+            RowMap::Gather(source_rows) => by_width!(bytes, gather(buffers, source_rows, rows)),
+            RowMap::SegmentSum { starts, source_rows } => by_width!(bytes, sum(buffers, starts, source_rows, rows)),
+            RowMap::Scatter(targets) => by_width!(bytes, scatter(buffers, targets, rows)),
         }
     });
 }
@@ -95,23 +95,23 @@ use by_width;
 struct Terms<'a> {
     sources: &'a [*const u8],
     row_bytes: usize,
-    places: &'a [Place],
+    source_rows: &'a [SourceRow],
 }
 
 impl Terms<'_> {
-    /// The address of a term, or NULL for [`Place::NOWHERE`].
+    /// The address of a term, or NULL for [`SourceRow::ZEROS`].
     #[inline]
     fn at(self, term: usize) -> *const u8 {
-        let place = self.places[term];
-        match self.sources.get(place.source()) {
-            Some(first) => first.wrapping_add(place.position() * self.row_bytes),
+        let from = self.source_rows[term];
+        match self.sources.get(from.source()) {
+            Some(first) => first.wrapping_add(from.position() * self.row_bytes),
             None => ptr::null(),
         }
     }
 
     #[inline]
     fn prefetch_after(self, term: usize) {
-        if term + ROWS_AHEAD < self.places.len() {
+        if term + ROWS_AHEAD < self.source_rows.len() {
             prefetch(self.at(term + ROWS_AHEAD), self.row_bytes);
         }
     }
@@ -119,29 +119,29 @@ impl Terms<'_> {
 
 /// # Safety
 ///
-/// As for [`pick`].
-unsafe fn add_aligned(tables: &Tables, elements: Range<usize>) {
-    let offset = elements.start * tables.scalar.size();
-    let sources: Addresses = tables.sources.iter().map(|source| source.wrapping_add(offset)).collect();
-    let places: SmallVec<[_; 8]> = (0..sources.len()).map(|source| Place::new(source, 0)).collect();
-    let terms = Terms { sources: &sources, row_bytes: 0, places: &places };
+/// As for [`gather`].
+unsafe fn add_identity(buffers: &RowBuffers, elements: Range<usize>) {
+    let offset = elements.start * buffers.scalar.size();
+    let sources: Addresses = buffers.sources.iter().map(|source| source.wrapping_add(offset)).collect();
+    let source_rows: SmallVec<[_; 8]> = (0..sources.len()).map(|source| SourceRow::new(source, 0)).collect();
+    let terms = Terms { sources: &sources, row_bytes: 0, source_rows: &source_rows };
     // SAFETY: the caller's promise.
-    unsafe { adder(tables.scalar)(tables.scalar, tables.result.add(offset), terms, elements.len()) }
+    unsafe { adder(buffers.scalar)(buffers.scalar, buffers.result.add(offset), terms, elements.len()) }
 }
 
 /// # Safety
 ///
-/// The tables must be checked against the recipe, with `bytes` in a row. No other thread may access `rows` of the
+/// The buffers must be checked against the row map, with `bytes` in a row. No other thread may access `rows` of the
 /// result.
 #[inline(always)]
-unsafe fn pick(tables: &Tables, places: &[Place], rows: Range<usize>, bytes: usize) {
-    let (terms, result) = (Terms { sources: &tables.sources, row_bytes: bytes, places }, tables.result);
+unsafe fn gather(buffers: &RowBuffers, source_rows: &[SourceRow], rows: Range<usize>, bytes: usize) {
+    let (terms, result) = (Terms { sources: &buffers.sources, row_bytes: bytes, source_rows }, buffers.result);
     for row in rows {
         terms.prefetch_after(row);
         // SAFETY: the caller's promise.
         unsafe {
-            match places[row] {
-                Place::NOWHERE => result.add(row * bytes).write_bytes(0, bytes),
+            match source_rows[row] {
+                SourceRow::ZEROS => result.add(row * bytes).write_bytes(0, bytes),
                 _ => result.add(row * bytes).copy_from_nonoverlapping(terms.at(row), bytes),
             }
         }
@@ -150,11 +150,11 @@ unsafe fn pick(tables: &Tables, places: &[Place], rows: Range<usize>, bytes: usi
 
 /// # Safety
 ///
-/// As for [`pick`].
+/// As for [`gather`].
 #[inline(always)]
-unsafe fn sum(tables: &Tables, starts: &[usize], places: &[Place], rows: Range<usize>, bytes: usize) {
-    let terms = Terms { sources: &tables.sources, row_bytes: bytes, places };
-    let (result, add) = (tables.result, adder(tables.scalar));
+unsafe fn sum(buffers: &RowBuffers, starts: &[usize], source_rows: &[SourceRow], rows: Range<usize>, bytes: usize) {
+    let terms = Terms { sources: &buffers.sources, row_bytes: bytes, source_rows };
+    let (result, add) = (buffers.result, adder(buffers.scalar));
     for row in rows {
         let own = starts[row]..starts[row + 1];
         own.clone().for_each(|term| terms.prefetch_after(term));
@@ -163,7 +163,12 @@ unsafe fn sum(tables: &Tables, starts: &[usize], places: &[Place], rows: Range<u
             if own.len() == 1 {
                 result.add(row * bytes).copy_from_nonoverlapping(terms.at(own.start), bytes);
             } else {
-                add(tables.scalar, result.add(row * bytes), Terms { places: &places[own], ..terms }, tables.width);
+                add(
+                    buffers.scalar,
+                    result.add(row * bytes),
+                    Terms { source_rows: &source_rows[own], ..terms },
+                    buffers.width,
+                );
             }
         }
     }
@@ -171,10 +176,10 @@ unsafe fn sum(tables: &Tables, starts: &[usize], places: &[Place], rows: Range<u
 
 /// # Safety
 ///
-/// As for [`pick`].
+/// As for [`gather`].
 #[inline(always)]
-unsafe fn spread(tables: &Tables, targets: &Rows, rows: Range<usize>, bytes: usize) {
-    let (source, result, mut next) = (tables.sources[0], tables.result, rows.start);
+unsafe fn scatter(buffers: &RowBuffers, targets: &Rows, rows: Range<usize>, bytes: usize) {
+    let (source, result, mut next) = (buffers.sources[0], buffers.result, rows.start);
     // SAFETY: the caller's promise. The targets ascend, so each lies between `next` and the end of `rows`.
     unsafe {
         for position in targets.positions_within(rows.start as i64..rows.end as i64) {
@@ -208,7 +213,7 @@ unsafe fn add_directly<T: Number>(_: Scalar, to: *mut u8, terms: Terms, len: usi
         // SAFETY: the caller stays within `len`.
         unsafe {
             let mut total = terms.at(0).cast::<T>().add(at).cast::<[T; N]>().read_unaligned();
-            for term in 1..terms.places.len() {
+            for term in 1..terms.source_rows.len() {
                 let term = terms.at(term).cast::<T>().add(at);
                 for (lane, total) in total.iter_mut().enumerate() {
                     *total = total.add(term.add(lane).read_unaligned());
@@ -241,7 +246,7 @@ unsafe fn add_widened<T: Number>(scalar: Scalar, to: *mut u8, terms: Terms, len:
         // SAFETY: the caller's promise, for one block.
         unsafe {
             totals.copy_from_slice(block.read(run(terms.at(0)), totals.len()));
-            for term in 1..terms.places.len() {
+            for term in 1..terms.source_rows.len() {
                 let values = block.read::<T>(run(terms.at(term)), totals.len());
                 totals.iter_mut().zip(values).for_each(|(total, value)| *total = total.add(*value));
             }

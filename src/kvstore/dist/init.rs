@@ -72,7 +72,7 @@ impl Broadcast {
 
     pub fn into_values(self) -> Result<Pairs> {
         let finish = |Value { key, own, ids, on_host }| {
-            let values = on_host.packed_near(own.context())?.into_owned();
+            let values = on_host.contiguous_on(own.context())?.into_owned();
             let Array::Sparse(table) = own else { return Ok((key, Array::Dense(values))) };
             let entries = Entries { rows: Rows::from_ascending(ids), values };
             Ok((key, Array::Sparse(Sparse::from_entries(table.format(), table.shape(), entries)?)))

@@ -59,7 +59,7 @@ impl Push {
                 // As within one process, one dense value makes the sum dense.
                 (Some(rows), None) => {
                     let value = Dense::empty(&entry.shape, entry.scalar, host_for(context))?;
-                    Entries { rows, values }.spread_into(&value)?;
+                    Entries { rows, values }.scatter_into(&value)?;
                     dense.push(Term { index, value, context });
                 }
             }

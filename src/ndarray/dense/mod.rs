@@ -98,8 +98,8 @@ impl Dense {
     }
 
     /// Whether a kernel that runs on `context` can access the elements.
-    pub fn is_near(&self, context: Context) -> bool {
-        self.context().is_near(context)
+    pub fn is_accessible_from(&self, context: Context) -> bool {
+        self.context().is_accessible_from(context)
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -125,7 +125,7 @@ impl Dense {
         // A callback task that holds a grant on the array does not expose it: when the task completes, its host work
         // is over and its GPU work is recorded.
         let needs_note = self.storage.region().is_some() || !self.storage.is_exposed();
-        if needs_note && !engine::holds(self.storage.var()) {
+        if needs_note && !engine::current_task_uses(self.storage.var()) {
             self.storage.note_address_given();
         }
         Ok(self.data())

@@ -12,7 +12,7 @@ impl Dense {
     pub fn zeros(shape: &[i64], scalar: Scalar, context: Context) -> Result<Self> {
         let array = Self::empty(shape, scalar, context)?;
         let none = Entries { rows: Rows::first(0), values: Self::empty(&[0], scalar, context)? };
-        none.spread_into(&array.reshape(&[array.layout().size() as i64])?)?;
+        none.scatter_into(&array.reshape(&[array.layout().size() as i64])?)?;
         Ok(array)
     }
 }
@@ -23,7 +23,7 @@ impl Sparse {
         if !target.layout().is_contiguous() {
             return target.copy_from(&self.to_dense(target.context())?);
         }
-        self.entries()?.spread_into(&target.reshape(&self.format().table_shape(self.shape()))?)
+        self.entries()?.scatter_into(&target.reshape(&self.format().table_shape(self.shape()))?)
     }
 
     pub fn to_dense(&self, context: Context) -> Result<Dense> {
@@ -95,6 +95,6 @@ fn elements_to_rows(stored: &Entries, width: i64, context: Context) -> Result<En
     rows.shrink_to_fit();
     let table = Dense::empty(&[rows.len() as i64, width], values.scalar()?, context)?;
     let flat = table.reshape(&[table.layout().size() as i64])?;
-    Entries { rows: Rows::from_ascending(places), values }.spread_into(&flat)?;
+    Entries { rows: Rows::from_ascending(places), values }.scatter_into(&flat)?;
     Ok(Entries { rows: Rows::from_ascending(rows), values: table })
 }

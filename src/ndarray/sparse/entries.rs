@@ -3,7 +3,7 @@
 use super::Sum;
 use crate::context::Context;
 use crate::error::Result;
-use crate::kernels::sparse::{self, Recipe, Rows};
+use crate::kernels::sparse::{self, RowMap, Rows};
 use crate::ndarray::{Dense, compute_now};
 
 /// Row numbers, and an array with one row of values for each. A clone shares the memory.
@@ -21,29 +21,30 @@ impl Entries {
 
     /// The rows of `table` that are not all zero, on `context`.
     pub fn nonzero(table: &Dense, context: Context) -> Result<Self> {
-        let rows = compute_now(&[&*table.packed_near(Context::CPU)?], &[], |table, _| sparse::nonzero_rows(&table[0]))?;
+        let rows =
+            compute_now(&[&*table.contiguous_on(Context::CPU)?], &[], |table, _| sparse::nonzero_rows(&table[0]))?;
         Self::whole(table.clone()).select(&rows, context)
     }
 
     /// Sorts values whose `rows` are in any order, and sums those that repeat.
     pub(super) fn coalesce(rows: &[i64], values: &Dense) -> Result<Self> {
-        let (rows, recipe) = Recipe::coalesce(rows)?;
-        let values = Sum::of_rows(recipe, [values], rows.len(), values.context())?.compute()?;
+        let (rows, row_map) = RowMap::coalesce(rows)?;
+        let values = Sum::of_rows(row_map, [values], rows.len(), values.context())?.compute()?;
         Ok(Self { rows, values })
     }
 
     /// A copy on `context` of the values at `positions`, which may be in any order and repeat.
     pub fn values_at(&self, positions: impl ExactSizeIterator<Item = usize>, context: Context) -> Result<Dense> {
         let count = positions.len();
-        self.gather(Recipe::take(self.rows.len(), positions)?, count, context)
+        self.gather(RowMap::take(self.rows.len(), positions)?, count, context)
     }
 
     /// Copies the `wanted` rows to `context`, with zeros for rows that are not stored. No other row leaves its device.
     pub fn select(&self, wanted: &Rows, context: Context) -> Result<Self> {
-        let recipe = Recipe::pick(&self.rows, wanted)?;
-        let values = match recipe {
-            Recipe::Aligned => self.values.duplicate(context)?,
-            _ => self.gather(recipe, wanted.len(), context)?,
+        let row_map = RowMap::pick(&self.rows, wanted)?;
+        let values = match row_map {
+            RowMap::Identity => self.values.duplicate(context)?,
+            _ => self.gather(row_map, wanted.len(), context)?,
         };
         Ok(Self { rows: wanted.clone(), values })
     }
@@ -53,19 +54,19 @@ impl Entries {
         self.select(if self.rows.is_empty() { &self.rows } else { wanted }, context)
     }
 
-    fn gather(&self, recipe: Recipe, count: usize, context: Context) -> Result<Dense> {
-        if self.values.is_near(context) {
-            return Sum::of_rows(recipe, [&self.values], count, context)?.compute();
+    fn gather(&self, row_map: RowMap, count: usize, context: Context) -> Result<Dense> {
+        if self.values.is_accessible_from(context) {
+            return Sum::of_rows(row_map, [&self.values], count, context)?.compute();
         }
-        Sum::of_rows(recipe, [&self.values], count, self.values.context())?.compute()?.duplicate(context)
+        Sum::of_rows(row_map, [&self.values], count, self.values.context())?.compute()?.duplicate(context)
     }
 
     /// Scatters the values into their rows of a contiguous `table` of the same dtype, and zeroes its other rows.
-    pub fn spread_into(&self, table: &Dense) -> Result<()> {
+    pub fn scatter_into(&self, table: &Dense) -> Result<()> {
         let count = table.shape()[0] as usize;
         if self.rows.len() == count {
             return table.copy_from(&self.values);
         }
-        Sum::of_rows(Recipe::Spread(self.rows.clone()), [&self.values], count, table.context())?.compute_into(table)
+        Sum::of_rows(RowMap::Scatter(self.rows.clone()), [&self.values], count, table.context())?.compute_into(table)
     }
 }

@@ -122,7 +122,7 @@ impl Sparse {
     }
 
     /// Replaces an unchecked index with a checked copy that no view can reach, so that later uses skip the check.
-    pub fn seal(&self) -> Result<()> {
+    pub fn check_index_once(&self) -> Result<()> {
         let parts = self.written_parts()?;
         if let Index::Unchecked(_) = parts.index {
             self.0.parts.compare_and_swap(&parts, Arc::new(self.entries_of(&parts)?.into()));

@@ -39,7 +39,7 @@ impl Sparse {
         for (number, array) in aux.iter().enumerate() {
             format.check_aux(number, array)?;
             let (name, here, there) = (format.aux_names()[number], array.context(), values.context());
-            ensure!(array.is_near(there), Value, "{name} is on {here}, but the values are on {there}");
+            ensure!(array.is_accessible_from(there), Value, "{name} is on {here}, but the values are on {there}");
         }
         if format == Format::Csr && aux.iter().all(|array| array.layout().is_empty()) {
             // MXNet gives a matrix that was never written an empty indptr, which means that all rows are empty.
@@ -171,7 +171,7 @@ fn converted(source: &Dense, scalar: Scalar) -> Result<Dense> {
     }
     ensure!(from.is_mxnet(), Type, "the source has dtype {from}, which cannot be converted to {scalar}");
     let copy = Dense::empty(source.shape(), scalar, Context::CPU)?;
-    compute_now(&[&*source.packed_near(Context::CPU)?], &[&copy], |from, to| {
+    compute_now(&[&*source.contiguous_on(Context::CPU)?], &[&copy], |from, to| {
         kernels::cast(&from[0], &to[0]);
         Ok(())
     })?;

@@ -4,13 +4,13 @@ use super::Entries;
 use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::gpu;
-use crate::kernels::sparse::{self, Recipe, Rows};
+use crate::kernels::sparse::{self, RowMap, Rows};
 use crate::layout::Dims;
 use crate::ndarray::{Dense, Overwrite, compute, compute_on_gpu};
 
 /// A planned sum whose terms are on one device. The terms are read only when the sum is computed.
 pub struct Sum {
-    recipe: Recipe,
+    row_map: RowMap,
     /// The terms are contiguous, and there is at least one.
     terms: Vec<Dense>,
     shape: Dims,
@@ -20,25 +20,26 @@ pub struct Sum {
 impl Sum {
     /// Plans the sum of one or more arrays of one shape and dtype.
     pub fn of_dense(terms: &[Dense], context: Context) -> Result<Self> {
-        let terms = terms.iter().map(|term| Ok(term.packed_near(context)?.into_owned())).collect::<Result<Vec<_>>>()?;
-        Ok(Self { recipe: Recipe::Aligned, shape: terms[0].shape().into(), terms, context })
+        let terms =
+            terms.iter().map(|term| Ok(term.contiguous_on(context)?.into_owned())).collect::<Result<Vec<_>>>()?;
+        Ok(Self { row_map: RowMap::Identity, shape: terms[0].shape().into(), terms, context })
     }
 
     /// Plans the sum of one or more sets of entries of one table. Also returns the rows of the result.
     pub fn of_entries(terms: &[Entries], context: Context) -> Result<(Rows, Self)> {
-        let (rows, recipe) = Recipe::unite(&terms.iter().map(|term| &term.rows).collect::<Vec<_>>())?;
-        let sum = Self::of_rows(recipe, terms.iter().map(|term| &term.values), rows.len(), context)?;
+        let (rows, row_map) = RowMap::unite(&terms.iter().map(|term| &term.rows).collect::<Vec<_>>())?;
+        let sum = Self::of_rows(row_map, terms.iter().map(|term| &term.values), rows.len(), context)?;
         Ok((rows, sum))
     }
 
     pub(super) fn of_rows<'a>(
-        recipe: Recipe,
+        row_map: RowMap,
         terms: impl IntoIterator<Item = &'a Dense>,
         count: usize,
         context: Context,
     ) -> Result<Self> {
         let mut sum = Self::of_dense(&terms.into_iter().cloned().collect::<Vec<_>>(), context)?;
-        (sum.recipe, sum.shape[0]) = (recipe, count as i64);
+        (sum.row_map, sum.shape[0]) = (row_map, count as i64);
         Ok(sum)
     }
 
@@ -48,7 +49,7 @@ impl Sum {
 
     /// The one term, if the result would be a copy of it.
     pub fn only_term(&self) -> Option<&Dense> {
-        matches!((&self.recipe, self.terms.len()), (Recipe::Aligned, 1)).then(|| &self.terms[0])
+        matches!((&self.row_map, self.terms.len()), (RowMap::Identity, 1)).then(|| &self.terms[0])
     }
 
     /// Queues the sum into a new array.
@@ -63,15 +64,15 @@ impl Sum {
         if let Some(term) = self.only_term() {
             return result.copy_from(term);
         }
-        let Self { recipe, terms, .. } = self;
+        let Self { row_map, terms, .. } = self;
         let terms: Vec<_> = terms.iter().collect();
         if result.context().is_gpu() {
             return compute_on_gpu(&terms, Overwrite(result), |stream, terms, result| {
-                gpu::sum_rows(stream, &recipe, terms, &result[0])
+                gpu::sum_rows(stream, &row_map, terms, &result[0])
             });
         }
         compute(&terms, Overwrite(result), move |terms, result| {
-            sparse::sum_rows(&recipe, terms, &result[0]);
+            sparse::sum_rows(&row_map, terms, &result[0]);
             Ok(())
         })
     }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::context::Context;
 use crate::error::Result;
-use crate::kernels::sparse::{Recipe, Rows};
+use crate::kernels::sparse::{RowMap, Rows};
 use crate::kernels::{Element, Function};
 use crate::ndarray::sparse::{Entries, Format};
 use crate::ndarray::{Array, Dense, Sparse};
@@ -93,7 +93,7 @@ fn binary(call: &Call, function: Function, is_sparse: bool) -> Result<()> {
 
 /// Runs the dense rule on the rows that any of the inputs stores. Returns those rows and the result.
 fn on_union(call: &Call, inputs: &SparseInputs) -> Result<(Rows, Dense)> {
-    let (rows, _) = Recipe::unite(&inputs.entries.iter().map(|input| &input.rows).collect::<Vec<_>>())?;
+    let (rows, _) = RowMap::unite(&inputs.entries.iter().map(|input| &input.rows).collect::<Vec<_>>())?;
     let widened = |input: &Entries| match input.rows == rows {
         true => Ok(input.values.clone()),
         false => Ok(input.select(&rows, input.values.context())?.values),

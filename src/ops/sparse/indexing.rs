@@ -72,7 +72,7 @@ pub fn take(call: &Call, axis: i64, mode: OutOfBounds) -> Result<()> {
         return run_on_dense_copies(call);
     };
     let (format, all) = (data.format(), entries(call, 0)?);
-    let selected = compute_now(&[&*indices.packed_near(Context::CPU)?], &[], |indices, _| {
+    let selected = compute_now(&[&*indices.contiguous_on(Context::CPU)?], &[], |indices, _| {
         resolve_indices(&indices[0], data.shape()[0] as usize, mode)
     })?;
     let pitch = format.pitch(data.shape());

@@ -40,7 +40,10 @@ fn to_dense(call: &Call, index: usize) -> Result<Dense> {
 
 /// Where to compute a result: in the given output's context if that is on the input's device, so that it need not move.
 pub fn result_context(call: &Call) -> Context {
-    let given = call.outputs[0].get().map(Array::context).filter(|context| call.inputs[0].values().is_near(*context));
+    let given = call.outputs[0]
+        .get()
+        .map(Array::context)
+        .filter(|context| call.inputs[0].values().is_accessible_from(*context));
     given.unwrap_or_else(|| call.context())
 }
 

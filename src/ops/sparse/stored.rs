@@ -51,7 +51,7 @@ pub fn combine(
     let adds_zero = function == Function::Add || (function == Function::Sub && index == 1);
     let is_rest_in_place = adds_zero && other.is_same_array(out);
     if out.context().is_gpu() {
-        let table = out.packed_near(out.context())?;
+        let table = out.contiguous_on(out.context())?;
         if !is_rest_in_place {
             launch::map(function, &arguments(index, zero, other), &table)?;
         }

@@ -12,11 +12,11 @@ pub const POSITION_BITS: u32 = 40;
 /// A row of one of the sources. gpu/sum_rows.cu reads the same bits.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-pub struct Place(u64);
+pub struct SourceRow(u64);
 
-impl Place {
+impl SourceRow {
     /// Stands for a row of zeros.
-    pub const NOWHERE: Self = Self(u64::MAX);
+    pub const ZEROS: Self = Self(u64::MAX);
 
     pub(super) fn new(source: usize, position: usize) -> Self {
         Self((source as u64) << POSITION_BITS | position as u64)
@@ -35,38 +35,38 @@ impl Place {
 
 /// Where each row of a result comes from. Sums are taken from the first term to the last, so that results repeat.
 #[derive(Debug)]
-pub enum Recipe {
+pub enum RowMap {
     /// Each element is the sum of the same element of every source.
-    Aligned,
-    /// Row `i` is a copy of the one at `places[i]`.
-    Picked(Vec<Place>),
-    /// Row `i` is the sum of those at `places[starts[i]..starts[i + 1]]`, of which there is at least one.
-    Summed { starts: Vec<usize>, places: Vec<Place> },
+    Identity,
+    /// Row `i` is a copy of the one at `source_rows[i]`.
+    Gather(Vec<SourceRow>),
+    /// Row `i` is the sum of those at `source_rows[starts[i]..starts[i + 1]]`, of which there is at least one.
+    SegmentSum { starts: Vec<usize>, source_rows: Vec<SourceRow> },
     /// These rows are those of the one source, in order, and all others are zeros.
-    Spread(Rows),
+    Scatter(Rows),
 }
 
-impl Recipe {
+impl RowMap {
     /// Takes the `wanted` rows from a source that stores the `held` rows.
     pub fn pick(held: &Rows, wanted: &Rows) -> Result<Self> {
         if held == wanted {
-            return Ok(Self::Aligned);
+            return Ok(Self::Identity);
         }
         check_addressable(1, held.len())?;
-        let place = |position: Option<usize>| position.map_or(Place::NOWHERE, |at| Place::new(0, at));
-        list_of(held.positions_of(wanted).map(place)).map(Self::Picked)
+        let from = |position: Option<usize>| position.map_or(SourceRow::ZEROS, |at| SourceRow::new(0, at));
+        list_of(held.positions_of(wanted).map(from)).map(Self::Gather)
     }
 
     /// Takes the rows at `positions`, in any order, from a source that has `held` rows.
     pub fn take(held: usize, positions: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
         check_addressable(1, held)?;
-        list_of(positions.map(|position| Place::new(0, position))).map(Self::Picked)
+        list_of(positions.map(|position| SourceRow::new(0, position))).map(Self::Gather)
     }
 
     /// The rows that any of the sources has, and how to sum them.
     pub fn unite(sources: &[&Rows]) -> Result<(Rows, Self)> {
         match sources {
-            [first, rest @ ..] if rest.iter().all(|rows| rows == first) => Ok(((*first).clone(), Self::Aligned)),
+            [first, rest @ ..] if rest.iter().all(|rows| rows == first) => Ok(((*first).clone(), Self::Identity)),
             _ => Self::group(sources.iter().map(|rows| rows.iter())),
         }
     }
@@ -83,7 +83,7 @@ impl Recipe {
         check_addressable(sources.len(), count)?;
         let mut terms = list_for(count)?;
         for (source, rows) in sources.enumerate() {
-            terms.extend(rows.enumerate().map(|(position, row)| (row, Place::new(source, position))));
+            terms.extend(rows.enumerate().map(|(position, row)| (row, SourceRow::new(source, position))));
         }
         sort_by_row(&mut terms, |term| term.0)?;
         let (mut rows, mut starts) = (list_for(count)?, list_for(count + 1)?);
@@ -94,29 +94,29 @@ impl Recipe {
             }
         }
         starts.push(count);
-        let places = list_of(terms.iter().map(|term| term.1))?;
-        Ok((Rows::from_ascending(rows), Self::Summed { starts, places }))
+        let source_rows = list_of(terms.iter().map(|term| term.1))?;
+        Ok((Rows::from_ascending(rows), Self::SegmentSum { starts, source_rows }))
     }
 
     /// Panics unless applying the map stays within sources and a result that have this many rows.
     pub fn assert_fits(&self, sources: &[usize], result: usize) {
-        let exists = |place: &Place| sources.get(place.source()).is_some_and(|rows| place.position() < *rows);
+        let exists = |from: &SourceRow| sources.get(from.source()).is_some_and(|rows| from.position() < *rows);
         assert!(match self {
-            Self::Aligned => !sources.is_empty() && sources.iter().all(|rows| *rows == result),
-            Self::Picked(places) => {
-                places.len() == result && places.iter().all(|place| *place == Place::NOWHERE || exists(place))
+            Self::Identity => !sources.is_empty() && sources.iter().all(|rows| *rows == result),
+            Self::Gather(source_rows) => {
+                source_rows.len() == result && source_rows.iter().all(|from| *from == SourceRow::ZEROS || exists(from))
             }
-            Self::Summed { starts, places } => {
-                let covers = starts.len() == result + 1 && starts[result] == places.len();
-                covers && starts.is_sorted_by(|a, b| a < b) && places.iter().all(exists)
+            Self::SegmentSum { starts, source_rows } => {
+                let covers = starts.len() == result + 1 && starts[result] == source_rows.len();
+                covers && starts.is_sorted_by(|a, b| a < b) && source_rows.iter().all(exists)
             }
-            Self::Spread(rows) => sources == [rows.len()] && rows.end() <= result as i64,
+            Self::Scatter(rows) => sources == [rows.len()] && rows.end() <= result as i64,
         });
     }
 }
 
 fn check_addressable(sources: usize, rows: usize) -> Result<()> {
-    let fits = sources < Place::NOWHERE.source() && rows < Place::NOWHERE.position();
+    let fits = sources < SourceRow::ZEROS.source() && rows < SourceRow::ZEROS.position();
     ensure!(fits, Unsupported, "{rows} stored rows in {sources} arrays are more than can be combined at once");
     Ok(())
 }

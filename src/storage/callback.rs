@@ -6,20 +6,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::SharedStorage;
-use super::gpu::{drain, limit_held_loans, role};
+use super::gpu::{drain, limit_borrowed_memory, role};
 use crate::context::Context;
-use crate::device::cuda::{Drain, Gpu, LentStream, Region, Role};
+use crate::device::cuda::{CallbackStream, Drain, Gpu, Region, Role};
 use crate::engine::Access;
 use crate::error::Result;
 
-pub struct PushedWork {
+pub struct CallbackGpuWork {
     /// `None` for a callback on a host context.
     gpu: Option<Gpu>,
     uses: Vec<(SharedStorage, Access)>,
-    stream: Mutex<Option<LentStream>>,
+    stream: Mutex<Option<CallbackStream>>,
 }
 
-impl PushedWork {
+impl CallbackGpuWork {
     /// Returns `None` if no GPU is involved.
     pub fn new<'a>(
         context: Context,
@@ -33,7 +33,7 @@ impl PushedWork {
             // Callbacks may not drain the device, so a program that allocates only inside them would otherwise never
             // get exported blocks back into the pool.
             gpu.reclaim_if_due()?;
-            limit_held_loans(gpu, uses.clone().map(|(storage, _)| &**storage))?;
+            limit_borrowed_memory(gpu, uses.clone().map(|(storage, _)| &**storage))?;
         }
         let uses = uses.map(|(storage, access)| (storage.clone(), access)).collect();
         Ok(Some(Arc::new(Self { gpu, uses, stream: Mutex::new(None) })))
@@ -53,7 +53,7 @@ impl PushedWork {
             function(std::ptr::null_mut());
             return Ok(());
         };
-        let stream = LentStream::new(gpu.clone(), self.regions())?;
+        let stream = CallbackStream::new(gpu.clone(), self.regions())?;
         let run = stream.runner();
         *self.stream.lock() = Some(stream);
         drop(self);
