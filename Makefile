@@ -46,7 +46,7 @@ bench: venv peers ## Time the release library against its peers
 
 test: test-rust test-c test-python ## Run the Rust, C and Python tests
 
-test-rust: ## Run the unit, property and model tests, and check that the headers are current
+test-rust: ## Run the unit, property and model tests, and check the files that Rust generates
 	$(CARGO) test $(ARGS)
 
 # Each file stays in one process, so that its fixtures are built once. A crash ends the run.

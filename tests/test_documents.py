@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *s
 # tests/bindings/test_guide.py follows this one from its installation on.
 RUN_ELSEWHERE = ROOT / "docs/c-api.md"
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
-SUFFIXES = {"c": [".c", ".h"], "cpp": [".cpp", ".hpp"], "rust": [".rs"], "go": [".go"]}
+SUFFIXES = {"c": [".c", ".h", ".cpp"], "cpp": [".cpp", ".hpp"], "rust": [".rs"], "go": [".go"]}
 END_OF_BLOCK = "\f"
 
 Block = namedtuple("Block", "language code output")
@@ -108,3 +108,11 @@ def test_each_limit_names_tests_that_exist():
     cells = re.findall(r"(?m)^\| .* \| (.*) \|$", (ROOT / "docs/limits.md").read_text())
     names = {name.strip("`") for cell in cells if cell not in ("Test", "---") for name in cell.split(", ")}
     assert names and names - defined == set()
+
+
+def test_the_traces_name_functions_that_their_files_define():
+    rows = re.findall(r"(?m)^\| `([\w/]+\.rs)` \| (`\w+`(?:, `\w+`)*) \|", (ROOT / "docs/architecture.md").read_text())
+    assert len(rows) > 10
+    for file, names in rows:
+        defined = re.findall(r"\bfn (\w+)", (ROOT / "src" / file).read_text())
+        assert set(re.findall(r"\w+", names)) <= set(defined), file

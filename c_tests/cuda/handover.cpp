@@ -56,6 +56,35 @@ TEST(a_tensor_crosses_three_streams_both_ways_with_no_host_wait) {
   }
 }
 
+TEST(the_four_calls_of_the_readme_order_a_consumer_after_a_producer) {
+  In device(0);
+  Kernels kernels;
+  Stream a, c;
+  Memory memory;
+  int value = 0;
+  check_ordering(kStreamWait, 1, [&] {
+    Produced produced(memory.data);
+    const int64_t consumer_stream = number(c);
+    auto produce = [&](int64_t stream) {
+      kernels.delay(a);
+      fill(a, memory.data, ++value);
+      order(reinterpret_cast<CUstream>(stream), a);
+      return &produced.managed;
+    };
+    int64_t ours;
+    NDArrayHandle array;
+    DLManagedTensorHandle tensor;
+    MXGetCurrentStream64(0, &ours);                    /* Tell the producer our stream, */
+    MXNDArrayFromDLPack(produce(ours), false, &array); /* and take its tensor. */
+    MXPushStreamDep64(array, consumer_stream);         /* Make the consumer's stream wait for our work, */
+    MXNDArrayToDLPack(array, &tensor);                 /* and give it the tensor. */
+    const bool is_ordered = read(c, memory.data) == value;
+    MX(MXNDArrayCallDLPackDeleter(tensor));
+    MX(MXNDArrayFree(array));
+    return is_ordered;
+  });
+}
+
 TEST(the_int_function_orders_the_default_streams_with_no_host_wait) {
   In device(0);
   Kernels kernels;

@@ -1,11 +1,12 @@
 //! Defines element types as DLPack describes them: by a code, a number of bits and a number of lanes.
 
 mod scalar;
+mod table;
 
 use std::fmt::{self, Display};
 
-pub use scalar::Scalar;
-use scalar::{SCALARS, UINT};
+pub use table::Scalar;
+use table::{ROWS, UINT};
 
 use crate::error::{Result, bail, ensure};
 
@@ -14,12 +15,12 @@ const NO_ROW: u8 = u8::MAX;
 
 /// A perfect hash table of the scalars. An unused entry holds a scalar with another hash, so no lookup matches it.
 ///
-/// With a linear search of [`SCALARS`], a DLPack round trip takes 12% more instructions, even for the first row.
+/// With a linear search of [`ROWS`], a DLPack round trip takes 12% more instructions, even for the first row.
 static BY_HASH: [DType; 256] = {
     let mut table = [DType::of_row(0); 256];
     let mut row = 0;
-    while row < SCALARS.len() {
-        table[hash(SCALARS[row].2, SCALARS[row].3)] = DType::of_row(row);
+    while row < ROWS.len() {
+        table[hash(ROWS[row].code, ROWS[row].bits)] = DType::of_row(row);
         row += 1;
     }
     table
@@ -33,7 +34,7 @@ const fn hash(code: u8, bits: u8) -> usize {
 /// Any type that DLPack can describe. An array whose type is not a [`Scalar`] can only be imported and exported whole.
 ///
 /// From the low end, the word holds the code, bits and lanes, the padded flag and, in the top byte, the row of
-/// [`SCALARS`]. With a struct of those fields, a DLPack round trip takes 6% more instructions.
+/// [`ROWS`]. With a struct of those fields, a DLPack round trip takes 6% more instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DType(u64);
 
@@ -43,7 +44,7 @@ impl DType {
     }
 
     const fn of_row(row: usize) -> Self {
-        Self::new(SCALARS[row].2, SCALARS[row].3, 1, false, row as u8)
+        Self::new(ROWS[row].code, ROWS[row].bits, 1, false, row as u8)
     }
 
     pub fn code(self) -> u8 {
@@ -86,7 +87,7 @@ impl DType {
     }
 
     pub fn as_scalar(self) -> Option<Scalar> {
-        SCALARS.get((self.0 >> 56) as usize).map(|row| row.0)
+        ROWS.get((self.0 >> 56) as usize).map(|row| row.scalar)
     }
 
     /// The scalar type, for a caller that needs to reach single elements.
@@ -110,7 +111,7 @@ impl DType {
 
 impl From<Scalar> for DType {
     fn from(scalar: Scalar) -> Self {
-        Self::of_row(scalar.row_number())
+        Self::of_row(scalar.row_index())
     }
 }
 
@@ -141,7 +142,7 @@ mod tests {
     fn no_other_triple_is_taken_for_a_scalar() {
         let pairs = || (0..=u8::MAX).flat_map(|code| (0..=u8::MAX).map(move |bits| (code, bits)));
         let count = |lanes| pairs().filter_map(|(code, bits)| DType::of_scalar(code, bits, lanes)).count();
-        assert_eq!([0, 1, 2, 257].map(count), [0, SCALARS.len(), 0, 0]);
+        assert_eq!([0, 1, 2, 257].map(count), [0, ROWS.len(), 0, 0]);
     }
 
     #[test]

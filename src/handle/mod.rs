@@ -122,8 +122,8 @@ impl Kind {
         (Self::Storage, "a storage"),
     ];
 
-    /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so until
-    /// then a second call of its deleter finds a stale handle there, and not another export's.
+    /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so
+    /// until then a second call of its deleter finds a stale handle there, and not another export's.
     const fn reuse_delay(self) -> usize {
         if matches!(self, Self::Export) { 1024 } else { 0 }
     }

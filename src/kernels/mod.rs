@@ -20,7 +20,7 @@ mod view;
 
 pub use copy::{clear, copy};
 pub use element::Element;
-pub use elementwise::{Argument, DTypes, Function, Tolerance, all_close, cast, fill, map};
+pub use elementwise::{Constants, DTypes, Function, Tolerance, all_close, cast, fill, map};
 pub use generate::{SplitMix64, arange, normal, uniform};
 pub use index::{OutOfBounds, Selection, resolve_indices};
 pub use number::working_type;

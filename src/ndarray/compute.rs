@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 
 use super::Dense;
-use crate::device::cuda::Stream;
 use crate::engine::{self, Access, Decision, Grant, Task, Use};
 use crate::error::{Result, ensure};
 use crate::interrupt;
+use crate::kernels::gpu::Launch;
 use crate::kernels::{self, View, ViewMut};
 use crate::storage::{self, Storage};
 
@@ -84,11 +84,11 @@ pub fn compute_now<R>(
 }
 
 /// As [`compute`], for arrays on one GPU. After a wait for the arrays' host tasks, `kernel` launches on the thread's
-/// current stream, behind the arrays' GPU work. The views hold device addresses. `kernel` must not wait for arrays.
+/// current stream, behind the arrays' GPU work. `kernel` must not wait for arrays.
 pub fn compute_on_gpu<R>(
     inputs: &[&Dense],
     outputs: impl Outputs,
-    kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
+    kernel: impl FnOnce(Launch) -> Result<R>,
 ) -> Result<R> {
     Operands::check(inputs, &outputs, false)?.launch(kernel)
 }
@@ -97,7 +97,7 @@ pub fn compute_on_gpu<R>(
 pub fn compute_elementwise_on_gpu<R>(
     inputs: &[&Dense],
     outputs: impl Outputs,
-    kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>,
+    kernel: impl FnOnce(Launch) -> Result<R>,
 ) -> Result<R> {
     Operands::check(inputs, &outputs, true)?.launch(kernel)
 }
@@ -183,7 +183,7 @@ impl<'a> Operands<'a> {
         self.outputs.iter().for_each(|output| output.note_write());
     }
 
-    fn launch<R>(&self, kernel: impl FnOnce(&Stream, &[View], &[ViewMut]) -> Result<R>) -> Result<R> {
+    fn launch<R>(&self, kernel: impl FnOnce(Launch) -> Result<R>) -> Result<R> {
         let mut arrays = self.outputs.iter().chain(self.inputs);
         let first = arrays.next().expect("a kernel has an operand");
         for array in arrays {
@@ -191,9 +191,11 @@ impl<'a> Operands<'a> {
             ensure!(here == there, Value, "the arrays are on {here} and on {there}; copy them to one device");
         }
         let result = storage::enqueue(first.gpu()?, &self.storages().collect::<List<_>>(), &self.uses(), |stream| {
-            let kernel = |inputs: &[View], outputs: &[ViewMut]| kernel(stream, inputs, outputs);
+            let outputs = self.outputs.iter().copied();
             // SAFETY: `Operands` checked the arrays, the grant is held, and the stream follows their earlier GPU work.
-            unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) }
+            unsafe {
+                with_views(self.inputs(), outputs, |inputs, outputs| kernel(Launch::new(stream, inputs, outputs)))
+            }
         });
         result.inspect(|_| self.note_writes())
     }

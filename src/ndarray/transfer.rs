@@ -17,8 +17,8 @@ impl Dense {
         self.check_writable()?;
         if self.context() == source.context() {
             let is_in_place = self.has_same_elements(source);
-            return compute_elementwise_on_gpu(&[source], Overwrite(self), |stream, from, to| {
-                if is_in_place { Ok(()) } else { gpu::copy(stream, &from[0], &to[0]) }
+            return compute_elementwise_on_gpu(&[source], Overwrite(self), |launch| {
+                if is_in_place { Ok(()) } else { gpu::copy(launch) }
             });
         }
         // The owner of exposed pinned memory may refill it as soon as this returns, while an asynchronous copy would

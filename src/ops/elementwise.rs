@@ -8,7 +8,6 @@ use super::sparse::elementwise as sparse;
 use super::{Operator, Registry, launch};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::kernels::Argument::{Array, Constant};
 use crate::kernels::{self, DTypes, Element, Function, Tolerance};
 use crate::layout::broadcast_shapes;
 
@@ -57,7 +56,7 @@ fn declare_unary(registry: &mut Registry, function: Function) {
             declaration.about,
             &[DATA],
             move |(), inputs| Ok(argument_of(function, inputs.get(0))?.same()),
-            move |(), call| call.write(|out| launch::map(function, &[Array(call.dense(0)?)], out)),
+            move |(), call| call.write(|out| launch::map(function, &[call.dense(0)?], out)),
         )
         .sparse(move |(), call| sparse::unary(call, keeps_zeros))
         .python(declaration.names.python),
@@ -66,9 +65,8 @@ fn declare_unary(registry: &mut Registry, function: Function) {
 
 fn declare_binary(registry: &mut Registry, function: Function) {
     let (about, names) = (function.declaration().about, &function.declaration().names);
-    let run = move |(): &(), call: &Call| {
-        call.write(|out| launch::map(function, &[Array(call.dense(0)?), Array(call.dense(1)?)], out))
-    };
+    let run =
+        move |(): &(), call: &Call| call.write(|out| launch::map(function, &[call.dense(0)?, call.dense(1)?], out));
 
     let infer = move |(): &(), inputs: &Inputs| {
         let lhs = argument_of(function, inputs.get(0))?;
@@ -97,16 +95,16 @@ fn declare_binary(registry: &mut Registry, function: Function) {
     }
 
     let with_scalar = |names, [lhs, rhs]: [&str; 2]| {
-        let is_scalar_first = lhs == "scalar";
+        let position = usize::from(rhs == "scalar");
         Operator::new(
             names,
             about.replace("lhs", lhs).replace("rhs", rhs),
             &[DATA],
             move |number: &WithScalar, inputs| number.infer(function, inputs.get(0)),
             move |number, call| {
-                let mut arguments = [Array(call.dense(0)?), Constant(number.scalar.cast(call.results[0].scalar))];
-                arguments.swap(0, usize::from(is_scalar_first));
-                call.write(|out| launch::map(function, &arguments, out))
+                let mut constants = [None; 3];
+                constants[position] = Some(number.scalar.cast(call.results[0].scalar));
+                call.write(|out| launch::map_with_constants(function, constants, &[call.dense(0)?], out))
             },
         )
     };
@@ -172,8 +170,8 @@ impl Clip {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let [low, high] = [self.a_min, self.a_max].map(|bound| Constant(saturate(bound, call.results[0].scalar)));
-        call.write(|out| launch::map(Function::Clip, &[Array(call.dense(0)?), low, high], out))
+        let [low, high] = [self.a_min, self.a_max].map(|bound| Some(saturate(bound, call.results[0].scalar)));
+        call.write(|out| launch::map_with_constants(Function::Clip, [None, low, high], &[call.dense(0)?], out))
     }
 }
 

@@ -5,47 +5,34 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::infer::check_computable;
 use crate::context::Context;
-use crate::device::cuda::Stream;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
-use crate::kernels::{self, Argument, Element, Function, Step, View, ViewMut, gpu};
+use crate::kernels::{self, Constants, Element, Function, Step, View, ViewMut, gpu};
 use crate::ndarray::{
     Dense, Overwrite, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
 };
 
-/// Sets `out` to `function` of arguments that broadcast to its shape. Their dtypes may differ from its own.
-pub fn map(function: Function, arguments: &[Argument<&Dense>], out: &Dense) -> Result<()> {
-    let (mut inputs, mut constants, mut count) = ([out; 3], [None; 3], 0);
-    for (argument, constant) in arguments.iter().zip(&mut constants) {
-        match *argument {
-            Argument::Array(array) => (inputs[count], count) = (array, count + 1),
-            Argument::Constant(element) => *constant = Some(element),
-        }
-    }
-    if out.context().is_gpu() {
-        return compute_elementwise_on_gpu(&inputs[..count], Overwrite(out), |stream, inputs, outputs| {
-            gpu::map(stream, function, &with_views(constants, inputs)[..arguments.len()], &outputs[0])
-        });
-    }
-    compute_elementwise(&inputs[..count], Overwrite(out), move |inputs, outputs| {
-        kernels::map(function, &with_views(constants, inputs)[..function.arity()], &outputs[0]);
-        Ok(())
-    })
+/// Sets `out` to `function` of arrays that broadcast to its shape. Their dtypes may differ from its own.
+pub fn map(function: Function, arrays: &[&Dense], out: &Dense) -> Result<()> {
+    map_with_constants(function, [None; 3], arrays, out)
 }
 
-/// Puts the views, in order, between the constants.
-#[inline]
-fn with_views<'a>(constants: [Option<Element>; 3], views: &[View<'a>]) -> [Argument<View<'a>>; 3] {
-    let mut next = views.iter();
-    constants
-        .map(|constant| constant.map_or_else(|| Argument::Array(*next.next().unwrap_or(&views[0])), Argument::Constant))
+/// As [`map`], where some arguments are numbers.
+pub fn map_with_constants(function: Function, constants: Constants, arrays: &[&Dense], out: &Dense) -> Result<()> {
+    if out.context().is_gpu() {
+        return compute_elementwise_on_gpu(arrays, Overwrite(out), |launch| gpu::map(launch, function, constants));
+    }
+    compute_elementwise(arrays, Overwrite(out), move |inputs, outputs| {
+        kernels::map(function, &constants, inputs, &outputs[0]);
+        Ok(())
+    })
 }
 
 /// Sets each element of `out`, whose dtype is one of MXNet's, to `value`.
 pub fn fill(value: Element, out: &Dense) -> Result<()> {
     let value = value.cast(out.scalar()?);
     if out.context().is_gpu() {
-        return compute_on_gpu(&[], Overwrite(out), |stream, _, outputs| gpu::fill(stream, value, &outputs[0]));
+        return compute_on_gpu(&[], Overwrite(out), |launch| gpu::fill(launch, value));
     }
     compute(&[], Overwrite(out), move |_, outputs| {
         kernels::fill(value, &outputs[0]);
@@ -55,9 +42,7 @@ pub fn fill(value: Element, out: &Dense) -> Result<()> {
 
 pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Result<()> {
     if out.context().is_gpu() {
-        return compute_on_gpu(&[], Overwrite(out), |stream, _, outputs| {
-            gpu::arange(stream, start, step, repeat, &outputs[0])
-        });
+        return compute_on_gpu(&[], Overwrite(out), |launch| gpu::arange(launch, start, step, repeat));
     }
     compute(&[], Overwrite(out), move |_, outputs| {
         kernels::arange(start, step, repeat, &outputs[0]);
@@ -76,9 +61,7 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
         return copy(&from.duplicate(if to.context().is_gpu() { to.context() } else { Context::CPU })?, to);
     }
     if to.context().is_gpu() {
-        return compute_elementwise_on_gpu(&[from], Overwrite(to), |stream, from, to| {
-            gpu::cast(stream, &from[0], &to[0])
-        });
+        return compute_elementwise_on_gpu(&[from], Overwrite(to), gpu::cast);
     }
     compute_elementwise(&[from], Overwrite(to), |inputs, outputs| {
         kernels::cast(&inputs[0], &outputs[0]);
@@ -99,23 +82,29 @@ pub fn update(
 ) -> Result<()> {
     let rows = rows.filter(|_| grad.shape() != targets[0].shape());
     let is_whole = rows.is_none();
-    let run = move |stream: Option<&Stream>, grad: &[View], targets: &[ViewMut]| {
+    // `apply` is the kernel for the host or the GPU.
+    let run = move |apply: &dyn Fn(&Step, Option<&[i64]>) -> Result<()>| {
         let counted = steps_taken.as_deref().map(|count| (count, count.load(Relaxed).saturating_add(1)));
         let step = counted.map_or(step, |(_, number)| step.nth(number));
-        let rows = rows.as_ref().map(Rows::to_slice).transpose()?;
-        match stream {
-            Some(stream) => gpu::update(stream, &step, &grad[0], rows.as_deref(), targets)?,
-            None => step.apply(&grad[0], rows.as_deref(), targets),
-        }
+        apply(&step, rows.as_ref().map(Rows::to_slice).transpose()?.as_deref())?;
         counted.inspect(|(count, number)| count.store(*number, Relaxed));
         Ok(())
     };
-    match (grad.context().is_gpu(), is_whole) {
-        (true, true) => compute_elementwise_on_gpu(&[grad], targets, |stream, grad, to| run(Some(stream), grad, to)),
-        (true, false) => compute_on_gpu(&[grad], targets, |stream, grad, to| run(Some(stream), grad, to)),
-        (false, true) => compute_elementwise(&[grad], targets, move |grad, to| run(None, grad, to)),
-        (false, false) => compute(&[grad], targets, move |grad, to| run(None, grad, to)),
+    if grad.context().is_gpu() {
+        let kernel = |launch: gpu::Launch| run(&|step, rows| gpu::update(launch, step, rows));
+        return if is_whole {
+            compute_elementwise_on_gpu(&[grad], targets, kernel)
+        } else {
+            compute_on_gpu(&[grad], targets, kernel)
+        };
     }
+    let kernel = move |grad: &[View], targets: &[ViewMut]| {
+        run(&|step, rows| {
+            step.apply(&grad[0], rows, targets);
+            Ok(())
+        })
+    };
+    if is_whole { compute_elementwise(&[grad], targets, kernel) } else { compute(&[grad], targets, kernel) }
 }
 
 /// Runs a kernel that exists only for the host, on host copies of arrays that are on a GPU. The kernel gets no

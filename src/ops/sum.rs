@@ -14,7 +14,7 @@ use super::sparse::{SparseInputs, result_context, set_output, set_output_as};
 use super::{Operator, Registry, launch};
 use crate::context::Context;
 use crate::error::Result;
-use crate::kernels::{Argument, Element, Function, working_type};
+use crate::kernels::{Element, Function, working_type};
 use crate::ndarray::sparse::{Entries, Sum};
 use crate::ndarray::{Array, Dense};
 
@@ -67,8 +67,8 @@ fn as_dense(array: &Array) -> Option<&Dense> {
 fn add_in_one_pass(terms: &[&Dense], out: &Dense) -> Result<()> {
     match *terms {
         [a] => launch::copy(a, out),
-        [a, b] => launch::map(Function::Add, &[a, b].map(Argument::Array), out),
-        [a, b, c] => launch::map(Function::AddThree, &[a, b, c].map(Argument::Array), out),
+        [a, b] => launch::map(Function::Add, &[a, b], out),
+        [a, b, c] => launch::map(Function::AddThree, &[a, b, c], out),
         _ => {
             let sum = Sum::of_dense(&terms.iter().copied().cloned().collect::<Vec<_>>(), out.context())?;
             if out.layout().is_contiguous() && !terms.iter().any(|term| term.may_overlap(out)) {
@@ -88,8 +88,7 @@ pub fn add_in_turn<Name: Display>(terms: &[&Array], context: Context, name: impl
     let working = if scalar.is_float() { working_type(scalar) } else { scalar };
     let nearby =
         |array: &Dense| if array.is_accessible_from(context) { Ok(array.clone()) } else { array.duplicate(context) };
-    let add =
-        |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[Argument::Array(a), Argument::Array(b)], out);
+    let add = |a: &Dense, b: &Dense, out: &Dense| launch::map(Function::Add, &[a, b], out);
     let total = Dense::empty(shape, working, context)?;
     let add_term = |(index, term): (usize, &&Array)| match term {
         Array::Dense(term) if index == 0 => launch::copy(term, &total),

@@ -1,9 +1,13 @@
 //! Generates the headers, and fails if the committed ones differ. With `MXBRIDGE_WRITE` set, it writes them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use cbindgen::{Builder, Config, ItemType};
+
+#[allow(dead_code)]
+#[path = "../../src/dtype/table.rs"]
+mod dtypes;
 
 /// MXNet's default arguments for C++, which cbindgen cannot express: a function's prefix, a parameter and its value.
 const DEFAULTS: [(&str, &str, &str); 5] = [
@@ -38,10 +42,20 @@ fn config() -> Config {
     Config::from_file("cbindgen.toml").unwrap()
 }
 
-fn generate(source: &str, config: Config) -> String {
+fn generate(sources: &[&Path], config: Config) -> String {
     let mut text = Vec::new();
-    Builder::new().with_config(config).with_src(source).generate().unwrap().write(&mut text);
+    sources.iter().fold(Builder::new().with_config(config), Builder::with_src).generate().unwrap().write(&mut text);
     String::from_utf8(text).unwrap()
+}
+
+/// Writes out the enum of dtypes, since cbindgen does not expand the macro that declares it.
+fn dtype_enum() -> PathBuf {
+    let variants: String =
+        dtypes::ROWS.iter().map(|row| format!("{:?} = {},", row.scalar, row.scalar as i32)).collect();
+    let about = "The values of a `dtype` argument. Those below 64 are MXNet's own.";
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("dtype.rs");
+    fs::write(&path, format!("/// {about}\n#[repr(i32)]\npub enum Scalar {{ {variants} }}")).unwrap();
+    path
 }
 
 fn with_defaults(declaration: &str) -> String {
@@ -78,7 +92,10 @@ fn check(path: &str, generated: &str) {
 
 #[test]
 fn the_c_api_header_is_current() {
-    let header: String = generate("src/lib.rs", config()).split_inclusive(");\n").map(with_defaults).collect();
+    let header: String = generate(&["src/lib.rs".as_ref(), &dtype_enum()], config())
+        .split_inclusive(");\n")
+        .map(with_defaults)
+        .collect();
     let header = FUNCTION_TYPES
         .iter()
         .fold(header, |header, name| header.replace(&format!("(*{name})("), &format!("({name})(")));
@@ -97,5 +114,5 @@ fn the_dlpack_header_is_current() {
     config.export.item_types.push(ItemType::Constants);
     config.export.include =
         ["DLDeviceType", "DLDataTypeCode", "DLManagedTensor", "DLManagedTensorVersioned"].map(Into::into).into();
-    check("include/mxbridge/dlpack.h", &generate("src/dlpack/abi.rs", config));
+    check("include/mxbridge/dlpack.h", &generate(&["src/dlpack/abi.rs".as_ref()], config));
 }

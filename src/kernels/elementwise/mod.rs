@@ -37,15 +37,15 @@ impl Function {
     #[inline]
     pub(super) fn operands<'a>(
         self,
-        arguments: &'a [Argument<View>],
+        constants: &'a Constants,
+        arrays: &[View<'a>],
         out: &ViewMut<'a>,
     ) -> ([Operand<'a>; OPERANDS], Scalar) {
-        assert_eq!(arguments.len(), self.arity());
-        let mut operands = [Operand::write(out); OPERANDS];
-        for (operand, argument) in operands[1..].iter_mut().zip(arguments) {
-            *operand = match argument {
-                Argument::Array(view) => Operand::read(view),
-                Argument::Constant(element) => Operand::constant(element),
+        let (mut operands, mut arrays) = ([Operand::write(out); OPERANDS], arrays.iter());
+        for (operand, constant) in operands[1..=self.arity()].iter_mut().zip(constants) {
+            *operand = match constant {
+                Some(element) => Operand::constant(element),
+                None => Operand::read(arrays.next().expect("an array for each argument that is no constant")),
             };
         }
         let working = common_working_type(&operands.each_ref().map(Operand::scalar));
@@ -54,25 +54,21 @@ impl Function {
     }
 }
 
-/// An argument of a [`Function`].
-#[derive(Clone, Copy)]
-pub enum Argument<A> {
-    Array(A),
-    Constant(Element),
-}
+/// Each argument of a [`Function`] that is a number. The arguments that are `None` here are arrays, in order.
+pub type Constants = [Option<Element>; 3];
 
 /// Sets each element of `out` to `function` of the arguments, which are broadcast to its shape.
 ///
 /// The dtypes may differ. The function is computed in a type that holds them all, and converted as by [`cast`].
 #[inline]
-pub fn map(function: Function, arguments: &[Argument<View>], out: &ViewMut) {
-    let (mut operands, working) = function.operands(arguments, out);
+pub fn map(function: Function, constants: &Constants, arrays: &[View], out: &ViewMut) {
+    let (mut operands, working) = function.operands(constants, arrays, out);
     let in_place = operands[1].is_same_as(&operands[0]);
     let (operands, apply): (_, unsafe fn(_, _, _)) = if in_place {
         operands[1] = Operand::update(out);
-        (&operands[1..=arguments.len()], with_number!(working, T => apply::<T, true>))
+        (&operands[1..=function.arity()], with_number!(working, T => apply::<T, true>))
     } else {
-        (&operands[..=arguments.len()], with_number!(working, T => apply::<T, false>))
+        (&operands[..=function.arity()], with_number!(working, T => apply::<T, false>))
     };
     // SAFETY: `for_each_block` passes a slice of the working type for each operand, in the order that `apply` expects.
     for_each_block(working, operands, &|start, len| unsafe { apply(function, start, len) });
@@ -155,7 +151,7 @@ mod tests {
     fn map_pair<A: Pod, B: Pod, R: Pod>(function: Function, a: (Scalar, A), b: (Scalar, B), result: Scalar) -> R {
         let (layout, mut out, values) = (Layout::contiguous(&[1]).unwrap(), [R::zeroed()], ([a.1], [b.1]));
         let views = [View::from_slice(&values.0, a.0, &layout), View::from_slice(&values.1, b.0, &layout)];
-        map(function, &views.map(Argument::Array), &ViewMut::from_slice(&mut out, result, &layout));
+        map(function, &[None; 3], &views, &ViewMut::from_slice(&mut out, result, &layout));
         out[0]
     }
 

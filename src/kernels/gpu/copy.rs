@@ -2,9 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::cuda::{Gpu, Kernel, Stream};
+use super::Launch;
+use crate::device::cuda::{Gpu, Kernel};
 use crate::error::Result;
-use crate::kernels::{Plan, View, ViewMut};
+use crate::kernels::Plan;
 use crate::layout::MAX_RANK;
 
 #[repr(C)]
@@ -33,9 +34,10 @@ pub fn load(gpu: &Gpu) -> Result<()> {
     gpu.load(&STRIDED_COPY)
 }
 
-/// Copies each element of `from` to the same index of `to`. Their shapes and element sizes must be equal, and
+/// Copies each element of the input to the same index of the output. Their shapes and element sizes must be equal, and
 /// their memory distinct.
-pub fn copy(stream: &Stream, from: &View, to: &ViewMut) -> Result<()> {
+pub fn copy(launch: Launch) -> Result<()> {
+    let (stream, from, to) = (launch.stream, &launch.inputs[0], &launch.outputs[0]);
     let width = from.scalar().size();
     assert_eq!(width, to.scalar().size());
     let Plan { start: [to, from], mut axes } = Plan::new([to, from]);

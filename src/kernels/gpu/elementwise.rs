@@ -2,12 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Launch;
 use super::operands::Operands;
-use crate::device::cuda::{Gpu, Kernel, Stream};
+use crate::device::cuda::{Gpu, Kernel};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::kernels::blocks::{OPERANDS, Operand, axes, starts};
-use crate::kernels::{Argument, Element, Function, Plan, View, ViewMut};
+use crate::kernels::{Constants, Element, Function, Plan};
 
 static PTX: &str = include_str!("elementwise.ptx");
 static MAP: Kernel<MapParams> = Kernel::new(PTX, "map_elements");
@@ -32,14 +33,15 @@ struct MapParams {
     working_type: u32,
 }
 
-pub fn map(stream: &Stream, function: Function, arguments: &[Argument<View>], out: &ViewMut) -> Result<()> {
-    let (operands, working_type) = function.operands(arguments, out);
+pub fn map(launch: Launch, function: Function, constants: Constants) -> Result<()> {
+    let (stream, out) = (launch.stream, &launch.outputs[0]);
+    let (operands, working_type) = function.operands(&constants, launch.inputs, out);
     let scalars = operands.map(|operand| operand.scalar() as u32);
-    let operands = Operands::new(&operands[..=arguments.len()]);
+    let operands = Operands::new(&operands[..=function.arity()]);
     let (function, working_type) = (function as u32, working_type as u32);
     let mut params = MapParams { operands, constants: [0; 3], scalars, function, working_type };
-    for (i, argument) in arguments.iter().enumerate() {
-        if let Argument::Constant(element) = argument {
+    for (i, constant) in constants.into_iter().enumerate() {
+        if let Some(element) = constant {
             (params.operands.start[i + 1], params.constants[i]) = (0, element.bits());
         }
     }
@@ -55,7 +57,8 @@ struct CastParams {
     from: u32,
 }
 
-pub fn cast(stream: &Stream, from: &View, to: &ViewMut) -> Result<()> {
+pub fn cast(launch: Launch) -> Result<()> {
+    let (stream, from, to) = (launch.stream, &launch.inputs[0], &launch.outputs[0]);
     assert!(from.scalar().is_mxnet() && to.scalar().is_mxnet());
     let operands = Operands::new(&[Operand::write(to), Operand::read(from)]);
     let params = CastParams { operands, to: to.scalar() as u32, from: from.scalar() as u32 };
@@ -71,7 +74,8 @@ struct FillParams {
     width: u64,
 }
 
-pub fn fill(stream: &Stream, value: Element, out: &ViewMut) -> Result<()> {
+pub fn fill(launch: Launch, value: Element) -> Result<()> {
+    let (stream, out) = (launch.stream, &launch.outputs[0]);
     assert_eq!(value.scalar(), out.scalar());
     let operands = Operands::new(&[Operand::write(out)]);
     let params = FillParams { operands, bits: value.bits(), width: out.scalar().size() as u64 };
@@ -89,7 +93,8 @@ struct RangeParams {
     scalar: u64,
 }
 
-pub fn arange(stream: &Stream, start: Element, step: Element, repeat: usize, out: &ViewMut) -> Result<()> {
+pub fn arange(launch: Launch, start: Element, step: Element, repeat: usize) -> Result<()> {
+    let (stream, out) = (launch.stream, &launch.outputs[0]);
     assert!(out.scalar().is_mxnet());
     let counted_in = if out.scalar().is_float() { Scalar::Float64 } else { Scalar::Int64 };
     let [start, step] = [start, step].map(|element| element.cast(counted_in).bits());

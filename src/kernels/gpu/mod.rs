@@ -1,6 +1,4 @@
 //! Loops over device memory. Each `.cu` file has its PTX beside it, which `make generate` regenerates.
-//!
-//! The views here hold device addresses. Their maker has already made the stream wait for earlier uses of that memory.
 
 mod copy;
 mod elementwise;
@@ -15,8 +13,27 @@ pub use optimizer::RULES;
 pub use optimizer::update;
 pub use sum_rows::{sum_rows, write_rows};
 
-use crate::device::cuda::Gpu;
+use super::{View, ViewMut};
+use crate::device::cuda::{Gpu, Stream};
 use crate::error::Result;
+
+/// The stream and the arrays of one launch. Only the kernels here can reach the views, so safe code cannot pass device
+/// addresses to a host kernel, nor host addresses to a GPU.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    stream: &'a Stream<'a>,
+    inputs: &'a [View<'a>],
+    outputs: &'a [ViewMut<'a>],
+}
+
+impl<'a> Launch<'a> {
+    /// # Safety
+    ///
+    /// The views must be of memory on the stream's device, and the stream must already wait for earlier uses of it.
+    pub unsafe fn new(stream: &'a Stream<'a>, inputs: &'a [View<'a>], outputs: &'a [ViewMut<'a>]) -> Self {
+        Self { stream, inputs, outputs }
+    }
+}
 
 /// Loads every kernel, so that no launch has to.
 pub fn load_all(gpu: &Gpu) -> Result<()> {

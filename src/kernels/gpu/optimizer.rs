@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Launch;
 use super::operands::Operands;
 use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
@@ -90,8 +91,9 @@ fn settings(step: &Step, grad: &View) -> Settings {
     Settings { doubles, floats: doubles.map(|factor| factor as f32), rule, scalar: grad.scalar() as u32, padding: 0 }
 }
 
-/// Does what [`Step::apply`] does. The rows are on the host.
-pub fn update(stream: &Stream, step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]) -> Result<()> {
+/// Does what [`Step::apply`] does. The input is the gradient, and the rows are on the host.
+pub fn update(launch: Launch, step: &Step, rows: Option<&[i64]>) -> Result<()> {
+    let (stream, grad, targets) = (launch.stream, &launch.inputs[0], launch.outputs);
     if grad.layout().is_empty() {
         return Ok(());
     }

@@ -2,10 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Launch;
 use crate::device::cuda::{Gpu, Kernel, Stream};
 use crate::error::Result;
+use crate::kernels::View;
 use crate::kernels::sparse::{RowBuffers, RowMap, Rows};
-use crate::kernels::{View, ViewMut};
 
 /// The most sources whose addresses fit in the kernel's parameters.
 pub const LISTED_SOURCES: usize = 32;
@@ -32,8 +33,8 @@ pub fn load(gpu: &Gpu) -> Result<()> {
 }
 
 /// Does what [`crate::kernels::sparse::sum_rows`] does, in one of MXNet's dtypes.
-pub fn sum_rows(stream: &Stream, row_map: &RowMap, sources: &[View], result: &ViewMut) -> Result<()> {
-    let Some(buffers) = RowBuffers::new(row_map, sources, result) else { return Ok(()) };
+pub fn sum_rows(Launch { stream, inputs: sources, outputs }: Launch, row_map: &RowMap) -> Result<()> {
+    let Some(buffers) = RowBuffers::new(row_map, sources, &outputs[0]) else { return Ok(()) };
     if let RowMap::Scatter(_) = row_map {
         // SAFETY: the whole of the writable result.
         unsafe { stream.zero(buffers.result, buffers.rows * buffers.row_bytes()) }?;
@@ -41,10 +42,10 @@ pub fn sum_rows(stream: &Stream, row_map: &RowMap, sources: &[View], result: &Vi
     launch(stream, row_map, sources, &buffers)
 }
 
-/// Copies the rows of `source` to these `rows` of `table`, and leaves the others as they are.
-pub fn write_rows(stream: &Stream, rows: Rows, source: View, table: &ViewMut) -> Result<()> {
+/// Copies the rows of the input to these `rows` of the output, and leaves its other rows as they are.
+pub fn write_rows(Launch { stream, inputs, outputs }: Launch, rows: Rows) -> Result<()> {
     let row_map = RowMap::Scatter(rows);
-    RowBuffers::new(&row_map, &[source], table).map_or(Ok(()), |buffers| launch(stream, &row_map, &[source], &buffers))
+    RowBuffers::new(&row_map, inputs, &outputs[0]).map_or(Ok(()), |buffers| launch(stream, &row_map, inputs, &buffers))
 }
 
 /// Writes the rows for which the row map names a source. `buffers` must be made from the same row map and sources.

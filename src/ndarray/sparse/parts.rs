@@ -158,9 +158,7 @@ fn check_narrowing(indices: &Dense, scalar: Scalar) -> Result<()> {
     if indices.scalar()? == scalar || scalar.size() == size_of::<i64>() {
         return Ok(());
     }
-    let is_signed = matches!(scalar, Scalar::Int8 | Scalar::Int16 | Scalar::Int32);
-    let bound = 1 << (8 * scalar.size() - usize::from(is_signed));
-    read_ids(indices, bound, "stored index", |ids| ids.list().map(drop))
+    read_ids(indices, 1 << scalar.digits(), "stored index", |ids| ids.list().map(drop))
 }
 
 /// Casts `source` to `scalar`, on the host.

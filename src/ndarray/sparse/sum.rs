@@ -67,9 +67,7 @@ impl Sum {
         let Self { row_map, terms, .. } = self;
         let terms: Vec<_> = terms.iter().collect();
         if result.context().is_gpu() {
-            return compute_on_gpu(&terms, Overwrite(result), |stream, terms, result| {
-                gpu::sum_rows(stream, &row_map, terms, &result[0])
-            });
+            return compute_on_gpu(&terms, Overwrite(result), |launch| gpu::sum_rows(launch, &row_map));
         }
         compute(&terms, Overwrite(result), move |terms, result| {
             sparse::sum_rows(&row_map, terms, &result[0]);

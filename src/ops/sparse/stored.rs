@@ -1,9 +1,8 @@
 //! Reads and writes a dense array at the positions that a sparse array stores.
 
 use crate::error::Result;
-use crate::kernels::Argument::{Array, Constant};
 use crate::kernels::sparse::Rows;
-use crate::kernels::{self, Argument, Element, Function, Selection, gpu};
+use crate::kernels::{self, Element, Function, Selection, gpu};
 use crate::layout::Dims;
 use crate::ndarray::sparse::{Entries, Format};
 use crate::ndarray::{Dense, Overwrite, compute, compute_elementwise, compute_on_gpu};
@@ -47,16 +46,17 @@ pub fn combine(
     out: &Dense,
 ) -> Result<()> {
     let Entries { rows, values } = stored;
-    let zero = Element::new(0).cast(out.scalar()?);
+    let mut zero = [None; 3];
+    zero[index] = Some(Element::new(0).cast(out.scalar()?));
     let adds_zero = function == Function::Add || (function == Function::Sub && index == 1);
     let is_rest_in_place = adds_zero && other.is_same_array(out);
     if out.context().is_gpu() {
         let table = out.contiguous_on(out.context())?;
         if !is_rest_in_place {
-            launch::map(function, &arguments(index, zero, other), &table)?;
+            launch::map_with_constants(function, zero, &[other], &table)?;
         }
-        compute_on_gpu(&[&values], &[&table.reshape(&format.table_shape(out.shape()))?], |stream, values, table| {
-            gpu::write_rows(stream, rows, values[0], &table[0])
+        compute_on_gpu(&[&values], &[&table.reshape(&format.table_shape(out.shape()))?], |launch| {
+            gpu::write_rows(launch, rows)
         })?;
         return launch::copy(&table, out);
     }
@@ -64,13 +64,9 @@ pub fn combine(
     compute_elementwise(&[other, &values], Overwrite(out), move |inputs, out| {
         let selection = Selection::at_positions(*out[0], format.depth(), &rows)?;
         if !is_rest_in_place {
-            kernels::map(function, &arguments(index, zero, inputs[0]), &out[0]);
+            kernels::map(function, &zero, &inputs[..1], &out[0]);
         }
         selection.scatter(&inputs[1], &out[0]);
         Ok(())
     })
-}
-
-fn arguments<A>(index: usize, zero: Element, other: A) -> [Argument<A>; 2] {
-    if index == 0 { [Constant(zero), Array(other)] } else { [Array(other), Constant(zero)] }
 }
