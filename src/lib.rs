@@ -32,7 +32,6 @@ mod ndarray;
 #[allow(unsafe_code)]
 mod dlpack;
 
-/// cbindgen:ignore
 mod ops;
 
 mod io;

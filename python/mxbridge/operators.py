@@ -95,7 +95,7 @@ def allclose(
     """A uint8 scalar: 1 if each element of `a` is within `atol + rtol * abs(b)` of `b`.
 
     a: The values to check.
-    b: The reference, of the same shape.
+    b: The reference.
     rtol: The tolerance, relative to b.
     atol: The absolute tolerance.
     equal_nan: Whether NaN is close to NaN.
@@ -352,7 +352,7 @@ def scatter_set_nd(lhs: NDArray, rhs: NDArray, indices: NDArray, *, out: NDArray
     """`lhs`, with what `gather_nd` would select replaced by `rhs`.
 
     lhs: The first input.
-    rhs: The selected elements' new values.
+    rhs: The new values.
     indices: Row i holds each selected element's index on axis i.
     """
     return _native.invoke("_scatter_set_nd", lhs, rhs, indices, shape=lhs.shape, out=out)

@@ -61,13 +61,11 @@ impl<'a> Operand<'a> {
     }
 
     /// Whether each index names the same element in both.
-    #[inline]
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.data == other.data && self.scalar == other.scalar && self.layout == other.layout
     }
 
     /// The stride in bytes, if a single one visits the operand in the row-major order of `whole`.
-    #[inline]
     fn flat_stride(&self, whole: &Layout) -> Option<isize> {
         let Some(layout) = self.layout else { return Some(0) };
         if layout.size() == whole.size() && layout.is_contiguous() {
@@ -106,7 +104,6 @@ pub fn axes(operands: &[Operand], first: usize) -> SmallVec<[Axis<OPERANDS>; 4]>
 }
 
 /// Runs `body` over every element of the first operand, to whose shape the others are broadcast.
-#[inline]
 pub fn for_each_block(working: Scalar, operands: &[Operand], body: Body) {
     let whole = operands[0].layout.expect("the first operand is an array");
     if whole.is_empty() {
@@ -168,7 +165,6 @@ impl BlockLoop<'_> {
     /// # Safety
     ///
     /// The row must lie within the operands, and no other thread may access the elements that it writes.
-    #[inline]
     pub unsafe fn run(&self, row: Row<OPERANDS>) {
         let staged = self.needs_block(row);
         if staged == [false; OPERANDS] {
@@ -197,7 +193,6 @@ impl BlockLoop<'_> {
 
     /// Which operands must be staged in a block: those that are no slice of the working type, or that the loop
     /// overwrites.
-    #[inline]
     fn needs_block(&self, row: Row<OPERANDS>) -> [bool; OPERANDS] {
         let mut staged = [false; OPERANDS];
         for (i, operand) in self.operands.iter().enumerate() {
@@ -236,13 +231,11 @@ impl BlockLoop<'_> {
 }
 
 impl<const N: usize> Row<N> {
-    #[inline]
     pub fn run(&self, operand: usize, scalar: Scalar) -> Run {
         Run { data: self.start[operand], stride: self.strides[operand], scalar }
     }
 
     /// The row in parts of at most `most` elements.
-    #[inline]
     pub fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
         let axis = Axis { extent: self.len, strides: self.strides };
         (0..self.len.div_ceil(most)).map(move |number| {

@@ -20,12 +20,10 @@ pub const BLOCK: usize = 512;
 pub struct Block(MaybeUninit<[u64; BLOCK]>);
 
 impl Block {
-    #[inline]
     pub const fn new() -> Self {
         Self(MaybeUninit::uninit())
     }
 
-    #[inline]
     pub fn run(&mut self, scalar: Scalar) -> Run {
         Run::packed(self.0.as_mut_ptr().cast(), scalar)
     }
@@ -35,7 +33,6 @@ impl Block {
     /// # Safety
     ///
     /// The elements must be readable, and stay unchanged while the result lives.
-    #[inline]
     pub unsafe fn read<T: Number>(&mut self, mut from: Run, len: usize) -> &[T] {
         // SAFETY: the caller's promise, and `convert` checks that the block has room.
         unsafe {
@@ -49,7 +46,6 @@ impl Block {
     }
 
     /// The first `len` elements of the block, each set to `value`.
-    #[inline]
     pub fn filled<T: Number>(&mut self, value: T, len: usize) -> &mut [T] {
         // SAFETY: a block has room and alignment for that many of any number, and each is written before the
         // slice is made.
@@ -71,24 +67,20 @@ pub struct Run {
 }
 
 impl Run {
-    #[inline]
     pub fn packed(data: *mut u8, scalar: Scalar) -> Self {
         Self { data, stride: scalar.size() as isize, scalar }
     }
 
     /// The run of a slice, which must not be written through it.
-    #[inline]
     pub fn of<T: Number>(elements: &[T]) -> Self {
         Self::packed(elements.as_ptr().cast_mut().cast(), T::SCALAR)
     }
 
-    #[inline]
     pub fn skip(self, count: usize) -> Self {
         Self { data: self.data.wrapping_offset(self.stride * count as isize), ..self }
     }
 
     /// Whether the elements are of type `scalar`, packed and aligned.
-    #[inline]
     pub fn is_slice_of(self, scalar: Scalar) -> bool {
         let width = scalar.size();
         self.scalar == scalar && self.stride == width as isize && self.data.addr() & (width - 1) == 0
@@ -210,7 +202,6 @@ fn convert_each<T: Copy, U, F: Fn(T) -> U>(to: &mut [U], from: &[T], convert: F)
 /// # Safety
 ///
 /// As for [`convert`].
-#[inline]
 pub unsafe fn move_elements(to: Run, from: Run, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {

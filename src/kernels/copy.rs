@@ -98,7 +98,6 @@ unsafe fn copy_tile<const WIDTH: usize>(corner: [*mut u8; 2], across: Axis<2>, a
 /// # Safety
 ///
 /// The row's first operand must be writable and its second readable, both with elements of `WIDTH` bytes.
-#[inline]
 unsafe fn copy_row<const WIDTH: usize>(Row { start: [to, from], strides, len }: Row<2>) {
     // SAFETY: the caller's promise; byte arrays need no alignment.
     unsafe {

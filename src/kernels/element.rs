@@ -13,7 +13,6 @@ pub struct Element {
 }
 
 impl Element {
-    #[inline]
     pub fn new<T: Number>(value: T) -> Self {
         let mut bytes = [0; 8];
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));

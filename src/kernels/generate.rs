@@ -70,7 +70,6 @@ impl SplitMix64 {
     }
 
     /// The 64 bits that the generator would give after `number` earlier draws.
-    #[inline]
     pub fn bits(self, number: usize) -> u64 {
         let z = self.0.wrapping_add(Self::distance(number + 1));
         let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -79,7 +78,6 @@ impl SplitMix64 {
     }
 
     /// Uniform in [0, 1).
-    #[inline]
     fn unit(self, number: usize) -> f64 {
         (self.bits(number) >> 11).cast_signed() as f64 / (1_u64 << 53) as f64
     }

@@ -6,7 +6,6 @@ use bytemuck::Pod;
 use crate::dtype::Scalar;
 
 /// The narrowest working type that holds every value of `scalar`, which must be one of MXNet's dtypes.
-#[inline]
 pub fn working_type(scalar: Scalar) -> Scalar {
     static WORKING_TYPES: [Scalar; Scalar::MXNET.len()] = {
         let (mut types, mut flag) = ([Scalar::Float64; Scalar::MXNET.len()], 0);
@@ -20,7 +19,6 @@ pub fn working_type(scalar: Scalar) -> Scalar {
 }
 
 /// The narrowest working type that holds every value of all these dtypes of MXNet's, or else float64.
-#[inline]
 pub fn common_working_type(scalars: &[Scalar]) -> Scalar {
     if scalars.iter().all(|scalar| *scalar == scalars[0]) {
         return working_type(scalars[0]);
@@ -87,7 +85,6 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
     fn sqrt(self) -> Self;
 
     /// The remainder with the sign of `other`, as in Python. As in MXNet, it is 0 where `other` is 0.
-    #[inline]
     fn modulo(self, other: Self) -> Self {
         let rest = if other == Self::ZERO { Self::ZERO } else { self.rem(other) };
         match (rest == Self::ZERO, other < Self::ZERO) {
@@ -99,13 +96,11 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
     }
 
     /// NaN stays NaN.
-    #[inline]
     fn clip(self, low: Self, high: Self) -> Self {
         let raised = if self < low { low } else { self };
         if self > high { high } else { raised }
     }
 
-    #[inline]
     fn is_nan(self) -> bool {
         self.partial_cmp(&self).is_none()
     }
@@ -115,7 +110,6 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
 macro_rules! methods {
     ($($name:ident $(<$T:ident>)? ($($parameters:tt)+) -> $result:ty = $body:expr;)+) => {
         $(
-            #[inline]
             fn $name $(<$T: Number>)? ($($parameters)+) -> $result {
                 $body
             }
@@ -186,7 +180,6 @@ integer!(i64, Int64, from_i64, |value| value as i64);
 integer!(u64, Uint64, from_u64, |value| if value < 0.0 { value as i64 as u64 } else { value as u64 });
 
 /// The same as `value as i32`, which x86 compilers do not vectorise.
-#[inline]
 fn truncate_to_i32(value: f64) -> i32 {
     let value = if value.is_nan() { 0.0 } else { value.clip(i32::MIN.into(), i32::MAX.into()) };
     // SAFETY: the value is a number within the type's bounds.

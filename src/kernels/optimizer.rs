@@ -226,7 +226,6 @@ fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &m
 }
 
 /// Adam's update of one weight, its mean and its variance, from a gradient that is ready to use.
-#[inline]
 fn adam<T: Number>(lr: T, beta1: f64, beta2: f64, epsilon: f64) -> impl Fn(T, &mut T, &mut T, &mut T) {
     let [beta1, beta2, gain1, gain2, epsilon] = [beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon].map(T::from_f64);
     move |grad, weight, mean, variance| {

@@ -35,7 +35,6 @@ pub fn stop() {
 }
 
 /// Calls `work` on ranges that together cover `0..count` once. Each item touches about `item_bytes` of memory.
-#[inline]
 pub fn for_each_range(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     if count < 2 || count.saturating_mul(item_bytes) < 2 * PIECE_BYTES {
         work(0..count);

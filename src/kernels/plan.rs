@@ -112,7 +112,6 @@ impl<const N: usize> Plan<N> {
 }
 
 impl<const N: usize> Axis<N> {
-    #[inline]
     pub fn advance(&self, from: [*mut u8; N], steps: isize) -> [*mut u8; N] {
         std::array::from_fn(|i| from[i].wrapping_offset(self.strides[i] * steps))
     }

@@ -66,7 +66,6 @@ impl Reduction {
     }
 
     /// Whether `value` replaces `best`. NaN beats every number, and the first of equals stays.
-    #[inline]
     pub(super) fn prefers<T: Number>(self, value: T, best: T) -> bool {
         let better = if matches!(self, Self::Max | Self::ArgMax) { value > best } else { value < best };
         better | (value.is_nan() & !best.is_nan())

@@ -14,7 +14,6 @@ use crate::ndarray::{Array, Dense, NDArray};
 
 impl Bound<'_> {
     /// Runs or queues the operator. An output that is a none array gets filled.
-    #[inline]
     pub fn invoke(self, inputs: &[&NDArray], outputs: &[&NDArray]) -> Result<()> {
         let is_sparse = |array: &&NDArray| matches!(array.get(), Some(Array::Sparse(_)));
         let has_sparse = inputs.iter().chain(outputs).any(is_sparse);
@@ -46,7 +45,6 @@ impl Bound<'_> {
     }
 }
 
-#[inline]
 fn type_of(array: &Array) -> Result<ArrayType<&[i64]>> {
     Ok(ArrayType { shape: array.shape(), scalar: array.dtype().scalar()? })
 }
@@ -69,7 +67,6 @@ impl<'a> Call<'a> {
         InputType { name: InputName(self.bound.operator, index), shape, scalar }
     }
 
-    #[inline]
     pub fn dense(&self, index: usize) -> Result<&'a Dense> {
         self.inputs[index].dense()
     }
@@ -90,7 +87,6 @@ impl<'a> Call<'a> {
     }
 
     /// Where a new output goes: to the first input's device. As in MXNet, it is not pinned or shared.
-    #[inline]
     pub fn context(&self) -> Context {
         plain(self.inputs[0].context())
     }
@@ -101,7 +97,6 @@ impl<'a> Call<'a> {
     }
 
     /// Has `compute` write the only output: the given array once it is checked, or a new one.
-    #[inline]
     pub fn write(&self, compute: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
         self.write_output(0, self.context(), compute)
     }
@@ -123,7 +118,6 @@ impl<'a> Call<'a> {
     }
 
     /// As [`Self::write`], for any output and context. A new output is kept only if `compute` succeeds.
-    #[inline]
     pub fn write_output(
         &self,
         index: usize,
@@ -156,7 +150,6 @@ impl<'a> Call<'a> {
     }
 
     /// Checks that a given output can take a result that is computed on `context`.
-    #[inline]
     pub fn check_output(&self, index: usize, out: &Array, context: Context) -> Result<()> {
         let (ArrayType { shape, scalar }, dtype, there) = (&self.results[index], out.dtype(), out.context());
         let (found, wanted) = (Tuple(out.shape()), Tuple(shape));
@@ -171,7 +164,6 @@ impl<'a> Call<'a> {
 }
 
 /// The same device, with pinned and shared host memory taken as ordinary.
-#[inline]
 pub fn plain(context: Context) -> Context {
     Context { device_type: if context.is_gpu() { DeviceType::Gpu } else { DeviceType::Cpu }, ..context }
 }

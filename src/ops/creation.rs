@@ -4,7 +4,7 @@ use super::call::Call;
 use super::infer::{ArrayType, Inputs, check_computable};
 use super::operator::DATA;
 use super::parameters::parameters;
-use super::{Operator, Registry, launch, sparse};
+use super::{Registry, launch, sparse};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
@@ -12,46 +12,40 @@ use crate::kernels::Element;
 use crate::layout::Dims;
 use crate::ndarray::{Array, Dense};
 
-pub fn declare(registry: &mut Registry) {
-    let constant = |names, about, value: i32| {
-        let run =
-            move |new: &NewArray, call: &Call| new.target.write(call, |out| launch::fill(Element::new(value), out));
-        Operator::new(names, about, &[], NewArray::infer, run)
+pub fn declare(ops: &mut Registry) {
+    let fill = |value: i32| {
+        move |new: &NewArray, call: &Call| new.target.write(call, |out| launch::fill(Element::new(value), out))
     };
-    registry.add(constant("_zeros", "An array of zeros.", 0).sparse(|_, call| sparse::copies::zeros(call)));
-    registry.add(constant("_ones", "An array of ones.", 1));
+    ops.declare("_zeros", "An array of zeros.", &[])
+        .infer(NewArray::infer)
+        .sparse(|_, call| sparse::copies::zeros(call))
+        .run(fill(0));
 
-    registry.add(Operator::new(
-        "_full",
-        "An array of one value.",
-        &[],
-        |full: &Full, inputs| full.array.infer(inputs),
-        |full, call| full.array.target.write(call, |out| launch::fill(full.value, out)),
-    ));
+    ops.declare("_ones", "An array of ones.", &[]).infer(NewArray::infer).run(fill(1));
 
-    registry.add(Operator::new("_arange", "Evenly spaced values.", &[], Arange::infer, Arange::run));
+    ops.declare("_full", "An array of one value.", &[])
+        .infer(|full: &Full, inputs| full.array.infer(inputs))
+        .run(|full, call| full.array.target.write(call, |out| launch::fill(full.value, out)));
 
-    registry.add(Operator::new(
-        "_set_value",
-        "Sets every element of the given output.",
-        &[],
-        |_: &SetValue, inputs| {
+    ops.declare("_arange", "Evenly spaced values.", &[]).infer(Arange::infer).run(Arange::run);
+
+    ops.declare("_set_value", "Sets every element of the given output.", &[])
+        .infer(|_: &SetValue, inputs| {
             let out = inputs.given_output.ok_or_else(|| error!(Value, "give the array to set as the output"))?;
             Ok(ArrayType::new(out.shape, check_computable(out.scalar, "the output")?))
-        },
-        |set, call| launch::fill(set.src, call.outputs[0].dense()?),
-    ));
+        })
+        .run(|set, call| launch::fill(set.src, call.outputs[0].dense()?));
 
-    let like = |names, about, value: i32| {
-        let run = move |(): &(), call: &Call| call.write(|out| launch::fill(Element::new(value), out));
-        Operator::new(names, about, &[DATA], |(), inputs| Ok(inputs.get(0).computable()?.same()), run)
-    };
-    registry.add(
-        like("zeros_like _sparse_zeros_like", "Zeros, in the input's shape and dtype.", 0)
-            .sparse(|(), call| sparse::copies::zeros_like(call))
-            .python("zeros_like"),
-    );
-    registry.add(like("ones_like", "Ones, in the input's shape and dtype.", 1).python("ones_like"));
+    ops.declare("zeros_like _sparse_zeros_like", "Zeros, in the input's shape and dtype.", &[DATA])
+        .python("zeros_like")
+        .infer(|(), inputs| Ok(inputs.get(0).computable()?.same()))
+        .sparse(|(), call| sparse::copies::zeros_like(call))
+        .run(|(), call| call.write(|out| launch::fill(Element::new(0), out)));
+
+    ops.declare("ones_like", "Ones, in the input's shape and dtype.", &[DATA])
+        .python("ones_like")
+        .infer(|(), inputs| Ok(inputs.get(0).computable()?.same()))
+        .run(|(), call| call.write(|out| launch::fill(Element::new(1), out)));
 }
 
 parameters! {

@@ -5,7 +5,7 @@ use super::infer::{ArrayType, InputType, Inputs};
 use super::operator::{DATA, Input, LHS, input};
 use super::parameters::parameters;
 use super::sparse::elementwise as sparse;
-use super::{Operator, Registry, launch};
+use super::{Registry, launch};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::kernels::{self, DTypes, Element, Function, Tolerance};
@@ -13,112 +13,90 @@ use crate::layout::broadcast_shapes;
 
 const RHS: Input = input("rhs", "The second input.");
 
-pub fn declare(registry: &mut Registry) {
+pub fn declare(ops: &mut Registry) {
     for &function in Function::ALL.iter().filter(|function| !function.declaration().names.operator.is_empty()) {
         match function.arity() {
-            1 => declare_unary(registry, function),
-            2 => declare_binary(registry, function),
+            1 => declare_unary(ops, function),
+            2 => declare_binary(ops, function),
             _ => panic!("{function:?} has three arguments, so its operator must be declared by hand, as clip is"),
         }
     }
 
-    registry.add(
-        Operator::new(
-            "clip _npi_clip _sparse_clip",
-            "Limits each element to a range.",
-            &[DATA],
-            Clip::infer,
-            Clip::run,
-        )
+    ops.declare("clip _npi_clip _sparse_clip", "Limits each element to a range.", &[DATA])
+        .python("clip")
+        .infer(|_: &Clip, inputs| Ok(argument_of(Function::Clip, inputs.get(0))?.same()))
         .sparse(|clip, call| sparse::unary(call, clip.a_min.get::<f64>() <= 0.0 && clip.a_max.get::<f64>() >= 0.0))
-        .python("clip"),
-    );
+        .run(|clip, call| {
+            let [low, high] = [clip.a_min, clip.a_max].map(|bound| Some(saturate(bound, call.results[0].scalar)));
+            call.write(|out| launch::map_with_constants(Function::Clip, [None, low, high], &[call.dense(0)?], out))
+        });
 
-    registry.add(
-        Operator::new(
-            "_contrib_allclose",
-            "A uint8 scalar: 1 if each element of `a` is within `atol + rtol * abs(b)` of `b`.",
-            &[input("a", "The values to check."), input("b", "The reference, of the same shape.")],
-            AllClose::infer,
-            AllClose::run,
-        )
-        .sparse(|_, call| sparse::all_close(call))
+    let about = "A uint8 scalar: 1 if each element of `a` is within `atol + rtol * abs(b)` of `b`.";
+    ops.declare("_contrib_allclose", about, &[input("a", "The values to check."), input("b", "The reference.")])
+        .python("allclose")
         .runs_on_host()
-        .python("allclose"),
-    );
+        .infer(AllClose::infer)
+        .sparse(|_, call| sparse::all_close(call))
+        .run(AllClose::run);
 }
 
-fn declare_unary(registry: &mut Registry, function: Function) {
+fn declare_unary(ops: &mut Registry, function: Function) {
     let (declaration, keeps_zeros) = (function.declaration(), function.evaluate(&[0.0]) == 0.0);
-    registry.add(
-        Operator::new(
-            declaration.names.operator,
-            declaration.about,
-            &[DATA],
-            move |(), inputs| Ok(argument_of(function, inputs.get(0))?.same()),
-            move |(), call| call.write(|out| launch::map(function, &[call.dense(0)?], out)),
-        )
+    ops.declare(declaration.names.operator, declaration.about, &[DATA])
+        .python(declaration.names.python)
+        .infer(move |(), inputs| Ok(argument_of(function, inputs.get(0))?.same()))
         .sparse(move |(), call| sparse::unary(call, keeps_zeros))
-        .python(declaration.names.python),
-    );
+        .run(move |(), call| call.write(|out| launch::map(function, &[call.dense(0)?], out)));
 }
 
-fn declare_binary(registry: &mut Registry, function: Function) {
+fn declare_binary(ops: &mut Registry, function: Function) {
     let (about, names) = (function.declaration().about, &function.declaration().names);
     let run =
         move |(): &(), call: &Call| call.write(|out| launch::map(function, &[call.dense(0)?, call.dense(1)?], out));
 
-    let infer = move |(): &(), inputs: &Inputs| {
-        let lhs = argument_of(function, inputs.get(0))?;
-        let rhs = inputs.get(1).with_dtype_of(lhs)?;
-        if lhs.shape.iter().eq(rhs.shape) {
-            return Ok(lhs.same());
-        }
-        Ok(ArrayType { shape: broadcast_shapes(lhs.shape, rhs.shape)?, scalar: lhs.scalar })
-    };
-    registry.add(
-        Operator::new(names.operator, about, &[LHS, RHS], infer, run)
-            .sparse(move |(), call| sparse::broadcast(call, function))
-            .python(names.python),
-    );
+    ops.declare(names.operator, about, &[LHS, RHS])
+        .python(names.python)
+        .infer(move |(), inputs| {
+            let lhs = argument_of(function, inputs.get(0))?;
+            let rhs = inputs.get(1).with_dtype_of(lhs)?;
+            let shape =
+                if lhs.shape.iter().eq(rhs.shape) { lhs.shape } else { &broadcast_shapes(lhs.shape, rhs.shape)? };
+            Ok(lhs.with_shape(shape))
+        })
+        .sparse(move |(), call| sparse::broadcast(call, function))
+        .run(run);
 
     if !names.same_shape.is_empty() {
-        let infer = move |(): &(), inputs: &Inputs| {
-            Ok(inputs.get(1).with_shape_and_dtype_of(argument_of(function, inputs.get(0))?)?.same())
-        };
-        let inputs = [LHS, input("rhs", "The second input, of the same shape.")];
-        let about = format!("As `{}`, for inputs of one shape.", names.operator.split(' ').next().unwrap_or_default());
-        registry.add(
-            Operator::new(names.same_shape, about, &inputs, infer, run)
-                .sparse(move |(), call| sparse::same_shape(call, function)),
-        );
+        ops.declare(names.same_shape, &format!("For inputs of one shape: {about}"), &[LHS, RHS])
+            .infer(move |(), inputs| {
+                Ok(inputs.get(1).with_shape_and_dtype_of(argument_of(function, inputs.get(0))?)?.same())
+            })
+            .sparse(move |(), call| sparse::same_shape(call, function))
+            .run(run);
     }
 
-    let with_scalar = |names, [lhs, rhs]: [&str; 2]| {
-        let position = usize::from(rhs == "scalar");
-        Operator::new(
-            names,
-            about.replace("lhs", lhs).replace("rhs", rhs),
-            &[DATA],
-            move |number: &WithScalar, inputs| number.infer(function, inputs.get(0)),
-            move |number, call| {
+    // `position` is that of the number among the arguments.
+    for (names, [lhs, rhs], position) in
+        [(names.scalar, ["data", "scalar"], 1), (names.scalar_first, ["scalar", "data"], 0)]
+    {
+        if names.is_empty() {
+            continue;
+        }
+        ops.declare(names, &about.replace("lhs", lhs).replace("rhs", rhs), &[DATA])
+            .infer(move |number: &WithScalar, inputs| number.infer(function, inputs.get(0)))
+            .sparse(move |number, call| match position {
+                0 => sparse::unary(call, false),
+                _ => sparse::with_scalar(call, function, number.scalar),
+            })
+            .run(move |number, call| {
                 let mut constants = [None; 3];
                 constants[position] = Some(number.scalar.cast(call.results[0].scalar));
                 call.write(|out| launch::map_with_constants(function, constants, &[call.dense(0)?], out))
-            },
-        )
-    };
-    if !names.scalar.is_empty() {
-        let operator = with_scalar(names.scalar, ["data", "scalar"]);
-        registry.add(operator.sparse(move |number, call| sparse::with_scalar(call, function, number.scalar)));
-    }
-    if !names.scalar_first.is_empty() {
-        registry.add(with_scalar(names.scalar_first, ["scalar", "data"]));
+            });
     }
 }
 
 /// `input`, if `function` takes its dtype.
-#[inline]
 fn argument_of(function: Function, input: InputType) -> Result<InputType> {
     match function.declaration().dtypes {
         DTypes::All => input.computable(),
@@ -153,7 +131,6 @@ parameters! {
 }
 
 impl WithScalar {
-    #[inline]
     fn infer(&self, function: Function, data: InputType) -> Result<ArrayType> {
         let scalar = match (data.computable()?.scalar, self.is_int) {
             (Scalar::Bool, true) => Scalar::Int64,
@@ -161,17 +138,6 @@ impl WithScalar {
             (given, _) => given,
         };
         Ok(argument_of(function, InputType { scalar, ..data })?.same())
-    }
-}
-
-impl Clip {
-    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        Ok(argument_of(Function::Clip, inputs.get(0))?.same())
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        let [low, high] = [self.a_min, self.a_max].map(|bound| Some(saturate(bound, call.results[0].scalar)));
-        call.write(|out| launch::map_with_constants(Function::Clip, [None, low, high], &[call.dense(0)?], out))
     }
 }
 

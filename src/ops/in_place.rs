@@ -44,7 +44,6 @@ struct Holder {
 thread_local!(static HOLDER: Cell<Option<Holder>> = const { Cell::new(None) });
 
 /// A number that is the same for all views of one storage.
-#[inline]
 fn identity(array: &NDArray) -> Option<usize> {
     Some(match array.get()? {
         Array::Dense(dense) => ptr::from_ref(&**dense.storage()).addr(),
@@ -54,14 +53,12 @@ fn identity(array: &NDArray) -> Option<usize> {
 
 impl Lock {
     /// The lock for `output`, or `None` unless it is among the inputs.
-    #[inline]
     pub fn of(output: &NDArray, inputs: &[&NDArray]) -> Option<&'static Self> {
         let updated = identity(output).filter(|output| inputs.iter().any(|input| identity(input) == Some(*output)))?;
         Some(&LOCKS.get()[updated.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - LOCK_BITS)])
     }
 
     /// Runs a call that never waits for a callback task.
-    #[inline]
     pub fn hold(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
         let _guard = self.acquire()?;
         call()
@@ -86,7 +83,6 @@ impl Lock {
         }
     }
 
-    #[inline]
     fn acquire(&self) -> Result<ReentrantMutexGuard<'_, ()>> {
         if let Some(guard) = self.mutex.try_lock() {
             return Ok(guard);

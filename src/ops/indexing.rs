@@ -9,7 +9,7 @@ use super::call::Call;
 use super::infer::{ArrayType, InputType, Inputs};
 use super::operator::{DATA, Input, LHS, input};
 use super::parameters::parameters;
-use super::{Operator, Registry, launch, sparse};
+use super::{Registry, launch, sparse};
 use crate::error::{Error, ErrorDetail, ErrorKind, Result, ensure};
 use crate::kernels::{self, Element, OutOfBounds, Selection};
 use crate::layout::{Dims, Tuple};
@@ -17,107 +17,65 @@ use crate::ndarray::{Dense, compute};
 
 const COORDINATES: Input = input("indices", "Row i holds each selected element's index on axis i.");
 
-pub fn declare(registry: &mut Registry) {
-    registry.add(
-        Operator::new(
-            "slice crop _npi_slice _npx_slice _sparse_slice",
-            "A copy of `begin[i]:end[i]:step[i]` on each leading axis.",
-            &[DATA],
-            |slice: &Slice, inputs| sliced_type(inputs.get(0), &slice.ranges()?),
-            |slice, call| copy_slice(call, &slice.ranges()?),
-        )
+pub fn declare(ops: &mut Registry) {
+    let about = "A copy of `begin[i]:end[i]:step[i]` on each leading axis.";
+    ops.declare("slice crop _npi_slice _npx_slice _sparse_slice", about, &[DATA])
+        .python("slice")
+        .infer(|slice: &Slice, inputs| sliced_type(inputs.get(0), &slice.ranges()?))
         .sparse(|slice, call| sparse::indexing::slice(call, &slice.ranges()?, true))
-        .python("slice"),
-    );
+        .run(|slice, call| copy_slice(call, &slice.ranges()?));
 
-    registry.add(
-        Operator::new(
-            "slice_axis",
-            "A copy of a slice on one axis.",
-            &[DATA],
-            |slice: &SliceAxis, inputs| sliced_type(inputs.get(0), &slice.ranges(inputs.get(0))?),
-            |slice, call| copy_slice(call, &slice.ranges(call.input_type(0))?),
-        )
-        .sparse(|slice, call| sparse::indexing::slice(call, &slice.ranges(call.input_type(0))?, false)),
-    );
+    ops.declare("slice_axis", "A copy of a slice on one axis.", &[DATA])
+        .infer(|slice: &SliceAxis, inputs| sliced_type(inputs.get(0), &slice.ranges(inputs.get(0))?))
+        .sparse(|slice, call| sparse::indexing::slice(call, &slice.ranges(call.input_type(0))?, false))
+        .run(|slice, call| copy_slice(call, &slice.ranges(call.input_type(0))?));
 
-    registry.add(Operator::new(
-        "_slice_assign _crop_assign _npi_slice_assign",
-        "`lhs`, with a slice replaced by `rhs`.",
-        &[LHS, input("rhs", "The slice's new values.")],
-        |slice: &Slice, inputs| replaced_type(inputs, &sliced_type(inputs.get(0), &slice.ranges()?)?.shape),
-        |slice, call| {
-            call.write(|out| {
-                let lhs = call.dense(0)?;
-                let rhs =
-                    if lhs.is_same_array(out) { Cow::Borrowed(call.dense(1)?) } else { call.apart_from_output(1)? };
-                launch::copy(lhs, out)?;
-                launch::copy(&rhs, &*sliced(out, &slice.ranges()?)?)
-            })
-        },
-    ));
+    let inputs = [LHS, input("rhs", "The slice's new values.")];
+    ops.declare("_slice_assign _crop_assign _npi_slice_assign", "`lhs`, with a slice replaced by `rhs`.", &inputs)
+        .infer(|slice: &Slice, inputs| replaced_type(inputs, &sliced_type(inputs.get(0), &slice.ranges()?)?.shape))
+        .run(|slice, call| call.write(|out| assign_slice(call, &slice.ranges()?, out)));
 
-    registry.add(Operator::new(
-        "_slice_assign_scalar _crop_assign_scalar _npi_slice_assign_scalar",
-        "The input, with a slice filled.",
-        &[DATA],
-        |fill: &SliceFill, inputs| {
-            let data = inputs.get(0).computable()?;
-            sliced_type(data, &fill.slice.ranges()?).map(|_| data.same())
-        },
-        |fill, call| {
+    let names = "_slice_assign_scalar _crop_assign_scalar _npi_slice_assign_scalar";
+    ops.declare(names, "The input, with a slice filled.", &[DATA])
+        .infer(|fill: &SliceFill, inputs| {
+            sliced_type(inputs.get(0).computable()?, &fill.slice.ranges()?).map(|_| inputs.get(0).same())
+        })
+        .run(|fill, call| {
             call.write(|out| {
                 launch::copy(call.dense(0)?, out)?;
                 launch::fill(fill.scalar, &*sliced(out, &fill.slice.ranges()?)?)
             })
-        },
-    ));
+        });
 
     let inputs = [input("a", "The input."), input("indices", "The indices to take, in any shape.")];
-    registry.add(
-        Operator::new("take _npi_take", "Selects by indices on one axis.", &inputs, Take::infer, Take::run)
-            .sparse(|take, call| sparse::indexing::take(call, take.axis, take.mode))
-            .runs_on_host()
-            .python("take"),
-    );
-
-    registry.add(
-        Operator::new(
-            "gather_nd _npi_gather_nd _npx_gather_nd",
-            "Selects by indices on the leading axes.",
-            &[DATA, COORDINATES],
-            |(), inputs| Ok(inputs.get(0).with_shape(&selected_shape(inputs.get(0), inputs.get(1))?)),
-            |(), call| gather(call, indexed_axes(call.dense(1)?), OutOfBounds::FromEnd, ErrorDetail::GatherIndex),
-        )
+    ops.declare("take _npi_take", "Selects by indices on one axis.", &inputs)
+        .python("take")
         .runs_on_host()
-        .python("gather_nd"),
-    );
+        .infer(Take::infer)
+        .sparse(|take, call| sparse::indexing::take(call, take.axis, take.mode))
+        .run(Take::run);
 
-    registry.add(
-        Operator::new(
-            "_scatter_set_nd _npi_scatter_set_nd",
-            "`lhs`, with what `gather_nd` would select replaced by `rhs`.",
-            &[LHS, input("rhs", "The selected elements' new values."), COORDINATES],
-            Scatter::infer,
-            Scatter::run,
-        )
+    let about = "Selects by indices on the leading axes.";
+    ops.declare("gather_nd _npi_gather_nd _npx_gather_nd", about, &[DATA, COORDINATES])
+        .python("gather_nd")
         .runs_on_host()
+        .infer(|(), inputs| Ok(inputs.get(0).with_shape(&selected_shape(inputs.get(0), inputs.get(1))?)))
+        .run(|(), call| gather(call, indexed_axes(call.dense(1)?), OutOfBounds::FromEnd, ErrorDetail::GatherIndex));
+
+    let about = "`lhs`, with what `gather_nd` would select replaced by `rhs`.";
+    ops.declare("_scatter_set_nd _npi_scatter_set_nd", about, &[LHS, input("rhs", "The new values."), COORDINATES])
         .python("scatter_set_nd")
-        .python_fixes("shape", "lhs.shape"),
-    );
+        .python_fixes("shape", "lhs.shape")
+        .runs_on_host()
+        .infer(Scatter::infer)
+        .run(Scatter::run);
 
-    registry.add(
-        Operator::new(
-            "_sparse_retain",
-            "Keeps only some rows of a row-sparse array.",
-            &[DATA, input("indices", "The rows to keep, in any order. They may repeat.")],
-            |(), inputs| Ok(inputs.get(0).same()),
-            |(), call| sparse::indexing::retain(call),
-        )
+    let inputs = [DATA, input("indices", "The rows to keep, in any order. They may repeat.")];
+    ops.declare("_sparse_retain", "Keeps only some rows of a row-sparse array.", &inputs)
         .takes_sparse()
         .mixes_devices()
-        .runs_on_host(),
-    );
+        .runs_on_host()
+        .run(|(), call| sparse::indexing::retain(call));
 }
 
 type Bounds = SmallVec<[Option<i64>; 4]>;
@@ -204,6 +162,13 @@ fn sliced<'a>(array: &'a Dense, ranges: &[SliceRange]) -> Result<Cow<'a, Dense>>
 
 fn copy_slice(call: &Call, ranges: &[SliceRange]) -> Result<()> {
     call.write(|out| launch::copy(&*sliced(call.dense(0)?, ranges)?, out))
+}
+
+fn assign_slice(call: &Call, ranges: &[SliceRange], out: &Dense) -> Result<()> {
+    let lhs = call.dense(0)?;
+    let rhs = if lhs.is_same_array(out) { Cow::Borrowed(call.dense(1)?) } else { call.apart_from_output(1)? };
+    launch::copy(lhs, out)?;
+    launch::copy(&rhs, &*sliced(out, ranges)?)
 }
 
 /// The type of `lhs`, if `rhs` can replace a part of it that has this shape.

@@ -1,6 +1,7 @@
 //! What a shape and dtype rule works with: arrays without their data, and the checks that many rules make.
 
 use std::fmt::{self, Display};
+use std::ops::Range;
 
 use super::Operator;
 use crate::dtype::Scalar;
@@ -15,7 +16,6 @@ pub struct ArrayType<Shape = Dims> {
 }
 
 impl ArrayType {
-    #[inline]
     pub fn new(shape: &[i64], scalar: Scalar) -> Self {
         Self { shape: Dims::from_slice(shape), scalar }
     }
@@ -36,10 +36,14 @@ impl<'a> Inputs<'a> {
         self.types.len()
     }
 
-    #[inline]
     pub fn get(&self, index: usize) -> InputType<'a> {
         let ArrayType { shape, scalar } = self.types[index];
         InputType { name: InputName(self.operator, index), shape, scalar }
+    }
+
+    /// `model`, if the inputs in `range` all have its shape and dtype.
+    pub fn all_like(&self, model: InputType<'a>, mut range: Range<usize>) -> Result<InputType<'a>> {
+        range.try_for_each(|index| self.get(index).with_shape_and_dtype_of(model).map(drop)).map(|()| model)
     }
 }
 
@@ -53,13 +57,11 @@ pub struct InputType<'a> {
 
 impl InputType<'_> {
     /// A result of this input's shape and dtype.
-    #[inline]
     pub fn same(self) -> ArrayType {
         ArrayType::new(self.shape, self.scalar)
     }
 
     /// A result of this input's dtype.
-    #[inline]
     pub fn with_shape(self, shape: &[i64]) -> ArrayType {
         ArrayType::new(shape, self.scalar)
     }
@@ -70,13 +72,11 @@ impl InputType<'_> {
     }
 
     /// Refuses a dtype that mxbridge only moves.
-    #[inline]
     pub fn computable(self) -> Result<Self> {
         check_computable(self.scalar, self.name).map(|_| self)
     }
 
     /// As [`Self::computable`], and refuses bool too.
-    #[inline]
     pub fn numeric(self) -> Result<Self> {
         let Self { name, scalar, .. } = self;
         ensure!(scalar != Scalar::Bool, Type, "{name} has dtype bool, which has no arithmetic; cast it first");
@@ -87,7 +87,6 @@ impl InputType<'_> {
         check_float(self.scalar, self.name).map(|_| self)
     }
 
-    #[inline]
     pub fn with_dtype_of(self, other: Self) -> Result<Self> {
         let (Self { name, scalar, .. }, wanted) = (self, other.scalar);
         ensure!(scalar == wanted, Type, "{name} has dtype {scalar}, but {} has {wanted}; cast one", other.name);
@@ -124,7 +123,6 @@ impl Display for InputName<'_> {
     }
 }
 
-#[inline]
 pub fn check_computable(scalar: Scalar, subject: impl Display) -> Result<Scalar> {
     ensure!(scalar.is_mxnet(), Type, "{subject} has dtype {scalar}, which mxbridge moves but does not compute with");
     Ok(scalar)

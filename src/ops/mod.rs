@@ -30,7 +30,6 @@ use std::collections::BTreeMap;
 use once_cell::race::OnceBox;
 
 use crate::error::{Result, error};
-use operator::Rules;
 
 pub use operator::{Bound, Operator};
 pub use parameters::Given;
@@ -41,12 +40,11 @@ pub use random::{seed_all, seed_context};
 /// Every operator, in the order of docs/operators.md.
 #[derive(Default)]
 pub struct Registry {
-    pub operators: Vec<Box<Operator>>,
+    pub operators: Vec<Operator>,
     index_by_name: BTreeMap<&'static str, usize>,
 }
 
 impl Registry {
-    #[inline]
     pub fn get() -> &'static Self {
         // A `OnceBox` takes no lock, which a fork could leave held.
         static REGISTRY: OnceBox<Registry> = OnceBox::new();
@@ -64,12 +62,12 @@ impl Registry {
         })
     }
 
-    fn add<P: parameters::Parameters + 'static>(&mut self, operator: Operator<Rules<P>>) {
+    fn add(&mut self, operator: Operator) {
         for name in operator.names() {
             let earlier = self.index_by_name.insert(name, self.operators.len());
             assert!(earlier.is_none(), "two operators are called {name}");
         }
-        self.operators.push(Box::new(operator));
+        self.operators.push(operator);
     }
 
     /// The index in `operators` of the operator that has this name or alias.

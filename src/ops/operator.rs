@@ -5,13 +5,12 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::infer::{ArrayType, Inputs};
 use super::parameters::{Field, Given, Parameter, Parameters};
-use super::sparse;
+use super::{Registry, sparse};
 use crate::error::{Result, ensure};
 use crate::layout::checked_size;
 
-/// An operator. `R` is [`Rules`] while it is being declared, and the type of its parameters is erased afterwards.
-#[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads some fields"))]
-pub struct Operator<R: ?Sized = dyn Bind> {
+#[derive(Default)]
+pub struct Operator {
     pub name: &'static str,
     /// The name and then the aliases, with spaces between.
     all_names: &'static str,
@@ -26,7 +25,8 @@ pub struct Operator<R: ?Sized = dyn Bind> {
     pub runs_on_host: bool,
     pub has_several_outputs: bool,
     pub python: Python,
-    rules: R,
+    /// `None` only until the declaration ends.
+    rules: Option<Box<dyn Bind>>,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ type Infer<P> = Box<dyn Fn(&P, &Inputs) -> Result<ArrayType> + Send + Sync>;
 type Run<P> = Box<dyn Fn(&P, &Call) -> Result<()> + Send + Sync>;
 
 /// What an operator does, given its parameters `P`.
-pub struct Rules<P> {
+struct Rules<P> {
     count_outputs: fn(&P, usize) -> Result<usize>,
     infer: Infer<P>,
     run: Run<P>,
@@ -71,41 +71,55 @@ pub struct Rules<P> {
     run_sparse: Option<Run<P>>,
 }
 
-impl<P: Parameters> Operator<Rules<P>> {
-    /// Declares an operator. `names` is its name in MXNet and then its aliases, with spaces between.
-    ///
-    /// `infer` checks the parameters and the inputs' shapes and dtypes, and gives those of the result. `run` is called
-    /// only if `infer` succeeded, and computes the result with [`Call::write`]. It gets dense copies of sparse arrays.
-    pub fn new(
+/// An operator that is being declared. Its parameters are the struct `P`.
+#[must_use = "a declaration ends with `run`"]
+pub struct Declaration<'a, P> {
+    registry: &'a mut Registry,
+    operator: Operator,
+    rules: Rules<P>,
+}
+
+impl Registry {
+    /// Starts to declare an operator. `names` is its name in MXNet and then its aliases, with spaces between.
+    pub(super) fn declare<P: Parameters>(
+        &mut self,
         names: &'static str,
-        about: impl Into<String>,
+        about: &str,
         inputs: &[Input],
-        infer: impl Fn(&P, &Inputs) -> Result<ArrayType> + Send + Sync + 'static,
-        run: impl Fn(&P, &Call) -> Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        let mut parameters = Vec::new();
-        P::describe(&Field::UNNAMED, &mut parameters);
-        let run_sparse: Run<P> = Box::new(|_, call| sparse::run_on_dense_copies(call));
-        let (infer, run) = (Box::new(infer), Box::new(run));
-        Self {
-            name: names.split(' ').next().unwrap_or(names),
-            all_names: names,
-            about: about.into(),
-            inputs: inputs.into(),
-            parameters,
-            takes_num_args: false,
-            mixes_devices: false,
-            runs_on_host: false,
-            has_several_outputs: false,
-            python: Python::default(),
-            rules: Rules { count_outputs: |_, _| Ok(1), infer, run, run_sparse: Some(run_sparse) },
-        }
+    ) -> Declaration<'_, P> {
+        let name = names.split(' ').next().unwrap_or(names);
+        let mut operator =
+            Operator { name, all_names: names, about: about.into(), inputs: inputs.into(), ..Operator::default() };
+        P::describe(&Field::UNNAMED, &mut operator.parameters);
+        let rules = Rules {
+            count_outputs: |_, _| Ok(1),
+            infer: Box::new(|_, inputs| Ok(inputs.get(0).same())),
+            run: Box::new(|_, _| unreachable!("a declaration ends with `run`")),
+            run_sparse: Some(Box::new(|_, call| sparse::run_on_dense_copies(call))),
+        };
+        Declaration { registry: self, operator, rules }
+    }
+}
+
+impl<P: Parameters + 'static> Declaration<'_, P> {
+    /// Sets the rule that checks the parameters and the inputs' shapes and dtypes, and gives those of the result.
+    /// Without it, the result is like the first input.
+    pub fn infer(mut self, infer: impl Fn(&P, &Inputs) -> Result<ArrayType> + Send + Sync + 'static) -> Self {
+        self.rules.infer = Box::new(infer);
+        self
     }
 
-    /// Sets the rule for a call that has a sparse input or output.
+    /// Sets the rule for a call that has a sparse input or output. Without it, `run` gets dense copies.
     pub fn sparse(mut self, run: impl Fn(&P, &Call) -> Result<()> + Send + Sync + 'static) -> Self {
         self.rules.run_sparse = Some(Box::new(run));
         self
+    }
+
+    /// Ends the declaration with the rule that computes the result, through [`Call::write`]. It runs only if `infer`
+    /// succeeded.
+    pub fn run(self, run: impl Fn(&P, &Call) -> Result<()> + Send + Sync + 'static) {
+        let rules = Rules { run: Box::new(run), ..self.rules };
+        self.registry.add(Operator { rules: Some(Box::new(rules)), ..self.operator });
     }
 
     /// Passes sparse arrays to `run` as they are.
@@ -116,49 +130,49 @@ impl<P: Parameters> Operator<Rules<P>> {
 
     /// Sets the rule that gives the number of outputs, from the parameters and the number of inputs.
     pub fn outputs(mut self, count: fn(&P, usize) -> Result<usize>) -> Self {
-        self.rules.count_outputs = count;
-        Self { has_several_outputs: true, ..self }
+        (self.rules.count_outputs, self.operator.has_several_outputs) = (count, true);
+        self
     }
 
-    pub fn takes_num_args(self) -> Self {
-        Self { takes_num_args: true, ..self }
+    pub fn takes_num_args(mut self) -> Self {
+        self.operator.takes_num_args = true;
+        self
     }
 
-    pub fn mixes_devices(self) -> Self {
-        Self { mixes_devices: true, ..self }
+    pub fn mixes_devices(mut self) -> Self {
+        self.operator.mixes_devices = true;
+        self
     }
 
-    pub fn runs_on_host(self) -> Self {
-        Self { runs_on_host: true, ..self }
+    pub fn runs_on_host(mut self) -> Self {
+        self.operator.runs_on_host = true;
+        self
     }
 
     pub fn python(mut self, name: &'static str) -> Self {
-        self.python.name = name;
+        self.operator.python.name = name;
         self
     }
 
     pub fn python_fixes(mut self, parameter: &'static str, expression: &'static str) -> Self {
-        self.python.fixed.push((parameter, expression));
+        self.operator.python.fixed.push((parameter, expression));
         self
     }
 
     pub fn python_requires(mut self, parameter: &'static str) -> Self {
-        self.python.required.push(parameter);
+        self.operator.python.required.push(parameter);
         self
     }
 }
 
-impl<R: ?Sized> Operator<R> {
-    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<R> {
+impl Operator {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.all_names.split(' ')
     }
-}
 
-impl Operator {
     /// Parses a caller's parameters, checks the number of inputs, and calls `then` with the operator bound to them.
     ///
     /// The parsed parameters live on the stack, so a call allocates nothing.
-    #[inline]
     pub fn bind(&self, inputs: usize, given: Given, then: &mut dyn FnMut(Bound) -> Result<()>) -> Result<()> {
         given.check_names(&self.parameters, self.takes_num_args)?;
         if self.inputs.iter().any(|input| input.is_list) {
@@ -171,6 +185,8 @@ impl Operator {
             ensure!(inputs == count, Value, "num_inputs is {inputs}, but it takes {count} ({})", names());
         }
         self.rules
+            .as_ref()
+            .expect("a declared operator")
             .bind(given, &mut |rules| then(Bound { operator: self, rules, outputs: rules.count_outputs(inputs)? }))
     }
 }
@@ -188,7 +204,6 @@ impl Bound<'_> {
     /// The shape and dtype of each output. It needs no arrays.
     ///
     /// `given_output` describes an output that the caller supplies, from which a few operators take their result's.
-    #[inline]
     pub fn infer<'a>(
         &self,
         inputs: &'a [ArrayType<&'a [i64]>],
@@ -206,7 +221,7 @@ impl Bound<'_> {
 }
 
 /// [`Rules`], with the type of the parameters erased.
-pub trait Bind: Send + Sync {
+trait Bind: Send + Sync {
     fn bind(&self, given: Given, then: &mut dyn FnMut(&dyn BoundRules) -> Result<()>) -> Result<()>;
 }
 

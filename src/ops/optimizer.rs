@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
+use super::Registry;
 use super::call::Call;
 use super::infer::{ArrayType, Inputs};
-use super::operator::{Input, Rules, input, input_list};
+use super::operator::{Declaration, Input, input, input_list};
 use super::parameters::{Parameters, parameters};
 use super::update::Update;
-use super::{Operator, Registry};
 use crate::error::{Result, ensure};
 use crate::kernels::{Rule, Step};
 use crate::ndarray::StorageType;
@@ -19,67 +19,51 @@ const MEAN: Input = input("mean", "The moving mean of the gradient, which is upd
 const VAR: Input = input("var", "The moving mean of the squared gradient, which is updated.");
 const HISTORY: Input = input("history", "The sum of the squared gradients, which is updated.");
 
-pub fn declare(registry: &mut Registry) {
+pub fn declare(ops: &mut Registry) {
     let sgd = |(): &()| Rule::Sgd;
+    let step = ops.declare("sgd_update _sparse_sgd_update", "A step of gradient descent.", &[WEIGHT, GRAD]);
+    single(step.python("updates.sgd_update"), sgd);
+
     let momentum = |settings: &Momentum| Rule::SgdMomentum { momentum: settings.momentum.into() };
-
-    let about = "A step of gradient descent.";
-    registry.add(single("sgd_update _sparse_sgd_update", about, &[WEIGHT, GRAD], sgd).python("updates.sgd_update"));
-
     let about = "A step of gradient descent with momentum.";
-    registry.add(
-        single("sgd_mom_update _sparse_sgd_mom_update", about, &[WEIGHT, GRAD, MOM], momentum)
-            .python("updates.sgd_mom_update"),
-    );
+    let step = ops.declare("sgd_mom_update _sparse_sgd_mom_update", about, &[WEIGHT, GRAD, MOM]);
+    single(step.python("updates.sgd_mom_update"), momentum);
 
     let data = input_list("data", "Each weight, followed by its gradient.");
-    registry.add(
-        multi("multi_sgd_update", "`sgd_update` for several weights.", data, sgd).python("updates.multi_sgd_update"),
-    );
+    let step = ops.declare("multi_sgd_update", "`sgd_update` for several weights.", &[data]);
+    multi(step.python("updates.multi_sgd_update"), sgd);
 
     let data = input_list("data", "Each weight, followed by its gradient and its last step.");
-    registry.add(
-        multi("multi_sgd_mom_update", "`sgd_mom_update` for several weights.", data, momentum)
-            .python("updates.multi_sgd_mom_update"),
-    );
+    let step = ops.declare("multi_sgd_mom_update", "`sgd_mom_update` for several weights.", &[data]);
+    multi(step.python("updates.multi_sgd_mom_update"), momentum);
 
     let about = "A step of Adam. The caller folds the bias correction into `lr`.";
-    let adam = |&Adam { beta1, beta2, epsilon }: &Adam| Rule::Adam { beta1, beta2, epsilon: epsilon.into() };
-    registry.add(
-        single("adam_update _sparse_adam_update", about, &[WEIGHT, GRAD, MEAN, VAR], adam)
-            .python("updates.adam_update"),
-    );
+    let step = ops.declare("adam_update _sparse_adam_update", about, &[WEIGHT, GRAD, MEAN, VAR]);
+    single(step.python("updates.adam_update"), |&Adam { beta1, beta2, epsilon }| Rule::Adam {
+        beta1,
+        beta2,
+        epsilon: epsilon.into(),
+    });
 
     let about = "MXNet 1.x's `adam_update`, which adds the weight decay before it clips.";
-    let adam = |&Adam { beta1, beta2, epsilon }: &Adam| Rule::Mxnet1Adam { beta1, beta2, epsilon: epsilon.into() };
-    registry.add(single("_mxnet1_adam_update", about, &[WEIGHT, GRAD, MEAN, VAR], adam));
+    let step = ops.declare("_mxnet1_adam_update", about, &[WEIGHT, GRAD, MEAN, VAR]);
+    single(step, |&Adam { beta1, beta2, epsilon }| Rule::Mxnet1Adam { beta1, beta2, epsilon: epsilon.into() });
 
-    registry.add(
-        Operator::new(
-            "_sparse_adagrad_update",
-            "A step of AdaGrad.",
-            &[WEIGHT, GRAD, HISTORY],
-            |_: &Single<AdaGrad>, inputs| infer_weight(inputs, inputs.len()),
-            |step, call| step.run(call, Rule::AdaGrad { epsilon: step.rule.epsilon.into() }, true),
-        )
+    ops.declare("_sparse_adagrad_update", "A step of AdaGrad.", &[WEIGHT, GRAD, HISTORY])
+        .python("updates.adagrad_update")
         .takes_sparse()
-        .python("updates.adagrad_update"),
-    );
+        .infer(|_: &Single<AdaGrad>, inputs| infer_weight(inputs, inputs.len()))
+        .run(|step, call| step.run(call, Rule::AdaGrad { epsilon: step.rule.epsilon.into() }, true));
 
-    registry.add(
-        Operator::new(
-            "_mxnet1_adagrad_update",
-            "MXNet 1.x's `_sparse_adagrad_update`, which has `epsilon` under the root.",
-            &[WEIGHT, GRAD, HISTORY],
-            |_: &Single<AdaGrad>, inputs| infer_weight(inputs, inputs.len()),
-            |step, call| {
-                let is_allowed = call.inputs[1].storage_type() == StorageType::RowSparse && step.wd == 0.0;
-                ensure!(is_allowed, Value, "as in MXNet 1.x, grad must be row_sparse and wd must be 0");
-                step.run(call, Rule::Mxnet1AdaGrad { epsilon: step.rule.epsilon.into() }, true)
-            },
-        )
-        .takes_sparse(),
-    );
+    let about = "MXNet 1.x's `_sparse_adagrad_update`, which has `epsilon` under the root.";
+    ops.declare("_mxnet1_adagrad_update", about, &[WEIGHT, GRAD, HISTORY])
+        .takes_sparse()
+        .infer(|_: &Single<AdaGrad>, inputs| infer_weight(inputs, inputs.len()))
+        .run(|step, call| {
+            let is_allowed = call.inputs[1].storage_type() == StorageType::RowSparse && step.wd == 0.0;
+            ensure!(is_allowed, Value, "as in MXNet 1.x, grad must be row_sparse and wd must be 0");
+            step.run(call, Rule::Mxnet1AdaGrad { epsilon: step.rule.epsilon.into() }, true)
+        });
 }
 
 type Floats = SmallVec<[f32; 8]>;
@@ -157,31 +141,19 @@ impl<R> Single<R> {
 /// The type of the weight whose output is asked for. Each weight has `per_weight` inputs, of one shape and dtype.
 fn infer_weight(inputs: &Inputs, per_weight: usize) -> Result<ArrayType> {
     let first = inputs.output * per_weight;
-    let weight = inputs.get(first).floating()?;
-    for index in first + 1..first + per_weight {
-        inputs.get(index).with_shape_and_dtype_of(weight)?;
-    }
-    Ok(weight.same())
+    Ok(inputs.all_like(inputs.get(first).floating()?, first + 1..first + per_weight)?.same())
 }
 
-fn single<R: Parameters + 'static>(
-    names: &'static str,
-    about: &str,
-    inputs: &[Input],
-    rule: fn(&R) -> Rule,
-) -> Operator<Rules<MaybeLazy<R>>> {
-    let run = move |MaybeLazy { step, lazy_update }: &MaybeLazy<R>, call: &Call| {
-        step.run(call, rule(&step.rule), *lazy_update)
-    };
-    Operator::new(names, about, inputs, |_, inputs| infer_weight(inputs, inputs.len()), run).takes_sparse()
+/// Ends the declaration of a step for one weight. `rule` reads the rule's own settings.
+fn single<R: Parameters + 'static>(declaration: Declaration<MaybeLazy<R>>, rule: fn(&R) -> Rule) {
+    declaration
+        .takes_sparse()
+        .infer(|_, inputs| infer_weight(inputs, inputs.len()))
+        .run(move |MaybeLazy { step, lazy_update }, call| step.run(call, rule(&step.rule), *lazy_update));
 }
 
-fn multi<R: Parameters + 'static>(
-    name: &'static str,
-    about: &str,
-    data: Input,
-    rule: fn(&R) -> Rule,
-) -> Operator<Rules<Multi<R>>> {
+/// Ends the declaration of a step for several weights.
+fn multi<R: Parameters + 'static>(declaration: Declaration<Multi<R>>, rule: fn(&R) -> Rule) {
     let count_outputs = |&Multi { num_weights: count, .. }: &Multi<R>, inputs| {
         ensure!((1..=inputs as i64).contains(&count), Value, "num_weights is {count}, but there are {inputs} inputs");
         Ok(count as usize)
@@ -200,8 +172,5 @@ fn multi<R: Parameters + 'static>(
         let updates = (0..call.outputs.len()).map(|index| Update::new(call, step(index), index, false));
         updates.collect::<Result<Vec<_>>>()?.iter().try_for_each(|update| update.run(call))
     };
-    Operator::new(name, about, &[data], infer, run)
-        .outputs(count_outputs)
-        .takes_sparse()
-        .python_fixes("num_weights", "len(lrs)")
+    declaration.python_fixes("num_weights", "len(lrs)").takes_sparse().outputs(count_outputs).infer(infer).run(run);
 }

@@ -120,7 +120,6 @@ pub struct Given<'a>(pub &'a [(&'a str, &'a str)]);
 
 impl Given<'_> {
     /// Refuses a key that is unknown or repeated.
-    #[inline]
     pub(super) fn check_names(self, parameters: &[Parameter], takes_num_args: bool) -> Result<()> {
         let names = || parameters.iter().map(|parameter| parameter.name);
         let listed = || if parameters.is_empty() { "none".into() } else { names().collect::<Vec<_>>().join(", ") };

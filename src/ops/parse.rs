@@ -24,82 +24,53 @@ fn without_numpy_type(text: &str) -> &str {
     inner().unwrap_or(text)
 }
 
-impl Parse for i64 {
-    fn mxnet_type() -> String {
-        "int".into()
-    }
+/// Implements [`Parse`] from MXNet's name for a type, what its text must be, and a function that parses the text.
+macro_rules! parse {
+    ($type:ty, $mxnet_type:literal, $expected:literal, $parse:expr) => {
+        impl Parse for $type {
+            fn mxnet_type() -> String {
+                $mxnet_type.into()
+            }
 
-    fn expected() -> String {
-        "an integer of at most 64 bits".into()
-    }
+            fn expected() -> String {
+                $expected.into()
+            }
 
-    fn parse(text: &str) -> Option<Self> {
-        // Python 2 ends a long with L.
-        without_numpy_type(text.strip_suffix('L').unwrap_or(text)).parse().ok()
-    }
-}
-
-impl Parse for bool {
-    fn mxnet_type() -> String {
-        "boolean".into()
-    }
-
-    fn expected() -> String {
-        "True, False, 1 or 0".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        match text {
-            "True" | "true" | "1" => Some(true),
-            "False" | "false" | "0" => Some(false),
-            _ => None,
+            fn parse(text: &str) -> Option<Self> {
+                $parse(text)
+            }
         }
-    }
+    };
 }
 
-impl Parse for f64 {
-    fn mxnet_type() -> String {
-        "double".into()
-    }
+// Python 2 ends a long with L.
+parse!(i64, "int", "an integer of at most 64 bits", |text: &str| {
+    without_numpy_type(text.strip_suffix('L').unwrap_or(text)).parse().ok()
+});
 
-    fn expected() -> String {
-        "a number".into()
-    }
+parse!(bool, "boolean", "True, False, 1 or 0", |text| match text {
+    "True" | "true" | "1" => Some(true),
+    "False" | "false" | "0" => Some(false),
+    _ => None,
+});
 
-    fn parse(text: &str) -> Option<Self> {
-        without_numpy_type(text).parse().ok().or_else(|| bool::parse(text).map(f64::from))
-    }
-}
+parse!(f64, "double", "a number", |text| {
+    without_numpy_type(text).parse().ok().or_else(|| bool::parse(text).map(f64::from))
+});
 
-impl Parse for f32 {
-    fn mxnet_type() -> String {
-        "float".into()
-    }
+parse!(f32, "float", "a number", |text| f64::parse(text).map(|value| value as f32));
 
-    fn expected() -> String {
-        f64::expected()
-    }
+// An integer keeps all its 64 bits.
+parse!(Element, "double", "a number", |text: &str| {
+    let unsigned = || text.parse::<u64>().ok().map(Element::new);
+    i64::parse(text).map(Element::new).or_else(unsigned).or_else(|| f64::parse(text).map(Element::new))
+});
 
-    fn parse(text: &str) -> Option<Self> {
-        f64::parse(text).map(|value| value as f32)
-    }
-}
-
-/// A number that keeps all 64 bits where it is an integer.
-impl Parse for Element {
-    fn mxnet_type() -> String {
-        "double".into()
-    }
-
-    fn expected() -> String {
-        f64::expected()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let unsigned = || text.parse::<u64>().ok().map(Self::new);
-        i64::parse(text).map(Self::new).or_else(unsigned).or_else(|| f64::parse(text).map(Self::new))
-    }
-}
+parse!(Context, "string", "cpu(i), gpu(i), cpu_pinned(i) or cpu_shared(i)", |text: &str| {
+    let (name, id) = text.strip_suffix(')')?.split_once('(')?;
+    let device_type = DeviceType::ALL.into_iter().find(|known| known.name() == name)?;
+    Context::new(device_type as i32, id.trim().parse().ok()?).ok()
+});
 
 impl Parse for Scalar {
     fn mxnet_type() -> String {
@@ -113,22 +84,6 @@ impl Parse for Scalar {
 
     fn parse(text: &str) -> Option<Self> {
         Self::all().find(|scalar| scalar.name() == text)
-    }
-}
-
-impl Parse for Context {
-    fn mxnet_type() -> String {
-        "string".into()
-    }
-
-    fn expected() -> String {
-        "cpu(i), gpu(i), cpu_pinned(i) or cpu_shared(i)".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let (name, id) = text.strip_suffix(')')?.split_once('(')?;
-        let device_type = DeviceType::ALL.into_iter().find(|known| known.name() == name)?;
-        Self::new(device_type as i32, id.trim().parse().ok()?).ok()
     }
 }
 

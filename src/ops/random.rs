@@ -6,37 +6,25 @@ use super::call::Call;
 use super::creation::NewArray;
 use super::infer::{ArrayType, Inputs, check_float};
 use super::parameters::parameters;
-use super::{Operator, Registry, launch};
+use super::{Registry, launch};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::kernels::{self, SplitMix64, ViewMut};
 
-pub fn declare(registry: &mut Registry) {
-    registry.add(
-        Operator::new(
-            "_random_uniform random_uniform uniform",
-            "Uniformly distributed numbers.",
-            &[],
-            |uniform: &Uniform, inputs| infer_floats(&uniform.array, inputs),
-            |uniform, call| draw(&uniform.array, call, kernels::uniform, [uniform.low, uniform.high]),
-        )
-        .runs_on_host(),
-    );
+pub fn declare(ops: &mut Registry) {
+    ops.declare("_random_uniform random_uniform uniform", "Uniformly distributed numbers.", &[])
+        .runs_on_host()
+        .infer(|uniform: &Uniform, inputs| infer_floats(&uniform.array, inputs))
+        .run(|uniform, call| draw(&uniform.array, call, kernels::uniform, [uniform.low, uniform.high]));
 
-    registry.add(
-        Operator::new(
-            "_random_normal random_normal normal",
-            "Normally distributed numbers.",
-            &[],
-            |normal: &Normal, inputs| {
-                let is_positive = normal.scale > 0.0;
-                ensure!(is_positive, Value, "scale is {}, but it must be above 0", normal.scale);
-                infer_floats(&normal.array, inputs)
-            },
-            |normal, call| draw(&normal.array, call, kernels::normal, [normal.loc, normal.scale]),
-        )
-        .runs_on_host(),
-    );
+    ops.declare("_random_normal random_normal normal", "Normally distributed numbers.", &[])
+        .runs_on_host()
+        .infer(|normal: &Normal, inputs| {
+            let is_positive = normal.scale > 0.0;
+            ensure!(is_positive, Value, "scale is {}, but it must be above 0", normal.scale);
+            infer_floats(&normal.array, inputs)
+        })
+        .run(|normal, call| draw(&normal.array, call, kernels::normal, [normal.loc, normal.scale]));
 }
 
 parameters! {

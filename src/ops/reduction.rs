@@ -1,37 +1,41 @@
 //! Reductions. As in MXNet, a result with no axis left has shape `(1,)`.
 
-use super::call::Call;
 use super::infer::{ArrayType, InputType, Inputs, check_computable};
-use super::operator::{DATA, Rules};
+use super::operator::{DATA, Declaration};
 use super::parameters::{Parameters, parameters};
-use super::{Operator, Registry, launch, sparse};
+use super::{Registry, launch, sparse};
 use crate::dtype::Scalar;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::kernels::{self, Reduction};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::Dense;
 
-pub fn declare(registry: &mut Registry) {
+pub fn declare(ops: &mut Registry) {
     for (names, about, kind, python) in [
         ("sum sum_axis _sparse_sum", "The sum.", Reduction::Sum, "sum"),
         ("mean _sparse_mean", "The mean.", Reduction::Mean, "mean"),
         ("max max_axis", "The greatest element.", Reduction::Max, "max"),
         ("min min_axis", "The least element.", Reduction::Min, "min"),
     ] {
-        registry.add(reduction(names, about, move |over: &OverAxes, data| over.plan(kind, data)).python(python));
+        finish(ops.declare(names, about, &[DATA]).python(python), move |over: &OverAxes, data| {
+            Plan::new(kind, data, over.axis.as_deref(), over.exclude, over.keepdims)
+        });
     }
 
-    registry.add(
-        reduction("norm _npx_norm _sparse_norm", "The L1 or L2 norm.", Norm::plan)
-            .python("norm")
-            .python_fixes("out_dtype", "None"),
-    );
+    let norm = ops.declare("norm _npx_norm _sparse_norm", "The L1 or L2 norm.", &[DATA]);
+    finish(norm.python("norm").python_fixes("out_dtype", "None"), |norm: &Norm, data| {
+        ensure!(matches!(norm.ord, 1 | 2), Value, "ord is {}, but it must be 1 or 2", norm.ord);
+        let kind = if norm.ord == 1 { Reduction::Norm1 } else { Reduction::Norm2 };
+        Ok(Plan { out_dtype: norm.out_dtype, ..Plan::new(kind, data, norm.axis.as_deref(), false, norm.keepdims)? })
+    });
 
     for (name, about, kind) in [
         ("argmax", "The index of the first greatest element.", Reduction::ArgMax),
         ("argmin", "The index of the first least element.", Reduction::ArgMin),
     ] {
-        registry.add(reduction(name, about, move |search: &Search, data| search.plan(kind, data)).python(name));
+        finish(ops.declare(name, about, &[DATA]).python(name), move |search: &Search, data| {
+            Plan::new(kind, data, Some(search.axis.as_slice()), false, search.keepdims)
+        });
     }
 }
 
@@ -74,55 +78,31 @@ struct Plan {
     out_dtype: Option<Scalar>,
 }
 
-/// The set of `axes`, or with `exclude` of the other axes. No axes at all stand for every axis, either way.
-fn reduced_axes(data: InputType, axes: Option<&[i64]>, exclude: bool) -> Result<u64> {
-    let named = data.axis_set(axes.unwrap_or_default())?;
-    Ok(if exclude || named == 0 { !named } else { named })
-}
-
-impl OverAxes {
-    fn plan(&self, kind: Reduction, data: InputType) -> Result<Plan> {
-        let axes = reduced_axes(data, self.axis.as_deref(), self.exclude)?;
-        Ok(Plan { kind, axes, keepdims: self.keepdims, out_dtype: None })
-    }
-}
-
-impl Norm {
-    fn plan(&self, data: InputType) -> Result<Plan> {
-        let kind = match self.ord {
-            1 => Reduction::Norm1,
-            2 => Reduction::Norm2,
-            other => bail!(Value, "ord is {other}, but it must be 1 or 2"),
-        };
-        let axes = reduced_axes(data, self.axis.as_deref(), false)?;
-        Ok(Plan { kind, axes, keepdims: self.keepdims, out_dtype: self.out_dtype })
-    }
-}
-
-impl Search {
-    fn plan(&self, kind: Reduction, data: InputType) -> Result<Plan> {
-        let axes = reduced_axes(data, Some(self.axis.as_slice()), false)?;
-        Ok(Plan { kind, axes, keepdims: self.keepdims, out_dtype: None })
-    }
-}
-
-fn reduction<P: Parameters>(
-    names: &'static str,
-    about: &str,
+/// Ends the declaration of a reduction, whose rules all follow from `plan`.
+fn finish<P: Parameters + 'static>(
+    declaration: Declaration<P>,
     plan: impl Fn(&P, InputType) -> Result<Plan> + Copy + Send + Sync + 'static,
-) -> Operator<Rules<P>> {
-    let infer = move |parameters: &P, inputs: &Inputs| plan(parameters, inputs.get(0))?.infer(inputs);
-    let run = move |parameters: &P, call: &Call| {
-        let Plan { kind, axes, .. } = plan(parameters, call.input_type(0))?;
-        call.write(|out| reduce_dense(kind, call.dense(0)?, axes, out))
-    };
-    Operator::new(names, about, &[DATA], infer, run).runs_on_host().sparse(move |parameters, call| {
-        let Plan { kind, axes, .. } = plan(parameters, call.input_type(0))?;
-        sparse::reduction::reduce(call, kind, axes)
-    })
+) {
+    declaration
+        .runs_on_host()
+        .infer(move |parameters, inputs| plan(parameters, inputs.get(0))?.infer(inputs))
+        .sparse(move |parameters, call| {
+            let Plan { kind, axes, .. } = plan(parameters, call.input_type(0))?;
+            sparse::reduction::reduce(call, kind, axes)
+        })
+        .run(move |parameters, call| {
+            let Plan { kind, axes, .. } = plan(parameters, call.input_type(0))?;
+            call.write(|out| reduce_dense(kind, call.dense(0)?, axes, out))
+        });
 }
 
 impl Plan {
+    /// Reduces `axes`, or with `exclude` the other axes. No axes at all stand for every axis, either way.
+    fn new(kind: Reduction, data: InputType, axes: Option<&[i64]>, exclude: bool, keepdims: bool) -> Result<Self> {
+        let named = data.axis_set(axes.unwrap_or_default())?;
+        Ok(Self { kind, axes: if exclude || named == 0 { !named } else { named }, keepdims, out_dtype: None })
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         let (data, mut shape) = (inputs.get(0).computable()?, Dims::new());
         for (axis, &extent) in data.shape.iter().enumerate() {

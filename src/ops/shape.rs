@@ -5,7 +5,7 @@ use super::infer::{ArrayType, InputType, Inputs, check_computable};
 use super::operator::{DATA, Input, input_list};
 use super::parameters::{NumArgs, parameters};
 use super::sparse::elementwise::on_stored_values;
-use super::{Operator, Registry, launch, sparse};
+use super::{Registry, launch, sparse};
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
 use crate::layout::{Dims, Tuple, resolve_reshape};
@@ -13,108 +13,82 @@ use crate::ndarray::{Array, StorageType};
 
 const PARTS: Input = input_list("data", "The inputs.");
 
-pub fn declare(registry: &mut Registry) {
-    registry.add(
-        Operator::new(
-            "_copyto _npi_copyto",
-            "A copy, into an output of any context and dtype.",
-            &[DATA],
-            |(), inputs| converted(inputs.get(0), inputs.given_output.map(|out| out.scalar)),
-            |(), call| {
-                let context = call.outputs[0].get().map_or(call.context(), Array::context);
-                call.write_output(0, context, |out| launch::copy(call.dense(0)?, out))
-            },
-        )
-        .sparse(|(), call| sparse::copies::copy_to(call)),
-    );
+pub fn declare(ops: &mut Registry) {
+    ops.declare("_copyto _npi_copyto", "A copy, into an output of any context and dtype.", &[DATA])
+        .infer(|(), inputs| converted(inputs.get(0), inputs.given_output.map(|out| out.scalar)))
+        .sparse(|(), call| sparse::copies::copy_to(call))
+        .run(|(), call| {
+            let context = call.outputs[0].get().map_or(call.context(), Array::context);
+            call.write_output(0, context, |out| launch::copy(call.dense(0)?, out))
+        });
 
-    registry.add(
-        Operator::new("_copy identity", "A copy.", &[DATA], |(), inputs| Ok(inputs.get(0).same()), copy)
-            .sparse(|(), call| on_stored_values(call)),
-    );
+    ops.declare("_copy identity", "A copy.", &[DATA]).sparse(|(), call| on_stored_values(call)).run(copy);
 
-    let infer = |cast: &Cast, inputs: &Inputs| converted(inputs.get(0), Some(cast.dtype));
-    registry.add(
-        Operator::new("Cast cast _npi_cast _npx_cast", "A copy in another dtype.", &[DATA], infer, copy)
-            .sparse(|_, call| on_stored_values(call))
-            .python("cast"),
-    );
+    ops.declare("Cast cast _npi_cast _npx_cast", "A copy in another dtype.", &[DATA])
+        .python("cast")
+        .infer(|cast: &Cast, inputs| converted(inputs.get(0), Some(cast.dtype)))
+        .sparse(|_, call| on_stored_values(call))
+        .run(copy);
 
-    registry.add(
-        Operator::new(
-            "cast_storage _sparse_cast_storage",
-            "A copy in another storage type.",
-            &[DATA],
-            |_: &CastStorage, inputs| Ok(inputs.get(0).same()),
-            |cast, call| sparse::copies::cast_storage(call, cast.stype),
-        )
+    ops.declare("cast_storage _sparse_cast_storage", "A copy in another storage type.", &[DATA])
         .takes_sparse()
-        .runs_on_host(),
-    );
+        .runs_on_host()
+        .run(|cast: &CastStorage, call| sparse::copies::cast_storage(call, cast.stype));
 
-    registry.add(
-        Operator::new("Reshape reshape", "A copy in another shape.", &[DATA], Reshape::infer, copy_reshaped)
-            .python("reshape")
-            .python_requires("shape")
-            .python_fixes("target_shape", "None")
-            .python_fixes("keep_highest", "None"),
-    );
+    ops.declare("Reshape reshape", "A copy in another shape.", &[DATA])
+        .python("reshape")
+        .python_requires("shape")
+        .python_fixes("target_shape", "None")
+        .python_fixes("keep_highest", "None")
+        .infer(Reshape::infer)
+        .run(copy_reshaped);
 
-    registry.add(
-        Operator::new(
-            "Flatten flatten _npx_batch_flatten",
-            "A copy with all axes after the first merged into one.",
-            &[DATA],
-            |(), inputs| {
-                let (rows, rest) = inputs.get(0).shape.split_first().unwrap_or((&1, &[]));
-                Ok(inputs.get(0).with_shape(&[*rows, rest.iter().product()]))
-            },
-            copy_reshaped,
-        )
-        .python("flatten"),
-    );
-
-    registry.add(
-        Operator::new("transpose", "A copy with its axes reordered.", &[DATA], Transpose::infer, Transpose::run)
-            .python("transpose"),
-    );
-
-    registry.add(
-        Operator::new(
-            "expand_dims _npi_expand_dims",
-            "A copy with a new axis of extent 1.",
-            &[DATA],
-            |expand: &ExpandDims, inputs| with_new_axis(inputs.get(0), expand.axis, 1),
-            copy_reshaped,
-        )
-        .python("expand_dims"),
-    );
-
-    registry.add(
-        Operator::new("squeeze", "A copy without axes of extent 1.", &[DATA], Squeeze::infer, copy_reshaped)
-            .python("squeeze"),
-    );
-
-    registry.add(
-        Operator::new("broadcast_to", "A copy repeated to fill a shape.", &[DATA], BroadcastTo::infer, |_, call| {
-            call.write(|out| launch::copy(&call.dense(0)?.broadcast_to(out.shape())?, out))
+    ops.declare("Flatten flatten _npx_batch_flatten", "A copy with all axes after the first merged into one.", &[DATA])
+        .python("flatten")
+        .infer(|(), inputs| {
+            let (rows, rest) = inputs.get(0).shape.split_first().unwrap_or((&1, &[]));
+            Ok(inputs.get(0).with_shape(&[*rows, rest.iter().product()]))
         })
+        .run(copy_reshaped);
+
+    ops.declare("transpose", "A copy with its axes reordered.", &[DATA])
+        .python("transpose")
+        .infer(Transpose::infer)
+        .run(|transpose, call| {
+            call.write(|out| launch::copy(&call.dense(0)?.permute(&transpose.order(out.shape()))?, out))
+        });
+
+    ops.declare("expand_dims _npi_expand_dims", "A copy with a new axis of extent 1.", &[DATA])
+        .python("expand_dims")
+        .infer(|expand: &ExpandDims, inputs| with_new_axis(inputs.get(0), expand.axis, 1))
+        .run(copy_reshaped);
+
+    ops.declare("squeeze", "A copy without axes of extent 1.", &[DATA])
+        .python("squeeze")
+        .infer(Squeeze::infer)
+        .run(copy_reshaped);
+
+    ops.declare("broadcast_to", "A copy repeated to fill a shape.", &[DATA])
         .python("broadcast_to")
-        .python_requires("shape"),
-    );
+        .python_requires("shape")
+        .infer(BroadcastTo::infer)
+        .run(|_, call| call.write(|out| launch::copy(&call.dense(0)?.broadcast_to(out.shape())?, out)));
 
-    registry.add(
-        Operator::new("stack _npi_stack", "Joins arrays along a new axis.", &[PARTS], Stack::infer, Stack::run)
-            .takes_num_args()
-            .python("stack"),
-    );
+    ops.declare("stack _npi_stack", "Joins arrays along a new axis.", &[PARTS])
+        .python("stack")
+        .takes_num_args()
+        .infer(Stack::infer)
+        .run(Stack::run);
 
-    let names = "Concat concat _npi_concatenate _sparse_concat";
-    registry.add(
-        Operator::new(names, "Joins arrays along an axis that they have.", &[PARTS], Concat::infer, Concat::run)
-            .takes_num_args()
-            .python("concat"),
-    );
+    ops.declare(
+        "Concat concat _npi_concatenate _sparse_concat",
+        "Joins arrays along an axis that they have.",
+        &[PARTS],
+    )
+    .python("concat")
+    .takes_num_args()
+    .infer(Concat::infer)
+    .run(Concat::run);
 }
 
 parameters! {
@@ -212,17 +186,17 @@ impl Reshape {
 }
 
 impl Transpose {
-    fn order(&self, rank: usize) -> Dims {
-        if self.axes.is_empty() { (0..rank as i64).rev().collect() } else { self.axes.clone() }
+    fn order(&self, shape: &[i64]) -> Dims {
+        if self.axes.is_empty() { (0..shape.len() as i64).rev().collect() } else { self.axes.clone() }
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        let data = inputs.get(0);
-        Ok(data.with_shape(data.layout()?.permute(&self.order(data.shape.len()))?.shape()))
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        call.write(|out| launch::copy(&call.dense(0)?.permute(&self.order(out.shape().len()))?, out))
+        let mut result = inputs.get(0).same();
+        if self.axes.is_empty() {
+            result.shape.reverse();
+            return Ok(result);
+        }
+        Ok(inputs.get(0).with_shape(inputs.get(0).layout()?.permute(&self.axes)?.shape()))
     }
 }
 
@@ -257,10 +231,7 @@ impl BroadcastTo {
 
 impl Stack {
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        for index in 1..inputs.len() {
-            inputs.get(index).with_shape_and_dtype_of(inputs.get(0))?;
-        }
-        with_new_axis(inputs.get(0), self.axis, inputs.len() as i64)
+        with_new_axis(inputs.all_like(inputs.get(0), 0..inputs.len())?, self.axis, inputs.len() as i64)
     }
 
     fn run(&self, call: &Call) -> Result<()> {

@@ -7,11 +7,11 @@ use std::fmt::Display;
 use smallvec::SmallVec;
 
 use super::call::Call;
-use super::infer::{ArrayType, Inputs};
+use super::infer::InputType;
 use super::operator::input_list;
 use super::sparse::stored::{combine, gather};
 use super::sparse::{SparseInputs, result_context, set_output, set_output_as};
-use super::{Operator, Registry, launch};
+use super::{Registry, launch};
 use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::{Element, Function, working_type};
@@ -21,27 +21,15 @@ use crate::ndarray::{Array, Dense};
 /// One elementwise pass adds up to this many terms, of any strides and in place.
 const FEW: usize = 3;
 
-pub fn declare(registry: &mut Registry) {
-    registry.add(
-        Operator::new(
-            "add_n ElementWiseSum _npx_add_n _sparse_add_n _sparse_ElementWiseSum",
-            "Adds arrays, from the first to the last. Half precision is added as float32 and rounded once.",
-            &[input_list("args", "The inputs, of one shape.")],
-            infer,
-            add_n,
-        )
+pub fn declare(ops: &mut Registry) {
+    let names = "add_n ElementWiseSum _npx_add_n _sparse_add_n _sparse_ElementWiseSum";
+    let about = "Adds arrays, from the first to the last. Half precision is added as float32 and rounded once.";
+    ops.declare(names, about, &[input_list("args", "The inputs, of one shape.")])
+        .python("add_n")
         .takes_sparse()
         .takes_num_args()
-        .python("add_n"),
-    );
-}
-
-fn infer((): &(), inputs: &Inputs) -> Result<ArrayType> {
-    let first = inputs.get(0).numeric()?;
-    for index in 1..inputs.len() {
-        inputs.get(index).with_shape_and_dtype_of(first)?;
-    }
-    Ok(first.same())
+        .infer(|(), inputs| inputs.all_like(inputs.get(0).numeric()?, 0..inputs.len()).map(InputType::same))
+        .run(add_n);
 }
 
 fn add_n((): &(), call: &Call) -> Result<()> {

@@ -60,7 +60,6 @@ macro_rules! functions {
         impl Function {
             pub const ALL: &[Self] = &[$(Self::$name),+];
 
-            #[inline]
             pub fn declaration(self) -> &'static Declaration {
                 static DECLARATIONS: &[Declaration] = &[$(Declaration {
                     about: concat!($($about),+).trim_ascii(),

@@ -7,7 +7,6 @@ use crate::kernels::number::Number;
 /// Makes functions of [`Number`]'s methods, since CUDA has no methods on numbers.
 macro_rules! arithmetic {
     ($($name:ident($($argument:ident),+))+) => {$(
-        #[inline]
         pub fn $name<T: Number>($($argument: T),+) -> T {
             T::$name($($argument),+)
         }
@@ -19,7 +18,6 @@ arithmetic! { add(a, b) sub(a, b) mul(a, b) div(a, b) modulo(a, b) pow(a, b) neg
 /// Makes functions of those in C's `<math.h>`, which CUDA has under the same names. They are for floats only.
 macro_rules! c_math {
     ($($name:ident)+) => {$(
-        #[inline]
         pub fn $name<T: Number>(a: T) -> T {
             unsafe extern "C" {
                 #[link_name = concat!(stringify!($name), "f")]
@@ -38,13 +36,11 @@ c_math! {
 }
 
 /// 1 if the condition holds, and else 0.
-#[inline]
 pub fn flag<T: Number>(condition: bool) -> T {
     if condition { T::ONE } else { T::ZERO }
 }
 
 /// A number, such as `constant(0.5)`, in the type of the arguments.
-#[inline]
 pub fn constant<T: Number>(value: f64) -> T {
     T::from_f64(value)
 }

@@ -21,7 +21,6 @@ pub use declaration::DTypes;
 pub use functions::Function;
 
 impl Function {
-    #[inline]
     pub fn arity(self) -> usize {
         self.declaration().arguments.len()
     }
@@ -34,7 +33,6 @@ impl Function {
     }
 
     /// The output and then the arguments, and the type to compute in. Only the first `1 + arity` operands count.
-    #[inline]
     pub(super) fn operands<'a>(
         self,
         constants: &'a Constants,
@@ -60,7 +58,6 @@ pub type Constants = [Option<Element>; 3];
 /// Sets each element of `out` to `function` of the arguments, which are broadcast to its shape.
 ///
 /// The dtypes may differ. The function is computed in a type that holds them all, and converted as by [`cast`].
-#[inline]
 pub fn map(function: Function, constants: &Constants, arrays: &[View], out: &ViewMut) {
     let (mut operands, working) = function.operands(constants, arrays, out);
     let in_place = operands[1].is_same_as(&operands[0]);

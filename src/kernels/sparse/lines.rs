@@ -42,7 +42,6 @@ impl Lines {
     }
 
     /// The line of each stored element, and the element's position on it.
-    #[inline]
     fn elements(&self) -> impl ExactSizeIterator<Item = (i64, i64)> {
         let coordinates = self.stored.coordinates(self.shape[1]);
         coordinates.map(|(row, column)| if self.axis == 1 { (row, column) } else { (column, row) })
@@ -96,7 +95,6 @@ impl Lines {
 
     /// Calls `visit` for each stored element, with the number of its line among the reduced ones, its position on that
     /// line, and its value.
-    #[inline]
     fn visit<T: Number>(&self, values: &View, mut visit: impl FnMut(usize, i64, T)) {
         let (mut elements, mut block, listed) = (self.elements(), Block::new(), self.reduced.listed());
         for first in (0..self.stored.len()).step_by(BLOCK) {

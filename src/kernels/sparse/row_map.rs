@@ -22,12 +22,10 @@ impl SourceRow {
         Self((source as u64) << POSITION_BITS | position as u64)
     }
 
-    #[inline]
     pub fn source(self) -> usize {
         (self.0 >> POSITION_BITS) as usize
     }
 
-    #[inline]
     pub fn position(self) -> usize {
         (self.0 & ((1 << POSITION_BITS) - 1)) as usize
     }

@@ -51,7 +51,6 @@ impl Rows {
     }
 
     /// The row at a position.
-    #[inline]
     pub fn at(&self, position: usize) -> i64 {
         self.list.as_ref().map_or(position as i64, |list| list[position])
     }
@@ -61,7 +60,6 @@ impl Rows {
         self.count.checked_sub(1).map_or(0, |last| self.at(last) + 1)
     }
 
-    #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = i64> {
         (0..self.count).map(|position| self.at(position))
     }
@@ -72,7 +70,6 @@ impl Rows {
     }
 
     /// Takes each number as a row-major position in a matrix that is `width` wide, and gives its row and column.
-    #[inline]
     pub fn coordinates(&self, width: i64) -> impl ExactSizeIterator<Item = (i64, i64)> {
         let (mut row, mut row_start) = (0, 0);
         self.iter().map(move |flat| {

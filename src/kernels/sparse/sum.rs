@@ -51,7 +51,6 @@ impl RowBuffers {
         Some(Self { sources: sources.iter().map(View::data).collect(), result: result.data_mut(), rows, width, scalar })
     }
 
-    #[inline]
     pub fn row_bytes(&self) -> usize {
         self.width * self.scalar.size()
     }
@@ -100,7 +99,6 @@ struct Terms<'a> {
 
 impl Terms<'_> {
     /// The address of a term, or NULL for [`SourceRow::ZEROS`].
-    #[inline]
     fn at(self, term: usize) -> *const u8 {
         let from = self.source_rows[term];
         match self.sources.get(from.source()) {
@@ -109,7 +107,6 @@ impl Terms<'_> {
         }
     }
 
-    #[inline]
     fn prefetch_after(self, term: usize) {
         if term + ROWS_AHEAD < self.source_rows.len() {
             prefetch(self.at(term + ROWS_AHEAD), self.row_bytes);

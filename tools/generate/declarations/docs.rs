@@ -23,6 +23,6 @@ fn row(operator: &Operator) -> String {
 
 pub fn with_table(page: &str) -> String {
     let (prose, _) = page.split_once(HEADER).expect("the table's header");
-    let rows: String = Registry::get().operators.iter().map(|operator| row(operator)).collect();
+    let rows: String = Registry::get().operators.iter().map(row).collect();
     format!("{prose}{HEADER}{}|\n{rows}", "| --- ".repeat(5))
 }

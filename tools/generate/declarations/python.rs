@@ -42,7 +42,7 @@ pub fn module(module: &str, about: &str) -> String {
         let (its_module, name) = operator.python.name.split_once('.').unwrap_or(("operators", operator.python.name));
         (its_module == module && !name.is_empty()).then_some((name, operator))
     };
-    let mut wrapped: Vec<_> = Registry::get().operators.iter().filter_map(|operator| in_module(operator)).collect();
+    let mut wrapped: Vec<_> = Registry::get().operators.iter().filter_map(in_module).collect();
     wrapped.sort_by_key(|(name, _)| *name);
     let names: String = wrapped.iter().map(|(name, _)| format!("    \"{name}\",\n")).collect();
     let functions: String = wrapped.iter().map(|(name, operator)| wrapper(name, operator)).collect();
