@@ -69,6 +69,9 @@ pub fn copy(from: &Dense, to: &Dense) -> Result<()> {
     })
 }
 
+/// The kernel for the host or the GPU, given the step and its rows.
+type UpdateKernel<'a> = &'a dyn Fn(&Step, Option<&[i64]>) -> Result<()>;
+
 /// Runs [`Step::apply`] on `targets`. With `rows`, `grad` has one row for each.
 ///
 /// With `steps_taken`, the step's number is that count plus one. The count is read and raised while the step holds its
@@ -82,8 +85,7 @@ pub fn update(
 ) -> Result<()> {
     let rows = rows.filter(|_| grad.shape() != targets[0].shape());
     let is_whole = rows.is_none();
-    // `apply` is the kernel for the host or the GPU.
-    let run = move |apply: &dyn Fn(&Step, Option<&[i64]>) -> Result<()>| {
+    let run = move |apply: UpdateKernel| {
         let counted = steps_taken.as_deref().map(|count| (count, count.load(Relaxed).saturating_add(1)));
         let step = counted.map_or(step, |(_, number)| step.nth(number));
         apply(&step, rows.as_ref().map(Rows::to_slice).transpose()?.as_deref())?;
