@@ -17,7 +17,7 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(source: &Source<'a>, position: u64) -> Self {
         // The buffer holds one array's fields. More would be wasted, since a jump over the array's data follows.
-        Self { stream: BufReader::with_capacity(512, source.stream(position)), position, length: source.length() }
+        Self { stream: BufReader::with_capacity(512, source.stream(position)), position, length: source.length }
     }
 
     pub fn position(&self) -> u64 {

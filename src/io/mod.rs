@@ -50,13 +50,17 @@ fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
     buffer.try_reserve(more).map_err(|_| out_of_memory::<T>(buffer.len().saturating_add(more)))
 }
 
+/// As `push`, but running out of memory is an error.
+fn try_push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
+    reserve(list, 1).map(|()| list.push(item))
+}
+
 /// As `collect`, but running out of memory is an error. It is for lists whose length comes from a file.
 pub fn try_collect<T>(items: impl Iterator<Item = Result<T>>) -> Result<Vec<T>> {
     let mut list = Vec::new();
     reserve(&mut list, items.size_hint().0)?;
     for item in items {
-        reserve(&mut list, 1)?;
-        list.push(item?);
+        try_push(&mut list, item?)?;
     }
     Ok(list)
 }

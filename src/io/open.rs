@@ -31,7 +31,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn of(path: &Path) -> io::Result<Self> {
+    fn of(path: &Path) -> io::Result<Self> {
         let mut found = Self { path: std::path::absolute(path)?, is_descriptor: false, own_descriptor: None };
         for _ in 0..MAX_LINKS {
             let Ok(link) = fs::read_link(&found.path) else { break };
@@ -66,18 +66,19 @@ pub fn for_reading(path: &Path) -> io::Result<Opened> {
     Ok(if is_pipe(&file.metadata()?) { Opened::Pipe(Pipe::new(file, false)?) } else { Opened::File(file) })
 }
 
-/// Opens `path` for writing without truncating it, or returns `None` if nothing exists there yet. For a named pipe,
-/// this waits for a reader.
-pub fn for_writing(path: &Path, destination: &Destination) -> Result<Option<Opened>> {
+/// Opens `path` for writing without truncating it, or gives `None` if nothing exists there yet. For a named pipe, this
+/// waits for a reader.
+pub fn for_writing(path: &Path) -> Result<(Destination, Option<Opened>)> {
     let is_unread_pipe = |error: &io::Error| {
         error.raw_os_error() == Some(libc::ENXIO) && fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo())
     };
-    let mut outcome = Ok(None);
+    let uncreatable = |error| os_error("create", &error);
+    let (destination, mut outcome) = (Destination::of(path).map_err(uncreatable)?, Ok(None));
     interrupt::poll(None, || {
-        outcome = try_for_writing(path, destination);
+        outcome = try_for_writing(path, &destination);
         Ok(!outcome.as_ref().is_err_and(is_unread_pipe))
     })?;
-    outcome.map_err(|error| os_error("create", &error))
+    Ok((destination, outcome.map_err(uncreatable)?))
 }
 
 fn try_for_writing(path: &Path, destination: &Destination) -> io::Result<Option<Opened>> {

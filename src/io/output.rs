@@ -4,7 +4,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::open::{self, Destination, Opened};
+use super::open::{self, Opened};
 use super::pipe::Pipe;
 use super::staged::StagedFile;
 use super::{display_path, os_error, reserve};
@@ -22,7 +22,8 @@ pub enum Order {
 /// leaves that error to [`Self::check`], because the zip writer would print it from its destructor.
 pub struct Output {
     sink: Sink,
-    position: u64,
+    /// The offset of the next write. Only [`Order::Any`] allows jumps.
+    pub position: u64,
     length: u64,
     outcome: Result<()>,
 }
@@ -35,11 +36,11 @@ enum Sink {
 
 impl Output {
     pub fn create(path: &Path, order: Order) -> Result<Self> {
-        let uncreatable = |error| os_error("create", &error);
-        let destination = Destination::of(path).map_err(uncreatable)?;
-        let sink = match open::for_writing(path, &destination)? {
-            Some(Opened::Pipe(pipe)) if order == Order::Sequential => Sink::Pipe(pipe, Vec::new()),
-            old => Sink::Staged(StagedFile::create(destination, old).map_err(uncreatable)?),
+        let sink = match open::for_writing(path)? {
+            (_, Some(Opened::Pipe(pipe))) if order == Order::Sequential => Sink::Pipe(pipe, Vec::new()),
+            (destination, old) => {
+                Sink::Staged(StagedFile::create(destination, old).map_err(|e| os_error("create", &e))?)
+            }
         };
         Ok(Self { sink, position: 0, length: 0, outcome: Ok(()) })
     }
@@ -57,10 +58,6 @@ impl Output {
         self.position += bytes.len() as u64;
         self.length = self.length.max(self.position);
         self.check()
-    }
-
-    pub fn go_to(&mut self, position: u64) {
-        self.position = position;
     }
 
     pub fn check(&self) -> Result<()> {
@@ -104,11 +101,11 @@ impl Write for Output {
 
 impl Seek for Output {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.go_to(match to {
+        self.position = match to {
             SeekFrom::Start(position) => position,
             SeekFrom::Current(step) => self.position.saturating_add_signed(step),
             SeekFrom::End(step) => self.length.saturating_add_signed(step),
-        });
+        };
         Ok(self.position)
     }
 }

@@ -15,7 +15,7 @@ pub struct Pipe {
     /// The largest write that cannot block once `poll` has reported room.
     max_write: usize,
     /// The offset of the next byte to be written.
-    position: u64,
+    pub position: u64,
     throttle: Throttle,
 }
 
@@ -32,10 +32,6 @@ impl Pipe {
         let may_block = !metadata.is_file() && flags & libc::O_NONBLOCK == 0;
         let max_write = if may_block { libc::PIPE_BUF } else { 16 << 20 };
         Ok(Self { file, max_write, position: metadata.len(), throttle: Throttle::default() })
-    }
-
-    pub fn position(&self) -> u64 {
-        self.position
     }
 
     /// Whether a read would not wait.

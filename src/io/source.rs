@@ -25,7 +25,7 @@ const BATCH_PIECES: usize = 1 << 14;
 pub struct Source<'a> {
     content: Content<'a>,
     /// The length when the source was opened.
-    length: u64,
+    pub(super) length: u64,
 }
 
 #[derive(Clone)]
@@ -59,10 +59,6 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(super) fn length(&self) -> u64 {
-        self.length
-    }
-
     /// The length now, for a file that is still being written.
     pub(super) fn current_length(&self) -> u64 {
         match &self.content {
@@ -81,7 +77,6 @@ impl<'a> Source<'a> {
     }
 
     /// Reads until `target` has at least `least` bytes or the source ends, and returns the count.
-    #[inline]
     pub(super) fn read_at_least(&self, least: usize, target: &mut [u8], offset: u64) -> Result<usize> {
         let mut done = 0;
         while done < least {

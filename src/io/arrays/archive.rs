@@ -6,11 +6,11 @@ use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 
-use super::first_duplicate;
 use super::listing::check_count;
+use super::{Part, first_duplicate};
 use crate::error::{Error, Result, bail, error};
 use crate::interrupt::Throttle;
-use crate::io::{Source, corrupt, os_error, quoted, reserve};
+use crate::io::{Source, corrupt, os_error, quoted, try_push};
 
 /// Deflate cannot shrink data by more than this factor.
 const MAX_RATIO: u64 = 1032;
@@ -18,7 +18,7 @@ const MAX_RATIO: u64 = 1032;
 const MAX_ENTRY: usize = 3 << 16;
 
 pub struct Archive<'a> {
-    zip: ZipArchive<Source<'a>>,
+    pub zip: ZipArchive<Source<'a>>,
     pub members: Vec<Member>,
 }
 
@@ -42,8 +42,8 @@ impl ReaderAt for Source<'_> {
 impl<'a> Archive<'a> {
     pub fn open(source: &Source<'a>) -> Result<Self> {
         let mut buffer = vec![0; MAX_ENTRY];
-        let zip = ZipLocator::new().locate_in_reader(source.clone(), &mut buffer, source.length());
-        let zip = zip.map_err(|(_, error)| damaged(source.length(), "a zip archive's directory to end", &error))?;
+        let zip = ZipLocator::new().locate_in_reader(source.clone(), &mut buffer, source.length);
+        let zip = zip.map_err(|(_, error)| damaged(source.length, "a zip archive's directory to end", &error))?;
         let members = read_directory(&zip, &mut buffer)?;
         if let Some(Member { name, offset, .. }) = first_duplicate(members.iter(), |member| &member.name)? {
             bail!(Format, "at offset {offset}: duplicate name: two members are called {}", quoted(name));
@@ -51,15 +51,6 @@ impl<'a> Archive<'a> {
         let mut throttle = Throttle::default();
         members.iter().try_for_each(|member| throttle.check().and_then(|()| check_name(&zip, member, &mut buffer)))?;
         Ok(Self { zip, members })
-    }
-
-    pub fn has_comment(&self) -> bool {
-        self.zip.comment().remaining() > 0
-    }
-
-    /// The offset at which the archive ends. Other bytes may follow it in the file.
-    pub fn end(&self) -> u64 {
-        self.zip.end_offset()
     }
 
     /// Opens a member for reading from its start.
@@ -78,7 +69,7 @@ impl<'a> Archive<'a> {
 }
 
 fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Member>> {
-    let (start, count, length) = (zip.directory_offset(), zip.entries_hint(), zip.get_ref().length());
+    let (start, count, length) = (zip.directory_offset(), zip.entries_hint(), zip.get_ref().length);
     check_count(count, "members", zip.eocd_offset())?;
     let miscounted = |found| corrupt(start, format_args!("{count} members"), format_args!("found {found}"));
     let (mut entries, mut members, mut total, mut throttle) =
@@ -94,15 +85,15 @@ fn read_directory(zip: &ZipArchive<Source>, buffer: &mut [u8]) -> Result<Vec<Mem
             return Err(corrupt(entry.central_directory_offset(), "members that fit in the file", found));
         }
         throttle.check()?;
-        reserve(&mut members, 1)?;
-        members.push(Member {
+        let member = Member {
             name: entry.file_path().as_bytes().into(),
             offset: entry.local_header_offset(),
             place: entry.wayfinder(),
             method: entry.compression_method(),
             is_encrypted: entry.flags().is_encrypted(),
             checksum: entry.crc32(),
-        });
+        };
+        try_push(&mut members, member)?;
     }
     if members.len() as u64 == count { Ok(members) } else { Err(miscounted(members.len().to_string())) }
 }
@@ -131,14 +122,18 @@ impl Member {
         self.place.uncompressed_size_hint()
     }
 
-    pub fn stored_size(&self) -> u64 {
-        self.place.compressed_size_hint()
-    }
-
-    /// Whether the stored bytes could expand to [`Self::size`].
-    pub fn has_possible_size(&self) -> bool {
+    /// Checks that the member ends where `part` does, and that its stored bytes could expand to that size.
+    pub fn check_size(&self, part: &Part) -> Result<()> {
         let ratio = if self.method == CompressionMethod::STORE { 1 } else { MAX_RATIO };
-        self.size() <= self.stored_size().saturating_mul(ratio)
+        let stored_size = self.place.compressed_size_hint();
+        let found = if self.size() != part.offset + part.bytes {
+            format!("the member has {}", self.size().saturating_sub(part.offset))
+        } else if self.size() > stored_size.saturating_mul(ratio) {
+            format!("the member's {stored_size} bytes cannot hold them")
+        } else {
+            return Ok(());
+        };
+        Err(corrupt(part.offset, format_args!("{} bytes of data", part.bytes), found))
     }
 }
 

@@ -24,14 +24,8 @@ const TYPES: [(Scalar, &str, &[&str]); 14] = [
 
 const LONG_DOUBLES: [&str; 8] = ["f16", "g", "float128", "longdouble", "c32", "G", "complex256", "clongdouble"];
 
-/// A dtype that an array can have.
-pub struct Numeric {
-    pub scalar: Scalar,
-    pub is_big_endian: bool,
-}
-
-/// Returns the numeric dtype, or else a description of the elements for an error message.
-pub fn parse(descr: &Literal) -> Result<Numeric, &'static str> {
+/// Returns the numeric dtype and whether it is big-endian, or else a description of the elements for an error message.
+pub fn parse(descr: &Literal) -> Result<(Scalar, bool), &'static str> {
     use Literal::{List, String, Tuple};
     match descr {
         String(text) => parse_text(str::from_utf8(text).unwrap_or_default()),
@@ -41,7 +35,7 @@ pub fn parse(descr: &Literal) -> Result<Numeric, &'static str> {
         },
         List(fields) => match fields.first().and_then(Literal::items) {
             Some([String(b"bfloat16"), bits]) if fields.len() == 1 => match parse(bits) {
-                Ok(bits) if bits.scalar == Scalar::Uint16 => Ok(Numeric { scalar: Scalar::Bfloat16, ..bits }),
+                Ok((Scalar::Uint16, is_big_endian)) => Ok((Scalar::Bfloat16, is_big_endian)),
                 _ => Err("structured records"),
             },
             _ => Err("structured records"),
@@ -56,14 +50,14 @@ fn is_one_element(shape: &Literal) -> bool {
 }
 
 /// Parses a byte order, a subarray shape and a code or name, as in `<(1,)f4`. The first two are optional.
-fn parse_text(text: &str) -> Result<Numeric, &'static str> {
+fn parse_text(text: &str) -> Result<(Scalar, bool), &'static str> {
     let (prefix, code) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic() || c == '?').unwrap_or(0));
     let shape = prefix.trim_matches(['<', '>', '=', '|', ' ']);
     let code = normalized(code.trim_end());
     let row = TYPES.iter().find(|row| row.1 == code || row.0.name() == code || row.2.contains(&&*code));
     match row {
         Some(row) if shape.is_empty() || Literal::parse(shape.as_bytes()).is_some_and(|s| is_one_element(&s)) => {
-            Ok(Numeric { scalar: row.0, is_big_endian: prefix.contains('>') })
+            Ok((row.0, prefix.contains('>')))
         }
         Some(_) => Err("subarrays"),
         None if LONG_DOUBLES.contains(&&*code) => Err("long doubles, which would have to be rounded to 64 bits"),

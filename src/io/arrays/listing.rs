@@ -5,7 +5,7 @@ use std::ffi::CString;
 use super::Stored;
 use crate::error::{Result, ensure};
 use crate::interrupt::Throttle;
-use crate::io::{corrupt, reserve};
+use crate::io::{corrupt, try_push};
 
 /// The most arrays in one file, and the most members in a zip archive.
 pub const MAX_ARRAYS: u64 = 1 << 24;
@@ -31,19 +31,18 @@ pub struct Skipped {
 impl Listing {
     pub(super) fn push(&mut self, array: Stored) -> Result<()> {
         self.count_one()?;
-        reserve(&mut self.arrays, 1).map(|()| self.arrays.push(array))
+        try_push(&mut self.arrays, array)
     }
 
     pub(super) fn skip(&mut self, name: CString, content: &str) -> Result<()> {
         self.count_one()?;
         let content = CString::new(content).expect("the text is mxbridge's own");
-        reserve(&mut self.skipped, 1).map(|()| self.skipped.push(Skipped { name, content }))
+        try_push(&mut self.skipped, Skipped { name, content })
     }
 
     pub(super) fn ignore(&mut self, part: String) -> Result<()> {
         self.throttle.check()?;
-        let part = CString::new(part).expect("names in it are escaped");
-        reserve(&mut self.ignored, 1).map(|()| self.ignored.push(part))
+        try_push(&mut self.ignored, CString::new(part).expect("names in it are escaped"))
     }
 
     /// Completes the listing of a file whose format ends at `end`, which may be before its `length`.
@@ -63,8 +62,8 @@ impl Listing {
 
 /// Checks a count of `things` that a file states at `offset`, before any time or memory is spent on them.
 pub fn check_count(count: u64, things: &str, offset: u64) -> Result<()> {
-    match count {
-        0..=MAX_ARRAYS => Ok(()),
-        _ => Err(corrupt(offset, format_args!("at most {MAX_ARRAYS} {things}"), format_args!("found {count}"))),
+    if count > MAX_ARRAYS {
+        return Err(corrupt(offset, format_args!("at most {MAX_ARRAYS} {things}"), format_args!("found {count}")));
     }
+    Ok(())
 }

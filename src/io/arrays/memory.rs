@@ -27,12 +27,9 @@ pub fn read_parts(source: &Source, archive: Option<&Archive>, parts: &[&Part]) -
             count => unsafe { slice::from_raw_parts_mut(array.data(), count) },
         })
     }))?;
-    let mut pairs = targets.iter_mut().zip(parts);
+    let (mut pairs, mut throttle) = (targets.iter_mut().zip(parts), Throttle::default());
     match archive {
-        Some(archive) => {
-            let (member, mut throttle) = (|part: &Part| part.member.expect("it is in an archive"), Throttle::default());
-            pairs.try_for_each(|(target, part)| npz::read(archive, member(part), target, &mut throttle))
-        }
+        Some(archive) => pairs.try_for_each(|(target, part)| npz::read(archive, part, target, &mut throttle)),
         None => source.read_in_parallel(pairs.map(|(target, part)| (&mut **target, part.offset))),
     }?;
     targets.iter_mut().zip(parts).for_each(|(target, part)| part.to_native_order(target));
@@ -84,7 +81,7 @@ pub fn from_parts(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array>>
         Sparse::zeros(format, &entry.shape, entry.scalar, Context::CPU)
     } else {
         if let [values, indptr, indices] = &mut parts[..] {
-            drop_unused_room(values, indptr, indices)?;
+            trim_unused_capacity(values, indptr, indices)?;
         }
         Sparse::from_parts(format, &entry.shape, parts.remove(0), parts)
     };
@@ -93,12 +90,12 @@ pub fn from_parts(entry: &Entry, mut parts: Vec<Dense>) -> Result<Option<Array>>
 
 /// Trims a CSR array's values and indices to the end of its last row. MXNet's arithmetic allocates for the largest
 /// possible result and saves the unused garbage too. `Sparse::from_parts` checks for every other fault.
-fn drop_unused_room(values: &mut Dense, indptr: &Dense, indices: &mut Dense) -> Result<()> {
+fn trim_unused_capacity(values: &mut Dense, indptr: &Dense, indices: &mut Dense) -> Result<()> {
     // `from_parts` would fill in an empty indptr, allocating as many items as the file's shape claims.
     ensure!(!indptr.layout().is_empty(), Value, "indptr has 0 items, but the matrix is not empty");
-    if let (&[room], [_]) = (indices.shape(), indptr.shape())
-        && values.shape() == [room]
-        && let Ok(used) = sparse::listed_rows(&indptr.slice(0, Some(-1), None, 1)?, room)
+    if let (&[capacity], [_]) = (indices.shape(), indptr.shape())
+        && values.shape() == [capacity]
+        && let Ok(used) = sparse::listed_rows(&indptr.slice(0, Some(-1), None, 1)?, capacity)
     {
         *values = values.slice(0, None, Some(used[0]), 1)?;
         *indices = indices.slice(0, None, Some(used[0]), 1)?;

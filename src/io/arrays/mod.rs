@@ -48,7 +48,7 @@ pub enum FileFormat {
 }
 
 impl FileFormat {
-    pub const ALL: [Self; 4] = [Self::Params, Self::Npy, Self::Npz, Self::Safetensors];
+    const ALL: [Self; 4] = [Self::Params, Self::Npy, Self::Npz, Self::Safetensors];
 
     pub fn from_flag(flag: i32) -> Result<Self> {
         Self::ALL
@@ -57,11 +57,13 @@ impl FileFormat {
             .ok_or_else(|| error!(Value, "format is {flag}; use 0 (.params), 1 (.npy), 2 (.npz) or 3 (.safetensors)"))
     }
 
-    fn holds(self, scalar: Scalar) -> bool {
-        match self {
-            Self::Params => scalar.is_mxnet(),
-            Self::Npy | Self::Npz => descr::of(scalar).is_some(),
-            Self::Safetensors => safetensors::dtype(scalar).is_some(),
+    fn holds(self, entry: &Entry) -> bool {
+        match (self, entry.storage_type) {
+            (_, StorageType::Undefined) => self == Self::Params,
+            (Self::Params, _) => entry.scalar.is_mxnet(),
+            (Self::Npz, _) | (Self::Npy, StorageType::Dense) => descr::of(entry.scalar).is_some(),
+            (Self::Safetensors, StorageType::Dense) => safetensors::dtype(entry.scalar).is_some(),
+            _ => false,
         }
     }
 }

@@ -26,20 +26,19 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
                 return Err(corrupt(offset, "an array of numbers", format_args!("it holds {found}")));
             }
         };
-        let mut cursor = Cursor::new(source, part.offset);
-        let (bytes, array) = (part.bytes, part.into_dense(None));
-        cursor.skip(bytes, format_args!("data for {}", array.entry))?;
-        offset = cursor.position();
+        let (start, bytes, array) = (part.offset, part.bytes, part.into_dense(None));
+        Cursor::new(source, start).check_left(bytes, format_args!("data for {}", array.entry))?;
+        offset = start + bytes;
         listing.push(array)?;
     }
-    listing.ending_at(offset, source.length())
+    listing.ending_at(offset, source.length)
 }
 
 /// Whether the magic string is at `offset`. A prefix of it counts too, so that a file cut there is an error.
 fn starts_an_array(source: &Source, offset: u64) -> Result<bool> {
     let mut bytes = [0; MAGIC.len()];
     let count = source.read_at_least(bytes.len(), &mut bytes, offset)?;
-    Ok(offset < source.length() && MAGIC.starts_with(&bytes[..count]))
+    Ok(offset < source.length && MAGIC.starts_with(&bytes[..count]))
 }
 
 /// The elements that follow a header.
@@ -92,7 +91,7 @@ impl Header {
             return Err(corrupt(self.start, "a .npy header with descr, fortran_order and shape", found));
         };
         Ok(match descr::parse(descr) {
-            Ok(descr::Numeric { scalar, is_big_endian }) => {
+            Ok((scalar, is_big_endian)) => {
                 let part = Part::new(scalar, shape, self.end).map_err(invalid_at(self.start))?;
                 Content::Numbers(Part { is_column_major, is_big_endian, ..part })
             }

@@ -36,7 +36,7 @@ const OTHER_SPARSE: [&str; 4] = ["bsr", "coo", "csc", "dia"];
 /// The index of each `.npy` member by its name, without the suffix.
 type Members<'n> = HashMap<&'n [u8], usize>;
 
-pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
+pub(super) fn list(archive: &Archive) -> Result<Listing> {
     let stems = stems(archive)?;
     let mut remaining = Members::new();
     remaining.try_reserve(stems.len()).map_err(|_| out_of_memory::<(&[u8], usize)>(stems.len()))?;
@@ -83,10 +83,10 @@ pub(super) fn list(archive: &Archive, length: u64) -> Result<Listing> {
             listing.ignore(format!("member {}", quoted(&member.name)))?;
         }
     }
-    if archive.has_comment() {
+    if archive.zip.comment().remaining() > 0 {
         listing.ignore("the archive's comment".into())?;
     }
-    listing.ending_at(archive.end(), length)
+    listing.ending_at(archive.zip.end_offset(), archive.zip.get_ref().length)
 }
 
 /// The name without its suffix, and the index, of each `.npy` member. As in NumPy, the suffix may be missing.
@@ -105,14 +105,12 @@ fn stems<'n>(archive: &'n Archive) -> Result<Vec<(&'n [u8], usize)>> {
             None => {}
         }
     }
+    let Some(first) = archive.members.first().filter(|_| stems.is_empty()) else { return Ok(stems) };
     let ending_with = |suffix: &[u8]| archive.members.iter().find(|member| member.name.ends_with(suffix));
-    let found = match archive.members.first() {
-        Some(first) if stems.is_empty() => match (ending_with(b".pkl"), ending_with(b".params")) {
-            (Some(_), _) => "this is a PyTorch checkpoint; use torch.load".into(),
-            (_, Some(member)) => format!("this zip archive holds {}; unpack it first", quoted(&member.name)),
-            _ => format!("this zip archive has none; it starts with {}", quoted(&first.name)),
-        },
-        _ => return Ok(stems),
+    let found = match (ending_with(b".pkl"), ending_with(b".params")) {
+        (Some(_), _) => "this is a PyTorch checkpoint; use torch.load".into(),
+        (_, Some(member)) => format!("this zip archive holds {}; unpack it first", quoted(&member.name)),
+        _ => format!("this zip archive has none; it starts with {}", quoted(&first.name)),
     };
     Err(corrupt(0, ".npy members", found))
 }
@@ -134,28 +132,19 @@ fn with_member<R>(
 }
 
 fn describe(archive: &Archive, index: usize) -> Result<Content> {
-    let member = &archive.members[index];
-    with_member(archive, index, |_, header| {
-        let part = match header.describe()? {
-            Content::Numbers(part) => part,
-            other => return Ok(other),
-        };
-        let found = if member.size() != part.offset + part.bytes {
-            format!("the member has {}", member.size().saturating_sub(part.offset))
-        } else if !member.has_possible_size() {
-            format!("the member's {} bytes cannot hold them", member.stored_size())
-        } else {
-            return Ok(Content::Numbers(Part { member: Some(index), ..part }));
-        };
-        Err(corrupt(part.offset, format_args!("{} bytes of data", part.bytes), found))
+    with_member(archive, index, |_, header| match header.describe()? {
+        Content::Numbers(part) => {
+            archive.members[index].check_size(&part)?;
+            Ok(Content::Numbers(Part { member: Some(index), ..part }))
+        }
+        other => Ok(other),
     })
 }
 
-/// Reads a member's elements into `target`, then reads on to the member's end, which verifies the checksum.
-pub(super) fn read(archive: &Archive, index: usize, target: &mut [u8], throttle: &mut Throttle) -> Result<()> {
-    let count = target.len() as u64;
-    with_member(archive, index, |content, header| {
-        let unreadable = || unreadable(header.end, count, "data");
+/// Reads a part's elements into `target`, then reads on to its member's end, which verifies the checksum.
+pub(super) fn read(archive: &Archive, part: &Part, target: &mut [u8], throttle: &mut Throttle) -> Result<()> {
+    with_member(archive, part.member.expect("it is in an archive"), |content, header| {
+        let unreadable = || unreadable(header.end, part.bytes, "data");
         // Reading in pieces lets the checksum see each piece while it is still in the cache.
         for piece in target.chunks_mut(1 << 20) {
             throttle.check()?;
@@ -163,7 +152,7 @@ pub(super) fn read(archive: &Archive, index: usize, target: &mut [u8], throttle:
         }
         match content.read(&mut [0]).map_err(unreadable())? {
             0 => Ok(()),
-            _ => Err(corrupt(header.end + count, "the member's end", "there is more")),
+            _ => Err(corrupt(header.end + part.bytes, "the member's end", "there is more")),
         }
     })
 }
@@ -218,27 +207,20 @@ fn take_sparse(
 
 /// Reads a sparse array's member `shape`.
 fn extents(archive: &Archive, part: &Part) -> Result<Dims> {
-    let index = part.member.expect("it is in an archive");
-    let read_shape = || {
-        let is_integer = matches!(part.scalar, Scalar::Int32 | Scalar::Int64);
-        if !is_integer || part.bytes > (MAX_RANK * part.scalar.size()) as u64 {
-            return Ok(None);
-        }
+    if matches!(part.scalar, Scalar::Int32 | Scalar::Int64) && part.bytes <= (MAX_RANK * part.scalar.size()) as u64 {
         let mut bytes = vec![0; part.bytes as usize];
-        read(archive, index, &mut bytes, &mut Throttle::default())?;
+        read(archive, part, &mut bytes, &mut Throttle::default())?;
         part.to_native_order(&mut bytes);
-        Ok::<Option<Dims>, Error>(Some(match part.scalar {
+        let shape: Dims = match part.scalar {
             Scalar::Int32 => bytes.as_chunks().0.iter().map(|word| i32::from_ne_bytes(*word).into()).collect(),
             _ => bytes.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect(),
-        }))
-    };
-    match read_shape()? {
-        Some(shape) if checked_size(&shape).is_ok() => Ok(shape),
-        _ => {
-            let name = quoted(&archive.members[index].name);
-            bail!(Format, "expected member {name} to hold a shape, as a short list of int32 or int64")
+        };
+        if checked_size(&shape).is_ok() {
+            return Ok(shape);
         }
     }
+    let name = quoted(&archive.members[part.member.expect("it is in an archive")].name);
+    bail!(Format, "expected member {name} to hold a shape, as a short list of int32 or int64")
 }
 
 /// Returns the prefix of each array's member names. A part's name and the suffix follow it.

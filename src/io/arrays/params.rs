@@ -1,4 +1,4 @@
-//! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` has the layout.
+//! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` gives the fields.
 
 use super::listing::{Listing, check_count};
 use super::memory::{to_parts, with_bytes};
@@ -22,7 +22,7 @@ const MAX_NONE_ARRAYS: usize = 1 << 16;
 const V1: i32 = 0xf993_fac8_u32.cast_signed();
 /// Version 2 adds the storage type. Rank 0 stands for a none array.
 const V2: i32 = V1 + 1;
-/// In version 3, rank 0 is a scalar. MXNet reads it only in NumPy's shape mode, and never as a sparse array.
+/// In version 3, rank 0 means one element. MXNet reads it only in NumPy's shape mode, and never as a sparse array.
 const V3: i32 = V1 + 2;
 
 pub fn is_one_array(bytes: &[u8]) -> bool {
@@ -41,23 +41,19 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
         check_none_arrays(none_arrays).map_err(invalid_at(cursor.position()))?;
         listing.push(array)?;
     }
-    let offset = cursor.position();
-    match cursor.u64("the number of names")? {
-        0 => return listing.ending_at(cursor.position(), source.length()),
-        names if names == count => {}
-        names => {
-            return Err(corrupt(offset, format_args!("0 or {count} names"), format_args!("found {names}")));
-        }
+    let (offset, names) = (cursor.position(), cursor.u64("the number of names")?);
+    if names != 0 && names != count {
+        return Err(corrupt(offset, format_args!("0 or {count} names"), format_args!("found {names}")));
     }
     let mut throttle = Throttle::default();
-    for array in &mut listing.arrays {
+    for array in &mut listing.arrays[..names as usize] {
         throttle.check()?;
         let (offset, length) = (cursor.position(), cursor.u64("a name's length")?);
         cursor.check_left(length, "a name")?;
         check_name(length).map_err(invalid_at(offset))?;
         array.entry.name = Some(name_from(cursor.bytes(length, "a name")?).map_err(invalid_at(offset))?);
     }
-    listing.ending_at(cursor.position(), source.length())
+    listing.ending_at(cursor.position(), source.length)
 }
 
 fn check_none_arrays(count: usize) -> Result<()> {
@@ -81,7 +77,11 @@ pub(super) fn describe(cursor: &mut Cursor) -> Result<Stored> {
     let start = cursor.position();
     let tag = cursor.i32("a version tag")?;
     let storage_type = if matches!(tag, V2 | V3) { storage_type(cursor)? } else { StorageType::Dense };
-    let index_parts = index_parts(storage_type);
+    let index_parts = match storage_type {
+        StorageType::Undefined | StorageType::Dense => 0,
+        StorageType::RowSparse => 1,
+        StorageType::Csr => 2,
+    };
     let values_shape = (index_parts > 0).then(|| known_shape(cursor)).transpose()?;
     let shape = match tag {
         V1 | V2 | V3 => shape(cursor)?,
@@ -115,14 +115,6 @@ pub(super) fn describe(cursor: &mut Cursor) -> Result<Stored> {
     };
     let parts = blocks.into_iter().map(step_over).collect::<Result<_>>()?;
     Ok(Stored { entry, context, parts })
-}
-
-fn index_parts(storage_type: StorageType) -> usize {
-    match storage_type {
-        StorageType::Undefined | StorageType::Dense => 0,
-        StorageType::RowSparse => 1,
-        StorageType::Csr => 2,
-    }
 }
 
 fn bad_field(cursor: &Cursor, expected: &str, found: i32) -> Error {
@@ -164,37 +156,37 @@ fn extents<const N: usize>(cursor: &mut Cursor, rank: i32, decode: fn([u8; N]) -
 pub(super) struct Version(i32);
 
 impl Version {
-    /// Chooses version 3 if there is a scalar, or if the caller is in NumPy's shape mode and no array is sparse.
+    /// Chooses version 3 if an array has rank 0, or if the caller is in NumPy's shape mode and no array is sparse.
     pub fn choose(entries: &[Entry], is_numpy_shape: bool) -> Result<Self> {
-        let is_scalar = |entry: &Entry| entry.storage_type == StorageType::Dense && entry.shape.is_empty();
-        let (has_scalar, has_sparse) = (entries.iter().any(is_scalar), entries.iter().any(Entry::is_sparse));
+        let is_rank_0 = |entry: &Entry| entry.storage_type == StorageType::Dense && entry.shape.is_empty();
+        let (has_rank_0, has_sparse) = (entries.iter().any(is_rank_0), entries.iter().any(Entry::is_sparse));
         ensure!(
-            !(has_scalar && has_sparse),
+            !(has_rank_0 && has_sparse),
             Unsupported,
             "MXNet cannot read a .params file that has both scalars and sparse arrays; \
              give the scalars shape (1,), or use .npz"
         );
-        Ok(Self(if has_scalar || (is_numpy_shape && !has_sparse) { V3 } else { V2 }))
+        Ok(Self(if has_rank_0 || (is_numpy_shape && !has_sparse) { V3 } else { V2 }))
     }
 
     pub fn encode(self, array: &NDArray, mut put: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut fields = Fields::default();
-        fields.int(self.0).int(array.storage_type() as i32);
+        let mut fields: Vec<u8> = int_fields([self.0, array.storage_type() as i32]).collect();
         let Some(whole) = array.get() else {
-            return put(&fields.int(if self.0 == V3 { -1 } else { 0 }).0);
+            fields.extend(int_fields([if self.0 == V3 { -1 } else { 0 }]));
+            return put(&fields);
         };
         let parts = to_parts(array)?;
         if parts.len() > 1 {
-            fields.shape(parts[0].shape());
+            fields.extend(shape_fields(parts[0].shape()));
         }
         // Pinned and shared arrays are saved as plain CPU arrays, since a reader has no use for those contexts.
-        let context = Some(whole.context()).filter(|context| context.device_type == DeviceType::Gpu);
-        let context = context.unwrap_or(Context::CPU);
-        fields.shape(whole.shape()).int(context.device_type as i32).int(context.id).int(parts[0].scalar()? as i32);
+        let context = if whole.context().device_type == DeviceType::Gpu { whole.context() } else { Context::CPU };
+        fields.extend(shape_fields(whole.shape()));
+        fields.extend(int_fields([context.device_type as i32, context.id, parts[0].scalar()? as i32]));
         for part in &parts[1..] {
-            fields.int(part.scalar()? as i32).shape(part.shape());
+            fields.extend(int_fields([part.scalar()? as i32]).chain(shape_fields(part.shape())));
         }
-        put(&fields.0)?;
+        put(&fields)?;
         parts.iter().try_for_each(|part| with_bytes(part, &mut put))
     }
 }
@@ -213,17 +205,10 @@ pub(super) fn names(entries: &[Entry]) -> Vec<u8> {
     bytes
 }
 
-#[derive(Default)]
-struct Fields(Vec<u8>);
+fn int_fields<const N: usize>(values: [i32; N]) -> impl Iterator<Item = u8> {
+    values.into_iter().flat_map(i32::to_le_bytes)
+}
 
-impl Fields {
-    fn int(&mut self, value: i32) -> &mut Self {
-        self.0.extend(value.to_le_bytes());
-        self
-    }
-
-    fn shape(&mut self, shape: &[i64]) -> &mut Self {
-        self.int(shape.len() as i32).0.extend(shape.iter().flat_map(|extent| extent.to_le_bytes()));
-        self
-    }
+fn shape_fields(shape: &[i64]) -> impl Iterator<Item = u8> {
+    int_fields([shape.len() as i32]).chain(shape.iter().flat_map(|extent| extent.to_le_bytes()))
 }

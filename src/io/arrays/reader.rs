@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
         let listing = match format {
             FileFormat::Params => params::list(&source),
             FileFormat::Npy => npy::list(&source),
-            FileFormat::Npz => npz::list(archive.insert(Archive::open(&source)?), source.length()),
+            FileFormat::Npz => npz::list(archive.insert(Archive::open(&source)?)),
             FileFormat::Safetensors => safetensors::list(&source),
         }?;
         let names = listing.arrays.iter().flat_map(|array| &array.entry.name);

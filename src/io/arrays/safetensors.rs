@@ -15,7 +15,7 @@ use super::{Entry, Part, byte_count, invalid_at, name_from};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
 use crate::io::cursor::Cursor;
-use crate::io::{Source, corrupt, excerpt, quoted, reserve};
+use crate::io::{Source, corrupt, excerpt, quoted, try_push};
 use crate::layout::{Dims, MAX_RANK, Tuple, checked_size};
 
 const METADATA: &str = "__metadata__";
@@ -101,7 +101,7 @@ pub(super) fn list(source: &Source) -> Result<Listing> {
         }
         let about = |error| malformed(format_args!("array {}: {error}", quoted(name.as_bytes())));
         let (dtype, shape, span) = describe(value).map_err(about)?;
-        reserve(&mut spans, 1).map(|()| spans.push(span))?;
+        try_push(&mut spans, span)?;
         let name = name_from(name).map_err(invalid_at(HEADER_START))?;
         let Some(&(scalar, _)) = TYPES.iter().find(|row| row.1 == dtype) else {
             return listing.skip(name, &format!("the dtype {dtype}, which mxbridge lacks"));

@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
 use crate::interrupt::Throttle;
 use crate::io::output::{Order, Output};
 use crate::io::{display_path, reserve};
-use crate::ndarray::{NDArray, StorageType};
+use crate::ndarray::NDArray;
 
 /// The options of a save.
 pub struct Settings {
@@ -114,14 +114,9 @@ fn check(entries: &[Entry], settings: &Settings) -> Result<()> {
         ensure!(count == 1, Unsupported, "a .npy file holds one array, but there are {count}; use .npz");
         ensure!(named == 0, Unsupported, "a .npy file cannot hold a name; use .npz");
     }
-    let holds = |format: FileFormat, entry: &Entry| match entry.storage_type {
-        StorageType::Undefined => format == FileFormat::Params,
-        StorageType::Dense => format.holds(entry.scalar),
-        _ => format.holds(entry.scalar) && matches!(format, FileFormat::Params | FileFormat::Npz),
-    };
-    let Some(index) = entries.iter().position(|entry| !holds(format, entry)) else { return Ok(()) };
+    let Some(index) = entries.iter().position(|entry| !format.holds(entry)) else { return Ok(()) };
     let entry = &entries[index];
-    let others = FileFormat::ALL.into_iter().filter(|other| *other != FileFormat::Npy && holds(*other, entry));
+    let others = FileFormat::ALL.into_iter().filter(|other| *other != FileFormat::Npy && other.holds(entry));
     let others: Vec<_> = others.map(|other| other.to_string()).collect();
     let advice = if others.is_empty() { "no format can".into() } else { format!("use {}", others.join(" or ")) };
     bail!(Unsupported, "{} is {entry}, which a {format} file cannot hold; {advice}", entry.label(index))
@@ -164,7 +159,7 @@ impl Encoder {
                 return zip.get_ref().map_or(Ok(()), Output::check);
             }
             Self::Raw(output, offsets) => {
-                output.go_to(offsets[index]);
+                output.position = offsets[index];
                 with_bytes(array.dense()?, |bytes| output.put(bytes)).map(|()| output)
             }
         };

@@ -21,6 +21,13 @@ pub trait Input {
     fn head(&mut self) -> Result<FileHead>;
 }
 
+pub struct Record<'b> {
+    /// `None` at the end of the file. A NUL follows the bytes, as in MXNet.
+    pub bytes: Option<&'b [u8]>,
+    /// Where the next record starts.
+    pub end: u64,
+}
+
 /// Holds the last record that was read. `bytes` keeps its length between reads, so that it is zeroed only once.
 #[derive(Default)]
 pub struct RecordBuffer {
@@ -32,13 +39,12 @@ pub struct RecordBuffer {
 }
 
 impl RecordBuffer {
-    /// The record that [`Self::fill`] read. A NUL follows it, as in MXNet.
-    pub(super) fn record(&self) -> &[u8] {
-        &self.bytes[HEADER..self.filled]
+    /// The result of the [`Self::fill`] that was given `start` and returned `end`.
+    pub(super) fn record(&self, start: u64, end: Option<u64>) -> Record<'_> {
+        Record { bytes: end.map(|_| &self.bytes[HEADER..self.filled]), end: end.unwrap_or(start) }
     }
 
     /// Reads the record that starts at `start`, and returns where it ends. Returns `None` if the input ends at `start`.
-    #[inline]
     pub(super) fn fill(&mut self, input: &mut impl Input, start: u64) -> Result<Option<u64>> {
         if self.bytes.len() > MAX_IDLE_BYTES.max(4 * self.read_ahead) {
             self.bytes = Vec::new();
@@ -73,7 +79,6 @@ impl RecordBuffer {
     }
 
     /// Reads a piece with its header into the buffer at `at`, and returns its role and length.
-    #[inline]
     fn read_piece(&mut self, input: &mut impl Input, offset: u64, at: usize) -> Result<Option<(u32, usize)>> {
         let read_ahead = if self.read_ahead > MAX_READ_AHEAD { HEADER } else { self.read_ahead.max(256) };
         let target = self.span(at, read_ahead)?;
@@ -110,7 +115,6 @@ impl RecordBuffer {
         Ok(Some((role, length)))
     }
 
-    #[inline]
     fn span(&mut self, start: usize, count: usize) -> Result<&mut [u8]> {
         let missing = (start + count).saturating_sub(self.bytes.len());
         if missing > 0 {

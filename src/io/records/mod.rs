@@ -6,13 +6,12 @@
 
 mod decode;
 mod per_thread;
-mod positions;
 mod reader;
 mod writer;
 
-pub use decode::RecordBuffer;
+pub use decode::{Record, RecordBuffer};
 pub use per_thread::PerThread;
-pub use reader::{Record, RecordReader};
+pub use reader::RecordReader;
 pub use writer::RecordWriter;
 #[cfg(test)]
 pub(super) use writer::write_record;

@@ -1,10 +1,13 @@
 //! Reads records from a file, at any offset, or from a pipe, in order.
 
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::decode::{Input, MAX_IDLE_BYTES, RecordBuffer};
-use super::positions::Positions;
+use arc_swap::ArcSwap;
+
+use super::decode::{Input, MAX_IDLE_BYTES, Record, RecordBuffer};
+use super::per_thread::PerThread;
 use crate::error::{Error, Result, ensure};
 use crate::interrupt;
 use crate::io::identify::FileHead;
@@ -23,11 +26,27 @@ enum Origin<'a> {
     Pipe(Exclusive<PipeInput>),
 }
 
-pub struct Record<'b> {
-    /// `None` at the end of the file. A NUL follows the bytes, as in MXNet.
-    pub bytes: Option<&'b [u8]>,
-    /// Where the next record starts.
-    pub end: u64,
+/// A thread that has called `seek` has its own position, which other threads' seeks do not move. All other threads
+/// share the position of the latest `seek`, and each record goes to one of them.
+#[derive(Default)]
+struct Positions {
+    own: PerThread<AtomicU64>,
+    shared: ArcSwap<AtomicU64>,
+}
+
+impl Positions {
+    /// The position that the calling thread reads from and advances.
+    fn current(&self) -> Arc<AtomicU64> {
+        self.own.get().unwrap_or_else(|| self.shared.load_full())
+    }
+
+    fn seek(&self, offset: u64) {
+        let own = self.own.get_or_default();
+        own.store(offset, Relaxed);
+        if !Arc::ptr_eq(&own, &self.shared.load()) {
+            self.shared.store(own);
+        }
+    }
 }
 
 impl<'a> RecordReader<'a> {
@@ -46,13 +65,12 @@ impl<'a> RecordReader<'a> {
     }
 
     /// Reads the record that starts at `offset`. In a file, this neither uses nor moves the thread's position.
-    #[inline]
     pub fn read_at<'b>(&self, offset: u64, buffer: &'b mut RecordBuffer) -> Result<Record<'b>> {
         let end = match &self.origin {
             Origin::File(source, _) => buffer.fill(&mut &*source, offset),
             Origin::Pipe(input) => input.with(|it| it.check_is_at(offset).and_then(|()| it.next(buffer))),
         };
-        Ok(record(buffer, offset, end.map_err(self.about())?))
+        Ok(buffer.record(offset, end.map_err(self.about())?))
     }
 
     /// Reads the record at the calling thread's position, and moves past it.
@@ -62,7 +80,7 @@ impl<'a> RecordReader<'a> {
             Origin::Pipe(input) => input.with(|input| Ok((input.start, input.next(buffer)?))),
         }
         .map_err(self.about())?;
-        Ok(record(buffer, start, end))
+        Ok(buffer.record(start, end))
     }
 
     pub fn seek(&self, offset: u64) -> Result<()> {
@@ -85,10 +103,6 @@ impl<'a> RecordReader<'a> {
     }
 }
 
-fn record(buffer: &RecordBuffer, start: u64, end: Option<u64>) -> Record<'_> {
-    Record { bytes: end.map(|_| buffer.record()), end: end.unwrap_or(start) }
-}
-
 /// Reads the next record, and returns where it starts and ends. Retries if another thread takes the record first.
 fn take_next(mut source: &Source, positions: &Positions, buffer: &mut RecordBuffer) -> Result<(u64, Option<u64>)> {
     let position = positions.current();
@@ -102,14 +116,13 @@ fn take_next(mut source: &Source, positions: &Positions, buffer: &mut RecordBuff
 }
 
 impl Input for &Source<'_> {
-    #[inline]
     fn read_at_least(&mut self, least: usize, target: &mut [u8], offset: u64) -> Result<usize> {
         Source::read_at_least(self, least, target, offset)
     }
 
     fn end_before(&mut self, offset: u64) -> Result<Option<u64>> {
         // The file may have grown since it was opened.
-        Ok((self.length() < offset).then(|| self.current_length()).filter(|end| *end < offset))
+        Ok((self.length < offset).then(|| self.current_length()).filter(|end| *end < offset))
     }
 
     fn head(&mut self) -> Result<FileHead> {

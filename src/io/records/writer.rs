@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE};
 use crate::error::{Result, ensure, error};
-use crate::io::open::{self, Destination, Opened};
+use crate::io::open::{self, Opened};
 use crate::io::pipe::Pipe;
 use crate::io::{display_path, os_error, reserve, save_bytes};
 use crate::platform::files;
@@ -23,7 +23,7 @@ impl RecordWriter {
     pub fn create(path: &Path) -> Result<Self> {
         let name = display_path(path);
         let target = open_empty(path).map_err(|error| error.about(&name))?;
-        let position = if let Opened::Pipe(pipe) = &target { pipe.position() } else { 0 };
+        let position = if let Opened::Pipe(pipe) = &target { pipe.position } else { 0 };
         Ok(Self { target: Some(target), name, position })
     }
 
@@ -56,8 +56,8 @@ impl RecordWriter {
 
 fn open_empty(path: &Path) -> Result<Opened> {
     let uncreatable = |error| os_error("create", &error);
-    let destination = Destination::of(path).map_err(uncreatable)?;
-    match open::for_writing(path, &destination)? {
+    let (destination, old) = open::for_writing(path)?;
+    match old {
         Some(pipe @ Opened::Pipe(_)) => return Ok(pipe),
         Some(Opened::File(old)) if !destination.is_descriptor && old.metadata().map_err(uncreatable)?.len() > 0 => {
             // The file is replaced rather than truncated, so that an open reader keeps the records that its index
@@ -79,7 +79,7 @@ fn write_to_file(file: &mut File, start: u64, record: &[u8]) -> Result<u64> {
 
 fn write_to_pipe(pipe: &mut Pipe, start: u64, record: &[u8]) -> Result<u64> {
     // After a partial write, the reader would take this record's bytes for the rest of the previous record.
-    ensure!(pipe.position() == start, System, "an earlier write stopped inside its record, so no other can follow");
+    ensure!(pipe.position == start, System, "an earlier write stopped inside its record, so no other can follow");
     let mut bytes = Vec::new();
     reserve(&mut bytes, HEADER + record.len().next_multiple_of(4))?;
     let written = write_record(&mut bytes, record).expect("a Vec takes any write");
