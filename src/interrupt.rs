@@ -20,7 +20,6 @@ pub type Check = extern "C" fn() -> std::ffi::c_int;
 thread_local!(static CHECK: Cell<Option<Check>> = const { Cell::new(None) });
 
 /// Sets this thread's check function, and returns the previous one.
-#[inline]
 pub fn set_check(check: Option<Check>) -> Option<Check> {
     CHECK.replace(check)
 }
@@ -38,11 +37,9 @@ pub fn check() -> Result<()> {
 }
 
 /// Runs `work` with interrupts off. This is for steps that must not stop halfway, and for foreign code.
-#[inline]
 pub fn suppressed<R>(work: impl FnOnce() -> R) -> R {
     struct Restore(Option<Check>);
     impl Drop for Restore {
-        #[inline]
         fn drop(&mut self) {
             set_check(self.0);
         }

@@ -5,7 +5,6 @@ use std::cell::Cell;
 
 thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
 
-#[inline]
 pub fn depth() -> usize {
     DEPTH.get()
 }
@@ -14,7 +13,6 @@ pub fn set_depth(depth: usize) {
     DEPTH.set(depth);
 }
 
-#[inline]
 pub fn one_deeper<R>(foreign_code: impl FnOnce() -> R) -> R {
     DEPTH.with(|depth| {
         let outer = depth.replace(depth.get() + 1);

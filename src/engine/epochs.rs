@@ -29,7 +29,7 @@ impl Epochs {
         epoch
     }
 
-    /// Counts a task as finished. Returns whether the oldest closed epoch has now drained.
+    /// Counts a task as finished. Returns whether the oldest closed epoch has now ended.
     pub fn leave(&mut self, epoch: Epoch) -> bool {
         self.counts[(epoch - self.oldest) as usize] -= 1;
         let before = self.oldest;

@@ -14,7 +14,6 @@ const DEFAULT_QUEUE_MIB: usize = 256;
 /// Threads race to initialize this. With a blocking `Once`, a forked child could wait for a thread that it lacks.
 pub static SCHEDULER: OnceBox<Scheduler> = OnceBox::new();
 
-#[inline]
 pub fn scheduler() -> &'static Scheduler {
     SCHEDULER.get_or_init(new_scheduler)
 }

@@ -90,10 +90,13 @@ struct Node<R> {
 pub struct Graph<R> {
     vars: SlotMap<VarKey, VarState>,
     nodes: SlotMap<RequestKey, Node<R>>,
-    serial: u64,
+    /// The serial of the newest request.
+    pub last_serial: u64,
     /// The serial of the newest request when the graph was last empty.
     emptied_at: u64,
-    new_bytes: usize,
+    /// The bytes that may be alive only because tasks are queued on them. A variable that was already in use before the
+    /// graph last emptied is not counted: the caller evidently keeps it, as with a model's weights.
+    pub new_bytes: usize,
 }
 
 /// When the graph empties after holding more requests than this, it frees its node storage.
@@ -101,10 +104,9 @@ const KEPT_NODES: usize = 1 << 17;
 
 impl<R> Graph<R> {
     /// Adds a request behind all others. A variable that is named twice counts once, as written if either use writes.
-    #[inline]
     pub fn add(&mut self, uses: &[Use], request: R) -> RequestId {
-        self.serial += 1;
-        let serial = self.serial;
+        self.last_serial += 1;
+        let serial = self.last_serial;
         let key = self.nodes.insert(Node { serial, uses: SmallVec::new(), blocked_on: 0, request });
         let id = RequestId { serial, key };
         self.prefetch_around(id);
@@ -133,11 +135,10 @@ impl<R> Graph<R> {
     }
 
     /// Counts the memory that the newest request, a task, keeps alive while it is queued.
-    #[inline]
     pub fn count_memory(&mut self, uses: &[Use]) {
         for used in uses {
             let state = &mut self.vars[used.var.key()];
-            if used.var.first_task(self.serial) > self.emptied_at && state.new_bytes == 0 {
+            if used.var.first_task(self.last_serial) > self.emptied_at && state.new_bytes == 0 {
                 state.new_bytes = used.memory.len();
                 self.new_bytes = self.new_bytes.saturating_add(state.new_bytes);
             }
@@ -145,12 +146,6 @@ impl<R> Graph<R> {
                 state.maybe_shared = used.memory.clone();
             }
         }
-    }
-
-    /// The bytes that may be alive only because tasks are queued on them. A variable that was already in use before the
-    /// graph last emptied is not counted: the caller evidently keeps it, as with a model's weights.
-    pub fn new_bytes(&self) -> usize {
-        self.new_bytes
     }
 
     /// The address ranges of the request's variables that another process may map too.
@@ -171,9 +166,7 @@ impl<R> Graph<R> {
             }
             // Overlapping readers may keep `holders` above 0 for ever. Sweeping in bulk keeps each removal cheap.
             if state.granted.len() > 2 * state.holders + 8 {
-                state
-                    .granted
-                    .retain(|request| self.nodes.get(request.key).is_some_and(|node| node.serial == request.serial));
+                state.granted.retain(|id| self.nodes.get(id.key).is_some_and(|node| node.serial == id.serial));
             }
             while let Some(&(next, access)) = state.queue.front()
                 && state.is_compatible(access)
@@ -194,7 +187,7 @@ impl<R> Graph<R> {
             }
         }
         if self.nodes.is_empty() {
-            self.emptied_at = self.serial;
+            self.emptied_at = self.last_serial;
             if self.nodes.capacity() > KEPT_NODES {
                 self.nodes = SlotMap::with_key();
             }
@@ -203,7 +196,6 @@ impl<R> Graph<R> {
     }
 
     /// Prefetches the nodes near `id`. In a long queue they are the next to be used, and are in another core's cache.
-    #[inline]
     fn prefetch_around(&self, id: RequestId) {
         const AHEAD: usize = 4;
         if self.nodes.len() > 8 * AHEAD {
@@ -227,11 +219,6 @@ impl<R> Graph<R> {
 
     pub fn get_mut(&mut self, id: RequestId) -> Option<&mut R> {
         self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial).map(|node| &mut node.request)
-    }
-
-    /// The serial of the newest request.
-    pub fn last_serial(&self) -> u64 {
-        self.serial
     }
 
     pub fn len(&self) -> usize {
@@ -325,7 +312,7 @@ impl<R> Graph<R> {
         self.vars.values().any(|state| state.poison.is_some())
     }
 
-    /// The variable's poison. `None` while a request that may write the variable is pending.
+    /// The variable's poison. `None` while a request that may write the variable is unfinished.
     pub fn settled_poison(&self, var: &Var) -> Option<&Poison> {
         let is_settled = |state: &&VarState| state.queue.is_empty() && state.is_compatible(Access::Read);
         self.vars.get(var.key()).filter(is_settled)?.poison.as_ref()
@@ -398,10 +385,10 @@ mod tests {
                 for (position, (id, uses)) in requests.iter().enumerate() {
                     let ready = !requests[..position].iter().any(|earlier| conflict(&earlier.1, uses));
                     assert_eq!((graph.is_ready(*id), told.contains(id)), (ready, ready));
-                    let last_serial = requests.len() - 1;
-                    let expected = dependents(&requests, position).contains(&last_serial);
-                    let found = graph.find_ahead(requests[last_serial].0, &[], |ahead, _| (ahead == *id).then_some(()));
-                    assert_eq!(found.is_some(), expected && position != last_serial);
+                    let last = requests.len() - 1;
+                    let expected = dependents(&requests, position).contains(&last);
+                    let found = graph.find_ahead(requests[last].0, &[], |ahead, _| (ahead == *id).then_some(()));
+                    assert_eq!(found.is_some(), expected && position != last);
                 }
             }
             requests.into_iter().for_each(|(id, _)| graph.remove(id, |_, _| ()).unwrap());

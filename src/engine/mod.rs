@@ -104,7 +104,6 @@ impl Drop for Grant<'_> {
 }
 
 /// Waits for earlier requests that conflict with these uses. Returns `false` if the deadline comes first.
-#[inline]
 pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     if uses.iter().all(|used| used.var.is_known_idle()) {
         return Ok(true);
@@ -118,7 +117,6 @@ pub fn wait_ignoring_reported(uses: &[Use]) -> Result<()> {
 }
 
 /// Fails if a built-in task was to produce the variable's contents, and failed or was skipped. Does not wait.
-#[inline]
 pub fn check_written(var: &Var) -> Result<()> {
     if var.is_known_idle() { Ok(()) } else { out_of_line(|| scheduler().check_written(var)) }
 }
@@ -143,7 +141,6 @@ pub fn stop_workers() {
 
 /// Whether this thread is a worker or is running a task. Other work waits for such a thread, so it must not take on
 /// anything else that may block, such as a producer's deleter.
-#[inline]
 pub fn is_engine_thread() -> bool {
     sync::with_thread(|thread| thread.is_engine_thread.get())
 }
@@ -171,14 +168,12 @@ pub struct OwnedVar(Var);
 impl Deref for OwnedVar {
     type Target = Var;
 
-    #[inline]
     fn deref(&self) -> &Var {
         &self.0
     }
 }
 
 impl Drop for OwnedVar {
-    #[inline]
     fn drop(&mut self) {
         if !self.is_known_idle() {
             let key = self.key();

@@ -44,12 +44,15 @@ impl Cell {
         self.value.store(self.value.load(Relaxed) * 10 + digit, Relaxed);
     }
 
-    fn push_append(&'static self, scheduler: &'static Scheduler, digit: u32) {
-        let append = move || {
+    fn append_task(&'static self, digit: u32) -> Task {
+        task(move || {
             self.append(digit);
             Ok(())
-        };
-        scheduler.push(&[Use::new(&self.var, Write)], task(append)).unwrap();
+        })
+    }
+
+    fn push_append(&'static self, scheduler: &'static Scheduler, digit: u32) {
+        scheduler.push(&[Use::new(&self.var, Write)], self.append_task(digit)).unwrap();
     }
 
     fn read(&self, scheduler: &'static Scheduler) -> crate::error::Result<u32> {
@@ -108,17 +111,11 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
 #[test]
 fn run_or_push_waits_for_a_built_in_task_and_queues_behind_a_callback() {
     check(1, |scheduler, [a, _]| {
-        let append = |digit| {
-            task(move || {
-                a.append(digit);
-                Ok(())
-            })
-        };
         a.push_append(scheduler, 1);
-        scheduler.run_or_push(&[Use::new(&a.var, Write)], append(2)).unwrap();
+        scheduler.run_or_push(&[Use::new(&a.var, Write)], a.append_task(2)).unwrap();
         assert_eq!(a.value.load(Relaxed), 12);
-        scheduler.push(&[Use::new(&a.var, Write)], Task { is_callback: true, ..append(3) }).unwrap();
-        scheduler.run_or_push(&[Use::new(&a.var, Write)], append(4)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Write)], Task { is_callback: true, ..a.append_task(3) }).unwrap();
+        scheduler.run_or_push(&[Use::new(&a.var, Write)], a.append_task(4)).unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 1234);
     });
 }
@@ -138,11 +135,7 @@ fn a_failure_skips_later_work_and_is_reported_once() {
 fn a_reader_that_was_pushed_before_the_report_is_skipped_however_late_it_starts() {
     check(2, |scheduler, [a, b]| {
         scheduler.push(&[Use::new(&a.var, Write)], task(|| Err(error!(Operation, "no")))).unwrap();
-        let read = || {
-            b.append(1);
-            Ok(())
-        };
-        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], task(read)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], b.append_task(1)).unwrap();
         assert!(a.read(scheduler).is_err() && b.read(scheduler).is_err());
         assert_eq!(b.read(scheduler).unwrap(), 0);
     });

@@ -12,7 +12,6 @@ use once_cell::race::OnceBool;
 use super::scheduler::Thread;
 use crate::platform;
 
-#[inline]
 pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
     thread_local!(static THREAD: Thread = const { Thread::new() });
     THREAD.with(work)

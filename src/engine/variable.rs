@@ -12,7 +12,7 @@ new_key_type! {
 /// The engine's identity for one resource, such as a storage.
 #[derive(Default)]
 pub struct Var {
-    /// The key of the variable's state in the graph. Zero means that nothing is pending, and can be read with no lock.
+    /// The key of the variable's state in the graph. Zero means that there is no state, and can be read with no lock.
     /// Any other key may be stale: the graph has no pointer back, because a task may drop the variable before it ends.
     key: AtomicU64,
     /// The serial of the first task that was queued on the variable, or 0.
@@ -20,12 +20,10 @@ pub struct Var {
 }
 
 impl Var {
-    #[inline]
     pub fn is_known_idle(&self) -> bool {
         self.key.load(Ordering::Acquire) == 0
     }
 
-    #[inline]
     pub(super) fn key(&self) -> VarKey {
         match self.key.load(Ordering::Relaxed) {
             0 => VarKey::null(),
@@ -84,7 +82,6 @@ pub struct Use<'a> {
 }
 
 impl<'a> Use<'a> {
-    #[inline]
     pub fn new(var: &'a Var, access: Access) -> Self {
         Self { var, access, effect: Effect::default(), memory: 0..0, may_be_shared: false }
     }

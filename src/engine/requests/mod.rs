@@ -24,7 +24,7 @@ enum Status {
     /// A thread is blocked until the request is ready.
     #[default]
     Waiting,
-    /// The waiting thread is running its interrupt check. If the request becomes ready meanwhile, it is forfeited.
+    /// The waiting thread is running its interrupt check. If the request becomes ready meanwhile, it is removed.
     Suspended,
     /// A task that has not started.
     Queued(Task),
@@ -76,6 +76,17 @@ pub enum WaitTarget {
     AllBefore(Epoch),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WaitOutcome {
+    Done,
+    TimedOut,
+    /// The request became ready during an interrupt check, and was removed. `was_clean` means that none of its
+    /// variables was poisoned then.
+    Forfeited {
+        was_clean: bool,
+    },
+}
+
 #[derive(Default)]
 pub struct RequestTable {
     /// The scheduler uses the graph directly too, but adds and removes requests only through this table.
@@ -99,7 +110,6 @@ pub struct RequestTable {
 }
 
 impl RequestTable {
-    #[inline]
     fn add(&mut self, uses: &[Use], status: Status, epoch: Option<Epoch>) -> RequestId {
         self.in_progress += usize::from(matches!(status, Status::Active));
         let is_callback = matches!(status, Status::Queued(Task { is_callback: true, .. }));
@@ -111,13 +121,12 @@ impl RequestTable {
         self.graph.get_mut(id).expect("only the caller ends this request")
     }
 
-    fn set_callback(&mut self, id: RequestId, is_callback: bool) {
+    pub fn set_callback(&mut self, id: RequestId, is_callback: bool) {
         self.request_mut(id).is_callback = is_callback;
         self.callbacks += usize::from(is_callback);
     }
 
     /// Records that the thread's `current` task cannot end before request `id` does.
-    #[inline]
     fn nest(&mut self, current: Option<CurrentTask>, id: RequestId) {
         if let Some(outer) = current.filter(|outer| outer.id != id) {
             self.nested.retain(|pair| pair.1 != id && self.graph.get(pair.1).is_some());
@@ -170,13 +179,6 @@ impl RequestTable {
         }
     }
 
-    /// As [`Self::add_waiter`], for a thread that will run `task` inline.
-    pub fn add_waiter_for(&mut self, task: &Task, uses: &[Use], current: Option<CurrentTask>) -> Result<RequestId> {
-        let id = self.add_waiter(uses, current)?;
-        self.set_callback(id, task.is_callback);
-        Ok(id)
-    }
-
     /// Adds a request for a thread that will run `task` inline, and returns the request and the task. If the request
     /// would wait for a callback, queues the task instead and returns `None`.
     pub fn add_waiter_or_push(
@@ -209,14 +211,13 @@ impl RequestTable {
         self.set_status(id, Status::Suspended);
     }
 
-    /// Undoes [`Self::suspend`]. Returns `false` if the request was forfeited meanwhile.
-    pub fn resume(&mut self, id: RequestId) -> bool {
-        self.set_status(id, Status::Waiting).is_some()
-    }
-
-    /// Whether a forfeited request's variables were free of poison. Each request can be asked about once.
-    pub fn take_was_clean(&mut self, id: RequestId) -> bool {
-        self.forfeited_clean.extract_if(.., |forfeited| *forfeited == id).count() > 0
+    /// Undoes [`Self::suspend`]. If the request was forfeited meanwhile, returns how that ends the wait.
+    pub fn resume(&mut self, id: RequestId) -> Option<WaitOutcome> {
+        if self.set_status(id, Status::Waiting).is_some() {
+            return None;
+        }
+        let was_clean = self.forfeited_clean.extract_if(.., |forfeited| *forfeited == id).count() > 0;
+        Some(WaitOutcome::Forfeited { was_clean })
     }
 
     /// Activates a waiter's request, which must be ready. Returns the failure of a poisoned variable.
@@ -248,7 +249,7 @@ impl RequestTable {
 
     /// An estimate of the memory that is in use only because tasks are queued.
     pub fn held_bytes(&self) -> usize {
-        self.graph.new_bytes().saturating_add(self.graph.len() * REQUEST_BYTES)
+        self.graph.new_bytes.saturating_add(self.graph.len() * REQUEST_BYTES)
     }
 
     /// Whether a built-in task with a serial up to `newest` is running. Unlike a callback, such a task is sure to end.

@@ -39,7 +39,6 @@ impl RequestTable {
     }
 
     /// Poisons the variables that a failed request was to write, or clears those that a successful one overwrote.
-    #[inline]
     pub(super) fn update_poison(&mut self, id: RequestId) {
         let Some(request) = self.graph.get_mut(id).filter(|request| request.failure.is_some() || self.any_poison)
         else {
@@ -81,7 +80,7 @@ impl RequestTable {
         if !self.any_poison {
             return Ok(());
         }
-        let (mut outcome, newest) = (Ok(()), self.graph.last_serial());
+        let (mut outcome, newest) = (Ok(()), self.graph.last_serial);
         self.graph.visit_poison(id, |poison, _, effect| {
             let must_report = |poison: &&Poison| match poison.state {
                 _ if !poison.failure.is_reported() => true,
@@ -101,7 +100,7 @@ impl RequestTable {
     /// Returns an inline task's outcome to its pusher. A failure counts as reported, so no wait reports it again.
     pub fn take_outcome(&mut self, id: RequestId) -> Result<()> {
         let Some(failure) = self.graph.get_mut(id).and_then(|request| request.failure.take()) else { return Ok(()) };
-        self.failures.report(&failure, self.graph.last_serial());
+        self.failures.report(&failure, self.graph.last_serial);
         let mut error = failure.error.clone();
         self.graph.visit_poison(id, |poison, _, _| {
             if let Some(poison) = poison.as_mut().filter(|poison| Arc::ptr_eq(&poison.failure, &failure)) {
@@ -114,19 +113,16 @@ impl RequestTable {
 
     /// Reports all unreported failures. Afterwards only unwritten variables fail.
     pub fn report_all(&mut self) -> Result<()> {
-        let outcome = self.failures.report_all(self.graph.last_serial());
+        let outcome = self.failures.report_all(self.graph.last_serial);
         self.any_poison = self.any_poison && self.graph.visit_all_poison(settle_if_reported);
         outcome
     }
 
     /// Fails if a built-in task was to produce the variable's contents and did not.
     pub fn check_written(&mut self, var: &Var) -> Result<()> {
-        let newest = self.graph.last_serial();
-        let Some(poison) = self.graph.settled_poison(var).filter(|poison| poison.state == PoisonState::Unwritten)
-        else {
-            return Ok(());
-        };
-        self.failures.report(&poison.failure, newest);
+        let unwritten = self.graph.settled_poison(var).filter(|poison| poison.state == PoisonState::Unwritten);
+        let Some(poison) = unwritten else { return Ok(()) };
+        self.failures.report(&poison.failure, self.graph.last_serial);
         Err(poison.error())
     }
 }

@@ -7,13 +7,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::blocking::{MayRun, WaitOutcome};
+use super::super::requests::WaitOutcome;
+use super::blocking::MayRun;
 use super::{Locked, Scheduler, State};
 use crate::error::Result;
 
 /// How long a pusher waits for callbacks before the limit first doubles.
 const CALLBACK_TIMEOUT: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
 pub struct MemoryLimit {
     /// The configured limit, in bytes.
     bound: usize,
@@ -42,7 +44,6 @@ impl State {
 
 impl Scheduler {
     /// Blocks until queued tasks hold no more memory than the limit. Call it before queueing a task.
-    #[inline]
     pub(super) fn make_room(&'static self, mut state: Locked<'static>) -> Result<Locked<'static>> {
         let held = state.requests.held_bytes();
         if state.memory_limit.factor > 1 && held <= state.memory_limit.bound / 2 {
@@ -53,7 +54,7 @@ impl Scheduler {
 
     #[cold]
     fn wait_for_room(&'static self, mut state: Locked<'static>) -> Result<Locked<'static>> {
-        let (newest, mut least_held) = (state.requests.graph.last_serial(), state.requests.held_bytes());
+        let (newest, mut least_held) = (state.requests.graph.last_serial, state.requests.held_bytes());
         loop {
             let factor = state.memory_limit.factor;
             let deadline = Instant::now() + CALLBACK_TIMEOUT * factor;

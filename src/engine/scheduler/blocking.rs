@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::super::graph::RequestId;
-use super::super::requests::WaitTarget;
+use super::super::requests::{WaitOutcome, WaitTarget};
 use super::super::sync::{spin_until, with_thread};
 use super::{Locked, Scheduler, State, current_task};
 use crate::error::Result;
@@ -31,17 +31,6 @@ pub struct Wait {
     thread: usize,
     depth: usize,
     target: WaitTarget,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WaitOutcome {
-    Done,
-    TimedOut,
-    /// The request became ready during an interrupt check, and was removed. `was_clean` means that none of its
-    /// variables was poisoned then.
-    Forfeited {
-        was_clean: bool,
-    },
 }
 
 impl Scheduler {
@@ -81,8 +70,8 @@ impl Scheduler {
     ) -> (Locked<'static>, Result<WaitOutcome>) {
         loop {
             let next_check = interrupt::is_possible().then(|| Instant::now() + interrupt::PERIOD);
-            let (until, is_done) = ([deadline, next_check].into_iter().flatten().min(), &done);
-            let (blocked, has_ended) = self.block(state, may_run, until, is_done);
+            let until = [deadline, next_check].into_iter().flatten().min();
+            let (blocked, has_ended) = self.block(state, may_run, until, &done);
             state = blocked;
             if has_ended || until == deadline {
                 return (state, Ok(if has_ended { WaitOutcome::Done } else { WaitOutcome::TimedOut }));
@@ -96,8 +85,7 @@ impl Scheduler {
             drop(state);
             let outcome = interrupt::check();
             state = self.lock();
-            let forfeited = id.filter(|id| !state.requests.resume(*id));
-            let forfeited = forfeited.map(|id| WaitOutcome::Forfeited { was_clean: state.requests.take_was_clean(id) });
+            let forfeited = id.and_then(|id| state.requests.resume(id));
             if let Some(outcome) = outcome.map(|()| forfeited).transpose() {
                 return (state, outcome);
             }

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::super::graph::RequestId;
-use super::super::requests::{Report, WaitTarget};
+use super::super::requests::{Report, WaitOutcome, WaitTarget};
 use super::super::variable::Use;
-use super::blocking::{MayRun, WaitOutcome};
+use super::blocking::MayRun;
 use super::{Locked, Scheduler, State, current_task};
 use crate::error::{Result, ensure};
 use crate::interrupt;
@@ -70,13 +70,8 @@ impl Scheduler {
             None => MayRun::Dependencies(id),
         };
         let (mut state, woken) = self.wait_for_target(state, WaitTarget::Grant(id), may_run, deadline, is_granted);
-        match woken {
-            Ok(woken) => Ok((state, woken)),
-            Err(interrupted) => {
-                self.release_locked(&mut state, id, uses);
-                Err(interrupted)
-            }
-        }
+        let woken = woken.inspect_err(|_| self.release_locked(&mut state, id, uses))?;
+        Ok((state, woken))
     }
 
     pub fn release(&'static self, id: RequestId, uses: &[Use], has_succeeded: bool) {

@@ -12,21 +12,21 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::graph::RequestId;
-use super::requests::{CurrentTask, RequestTable, Start};
+use super::requests::{CurrentTask, RequestTable, Start, WaitOutcome};
 use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
 use super::task::Task;
 use super::variable::{Access, Use, Var, VarKey};
 use crate::error::{Result, catch_panic};
 
 use backpressure::MemoryLimit;
-use blocking::{MayRun, Wait, WaitOutcome};
+use blocking::{MayRun, Wait};
 pub use lifecycle::Paused;
 use workers::Workers;
 
 /// How long a thread that finds the lock contended stays away from it. See [`Scheduler::lock_as`].
 const BACK_OFF: Duration = Duration::from_micros(40);
 /// Up to this many requests, pushers get the lock before workers. Tasks that were queued in a batch are adjacent in
-/// memory, and move between cores much faster than tasks that pass one at a time through the same slot.
+/// memory, and move between cores much faster than tasks that pass one at a time through the same node.
 const BACKLOG: usize = 1 << 16;
 
 #[derive(PartialEq)]
@@ -64,6 +64,7 @@ fn run_in_task(task: CurrentTask, work: impl FnOnce() -> Result<()>) -> Result<(
     })
 }
 
+#[derive(Default)]
 struct State {
     requests: RequestTable,
     workers: Workers,
@@ -78,6 +79,7 @@ struct State {
 
 type Locked<'a> = MutexGuard<'a, State>;
 
+#[derive(Default)]
 pub struct Scheduler {
     state: Mutex<State>,
     /// Blocked callers sleep here.
@@ -93,17 +95,8 @@ pub struct Scheduler {
 impl Scheduler {
     /// With 0 `workers`, pushers run the tasks. Queued tasks may hold `queue_bytes` of memory.
     pub fn new(workers: usize, queue_bytes: usize) -> Self {
-        let (requests, workers, memory_limit) =
-            (RequestTable::default(), Workers::new(workers), MemoryLimit::new(queue_bytes));
-        let state = State { requests, workers, memory_limit, sleepers: 0, waits: Vec::new(), pauses: 0 };
-        Self {
-            state: Mutex::new(state),
-            waiter_wakeup: Condvar::new(),
-            worker_wakeup: Condvar::new(),
-            wakeup_count: AtomicU32::new(0),
-            has_ready: AtomicBool::new(false),
-            has_backlog: AtomicBool::new(false),
-        }
+        let (workers, memory_limit) = (Workers::new(workers), MemoryLimit::new(queue_bytes));
+        Self { state: Mutex::new(State { workers, memory_limit, ..State::default() }), ..Self::default() }
     }
 
     fn lock(&self) -> Locked<'_> {
@@ -157,7 +150,8 @@ impl Scheduler {
     pub fn push_and_wait(&'static self, uses: &[Use], task: Task) -> Result<()> {
         loop {
             let mut state = self.lock();
-            let id = state.requests.add_waiter_for(&task, uses, current_task())?;
+            let id = state.requests.add_waiter(uses, current_task())?;
+            state.requests.set_callback(id, task.is_callback);
             if let (state, WaitOutcome::Done) = self.await_grant(state, id, uses, None)? {
                 return self.run_inline(state, id, uses, task);
             }
