@@ -36,9 +36,14 @@ int relay(const char *function, MXErrorKind kind, MXErrorDetail detail, const ch
 /* Fails if only MXNet has the operator, and otherwise returns 0. */
 int refuse_absent_operator(AtomicSymbolCreator creator);
 
+#define FAIL_FOR_NULL(pointer) fail(MXErrorKind_Value, "%s: %s is NULL", __func__, #pointer)
+
 /* Fails the calling function if the pointer is NULL. */
 #define REQUIRE(pointer) \
-  if (!(pointer)) return fail(MXErrorKind_Value, "%s: %s is NULL", __func__, #pointer)
+  if (!(pointer)) return FAIL_FOR_NULL(pointer)
+
+/* Stores a function's only result, and gives its status. For a NULL pointer, `value` is not evaluated. */
+#define SET_RESULT(pointer, value) ((pointer) ? (*(pointer) = (value), 0) : FAIL_FOR_NULL(pointer))
 
 /* Whether `handle` is the address of an item of `names`. Such addresses are the handles of what we only list. */
 static inline bool is_listed(const void *handle, const char *const *names, size_t count) {

@@ -7,11 +7,7 @@
 /* The training mode is stored only to be read back: no operator of ours depends on it. */
 static _Thread_local bool is_training;
 
-int MXAutogradIsTraining(bool *curr) {
-  REQUIRE(curr);
-  *curr = is_training;
-  return 0;
-}
+int MXAutogradIsTraining(bool *curr) { return SET_RESULT(curr, is_training); }
 
 int MXAutogradSetIsTraining(int value, int *prev) {
   REQUIRE(prev);
@@ -20,11 +16,7 @@ int MXAutogradSetIsTraining(int value, int *prev) {
   return 0;
 }
 
-int MXAutogradIsRecording(bool *curr) {
-  REQUIRE(curr);
-  *curr = false;
-  return 0;
-}
+int MXAutogradIsRecording(bool *curr) { return SET_RESULT(curr, false); }
 
 int MXAutogradSetIsRecording(int value, int *prev) {
   REQUIRE(prev);
@@ -44,9 +36,7 @@ int MXNDArrayGetGrad(NDArrayHandle handle, NDArrayHandle *out) {
 
 int MXGetEnv(const char *name, const char **value) {
   REQUIRE(name);
-  REQUIRE(value);
-  *value = getenv(name);
-  return 0;
+  return SET_RESULT(value, getenv(name));
 }
 
 /* A NULL value removes the variable. */

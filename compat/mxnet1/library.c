@@ -4,11 +4,7 @@
 
 #include "compat.h"
 
-int MXGetVersion(int *out) {
-  REQUIRE(out);
-  *out = 10901;
-  return 0;
-}
+int MXGetVersion(int *out) { return SET_RESULT(out, 10901); }
 
 /* The frontend fails if a feature of 1.9.1 is not listed. Each is off unless libmxbridge enables the same name. */
 #define F(text) {.name = #text}

@@ -7,23 +7,13 @@
 /* The frontend reads this flag to choose between float32 and float64 in mx.np.array. */
 static atomic_bool is_numpy_default_dtype;
 
-int MXIsNumpyDefaultDtype(bool *curr) {
-  REQUIRE(curr);
-  *curr = is_numpy_default_dtype;
-  return 0;
-}
+int MXIsNumpyDefaultDtype(bool *curr) { return SET_RESULT(curr, is_numpy_default_dtype); }
 
 int MXSetIsNumpyDefaultDtype(bool dtype_flag, bool *prev) {
-  REQUIRE(prev);
-  *prev = atomic_exchange(&is_numpy_default_dtype, dtype_flag);
-  return 0;
+  return SET_RESULT(prev, atomic_exchange(&is_numpy_default_dtype, dtype_flag));
 }
 
-int MXNDArrayIsDeferredCompute(int *curr) {
-  REQUIRE(curr);
-  *curr = 0;
-  return 0;
-}
+int MXNDArrayIsDeferredCompute(int *curr) { return SET_RESULT(curr, 0); }
 
 int MXNDArraySetIsDeferredCompute(int deferred_compute_enabled, int *prev) {
   REQUIRE(prev);
@@ -35,9 +25,7 @@ int MXNDArraySetIsDeferredCompute(int deferred_compute_enabled, int *prev) {
 /* `import mxnet` asks to flush denormals. We never do, and answer as MXNet does on a processor that cannot. */
 int MXSetFlushDenorms(bool value, bool *prev_state) {
   (void)value;
-  REQUIRE(prev_state);
-  *prev_state = false;
-  return 0;
+  return SET_RESULT(prev_state, false);
 }
 
 /* A scope only labels what a profiler records, and the profiler cannot be started. */
@@ -50,19 +38,9 @@ int MXSetProfilerScope(const char *scope) {
 int MXNetObjectTypeKey2Index(const char *type_key, unsigned *out_tindex) {
   static atomic_uint next;
   REQUIRE(type_key);
-  REQUIRE(out_tindex);
-  *out_tindex = ++next;
-  return 0;
+  return SET_RESULT(out_tindex, ++next);
 }
 
-int MXGetBranch(const char **out) {
-  REQUIRE(out);
-  *out = MXNET_BRANCH;
-  return 0;
-}
+int MXGetBranch(const char **out) { return SET_RESULT(out, MXNET_BRANCH); }
 
-int MXGetCommitHash(const char **out) {
-  REQUIRE(out);
-  *out = MXNET_COMMIT_HASH;
-  return 0;
-}
+int MXGetCommitHash(const char **out) { return SET_RESULT(out, MXNET_COMMIT_HASH); }

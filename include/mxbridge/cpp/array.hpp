@@ -46,9 +46,9 @@ class ArrayRef {
     for (int64_t extent : shape()) size *= static_cast<size_t>(extent);
     return size;
   }
-  MXDType dtype() const { return static_cast<MXDType>(number(MXNDArrayGetDType)); }
-  MXStorageType storage_type() const { return static_cast<MXStorageType>(number(MXNDArrayGetStorageType)); }
-  bool is_read_only() const { return number(MXNDArrayIsReadOnly) != 0; }
+  MXDType dtype() const { return static_cast<MXDType>(query(MXNDArrayGetDType)); }
+  MXStorageType storage_type() const { return static_cast<MXStorageType>(query(MXNDArrayGetStorageType)); }
+  bool is_read_only() const { return query(MXNDArrayIsReadOnly) != 0; }
   Context context() const {
     Context context;
     check(MXNDArrayGetContext(handle_, &context.dev_type, &context.dev_id));
@@ -56,11 +56,7 @@ class ArrayRef {
   }
 
   /// The address of a contiguous array's first element, on its device. The call does not wait for queued work.
-  void *data() const {
-    void *data;
-    check(MXNDArrayGetData(handle_, &data));
-    return data;
-  }
+  void *data() const { return query(MXNDArrayGetData); }
   /// As `data()`, but throws if the elements are not `T`, or if the array is read-only and `T` is not const.
   template <typename T>
   T *data() const {
@@ -103,28 +99,25 @@ class ArrayRef {
   Array transpose(List<int> axes = {}) const;
 
   /// An export does not wait for queued work. The tensor may outlive the array.
-  Tensor to_dlpack() const { return export_as<Tensor>(MXNDArrayToDLPackVersioned); }
-  UnversionedTensor to_unversioned_dlpack() const { return export_as<UnversionedTensor>(MXNDArrayToDLPack); }
+  Tensor to_dlpack() const {
+    return Tensor(static_cast<DLManagedTensorVersioned *>(query(MXNDArrayToDLPackVersioned)));
+  }
+  UnversionedTensor to_unversioned_dlpack() const {
+    return UnversionedTensor(static_cast<DLManagedTensor *>(query(MXNDArrayToDLPack)));
+  }
 
  private:
   friend class Array;
 
-  int number(int (*getter)(NDArrayHandle, int *)) const {
-    int value;
-    check(getter(handle_, &value));
-    return value;
+  template <typename Result>
+  Result query(int (*getter)(NDArrayHandle, Result *)) const {
+    return detail::result_of<Result>(getter, handle_);
   }
   Dims dims(int (*getter)(NDArrayHandle, int *, const int64_t **)) const {
     int rank;
     const int64_t *items;
     check(getter(handle_, &rank, &items));
     return Dims(items, static_cast<size_t>(std::max(rank, 0)));
-  }
-  template <typename Owner>
-  Owner export_as(int (*exporter)(NDArrayHandle, void **)) const {
-    void *tensor;
-    check(exporter(handle_, &tensor));
-    return Owner(static_cast<typename Owner::pointer>(tensor));
   }
   void expect(MXDType wanted) const {
     MXDType found = dtype();
@@ -167,9 +160,7 @@ class Array : public ArrayRef {
   /// The result of a C function whose last argument receives a new array: `from_call(MXNDArrayCreateNone)`.
   template <typename Function, typename... Arguments>
   static Array from_call(Function function, Arguments... arguments) {
-    NDArrayHandle handle;
-    check(function(arguments..., &handle));
-    return adopt(handle);
+    return adopt(detail::result_of<NDArrayHandle>(function, arguments...));
   }
 
   /// A new array whose elements are not initialized.

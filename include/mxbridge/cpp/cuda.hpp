@@ -12,20 +12,14 @@ struct CUstream_st;
 
 namespace mxbridge {
 
-inline int gpu_count() {
-  int count;
-  check(MXGetGPUCount(&count));
-  return count;
-}
+inline int gpu_count() { return detail::result_of<int>(MXGetGPUCount); }
 
 /// A `CUstream` or a `cudaStream_t`, as the number that the C calls take. The caller still owns the stream.
 inline int64_t stream_number(CUstream_st *stream) noexcept { return reinterpret_cast<intptr_t>(stream); }
 
 /// This thread's current stream on a device. The default is `CU_STREAM_LEGACY`.
 inline CUstream_st *current_stream(int device) {
-  int64_t number;
-  check(MXGetCurrentStream64(device, &number));
-  return reinterpret_cast<CUstream_st *>(static_cast<intptr_t>(number));
+  return reinterpret_cast<CUstream_st *>(detail::result_of<int64_t>(MXGetCurrentStream64, device));
 }
 
 /// The stream for a pushed function's work, or NULL if the function was not pushed with a GPU context.

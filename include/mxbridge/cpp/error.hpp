@@ -65,6 +65,18 @@ inline void check(int status) {
   if (status != 0) detail::throw_last_error();
 }
 
+namespace detail {
+
+/// Calls a C function whose last argument receives a `Result`, and returns that result.
+template <typename Result, typename Function, typename... Arguments>
+Result result_of(Function function, Arguments... arguments) {
+  Result result;
+  check(function(arguments..., &result));
+  return result;
+}
+
+}  // namespace detail
+
 }  // namespace mxbridge
 
 #endif

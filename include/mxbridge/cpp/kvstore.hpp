@@ -47,15 +47,11 @@ class Keys {
 /// A store that the destructor frees. Each call takes one array for each key, and a key may repeat.
 class KVStore {
  public:
-  explicit KVStore(const char *type = "local") {
-    KVStoreHandle handle;
-    check(MXKVStoreCreate(type, &handle));
-    handle_.reset(handle);
-  }
+  explicit KVStore(const char *type = "local") : handle_(detail::result_of<KVStoreHandle>(MXKVStoreCreate, type)) {}
 
   KVStoreHandle get() const noexcept { return handle_.get(); }
-  int rank() const { return number(MXKVStoreGetRank); }
-  int group_size() const { return number(MXKVStoreGetGroupSize); }
+  int rank() const { return detail::result_of<int>(MXKVStoreGetRank, get()); }
+  int group_size() const { return detail::result_of<int>(MXKVStoreGetGroupSize, get()); }
   void barrier() const { check(MXKVStoreBarrier(get())); }
 
   void init(Keys keys, Arrays values) const { check(call(MXKVStoreInit, MXKVStoreInitEx, keys, values)); }
@@ -140,12 +136,6 @@ class KVStore {
     uint32_t count = keys.count_with(arrays);
     return keys.are_strings_ ? by_string(get(), count, keys.strings(), arrays.handles(), rest...)
                              : by_integer(get(), count, keys.integers_, arrays.handles(), rest...);
-  }
-
-  int number(int (*getter)(KVStoreHandle, int *)) const {
-    int value;
-    check(getter(get(), &value));
-    return value;
   }
 
   /// Every updater that was ever set stays alive, because an updater may replace itself while it runs.
