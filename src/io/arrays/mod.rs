@@ -48,7 +48,7 @@ pub enum FileFormat {
 }
 
 impl FileFormat {
-    const ALL: [Self; 4] = [Self::Params, Self::Npy, Self::Npz, Self::Safetensors];
+    pub const ALL: [Self; 4] = [Self::Params, Self::Npy, Self::Npz, Self::Safetensors];
 
     pub fn from_flag(flag: i32) -> Result<Self> {
         Self::ALL
