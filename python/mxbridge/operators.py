@@ -37,6 +37,7 @@ __all__ = [
     "greater_equal",
     "lesser",
     "lesser_equal",
+    "log1p",
     "max",
     "mean",
     "min",
@@ -228,6 +229,14 @@ def lesser_equal(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | N
         rhs,
         out,
     )
+
+
+def log1p(data: NDArray, *, out: NDArray | None = None) -> NDArray:
+    """`log(1 + data)`, which stays accurate where `data` is near 0.
+
+    data: The input.
+    """
+    return _native.invoke("log1p", data, out=out)
 
 
 def max(

@@ -60,6 +60,7 @@ UNARY = {
     "abs": (np.abs, NUMERIC, False),
     "sqrt": (np.sqrt, NUMERIC, True),
     "square": (np.square, NUMERIC, False),
+    "log1p": (np.log1p, FLOATS, True),
 }
 
 # The functions whose results are exact, or correctly rounded. Any other may differ from NumPy's in its last digit.

@@ -148,6 +148,13 @@ def test_a_position_goes_into_a_given_output_of_any_dtype(mx):
     assert mx.invoke("argmax", values, out=mx.array([0])).numpy().tolist() == [299]
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_log1p_keeps_tiny_values_and_is_nan_below_minus_one(mx, dtype):
+    values = np.array([1e-20, -1e-20, -1, -2, np.nan, np.inf]).astype(dtype)
+    expected = np.array([1e-20, -1e-20, -np.inf, np.nan, np.nan, np.inf]).astype(dtype)
+    assert_same(result(mx, "log1p", values), expected)
+
+
 def test_norm_gives_the_dtype_asked_for(mx):
     assert_same(result(mx, "norm", np.array([1, 1], "i1"), out_dtype="float64"), np.sqrt([2.0]))
 

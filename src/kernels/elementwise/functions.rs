@@ -28,6 +28,9 @@ functions! {
     /// `data * data`
     Square(a) = mul(a, a), for Numbers { operator: "square _sparse_square", python: "square" }
 
+    /// `log(1 + data)`, which stays accurate where `data` is near 0.
+    Log1p(a) = log1p(a), for Floats { operator: "log1p _sparse_log1p", python: "log1p" }
+
     /// `lhs + rhs`
     Add(a, b) = add(a, b), for Numbers {
         operator: "broadcast_add broadcast_plus _sparse_broadcast_add _sparse_broadcast_plus",

@@ -10,20 +10,21 @@ enum Function : u32 {
   ABS = 1,
   SQRT = 2,
   SQUARE = 3,
-  ADD = 4,
-  SUB = 5,
-  MUL = 6,
-  DIV = 7,
-  MOD = 8,
-  POWER = 9,
-  EQUAL = 10,
-  NOT_EQUAL = 11,
-  GREATER = 12,
-  GREATER_EQUAL = 13,
-  LESSER = 14,
-  LESSER_EQUAL = 15,
-  CLIP = 16,
-  ADD_THREE = 17,
+  LOG1P = 4,
+  ADD = 5,
+  SUB = 6,
+  MUL = 7,
+  DIV = 8,
+  MOD = 9,
+  POWER = 10,
+  EQUAL = 11,
+  NOT_EQUAL = 12,
+  GREATER = 13,
+  GREATER_EQUAL = 14,
+  LESSER = 15,
+  LESSER_EQUAL = 16,
+  CLIP = 17,
+  ADD_THREE = 18,
 };
 
 template <typename T>
@@ -39,6 +40,9 @@ __device__ __forceinline__ T evaluate(u32 function, T a, T b, T c) {
       return sqrt(a);
     case SQUARE:
       return mul(a, a);
+    case LOG1P:
+      if constexpr (is_float<T>) return log1p(a);
+      break;
     case ADD:
       return add(a, b);
     case SUB:
