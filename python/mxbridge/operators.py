@@ -232,7 +232,7 @@ def lesser_equal(lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | N
 
 
 def log1p(data: NDArray, *, out: NDArray | None = None) -> NDArray:
-    """`log(1 + data)`, which stays accurate where `data` is near 0.
+    """`log(1 + data)`, which stays accurate where `data` is near 0. It takes only floats.
 
     data: The input.
     """

@@ -4,7 +4,7 @@ mod blocks;
 mod convert;
 mod copy;
 mod element;
-mod elementwise;
+pub mod elementwise;
 mod generate;
 pub mod gpu;
 mod index;

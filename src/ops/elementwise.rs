@@ -42,7 +42,7 @@ pub fn declare(ops: &mut Registry) {
 
 fn declare_unary(ops: &mut Registry, function: Function) {
     let (declaration, keeps_zeros) = (function.declaration(), function.evaluate(&[0.0]) == 0.0);
-    ops.declare(declaration.names.operator, declaration.about, &[DATA])
+    ops.declare(declaration.names.operator, &description(function), &[DATA])
         .python(declaration.names.python)
         .infer(move |(), inputs| Ok(argument_of(function, inputs.get(0))?.same()))
         .sparse(move |(), call| sparse::unary(call, keeps_zeros))
@@ -50,7 +50,7 @@ fn declare_unary(ops: &mut Registry, function: Function) {
 }
 
 fn declare_binary(ops: &mut Registry, function: Function) {
-    let (about, names) = (function.declaration().about, &function.declaration().names);
+    let (about, names) = (&description(function), &function.declaration().names);
     let run =
         move |(): &(), call: &Call| call.write(|out| launch::map(function, &[call.dense(0)?, call.dense(1)?], out));
 
@@ -94,6 +94,11 @@ fn declare_binary(ops: &mut Registry, function: Function) {
                 call.write(|out| launch::map_with_constants(function, constants, &[call.dense(0)?], out))
             });
     }
+}
+
+fn description(function: Function) -> String {
+    let declaration = function.declaration();
+    format!("{}{}", declaration.about, if declaration.dtypes == DTypes::Floats { " It takes only floats." } else { "" })
 }
 
 /// `input`, if `function` takes its dtype.

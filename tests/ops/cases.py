@@ -275,7 +275,15 @@ FAMILIES = {
     reductions: NUMERIC,
     optimizers: FLOATS,
 }
-CASES = {f"{family.__name__}-{dtype}": list(family(dtype)) for family, dtypes in FAMILIES.items() for dtype in dtypes}
+
+
+def seeded(family, dtype):
+    """Each group starts from one seed, so that a new case changes no other group's values."""
+    RNG.bit_generator.state = np.random.default_rng(0).bit_generator.state
+    return list(family(dtype))
+
+
+CASES = {f"{family.__name__}-{dtype}": seeded(family, dtype) for family, dtypes in FAMILIES.items() for dtype in dtypes}
 
 
 def scrambled(values):

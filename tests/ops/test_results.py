@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ops.cases import CASES, assert_same, scrambled, with_float32_betas
+from ops.cases import CASES, UNARY, assert_same, scrambled, with_float32_betas
 
 
 def test_every_dense_operator_has_cases(mx):
@@ -37,6 +37,16 @@ def test_an_output_may_be_a_none_array_or_any_input(mx, group):
             inputs = [mx.array(values) for values in case.inputs]
             out = mx.none() if position is None else inputs[position]
             case.check(mx.invoke(case.name, *inputs, out=out, **case.params), inputs)
+
+
+@pytest.mark.parametrize("name", UNARY)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_function_of_one_array_is_accurate_at_every_magnitude(mx, name, dtype):
+    values = np.outer([1, -1], 1.3 * np.logspace(-18, 18, 73)).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = UNARY[name][0](values.astype("f8")).astype(dtype)
+    limits = np.finfo(dtype)
+    np.testing.assert_allclose(mx.invoke(name, mx.array(values)).numpy(), expected, 4 * limits.eps, limits.tiny)
 
 
 def mxnet_differs(case, dtype):

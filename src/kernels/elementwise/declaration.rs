@@ -43,6 +43,18 @@ pub struct Declaration {
     pub names: Names,
 }
 
+/// FNV-1a, without the white space, which depends on the compiler's version.
+pub const fn checksum(text: &str) -> u64 {
+    let (mut sum, mut bytes) = (0xcbf2_9ce4_8422_2325_u64, text.as_bytes());
+    while let [byte, rest @ ..] = bytes {
+        if !byte.is_ascii_whitespace() {
+            sum = (sum ^ *byte as u64).wrapping_mul(0x100_0000_01b3);
+        }
+        bytes = rest;
+    }
+    sum
+}
+
 /// Defines the enum `Function`, and the loop `apply_to_slices`. functions.rs shows the syntax.
 macro_rules! functions {
     ($(
@@ -59,6 +71,9 @@ macro_rules! functions {
 
         impl Function {
             pub const ALL: &[Self] = &[$(Self::$name),+];
+
+            /// A checksum of all that the CUDA side is generated from.
+            pub const CHECKSUM: u64 = checksum(stringify!($($name $expression, $dtypes;)+));
 
             pub fn declaration(self) -> &'static Declaration {
                 static DECLARATIONS: &[Declaration] = &[$(Declaration {

@@ -11,7 +11,7 @@
 
 use multiversion::multiversion;
 
-use super::declaration::{DTypes, Declaration, Names, functions};
+use super::declaration::{DTypes, Declaration, Names, checksum, functions};
 use super::math::*;
 use crate::kernels::number::Number;
 

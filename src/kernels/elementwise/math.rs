@@ -17,8 +17,9 @@ arithmetic! { add(a, b) sub(a, b) mul(a, b) div(a, b) modulo(a, b) pow(a, b) neg
 
 /// Makes functions of those in C's `<math.h>`, which CUDA has under the same names. They are for floats only.
 macro_rules! c_math {
-    ($($name:ident)+) => {$(
-        pub fn $name<T: Number>(a: T) -> T {
+    ($($name:ident)+) => {
+        pub const C_MATH: &[&str] = &[$(stringify!($name)),+];
+        $(pub fn $name<T: Number>(a: T) -> T {
             unsafe extern "C" {
                 #[link_name = concat!(stringify!($name), "f")]
                 safe fn of_float(a: f32) -> f32;
@@ -26,8 +27,8 @@ macro_rules! c_math {
                 safe fn of_double(a: f64) -> f64;
             }
             if T::SCALAR == Scalar::Float32 { of_float(a.cast()).cast() } else { of_double(a.cast()).cast() }
-        }
-    )+};
+        })+
+    };
 }
 
 c_math! {

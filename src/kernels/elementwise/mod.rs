@@ -2,7 +2,7 @@
 
 mod declaration;
 mod functions;
-mod math;
+pub mod math;
 
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -16,6 +16,13 @@ static CAST: Kernel<CastParams> = Kernel::new(PTX, "cast_elements");
 static FILL: Kernel<FillParams> = Kernel::new(PTX, "fill_elements");
 static COUNT: Kernel<RangeParams> = Kernel::new(PTX, "count_elements");
 
+// With stale PTX the GPU would compute the wrong functions, so the library does not build. The generator is a test.
+#[cfg(not(test))]
+const _: () = assert!(
+    Function::CHECKSUM == include!("functions.checksum"),
+    "the elementwise functions have changed since their CUDA side was generated; run `make generate`"
+);
+
 pub fn load(gpu: &Gpu) -> Result<()> {
     gpu.load(&MAP)?;
     gpu.load(&CAST)?;

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use super::NOTICE;
 use crate::dtype::Scalar;
+use crate::kernels::elementwise::math::C_MATH;
 use crate::kernels::{DTypes, Function, gpu, working_type};
 
 /// `NotEqual` becomes `NOT_EQUAL`.
@@ -43,6 +44,11 @@ fn case(function: Function) -> String {
     let declaration = function.declaration();
     assert!(["a", "b", "c"].starts_with(declaration.arguments), "call the arguments of {function:?} a, b and c");
     let (name, expression) = (constant_name(function), declaration.expression);
+    let calls_c = expression.split(|letter: char| !letter.is_alphanumeric()).any(|word| C_MATH.contains(&word));
+    assert!(
+        !calls_c || declaration.dtypes == DTypes::Floats,
+        "{function:?} calls C's math, so declare it `for Floats`"
+    );
     match declaration.dtypes {
         DTypes::Floats => {
             format!("    case {name}:\n      if constexpr (is_float<T>) return {expression};\n      break;\n")

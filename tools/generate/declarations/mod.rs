@@ -23,6 +23,7 @@ fn emit(path: &str, generated: &str) {
 fn the_cuda_headers_are_current() {
     emit("src/kernels/gpu/declared.cuh", &cuda::enums_and_constants());
     emit("src/kernels/gpu/functions.cuh", &cuda::functions());
+    emit("src/kernels/gpu/functions.checksum", &format!("{:#x}\n", crate::kernels::Function::CHECKSUM));
 }
 
 #[test]
