@@ -172,7 +172,7 @@ TEST(a_pop_restores_the_context_from_before_its_push) {
   CHECK(current() == primary(0));
   OK(MXCUDAContextPop());
   CHECK(current() == foreign.handle);
-  FAILS(MXCUDAContextPop(), "no MXCUDAContextPush to undo");
+  FAILS(MXCUDAContextPop(), "MXCUDAContextPop: this thread has no MXCUDAContextPush to undo");
   CHECK(current() == foreign.handle);
 }
 

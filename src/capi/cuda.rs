@@ -244,7 +244,8 @@ pub extern "C" fn MXCUDAContextPush(device_id: c_int) -> c_int {
 /// push to undo, it fails and changes nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXCUDAContextPop() -> c_int {
-    guard(cuda::pop_context)
+    #[expect(clippy::redundant_closure, reason = "the closure names this function in messages")]
+    guard(|| cuda::pop_context())
 }
 
 /// Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.
