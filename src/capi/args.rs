@@ -1,36 +1,92 @@
 //! Checks a C caller's pointers and turns them into Rust values.
+//!
+//! [`OutPtr`] and [`StrPtr`] are parameter types that carry a pointer's contract. Safe Rust cannot make one, so each
+//! comes from a C caller, whom the header binds to that contract, and using it is safe. The header shows plain pointers
+//! in their place: see `tools/generate/headers.rs`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Display;
+use std::marker::PhantomData;
+use std::path::Path;
 use std::ptr::NonNull;
 
 use crate::error::{Error, Result, error};
 use crate::handle::Handle;
+use crate::io::local_path;
 use crate::layout::{Dims, check_rank};
 
-/// An output parameter. It is made before the call's work, so that a NULL fails the call before anything changes.
-pub struct Out<T>(NonNull<T>);
+/// An output parameter: a `T*` that is NULL, or writable until the call returns.
+#[repr(transparent)]
+pub struct OutPtr<'call, T>(Option<NonNull<T>>, PhantomData<&'call mut T>);
 
-impl<T> Out<T> {
+impl<'call, T> OutPtr<'call, T> {
     /// # Safety
     ///
-    /// `pointer` must be NULL, or writable for as long as the `Out` lives.
-    pub unsafe fn new(pointer: *mut T, name: &str) -> Result<Self> {
-        NonNull::new(pointer).map(Self).ok_or_else(|| refuse_null(name))
+    /// `pointer` must be NULL, or writable for `'call`.
+    pub unsafe fn new(pointer: *mut T) -> Self {
+        Self(NonNull::new(pointer), PhantomData)
     }
 
-    /// An output parameter for which the caller may pass NULL.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Self::new`].
-    pub unsafe fn optional(pointer: *mut T) -> Option<Self> {
-        NonNull::new(pointer).map(Self)
+    /// Refuses NULL. Call it before the function's work, so that a NULL fails the call before anything changes.
+    pub fn check(self, name: &str) -> Result<Out<'call, T>> {
+        self.optional().ok_or_else(|| refuse_null(name))
     }
 
+    pub fn optional(self) -> Option<Out<'call, T>> {
+        self.0.map(|pointer| Out(pointer, PhantomData))
+    }
+
+    /// Refuses NULL, then runs `work` and writes its result.
+    pub fn set_with(self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<()> {
+        self.check(name)?.set(work()?);
+        Ok(())
+    }
+}
+
+/// An output parameter that is not NULL, so that writing it cannot fail.
+pub struct Out<'call, T>(NonNull<T>, PhantomData<&'call mut T>);
+
+impl<T> Out<'_, T> {
     pub fn set(self, value: T) {
-        // SAFETY: both constructors require a pointer that is writable while `self` lives.
+        // SAFETY: the pointer comes from an `OutPtr` and is not NULL, so it is writable.
         unsafe { self.0.write_unaligned(value) }
+    }
+}
+
+/// A text parameter: a `const char*` that is NULL, or a C string that lives until the call returns.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct StrPtr<'call>(*const c_char, PhantomData<&'call CStr>);
+
+impl<'call> StrPtr<'call> {
+    /// # Safety
+    ///
+    /// `text` must be NULL, or a C string that lives for `'call`.
+    pub unsafe fn new(text: *const c_char) -> Self {
+        Self(text, PhantomData)
+    }
+
+    pub fn optional(self) -> Option<Self> {
+        (!self.0.is_null()).then_some(self)
+    }
+
+    pub fn c_str(self, name: &str) -> Result<&'call CStr> {
+        // SAFETY: `pointer` refuses NULL, and any other value is a C string that lives for `'call`.
+        Ok(unsafe { CStr::from_ptr(pointer(self.0, name)?.as_ptr()) })
+    }
+
+    pub fn to_str(self, name: &str) -> Result<&'call str> {
+        let text = self.c_str(name)?;
+        text.to_str().map_err(|_| error!(Value, "{name} is {text:?}, which is not UTF-8"))
+    }
+
+    pub fn path(self, name: &str) -> Result<&'call Path> {
+        local_path(self.c_str(name)?)
+    }
+
+    /// The error that a user's function reports with this text as its message.
+    pub fn to_failure(self) -> Error {
+        error!(Operation, "{}", self.c_str("message").unwrap_or(c"no reason was given").to_string_lossy())
     }
 }
 
@@ -83,23 +139,6 @@ pub unsafe fn dims<T: Copy + Into<i64>>(start: *const T, ndim: impl Into<i64>, n
     // SAFETY: `start` is NULL or holds `ndim` items, which are copied before this returns.
     let items = unsafe { list(start, check_rank(ndim.into())?, name) }?;
     Ok(items.iter().map(|&item| item.into()).collect())
-}
-
-/// # Safety
-///
-/// `text` must be NULL, or a C string that lives for `'a`.
-pub unsafe fn c_string<'a>(text: *const c_char, name: &str) -> Result<&'a CStr> {
-    // SAFETY: `pointer` refuses NULL, and any other `text` is a C string that lives for `'a`.
-    Ok(unsafe { CStr::from_ptr(pointer(text, name)?.as_ptr()) })
-}
-
-/// # Safety
-///
-/// As for [`c_string`].
-pub unsafe fn string<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
-    // SAFETY: `text` is NULL or a C string that lives for `'a`.
-    let text = unsafe { c_string(text, name) }?;
-    text.to_str().map_err(|_| error!(Value, "{name} is {text:?}, which is not UTF-8"))
 }
 
 /// Narrows a result to an `int`. The error names `sibling`, the function that returns the result in 64 bits.

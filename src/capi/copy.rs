@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use super::args::OutPtr;
 use super::errors::guard;
 use super::tables::{ARRAYS, new_array};
 use super::types::NDArrayHandle;
@@ -72,12 +73,12 @@ pub extern "C" fn MXNDArraySyncCopyFromNDArray(
 /// On a GPU this can reuse memory that the current stream is still working on, which `MXNDArrayCreate` cannot.
 /// Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayCopy(
+pub extern "C" fn MXNDArrayCopy(
     handle: NDArrayHandle,
     dev_type: c_int,
     dev_id: c_int,
     dtype: c_int,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     let copy = || {
         let source = ARRAYS.get(handle)?;
@@ -85,6 +86,5 @@ pub unsafe extern "C" fn MXNDArrayCopy(
         let copy = Dense::empty(source.shape(), Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)?;
         launch::copy(source, &copy).map(|()| copy)
     };
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_array(out, copy) })
+    guard(|| new_array(out, copy))
 }

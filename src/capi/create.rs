@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::args::dims;
+use super::args::{OutPtr, dims};
 use super::errors::guard;
 use super::tables::{ARRAYS, new_array};
 use super::types::NDArrayHandle;
@@ -31,10 +31,10 @@ pub unsafe extern "C" fn MXNDArrayCreate(
     dev_id: c_int,
     #[expect(unused_variables)] delay_alloc: c_int,
     dtype: c_int,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `shape` is NULL or has `ndim` items, and `out` is NULL or writable.
-    guard(|| unsafe { new_array(out, || create(&dims(shape, ndim, "shape")?, dev_type, dev_id, dtype)) })
+    // SAFETY: `shape` is NULL or has `ndim` items.
+    guard(|| new_array(out, || create(&unsafe { dims(shape, ndim, "shape") }?, dev_type, dev_id, dtype)))
 }
 
 /// As `MXNDArrayCreate`, with 64-bit extents.
@@ -46,19 +46,18 @@ pub unsafe extern "C" fn MXNDArrayCreate64(
     dev_id: c_int,
     #[expect(unused_variables)] delay_alloc: c_int,
     dtype: c_int,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `shape` is NULL or has `ndim` items, and `out` is NULL or writable.
-    guard(|| unsafe { new_array(out, || create(&dims(shape, ndim, "shape")?, dev_type, dev_id, dtype)) })
+    // SAFETY: `shape` is NULL or has `ndim` items.
+    guard(|| new_array(out, || create(&unsafe { dims(shape, ndim, "shape") }?, dev_type, dev_id, dtype)))
 }
 
 /// Makes a none array, which gets its shape, dtype and device when it is first an operator's output.
 ///
 /// Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayCreateNone(out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_array(out, || Ok(NDArray::default())) })
+pub extern "C" fn MXNDArrayCreateNone(out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || Ok(NDArray::default())))
 }
 
 /// Ends a handle. NULL is accepted. This never waits, and is safe while another thread uses the handle.

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::args::{Out, fit_int};
+use super::args::{OutPtr, fit_int};
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
@@ -18,41 +18,35 @@ pub(super) const NO_STREAM: i64 = -1;
 
 /// Gives the number of GPUs. It is 0 wherever CUDA cannot be used, and then any other GPU call says why.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetGPUCount(out: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(cuda::count() as c_int)))
+pub extern "C" fn MXGetGPUCount(out: OutPtr<c_int>) -> c_int {
+    guard(|| out.set_with("out", || Ok(cuda::count() as c_int)))
 }
 
-/// # Safety
-///
-/// `free_mem` and `total_mem` must each be NULL or writable.
-unsafe fn memory_information<T>(
+fn memory_information<T>(
     dev: c_int,
-    (free_mem, total_mem): (*mut T, *mut T),
+    free_mem: OutPtr<T>,
+    total_mem: OutPtr<T>,
     convert: impl Fn(usize) -> Result<T>,
 ) -> Result<()> {
-    // SAFETY: the caller passes NULL or writable pointers.
-    let outs = unsafe { (Out::new(free_mem, "free_mem")?, Out::new(total_mem, "total_mem")?) };
+    let (free_mem, total_mem) = (free_mem.check("free_mem")?, total_mem.check("total_mem")?);
     let (free, total) = Gpu::get(dev)?.memory_info()?;
     let (total, free) = (convert(total)?, convert(free)?);
-    outs.0.set(free);
-    outs.1.set(total);
+    free_mem.set(free);
+    total_mem.set(total);
     Ok(())
 }
 
 /// As `MXGetGPUMemoryInformation64`. It fails for a GPU with 2 GiB or more, whose size does not fit.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetGPUMemoryInformation(dev: c_int, free_mem: *mut c_int, total_mem: *mut c_int) -> c_int {
+pub extern "C" fn MXGetGPUMemoryInformation(dev: c_int, free_mem: OutPtr<c_int>, total_mem: OutPtr<c_int>) -> c_int {
     let narrow = |bytes| fit_int(bytes as i64, "the size of the memory", "MXGetGPUMemoryInformation64");
-    // SAFETY: the caller passes NULL or writable pointers.
-    guard(|| unsafe { memory_information(dev, (free_mem, total_mem), narrow) })
+    guard(|| memory_information(dev, free_mem, total_mem, narrow))
 }
 
 /// Gives a GPU's free and total memory in bytes, as the driver sees it. What our pool caches is not free.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetGPUMemoryInformation64(dev: c_int, free_mem: *mut u64, total_mem: *mut u64) -> c_int {
-    // SAFETY: the caller passes NULL or writable pointers.
-    guard(|| unsafe { memory_information(dev, (free_mem, total_mem), |bytes| Ok(bytes as u64)) })
+pub extern "C" fn MXGetGPUMemoryInformation64(dev: c_int, free_mem: OutPtr<u64>, total_mem: OutPtr<u64>) -> c_int {
+    guard(|| memory_information(dev, free_mem, total_mem, |bytes| Ok(bytes as u64)))
 }
 
 fn order_consumer(handle: NDArrayHandle, consumer: Consumer) -> Result<()> {
@@ -94,10 +88,9 @@ pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -
 /// freed or another stream is made current, counts as our own work on it: as a write, or as a read if the array is
 /// read-only. So later operators, waits and exports follow it, and a producer's deleter runs after it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayUseOnCurrentStream(handle: NDArrayHandle, stream: *mut i64) -> c_int {
+pub extern "C" fn MXNDArrayUseOnCurrentStream(handle: NDArrayHandle, stream: OutPtr<i64>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(stream, "stream") }?;
+        let out = stream.check("stream")?;
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
         ensure!(array.context().is_gpu(), Value, "the array is on {}, which has no current stream", array.context());
@@ -109,25 +102,16 @@ pub unsafe extern "C" fn MXNDArrayUseOnCurrentStream(handle: NDArrayHandle, stre
 
 /// As `MXGetCurrentStream64`. It fails if the stream does not fit in an `int`, as a `CUstream` rarely does.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetCurrentStream(device_id: c_int, stream: *mut c_int) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(stream, "stream") }?;
-        out.set(fit_int(cuda::current_stream(device_id)?.number(), "the stream", "MXGetCurrentStream64")?);
-        Ok(())
-    })
+pub extern "C" fn MXGetCurrentStream(device_id: c_int, stream: OutPtr<c_int>) -> c_int {
+    let narrow = |number| fit_int(number, "the stream", "MXGetCurrentStream64");
+    guard(|| stream.set_with("stream", || narrow(cuda::current_stream(device_id)?.number())))
 }
 
 /// Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first,
 /// and never 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetCurrentStream64(device_id: c_int, stream: *mut i64) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(stream, "stream") }?;
-        out.set(cuda::current_stream(device_id)?.number());
-        Ok(())
-    })
+pub extern "C" fn MXGetCurrentStream64(device_id: c_int, stream: OutPtr<i64>) -> c_int {
+    guard(|| stream.set_with("stream", || Ok(cuda::current_stream(device_id)?.number())))
 }
 
 /// Sets the stream on which this thread's operators, copies and imports go on a device.
@@ -153,10 +137,10 @@ pub unsafe extern "C" fn MXStreamWaitStream(device_id: c_int, stream: i64, after
 
 /// Gives 1 if a stream is capturing a CUDA graph, or is the legacy one and a capture forbids its use, and else 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXStreamIsCapturing(device_id: c_int, stream: i64, out: *mut c_int) -> c_int {
+pub unsafe extern "C" fn MXStreamIsCapturing(device_id: c_int, stream: i64, out: OutPtr<c_int>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes a live stream, and NULL or a writable pointer.
-        let (stream, out) = unsafe { (StreamId::new(stream)?, Out::new(out, "out")?) };
+        // SAFETY: the caller passes a live stream.
+        let (stream, out) = (unsafe { StreamId::new(stream) }?, out.check("out")?);
         out.set(Gpu::get(device_id)?.is_capturing(stream)?.into());
         Ok(())
     })
@@ -168,10 +152,10 @@ pub unsafe extern "C" fn MXStreamIsCapturing(device_id: c_int, stream: i64, out:
 /// `default_device_id`. The driver cannot be asked about a capturing stream, which is taken to belong to the
 /// thread's current context. A thread with no current context uses mxbridge's on `default_device_id` for the call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXStreamGetDevice(stream: i64, default_device_id: c_int, device_id: *mut c_int) -> c_int {
+pub unsafe extern "C" fn MXStreamGetDevice(stream: i64, default_device_id: c_int, device_id: OutPtr<c_int>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes a live stream, and NULL or a writable pointer.
-        let (stream, out) = unsafe { (StreamId::new(stream)?, Out::new(device_id, "device_id")?) };
+        // SAFETY: the caller passes a live stream.
+        let (stream, out) = (unsafe { StreamId::new(stream) }?, device_id.check("device_id")?);
         out.set(cuda::device_of_stream(stream, default_device_id)?);
         Ok(())
     })
@@ -210,25 +194,15 @@ pub extern "C" fn MXCUDAContextDetach(device_id: c_int) -> c_int {
 /// Unless one was attached, it is the device's primary context, which stays valid for the life of the
 /// process.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXCUDAContextGet(device_id: c_int, out: *mut *mut c_void) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(out, "out") }?;
-        out.set(Gpu::get(device_id)?.context_handle());
-        Ok(())
-    })
+pub extern "C" fn MXCUDAContextGet(device_id: c_int, out: OutPtr<*mut c_void>) -> c_int {
+    guard(|| out.set_with("out", || Ok(Gpu::get(device_id)?.context_handle())))
 }
 
 /// Gives the GPU of any library's `CUcontext`. NULL means the thread's current one, and fails if there is none.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXCUDAContextGetDevice(context: *mut c_void, device_id: *mut c_int) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(device_id, "device_id") }?;
-        // SAFETY: the caller passes NULL or a live context.
-        out.set(unsafe { cuda::device_of_context(context) }?);
-        Ok(())
-    })
+pub unsafe extern "C" fn MXCUDAContextGetDevice(context: *mut c_void, device_id: OutPtr<c_int>) -> c_int {
+    // SAFETY: the caller passes NULL or a live context.
+    guard(|| device_id.set_with("device_id", || unsafe { cuda::device_of_context(context) }))
 }
 
 /// Makes the context that mxbridge uses on a device current on this thread, until `MXCUDAContextPop`.
@@ -253,17 +227,16 @@ pub extern "C" fn MXCUDAContextPop() -> c_int {
 /// `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory
 /// was allocated for. This fails for any other memory. `data` is not read.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXCUDAPointerGetDevice(
+pub extern "C" fn MXCUDAPointerGetDevice(
     data: *const c_void,
-    device_type: *mut c_int,
-    device_id: *mut c_int,
+    device_type: OutPtr<c_int>,
+    device_id: OutPtr<c_int>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let outs = unsafe { (Out::new(device_type, "device_type")?, Out::new(device_id, "device_id")?) };
+        let (device_type, device_id) = (device_type.check("device_type")?, device_id.check("device_id")?);
         let (space, id) = cuda::locate(data.cast())?;
-        outs.0.set(dlpack::device_type_of(space) as c_int);
-        outs.1.set(id);
+        device_type.set(dlpack::device_type_of(space) as c_int);
+        device_id.set(id);
         Ok(())
     })
 }

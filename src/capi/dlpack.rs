@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::args::{Out, pointer};
+use super::args::{OutPtr, pointer};
 use super::cuda::NO_STREAM;
 use super::errors::guard;
 use super::tables::ARRAYS;
@@ -29,24 +29,19 @@ pub enum MXImportFlag {
     StreamLasts = 16,
 }
 
-/// # Safety
-///
-/// `out_dlpack` must be NULL or writable.
-unsafe fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: *mut *mut c_void) -> Result<()> {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    let out = unsafe { Out::new(out_dlpack, "out_dlpack") }?;
+fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: OutPtr<*mut c_void>) -> Result<()> {
+    let out = out_dlpack.check("out_dlpack")?;
     out.set(dlpack::export::<M>(ARRAYS.get(handle)?)?.cast());
     Ok(())
 }
 
 /// # Safety
 ///
-/// `tensor` must be NULL or an `M` that the caller gives up on success, and `out` must be NULL or writable.
+/// `tensor` must be NULL or an `M` that the caller gives up on success.
 #[inline(always)]
-unsafe fn import<M: Managed>(tensor: *mut c_void, is_transient: CBool, out: *mut NDArrayHandle) -> Result<()> {
+unsafe fn import<M: Managed>(tensor: *mut c_void, is_transient: CBool, out: OutPtr<NDArrayHandle>) -> Result<()> {
     let tensor = pointer(tensor.cast::<M>(), "dlpack")?;
-    // SAFETY: the caller passes NULL or a writable pointer.
-    let out = unsafe { Out::new(out, "out_handle") }?;
+    let out = out.check("out_handle")?;
     let is_transient = is_transient.get();
     // SAFETY: the caller passes a tensor that it owns, whose struct lives until its deleter is called unless transient.
     let handle = unsafe {
@@ -80,9 +75,8 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
 /// `dlclose`. Do not write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or
 /// `MXNDArrayWaitToWrite` first.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: *mut DLManagedTensorHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { export::<DLManagedTensor>(handle, out_dlpack) })
+pub extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: OutPtr<DLManagedTensorHandle>) -> c_int {
+    guard(|| export::<DLManagedTensor>(handle, out_dlpack))
 }
 
 /// Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
@@ -100,9 +94,9 @@ pub unsafe extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: *m
 pub unsafe extern "C" fn MXNDArrayFromDLPack(
     dlpack: DLManagedTensorHandle,
     transient_handle: CBool,
-    out_handle: *mut NDArrayHandle,
+    out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: the caller passes NULL or a tensor that it owns, and NULL or a writable pointer.
+    // SAFETY: the caller passes NULL or a tensor that it owns.
     guard(|| unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) })
 }
 
@@ -118,11 +112,11 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
     dlpack: *mut c_void,
     flags: c_int,
     stream: i64,
-    out_handle: *mut NDArrayHandle,
+    out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
     use MXImportFlag::*;
     let has = |flag: MXImportFlag| flags & flag as c_int != 0;
-    // SAFETY: the caller passes NULL or a tensor that it owns, a live stream, and NULL or a writable pointer.
+    // SAFETY: the caller passes NULL or a tensor that it owns, and a live stream.
     guard(|| unsafe {
         ensure!((0..2 * StreamLasts as c_int).contains(&flags), Value, "flags is {flags:#x}; combine MXImportFlags");
         let ready = if stream == NO_STREAM {
@@ -136,7 +130,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
             may_be_pinned: has(MayBePinned),
             ready,
         };
-        let out = Out::new(out_handle, "out_handle")?;
+        let out = out_handle.check("out_handle")?;
         let handle = match has(Versioned) {
             true => dlpack::import(pointer(dlpack.cast::<DLManagedTensorVersioned>(), "dlpack")?, options, &ARRAYS),
             false => dlpack::import(pointer(dlpack.cast::<DLManagedTensor>(), "dlpack")?, options, &ARRAYS),
@@ -148,17 +142,16 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
 
 /// Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. It exports nothing.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetDLPackDevice(
+pub extern "C" fn MXNDArrayGetDLPackDevice(
     handle: NDArrayHandle,
-    device_type: *mut c_int,
-    device_id: *mut c_int,
+    device_type: OutPtr<c_int>,
+    device_id: OutPtr<c_int>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let outs = unsafe { (Out::new(device_type, "device_type")?, Out::new(device_id, "device_id")?) };
+        let (device_type, device_id) = (device_type.check("device_type")?, device_id.check("device_id")?);
         let device = dlpack::device_of(ARRAYS.get(handle)?.array()?.values().storage());
-        outs.0.set(device.device_type);
-        outs.1.set(device.device_id);
+        device_type.set(device.device_type);
+        device_id.set(device.device_id);
         Ok(())
     })
 }
@@ -175,12 +168,11 @@ pub unsafe extern "C" fn MXNDArrayCallDLPackDeleter(dlpack: DLManagedTensorHandl
 ///
 /// The caller owns `*out_dlpack` and calls its deleter once.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayToDLPackVersioned(
+pub extern "C" fn MXNDArrayToDLPackVersioned(
     handle: NDArrayHandle,
-    out_dlpack: *mut DLManagedTensorVersionedHandle,
+    out_dlpack: OutPtr<DLManagedTensorVersionedHandle>,
 ) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { export::<DLManagedTensorVersioned>(handle, out_dlpack) })
+    guard(|| export::<DLManagedTensorVersioned>(handle, out_dlpack))
 }
 
 /// As `MXNDArrayFromDLPack`, taking a `DLManagedTensorVersioned` of any version 1.x.
@@ -190,9 +182,9 @@ pub unsafe extern "C" fn MXNDArrayToDLPackVersioned(
 pub unsafe extern "C" fn MXNDArrayFromDLPackVersioned(
     dlpack: DLManagedTensorVersionedHandle,
     transient_handle: CBool,
-    out_handle: *mut NDArrayHandle,
+    out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: the caller passes NULL or a tensor that it owns, and NULL or a writable pointer.
+    // SAFETY: the caller passes NULL or a tensor that it owns.
     guard(|| unsafe { import::<DLManagedTensorVersioned>(dlpack, transient_handle, out_handle) })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 
 use once_cell::race::OnceBox;
 
-use super::args::Out;
+use super::args::OutPtr;
 use super::errors::guard;
 use crate::dtype::{DType, Scalar};
 
@@ -33,11 +33,10 @@ fn describe(scalar: Scalar) -> MXDTypeInfo {
 
 /// Lists every dtype that has a flag. The list is never freed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXListDTypes(out_dtypes: *mut *const MXDTypeInfo, out_size: *mut usize) -> c_int {
+pub extern "C" fn MXListDTypes(out_dtypes: OutPtr<*const MXDTypeInfo>, out_size: OutPtr<usize>) -> c_int {
     static DTYPES: OnceBox<Vec<MXDTypeInfo>> = OnceBox::new();
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (list, size) = unsafe { (Out::new(out_dtypes, "out_dtypes")?, Out::new(out_size, "out_size")?) };
+        let (list, size) = (out_dtypes.check("out_dtypes")?, out_size.check("out_size")?);
         let dtypes = DTYPES.get_or_init(|| Box::new(Scalar::all().map(describe).collect()));
         list.set(dtypes.as_ptr());
         size.set(dtypes.len());

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use smallvec::SmallVec;
 
-use super::args;
+use super::args::{self, OutPtr};
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
@@ -56,12 +56,12 @@ pub unsafe extern "C" fn MXNDArrayIndex(
     handle: NDArrayHandle,
     num_items: c_int,
     items: *const MXIndexItem,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `items` is NULL or has `num_items` items, and `out` is NULL or writable.
-    guard(|| unsafe {
-        let items = args::list(items, num_items, "items")?.iter().map(parse);
-        let items: SmallVec<[_; 4]> = items.collect::<Result<_>>()?;
+    guard(|| {
+        // SAFETY: `items` is NULL or has `num_items` items.
+        let items = unsafe { args::list(items, num_items, "items") }?;
+        let items: SmallVec<[_; 4]> = items.iter().map(parse).collect::<Result<_>>()?;
         new_view(handle, out, |array| array.index(&items))
     })
 }
@@ -74,11 +74,11 @@ pub unsafe extern "C" fn MXNDArrayTranspose(
     handle: NDArrayHandle,
     ndim: c_int,
     axes: *const c_int,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `axes` is NULL or has `ndim` items, and `out` is NULL or writable.
-    guard(|| unsafe {
-        let axes = args::dims(axes, ndim, "axes")?;
+    guard(|| {
+        // SAFETY: `axes` is NULL or has `ndim` items.
+        let axes = unsafe { args::dims(axes, ndim, "axes") }?;
         new_view(handle, out, |array| match ndim {
             0 => array.permute(&(0..array.shape().len() as i64).rev().collect::<Dims>()),
             _ => array.permute(&axes),

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use super::args::{Out, fit_int};
+use super::args::{OutPtr, fit_int};
 use super::errors::guard;
 use super::returned::with_result_buffer;
 use super::shape_mode::is_numpy_shape;
@@ -38,15 +38,14 @@ fn copy_to_buffer<T: Default>(
     buffer.with(|places| with_result_buffer(places, || std::array::from_fn(|_| Cell::default()), fill))
 }
 
-unsafe fn get_shape<T: Default>(
+fn get_shape<T: Default>(
     handle: NDArrayHandle,
-    out_dim: *mut c_int,
-    out_pdata: *mut *const T,
+    out_dim: OutPtr<c_int>,
+    out_pdata: OutPtr<*const T>,
     buffer: &'static Buffer<T>,
     convert: impl Fn(i64) -> Result<T>,
 ) -> Result<()> {
-    // SAFETY: the caller passes NULL or writable pointers.
-    let (out_dim, out_pdata) = unsafe { (Out::new(out_dim, "out_dim")?, Out::new(out_pdata, "out_pdata")?) };
+    let (out_dim, out_pdata) = (out_dim.check("out_dim")?, out_pdata.check("out_pdata")?);
     let array = ARRAYS.get(handle)?;
     let shape = array.get().map(Array::shape);
     out_pdata.set(copy_to_buffer(buffer, shape.unwrap_or_default(), convert)?);
@@ -54,17 +53,9 @@ unsafe fn get_shape<T: Default>(
     Ok(())
 }
 
-/// The body of a getter of one value, which is `if_none` for a none array.
-unsafe fn get<T>(
-    handle: NDArrayHandle,
-    (out, name): (*mut T, &str),
-    if_none: T,
-    read: impl FnOnce(&Array) -> Result<T>,
-) -> Result<()> {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    let out = unsafe { Out::new(out, name) }?;
-    out.set(ARRAYS.get(handle)?.get().map_or(Ok(if_none), read)?);
-    Ok(())
+/// Reads one property of an array, or gives `if_none` for a none array.
+fn property<T>(handle: NDArrayHandle, if_none: T, read: impl FnOnce(&Array) -> Result<T>) -> Result<T> {
+    ARRAYS.get(handle)?.get().map_or(Ok(if_none), read)
 }
 
 /// Gives the number of axes and their extents. It fails if an extent does not fit in an `int`.
@@ -72,25 +63,23 @@ unsafe fn get<T>(
 /// mxbridge owns `*out_pdata`, which is valid until this thread calls this function again. A none array has 0
 /// axes, or -1 in NumPy's shape mode.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetShape(
+pub extern "C" fn MXNDArrayGetShape(
     handle: NDArrayHandle,
-    out_dim: *mut c_int,
-    out_pdata: *mut *const c_int,
+    out_dim: OutPtr<c_int>,
+    out_pdata: OutPtr<*const c_int>,
 ) -> c_int {
     let narrow = |extent| fit_int(extent, "an extent", "MXNDArrayGetShape64");
-    // SAFETY: the caller passes NULL or writable pointers.
-    guard(|| unsafe { get_shape(handle, out_dim, out_pdata, &SHAPE, narrow) })
+    guard(|| get_shape(handle, out_dim, out_pdata, &SHAPE, narrow))
 }
 
 /// As `MXNDArrayGetShape`, with 64-bit extents.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetShape64(
+pub extern "C" fn MXNDArrayGetShape64(
     handle: NDArrayHandle,
-    out_dim: *mut c_int,
-    out_pdata: *mut *const i64,
+    out_dim: OutPtr<c_int>,
+    out_pdata: OutPtr<*const i64>,
 ) -> c_int {
-    // SAFETY: the caller passes NULL or writable pointers.
-    guard(|| unsafe { get_shape(handle, out_dim, out_pdata, &SHAPE_64, Ok) })
+    guard(|| get_shape(handle, out_dim, out_pdata, &SHAPE_64, Ok))
 }
 
 /// Gives the number of axes of a dense array and their strides, which count elements and may be negative or
@@ -98,14 +87,13 @@ pub unsafe extern "C" fn MXNDArrayGetShape64(
 ///
 /// mxbridge owns `*out_pdata`, which is valid until this thread calls this function again.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetStrides64(
+pub extern "C" fn MXNDArrayGetStrides64(
     handle: NDArrayHandle,
-    out_dim: *mut c_int,
-    out_pdata: *mut *const i64,
+    out_dim: OutPtr<c_int>,
+    out_pdata: OutPtr<*const i64>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (out_dim, out_pdata) = unsafe { (Out::new(out_dim, "out_dim")?, Out::new(out_pdata, "out_pdata")?) };
+        let (out_dim, out_pdata) = (out_dim.check("out_dim")?, out_pdata.check("out_pdata")?);
         let array = ARRAYS.get(handle)?;
         let strides = array.dense()?.layout().strides();
         out_pdata.set(copy_to_buffer(&STRIDES, strides, Ok)?);
@@ -116,24 +104,21 @@ pub unsafe extern "C" fn MXNDArrayGetStrides64(
 
 /// Gives the `MXDType`, or -1 for a none array. It fails for an imported type that has no flag.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetDType(handle: NDArrayHandle, out_dtype: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, (out_dtype, "out_dtype"), -1, |array| Ok(array.dtype().scalar()? as c_int)) })
+pub extern "C" fn MXNDArrayGetDType(handle: NDArrayHandle, out_dtype: OutPtr<c_int>) -> c_int {
+    guard(|| out_dtype.set_with("out_dtype", || property(handle, -1, |array| Ok(array.dtype().scalar()? as c_int))))
 }
 
 /// Gives the dtype as DLPack describes it. Unlike `MXNDArrayGetDType`, it works for every imported type.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetDLPackDType(
+pub extern "C" fn MXNDArrayGetDLPackDType(
     handle: NDArrayHandle,
-    out_code: *mut c_int,
-    out_bits: *mut c_int,
-    out_lanes: *mut c_int,
+    out_code: OutPtr<c_int>,
+    out_bits: OutPtr<c_int>,
+    out_lanes: OutPtr<c_int>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (code, bits, lanes) = unsafe {
-            (Out::new(out_code, "out_code")?, Out::new(out_bits, "out_bits")?, Out::new(out_lanes, "out_lanes")?)
-        };
+        let (code, bits, lanes) =
+            (out_code.check("out_code")?, out_bits.check("out_bits")?, out_lanes.check("out_lanes")?);
         let dtype = ARRAYS.get(handle)?.array()?.dtype();
         code.set(dtype.code().into());
         bits.set(dtype.bits().into());
@@ -144,15 +129,13 @@ pub unsafe extern "C" fn MXNDArrayGetDLPackDType(
 
 /// Gives the `MXDeviceType` and the device's id. Both are 0 for a none array.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetContext(
+pub extern "C" fn MXNDArrayGetContext(
     handle: NDArrayHandle,
-    out_dev_type: *mut c_int,
-    out_dev_id: *mut c_int,
+    out_dev_type: OutPtr<c_int>,
+    out_dev_id: OutPtr<c_int>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (dev_type, dev_id) =
-            unsafe { (Out::new(out_dev_type, "out_dev_type")?, Out::new(out_dev_id, "out_dev_id")?) };
+        let (dev_type, dev_id) = (out_dev_type.check("out_dev_type")?, out_dev_id.check("out_dev_id")?);
         let context = ARRAYS.get(handle)?.get().map(Array::context);
         dev_type.set(context.map_or(0, |context| context.device_type as c_int));
         dev_id.set(context.map_or(0, |context| context.id));
@@ -162,13 +145,8 @@ pub unsafe extern "C" fn MXNDArrayGetContext(
 
 /// Gives the `MXStorageType`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetStorageType(handle: NDArrayHandle, out_storage_type: *mut c_int) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(out_storage_type, "out_storage_type") }?;
-        out.set(ARRAYS.get(handle)?.storage_type() as c_int);
-        Ok(())
-    })
+pub extern "C" fn MXNDArrayGetStorageType(handle: NDArrayHandle, out_storage_type: OutPtr<c_int>) -> c_int {
+    guard(|| out_storage_type.set_with("out_storage_type", || Ok(ARRAYS.get(handle)?.storage_type() as c_int)))
 }
 
 /// Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other
@@ -180,16 +158,14 @@ pub unsafe extern "C" fn MXNDArrayGetStorageType(handle: NDArrayHandle, out_stor
 ///
 /// For a sparse array it gives the stored values, which are valid until the array is next written.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetData(handle: NDArrayHandle, out_pdata: *mut *mut c_void) -> c_int {
+pub extern "C" fn MXNDArrayGetData(handle: NDArrayHandle, out_pdata: OutPtr<*mut c_void>) -> c_int {
     let data = |array: &Array| Ok(array.values().contiguous_data()?.cast());
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, (out_pdata, "out_pdata"), ptr::null_mut(), data) })
+    guard(|| out_pdata.set_with("out_pdata", || property(handle, ptr::null_mut(), data)))
 }
 
 /// Gives 1 if the array's producer forbade writing to it, and else 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayIsReadOnly(handle: NDArrayHandle, out: *mut c_int) -> c_int {
+pub extern "C" fn MXNDArrayIsReadOnly(handle: NDArrayHandle, out: OutPtr<c_int>) -> c_int {
     let is_read_only = |array: &Array| Ok(array.values().is_read_only().into());
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, (out, "out"), 0, is_read_only) })
+    guard(|| out.set_with("out", || property(handle, 0, is_read_only)))
 }

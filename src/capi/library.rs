@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use super::args::Out;
+use super::args::OutPtr;
 use super::errors::guard;
 use super::tables::live_handles;
 use crate::context::Context;
@@ -56,25 +56,22 @@ const FEATURES: &[LibFeature] = &[
 
 /// Gives the version of MXNet whose ABI this is: 20000, for 2.0.0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetVersion(out: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(20000)))
+pub extern "C" fn MXGetVersion(out: OutPtr<c_int>) -> c_int {
+    guard(|| out.set_with("out", || Ok(20000)))
 }
 
 /// Gives mxbridge's own version, such as "0.1.0". The text is never freed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXBridgeGetVersion(out: *mut *const c_char) -> c_int {
+pub extern "C" fn MXBridgeGetVersion(out: OutPtr<*const c_char>) -> c_int {
     const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "\0");
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(VERSION.as_ptr().cast())))
+    guard(|| out.set_with("out", || Ok(VERSION.as_ptr().cast())))
 }
 
 /// Lists MXNet's optional features, and which of them this library has. The list is never freed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXLibInfoFeatures(libFeature: *mut *const LibFeature, size: *mut usize) -> c_int {
+pub extern "C" fn MXLibInfoFeatures(libFeature: OutPtr<*const LibFeature>, size: OutPtr<usize>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (features, size) = unsafe { (Out::new(libFeature, "libFeature")?, Out::new(size, "size")?) };
+        let (features, size) = (libFeature.check("libFeature")?, size.check("size")?);
         features.set(FEATURES.as_ptr());
         size.set(FEATURES.len());
         Ok(())
@@ -86,9 +83,8 @@ pub unsafe extern "C" fn MXLibInfoFeatures(libFeature: *mut *const LibFeature, s
 ///
 /// It is for finding leaks: it takes time in proportion to the most handles that ever lived at once.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetLiveHandleCount(out: *mut u64) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(live_handles() as u64)))
+pub extern "C" fn MXGetLiveHandleCount(out: OutPtr<u64>) -> c_int {
+    guard(|| out.set_with("out", || Ok(live_handles() as u64)))
 }
 
 /// Counts the bytes of array data that mxbridge allocated and that are still in use, on all devices.
@@ -96,9 +92,8 @@ pub unsafe extern "C" fn MXGetLiveHandleCount(out: *mut u64) -> c_int {
 /// Imported and pooled memory is not counted. Queued work keeps its arrays in use, so call `MXNDArrayWaitAll`
 /// first.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXGetLiveByteCount(out: *mut u64) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(out, "out") }.map(|out| out.set(storage::allocated_bytes() as u64)))
+pub extern "C" fn MXGetLiveByteCount(out: OutPtr<u64>) -> c_int {
+    guard(|| out.set_with("out", || Ok(storage::allocated_bytes() as u64)))
 }
 
 /// Gives the freed memory that is pooled for a device back to the system.

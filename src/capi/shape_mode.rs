@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::args::Out;
+use super::args::OutPtr;
 use super::errors::guard;
 use crate::error::ensure;
 
@@ -30,9 +30,8 @@ pub fn is_numpy_shape() -> bool {
 /// Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all
 /// threads.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXIsNumpyShape(curr: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(curr, "curr") }.map(|curr| curr.set(mode())))
+pub extern "C" fn MXIsNumpyShape(curr: OutPtr<c_int>) -> c_int {
+    guard(|| curr.set_with("curr", || Ok(mode())))
 }
 
 /// Sets the shape mode, numbered as in `MXIsNumpyShape`. `*prev` is 1 if NumPy's was on, and else 0.
@@ -40,10 +39,9 @@ pub unsafe extern "C" fn MXIsNumpyShape(curr: *mut c_int) -> c_int {
 /// Scalars and arrays with no elements are valid in both. The mode decides whether a result that has no axis
 /// left is a scalar or has shape (1,), and whether a none array's ndim is -1 or 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXSetIsNumpyShape(is_np_shape: c_int, prev: *mut c_int) -> c_int {
+pub extern "C" fn MXSetIsNumpyShape(is_np_shape: c_int, prev: OutPtr<c_int>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let prev = unsafe { Out::new(prev, "prev") }?;
+        let prev = prev.check("prev")?;
         ensure!(
             (OFF..=ALL_THREADS).contains(&is_np_shape),
             Value,

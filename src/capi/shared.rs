@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::args::{Out, dims};
+use super::args::{OutPtr, dims};
 use super::errors::guard;
 use super::tables::{ARRAYS, new_array};
 use super::types::NDArrayHandle;
@@ -15,14 +15,13 @@ use crate::io::shared::{attach, share};
 /// closes it when its memory is freed; a view of one must be contiguous and start where the array does. Any other array
 /// is copied, and the caller owns the descriptor: close it, or pass it to `MXNDArrayCreateFromSharedMem`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetSharedMemHandle(
+pub extern "C" fn MXNDArrayGetSharedMemHandle(
     handle: NDArrayHandle,
-    shared_pid: *mut c_int,
-    shared_id: *mut c_int,
+    shared_pid: OutPtr<c_int>,
+    shared_id: OutPtr<c_int>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (pid, id) = unsafe { (Out::new(shared_pid, "shared_pid")?, Out::new(shared_id, "shared_id")?) };
+        let (pid, id) = (shared_pid.check("shared_pid")?, shared_id.check("shared_id")?);
         id.set(share(ARRAYS.get(handle)?.dense()?)?);
         pid.set(std::process::id().cast_signed());
         Ok(())
@@ -41,8 +40,8 @@ pub unsafe extern "C" fn MXNDArrayCreateFromSharedMem(
     shape: *const c_int,
     ndim: c_int,
     dtype: c_int,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `shape` is NULL or has `ndim` items, `out` is NULL or writable, and the descriptor is as the header says.
+    // SAFETY: `shape` is NULL or has `ndim` items, and the descriptor is as the header says.
     guard(|| unsafe { new_array(out, || attach(shared_id, &dims(shape, ndim, "shape")?, Scalar::from_flag(dtype)?)) })
 }

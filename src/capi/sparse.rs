@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::args::{Out, dims, list};
+use super::args::{OutPtr, dims, list};
 use super::errors::guard;
 use super::tables::{ARRAYS, new_array};
 use super::types::{CBool, NDArrayHandle};
@@ -64,10 +64,10 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseEx(
     aux_type: *mut c_int,
     aux_ndims: *mut u32,
     aux_shape: *const u32,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     let (device, types, shapes) = ((dev_type, dev_id), (num_aux, aux_type as _), (aux_ndims as _, aux_shape));
-    // SAFETY: each list is NULL or as long as its count says, and `out` is NULL or writable.
+    // SAFETY: each list is NULL or as long as its count says.
     guard(|| unsafe { new_array(out, || create(storage_type, (shape, ndim), device, dtype, types, shapes)) })
 }
 
@@ -85,10 +85,10 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseEx64(
     aux_type: *mut c_int,
     aux_ndims: *mut c_int,
     aux_shape: *const i64,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     let (device, types, shapes) = ((dev_type, dev_id), (num_aux, aux_type as _), (aux_ndims as _, aux_shape));
-    // SAFETY: each list is NULL or as long as its count says, and `out` is NULL or writable.
+    // SAFETY: each list is NULL or as long as its count says.
     guard(|| unsafe { new_array(out, || create(storage_type, (shape, ndim), device, dtype, types, shapes)) })
 }
 
@@ -107,7 +107,7 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseFromParts(
     data: NDArrayHandle,
     num_aux: u32,
     aux: *const NDArrayHandle,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     let dense = |handle: NDArrayHandle| ARRAYS.get(handle)?.dense().cloned();
     let make = || {
@@ -119,44 +119,23 @@ pub unsafe extern "C" fn MXNDArrayCreateSparseFromParts(
         let aux = aux.iter().zip(format.aux_names()).map(named).collect::<Result<_>>()?;
         Sparse::from_parts(format, &shape, named((&data, &"data"))?, aux)
     };
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_array(out, make) })
+    guard(|| new_array(out, make))
 }
 
-/// # Safety
-///
-/// `out_type` must be NULL or writable.
-unsafe fn get_aux_type(handle: NDArrayHandle, i: i64, out_type: *mut c_int) -> Result<()> {
-    // SAFETY: the output pointer is NULL or writable.
-    let out = unsafe { Out::new(out_type, "out_type") }?;
-    out.set(ARRAYS.get(handle)?.array()?.sparse()?.aux_scalar(i)? as c_int);
-    Ok(())
+fn sparse(handle: NDArrayHandle) -> Result<Sparse> {
+    ARRAYS.get(handle)?.array()?.sparse().cloned()
 }
 
 /// Gives the `MXDType` of aux array `i`. It is int64 in every array that mxbridge computes.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxType(handle: NDArrayHandle, i: u32, out_type: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_aux_type(handle, i.into(), out_type) })
+pub extern "C" fn MXNDArrayGetAuxType(handle: NDArrayHandle, i: u32, out_type: OutPtr<c_int>) -> c_int {
+    guard(|| out_type.set_with("out_type", || Ok(sparse(handle)?.aux_scalar(i.into())? as c_int)))
 }
 
 /// As `MXNDArrayGetAuxType`, with a 64-bit `i`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxType64(handle: NDArrayHandle, i: i64, out_type: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_aux_type(handle, i, out_type) })
-}
-
-/// # Safety
-///
-/// `out` must be NULL or writable.
-unsafe fn get_part(
-    handle: NDArrayHandle,
-    out: *mut NDArrayHandle,
-    part: impl FnOnce(&Array) -> Result<Dense>,
-) -> Result<()> {
-    // SAFETY: the output pointer is NULL or writable.
-    unsafe { new_array(out, || part(ARRAYS.get(handle)?.array()?)) }
+pub extern "C" fn MXNDArrayGetAuxType64(handle: NDArrayHandle, i: i64, out_type: OutPtr<c_int>) -> c_int {
+    guard(|| out_type.set_with("out_type", || Ok(sparse(handle)?.aux_scalar(i)? as c_int)))
 }
 
 /// Waits for the copy of a part, since MXNet's callers read it through `MXNDArrayGetData` with no wait.
@@ -166,24 +145,22 @@ fn finished(copy: Dense) -> Result<Dense> {
 
 /// Makes a copy of aux array `i`, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxNDArray(handle: NDArrayHandle, i: u32, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_part(handle, out, |array| finished(array.sparse()?.copy_of_aux(i.into())?)) })
+pub extern "C" fn MXNDArrayGetAuxNDArray(handle: NDArrayHandle, i: u32, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || finished(sparse(handle)?.copy_of_aux(i.into())?)))
 }
 
 /// As `MXNDArrayGetAuxNDArray`, with a 64-bit `i`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxNDArray64(handle: NDArrayHandle, i: i64, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_part(handle, out, |array| finished(array.sparse()?.copy_of_aux(i)?)) })
+pub extern "C" fn MXNDArrayGetAuxNDArray64(handle: NDArrayHandle, i: i64, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || finished(sparse(handle)?.copy_of_aux(i)?)))
 }
 
 /// Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with
 /// `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetDataNDArray(handle: NDArrayHandle, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_part(handle, out, |array| finished(array.values().duplicate(array.context())?)) })
+pub extern "C" fn MXNDArrayGetDataNDArray(handle: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
+    let copy = |array: &Array| finished(array.values().duplicate(array.context())?);
+    guard(|| new_array(out, || copy(ARRAYS.get(handle)?.array()?)))
 }
 
 /// Makes a view of the stored values, which shares their memory and their place in the engine's order.
@@ -191,9 +168,8 @@ pub unsafe extern "C" fn MXNDArrayGetDataNDArray(handle: NDArrayHandle, out: *mu
 /// A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with
 /// `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetDataView(handle: NDArrayHandle, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_part(handle, out, |array| Ok(array.values().into_owned())) })
+pub extern "C" fn MXNDArrayGetDataView(handle: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || Ok(ARRAYS.get(handle)?.array()?.values().into_owned())))
 }
 
 /// As `MXNDArrayGetDataView`, for aux array `i`.
@@ -201,9 +177,8 @@ pub unsafe extern "C" fn MXNDArrayGetDataView(handle: NDArrayHandle, out: *mut N
 /// The view may be written, so until its next write the sparse array's indices are checked each time it is
 /// read.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetAuxView(handle: NDArrayHandle, i: i64, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get_part(handle, out, |array| array.sparse()?.view_of_aux(i)) })
+pub extern "C" fn MXNDArrayGetAuxView(handle: NDArrayHandle, i: i64, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || sparse(handle)?.view_of_aux(i)))
 }
 
 /// Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always

@@ -1,6 +1,6 @@
 //! Declares the handle tables of arrays and stores.
 
-use super::args::Out;
+use super::args::OutPtr;
 use super::types::NDArrayHandle;
 use crate::dlpack;
 use crate::error::Result;
@@ -16,14 +16,6 @@ pub fn live_handles() -> usize {
 }
 
 /// The body of a C function that returns a new array. The slot is reserved first, so nothing fails after `make`.
-///
-/// # Safety
-///
-/// `out` must be NULL or writable.
-pub unsafe fn new_array<A: Into<NDArray>>(out: *mut NDArrayHandle, make: impl FnOnce() -> Result<A>) -> Result<()> {
-    // SAFETY: `out` is NULL or writable.
-    let out = unsafe { Out::new(out, "out") }?;
-    let reservation = ARRAYS.reserve()?;
-    out.set(reservation.fill(make()?.into()).into());
-    Ok(())
+pub fn new_array<A: Into<NDArray>>(out: OutPtr<NDArrayHandle>, make: impl FnOnce() -> Result<A>) -> Result<()> {
+    out.set_with("out", || Ok(ARRAYS.reserve()?.fill(make()?.into()).into()))
 }

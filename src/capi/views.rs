@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::args;
+use super::args::{self, OutPtr};
 use super::errors::guard;
 use super::shape_mode::is_numpy_shape;
 use super::tables::{ARRAYS, new_array};
@@ -11,18 +11,13 @@ use crate::error::Result;
 use crate::ndarray::{Dense, NDArray};
 
 /// The body of a C function that returns a view of a dense array.
-///
-/// # Safety
-///
-/// `out` must be NULL or writable.
-pub(super) unsafe fn new_view(
+pub(super) fn new_view(
     handle: NDArrayHandle,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
     view: impl FnOnce(&Dense) -> Result<Dense>,
 ) -> Result<()> {
     let array = ARRAYS.get(handle)?;
-    // SAFETY: the caller passes NULL or a writable pointer.
-    unsafe { new_array(out, || view(array.dense()?)) }
+    new_array(out, || view(array.dense()?))
 }
 
 fn row(array: &Dense, index: i64) -> Result<Dense> {
@@ -34,26 +29,24 @@ fn row(array: &Dense, index: i64) -> Result<Dense> {
 ///
 /// A view shares the array's memory and ordering. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySlice(
+pub extern "C" fn MXNDArraySlice(
     handle: NDArrayHandle,
     slice_begin: u32,
     slice_end: u32,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_view(handle, out, |array| array.narrow(0, slice_begin.into()..slice_end.into())) })
+    guard(|| new_view(handle, out, |array| array.narrow(0, slice_begin.into()..slice_end.into())))
 }
 
 /// As `MXNDArraySlice`, with 64-bit bounds.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySlice64(
+pub extern "C" fn MXNDArraySlice64(
     handle: NDArrayHandle,
     slice_begin: i64,
     slice_end: i64,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_view(handle, out, |array| array.narrow(0, slice_begin..slice_end)) })
+    guard(|| new_view(handle, out, |array| array.narrow(0, slice_begin..slice_end)))
 }
 
 /// Makes a view of one row, without the first axis. A vector's has shape (1,), or is a scalar in NumPy's
@@ -61,16 +54,14 @@ pub unsafe extern "C" fn MXNDArraySlice64(
 ///
 /// Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayAt(handle: NDArrayHandle, idx: u32, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_view(handle, out, |array| row(array, idx.into())) })
+pub extern "C" fn MXNDArrayAt(handle: NDArrayHandle, idx: u32, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_view(handle, out, |array| row(array, idx.into())))
 }
 
 /// As `MXNDArrayAt`, with a 64-bit index.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayAt64(handle: NDArrayHandle, idx: i64, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_view(handle, out, |array| row(array, idx)) })
+pub extern "C" fn MXNDArrayAt64(handle: NDArrayHandle, idx: i64, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_view(handle, out, |array| row(array, idx)))
 }
 
 /// As `MXNDArrayReshape64`, with `int` extents and `reverse` false.
@@ -79,12 +70,11 @@ pub unsafe extern "C" fn MXNDArrayReshape(
     handle: NDArrayHandle,
     ndim: c_int,
     dims: *mut c_int,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `dims` is NULL or has `ndim` items, and `out` is NULL or writable.
-    guard(|| unsafe {
-        new_view(handle, out, |array| array.reshape_by_request(&args::dims(dims, ndim, "dims")?, false))
-    })
+    // SAFETY: `dims` is NULL or has `ndim` items.
+    let request = || unsafe { args::dims(dims, ndim, "dims") };
+    guard(|| new_view(handle, out, |array| array.reshape_by_request(&request()?, false)))
 }
 
 /// Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such
@@ -99,24 +89,21 @@ pub unsafe extern "C" fn MXNDArrayReshape64(
     ndim: c_int,
     dims: *mut dim_t,
     reverse: CBool,
-    out: *mut NDArrayHandle,
+    out: OutPtr<NDArrayHandle>,
 ) -> c_int {
-    // SAFETY: `dims` is NULL or has `ndim` items, and `out` is NULL or writable.
-    guard(|| unsafe {
-        new_view(handle, out, |array| array.reshape_by_request(&args::dims(dims, ndim, "dims")?, reverse.get()))
-    })
+    // SAFETY: `dims` is NULL or has `ndim` items.
+    let request = || unsafe { args::dims(dims, ndim, "dims") };
+    guard(|| new_view(handle, out, |array| array.reshape_by_request(&request()?, reverse.get())))
 }
 
 /// Makes another handle to the same array. Free `*out` with `MXNDArrayFree`. It may outlive `src`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXShallowCopyNDArray(src: NDArrayHandle, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(src)?))) })
+pub extern "C" fn MXShallowCopyNDArray(src: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(src)?))))
 }
 
 /// The same as `MXShallowCopyNDArray`, since there is no autograd graph to detach from.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayDetach(handle: NDArrayHandle, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(handle)?))) })
+pub extern "C" fn MXNDArrayDetach(handle: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(handle)?))))
 }

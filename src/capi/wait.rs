@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
-use super::args::Out;
+use super::args::OutPtr;
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
@@ -11,18 +11,8 @@ use crate::engine::Access;
 use crate::error::Result;
 use crate::{interrupt, ndarray};
 
-/// # Safety
-///
-/// `done` must be NULL or writable.
-unsafe fn wait_for(
-    timeout_ms: u32,
-    done: *mut c_int,
-    wait: impl FnOnce(Option<Instant>) -> Result<bool>,
-) -> Result<()> {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    let done = unsafe { Out::new(done, "done") }?;
-    done.set(wait(Some(Instant::now() + Duration::from_millis(timeout_ms.into())))?.into());
-    Ok(())
+fn wait_for(timeout_ms: u32, done: OutPtr<c_int>, wait: impl FnOnce(Option<Instant>) -> Result<bool>) -> Result<()> {
+    done.set_with("done", || Ok(wait(Some(Instant::now() + Duration::from_millis(timeout_ms.into())))?.into()))
 }
 
 /// Waits for all earlier writes to the array's memory. If one failed, this fails with its error: once if
@@ -56,23 +46,20 @@ pub extern "C" fn MXNDArrayWaitAll() -> c_int {
 /// `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error. Calling it again starts a
 /// new wait, behind the work pushed meanwhile. To look for signals during one wait, use `MXSetInterruptCheck`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayWaitToReadFor(handle: NDArrayHandle, timeout_ms: u32, done: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline)) })
+pub extern "C" fn MXNDArrayWaitToReadFor(handle: NDArrayHandle, timeout_ms: u32, done: OutPtr<c_int>) -> c_int {
+    guard(|| wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline)))
 }
 
 /// As `MXNDArrayWaitToWrite`, with the time limit of `MXNDArrayWaitToReadFor`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayWaitToWriteFor(handle: NDArrayHandle, timeout_ms: u32, done: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline)) })
+pub extern "C" fn MXNDArrayWaitToWriteFor(handle: NDArrayHandle, timeout_ms: u32, done: OutPtr<c_int>) -> c_int {
+    guard(|| wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline)))
 }
 
 /// As `MXNDArrayWaitAll`, with the time limit of `MXNDArrayWaitToReadFor`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayWaitAllFor(timeout_ms: u32, done: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { wait_for(timeout_ms, done, ndarray::wait_all) })
+pub extern "C" fn MXNDArrayWaitAllFor(timeout_ms: u32, done: OutPtr<c_int>) -> c_int {
+    guard(|| wait_for(timeout_ms, done, ndarray::wait_all))
 }
 
 /// Returns 0 to let the calling thread's wait go on, and any other value to end it.
@@ -87,12 +74,10 @@ pub type MXInterruptCheck = Option<extern "C" fn() -> c_int>;
 /// Other code on the thread may count on its waits to finish. So set the check just before a call, and put
 /// `*previous` back after it. `previous` may be NULL. Engine functions, updaters and `check` itself start with none.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXSetInterruptCheck(check: MXInterruptCheck, previous: *mut MXInterruptCheck) -> c_int {
+pub extern "C" fn MXSetInterruptCheck(check: MXInterruptCheck, previous: OutPtr<MXInterruptCheck>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes a writable pointer, if any.
-        let previous = (!previous.is_null()).then(|| unsafe { Out::new(previous, "previous") }).transpose()?;
         let before = interrupt::set_check(check);
-        previous.into_iter().for_each(|previous| previous.set(before));
+        previous.optional().into_iter().for_each(|previous| previous.set(before));
         Ok(())
     })
 }

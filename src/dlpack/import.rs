@@ -174,9 +174,7 @@ fn refuse_version(DLPackVersion { major, minor }: DLPackVersion) -> Error {
 fn bad_dims(tensor: &DLTensor) -> Error {
     match check_rank(tensor.ndim) {
         Err(error) => error,
-        Ok(rank) if tensor.shape.is_null() => {
-            error!(Value, "the tensor has ndim {rank}, but its shape is NULL")
-        }
+        Ok(rank) if tensor.shape.is_null() => error!(Value, "the tensor has ndim {rank}, but its shape is NULL"),
         Ok(_) => {
             let name = if tensor.shape.is_aligned() { "strides" } else { "shape" };
             error!(Value, "the tensor's {name} pointer is not aligned to 8 bytes")

@@ -64,9 +64,7 @@ impl Drop for Segment {
 
 fn refuse(bytes: usize, error: &io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::OutOfMemory => {
-            error!(Memory, "out of memory: cannot map {bytes} bytes of shared memory")
-        }
+        io::ErrorKind::OutOfMemory => error!(Memory, "out of memory: cannot map {bytes} bytes of shared memory"),
         _ => error!(System, "cannot get shared memory, which takes one file descriptor per array: {error}"),
     }
 }

@@ -21,6 +21,9 @@ const DEFAULTS: [(&str, &str, &str); 5] = [
 /// Typedefs that MXNet declares as function types. cbindgen can only write them as pointers to functions.
 const FUNCTION_TYPES: [&str; 2] = ["MXKVStoreUpdater", "MXKVStoreStrUpdater"];
 
+const PLAIN_POINTERS: [(&str, &str); 3] =
+    [(": OutPtr<", ": NonNull<"), (": StrPtr", ": *const c_char"), (": *mut StrPtr", ": *mut *const c_char")];
+
 const DLPACK_OPENING: &str = r#"/* SPDX-License-Identifier: Apache-2.0 */
 
 /*
@@ -46,6 +49,20 @@ fn generate(sources: &[&Path], config: Config) -> String {
     let mut text = Vec::new();
     sources.iter().fold(Builder::new().with_config(config), Builder::with_src).generate().unwrap().write(&mut text);
     String::from_utf8(text).unwrap()
+}
+
+/// Copies a source tree with plain pointers in place of the parameter types of `capi/args.rs`, which cbindgen would
+/// declare as new C types. It writes a `NonNull<T>` as `T *`.
+fn copy_with_plain_pointers(from: &Path, to: &Path) {
+    if from.is_dir() {
+        fs::create_dir_all(to).unwrap();
+        for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+            copy_with_plain_pointers(&entry.path(), &to.join(entry.file_name()));
+        }
+    } else if from.extension() == Some("rs".as_ref()) {
+        let source = fs::read_to_string(from).unwrap();
+        fs::write(to, PLAIN_POINTERS.iter().fold(source, |source, (ours, plain)| source.replace(ours, plain))).unwrap();
+    }
 }
 
 /// Writes out the enum of dtypes, since cbindgen does not expand the macro that declares it.
@@ -92,7 +109,9 @@ fn check(path: &str, generated: &str) {
 
 #[test]
 fn the_c_api_header_is_current() {
-    let header: String = generate(&["src/lib.rs".as_ref(), &dtype_enum()], config())
+    let sources = Path::new(env!("CARGO_TARGET_TMPDIR")).join("header-sources");
+    copy_with_plain_pointers("src".as_ref(), &sources);
+    let header: String = generate(&[&sources.join("lib.rs"), &dtype_enum()], config())
         .split_inclusive(");\n")
         .map(with_defaults)
         .collect();

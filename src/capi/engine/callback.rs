@@ -1,14 +1,14 @@
 //! Wraps a user's C function as an engine task, and exports the calls through which it completes or fails.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
-use crate::capi::args::{c_string, pointer};
+use crate::capi::args::{StrPtr, pointer};
 use crate::capi::errors::guard;
 use crate::capi::returned::run_nested;
 use crate::capi::types::MXContext;
@@ -100,14 +100,7 @@ pub struct Call {
 }
 
 /// The name that the user gave a callback, for error messages.
-#[derive(Default)]
-pub struct Name(SmallVec<[u8; 24]>);
-
-impl From<&CStr> for Name {
-    fn from(name: &CStr) -> Self {
-        Self(SmallVec::from_slice(name.to_bytes()))
-    }
-}
+pub struct Name(pub SmallVec<[u8; 24]>);
 
 impl Name {
     fn annotate(&self, error: Error) -> Error {
@@ -226,15 +219,6 @@ impl MXEngineCallback {
     }
 }
 
-/// # Safety
-///
-/// `message` must be NULL or a C string.
-unsafe fn failure(message: *const c_char) -> Error {
-    // SAFETY: this function requires that `message` is NULL or a C string.
-    let message = unsafe { c_string(message, "message") }.unwrap_or(c"no reason was given");
-    error!(Operation, "{}", message.to_string_lossy())
-}
-
 /// Ends an asynchronous operation, from any thread, so that the work behind it can start.
 ///
 /// `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an
@@ -250,22 +234,21 @@ pub unsafe extern "C" fn MXEngineComplete(on_complete: *const MXEngineCallback) 
 /// Operations that use those arrays, and are pushed before some wait has reported it, are skipped and fail alike.
 /// An array that had no values yet keeps failing until it is written. `message` is copied.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXEngineFail(on_complete: *const MXEngineCallback, message: *const c_char) -> c_int {
-    // SAFETY: the caller passes NULL or a readable pointer, and NULL or a C string.
-    guard(|| unsafe { pointer(on_complete, "on_complete")?.read().complete(Err(failure(message))) })
+pub unsafe extern "C" fn MXEngineFail(on_complete: *const MXEngineCallback, message: StrPtr) -> c_int {
+    // SAFETY: the caller passes NULL or a readable pointer.
+    guard(|| unsafe { pointer(on_complete, "on_complete")?.read().complete(Err(message.to_failure())) })
 }
 
 /// Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is
 /// copied.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXEngineFailSync(message: *const c_char) -> c_int {
+pub extern "C" fn MXEngineFailSync(message: StrPtr) -> c_int {
     guard(|| {
         // SAFETY: `SYNC_FAILURE` is NULL, or points into a frame of `into_sync`'s closure on this thread's stack.
         let place = unsafe { SYNC_FAILURE.get().as_ref() };
         let place = place
             .ok_or_else(|| error!(Value, "this thread is not in a synchronous engine function; use MXEngineFail"))?;
-        // SAFETY: the caller passes NULL or a C string.
-        place.set(place.take().or_else(|| Some(unsafe { failure(message) })));
+        place.set(place.take().or_else(|| Some(message.to_failure())));
         Ok(())
     })
 }

@@ -3,11 +3,11 @@
 mod callback;
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 
 use smallvec::SmallVec;
 
-use super::args::{Out, c_string, list, pointer};
+use super::args::{OutPtr, StrPtr, list, pointer};
 use super::errors::guard;
 use super::tables::ARRAYS;
 use super::types::{CBool, MXContext, NDArrayHandle};
@@ -41,48 +41,35 @@ pub enum FnProperty {
 }
 
 /// The arguments that the four push functions share.
-struct Push {
+struct Push<'call> {
     param: Param,
-    context: ContextHandle,
+    ctx_handle: ContextHandle,
     /// Whether the lists hold arrays or variables.
     kind: Kind,
     reads: (*mut *mut c_void, c_int),
     writes: (*mut *mut c_void, c_int),
-    property: EngineFnPropertyHandle,
+    prop_handle: EngineFnPropertyHandle,
     priority: c_int,
-    name: *const c_char,
-    waits: bool,
+    opr_name: StrPtr<'call>,
+    wait: bool,
 }
 
 type Storages = SmallVec<[SharedStorage; 2]>;
 
-impl Push {
-    /// A push on arrays that does not wait.
-    fn new(
-        param: Param,
-        context: ContextHandle,
-        reads: (*mut *mut c_void, c_int),
-        writes: (*mut *mut c_void, c_int),
-        property: EngineFnPropertyHandle,
-        priority: c_int,
-        name: *const c_char,
-    ) -> Self {
-        Self { param, context, kind: Kind::Array, reads, writes, property, priority, name, waits: false }
-    }
-
+impl Push<'_> {
     /// # Safety
     ///
     /// Each pointer in `self` must be NULL or point to what the header says.
-    #[inline]
     unsafe fn run(self, into_work: impl FnOnce(Call) -> Result<Work>) -> Result<()> {
-        // SAFETY: each pointer is NULL, which is checked, or points to a context, an int and a C string.
-        let (MXContext { dev_type, dev_id }, property, name) = unsafe {
-            (
-                pointer(self.context.cast(), "ctx_handle")?.read(),
-                if self.property.is_null() { 0 } else { pointer(self.property.cast::<c_int>(), "prop_handle")?.read() },
-                if self.name.is_null() { Name::default() } else { c_string(self.name, "opr_name")?.into() },
-            )
+        // SAFETY: the pointer is NULL, which is checked, or points to a context.
+        let MXContext { dev_type, dev_id } = unsafe { pointer(self.ctx_handle.cast(), "ctx_handle")?.read() };
+        let property = match self.prop_handle.is_null() {
+            true => FnProperty::Normal as c_int,
+            // SAFETY: the pointer is not NULL, so it points to an int.
+            false => unsafe { pointer(self.prop_handle.cast(), "prop_handle")?.read() },
         };
+        let name = self.opr_name.optional().map_or(Ok(c""), |name| name.c_str("opr_name"))?;
+        let name = Name(SmallVec::from_slice(name.to_bytes()));
         let (context, no_skip) = (Context::new(dev_type, dev_id)?, FnProperty::NoSkip as c_int);
         ensure!(
             (0..=no_skip).contains(&property),
@@ -106,7 +93,7 @@ impl Push {
         storages.iter().for_each(|storage| kept.push(storage.clone()));
         let work = into_work(Call { param: self.param, context, name, storages: kept, gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callback: true };
-        if self.waits { engine::push_and_wait(&uses, task) } else { engine::push(&uses, task) }?;
+        if self.wait { engine::push_and_wait(&uses, task) } else { engine::push(&uses, task) }?;
         storages[reads..].iter().for_each(|storage| storage.note_write(usize::MAX));
         Ok(())
     }
@@ -171,12 +158,13 @@ pub unsafe extern "C" fn MXEnginePushSyncND(
     num_mutable_nds: c_int,
     prop_handle: EngineFnPropertyHandle,
     priority: c_int,
-    opr_name: *const c_char,
+    opr_name: StrPtr,
 ) -> c_int {
     let (reads, writes) = ((const_nds_handle, num_const_nds), (mutable_nds_handle, num_mutable_nds));
     // SAFETY: the header requires valid pointers, and a function, parameter and deleter that any thread may use.
     guard(|| unsafe {
-        Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name)
+        let param = Param::new(func_param, deleter);
+        Push { param, ctx_handle, kind: Kind::Array, reads, writes, prop_handle, priority, opr_name, wait: false }
             .run(|call| call.into_sync(sync_func))
     })
 }
@@ -200,15 +188,15 @@ pub unsafe extern "C" fn MXEnginePushAsyncND(
     num_mutable_nds: c_int,
     prop_handle: EngineFnPropertyHandle,
     priority: c_int,
-    opr_name: *const c_char,
+    opr_name: StrPtr,
     wait: CBool,
 ) -> c_int {
     let (reads, writes) = ((const_nds_handle, num_const_nds), (mutable_nds_handle, num_mutable_nds));
     // SAFETY: as in `MXEnginePushSyncND`.
     guard(|| unsafe {
-        let push =
-            Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name);
-        Push { waits: wait.get(), ..push }.run(|call| call.into_async(async_func))
+        let (param, wait) = (Param::new(func_param, deleter), wait.get());
+        Push { param, ctx_handle, kind: Kind::Array, reads, writes, prop_handle, priority, opr_name, wait }
+            .run(|call| call.into_async(async_func))
     })
 }
 
@@ -216,10 +204,9 @@ pub unsafe extern "C" fn MXEnginePushAsyncND(
 ///
 /// It is valid until `handle` is freed, and is not freed itself.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayGetEngineVar(handle: NDArrayHandle, out: *mut EngineVarHandle) -> c_int {
+pub extern "C" fn MXNDArrayGetEngineVar(handle: NDArrayHandle, out: OutPtr<EngineVarHandle>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let out = unsafe { Out::new(out, "out") }?;
+        let out = out.check("out")?;
         ARRAYS.get(handle)?.array()?;
         out.set(Handle::from(handle).as_kind(Kind::Variable).into());
         Ok(())
@@ -239,14 +226,14 @@ pub unsafe extern "C" fn MXEnginePushSync(
     num_mutable_vars: c_int,
     prop_handle: EngineFnPropertyHandle,
     priority: c_int,
-    opr_name: *const c_char,
+    opr_name: StrPtr,
 ) -> c_int {
     let (reads, writes) = ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
     // SAFETY: as in `MXEnginePushSyncND`.
     guard(|| unsafe {
-        let push =
-            Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name);
-        Push { kind: Kind::Variable, ..push }.run(|call| call.into_sync(sync_func))
+        let param = Param::new(func_param, deleter);
+        Push { param, ctx_handle, kind: Kind::Variable, reads, writes, prop_handle, priority, opr_name, wait: false }
+            .run(|call| call.into_sync(sync_func))
     })
 }
 
@@ -263,15 +250,15 @@ pub unsafe extern "C" fn MXEnginePushAsync(
     num_mutable_vars: c_int,
     prop_handle: EngineFnPropertyHandle,
     priority: c_int,
-    opr_name: *const c_char,
+    opr_name: StrPtr,
     wait: CBool,
 ) -> c_int {
     let (reads, writes) = ((const_vars_handle.cast(), num_const_vars), (mutable_vars_handle.cast(), num_mutable_vars));
     // SAFETY: as in `MXEnginePushSyncND`.
     guard(|| unsafe {
-        let push =
-            Push::new(Param::new(func_param, deleter), ctx_handle, reads, writes, prop_handle, priority, opr_name);
-        Push { kind: Kind::Variable, waits: wait.get(), ..push }.run(|call| call.into_async(async_func))
+        let (param, wait) = (Param::new(func_param, deleter), wait.get());
+        Push { param, ctx_handle, kind: Kind::Variable, reads, writes, prop_handle, priority, opr_name, wait }
+            .run(|call| call.into_async(async_func))
     })
 }
 
@@ -280,11 +267,10 @@ pub unsafe extern "C" fn MXEnginePushAsync(
 /// It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs
 /// them at once.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXEngineSetBulkSize(bulk_size: c_int, prev_bulk_size: *mut c_int) -> c_int {
+pub extern "C" fn MXEngineSetBulkSize(bulk_size: c_int, prev_bulk_size: OutPtr<c_int>) -> c_int {
     thread_local!(static BULK_SIZE: Cell<c_int> = const { Cell::new(0) });
     guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let previous = unsafe { Out::new(prev_bulk_size, "prev_bulk_size") }?;
+        let previous = prev_bulk_size.check("prev_bulk_size")?;
         ensure!(bulk_size >= 0, Value, "bulk_size is {bulk_size}; it cannot be negative");
         previous.set(BULK_SIZE.replace(bulk_size));
         Ok(())

@@ -3,8 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
-use super::path;
-use crate::capi::args::{Out, list};
+use crate::capi::args::{OutPtr, StrPtr, list};
 use crate::capi::errors::guard;
 use crate::io::{Source, identify, save_bytes};
 
@@ -13,16 +12,14 @@ use crate::io::{Source, identify, save_bytes};
 /// `*out_format` is the file's `MXFileFormat`, or -1 if it has none. With -1, `*out_description` says what the file is,
 /// as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXFileIdentify(
-    fname: *const c_char,
-    out_format: *mut c_int,
-    out_description: *mut *const c_char,
+pub extern "C" fn MXFileIdentify(
+    fname: StrPtr,
+    out_format: OutPtr<c_int>,
+    out_description: OutPtr<*const c_char>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: `fname` is NULL or a C string, and the others are NULL or writable.
-        let (path, format, description) = unsafe {
-            (path(fname, "fname")?, Out::new(out_format, "out_format")?, Out::new(out_description, "out_description")?)
-        };
+        let (path, format, description) =
+            (fname.path("fname")?, out_format.check("out_format")?, out_description.check("out_description")?);
         let found = identify(&Source::open(path)?)?;
         format.set(found.map_or(-1, |format| format as c_int));
         description.set(found.err().flatten().map_or(ptr::null(), |text| text.as_ptr()));
@@ -32,7 +29,7 @@ pub unsafe extern "C" fn MXFileIdentify(
 
 /// Replaces a file's content with `size` bytes, as a save does: atomically, and with the old file's owner and mode.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXFileSaveBytes(fname: *const c_char, buf: *const c_void, size: usize) -> c_int {
-    // SAFETY: `fname` is NULL or a C string, and `buf` is NULL or has `size` bytes.
-    guard(|| unsafe { save_bytes(path(fname, "fname")?, list(buf.cast(), size, "buf")?) })
+pub unsafe extern "C" fn MXFileSaveBytes(fname: StrPtr, buf: *const c_void, size: usize) -> c_int {
+    // SAFETY: `buf` is NULL or has `size` bytes.
+    guard(|| unsafe { save_bytes(fname.path("fname")?, list(buf.cast(), size, "buf")?) })
 }

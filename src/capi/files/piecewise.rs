@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
-use super::{path, settings};
-use crate::capi::args::{Out, c_string, dims, list};
+use super::settings;
+use crate::capi::args::{OutPtr, StrPtr, dims, list};
 use crate::capi::errors::guard;
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
@@ -72,8 +72,8 @@ impl MXNDArrayInfo {
     ///
     /// `name` must be NULL or a C string, and `shape` must be NULL or have `ndim` items.
     unsafe fn parse(&self) -> Result<Entry> {
-        // SAFETY: `name` is not NULL, so it is a C string.
-        let name = (!self.name.is_null()).then(|| unsafe { c_string(self.name, "name") }).transpose()?;
+        // SAFETY: this function requires that `name` is NULL or a C string.
+        let name = unsafe { StrPtr::new(self.name) }.optional().map(|name| name.c_str("name")).transpose()?;
         let (name, storage_type) = (name.map(Into::into), StorageType::from_flag(self.storage_type)?);
         if storage_type == StorageType::Undefined {
             return Ok(Entry { name, ..Entry::none() });
@@ -89,10 +89,9 @@ impl MXNDArrayInfo {
 ///
 /// Free `*out` with `MXNDArrayReaderFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayReaderCreate(fname: *const c_char, out: *mut NDArrayReaderHandle) -> c_int {
+pub extern "C" fn MXNDArrayReaderCreate(fname: StrPtr, out: OutPtr<NDArrayReaderHandle>) -> c_int {
     guard(|| {
-        // SAFETY: `fname` is NULL or a C string, and `out` is NULL or writable.
-        let (path, out) = unsafe { (path(fname, "fname")?, Out::new(out, "out")?) };
+        let (path, out) = (fname.path("fname")?, out.check("out")?);
         let reader = Reader::new(Source::open(path)?)?;
         let infos = try_collect(reader.entries().map(MXNDArrayInfo::new).map(Ok))?;
         out.set(READERS.insert(ListedReader { infos, reader })?);
@@ -102,17 +101,15 @@ pub unsafe extern "C" fn MXNDArrayReaderCreate(fname: *const c_char, out: *mut N
 
 /// Gives the file's `MXFileFormat` and its arrays in order. The reader owns `*out_infos` and all that it points to.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayReaderList(
+pub extern "C" fn MXNDArrayReaderList(
     handle: NDArrayReaderHandle,
-    out_format: *mut c_int,
-    out_size: *mut usize,
-    out_infos: *mut *const MXNDArrayInfo,
+    out_format: OutPtr<c_int>,
+    out_size: OutPtr<usize>,
+    out_infos: OutPtr<*const MXNDArrayInfo>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (format, size, infos) = unsafe {
-            (Out::new(out_format, "out_format")?, Out::new(out_size, "out_size")?, Out::new(out_infos, "out_infos")?)
-        };
+        let (format, size, infos) =
+            (out_format.check("out_format")?, out_size.check("out_size")?, out_infos.check("out_infos")?);
         let listed = READERS.get(handle)?;
         format.set(listed.reader.format() as c_int);
         size.set(listed.infos.len());
@@ -124,15 +121,14 @@ pub unsafe extern "C" fn MXNDArrayReaderList(
 /// Names a member that is left out of the list because no array can hold its elements, and describes the elements, as
 /// in "strings". Both results are NULL if there are no more than `index` such members. The reader owns them.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayReaderGetSkipped(
+pub extern "C" fn MXNDArrayReaderGetSkipped(
     handle: NDArrayReaderHandle,
     index: usize,
-    out_name: *mut *const c_char,
-    out_content: *mut *const c_char,
+    out_name: OutPtr<*const c_char>,
+    out_content: OutPtr<*const c_char>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (name, content) = unsafe { (Out::new(out_name, "out_name")?, Out::new(out_content, "out_content")?) };
+        let (name, content) = (out_name.check("out_name")?, out_content.check("out_content")?);
         let listed = READERS.get(handle)?;
         let skipped = listed.reader.skipped().get(index);
         name.set(skipped.map_or(ptr::null(), |skipped| skipped.name.as_ptr()));
@@ -144,43 +140,27 @@ pub unsafe extern "C" fn MXNDArrayReaderGetSkipped(
 /// Describes a part of the file that is not an array and that a load ignores, as in `member "config.json"` or "the
 /// bytes from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayReaderGetIgnored(
+pub extern "C" fn MXNDArrayReaderGetIgnored(
     handle: NDArrayReaderHandle,
     index: usize,
-    out_part: *mut *const c_char,
+    out_part: OutPtr<*const c_char>,
 ) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        let part = unsafe { Out::new(out_part, "out_part") }?;
-        part.set(READERS.get(handle)?.reader.ignored().get(index).map_or(ptr::null(), |part| part.as_ptr()));
-        Ok(())
-    })
+    let part = || Ok(READERS.get(handle)?.reader.ignored().get(index).map_or(ptr::null(), |part| part.as_ptr()));
+    guard(|| out_part.set_with("out_part", part))
 }
 
 /// Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayReaderGetMetadata(
-    handle: NDArrayReaderHandle,
-    out_json: *mut *const c_char,
-) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        unsafe { Out::new(out_json, "out_json") }?.set(READERS.get(handle)?.reader.metadata().as_ptr());
-        Ok(())
-    })
+pub extern "C" fn MXNDArrayReaderGetMetadata(handle: NDArrayReaderHandle, out_json: OutPtr<*const c_char>) -> c_int {
+    guard(|| out_json.set_with("out_json", || Ok(READERS.get(handle)?.reader.metadata().as_ptr())))
 }
 
 /// Reads the array at `index` of the list into a new contiguous array on cpu(0). Any order will do.
 ///
 /// Free `*out` with `MXNDArrayFree`. It may outlive the reader.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayReaderRead(
-    handle: NDArrayReaderHandle,
-    index: usize,
-    out: *mut NDArrayHandle,
-) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { new_array(out, || READERS.get(handle)?.reader.read(index)) })
+pub extern "C" fn MXNDArrayReaderRead(handle: NDArrayReaderHandle, index: usize, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_array(out, || READERS.get(handle)?.reader.read(index)))
 }
 
 /// Closes the file and ends the handle. NULL is accepted.
@@ -195,45 +175,44 @@ pub extern "C" fn MXNDArrayReaderFree(handle: NDArrayReaderHandle) -> c_int {
 /// The file is the one that `MXNDArraySaveAs` would write. Free `*out` with `MXNDArrayWriterFree`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWriterCreate(
-    fname: *const c_char,
+    fname: StrPtr,
     format: c_int,
     size: usize,
     infos: *const MXNDArrayInfo,
-    out: *mut NDArrayWriterHandle,
+    out: OutPtr<NDArrayWriterHandle>,
 ) -> c_int {
-    // SAFETY: each pointer is NULL or as the header says.
-    guard(|| unsafe { create_writer(fname, format, size, infos, ptr::null(), out) })
+    // SAFETY: `infos` is NULL or has `size` valid items, and the metadata is NULL.
+    guard(|| unsafe { create_writer(fname, format, size, infos, StrPtr::new(ptr::null()), out) })
 }
 
 /// As `MXNDArrayWriterCreate`, with the `metadata` that `MXNDArraySaveWithMetadata` takes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayWriterCreateWithMetadata(
-    fname: *const c_char,
+    fname: StrPtr,
     format: c_int,
     size: usize,
     infos: *const MXNDArrayInfo,
-    metadata: *const c_char,
-    out: *mut NDArrayWriterHandle,
+    metadata: StrPtr,
+    out: OutPtr<NDArrayWriterHandle>,
 ) -> c_int {
-    // SAFETY: each pointer is NULL or as the header says.
+    // SAFETY: `infos` is NULL or has `size` valid items.
     guard(|| unsafe { create_writer(fname, format, size, infos, metadata, out) })
 }
 
 /// # Safety
 ///
-/// Each pointer must be NULL or as the header says.
+/// `infos` must be NULL, or have `size` items that are each as [`MXNDArrayInfo::parse`] requires.
 unsafe fn create_writer(
-    fname: *const c_char,
+    fname: StrPtr,
     format: c_int,
     size: usize,
     infos: *const MXNDArrayInfo,
-    metadata: *const c_char,
-    out: *mut NDArrayWriterHandle,
+    metadata: StrPtr,
+    out: OutPtr<NDArrayWriterHandle>,
 ) -> Result<()> {
-    // SAFETY: this function requires that each pointer is NULL, which is checked, or valid.
-    let (path, infos, settings, out) = unsafe {
-        (path(fname, "fname")?, list(infos, size, "infos")?, settings(format, metadata)?, Out::new(out, "out")?)
-    };
+    // SAFETY: `infos` is NULL or has `size` items.
+    let (path, infos) = (fname.path("fname")?, unsafe { list(infos, size, "infos") }?);
+    let (settings, out) = (settings(format, metadata)?, out.check("out")?);
     let parse = |(index, info): (usize, &MXNDArrayInfo)| {
         // SAFETY: the header requires each info's `name` and `shape` to be NULL or valid.
         unsafe { info.parse() }.map_err(|error| error.about(format_args!("infos[{index}]")))

@@ -6,8 +6,7 @@ use std::ptr;
 
 use parking_lot::Mutex;
 
-use super::path;
-use crate::capi::args::{Out, list};
+use crate::capi::args::{Out, OutPtr, StrPtr, list};
 use crate::capi::errors::guard;
 use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::types::RecordIOHandle;
@@ -35,12 +34,10 @@ pub fn live_handles() -> usize {
 ///
 /// A reader that has the old file open keeps its records. A forked child cannot use the writer.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOWriterCreate(uri: *const c_char, out: *mut RecordIOHandle) -> c_int {
+pub extern "C" fn MXRecordIOWriterCreate(uri: StrPtr, out: OutPtr<RecordIOHandle>) -> c_int {
     guard(|| {
-        // SAFETY: `uri` is NULL or a C string, and `out` is NULL or writable.
-        let (path, out) = unsafe { (path(uri, "uri")?, Out::new(out, "out")?) };
-        out.set(WRITERS.reserve()?.fill(RecordWriter::create(path)?.into()).into());
-        Ok(())
+        let path = uri.path("uri")?;
+        out.set_with("out", || Ok(WRITERS.reserve()?.fill(RecordWriter::create(path)?.into()).into()))
     })
 }
 
@@ -75,24 +72,19 @@ pub unsafe extern "C" fn MXRecordIOWriterAppendRecord(
     handle: RecordIOHandle,
     buf: *const c_char,
     size: usize,
-    pos: *mut usize,
+    pos: OutPtr<usize>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: `buf` is NULL or has `size` bytes, and `pos` is NULL or writable.
-        let (record, pos) = unsafe { (list(buf.cast(), size, "buf")?, Out::new(pos, "pos")?) };
-        pos.set(WRITERS.get(handle)?.with(|writer| writer.write(record))? as usize);
-        Ok(())
+        // SAFETY: `buf` is NULL or has `size` bytes.
+        let record = unsafe { list(buf.cast(), size, "buf") }?;
+        pos.set_with("pos", || Ok(WRITERS.get(handle)?.with(|writer| writer.write(record))? as usize))
     })
 }
 
 /// Gives the offset at which the next record will start, which is what an index holds.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOWriterTell(handle: RecordIOHandle, pos: *mut usize) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        unsafe { Out::new(pos, "pos") }?.set(WRITERS.get(handle)?.with(|writer| Ok(writer.position()))? as usize);
-        Ok(())
-    })
+pub extern "C" fn MXRecordIOWriterTell(handle: RecordIOHandle, pos: OutPtr<usize>) -> c_int {
+    guard(|| pos.set_with("pos", || Ok(WRITERS.get(handle)?.with(|writer| Ok(writer.position()))? as usize)))
 }
 
 /// Opens a RecordIO file. A forked child may go on using the reader, with a position of its own.
@@ -100,10 +92,9 @@ pub unsafe extern "C" fn MXRecordIOWriterTell(handle: RecordIOHandle, pos: *mut 
 /// `uri` may also name a pipe, a socket's descriptor or a device. That is read only in order, and by this process.
 /// Free `*out` with `MXRecordIOReaderFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOReaderCreate(uri: *const c_char, out: *mut RecordIOHandle) -> c_int {
+pub extern "C" fn MXRecordIOReaderCreate(uri: StrPtr, out: OutPtr<RecordIOHandle>) -> c_int {
     guard(|| {
-        // SAFETY: `uri` is NULL or a C string, and `out` is NULL or writable.
-        let (path, out) = unsafe { (path(uri, "uri")?, Out::new(out, "out")?) };
+        let (path, out) = (uri.path("uri")?, out.check("out")?);
         out.set(READERS.insert(BufferedReader { reader: RecordReader::open(path)?, buffers: PerThread::default() })?);
         Ok(())
     })
@@ -121,14 +112,13 @@ pub extern "C" fn MXRecordIOReaderFree(handle: RecordIOHandle) -> c_int {
 /// NUL. It is valid until this thread's next call of this function on the reader or, once this thread has ended, until
 /// any thread's.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
+pub extern "C" fn MXRecordIOReaderReadRecord(
     handle: RecordIOHandle,
-    buf: *mut *const c_char,
-    size: *mut usize,
+    buf: OutPtr<*const c_char>,
+    size: OutPtr<usize>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let results = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?) };
+        let results = (buf.check("buf")?, size.check("size")?);
         let buffered = READERS.get(handle)?;
         let buffer = buffered.buffers.get_or_default();
         set_results(buffered.reader.read_next(&mut *buffer.try_lock().ok_or_else(reentered)?)?, results);
@@ -140,14 +130,13 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecord(
 ///
 /// mxbridge owns `*buf`, which is valid until this thread calls this function or `MXRecordIOReaderReadRecordAt`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOReaderReadNextRecord(
+pub extern "C" fn MXRecordIOReaderReadNextRecord(
     handle: RecordIOHandle,
-    buf: *mut *const c_char,
-    size: *mut usize,
+    buf: OutPtr<*const c_char>,
+    size: OutPtr<usize>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let results = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?) };
+        let results = (buf.check("buf")?, size.check("size")?);
         let reader = &READERS.get(handle)?.reader;
         with_thread_buffer(|buffer| reader.read_next(buffer).map(|record| set_results(record, results)))
     })
@@ -158,16 +147,15 @@ pub unsafe extern "C" fn MXRecordIOReaderReadNextRecord(
 /// In a file, it neither uses nor moves the reader's position. mxbridge owns `*buf`, which is valid until this thread
 /// calls this function or `MXRecordIOReaderReadNextRecord`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
+pub extern "C" fn MXRecordIOReaderReadRecordAt(
     handle: RecordIOHandle,
     pos: usize,
-    buf: *mut *const c_char,
-    size: *mut usize,
-    next: *mut usize,
+    buf: OutPtr<*const c_char>,
+    size: OutPtr<usize>,
+    next: OutPtr<usize>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (buf, size, next) = unsafe { (Out::new(buf, "buf")?, Out::new(size, "size")?, Out::new(next, "next")?) };
+        let (buf, size, next) = (buf.check("buf")?, size.check("size")?, next.check("next")?);
         let reader = &READERS.get(handle)?.reader;
         with_thread_buffer(|buffer| {
             let record = reader.read_at(pos as u64, buffer)?;
@@ -178,14 +166,12 @@ pub unsafe extern "C" fn MXRecordIOReaderReadRecordAt(
     })
 }
 
-#[inline]
 fn with_thread_buffer(read: impl FnOnce(&mut RecordBuffer) -> Result<()>) -> Result<()> {
     let outcome =
         BUFFER.try_with(|buffer| with_result_buffer(buffer, RefCell::default, |buffer| read(&mut buffer.borrow_mut())));
     outcome.map_err(thread_is_exiting)?
 }
 
-#[inline]
 fn set_results(record: Record, (buf, size): (Out<*const c_char>, Out<usize>)) {
     buf.set(record.bytes.map_or(ptr::null(), |bytes| bytes.as_ptr().cast()));
     size.set(record.bytes.map_or(0, <[u8]>::len));
@@ -202,10 +188,6 @@ pub extern "C" fn MXRecordIOReaderSeek(handle: RecordIOHandle, pos: usize) -> c_
 
 /// Gives the offset of the record that this thread would read next.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXRecordIOReaderTell(handle: RecordIOHandle, pos: *mut usize) -> c_int {
-    guard(|| {
-        // SAFETY: the caller passes NULL or a writable pointer.
-        unsafe { Out::new(pos, "pos") }?.set(READERS.get(handle)?.reader.position()? as usize);
-        Ok(())
-    })
+pub extern "C" fn MXRecordIOReaderTell(handle: RecordIOHandle, pos: OutPtr<usize>) -> c_int {
+    guard(|| pos.set_with("pos", || Ok(READERS.get(handle)?.reader.position()? as usize)))
 }

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr;
 
-use super::{path, settings};
-use crate::capi::args::{Out, c_string, list};
+use super::settings;
+use crate::capi::args::{OutPtr, StrPtr, list};
 use crate::capi::errors::guard;
 use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::shape_mode::is_numpy_shape;
@@ -34,15 +34,14 @@ type Named<'a> = (Option<&'a CStr>, NDArray);
 
 /// # Safety
 ///
-/// `args` and `keys` must each be NULL or have `count` items, and each key must be NULL or a C string.
-unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_char) -> Result<Vec<Named<'a>>> {
+/// `args` and `keys` must each be NULL or have `count` items.
+unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut StrPtr<'a>) -> Result<Vec<Named<'a>>> {
     // SAFETY: this function requires that each list is NULL or has `count` items.
     let (args, keys) =
         unsafe { (list(args, count, "args")?, list(keys, if keys.is_null() { 0 } else { count }, "keys")?) };
     let one = |(index, &handle): (usize, &NDArrayHandle)| {
         let array = ARRAYS.get(handle).map_err(|error| error.about(format_args!("args[{index}]")))?;
-        // SAFETY: this function requires that each key is NULL or a C string.
-        let key = keys.get(index).map(|&key| unsafe { c_string(key, &format!("keys[{index}]")) });
+        let key = keys.get(index).map(|&key| key.c_str(&format!("keys[{index}]")));
         Ok((key.transpose()?, NDArray::clone(&array)))
     };
     args.iter().enumerate().map(one).collect()
@@ -55,14 +54,14 @@ unsafe fn named<'a>(count: u32, args: *mut NDArrayHandle, keys: *mut *const c_ch
 /// mode selects version 3, which MXNet reads only in that mode. A scalar selects it too; a sparse array rules it out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArrayLegacySave(
-    fname: *const c_char,
+    fname: StrPtr,
     num_args: u32,
     args: *mut NDArrayHandle,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
 ) -> c_int {
     guard(|| {
-        // SAFETY: each pointer is NULL or as the header says.
-        let (path, arrays) = unsafe { (path(fname, "fname")?, named(num_args, args, keys)?) };
+        // SAFETY: each list is NULL or has `num_args` items.
+        let (path, arrays) = unsafe { (fname.path("fname")?, named(num_args, args, keys)?) };
         arrays::save(path, FileFormat::Params, &arrays, is_numpy_shape())
     })
 }
@@ -72,14 +71,14 @@ pub unsafe extern "C" fn MXNDArrayLegacySave(
 /// In a `.npz` file, arrays with no keys are called `arr_0`, `arr_1` and so on, except that a lone sparse one is "".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArraySave(
-    fname: *const c_char,
+    fname: StrPtr,
     num_args: u32,
     args: *mut NDArrayHandle,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
 ) -> c_int {
     guard(|| {
-        // SAFETY: each pointer is NULL or as the header says.
-        let (path, arrays) = unsafe { (path(fname, "fname")?, named(num_args, args, keys)?) };
+        // SAFETY: each list is NULL or has `num_args` items.
+        let (path, arrays) = unsafe { (fname.path("fname")?, named(num_args, args, keys)?) };
         let is_npy = matches!(&arrays[..], [(None, only)] if only.storage_type() == StorageType::Dense);
         arrays::save(path, if is_npy { FileFormat::Npy } else { FileFormat::Npz }, &arrays, false)
     })
@@ -90,15 +89,15 @@ pub unsafe extern "C" fn MXNDArraySave(
 /// It ignores the shape mode: a `.params` file has version 2 unless it holds a scalar.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArraySaveAs(
-    fname: *const c_char,
+    fname: StrPtr,
     format: c_int,
     num_args: u32,
     args: *mut NDArrayHandle,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
 ) -> c_int {
     guard(|| {
-        // SAFETY: each pointer is NULL or as the header says.
-        let (path, arrays) = unsafe { (path(fname, "fname")?, named(num_args, args, keys)?) };
+        // SAFETY: each list is NULL or has `num_args` items.
+        let (path, arrays) = unsafe { (fname.path("fname")?, named(num_args, args, keys)?) };
         arrays::save(path, FileFormat::from_flag(format)?, &arrays, false)
     })
 }
@@ -106,40 +105,30 @@ pub unsafe extern "C" fn MXNDArraySaveAs(
 /// As `MXNDArraySaveAs`, with `metadata`: a JSON object of strings, or NULL. Only safetensors can hold any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArraySaveWithMetadata(
-    fname: *const c_char,
+    fname: StrPtr,
     format: c_int,
     num_args: u32,
     args: *mut NDArrayHandle,
-    keys: *mut *const c_char,
-    metadata: *const c_char,
+    keys: *mut StrPtr,
+    metadata: StrPtr,
 ) -> c_int {
     guard(|| {
-        // SAFETY: each pointer is NULL or as the header says.
+        // SAFETY: each list is NULL or has `num_args` items.
         let (path, arrays, settings) =
-            unsafe { (path(fname, "fname")?, named(num_args, args, keys)?, settings(format, metadata)?) };
+            unsafe { (fname.path("fname")?, named(num_args, args, keys)?, settings(format, metadata)?) };
         arrays::save_with(path, &arrays, &settings)
     })
 }
 
-/// # Safety
-///
-/// Each pointer must be NULL or writable.
-unsafe fn load<'a>(
+fn load<'a>(
     open: impl FnOnce() -> Result<Source<'a>>,
-    out_size: *mut u32,
-    out_arr: *mut *mut NDArrayHandle,
-    out_name_size: *mut u32,
-    out_names: *mut *mut *const c_char,
+    out_size: OutPtr<u32>,
+    out_arr: OutPtr<*mut NDArrayHandle>,
+    out_name_size: OutPtr<u32>,
+    out_names: OutPtr<*mut *const c_char>,
 ) -> Result<()> {
-    // SAFETY: this function requires that each pointer is NULL or writable.
-    let (out_size, out_arr, out_name_size, out_names) = unsafe {
-        (
-            Out::new(out_size, "out_size")?,
-            Out::new(out_arr, "out_arr")?,
-            Out::new(out_name_size, "out_name_size")?,
-            Out::new(out_names, "out_names")?,
-        )
-    };
+    let (out_size, out_arr) = (out_size.check("out_size")?, out_arr.check("out_arr")?);
+    let (out_name_size, out_names) = (out_name_size.check("out_name_size")?, out_names.check("out_names")?);
     let reader = Reader::new(open()?)?;
     let slots = try_collect(reader.entries().map(|_| ARRAYS.reserve()))?;
     let arrays = reader.restore_all()?;
@@ -169,15 +158,14 @@ unsafe fn load<'a>(
 ///
 /// It fails if a member holds something other than numbers. `MXNDArrayReaderCreate` reads the rest of such a file.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayLoad(
-    fname: *const c_char,
-    out_size: *mut u32,
-    out_arr: *mut *mut NDArrayHandle,
-    out_name_size: *mut u32,
-    out_names: *mut *mut *const c_char,
+pub extern "C" fn MXNDArrayLoad(
+    fname: StrPtr,
+    out_size: OutPtr<u32>,
+    out_arr: OutPtr<*mut NDArrayHandle>,
+    out_name_size: OutPtr<u32>,
+    out_names: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    // SAFETY: each pointer is NULL or as the header says.
-    guard(|| unsafe { load(|| Source::open(path(fname, "fname")?), out_size, out_arr, out_name_size, out_names) })
+    guard(|| load(|| Source::open(fname.path("fname")?), out_size, out_arr, out_name_size, out_names))
 }
 
 /// As `MXNDArrayLoad`, from the `size` bytes of a file's content. The arrays are copies.
@@ -185,31 +173,27 @@ pub unsafe extern "C" fn MXNDArrayLoad(
 pub unsafe extern "C" fn MXNDArrayLoadFromBuffer(
     ndarray_buffer: *const c_void,
     size: usize,
-    out_size: *mut u32,
-    out_arr: *mut *mut NDArrayHandle,
-    out_name_size: *mut u32,
-    out_names: *mut *mut *const c_char,
+    out_size: OutPtr<u32>,
+    out_arr: OutPtr<*mut NDArrayHandle>,
+    out_name_size: OutPtr<u32>,
+    out_names: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    guard(|| {
-        // SAFETY: the buffer is NULL or has `size` bytes.
-        let open = || unsafe { list(ndarray_buffer.cast(), size, "ndarray_buffer") }.map(Source::buffer);
-        // SAFETY: the caller passes NULL or writable pointers.
-        unsafe { load(open, out_size, out_arr, out_name_size, out_names) }
-    })
+    // SAFETY: the buffer is NULL or has `size` bytes.
+    let open = || unsafe { list(ndarray_buffer.cast(), size, "ndarray_buffer") }.map(Source::buffer);
+    guard(|| load(open, out_size, out_arr, out_name_size, out_names))
 }
 
 /// Waits for writes to the array, and encodes it as it would be inside a `.params` file. Any `MXDType` is allowed.
 ///
 /// mxbridge owns `*out_buf`, which is valid until this thread calls this function again.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArraySaveRawBytes(
+pub extern "C" fn MXNDArraySaveRawBytes(
     handle: NDArrayHandle,
-    out_size: *mut usize,
-    out_buf: *mut *const c_char,
+    out_size: OutPtr<usize>,
+    out_buf: OutPtr<*const c_char>,
 ) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (out_size, out_buf) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_buf, "out_buf")?) };
+        let (out_size, out_buf) = (out_size.check("out_size")?, out_buf.check("out_buf")?);
         let bytes = arrays::to_raw_bytes(&*ARRAYS.get(handle)?, is_numpy_shape())?;
         let (start, size) = (bytes.as_ptr(), bytes.len());
         RAW_BYTES
@@ -225,7 +209,11 @@ pub unsafe extern "C" fn MXNDArraySaveRawBytes(
 ///
 /// Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(buf: *const c_void, size: usize, out: *mut NDArrayHandle) -> c_int {
-    // SAFETY: `buf` is NULL or has `size` bytes, and `out` is NULL or writable.
+pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(
+    buf: *const c_void,
+    size: usize,
+    out: OutPtr<NDArrayHandle>,
+) -> c_int {
+    // SAFETY: `buf` is NULL or has `size` bytes.
     guard(|| unsafe { new_array(out, || arrays::from_raw_bytes(list(buf.cast(), size, "buf")?)) })
 }

@@ -6,11 +6,10 @@ mod update;
 
 use std::ffi::{c_char, c_int};
 
-use super::args::{Out, string};
+use super::args::{OutPtr, StrPtr};
 use super::errors::guard;
 use super::tables::STORES;
 use super::types::KVStoreHandle;
-use crate::error::Result;
 use crate::kvstore::KvStore;
 
 /// Makes an empty store. Free `*out` with `MXKVStoreFree`.
@@ -25,12 +24,10 @@ use crate::kvstore::KvStore;
 /// set the same optimizer and settings, or loaded the same state. Pulls involve no other rank. MPI is started and
 /// finalized unless the program has started it. With no launcher there is one rank.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreCreate(r#type: *const c_char, out: *mut KVStoreHandle) -> c_int {
+pub extern "C" fn MXKVStoreCreate(r#type: StrPtr, out: OutPtr<KVStoreHandle>) -> c_int {
     guard(|| {
-        // SAFETY: `type` is NULL or a C string, and `out` is NULL or writable.
-        let (name, out) = unsafe { (string(r#type, "type")?, Out::new(out, "out")?) };
-        out.set(STORES.reserve()?.fill(KvStore::new(name)?).into());
-        Ok(())
+        let name = r#type.to_str("type")?;
+        out.set_with("out", || Ok(STORES.reserve()?.fill(KvStore::new(name)?).into()))
     })
 }
 
@@ -42,35 +39,22 @@ pub extern "C" fn MXKVStoreFree(handle: KVStoreHandle) -> c_int {
     guard(|| STORES.free(handle))
 }
 
-/// # Safety
-///
-/// `out` must be NULL or writable.
-unsafe fn get<T>(handle: KVStoreHandle, out: *mut T, name: &str, read: fn(&KvStore) -> T) -> Result<()> {
-    // SAFETY: `out` is NULL or writable.
-    let out = unsafe { Out::new(out, name) }?;
-    out.set(read(&*STORES.get(handle)?));
-    Ok(())
-}
-
 /// Gives the type's name in lower case. The text is never freed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreGetType(handle: KVStoreHandle, r#type: *mut *const c_char) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, r#type, "type", |store| store.type_name().as_ptr()) })
+pub extern "C" fn MXKVStoreGetType(handle: KVStoreHandle, r#type: OutPtr<*const c_char>) -> c_int {
+    guard(|| r#type.set_with("type", || Ok(STORES.get(handle)?.type_name().as_ptr())))
 }
 
 /// Gives this process's number among those that share the store, from 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreGetRank(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, ret, "ret", KvStore::rank) })
+pub extern "C" fn MXKVStoreGetRank(handle: KVStoreHandle, ret: OutPtr<c_int>) -> c_int {
+    guard(|| ret.set_with("ret", || Ok(STORES.get(handle)?.rank())))
 }
 
 /// Gives the number of processes that share the store.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, ret: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { get(handle, ret, "ret", KvStore::group_size) })
+pub extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, ret: OutPtr<c_int>) -> c_int {
+    guard(|| ret.set_with("ret", || Ok(STORES.get(handle)?.group_size())))
 }
 
 /// Returns once every process that shares the store has called it. It does not wait for queued work.
@@ -81,21 +65,18 @@ pub extern "C" fn MXKVStoreBarrier(handle: KVStoreHandle) -> c_int {
 
 /// Gives 1: every process is a worker.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreIsWorkerNode(ret: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(ret, "ret") }.map(|ret| ret.set(1)))
+pub extern "C" fn MXKVStoreIsWorkerNode(ret: OutPtr<c_int>) -> c_int {
+    guard(|| ret.set_with("ret", || Ok(1)))
 }
 
 /// Gives 0: there are no servers.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreIsServerNode(ret: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(ret, "ret") }.map(|ret| ret.set(0)))
+pub extern "C" fn MXKVStoreIsServerNode(ret: OutPtr<c_int>) -> c_int {
+    guard(|| ret.set_with("ret", || Ok(0)))
 }
 
 /// Gives 0: there is no scheduler.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreIsSchedulerNode(ret: *mut c_int) -> c_int {
-    // SAFETY: the caller passes NULL or a writable pointer.
-    guard(|| unsafe { Out::new(ret, "ret") }.map(|ret| ret.set(0)))
+pub extern "C" fn MXKVStoreIsSchedulerNode(ret: OutPtr<c_int>) -> c_int {
+    guard(|| ret.set_with("ret", || Ok(0)))
 }

@@ -1,8 +1,8 @@
 //! The C functions for init, push and pull, each with integer and with string keys.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 
-use crate::capi::args::{list, string};
+use crate::capi::args::{StrPtr, list};
 use crate::capi::errors::guard;
 use crate::capi::tables::{ARRAYS, STORES};
 use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
@@ -12,22 +12,18 @@ use crate::ndarray::Array;
 
 /// A key as C passes it.
 trait RawKey: Copy {
-    /// # Safety
-    ///
-    /// A pointer must be NULL or a C string.
-    unsafe fn read(self) -> Result<Key>;
+    fn read(self) -> Result<Key>;
 }
 
 impl RawKey for c_int {
-    unsafe fn read(self) -> Result<Key> {
+    fn read(self) -> Result<Key> {
         Ok(Key::Integer(self))
     }
 }
 
-impl RawKey for *const c_char {
-    unsafe fn read(self) -> Result<Key> {
-        // SAFETY: the pointer is NULL or a C string.
-        Ok(Key::String(unsafe { string(self, "a key") }?.into()))
+impl RawKey for StrPtr<'_> {
+    fn read(self) -> Result<Key> {
+        Ok(Key::String(self.to_str("a key")?.into()))
     }
 }
 
@@ -55,9 +51,9 @@ unsafe fn arrays<T>(
 ///
 /// # Safety
 ///
-/// Each list must be NULL or have `count` items, and a string key must be NULL or a C string.
+/// Each list must be NULL or have `count` items.
 unsafe fn pairs<K: RawKey>((count, keys, handles): Lists<K>, names: [&str; 2]) -> Result<Pairs> {
-    // SAFETY: each list is NULL or has `count` items, and each string key is NULL or a C string.
+    // SAFETY: each list is NULL or has `count` items.
     unsafe {
         let (keys, arrays) = (list(keys, count, names[0])?, arrays(handles, count, names[1], |it| Ok(it.clone()))?);
         keys.iter().zip(arrays).map(|(key, array)| Ok((key.read()?, array))).collect()
@@ -106,7 +102,7 @@ pub unsafe extern "C" fn MXKVStoreInit(
 pub unsafe extern "C" fn MXKVStoreInitEx(
     handle: KVStoreHandle,
     num: u32,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
     vals: *mut NDArrayHandle,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
@@ -136,7 +132,7 @@ pub unsafe extern "C" fn MXKVStorePush(
 pub unsafe extern "C" fn MXKVStorePushEx(
     handle: KVStoreHandle,
     num: u32,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
     vals: *mut NDArrayHandle,
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
@@ -165,7 +161,7 @@ pub unsafe extern "C" fn MXKVStorePull(
 pub unsafe extern "C" fn MXKVStorePullEx(
     handle: KVStoreHandle,
     num: u32,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
     vals: *mut NDArrayHandle,
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
@@ -192,7 +188,7 @@ pub unsafe extern "C" fn MXKVStorePullWithSparse(
 pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     handle: KVStoreHandle,
     num: u32,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
     vals: *mut NDArrayHandle,
     #[expect(unused_variables)] priority: c_int,
     ignore_sparse: CBool,
@@ -225,7 +221,7 @@ pub unsafe extern "C" fn MXKVStorePullRowSparse(
 pub unsafe extern "C" fn MXKVStorePullRowSparseEx(
     handle: KVStoreHandle,
     num: u32,
-    keys: *mut *const c_char,
+    keys: *mut StrPtr,
     vals: *mut NDArrayHandle,
     row_ids: *const NDArrayHandle,
     #[expect(unused_variables)] priority: c_int,
@@ -256,9 +252,9 @@ pub unsafe extern "C" fn MXKVStorePushPull(
 pub unsafe extern "C" fn MXKVStorePushPullEx(
     handle: KVStoreHandle,
     vnum: u32,
-    vkeys: *mut *const c_char,
+    vkeys: *mut StrPtr,
     onum: u32,
-    okeys: *mut *const c_char,
+    okeys: *mut StrPtr,
     vals: *mut NDArrayHandle,
     outs: *mut NDArrayHandle,
     #[expect(unused_variables)] priority: c_int,
@@ -288,9 +284,9 @@ pub unsafe extern "C" fn MXKVStoreBroadcast(
 pub unsafe extern "C" fn MXKVStoreBroadcastEx(
     handle: KVStoreHandle,
     vnum: u32,
-    vkeys: *mut *const c_char,
+    vkeys: *mut StrPtr,
     onum: u32,
-    okeys: *mut *const c_char,
+    okeys: *mut StrPtr,
     vals: *mut NDArrayHandle,
     outs: *mut NDArrayHandle,
     #[expect(unused_variables)] priority: c_int,

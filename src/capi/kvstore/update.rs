@@ -5,13 +5,12 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use crate::capi::args::{c_string, list, string};
+use crate::capi::args::{StrPtr, list};
 use crate::capi::errors::guard;
 use crate::capi::tables::{ARRAYS, STORES};
 use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
 use crate::error::{Result, ensure, error};
 use crate::interrupt;
-use crate::io::local_path;
 use crate::kvstore::{Key, UpdateFailure, Updater};
 use crate::ndarray::Array;
 
@@ -119,13 +118,10 @@ pub unsafe extern "C" fn MXKVStoreSetUpdaterEx(
 /// With `skip_later_keys`, the updater is not called for the rest of the push's keys. What it has changed stays
 /// changed. If the ranks' values differ after that, their later calls on the store fail too, except for pulls.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreFailUpdate(message: *const c_char, skip_later_keys: CBool) -> c_int {
+pub extern "C" fn MXKVStoreFailUpdate(message: StrPtr, skip_later_keys: CBool) -> c_int {
     guard(|| {
         let so_far = OUTCOME.take().ok_or_else(|| error!(Value, "this thread is not in an updater"))?;
-        // SAFETY: the caller passes NULL or a C string.
-        let message = unsafe { c_string(message, "message") }.unwrap_or(c"no reason was given");
-        let error = error!(Operation, "{}", message.to_string_lossy());
-        let failure = UpdateFailure { error, skips_later_keys: skip_later_keys.get() };
+        let failure = UpdateFailure { error: message.to_failure(), skips_later_keys: skip_later_keys.get() };
         OUTCOME.set(Some(ManuallyDrop::new(ManuallyDrop::into_inner(so_far).and(Err(failure)))));
         Ok(())
     })
@@ -144,19 +140,19 @@ pub unsafe extern "C" fn MXKVStoreFailUpdate(message: *const c_char, skip_later_
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXKVStoreSetOptimizer(
     handle: KVStoreHandle,
-    name: *const c_char,
+    name: StrPtr,
     num_params: u32,
-    keys: *mut *const c_char,
-    vals: *mut *const c_char,
+    keys: *mut StrPtr,
+    vals: *mut StrPtr,
 ) -> c_int {
-    // SAFETY: each list is NULL or has `num_params` items, and each text is NULL or a C string.
+    // SAFETY: each list is NULL or has `num_params` items.
     guard(|| unsafe {
         let (store, mut settings) = (STORES.get(handle)?, Vec::new());
         for (&key, &value) in list(keys, num_params, "keys")?.iter().zip(list(vals, num_params, "vals")?) {
-            let key = string(key, "a setting's key")?;
-            settings.push((key, string(value, key)?));
+            let key = key.to_str("a setting's key")?;
+            settings.push((key, value.to_str(key)?));
         }
-        store.set_optimizer(string(name, "name")?, &settings)
+        store.set_optimizer(name.to_str("name")?, &settings)
     })
 }
 
@@ -165,9 +161,8 @@ pub unsafe extern "C" fn MXKVStoreSetOptimizer(
 /// The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set, or with the
 /// failure of a queued step that nobody has been told of yet.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: *const c_char) -> c_int {
-    // SAFETY: the caller passes NULL or a C string.
-    guard(|| STORES.get(handle)?.save_optimizer_states(local_path(unsafe { c_string(fname, "fname") }?)?))
+pub extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: StrPtr) -> c_int {
+    guard(|| STORES.get(handle)?.save_optimizer_states(fname.path("fname")?))
 }
 
 /// Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
@@ -175,7 +170,6 @@ pub unsafe extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fna
 /// A key that the file lacks starts afresh. Anything in the file that fits no key is an error. In a
 /// distributed store every rank must load the same state before the next push.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXKVStoreLoadOptimizerStates(handle: KVStoreHandle, fname: *const c_char) -> c_int {
-    // SAFETY: the caller passes NULL or a C string.
-    guard(|| STORES.get(handle)?.load_optimizer_states(local_path(unsafe { c_string(fname, "fname") }?)?))
+pub extern "C" fn MXKVStoreLoadOptimizerStates(handle: KVStoreHandle, fname: StrPtr) -> c_int {
+    guard(|| STORES.get(handle)?.load_optimizer_states(fname.path("fname")?))
 }

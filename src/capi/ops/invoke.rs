@@ -1,13 +1,13 @@
 //! Running operators, and seeding the random ones.
 
 use std::cell::RefCell;
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
 use super::index_of;
-use crate::capi::args::{self, Out};
+use crate::capi::args::{self, OutPtr, StrPtr};
 use crate::capi::errors::guard;
 use crate::capi::returned::with_result_buffer;
 use crate::capi::tables::ARRAYS;
@@ -40,8 +40,7 @@ impl Drop for FreeReturned {
 
 thread_local! {
     // `RETURNED` has no destructor of its own, so that operators still work in `atexit` handlers and C++ destructors.
-    static RETURNED: ManuallyDrop<RefCell<Returned>> =
-        const { ManuallyDrop::new(RefCell::new(Returned::EMPTY)) };
+    static RETURNED: ManuallyDrop<RefCell<Returned>> = const { ManuallyDrop::new(RefCell::new(Returned::EMPTY)) };
     static FREE_RETURNED: FreeReturned = const { FreeReturned };
 }
 
@@ -65,22 +64,23 @@ pub unsafe extern "C" fn MXImperativeInvoke(
     num_outputs: *mut c_int,
     outputs: *mut *mut NDArrayHandle,
     num_params: c_int,
-    param_keys: *mut *const c_char,
-    param_vals: *mut *const c_char,
-    out_stypes: *mut *const c_int,
+    param_keys: *mut StrPtr,
+    param_vals: *mut StrPtr,
+    out_stypes: OutPtr<*const c_int>,
 ) -> c_int {
     guard(|| {
         let operator = &Registry::get().operators[index_of(creator)?];
         // SAFETY: each pointer is NULL, or to what this function's description says.
         let outcome = (|| unsafe {
-            let (count_out, list_out) = (Out::new(num_outputs, "num_outputs")?, Out::new(outputs, "outputs")?);
+            let count_out = OutPtr::new(num_outputs).check("num_outputs")?;
+            let list_out = OutPtr::new(outputs).check("outputs")?;
             let given = args::pointer(outputs, "outputs")?.read();
             let given = (!given.is_null()).then(|| args::list(given, num_outputs.read_unaligned(), "*outputs"));
             let mut params = SmallVec::<[_; 8]>::new();
             let values = args::list(param_vals, num_params, "param_vals")?;
             for (&key, &value) in args::list(param_keys, num_params, "param_keys")?.iter().zip(values) {
-                let key = args::string(key, "a parameter's key")?;
-                params.push((key, args::string(value, key)?));
+                let key = key.to_str("a parameter's key")?;
+                params.push((key, value.to_str(key)?));
             }
             let given = given.transpose()?;
             let inputs = args::list(inputs, num_inputs, "inputs")?;
@@ -89,7 +89,7 @@ pub unsafe extern "C" fn MXImperativeInvoke(
                     count_out.set(returned.handles.len() as c_int);
                     list_out.set(returned.handles.as_mut_ptr());
                 }
-                if let Some(out_stypes) = Out::optional(out_stypes) {
+                if let Some(out_stypes) = out_stypes.optional() {
                     out_stypes.set(returned.storage_types.as_ptr());
                 }
             });
@@ -102,7 +102,6 @@ pub unsafe extern "C" fn MXImperativeInvoke(
 }
 
 /// Pins the arrays, runs the operator, and passes `report` the handles of any new outputs.
-#[inline]
 fn invoke(
     bound: Bound,
     inputs: &[NDArrayHandle],

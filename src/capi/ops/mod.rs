@@ -2,11 +2,11 @@
 
 mod invoke;
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CString, c_char, c_int, c_void};
 
 use once_cell::race::OnceBox;
 
-use super::args::{self, Out};
+use super::args::{OutPtr, StrPtr};
 use super::errors::guard;
 use super::types::AtomicSymbolCreator;
 use crate::error::Result;
@@ -14,10 +14,9 @@ use crate::handle::{Handle, Kind};
 use crate::ops::{Operator, Registry};
 
 /// An operator. It is the same as its `AtomicSymbolCreator`.
-pub type OpHandle = *mut std::ffi::c_void;
+pub type OpHandle = *mut c_void;
 
 /// Operators are never freed, so a handle is just an index into the registry.
-#[inline]
 fn index_of(creator: AtomicSymbolCreator) -> Result<usize> {
     let handle = Handle::from(creator);
     let is_ours = handle == Handle::permanent(Kind::Operator, handle.index());
@@ -70,11 +69,10 @@ fn describe(operator: &Operator) -> [Strings; 4] {
 
 /// Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXListAllOpNames(out_size: *mut u32, out_array: *mut *mut *const c_char) -> c_int {
+pub extern "C" fn MXListAllOpNames(out_size: OutPtr<u32>, out_array: OutPtr<*mut *const c_char>) -> c_int {
     static NAMES: OnceBox<Strings> = OnceBox::new();
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (out_size, out_array) = unsafe { (Out::new(out_size, "out_size")?, Out::new(out_array, "out_array")?) };
+        let (out_size, out_array) = (out_size.check("out_size")?, out_array.check("out_array")?);
         let names = NAMES.get_or_init(|| {
             Box::new(Strings::new(Registry::get().operators.iter().flat_map(|operator| operator.names())))
         });
@@ -86,10 +84,9 @@ pub unsafe extern "C" fn MXListAllOpNames(out_size: *mut u32, out_array: *mut *m
 
 /// Finds an operator by its name or an alias. The handle stays valid for ever, and is not freed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHandle) -> c_int {
+pub extern "C" fn NNGetOpHandle(op_name: StrPtr, op_out: OutPtr<OpHandle>) -> c_int {
     guard(|| {
-        // SAFETY: the caller passes NULL or a C string, and NULL or a writable pointer.
-        let (name, op_out) = unsafe { (args::string(op_name, "op_name")?, Out::new(op_out, "op_out")?) };
+        let (name, op_out) = (op_name.to_str("op_name")?, op_out.check("op_out")?);
         op_out.set(Handle::permanent(Kind::Operator, Registry::get().find(name)? as u32).into());
         Ok(())
     })
@@ -102,34 +99,31 @@ pub unsafe extern "C" fn NNGetOpHandle(op_name: *const c_char, op_out: *mut OpHa
 /// is empty, and `return_type` may be NULL. mxbridge owns all the strings and lists, which stay valid for
 /// ever.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MXSymbolGetAtomicSymbolInfo(
+pub extern "C" fn MXSymbolGetAtomicSymbolInfo(
     creator: AtomicSymbolCreator,
-    name: *mut *const c_char,
-    description: *mut *const c_char,
-    num_args: *mut u32,
-    arg_names: *mut *mut *const c_char,
-    arg_type_infos: *mut *mut *const c_char,
-    arg_descriptions: *mut *mut *const c_char,
-    key_var_num_args: *mut *const c_char,
-    return_type: *mut *const c_char,
+    name: OutPtr<*const c_char>,
+    description: OutPtr<*const c_char>,
+    num_args: OutPtr<u32>,
+    arg_names: OutPtr<*mut *const c_char>,
+    arg_type_infos: OutPtr<*mut *const c_char>,
+    arg_descriptions: OutPtr<*mut *const c_char>,
+    key_var_num_args: OutPtr<*const c_char>,
+    return_type: OutPtr<*const c_char>,
 ) -> c_int {
     static DESCRIPTIONS: OnceBox<Vec<[Strings; 4]>> = OnceBox::new();
     guard(|| {
-        // SAFETY: the caller passes NULL or writable pointers.
-        let (num_args, texts, lists) = unsafe {
-            let texts = [
-                Some(Out::new(name, "name")?),
-                Some(Out::new(description, "description")?),
-                Some(Out::new(key_var_num_args, "key_var_num_args")?),
-                Out::optional(return_type),
-            ];
-            let lists = [
-                Out::new(arg_names, "arg_names")?,
-                Out::new(arg_type_infos, "arg_type_infos")?,
-                Out::new(arg_descriptions, "arg_descriptions")?,
-            ];
-            (Out::new(num_args, "num_args")?, texts, lists)
-        };
+        let texts = [
+            Some(name.check("name")?),
+            Some(description.check("description")?),
+            Some(key_var_num_args.check("key_var_num_args")?),
+            return_type.optional(),
+        ];
+        let lists = [
+            arg_names.check("arg_names")?,
+            arg_type_infos.check("arg_type_infos")?,
+            arg_descriptions.check("arg_descriptions")?,
+        ];
+        let num_args = num_args.check("num_args")?;
         let descriptions = DESCRIPTIONS
             .get_or_init(|| Box::new(Registry::get().operators.iter().map(|operator| describe(operator)).collect()));
         let [own, columns @ ..] = &descriptions[index_of(creator)?];

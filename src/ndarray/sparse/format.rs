@@ -46,12 +46,8 @@ impl Format {
     pub(super) fn check_aux_number(self, number: i64) -> Result<usize> {
         match (self, number) {
             (_, 0) | (Self::Csr, 1) => Ok(number as usize),
-            (Self::RowSparse, _) => {
-                bail!(Index, "i is {number}, but a row_sparse array has only 0 (indices)")
-            }
-            (Self::Csr, _) => {
-                bail!(Index, "i is {number}, but a csr array has only 0 (indptr) and 1 (indices)")
-            }
+            (Self::RowSparse, _) => bail!(Index, "i is {number}, but a row_sparse array has only 0 (indices)"),
+            (Self::Csr, _) => bail!(Index, "i is {number}, but a csr array has only 0 (indptr) and 1 (indices)"),
         }
     }
 

@@ -46,16 +46,12 @@ impl Index {
 
     /// Checks that the lengths of the index and the values agree, without reading any element.
     pub fn check_lengths(&self, format: Format, shape: &[i64], values: &Dense) -> Result<()> {
-        let (listed, count) = match self {
-            Self::Checked(rows) => (rows.len() as i64, values.shape()[0]),
-            Self::Unchecked(aux) => (aux[aux.len() - 1].shape()[0], values.shape()[0]),
+        let listed = match self {
+            Self::Checked(rows) => rows.len() as i64,
+            Self::Unchecked(aux) => aux[aux.len() - 1].shape()[0],
         };
-        ensure!(
-            listed == count,
-            Value,
-            "there are {listed} indices, but the values have shape {}",
-            Tuple(values.shape())
-        );
+        let stored = Tuple(values.shape());
+        ensure!(listed == stored.0[0], Value, "there are {listed} indices, but the values have shape {stored}");
         if let (Format::Csr, [indptr, _]) = (format, self.aux_arrays()) {
             let (found, rows) = (indptr.shape()[0], shape[0]);
             ensure!(found - 1 == rows, Value, "indptr has {found} items, but it needs one more than the {rows} rows");
