@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use super::args::{OutPtr, fit_int};
+use super::args::{Out, OutPtr, fit_int};
 use super::errors::guard;
 use super::returned::with_result_buffer;
 use super::shape_mode::is_numpy_shape;
@@ -53,9 +53,10 @@ fn get_shape<T: Default>(
     Ok(())
 }
 
-/// Reads one property of an array, or gives `if_none` for a none array.
-fn property<T>(handle: NDArrayHandle, if_none: T, read: impl FnOnce(&Array) -> Result<T>) -> Result<T> {
-    ARRAYS.get(handle)?.get().map_or(Ok(if_none), read)
+/// The body of a getter of one value, which is `if_none` for a none array.
+fn get<T>(handle: NDArrayHandle, out: Out<T>, if_none: T, read: impl FnOnce(&Array) -> Result<T>) -> Result<()> {
+    out.set(ARRAYS.get(handle)?.get().map_or(Ok(if_none), read)?);
+    Ok(())
 }
 
 /// Gives the number of axes and their extents. It fails if an extent does not fit in an `int`.
@@ -105,7 +106,7 @@ pub extern "C" fn MXNDArrayGetStrides64(
 /// Gives the `MXDType`, or -1 for a none array. It fails for an imported type that has no flag.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayGetDType(handle: NDArrayHandle, out_dtype: OutPtr<c_int>) -> c_int {
-    guard(|| out_dtype.set_with("out_dtype", || property(handle, -1, |array| Ok(array.dtype().scalar()? as c_int))))
+    guard(|| get(handle, out_dtype.check("out_dtype")?, -1, |array| Ok(array.dtype().scalar()? as c_int)))
 }
 
 /// Gives the dtype as DLPack describes it. Unlike `MXNDArrayGetDType`, it works for every imported type.
@@ -160,12 +161,12 @@ pub extern "C" fn MXNDArrayGetStorageType(handle: NDArrayHandle, out_storage_typ
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayGetData(handle: NDArrayHandle, out_pdata: OutPtr<*mut c_void>) -> c_int {
     let data = |array: &Array| Ok(array.values().contiguous_data()?.cast());
-    guard(|| out_pdata.set_with("out_pdata", || property(handle, ptr::null_mut(), data)))
+    guard(|| get(handle, out_pdata.check("out_pdata")?, ptr::null_mut(), data))
 }
 
 /// Gives 1 if the array's producer forbade writing to it, and else 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayIsReadOnly(handle: NDArrayHandle, out: OutPtr<c_int>) -> c_int {
     let is_read_only = |array: &Array| Ok(array.values().is_read_only().into());
-    guard(|| out.set_with("out", || property(handle, 0, is_read_only)))
+    guard(|| get(handle, out.check("out")?, 0, is_read_only))
 }
