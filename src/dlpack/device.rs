@@ -26,7 +26,7 @@ pub fn device_type_of(space: Space) -> DLDeviceType {
 pub enum Ready {
     Now,
     OnCurrentStream,
-    /// If `lasts`, the stream lives until the tensor's deleter is called.
+    /// `lasts` is the caller's promise that the stream lives until the tensor's deleter is called.
     On {
         stream: StreamId,
         lasts: bool,

@@ -4,13 +4,12 @@
 //! no allocation, its deleter also works on a copy of the struct, and a second call of the deleter is detected.
 
 use std::cell::UnsafeCell;
-use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::abi::*;
 use super::device::device_of;
-use super::managed::{Deleter, Managed};
+use super::managed::{Managed, Manager};
 use crate::engine;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
@@ -91,12 +90,12 @@ fn flags_of(array: &Dense) -> u64 {
 pub(super) unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
     if let Some(managed) = NonNull::new(managed) {
         // SAFETY: the consumer passes our struct, or a copy of it.
-        let _ = EXPORTS.remove(unsafe { M::manager(managed) }.0);
+        let _ = EXPORTS.remove(unsafe { M::manager(managed) }.context);
     }
 }
 
 /// The export's handle, if this `manager_ctx` and deleter belong to one of our exports.
-pub(super) fn own_export<M: Managed>((context, deleter): (*mut c_void, Deleter<M>)) -> Option<Handle> {
+pub(super) fn own_export<M: Managed>(&Manager { context, deleter }: &Manager<M>) -> Option<Handle> {
     // Another copy of this library in the process makes handles that look the same, but has its own deleter.
     let ours: unsafe extern "C" fn(*mut M) = delete_export;
     deleter.is_some_and(|deleter| std::ptr::fn_addr_eq(deleter, ours)).then(|| context.into())
@@ -110,10 +109,10 @@ pub(super) fn own_export<M: Managed>((context, deleter): (*mut c_void, Deleter<M
 pub unsafe fn call_deleter<M: Managed>(managed: NonNull<M>) -> Result<()> {
     // SAFETY: `managed` points to a live struct.
     let manager = unsafe { M::manager(managed) };
-    if let Some(handle) = own_export(manager) {
+    if let Some(handle) = own_export(&manager) {
         return EXPORTS.remove(handle);
     }
-    if let Some(deleter) = manager.1 {
+    if let Some(deleter) = manager.deleter {
         // SAFETY: the caller owns the tensor and gives it up, so this is the deleter's only call.
         unsafe { deleter(managed.as_ptr()) };
     }

@@ -32,7 +32,7 @@ pub unsafe fn try_fast_import<M: Managed>(pointer: NonNull<M>, arrays: &Table<ND
     // deleter is read, and each arm passes the tensor's own rank.
     unsafe {
         // Testing for free slots here lets the compiler drop the calls that would refill the free lists.
-        if !(arrays.has_free_slot() && Storage::has_free_slot()) || own_export(M::manager(pointer)).is_some() {
+        if !(arrays.has_free_slot() && Storage::has_free_slot()) || own_export(&M::manager(pointer)).is_some() {
             return None;
         }
         let tensor = M::open(pointer).ok()?.tensor();

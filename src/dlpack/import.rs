@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use super::abi::*;
 use super::device::{Ready, adopt, adopt_if_pinned, device_of, is_host};
 use super::export::{EXPORTS, own_export};
-use super::managed::{Deleter, Managed};
+use super::managed::{DeleterFn, Managed};
 use super::transient::TransientCopy;
 use crate::dtype::DType;
 use crate::error::{Error, Result, ensure, error};
@@ -43,7 +43,11 @@ pub unsafe fn import<M: Managed>(pointer: NonNull<M>, options: Options, arrays: 
     // SAFETY: `pointer` is a valid tensor that the caller gives up, and `open` checks its version first.
     let array = unsafe {
         let managed = M::open(pointer).map_err(refuse_version)?;
-        match own_export(M::manager(pointer)).map(|export| reimport(export, managed, options)).transpose()?.flatten() {
+        let view = match own_export(&M::manager(pointer)) {
+            Some(export) => reimport(export, managed, options)?,
+            None => None,
+        };
+        match view {
             Some(array) => array,
             None => borrow(pointer, options)?,
         }
@@ -88,7 +92,7 @@ unsafe fn borrow<M: Managed>(pointer: NonNull<M>, options: Options) -> Result<De
 pub(super) unsafe fn take_ownership<M: Managed>(pointer: NonNull<M>, is_transient: bool) -> ForeignOwner {
     // SAFETY: DLPack lets the owner call the deleter once, on any thread. It gets the struct, or a copy if transient.
     unsafe {
-        let (deleter, argument) = match M::manager(pointer).1 {
+        let (deleter, argument) = match M::manager(pointer).deleter {
             Some(_) if is_transient => TransientCopy::copy(pointer.as_ref()),
             deleter => (erase(deleter), pointer.as_ptr().cast()),
         };
@@ -191,7 +195,7 @@ fn missing_address(tensor: &DLTensor, shape: &[i64], strides: Option<&[i64]>) ->
     Ok(0)
 }
 
-fn erase<M>(deleter: Deleter<M>) -> Deleter<c_void> {
+fn erase<M>(deleter: DeleterFn<M>) -> DeleterFn<c_void> {
     // SAFETY: the two function types differ only in what a thin pointer points to, so they are ABI-compatible.
     unsafe { std::mem::transmute(deleter) }
 }

@@ -6,7 +6,13 @@ use std::ptr::NonNull;
 use super::abi::*;
 use super::export::delete_export;
 
-pub type Deleter<M> = Option<unsafe extern "C" fn(*mut M)>;
+pub type DeleterFn<M> = Option<unsafe extern "C" fn(*mut M)>;
+
+/// A tensor's `manager_ctx` and `deleter`.
+pub struct Manager<M> {
+    pub context: *mut c_void,
+    pub deleter: DeleterFn<M>,
+}
 
 pub trait Managed: Copy {
     /// Whether the struct can carry flags.
@@ -20,7 +26,7 @@ pub trait Managed: Copy {
     /// # Safety
     ///
     /// `managed` must point to such a struct, of any version.
-    unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>);
+    unsafe fn manager(managed: NonNull<Self>) -> Manager<Self>;
 
     /// Borrows the whole struct. Fails with its version if that is a major version whose layout is unknown.
     ///
@@ -43,9 +49,9 @@ impl Managed for DLManagedTensor {
         Self { dl_tensor, manager_ctx, deleter: Some(delete_export) }
     }
 
-    unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>) {
+    unsafe fn manager(managed: NonNull<Self>) -> Manager<Self> {
         // SAFETY: `managed` points to a live struct, and this struct has only one version.
-        unsafe { (managed.as_ref().manager_ctx, managed.as_ref().deleter) }
+        unsafe { Manager { context: managed.as_ref().manager_ctx, deleter: managed.as_ref().deleter } }
     }
 
     unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion> {
@@ -74,9 +80,9 @@ impl Managed for DLManagedTensorVersioned {
         Self { version, manager_ctx, deleter: Some(delete_export), flags, dl_tensor }
     }
 
-    unsafe fn manager(managed: NonNull<Self>) -> (*mut c_void, Deleter<Self>) {
+    unsafe fn manager(managed: NonNull<Self>) -> Manager<Self> {
         // SAFETY: every version has these fields, and no reference to the whole struct is made.
-        unsafe { ((*managed.as_ptr()).manager_ctx, (*managed.as_ptr()).deleter) }
+        unsafe { Manager { context: (*managed.as_ptr()).manager_ctx, deleter: (*managed.as_ptr()).deleter } }
     }
 
     unsafe fn open<'a>(managed: NonNull<Self>) -> Result<&'a Self, DLPackVersion> {

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
-use super::managed::{Deleter, Managed};
+use super::managed::{DeleterFn, Managed};
 
 /// A copy of a producer's struct, which is kept as the argument for the producer's deleter.
 pub struct TransientCopy<M> {
@@ -18,7 +18,7 @@ impl<M: Managed> TransientCopy<M> {
     /// # Safety
     ///
     /// The tensor's shape and strides must each be NULL or hold `ndim` numbers.
-    pub unsafe fn copy(managed: &M) -> (Deleter<c_void>, *mut c_void) {
+    pub unsafe fn copy(managed: &M) -> (DeleterFn<c_void>, *mut c_void) {
         let (copy, rank) =
             (Box::leak(Box::new(Self { managed: *managed, dims: Default::default() })), managed.tensor().ndim as usize);
         let tensor = copy.managed.tensor_mut();
@@ -39,7 +39,7 @@ impl<M: Managed> TransientCopy<M> {
         unsafe {
             let copy = copy.cast::<Self>();
             let managed = NonNull::new_unchecked(&raw mut (*copy).managed);
-            if let (_, Some(deleter)) = M::manager(managed) {
+            if let Some(deleter) = M::manager(managed).deleter {
                 deleter(managed.as_ptr());
             }
             drop(Box::from_raw(copy));

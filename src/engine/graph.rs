@@ -79,7 +79,8 @@ impl VarState {
 
 struct Node<R> {
     serial: u64,
-    uses: SmallVec<[(VarKey, Access, Effect); 2]>,
+    /// Three fit without an allocation, as a binary operator needs.
+    uses: SmallVec<[(VarKey, Access, Effect); 3]>,
     /// The number of its variables that have yet to be granted. At 0 the request is ready.
     blocked_on: usize,
     request: R,
