@@ -73,9 +73,8 @@ pub extern "C" fn MXListAllOpNames(out_size: OutPtr<u32>, out_array: OutPtr<*mut
     static NAMES: OnceBox<Strings> = OnceBox::new();
     guard(|| {
         let (out_size, out_array) = (out_size.check("out_size")?, out_array.check("out_array")?);
-        let names = NAMES.get_or_init(|| {
-            Box::new(Strings::new(Registry::get().operators.iter().flat_map(|operator| operator.names())))
-        });
+        let names =
+            NAMES.get_or_init(|| Box::new(Strings::new(Registry::get().operators.iter().flat_map(Operator::names))));
         out_size.set(names.addresses.len() as u32);
         out_array.set(names.list());
         Ok(())
@@ -124,8 +123,8 @@ pub extern "C" fn MXSymbolGetAtomicSymbolInfo(
             arg_descriptions.check("arg_descriptions")?,
         ];
         let num_args = num_args.check("num_args")?;
-        let descriptions = DESCRIPTIONS
-            .get_or_init(|| Box::new(Registry::get().operators.iter().map(|operator| describe(operator)).collect()));
+        let descriptions =
+            DESCRIPTIONS.get_or_init(|| Box::new(Registry::get().operators.iter().map(describe).collect()));
         let [own, columns @ ..] = &descriptions[index_of(creator)?];
         num_args.set(columns[0].addresses.len() as u32);
         texts.into_iter().flatten().enumerate().for_each(|(index, out)| out.set(own.get(index)));
