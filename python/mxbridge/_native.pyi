@@ -56,9 +56,10 @@ class Array:
     __pow__ = __rpow__ = __ipow__ = __gt__ = __ge__ = __lt__ = __le__ = __add__
     __eq__ = __ne__ = __add__  # type: ignore[assignment]
     def __neg__(self) -> NDArray: ...
-    __pos__ = __abs__ = __neg__
+    __abs__ = __neg__
 
 def register(
+    *,
     array_class: type[NDArray],
     copy_required_error: type[Exception],
     make_error: Callable[[int, int, str], Exception],

@@ -166,8 +166,7 @@ class NDArray(_native.Array):
         """A contiguous, writable copy on the same context."""
         return self.copyto(self.context)
 
-    def __copy__(self) -> NDArray:
-        return self.copy()
+    __copy__ = __pos__ = copy
 
     def __deepcopy__(self, _memo: object) -> NDArray:
         return self.copy()

@@ -7,44 +7,37 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyNone, PyTuple};
 
+use crate::Object;
 use crate::array::{Array, storage_type};
 use crate::cached::name;
 use crate::gil::call;
-use crate::invoke::{Parameters, run};
+use crate::invoke::run;
 use crate::package::{package, sparse};
 use crate::sys::{MXStorageType_Csr, MXStorageType_RowSparse};
 
-type Object<'py> = Bound<'py, PyAny>;
-
-/// Defines the plain, reflected and in-place methods of each binary operator. A row names the library's operators for
-/// two arrays, for an array and a number, and for a number and an array.
+/// Defines the plain, reflected and in-place methods of each binary operator. A row ends with the three names that
+/// [`invoke_binary`] takes.
 macro_rules! binary_operators {
-    ($(
-        $plain:ident $reflected:ident $in_place:ident $(($modulus:ident))?:
-        $arrays:literal $scalar:literal $rscalar:literal;
-    )*) => {$(
+    ($($plain:ident $reflected:ident $in_place:ident $(($modulus:ident))?: $($name:literal)+;)*) => {$(
         // A modulus other than None fails to convert, and PyO3 then returns `NotImplemented`.
         #[pymethods]
         impl Array {
             fn $plain<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<Object<'py>> {
-                other.apply($arrays, $scalar, this, None)
+                invoke_binary($($name,)+ this, &other.resolve(this)?, None)
             }
 
             fn $reflected<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<Object<'py>> {
-                match other {
-                    Operand::Number(number) => with_number($rscalar, this, &number, None),
-                    Operand::Array(array) => with_array($arrays, &to_array(array, this)?, this, None),
-                }
+                invoke_binary($($name,)+ &other.resolve(this)?, this, None)
             }
 
             fn $in_place<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<()> {
-                other.apply($arrays, $scalar, this, Some(this)).map(drop)
+                invoke_binary($($name,)+ this, &other.resolve(this)?, Some(this)).map(drop)
             }
         }
     )*};
@@ -70,37 +63,37 @@ impl Array {
             CompareOp::Lt => ("broadcast_lesser", "_lesser_scalar"),
             CompareOp::Le => ("broadcast_lesser_equal", "_lesser_equal_scalar"),
         };
-        other.apply(on_arrays, on_scalar, this, None)
+        // Python reflects a comparison itself, so a number is never on the left.
+        invoke_binary(on_arrays, on_scalar, "", this, &other.resolve(this)?, None)
     }
 
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        run(this.py(), "negative", &[this.as_any().clone()], &Parameters::default(), None)
+        run(this.py(), "negative", &[this.as_any().clone()], &[], None)
     }
 
     fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        run(this.py(), "abs", &[this.as_any().clone()], &Parameters::default(), None)
-    }
-
-    fn __pos__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        call(&this.getattr(name!(this.py(), "copy"))?, ())
+        run(this.py(), "abs", &[this.as_any().clone()], &[], None)
     }
 }
 
 /// The other operand of a Python operator. For an object that is neither of these, PyO3 returns `NotImplemented`.
 enum Operand<'py> {
-    Number(Object<'py>),
-    /// An mxbridge array, or an object with NumPy's `__array_interface__`.
-    Array(Object<'py>),
+    /// An mxbridge array or a number.
+    Direct(Object<'py>),
+    /// An array with NumPy's `__array_interface__`.
+    Foreign(Object<'py>),
 }
 
 impl<'py> FromPyObject<'_, 'py> for Operand<'py> {
     type Error = PyErr;
 
     fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        if let Some(number) = as_number(&value)? {
-            Ok(Self::Number(number))
-        } else if value.is_instance_of::<Array>() || value.hasattr(name!(value.py(), "__array_interface__"))? {
-            Ok(Self::Array(value.to_owned()))
+        if value.is_instance_of::<Array>() {
+            Ok(Self::Direct(value.to_owned()))
+        } else if let Some(number) = as_number(&value)? {
+            Ok(Self::Direct(number))
+        } else if value.hasattr(name!(value.py(), "__array_interface__"))? {
+            Ok(Self::Foreign(value.to_owned()))
         } else {
             Err(PyTypeError::new_err("an operand must be an array or a number"))
         }
@@ -108,28 +101,14 @@ impl<'py> FromPyObject<'_, 'py> for Operand<'py> {
 }
 
 impl<'py> Operand<'py> {
-    /// Runs an operator with this operand on the right.
-    fn apply(
-        self,
-        on_arrays: &str,
-        on_scalar: &str,
-        lhs: &Object<'py>,
-        out: Option<&Object<'py>>,
-    ) -> PyResult<Object<'py>> {
+    /// The operand itself, or a foreign one's copy on the context of `array`. The caller may change a NumPy array while
+    /// the operator is still queued, so that array is never shared.
+    fn resolve(self, array: &Object<'py>) -> PyResult<Object<'py>> {
         match self {
-            Self::Number(number) => with_number(on_scalar, lhs, &number, out),
-            Self::Array(array) => with_array(on_arrays, lhs, &to_array(array, lhs)?, out),
+            Self::Direct(operand) => Ok(operand),
+            Self::Foreign(operand) => call(package().copy_operand.bind(array.py()), (operand, array)),
         }
     }
-}
-
-/// `operand` itself, or a copy on the context of `other`. The caller may change a NumPy array while the operator is
-/// still queued, so that array is never shared.
-fn to_array<'py>(operand: Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
-    if operand.is_instance_of::<Array>() {
-        return Ok(operand);
-    }
-    call(package().copy_operand.bind(other.py()), (operand, other))
 }
 
 /// A Python or NumPy scalar as an exact `int` or `float`, whose `str` the library can read. None for any other value.
@@ -166,34 +145,17 @@ pub fn invoke_binary<'py>(
     rhs: &Object<'py>,
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    if let Some(number) = as_number(rhs)? {
-        with_number(on_scalar, lhs, &number, out)
+    let py = lhs.py();
+    let (name, array, number) = if let Some(number) = as_number(rhs)? {
+        (on_scalar, lhs, number)
     } else if let Some(number) = as_number(lhs)? {
-        with_number(on_scalar_reflected, rhs, &number, out)
+        (on_scalar_reflected, rhs, number)
     } else {
-        with_array(on_arrays, lhs, rhs, out)
-    }
-}
-
-fn with_array<'py>(
-    name: &str,
-    lhs: &Object<'py>,
-    rhs: &Object<'py>,
-    out: Option<&Object<'py>>,
-) -> PyResult<Object<'py>> {
-    run(lhs.py(), name, &[lhs.clone(), rhs.clone()], &Parameters::default(), output(name, lhs, rhs, out)?)
-}
-
-fn with_number<'py>(
-    name: &str,
-    array: &Object<'py>,
-    number: &Object<'py>,
-    out: Option<&Object<'py>>,
-) -> PyResult<Object<'py>> {
-    let (py, mut parameters) = (array.py(), Parameters::default());
-    parameters.push("scalar", number)?;
-    parameters.push("is_int", &PyBool::new(py, number.is_instance_of::<PyInt>()))?;
-    run(py, name, std::slice::from_ref(array), &parameters, output(name, array, number, out)?)
+        return run(py, on_arrays, &[lhs.clone(), rhs.clone()], &[], output(on_arrays, lhs, rhs, out)?);
+    };
+    let is_int = PyBool::new(py, number.is_instance_of::<PyInt>());
+    let parameters = [("scalar", &number), ("is_int", is_int.as_any())];
+    run(py, name, std::slice::from_ref(array), &parameters, output(name, array, &number, out)?)
 }
 
 /// The caller's output, or else a new sparse output if the result can stay sparse. Without one, most operators give
@@ -214,7 +176,7 @@ fn output<'py>(
 fn is_sparse(operand: &Object) -> PyResult<bool> {
     match operand.cast::<Array>() {
         Ok(array) if operand.get_type_ptr().cast() != package().array_class.as_ptr() => {
-            Ok([MXStorageType_RowSparse, MXStorageType_Csr].contains(&storage_type(array.py(), array.get().handle())?))
+            Ok([MXStorageType_RowSparse, MXStorageType_Csr].contains(&storage_type(array.get().handle())?))
         }
         _ => Ok(false),
     }

@@ -11,7 +11,7 @@ use pyo3::types::{PyList, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use crate::gil::preserving_exception;
-use crate::library::{Handle, check, fetch, list, mx};
+use crate::library::{Failure, Handle, check, fetch, list, mx};
 use crate::package::{package, sparse};
 use crate::sys::{DLTensor, MXStorageType_Csr, MXStorageType_RowSparse};
 use crate::tensor::Tensor;
@@ -49,7 +49,6 @@ impl Array {
     }
 
     #[getter(_handle)]
-    #[inline]
     pub fn handle(&self) -> Handle {
         self.handle.load(Relaxed)
     }
@@ -70,45 +69,46 @@ impl Array {
 
     /// Whether the memory's owner forbade writing to it.
     #[getter]
-    pub fn read_only(&self, py: Python) -> PyResult<bool> {
+    pub fn read_only(&self) -> Result<bool, Failure> {
         // SAFETY: the only pointer is a reference.
-        Ok(fetch(py, |out| unsafe { (mx().MXNDArrayIsReadOnly)(self.handle(), out) })? != 0)
+        Ok(fetch(|out| unsafe { (mx().MXNDArrayIsReadOnly)(self.handle(), out) })? != 0)
     }
 
     /// The `MXDType`.
-    fn _dtype_flag(&self, py: Python) -> PyResult<c_int> {
-        fetch(py, |out| self.get_dtype(out))
+    #[pyo3(name = "_dtype_flag")]
+    pub fn dtype_flag(&self) -> Result<c_int, Failure> {
+        // SAFETY: the only pointer is a reference.
+        fetch(|out| unsafe { (mx().MXNDArrayGetDType)(self.handle(), out) })
     }
 
     /// DLPack's code, bits and lanes, which also exist for an imported dtype that has no `MXDType`.
-    fn _dlpack_dtype(&self, py: Python) -> PyResult<(c_int, c_int, c_int)> {
+    fn _dlpack_dtype(&self) -> Result<(c_int, c_int, c_int), Failure> {
         let get = mx().MXNDArrayGetDLPackDType;
         // SAFETY: all pointers are references.
-        fetch(py, |(code, bits, lanes): &mut (_, _, _)| unsafe { get(self.handle(), code, bits, lanes) })
+        fetch(|(code, bits, lanes): &mut (_, _, _)| unsafe { get(self.handle(), code, bits, lanes) })
     }
 
     /// The `MXDeviceType` and the device's id.
     #[pyo3(name = "_context")]
-    pub fn context(&self, py: Python) -> PyResult<(c_int, c_int)> {
+    pub fn context(&self) -> Result<(c_int, c_int), Failure> {
         // SAFETY: both pointers are references.
-        fetch(py, |(kind, id): &mut (_, _)| unsafe { (mx().MXNDArrayGetContext)(self.handle(), kind, id) })
+        fetch(|(kind, id): &mut (_, _)| unsafe { (mx().MXNDArrayGetContext)(self.handle(), kind, id) })
     }
 
     /// The `MXStorageType`.
-    fn _storage_type(&self, py: Python) -> PyResult<c_int> {
-        storage_type(py, self.handle())
+    fn _storage_type(&self) -> Result<c_int, Failure> {
+        storage_type(self.handle())
     }
 
     /// A copy of a dense array. Unlike `empty`, it can reuse GPU memory that the current stream is still working on.
     fn _copy<'py>(&self, py: Python<'py>, kind: c_int, id: c_int, dtype: c_int) -> PyResult<Bound<'py, Array>> {
-        adopt(py, fetch(py, |out| self.copy(py, (kind, id), dtype, out))?)
+        adopt(py, self.copy(py, (kind, id), dtype)?)
     }
 
     /// Broadcasts and casts `source` into this array.
-    fn _assign(&self, py: Python, source: &Array) -> PyResult<()> {
-        let (target, source) = (self.handle(), source.handle());
+    fn _assign(&self, py: Python, source: &Array) -> Result<(), Failure> {
         // SAFETY: the call takes only handles.
-        check(py, blocking(py, || unsafe { (mx().MXNDArrayAssign)(target, source) }))
+        check(blocking(py, || unsafe { (mx().MXNDArrayAssign)(self.handle(), source.handle()) }))
     }
 
     /// Waits for earlier writes, and copies the elements to host memory.
@@ -116,42 +116,35 @@ impl Array {
     /// # Safety
     ///
     /// `address` must have room for `size` elements of the array's dtype.
-    unsafe fn _copy_to_host(&self, py: Python, address: usize, size: usize) -> PyResult<()> {
+    unsafe fn _copy_to_host(&self, py: Python, address: usize, size: usize) -> Result<(), Failure> {
         let handle = self.handle();
         // SAFETY: the library refuses any other size than the array's, and the caller has room for that.
-        check(py, blocking(py, || unsafe { (mx().MXNDArraySyncCopyToCPU)(handle, address as *mut c_void, size) }))
+        check(blocking(py, || unsafe { (mx().MXNDArraySyncCopyToCPU)(handle, address as *mut c_void, size) }))
     }
 
     /// Waits until all earlier writes to the array are done. If one failed, this raises its error.
-    fn wait_to_read(&self, py: Python) -> PyResult<()> {
+    fn wait_to_read(&self, py: Python) -> Result<(), Failure> {
         wait::on_host(py, self.handle(), Access::Read)
     }
 
     /// As `wait_to_read`, and also waits for earlier reads.
-    fn wait_to_write(&self, py: Python) -> PyResult<()> {
+    fn wait_to_write(&self, py: Python) -> Result<(), Failure> {
         wait::on_host(py, self.handle(), Access::Write)
     }
 }
 
 impl Array {
-    /// Writes the `MXDType`, and returns the call's status.
-    pub fn get_dtype(&self, flag: &mut c_int) -> c_int {
+    /// The handle of a new copy on a context.
+    pub fn copy(&self, py: Python, (kind, id): (c_int, c_int), dtype: c_int) -> Result<Handle, Failure> {
         // SAFETY: the only pointer is a reference.
-        unsafe { (mx().MXNDArrayGetDType)(self.handle(), flag) }
-    }
-
-    /// Writes the handle of a new copy, and returns the call's status.
-    pub fn copy(&self, py: Python, (kind, id): (c_int, c_int), dtype: c_int, copy: &mut Handle) -> c_int {
-        let handle = self.handle();
-        // SAFETY: the only pointer is a reference.
-        blocking(py, || unsafe { (mx().MXNDArrayCopy)(handle, kind, id, dtype, copy) })
+        blocking(py, || fetch(|out| unsafe { (mx().MXNDArrayCopy)(self.handle(), kind, id, dtype, out) }))
     }
 
     /// A description of the array that stays valid while the array lives.
-    pub fn bare_tensor(&self, py: Python) -> PyResult<DLTensor> {
+    pub fn bare_tensor(&self) -> Result<DLTensor, Failure> {
         if self.cached_export.get().is_none() {
             // An unversioned export refuses a read-only array, as it must: a bare `DLTensor` has no flag for that.
-            _ = self.cached_export.set(CachedExport(Tensor::export(py, self.handle(), false)?));
+            _ = self.cached_export.set(CachedExport(Tensor::export(self.handle(), false)?));
         }
         Ok(*self.cached_export.wait().0.describe())
     }
@@ -168,7 +161,7 @@ impl Array {
         // SAFETY: the list is valid until this thread calls `get` again. Making a tuple may run a finalizer that does
         // so, which is why the list is copied first.
         let values = unsafe {
-            check(py, get(self.handle(), &mut rank, &mut start))?;
+            check(get(self.handle(), &mut rank, &mut start))?;
             SmallVec::<[i64; 8]>::from_slice(list(start, rank.max(0) as usize))
         };
         PyTuple::new(py, values)
@@ -176,26 +169,23 @@ impl Array {
 }
 
 /// Frees a handle. That fails only if C code has already freed it, and then nothing is left to do.
-#[inline]
 pub fn free(handle: Handle) {
     // SAFETY: the call takes only a handle.
     unsafe { (mx().MXNDArrayFree)(handle) };
 }
 
-pub fn storage_type(py: Python, handle: Handle) -> PyResult<c_int> {
+pub fn storage_type(handle: Handle) -> Result<c_int, Failure> {
     // SAFETY: the only pointer is a reference.
-    fetch(py, |out| unsafe { (mx().MXNDArrayGetStorageType)(handle, out) })
+    fetch(|out| unsafe { (mx().MXNDArrayGetStorageType)(handle, out) })
 }
 
 /// Makes an object of `class` that owns the handle. On failure the handle is freed.
-#[inline]
 fn instantiate<'py>(py: Python<'py>, class: PyResult<&Py<PyType>>, handle: Handle) -> PyResult<Bound<'py, Array>> {
     let made = class.and_then(|class| allocate(class.bind(py)));
     made.inspect(|array| array.get().handle.store(handle, Relaxed)).inspect_err(|_| free(handle))
 }
 
 /// `class.__new__(class)`. Calling the class with the handle would take twice as long.
-#[inline]
 fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, Array>> {
     let (py, class) = (class.py(), class.as_type_ptr());
     // SAFETY: the slot holds a `newfunc` or NULL, and a `newfunc` returns a new reference or NULL.
@@ -208,7 +198,6 @@ fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, Array>> {
 }
 
 /// Makes an `NDArray` that owns the handle of a dense array.
-#[inline]
 pub fn adopt_dense(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
     instantiate(py, Ok(&package().array_class), handle)
 }
@@ -216,7 +205,7 @@ pub fn adopt_dense(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
 /// Makes an array that owns the handle, of the class for its storage type.
 #[pyfunction]
 pub fn adopt(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
-    match storage_type(py, handle)? {
+    match storage_type(handle)? {
         MXStorageType_RowSparse => instantiate(py, sparse(py).map(|sparse| &sparse.row_sparse_class), handle),
         MXStorageType_Csr => instantiate(py, sparse(py).map(|sparse| &sparse.csr_class), handle),
         _ => adopt_dense(py, handle),
@@ -250,5 +239,5 @@ pub unsafe fn adopt_list(py: Python, start: usize, count: usize) -> PyResult<Bou
 #[pyfunction]
 pub fn shallow_copy(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
     // SAFETY: the only pointer is a reference.
-    adopt(py, fetch(py, |out| unsafe { (mx().MXShallowCopyNDArray)(handle, out) })?)
+    adopt(py, fetch(|out| unsafe { (mx().MXShallowCopyNDArray)(handle, out) })?)
 }

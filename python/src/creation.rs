@@ -3,27 +3,26 @@
 use std::ffi::c_int;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PyList, PyTuple};
 
+use crate::Object;
 use crate::arithmetic::as_number;
 use crate::array::adopt_dense;
 use crate::cached::name;
 use crate::gil::call;
-use crate::invoke::{Parameters, run};
+use crate::invoke::run;
 use crate::library::{fetch, mx};
 use crate::package::package;
 use crate::views::integers;
 use crate::wait::blocking;
 
-type Object<'py> = Bound<'py, PyAny>;
-
 /// The `MXDeviceType`, id and name of a `ctx` argument.
-fn resolve_context<'py>(py: Python<'py>, ctx: Option<&Object<'py>>) -> PyResult<(c_int, c_int, Bound<'py, PyString>)> {
+fn resolve_context<'py>(py: Python<'py>, ctx: Option<&Object<'py>>) -> PyResult<(c_int, c_int, Object<'py>)> {
     call(package().resolve_context.bind(py), (ctx,))?.extract()
 }
 
 /// The `MXDType` and name of a `dtype` argument, and whether operators take that dtype.
-fn resolve_dtype<'py>(py: Python<'py>, dtype: Option<&Object<'py>>) -> PyResult<(c_int, Bound<'py, PyString>, bool)> {
+fn resolve_dtype<'py>(py: Python<'py>, dtype: Option<&Object<'py>>) -> PyResult<(c_int, Object<'py>, bool)> {
     call(package().resolve_dtype.bind(py), (dtype,))?.extract()
 }
 
@@ -39,7 +38,7 @@ pub fn empty<'py>(
     let ((kind, id, _), (flag, ..)) = (resolve_context(py, ctx)?, resolve_dtype(py, dtype)?);
     // SAFETY: `extents` has `rank` entries.
     let create = |out: &mut _| unsafe { (mx().MXNDArrayCreate64)(extents.as_ptr(), rank, kind, id, 0, flag, out) };
-    Ok(adopt_dense(py, fetch(py, |out| blocking(py, || create(out)))?)?.into_any())
+    Ok(adopt_dense(py, fetch(|out| blocking(py, || create(out)))?)?.into_any())
 }
 
 /// An array of one value.
@@ -59,11 +58,8 @@ pub fn full<'py>(
         && (shape.is_exact_instance_of::<PyTuple>() || shape.is_exact_instance_of::<PyInt>())
         && let Some(number) = as_number(val)?
     {
-        let mut parameters = Parameters::default();
-        parameters.push("shape", &shape)?;
-        parameters.push("value", &number)?;
-        parameters.push("ctx", &resolve_context(py, ctx)?.2)?;
-        parameters.push("dtype", &dtype_name)?;
+        let (.., ctx_name) = resolve_context(py, ctx)?;
+        let parameters = [("shape", &shape), ("value", &number), ("ctx", &ctx_name), ("dtype", &dtype_name)];
         return run(py, "_full", &[], &parameters, None);
     }
     let array = empty(&shape, ctx, dtype)?;

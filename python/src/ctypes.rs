@@ -11,11 +11,11 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::gil::PyObject_CallObject;
-use crate::library::{check, mx};
+use crate::library::{Failure, check, mx};
 use crate::wait::interruptibly;
 
-type Object = *mut ffi::PyObject;
-type Unwinding = unsafe extern "C-unwind" fn(Object, Object) -> Object;
+type RawObject = *mut ffi::PyObject;
+type Unwinding = unsafe extern "C-unwind" fn(RawObject, RawObject) -> RawObject;
 
 /// Wraps a ctypes function of the library so that Ctrl-C ends its waits, and so that it raises where it returns -1.
 #[pyfunction]
@@ -38,13 +38,13 @@ pub fn checked<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>
 /// Calls the wrapped function, and checks its status. This is a raw CPython function because ctypes releases the GIL
 /// without telling PyO3, which would then believe that the library's callbacks hold it. An exiting interpreter ends a
 /// daemon thread by unwinding through this frame.
-unsafe extern "C-unwind" fn call_checked(function: Object, arguments: Object) -> Object {
+unsafe extern "C-unwind" fn call_checked(function: RawObject, arguments: RawObject) -> RawObject {
     // SAFETY: Python passes the wrapped function and a tuple, with the GIL held.
     let status = interruptibly(|| unsafe { PyObject_CallObject(function, arguments) });
     let check_status = |py: Python| {
         // SAFETY: the call returned a new reference or NULL.
         let status = unsafe { Bound::from_owned_ptr_or_err(py, status) };
-        let outcome = status.and_then(|status| check(py, status.extract()?));
+        let outcome = status.and_then(|status| Ok(check(status.extract()?)?));
         outcome.map(|()| py.None().into_ptr()).unwrap_or_else(|error| {
             error.restore(py);
             ptr::null_mut()
@@ -66,14 +66,14 @@ impl ResultScope {
         Self
     }
 
-    fn __enter__(&self, py: Python) -> PyResult<()> {
+    fn __enter__(&self) -> Result<(), Failure> {
         // SAFETY: the call takes no arguments.
-        check(py, unsafe { (mx().MXBeginResultScope)() })
+        check(unsafe { (mx().MXBeginResultScope)() })
     }
 
     #[pyo3(signature = (*_details))]
-    fn __exit__(&self, _details: &Bound<PyTuple>) -> PyResult<()> {
+    fn __exit__(&self, _details: &Bound<PyTuple>) -> Result<(), Failure> {
         // SAFETY: the extension holds no reference to a result while Python code runs.
-        check(_details.py(), unsafe { (mx().MXEndResultScope)() })
+        check(unsafe { (mx().MXEndResultScope)() })
     }
 }

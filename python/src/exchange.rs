@@ -7,11 +7,12 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 
-use crate::array::{Array, adopt_dense, free};
+use crate::Object;
+use crate::array::{Array, free};
 use crate::cached::name;
 use crate::export::order_host_consumer;
 use crate::import::none_on_exception;
-use crate::library::{Failure, Handle, dtypes, fetch, mx};
+use crate::library::{Failure, Handle, check, dtypes, fetch, mx};
 use crate::stream::{self, Stream};
 use crate::sys::*;
 use crate::tensor::{ImportOptions, Tensor};
@@ -83,14 +84,12 @@ unsafe fn write_result<T>(out: *mut T, body: impl FnOnce(Python) -> PyResult<T>)
 
 /// Orders a consumer of the table after the array's work. Such a consumer launches on our current stream without
 /// telling us. So that stream must wait for the array, and the array's next user must wait for that stream.
-fn order_consumer(py: Python, array: &Array) -> PyResult<()> {
-    if array.context(py)?.0 != MXDeviceType_Gpu {
+fn order_consumer(py: Python, array: &Array) -> Result<(), Failure> {
+    if array.context()?.0 != MXDeviceType_Gpu {
         return order_host_consumer(py, array);
     }
-    let handle = array.handle();
     // SAFETY: the only pointer is a reference. The GIL is released because host-side work on the array may need it.
-    fetch(py, |stream: &mut i64| blocking(py, || unsafe { (mx().MXNDArrayUseOnCurrentStream)(handle, stream) }))
-        .map(drop)
+    blocking(py, || check(unsafe { (mx().MXNDArrayUseOnCurrentStream)(array.handle(), &mut 0) }))
 }
 
 unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut Managed) -> c_int {
@@ -98,7 +97,7 @@ unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut M
     unsafe {
         write_result(out, |py| {
             let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
-            let tensor = Tensor::export(py, array.get().handle(), true)?;
+            let tensor = Tensor::export(array.get().handle(), true)?;
             order_consumer(py, array.get())?;
             Ok(tensor.into_raw().cast())
         })
@@ -110,25 +109,24 @@ unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTe
     unsafe {
         write_result(out, |py| {
             let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
-            let tensor = array.get().bare_tensor(py)?;
-            order_consumer(py, array.get()).map(|()| tensor)
+            let tensor = array.get().bare_tensor()?;
+            order_consumer(py, array.get())?;
+            Ok(tensor)
         })
     }
 }
 
 unsafe extern "C" fn managed_to_object(tensor: Managed, out: *mut *mut ffi::PyObject) -> c_int {
     // SAFETY: the consumer gives up the tensor, and passes a writable pointer.
-    unsafe {
-        write_result(out, |py| Ok(adopt_dense(py, Tensor::from_raw(tensor.cast(), true).import(py, None)?)?.into_ptr()))
-    }
+    unsafe { write_result(out, |py| Ok(Tensor::from_raw(tensor.cast(), true).import(py, None)?.into_ptr())) }
 }
 
 unsafe extern "C" fn current_stream(device_type: i32, device_id: i32, out: *mut *mut c_void) -> c_int {
     // SAFETY: the consumer passes a writable pointer.
     unsafe {
-        write_result(out, |py| match device_type {
+        write_result(out, |_| match device_type {
             // The numbers 1 and 2 are also the driver's handles of the two default streams.
-            kDLCUDA | kDLCUDAManaged => Ok(fetch(py, |out| stream::get_current(device_id, out))? as *mut _),
+            kDLCUDA | kDLCUDAManaged => Ok(stream::current(device_id)? as *mut _),
             _ => Ok(ptr::null_mut()),
         })
     }
@@ -160,11 +158,6 @@ unsafe extern "C" fn allocate(
 ///
 /// The prototype's shape must hold `ndim` extents.
 unsafe fn allocate_like(prototype: &DLTensor) -> Result<Managed, (&'static CStr, String)> {
-    let check = |status| match (status != 0).then(Failure::last) {
-        None => Ok(()),
-        Some(Failure { kind: MXErrorKind_Memory, message, .. }) => Err((c"MemoryError", message)),
-        Some(Failure { message, .. }) => Err((c"RuntimeError", message)),
-    };
     let DLTensor { device, dtype, shape, ndim, .. } = *prototype;
     let kind = match device.device_type {
         kDLCPU => MXDeviceType_Cpu,
@@ -177,21 +170,26 @@ unsafe fn allocate_like(prototype: &DLTensor) -> Result<Managed, (&'static CStr,
     let unknown = || (c"TypeError", format!("mxbridge cannot allocate the dtype (code, bits, lanes) = {wanted:?}"));
     let flag = found.ok_or_else(unknown)?.flag;
 
-    let (mut handle, mut tensor) = (0, ptr::null_mut());
     // SAFETY: `shape` has `ndim` extents.
-    check(unsafe { (mx().MXNDArrayCreate64)(shape, ndim, kind, device.device_id, 0, flag, &mut handle) })?;
-    let mut outcome = Ok(());
-    if kind == MXDeviceType_Gpu {
+    let created = fetch(|out| unsafe { (mx().MXNDArrayCreate64)(shape, ndim, kind, device.device_id, 0, flag, out) });
+    let exported = created.and_then(|handle| {
+        let exported = export_new(handle, device);
+        free(handle);
+        exported
+    });
+    exported.map_err(|Failure { kind, message, .. }| {
+        (if kind == MXErrorKind_Memory { c"MemoryError" } else { c"RuntimeError" }, message)
+    })
+}
+
+/// Exports a new array for use on the current stream.
+fn export_new(array: Handle, device: DLDevice) -> Result<Managed, Failure> {
+    if device.device_type == kDLCUDA {
         // Pooled memory may still be in use on another of our streams.
-        let mut current = 0;
-        outcome = check(stream::get_current(device.device_id, &mut current))
-            // SAFETY: a stream lives while it is current.
-            .and_then(|()| check(unsafe { (mx().MXPushStreamDep64)(handle, current) }));
+        // SAFETY: a stream lives while it is current.
+        check(unsafe { (mx().MXPushStreamDep64)(array, stream::current(device.device_id)?) })?;
     }
-    // SAFETY: the only pointer is a reference.
-    outcome = outcome.and_then(|()| check(unsafe { (mx().MXNDArrayToDLPackVersioned)(handle, &mut tensor) }));
-    free(handle);
-    outcome.map(|()| tensor.cast())
+    Ok(Tensor::export(array, true)?.into_raw().cast())
 }
 
 impl Table {
@@ -209,17 +207,16 @@ impl Table {
 /// # Safety
 ///
 /// `table` must be the table of the source's type.
-#[inline]
-pub unsafe fn import(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> PyResult<Option<Handle>> {
+pub unsafe fn import<'py>(source: &Object<'py>, table: &Table, is_torch: bool) -> PyResult<Option<Bound<'py, Array>>> {
     let (py, mut managed) = (source.py(), ptr::null_mut());
     let Some(export) = table.managed_from_object else { return Ok(None) };
     // SAFETY: the function belongs to the source's type.
     if unsafe { export(source.as_ptr(), &mut managed) } != 0 {
         return none_on_exception(py, Err(PyErr::fetch(py)));
     }
-    // SAFETY: the tensor is now ours, and every version of it starts with the version.
-    let (major, tensor) = unsafe { ((*managed).version.major, Tensor::from_raw(managed.cast(), true)) };
-    if major != DLPACK_MAJOR_VERSION {
+    // SAFETY: the tensor is now ours, and its version is checked first.
+    let tensor = unsafe { Tensor::from_raw(managed.cast(), true) };
+    if !tensor.has_known_version() {
         return Ok(None);
     }
     let DLTensor { device, dtype, .. } = *tensor.describe();
@@ -229,16 +226,14 @@ pub unsafe fn import(source: &Bound<PyAny>, table: &Table, is_torch: bool) -> Py
     }
     let options = match device.device_type {
         kDLCUDA => {
-            let Some(current) = table.stream(py, device.device_id)? else { return Ok(None) };
+            let Some(stream) = table.stream(py, device.device_id)? else { return Ok(None) };
             // PyTorch never destroys a stream.
-            let flags = if is_torch { MXImportFlag_StreamLasts } else { 0 };
-            // SAFETY: the producer's current stream lives during the import.
-            Some(ImportOptions { flags, stream: unsafe { Stream::from_raw(current) } })
+            Some(ImportOptions { flags: if is_torch { MXImportFlag_StreamLasts } else { 0 }, stream })
         }
         kDLCPU if !is_torch || !source.call_method0(name!(py, "is_pinned"))?.is_truthy()? => None,
-        _ => Some(ImportOptions { flags: MXImportFlag_MayBePinned, stream: Stream::NONE }),
+        _ => Some(ImportOptions { flags: MXImportFlag_MayBePinned, stream: Stream::NONE.raw() }),
     };
-    // SAFETY: the options come from the tensor's producer.
+    // SAFETY: the options come from the tensor's producer, whose current stream lives during the import.
     unsafe { tensor.import(py, options) }.map(Some)
 }
 
@@ -248,7 +243,7 @@ pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
     for ancestor in class.mro() {
         let members = ancestor.getattr(name!(py, "__dict__"))?;
         if let Ok(offer) = members.get_item("__dlpack_c_exchange_api__") {
-            // Before DLPack 1.3 the attribute was an int, and the table had another layout.
+            // Before DLPack 1.3 the attribute was an int, and the table had other fields.
             let Some(table) = offer.cast::<PyCapsule>().ok().and_then(|c| c.pointer_checked(Some(CAPSULE_NAME)).ok())
             else {
                 return Ok(None);

@@ -3,9 +3,10 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt};
 
+use crate::Object;
 use crate::array::{Array, adopt_dense};
 use crate::capsule;
-use crate::library::{Failure, check, check_export, error, mx};
+use crate::library::{Failure, check, error, fetch, mx};
 use crate::package::package;
 use crate::stream::{self, Stream};
 use crate::sys::*;
@@ -21,36 +22,36 @@ impl Array {
     /// `stream` must live until the call returns.
     #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
     unsafe fn __dlpack__<'py>(
-        this: &Bound<'py, Self>,
-        stream: Option<&Bound<'py, PyAny>>,
+        &self,
+        py: Python<'py>,
+        stream: Option<&Object<'py>>,
         max_version: Option<(i64, i64)>,
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    ) -> PyResult<Object<'py>> {
         let versioned = max_version.is_some_and(|(major, _)| major >= 1);
         // SAFETY: the stream is used only during this call.
         let stream = stream.map(stream_number).transpose()?.map(|number| unsafe { Stream::from_raw(number) });
-        // NumPy and PyTorch ask this of a host array. The exported tensor then tells all that the wait needs.
+        // The usual request, NumPy's and PyTorch's for a host array, needs only the exported tensor's device and flags.
         if stream.is_none() && versioned && dl_device.is_none() && copy != Some(true) {
-            let (py, array) = (this.py(), this.get());
-            let tensor = Tensor::export(py, array.handle(), true)?;
+            let tensor = Tensor::export(self.handle(), true)?;
             match tensor.describe().device.device_type {
-                kDLCUDA => Stream::LEGACY.wait_for(py, array.handle())?,
-                _ => wait_on_host(py, array, tensor.is_read_only())?,
+                kDLCUDA => Stream::LEGACY.wait_for(py, self.handle())?,
+                _ => wait_on_host(py, self, tensor.has_flag(DLPACK_FLAG_BITMASK_READ_ONLY))?,
             }
             return capsule::wrap(py, tensor);
         }
-        export_as_requested(this, &Request { stream, versioned, dl_device, copy })
+        export_as_requested(py, self, &Request { stream, versioned, dl_device, copy })
     }
 
     /// The device's type and id, as DLPack numbers them.
-    fn __dlpack_device__(&self, py: Python) -> PyResult<(i32, i32)> {
-        Ok(Memory::of(py, self)?.device())
+    fn __dlpack_device__(&self) -> Result<(i32, i32), Failure> {
+        Ok(Memory::of(self)?.device())
     }
 
     /// The address of the first element. Taking the address counts as an export.
-    fn _address(&self, py: Python) -> PyResult<usize> {
-        Ok(Tensor::export(py, self.handle(), true)?.describe().data as usize)
+    fn _address(&self) -> Result<usize, Failure> {
+        Ok(Tensor::export(self.handle(), true)?.describe().data as usize)
     }
 
     /// Makes a stream wait for the work that is queued on the array.
@@ -58,7 +59,7 @@ impl Array {
     /// # Safety
     ///
     /// `stream` must live until the call returns.
-    unsafe fn _order_consumer(&self, py: Python, stream: i64) -> PyResult<()> {
+    unsafe fn _order_consumer(&self, py: Python, stream: i64) -> Result<(), Failure> {
         // SAFETY: the stream is used only during this call.
         unsafe { Stream::from_raw(stream) }.wait_for(py, self.handle())
     }
@@ -82,15 +83,14 @@ enum Memory {
 }
 
 impl Memory {
-    #[inline]
-    fn of(py: Python, array: &Array) -> PyResult<Self> {
-        let mut device = (0, 0);
+    fn of(array: &Array) -> Result<Self, Failure> {
         // SAFETY: both pointers are references.
-        check_export(py, unsafe { (mx().MXNDArrayGetDLPackDevice)(array.handle(), &mut device.0, &mut device.1) })?;
-        Ok(match device {
+        let device =
+            fetch(|(kind, id): &mut (_, _)| unsafe { (mx().MXNDArrayGetDLPackDevice)(array.handle(), kind, id) });
+        Ok(match device.map_err(Failure::in_export)? {
             (kDLCUDA, id) => Self::Device(id),
             (kDLCUDAManaged, _) => Self::Managed,
-            _ if array.context(py)?.0 == MXDeviceType_CpuPinned => Self::Pinned,
+            _ if array.context()?.0 == MXDeviceType_CpuPinned => Self::Pinned,
             _ => Self::Host,
         })
     }
@@ -111,8 +111,7 @@ impl Memory {
     }
 }
 
-#[inline]
-fn stream_number(stream: &Bound<PyAny>) -> PyResult<i64> {
+fn stream_number(stream: &Object) -> PyResult<i64> {
     if !stream.is_instance_of::<PyInt>() || stream.is_instance_of::<PyBool>() {
         let message = format!("stream must be an int or None, not {}", stream.get_type().name()?);
         return Err(error(stream.py(), MXErrorKind_Type, message));
@@ -122,14 +121,13 @@ fn stream_number(stream: &Bound<PyAny>) -> PyResult<i64> {
     number.ok_or_else(refuse)
 }
 
-fn export_as_requested<'py>(array: &Bound<'py, Array>, request: &Request) -> PyResult<Bound<'py, PyAny>> {
-    let py = array.py();
-    let memory = Memory::of(py, array.get())?;
+fn export_as_requested<'py>(py: Python<'py>, array: &Array, request: &Request) -> PyResult<Object<'py>> {
+    let memory = Memory::of(array)?;
     let device = request.dl_device.unwrap_or(memory.device());
     let is_shareable = memory.is_usable_on(device);
     check_stream(py, request.stream, if is_shareable { memory == Memory::Host } else { device.0 == kDLCPU })?;
 
-    let lacks_read_only_flag = is_shareable && !request.versioned && array.get().read_only(py)?;
+    let lacks_read_only_flag = is_shareable && !request.versioned && array.read_only()?;
     let needs_copy = if !is_shareable {
         Some("the array is on another device than dl_device")
     } else if lacks_read_only_flag {
@@ -142,19 +140,19 @@ fn export_as_requested<'py>(array: &Bound<'py, Array>, request: &Request) -> PyR
             let class = package().copy_required_error.bind(py).clone();
             return Err(PyErr::from_type(class, format!("copy is False, but {reason}")));
         }
-        (None, None | Some(false)) => export_and_order(py, array.get(), memory, request)?,
+        (None, None | Some(false)) => export_and_order(py, array, memory, request)?,
         _ => {
-            let copy = copy_to(array, device, request.stream)?;
             let stream = request.stream.unwrap_or(Stream::LEGACY);
+            let copy = copy_to(py, array, device, stream)?;
             if lacks_read_only_flag && matches!(memory, Memory::Device(_)) && stream != Stream::NONE {
                 // The consumer may be the memory's owner, which takes it back with this export and then writes it.
-                stream.wait_for(py, array.get().handle())?;
+                stream.wait_for(py, array.handle())?;
             }
-            if request.stream == Some(Stream::NONE) {
+            if stream == Stream::NONE {
                 // The consumer asked for no ordering, but does not know that it must wait for this copy.
                 order_host_consumer(py, copy.get())?;
             }
-            let mut tensor = export_and_order(py, copy.get(), Memory::of(py, copy.get())?, request)?;
+            let mut tensor = export_and_order(py, copy.get(), Memory::of(copy.get())?, request)?;
             tensor.set_copied();
             tensor
         }
@@ -166,7 +164,6 @@ fn export_as_requested<'py>(array: &Bound<'py, Array>, request: &Request) -> PyR
     capsule::wrap(py, tensor)
 }
 
-#[inline]
 fn check_stream(py: Python, stream: Option<Stream>, is_plain_host: bool) -> PyResult<()> {
     let problem = match stream.filter(|&stream| stream != Stream::NONE).map(Stream::raw) {
         None => return Ok(()),
@@ -177,9 +174,8 @@ fn check_stream(py: Python, stream: Option<Stream>, is_plain_host: bool) -> PyRe
     Err(error(py, MXErrorKind_Value, problem))
 }
 
-#[inline]
 fn export_and_order(py: Python, array: &Array, memory: Memory, request: &Request) -> PyResult<Tensor> {
-    let tensor = Tensor::export(py, array.handle(), request.versioned)?;
+    let tensor = Tensor::export(array.handle(), request.versioned)?;
     match (request.stream, memory) {
         (Some(Stream::NONE), _) => {}
         (Some(stream), _) => stream.wait_for(py, array.handle())?,
@@ -190,44 +186,39 @@ fn export_and_order(py: Python, array: &Array, memory: Memory, request: &Request
 }
 
 /// Waits until a consumer on the host may use the array.
-pub fn order_host_consumer(py: Python, array: &Array) -> PyResult<()> {
-    wait_on_host(py, array, array.read_only(py)?)
+pub fn order_host_consumer(py: Python, array: &Array) -> Result<(), Failure> {
+    wait_on_host(py, array, array.read_only()?)
 }
 
 /// A consumer that may write must come after earlier reads too.
-#[inline]
-fn wait_on_host(py: Python, array: &Array, read_only: bool) -> PyResult<()> {
+fn wait_on_host(py: Python, array: &Array, read_only: bool) -> Result<(), Failure> {
     wait::on_host(py, array.handle(), if read_only { Access::Read } else { Access::Write })
 }
 
 /// A copy on `device`. On a GPU it is made on the consumer's stream, as the array API requires.
 #[cold]
-fn copy_to<'py>(array: &Bound<'py, Array>, device: (i32, i32), stream: Option<Stream>) -> PyResult<Bound<'py, Array>> {
-    let py = array.py();
+fn copy_to<'py>(py: Python<'py>, array: &Array, device: (i32, i32), stream: Stream) -> PyResult<Bound<'py, Array>> {
     let (kind, id) = match device {
         (kDLCPU, 0) => (MXDeviceType_Cpu, 0),
         (kDLCUDAHost, 0) => (MXDeviceType_CpuPinned, 0),
         (kDLCUDA, id) if id >= 0 => (MXDeviceType_Gpu, id),
         // The library allocates no managed memory, so a managed array is copied to the memory of its own GPU.
-        _ if device == Memory::of(py, array.get())?.device() => array.get().context(py)?,
+        _ if device == Memory::of(array)?.device() => array.context()?,
         _ => {
             let message = format!("dl_device is {device:?}; mxbridge can copy to (1, 0), (2, id) and (3, 0)");
             return Err(error(py, MXErrorKind_Buffer, message));
         }
     };
-    let mut ours = Stream::LEGACY.raw();
-    if kind != MXDeviceType_Cpu && stream::get_current(id, &mut ours) != 0 {
-        return Err(error(py, MXErrorKind_Buffer, format!("dl_device is {device:?}: {}", Failure::last().message)));
-    }
-    let theirs = stream.unwrap_or(Stream::LEGACY);
-    let theirs = (kind == MXDeviceType_Gpu && theirs != Stream::NONE && theirs.raw() != ours).then_some(theirs.raw());
+    let refuse =
+        |failure: Failure| error(py, MXErrorKind_Buffer, format!("dl_device is {device:?}: {}", failure.message));
+    let ours = if kind == MXDeviceType_Cpu { Stream::LEGACY.raw() } else { stream::current(id).map_err(refuse)? };
+    let theirs = (kind == MXDeviceType_Gpu && stream != Stream::NONE && stream.raw() != ours).then_some(stream.raw());
     // SAFETY: the consumer's stream is current only during this call. Whoever made `ours` current keeps it alive.
-    let set_stream = |stream| check(py, unsafe { (mx().MXSetCurrentStream64)(id, stream) });
-    let (mut dtype, mut copy) = (0, 0);
-    check_export(py, array.get().get_dtype(&mut dtype))?;
+    let set_stream = |stream| check(unsafe { (mx().MXSetCurrentStream64)(id, stream) });
+    let dtype = array.dtype_flag().map_err(Failure::in_export)?;
     theirs.map(set_stream).transpose()?;
-    let copy =
-        check_export(py, array.get().copy(py, (kind, id), dtype, &mut copy)).and_then(|()| adopt_dense(py, copy));
+    let copy = array.copy(py, (kind, id), dtype).map_err(|failure| failure.in_export().into());
+    let copy = copy.and_then(|handle| adopt_dense(py, handle));
     theirs.map(|_| set_stream(ours)).transpose()?;
     copy
 }

@@ -67,7 +67,6 @@ pub fn with_gil<R>(work: impl FnOnce(Python) -> R) -> Option<R> {
 /// # Safety
 ///
 /// The GIL must be held.
-#[inline]
 #[allow(deprecated, reason = "the replacements of PyErr_Fetch and PyErr_Restore need Python 3.12")]
 pub unsafe fn preserving_exception(free: impl FnOnce()) {
     let (mut class, mut value, mut traceback) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());

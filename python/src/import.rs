@@ -8,15 +8,14 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
-use crate::array::{Array, adopt_dense, shallow_copy};
-use crate::cached::{Cached, name};
+use crate::Object;
+use crate::array::{Array, shallow_copy};
+use crate::cached::{OnceBox, name};
 use crate::capsule;
 use crate::exchange::{self, Table};
 use crate::gil::call;
 use crate::package::package;
-use crate::sys::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION, kDLCPU};
-
-const VERSION: (u32, u32) = (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
+use crate::sys::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
 
 /// An array over the memory of a DLPack producer or capsule, whatever its layout.
 ///
@@ -25,8 +24,8 @@ const VERSION: (u32, u32) = (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
 #[pyfunction]
 #[pyo3(signature = (x, /, *, device = None, copy = None))]
 pub fn from_dlpack<'py>(
-    x: &Bound<'py, PyAny>,
-    device: Option<&Bound<'py, PyAny>>,
+    x: &Object<'py>,
+    device: Option<&Object<'py>>,
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, Array>> {
     if device.is_none()
@@ -40,37 +39,32 @@ pub fn from_dlpack<'py>(
 
 /// An array over the source's own memory, or None if no fast path applies.
 #[pyfunction]
-pub fn import_fast<'py>(source: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Array>>> {
+pub fn import_fast<'py>(source: &Object<'py>) -> PyResult<Option<Bound<'py, Array>>> {
     let py = source.py();
-    let handle = match Route::of(&source.get_type())? {
+    match Route::of(&source.get_type())? {
         // Both arrays have one place in the engine's order, so there is nothing to wait for.
-        Route::Ours => return shallow_copy(py, source.cast::<Array>()?.get().handle()).map(Some),
+        Route::Ours => shallow_copy(py, source.cast::<Array>()?.get().handle()).map(Some),
+        Route::Table { is_torch: true, .. } if none_on_exception(py, is_plain_tensor(source))? != Some(true) => {
+            Ok(None)
+        }
         // SAFETY: the table was found on the source's type.
-        Route::Table(table) => unsafe { exchange::import(source, table, false) }?,
-        Route::Torch(table) => match none_on_exception(py, is_plain_tensor(source))? {
-            // SAFETY: the table was found on the source's type.
-            Some(true) => unsafe { exchange::import(source, table, true) }?,
-            _ => None,
-        },
+        Route::Table { table, is_torch } => unsafe { exchange::import(source, table, is_torch) },
         Route::Numpy => match none_on_exception(py, request_without_stream(source))? {
-            Some(capsule) => capsule::consume_if_on(&capsule, kDLCPU)?,
-            None => None,
+            Some(capsule) => capsule::import_if_on_cpu(&capsule),
+            None => Ok(None),
         },
-        Route::Slow => None,
-    };
-    handle.map(|handle| adopt_dense(py, handle)).transpose()
+        Route::Slow => Ok(None),
+    }
 }
 
 /// Turns an ordinary exception into `None`. The slow path then succeeds, or raises the same exception.
-#[inline]
 pub fn none_on_exception<T>(py: Python, result: PyResult<T>) -> PyResult<Option<T>> {
     result.map(Some).or_else(|failure| if failure.is_instance_of::<PyException>(py) { Ok(None) } else { Err(failure) })
 }
 
 /// Whether PyTorch's table may be used. The table also exports a negated view, whose memory does not hold its values,
 /// and a tensor whose gradient would be lost.
-#[inline]
-fn is_plain_tensor(tensor: &Bound<PyAny>) -> PyResult<bool> {
+fn is_plain_tensor(tensor: &Object) -> PyResult<bool> {
     let py = tensor.py();
     Ok(!(tensor.getattr(name!(py, "requires_grad"))?.is_truthy()?
         || tensor.call_method0(name!(py, "is_neg"))?.is_truthy()?))
@@ -78,9 +72,9 @@ fn is_plain_tensor(tensor: &Bound<PyAny>) -> PyResult<bool> {
 
 /// The current stream of the source's library on a GPU, or None if its class has no table to ask.
 #[pyfunction]
-pub fn producer_stream(source: &Bound<PyAny>, device_id: i32) -> PyResult<Option<i64>> {
+pub fn producer_stream(source: &Object, device_id: i32) -> PyResult<Option<i64>> {
     match Route::of(&source.get_type())? {
-        Route::Table(table) | Route::Torch(table) => table.stream(source.py(), device_id),
+        Route::Table { table, .. } => table.stream(source.py(), device_id),
         _ => Ok(None),
     }
 }
@@ -89,9 +83,11 @@ pub fn producer_stream(source: &Bound<PyAny>, device_id: i32) -> PyResult<Option
 #[derive(Clone, Copy)]
 enum Route {
     Ours,
-    Table(&'static Table),
-    /// A table whose tensors, like PyTorch's, may be negated views or pinned without its exports saying so.
-    Torch(&'static Table),
+    /// With `is_torch`, tensors may be negated views or pinned, like PyTorch's, without their exports saying so.
+    Table {
+        table: &'static Table,
+        is_torch: bool,
+    },
     /// NumPy takes no stream, so `__dlpack_device__` need not be called first.
     Numpy,
     /// No fast path.
@@ -109,13 +105,12 @@ pub fn prepare(py: Python) -> PyResult<()> {
 
 impl Route {
     /// The route for a class. Routes are cached: looking for a missing attribute costs more than a whole import.
-    #[inline]
     fn of(class: &Bound<PyType>) -> PyResult<Self> {
         /// The cache keeps its classes alive, so it must not grow with a program that keeps making them.
         const MAX_CLASSES: usize = 64;
-        static ROUTES: Cached<PyDict> = Cached::new();
+        static ROUTES: OnceBox<Py<PyDict>> = OnceBox::new();
         let py = class.py();
-        let routes = ROUTES.get(py, || PyDict::new(py));
+        let routes = ROUTES.get_or_init(|| Box::new(PyDict::new(py).unbind())).bind(py);
         if let Some(known) = routes.get_item(class)? {
             return Ok(known.cast_exact::<CachedRoute>()?.get().0);
         }
@@ -131,7 +126,7 @@ impl Route {
         Ok(if class.is_subclass_of::<Array>()? {
             Self::Ours
         } else if let Some(table) = exchange::table_of(class)? {
-            if class.hasattr("is_neg")? { Self::Torch(table) } else { Self::Table(table) }
+            Self::Table { table, is_torch: class.hasattr("is_neg")? }
         } else if class.fully_qualified_name()? == "numpy.ndarray" {
             Self::Numpy
         } else {
@@ -140,9 +135,9 @@ impl Route {
     }
 }
 
-type Object = *mut ffi::PyObject;
+type RawObject = *mut ffi::PyObject;
 type VectorcallMethod =
-    unsafe extern "C" fn(name: Object, arguments: *const Object, count: usize, keywords: Object) -> Object;
+    unsafe extern "C" fn(name: RawObject, arguments: *const RawObject, count: usize, keywords: RawObject) -> RawObject;
 
 /// Calls a method with no bound method and no dictionary. CPython has had it since 3.9, but the stable ABI
 /// only since 3.12, so it is looked up and not linked.
@@ -154,13 +149,15 @@ static VECTORCALL_METHOD: LazyLock<VectorcallMethod> = LazyLock::new(|| {
     found.expect("CPython exports PyObject_VectorcallMethod")
 });
 
-#[inline]
-fn request_without_stream<'py>(source: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    static KEYWORDS: Cached<PyTuple> = Cached::new();
-    static MAX_VERSION: Cached<PyTuple> = Cached::new();
+/// Calls `source.__dlpack__(max_version=...)`.
+fn request_without_stream<'py>(source: &Object<'py>) -> PyResult<Object<'py>> {
+    static MAX_VERSION: OnceBox<[Py<PyTuple>; 2]> = OnceBox::new();
     let py = source.py();
-    let keywords = KEYWORDS.try_get(py, || (name!(py, "max_version"),).into_pyobject(py))?;
-    let version = MAX_VERSION.try_get(py, || VERSION.into_pyobject(py))?;
+    let [keywords, version] = MAX_VERSION.get_or_try_init(|| {
+        let keywords = PyTuple::new(py, [name!(py, "max_version")])?;
+        let version = PyTuple::new(py, [DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION])?;
+        PyResult::Ok(Box::new([keywords.unbind(), version.unbind()]))
+    })?;
     let (name, arguments) = (name!(py, "__dlpack__"), [source.as_ptr(), version.as_ptr()]);
     // SAFETY: the arguments are `self` and the value of the one keyword. The result is a new reference or NULL.
     unsafe {

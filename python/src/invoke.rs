@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
+use crate::Object;
 use crate::array::{Array, adopt, adopt_all};
 use crate::gil::call;
 use crate::library::{Handle, check, error, fetch, list, mx};
@@ -15,8 +16,8 @@ use crate::wait::blocking;
 
 type List<T> = SmallVec<[T; 8]>;
 
-fn handles(arrays: &[Bound<PyAny>], role: &str) -> PyResult<List<Handle>> {
-    let handle = |(position, array): (usize, &Bound<PyAny>)| match array.cast::<Array>() {
+fn handles(arrays: &[Object], role: &str) -> PyResult<List<Handle>> {
+    let handle = |(position, array): (usize, &Object)| match array.cast::<Array>() {
         Ok(array) => Ok(array.get().handle()),
         Err(_) => {
             let found = array.get_type().fully_qualified_name()?;
@@ -50,22 +51,7 @@ impl CStrings {
     }
 }
 
-/// An operator's parameters, as the text that the library parses. There are never fewer keys than values.
-#[derive(Default)]
-pub struct Parameters {
-    keys: CStrings,
-    values: CStrings,
-}
-
-impl Parameters {
-    /// Adds a parameter, as the `str` of its value.
-    pub fn push(&mut self, key: &str, value: &Bound<PyAny>) -> PyResult<()> {
-        self.keys.push(value.py(), key)?;
-        self.values.push(value.py(), as_text(value)?.to_str()?)
-    }
-}
-
-fn as_text<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+fn as_text<'py>(value: &Object<'py>) -> PyResult<Bound<'py, PyString>> {
     if let Ok(text) = value.cast_exact::<PyString>() {
         Ok(text.clone())
     } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyTuple>()
@@ -84,14 +70,15 @@ fn as_text<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
 #[pyfunction]
 #[pyo3(signature = (name, /, *inputs, out = None, **parameters))]
 pub fn invoke<'py>(
-    name: &Bound<'py, PyAny>,
+    name: &Object<'py>,
     inputs: &Bound<'py, PyTuple>,
-    out: Option<Bound<'py, PyAny>>,
+    out: Option<Object<'py>>,
     parameters: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let mut given = Parameters::default();
-    for (key, value) in parameters.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
-        given.push(as_text(&key)?.to_str()?, &value)?;
+) -> PyResult<Object<'py>> {
+    let (mut items, mut given) = (List::new(), List::new());
+    items.extend(parameters.into_iter().flatten());
+    for (key, value) in items.iter().filter(|(_, value)| !value.is_none()) {
+        given.push((key.extract()?, value));
     }
     run(name.py(), as_text(name)?.to_str()?, &inputs.iter().collect::<List<_>>(), &given, out)
 }
@@ -100,14 +87,18 @@ pub fn invoke<'py>(
 pub fn run<'py>(
     py: Python<'py>,
     name: &str,
-    inputs: &[Bound<'py, PyAny>],
-    parameters: &Parameters,
-    out: Option<Bound<'py, PyAny>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let mut c_name = CStrings::default();
+    inputs: &[Object<'py>],
+    parameters: &[(&str, &Object<'py>)],
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (mut c_name, mut keys, mut values) = (CStrings::default(), CStrings::default(), CStrings::default());
+    for (key, value) in parameters {
+        keys.push(py, key)?;
+        values.push(py, as_text(value)?.to_str()?)?;
+    }
     c_name.push(py, name)?;
     // SAFETY: the bytes are one C string.
-    let operator = fetch(py, |out| unsafe { (mx().NNGetOpHandle)(c_name.bytes.as_ptr().cast(), out) })?;
+    let operator = fetch(|out| unsafe { (mx().NNGetOpHandle)(c_name.bytes.as_ptr().cast(), out) })?;
 
     // These references keep the outputs alive if another thread empties the caller's list during the call.
     let given: List<_> = match &out {
@@ -122,7 +113,7 @@ pub fn run<'py>(
 
     // An operator on a GPU first waits for host-side work, which may need the GIL.
     let status = blocking(py, || {
-        let (mut keys, mut values) = (parameters.keys.pointers(), parameters.values.pointers());
+        let (mut keys, mut values) = (keys.pointers(), values.pointers());
         let (mut results, mut stypes) = (if is_given { outputs.as_mut_ptr() } else { ptr::null_mut() }, ptr::null());
         // SAFETY: each list is at least as long as its count. New handles come in a list that is valid until this
         // thread's next call, and are copied before that.
@@ -144,7 +135,7 @@ pub fn run<'py>(
             status
         }
     });
-    check(py, status)?;
+    check(status)?;
     match (out, &outputs[..]) {
         (Some(out), _) => Ok(out),
         (None, &[handle]) => Ok(adopt(py, handle)?.into_any()),

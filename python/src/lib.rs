@@ -29,6 +29,8 @@ mod updater;
 mod views;
 mod wait;
 
+type Object<'py> = pyo3::Bound<'py, pyo3::PyAny>;
+
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     use crate::stream::Stream;

@@ -17,7 +17,6 @@ pub type Handle = NDArrayHandle;
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-#[inline]
 pub fn mx() -> &'static Library {
     LIBRARY.get().expect("importing mxbridge binds the library")
 }
@@ -55,9 +54,9 @@ pub fn library_at(address: usize) -> String {
 }
 
 #[pyfunction]
-pub fn version(py: Python) -> PyResult<String> {
+pub fn version() -> Result<String, Failure> {
     // SAFETY: `out` is writable, and receives a static C string.
-    unsafe { Ok(text(fetch(py, |out| (mx().MXBridgeGetVersion)(out))?)) }
+    unsafe { Ok(text(fetch(|out| (mx().MXBridgeGetVersion)(out))?)) }
 }
 
 pub fn dtypes() -> &'static [MXDTypeInfo] {
@@ -76,7 +75,7 @@ pub fn list_dtypes() -> Vec<(String, c_int, c_int, c_int)> {
     dtypes().iter().map(|dtype| (unsafe { text(dtype.name) }, dtype.flag, dtype.code, dtype.bits)).collect()
 }
 
-/// A failed call, as the library describes it.
+/// A failed call, as the library describes it. It needs no GIL until it becomes an exception.
 pub struct Failure {
     pub kind: c_int,
     pub detail: c_int,
@@ -86,7 +85,7 @@ pub struct Failure {
 impl Failure {
     /// This thread's last failure.
     #[cold]
-    pub fn last() -> Self {
+    fn last() -> Self {
         // SAFETY: the calls take no arguments, and the message is copied before another call can replace it.
         unsafe {
             let message = text((mx().MXGetLastError)());
@@ -94,15 +93,27 @@ impl Failure {
         }
     }
 
-    /// The exception to raise. If a signal handler interrupted the call, that is the handler's own exception.
-    #[cold]
-    pub fn into_error(self, py: Python) -> PyErr {
-        wait::take_raised().unwrap_or_else(|| self.make_error(py))
+    /// Makes a failure of one of these kinds a `BufferError`, the array API's class for what cannot be exchanged.
+    pub fn into_buffer_error(self, kinds: &[c_int]) -> Self {
+        Self { kind: if kinds.contains(&self.kind) { MXErrorKind_Buffer } else { self.kind }, ..self }
+    }
+
+    /// The failure of a step of an export, such as for a sparse array, a none array, or a dtype that cannot be copied.
+    pub fn in_export(self) -> Self {
+        self.into_buffer_error(&[MXErrorKind_Value, MXErrorKind_Type])
     }
 
     fn make_error(self, py: Python) -> PyErr {
         let made = call(package().make_error.bind(py), (self.kind, self.detail, self.message));
         made.map_or_else(|failure| failure, PyErr::from_value)
+    }
+}
+
+impl From<Failure> for PyErr {
+    /// If a signal handler interrupted the call, the exception is the handler's own.
+    #[cold]
+    fn from(failure: Failure) -> Self {
+        wait::take_raised().unwrap_or_else(|| Python::attach(|py| failure.make_error(py)))
     }
 }
 
@@ -112,36 +123,14 @@ pub fn error(py: Python, kind: c_int, message: impl Into<String>) -> PyErr {
     Failure { kind, detail: MXErrorDetail_None, message: message.into() }.make_error(py)
 }
 
-#[inline]
-pub fn check(py: Python, status: c_int) -> PyResult<()> {
-    if status == 0 { Ok(()) } else { Err(Failure::last().into_error(py)) }
-}
-
-/// Checks a step of an export, which fails for a sparse array, a none array, or a dtype that cannot be copied.
-#[inline]
-pub fn check_export(py: Python, status: c_int) -> PyResult<()> {
-    if status == 0 { Ok(()) } else { Err(exchange_error(py, &[MXErrorKind_Value, MXErrorKind_Type])) }
-}
-
-/// Checks an import, which fails for an unknown dtype.
-#[inline]
-pub fn check_import(py: Python, status: c_int) -> PyResult<()> {
-    if status == 0 { Ok(()) } else { Err(exchange_error(py, &[MXErrorKind_Type])) }
-}
-
-/// The last failure, as a `BufferError` if its kind is listed. The array API wants that class for an array that cannot
-/// be exchanged.
-#[cold]
-fn exchange_error(py: Python, kinds: &[c_int]) -> PyErr {
-    let failure = Failure::last();
-    if kinds.contains(&failure.kind) { error(py, MXErrorKind_Buffer, failure.message) } else { failure.into_error(py) }
+pub fn check(status: c_int) -> Result<(), Failure> {
+    if status == 0 { Ok(()) } else { Err(Failure::last()) }
 }
 
 /// Runs a call that has one output, and returns that output.
-#[inline]
-pub fn fetch<T: Default>(py: Python, function: impl FnOnce(&mut T) -> c_int) -> PyResult<T> {
+pub fn fetch<T: Default>(function: impl FnOnce(&mut T) -> c_int) -> Result<T, Failure> {
     let mut result = T::default();
-    check(py, function(&mut result)).map(|()| result)
+    check(function(&mut result)).map(|()| result)
 }
 
 /// A C array as a slice. An empty C array may start at NULL, which a slice may not.

@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use crate::array::{Array, adopt_dense};
+use crate::Object;
+use crate::array::Array;
 use crate::gil::with_gil;
 use crate::library::error;
 use crate::stream::Stream;
@@ -40,7 +41,7 @@ struct ReadOnlyGuard(Py<PyAny>);
 
 impl ReadOnlyGuard {
     /// `None` for an array that its user made read-only.
-    fn new(array: &Bound<PyAny>) -> PyResult<Option<Self>> {
+    fn new(array: &Object) -> PyResult<Option<Self>> {
         if !array.get_type().is_subclass(&array.py().import("numpy")?.getattr("ndarray")?)? {
             return Err(error(array.py(), MXErrorKind_Type, "only a NumPy array can be made read-only"));
         }
@@ -98,7 +99,7 @@ unsafe extern "C" fn deleter(managed: *mut DLManagedTensorVersioned) {
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are the fields of an array interface")]
 pub unsafe fn borrow_memory<'py>(
-    owner: Bound<'py, PyAny>,
+    owner: Object<'py>,
     data: (usize, bool),
     mut shape: Vec<i64>,
     mut strides: Option<Vec<i64>>,
@@ -132,5 +133,5 @@ pub unsafe fn borrow_memory<'py>(
     // SAFETY: an `OwnedTensor` starts with its managed tensor, whose deleter frees it.
     let tensor = unsafe { Tensor::from_raw(Box::into_raw(owned).cast(), true) };
     // SAFETY: the caller vouches for the stream.
-    adopt_dense(py, unsafe { tensor.import(py, Some(ImportOptions { flags: 0, stream: Stream::from_raw(stream) })) }?)
+    unsafe { tensor.import(py, Some(ImportOptions { flags: 0, stream })) }
 }

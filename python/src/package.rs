@@ -1,11 +1,13 @@
 //! The classes and functions that the Python package gives the extension. `_native.pyi` has their types.
 
-use once_cell::race::OnceBox;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
+use pyo3::types::{PyDict, PyType};
 
+use crate::cached::OnceBox;
 use crate::gil::call;
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
 pub struct Package {
     pub array_class: Py<PyType>,
     pub copy_required_error: Py<PyType>,
@@ -15,7 +17,7 @@ pub struct Package {
     pub resolve_context: Py<PyAny>,
     /// Turns a `dtype` argument into the dtype's flag and name, and whether operators take it.
     pub resolve_dtype: Py<PyAny>,
-    /// `from_dlpack` by the whole consumer's protocol.
+    /// `from_dlpack`, for the sources that have no fast path.
     pub import_slow: Py<PyAny>,
     /// Copies a NumPy operand to the context of an array.
     pub copy_operand: Py<PyAny>,
@@ -32,32 +34,14 @@ pub struct Sparse {
 
 static PACKAGE: OnceBox<Package> = OnceBox::new();
 
-/// Stores the package's objects. Later calls change nothing.
+/// Stores the package's objects, which are the fields of [`Package`]. Later calls change nothing.
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "they are the fields of `Package`")]
-pub fn register(
-    array_class: Py<PyType>,
-    copy_required_error: Py<PyType>,
-    make_error: Py<PyAny>,
-    resolve_context: Py<PyAny>,
-    resolve_dtype: Py<PyAny>,
-    import_slow: Py<PyAny>,
-    copy_operand: Py<PyAny>,
-    load_sparse: Py<PyAny>,
-) {
-    _ = PACKAGE.set(Box::new(Package {
-        array_class,
-        copy_required_error,
-        make_error,
-        resolve_context,
-        resolve_dtype,
-        import_slow,
-        copy_operand,
-        load_sparse,
-    }));
+#[pyo3(signature = (**objects))]
+pub fn register(py: Python, objects: Option<&Bound<PyDict>>) -> PyResult<()> {
+    _ = PACKAGE.set(Box::new(objects.into_pyobject(py)?.extract()?));
+    Ok(())
 }
 
-#[inline]
 pub fn package() -> &'static Package {
     PACKAGE.get().expect("importing mxbridge registers the package")
 }

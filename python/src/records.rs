@@ -47,7 +47,6 @@ pub fn read_next_record(py: Python<'_>, reader: RecordIOHandle) -> PyResult<Reco
 /// # Safety
 ///
 /// `read` must write NULL, or the address and size of bytes that stay valid until this thread reads again.
-#[inline]
 unsafe fn copy_record(
     py: Python<'_>,
     read: impl FnOnce(&mut *const c_char, &mut usize) -> c_int + Send,
@@ -58,6 +57,6 @@ unsafe fn copy_record(
         // SAFETY: the bytes are valid until this thread reads another record, and are copied before then.
         (status, (!start.is_null()).then(|| unsafe { list(start.cast::<u8>(), size) }))
     });
-    check(py, status)?;
+    check(status)?;
     Ok(record.map(|bytes| PyBytes::new(py, bytes)))
 }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use pyo3::prelude::*;
 
-use crate::library::{Handle, check, mx};
+use crate::library::{Failure, Handle, check, fetch, mx};
 use crate::wait::blocking;
 
 /// A default stream, the address of a live `CUstream`, or [`Stream::NONE`]. The driver dereferences an address, so
@@ -30,14 +30,14 @@ impl Stream {
     }
 
     /// Makes the stream wait for the array. The host waits only for the array's host-side work, which may need the GIL.
-    pub fn wait_for(self, py: Python, array: Handle) -> PyResult<()> {
+    pub fn wait_for(self, py: Python, array: Handle) -> Result<(), Failure> {
         // SAFETY: a `Stream` is alive.
-        check(py, blocking(py, || unsafe { (mx().MXPushStreamDep64)(array, self.0) }))
+        check(blocking(py, || unsafe { (mx().MXPushStreamDep64)(array, self.0) }))
     }
 }
 
-/// Writes the number of this thread's current stream on a device, and returns the call's status.
-pub fn get_current(device_id: c_int, number: &mut i64) -> c_int {
+/// The number of this thread's current stream on a device.
+pub fn current(device_id: c_int) -> Result<i64, Failure> {
     // SAFETY: the only pointer is a reference.
-    unsafe { (mx().MXGetCurrentStream64)(device_id, number) }
+    fetch(|out| unsafe { (mx().MXGetCurrentStream64)(device_id, out) })
 }

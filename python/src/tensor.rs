@@ -1,14 +1,13 @@
 //! Owns a managed DLPack tensor, versioned or not, and calls its deleter.
 
 use std::ffi::{c_int, c_void};
-use std::mem::ManuallyDrop;
-use std::ptr;
+use std::mem::{ManuallyDrop, offset_of};
 
 use pyo3::prelude::*;
 
+use crate::array::{Array, adopt_dense};
 use crate::gil::preserving_exception;
-use crate::library::{Handle, check_export, check_import, mx};
-use crate::stream::Stream;
+use crate::library::{Failure, Handle, fetch, mx};
 use crate::sys::*;
 
 /// What the importer knows of a tensor beyond its struct: the arguments of `MXNDArrayFromDLPackWithFlags`.
@@ -16,11 +15,11 @@ use crate::sys::*;
 pub struct ImportOptions {
     /// `MXImportFlag` values, other than `Versioned`.
     pub flags: c_int,
-    /// The stream that has the producer's work.
-    pub stream: Stream,
+    /// The live stream that has the producer's work, or -1.
+    pub stream: i64,
 }
 
-/// A tensor whose layout this extension knows. It is not `Send`, so it is dropped on a thread that holds the GIL.
+/// An owned managed tensor. It is not `Send`, so it is dropped on a thread that holds the GIL.
 pub struct Tensor {
     pointer: *mut c_void,
     versioned: bool,
@@ -30,7 +29,7 @@ impl Tensor {
     /// # Safety
     ///
     /// The caller must hold the GIL and own `pointer`, a managed tensor that is versioned exactly if `versioned`. A
-    /// tensor of another major version may only be dropped or imported.
+    /// tensor of another major version may only be asked for its version, dropped or imported.
     pub unsafe fn from_raw(pointer: *mut c_void, versioned: bool) -> Self {
         Self { pointer, versioned }
     }
@@ -48,12 +47,11 @@ impl Tensor {
     }
 
     /// Exports an array without waiting for it.
-    #[inline]
-    pub fn export(py: Python, array: Handle, versioned: bool) -> PyResult<Self> {
+    pub fn export(array: Handle, versioned: bool) -> Result<Self, Failure> {
         let export = if versioned { mx().MXNDArrayToDLPackVersioned } else { mx().MXNDArrayToDLPack };
-        let mut pointer = ptr::null_mut();
         // SAFETY: the only pointer is a reference.
-        check_export(py, unsafe { export(array, &mut pointer) }).map(|()| Self { pointer, versioned })
+        let pointer = fetch(|out| unsafe { export(array, out) }).map_err(Failure::in_export)?;
+        Ok(Self { pointer, versioned })
     }
 
     /// Makes an array of the tensor. On failure the tensor is deleted.
@@ -61,32 +59,74 @@ impl Tensor {
     /// # Safety
     ///
     /// `options` must be true of the tensor.
-    #[inline]
-    pub unsafe fn import(self, py: Python, options: Option<ImportOptions>) -> PyResult<Handle> {
-        // SAFETY: `self` owns the tensor, and forgets it once the library has taken it.
-        let handle = unsafe { import(py, self.pointer, self.versioned, options) }?;
+    pub unsafe fn import(self, py: Python, options: Option<ImportOptions>) -> PyResult<Bound<Array>> {
+        // SAFETY: `self` is forgotten once the library has taken the tensor.
+        let handle = unsafe { self.give_to_library(options) }?;
         self.into_raw();
-        Ok(handle)
+        adopt_dense(py, handle)
+    }
+
+    /// The handle of a new array that owns the tensor. On failure `self` still owns it.
+    ///
+    /// # Safety
+    ///
+    /// `options` must be true of the tensor. On success `self` must not be used or dropped.
+    pub unsafe fn give_to_library(&self, options: Option<ImportOptions>) -> Result<Handle, Failure> {
+        // SAFETY: each function gets the kind of tensor that it expects, and the stream is alive.
+        let imported = fetch(|out| unsafe {
+            match options {
+                None if self.versioned => (mx().MXNDArrayFromDLPackVersioned)(self.pointer, false, out),
+                None => (mx().MXNDArrayFromDLPack)(self.pointer, false, out),
+                Some(ImportOptions { flags, stream }) => {
+                    let flags = if self.versioned { flags | MXImportFlag_Versioned } else { flags };
+                    (mx().MXNDArrayFromDLPackWithFlags)(self.pointer, flags, stream, out)
+                }
+            }
+        });
+        // A type error here means an unknown dtype.
+        imported.map_err(|failure| failure.into_buffer_error(&[MXErrorKind_Type]))
+    }
+
+    /// Whether the tensor's fields can be read. Another major version may have other fields.
+    pub fn has_known_version(&self) -> bool {
+        // SAFETY: every versioned tensor starts with its version.
+        !self.versioned || unsafe { (*self.pointer.cast::<DLPackVersion>()).major } == DLPACK_MAJOR_VERSION
+    }
+
+    /// The `DLTensor` inside the struct. An unversioned struct starts with it.
+    fn dl_tensor(&self) -> *mut DLTensor {
+        let offset = if self.versioned { offset_of!(DLManagedTensorVersioned, dl_tensor) } else { 0 };
+        self.pointer.wrapping_byte_add(offset).cast()
     }
 
     pub fn describe(&self) -> &DLTensor {
-        // SAFETY: `self` owns a struct of this kind and of a known version.
-        unsafe { &*dl_tensor(self.pointer, self.versioned) }
+        // SAFETY: `self` owns a struct of a known version.
+        unsafe { &*self.dl_tensor() }
     }
 
     /// # Safety
     ///
     /// `device` must be able to reach the tensor's memory at the same address.
     pub unsafe fn set_device(&mut self, device: DLDevice) {
-        // SAFETY: `self` owns a struct of this kind and of a known version.
-        unsafe { (*dl_tensor(self.pointer, self.versioned)).device = device };
+        // SAFETY: `self` owns a struct of a known version.
+        unsafe { (*self.dl_tensor()).device = device };
     }
 
-    /// Whether the tensor has the read-only flag. An unversioned tensor has no flags.
-    pub fn is_read_only(&self) -> bool {
-        let managed = self.pointer.cast::<DLManagedTensorVersioned>();
+    /// Whether the tensor has a `DLPACK_FLAG_BITMASK`. An unversioned tensor has none.
+    pub fn has_flag(&self, flag: u64) -> bool {
         // SAFETY: `self` owns the struct, which is versioned.
-        self.versioned && unsafe { (*managed).flags } & DLPACK_FLAG_BITMASK_READ_ONLY != 0
+        self.versioned && unsafe { (*self.pointer.cast::<DLManagedTensorVersioned>()).flags } & flag != 0
+    }
+
+    /// The address of the deleter, or 0.
+    pub fn deleter(&self) -> usize {
+        // SAFETY: the pointer is cast to the struct that it points to.
+        unsafe {
+            match self.versioned {
+                true => (*self.pointer.cast::<DLManagedTensorVersioned>()).deleter.map_or(0, |found| found as usize),
+                false => (*self.pointer.cast::<DLManagedTensor>()).deleter.map_or(0, |found| found as usize),
+            }
+        }
     }
 
     /// Tells the consumer that the tensor is a copy, if the tensor has flags.
@@ -106,48 +146,5 @@ impl Drop for Tensor {
         };
         // SAFETY: `self` owns the tensor, and has not left the thread that holds the GIL.
         unsafe { preserving_exception(|| _ = delete(self.pointer)) };
-    }
-}
-
-/// Makes an array that owns a tensor. On failure the caller still owns the tensor.
-///
-/// # Safety
-///
-/// The caller must own `pointer`, a managed tensor that is versioned exactly if `versioned`. `options` must be true
-/// of the tensor.
-#[inline]
-pub unsafe fn import(
-    py: Python,
-    pointer: *mut c_void,
-    versioned: bool,
-    options: Option<ImportOptions>,
-) -> PyResult<Handle> {
-    let mut handle = 0;
-    // SAFETY: each function gets the kind of tensor that it expects, and a `Stream` is alive.
-    let status = unsafe {
-        match options {
-            None if versioned => (mx().MXNDArrayFromDLPackVersioned)(pointer, false, &mut handle),
-            None => (mx().MXNDArrayFromDLPack)(pointer, false, &mut handle),
-            Some(ImportOptions { flags, stream }) => {
-                let flags = if versioned { flags | MXImportFlag_Versioned } else { flags };
-                (mx().MXNDArrayFromDLPackWithFlags)(pointer, flags, stream.raw(), &mut handle)
-            }
-        }
-    };
-    check_import(py, status).map(|()| handle)
-}
-
-/// The `DLTensor` inside a managed tensor.
-///
-/// # Safety
-///
-/// `pointer` must be a managed tensor that is versioned exactly if `versioned`, and then of our major version.
-pub unsafe fn dl_tensor(pointer: *mut c_void, versioned: bool) -> *mut DLTensor {
-    // SAFETY: the pointer is cast to the struct that it points to.
-    unsafe {
-        match versioned {
-            true => &raw mut (*pointer.cast::<DLManagedTensorVersioned>()).dl_tensor,
-            false => &raw mut (*pointer.cast::<DLManagedTensor>()).dl_tensor,
-        }
     }
 }

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
 use smallvec::SmallVec;
 
+use crate::Object;
 use crate::array::{Array, adopt, adopt_dense};
 use crate::cached::name;
 use crate::library::{error, fetch, mx};
@@ -15,7 +16,7 @@ use crate::sys::*;
 
 #[pymethods]
 impl Array {
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
+    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Bound<'py, Array>> {
         let (py, mut items) = (key.py(), SmallVec::<[MXIndexItem; 4]>::new());
         match key.cast::<PyTuple>() {
             Ok(keys) => keys.iter().try_for_each(|key| index_item(&key).map(|item| items.push(item)))?,
@@ -23,26 +24,25 @@ impl Array {
         }
         let count = c_int::try_from(items.len())?;
         // SAFETY: `items` has `count` entries.
-        adopt_dense(py, fetch(py, |out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?)
+        adopt_dense(py, fetch(|out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?)
     }
 
-    fn _reshape<'py>(&self, shape: &Bound<'py, PyAny>, reverse: Bound<PyAny>) -> PyResult<Bound<'py, Array>> {
+    fn _reshape<'py>(&self, shape: &Object<'py>, reverse: Object) -> PyResult<Bound<'py, Array>> {
         let (py, handle, reverse) = (shape.py(), self.handle(), reverse.is_truthy()?);
         let (mut extents, rank) = integers(shape, "shape")?;
         // SAFETY: `extents` has `rank` entries.
-        let view =
-            fetch(py, |out| unsafe { (mx().MXNDArrayReshape64)(handle, rank, extents.as_mut_ptr(), reverse, out) });
+        let view = fetch(|out| unsafe { (mx().MXNDArrayReshape64)(handle, rank, extents.as_mut_ptr(), reverse, out) });
         adopt(py, view?)
     }
 
-    fn _transpose<'py>(&self, axes: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Array>> {
+    fn _transpose<'py>(&self, axes: &Object<'py>) -> PyResult<Bound<'py, Array>> {
         let (py, (order, count)) = (axes.py(), integers(axes, "axes")?);
         // SAFETY: `order` has `count` entries.
-        adopt(py, fetch(py, |out| unsafe { (mx().MXNDArrayTranspose)(self.handle(), count, order.as_ptr(), out) })?)
+        adopt(py, fetch(|out| unsafe { (mx().MXNDArrayTranspose)(self.handle(), count, order.as_ptr(), out) })?)
     }
 }
 
-fn index_item(key: &Bound<PyAny>) -> PyResult<MXIndexItem> {
+fn index_item(key: &Object) -> PyResult<MXIndexItem> {
     let plain = |kind, begin| Ok(MXIndexItem { kind, begin, end: 0, step: 0 });
     if key.is_instance_of::<PySlice>() {
         let (mut begin, mut end, mut step) = (0, 0, 0);
@@ -64,7 +64,7 @@ fn index_item(key: &Bound<PyAny>) -> PyResult<MXIndexItem> {
 }
 
 /// An iterable of integers, or one integer, as a C array and its length. `what` names the argument in an error.
-pub fn integers<'py, T>(value: &Bound<'py, PyAny>, what: &str) -> PyResult<(SmallVec<[T; 8]>, c_int)>
+pub fn integers<'py, T>(value: &Object<'py>, what: &str) -> PyResult<(SmallVec<[T; 8]>, c_int)>
 where
     T: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
 {

@@ -31,8 +31,7 @@ pub fn take_raised() -> Option<PyErr> {
 }
 
 /// Lets signal handlers run during the library's waits in `calls`. If one raises, the call fails, and
-/// [`check`] raises that exception.
-#[inline]
+/// its [`Failure`] becomes that exception.
 pub fn interruptibly<R>(calls: impl FnOnce() -> R) -> R {
     let mut previous = None;
     // SAFETY: the check is a function that any thread may call, and the only pointer is a reference.
@@ -44,7 +43,6 @@ pub fn interruptibly<R>(calls: impl FnOnce() -> R) -> R {
 }
 
 /// Runs calls that may block, without the GIL and [`interruptibly`].
-#[inline]
 pub fn blocking<R: Send>(py: Python, calls: impl FnOnce() -> R + Send) -> R {
     interruptibly(|| py.detach(calls))
 }
@@ -56,35 +54,34 @@ pub enum Access {
 }
 
 /// Waits until the host may access the array.
-#[inline]
-pub fn on_host(py: Python, array: Handle, access: Access) -> PyResult<()> {
+pub fn on_host(py: Python, array: Handle, access: Access) -> Result<(), Failure> {
     let (poll, wait) = match access {
         Access::Read => (mx().MXNDArrayWaitToReadFor, mx().MXNDArrayWaitToRead),
         Access::Write => (mx().MXNDArrayWaitToWriteFor, mx().MXNDArrayWaitToWrite),
     };
     // Most arrays are ready, and releasing the GIL could cost a whole switch interval.
     // SAFETY: the only pointer is a reference.
-    if fetch(py, |done| unsafe { poll(array, 0, done) })? != 0 {
+    if fetch(|done| unsafe { poll(array, 0, done) })? != 0 {
         return Ok(());
     }
     // SAFETY: the call takes only a handle.
-    check(py, blocking(py, || unsafe { wait(array) }))
+    check(blocking(py, || unsafe { wait(array) }))
 }
 
 /// Waits for all queued work. Raises the oldest error that no wait has reported.
 #[pyfunction]
-pub fn wait_all(py: Python) -> PyResult<()> {
+pub fn wait_all(py: Python) -> Result<(), Failure> {
     // SAFETY: the call takes no arguments.
-    check(py, blocking(py, || unsafe { (mx().MXNDArrayWaitAll)() }))
+    check(blocking(py, || unsafe { (mx().MXNDArrayWaitAll)() }))
 }
 
 /// As [`wait_all`], and then ends the library's threads.
 #[pyfunction]
-pub fn shut_down(py: Python) -> PyResult<()> {
+pub fn shut_down(py: Python) -> Result<(), Failure> {
     // SAFETY: the call takes no arguments.
-    match blocking(py, || unsafe { (mx().MXNotifyShutdown)() }) {
+    match check(blocking(py, || unsafe { (mx().MXNotifyShutdown)() })) {
         // A program may end in the middle of a graph capture, during which the GPU cannot be waited for.
-        status if status != 0 && Failure::last().detail == MXErrorDetail_GraphCapture => Ok(()),
-        status => check(py, status),
+        Err(Failure { detail: MXErrorDetail_GraphCapture, .. }) => Ok(()),
+        outcome => outcome,
     }
 }
