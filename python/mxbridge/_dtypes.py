@@ -32,7 +32,7 @@ class DType:
             import numpy as np
 
             try:
-                is_built_in = hasattr(np, self.name) if self.name != "bool" else True
+                is_built_in = self.name == "bool" or hasattr(np, self.name)  # NumPy 1.24 to 1.26 have no `np.bool`.
                 self._numpy = np.dtype(self.name if is_built_in else getattr(__import__("ml_dtypes"), self.name))
             except (ImportError, AttributeError):
                 return None

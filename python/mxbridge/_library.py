@@ -13,10 +13,12 @@ from mxbridge.errors import MXNetError, MXNetValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
+    from collections.abc import Callable, Iterable, Sequence
+    from typing import Any, TypeVar
 
     from mxbridge._ndarray import NDArray
+
+    _Value = TypeVar("_Value")
 
 # The directory of the built files. After an editable install, the sources are elsewhere.
 PREFIX = os.path.dirname(_native.__file__)
@@ -62,11 +64,20 @@ def integers(item_type: Any, values: Iterable[int], name: str) -> ctypes.Array[A
     return result
 
 
+def handles(arrays: Sequence[NDArray]) -> ctypes.Array[ctypes.c_void_p]:
+    """A C array of the handles. They are valid while `arrays` lives."""
+    return (ctypes.c_void_p * len(arrays))(*(array._handle for array in arrays))
+
+
+def fetch(result_type: type[ctypes._SimpleCData[_Value]], function: Callable[..., None], *arguments: object) -> _Value:
+    """Calls a ctypes function whose last argument receives its result, and returns that result."""
+    function(*arguments, result := result_type())
+    return result.value
+
+
 def new_array(function: Callable[..., None], *arguments: object) -> NDArray:
-    """Calls a ctypes function whose last argument receives a new array, and returns the array."""
-    handle = ctypes.c_void_p()
-    function(*arguments, handle)
-    return _native.adopt(handle.value or 0)
+    """As `fetch`, for a function that gives a new array."""
+    return _native.adopt(fetch(ctypes.c_void_p, function, *arguments) or 0)
 
 
 @atexit.register

@@ -64,7 +64,7 @@ class IndexChecks:
         self._check_ids(ids)
 
     def _check_ids(self, ids: dict[Any, int | None]) -> None:
-        """Finds records of one size that were shuffled anew, by the ids in their headers.
+        """Detects records of equal size that were rewritten in another order, by the ids in their headers.
 
         Keys need not be ids: they may only count the records. So the check applies only if three signs agree: the
         keys are shuffled, each id is one of the keys, and the records were written after the index.

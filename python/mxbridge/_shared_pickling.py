@@ -1,7 +1,5 @@
 """Makes `multiprocessing` pass an array in shared memory as a file descriptor, and not as a copy."""
 
-from __future__ import annotations
-
 import os
 from ctypes import c_int
 from multiprocessing import reduction
@@ -38,9 +36,8 @@ def _sendable(descriptor: int) -> object:
 def _receive(pid: int, sent: Any, shape: list[int], dtype: int) -> Any:
     descriptor = sent.detach()
     try:
-        return new_array(
-            c.MXNDArrayCreateFromSharedMem, pid, descriptor, integers(c_int, shape, "shape"), len(shape), dtype
-        )
+        extents = integers(c_int, shape, "shape")
+        return new_array(c.MXNDArrayCreateFromSharedMem, pid, descriptor, extents, len(shape), dtype)
     except BaseException:
         os.close(descriptor)
         raise

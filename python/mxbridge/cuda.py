@@ -14,13 +14,13 @@ from typing import Any
 
 from mxbridge import _c_api as c
 from mxbridge import _producers
-from mxbridge._constants import kDLCUDA
+from mxbridge._constants import MXDeviceType_Gpu, kDLCUDA
 from mxbridge._context import Context, current_context, gpu
+from mxbridge._library import fetch
 from mxbridge._native import PER_THREAD_STREAM
 from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["attach", "current_stream", "device_count", "empty_cache", "load_kernels", "memory_info", "stream"]
-
 
 # The attributes that hold a stream's number in PyTorch, CuPy, PyCUDA and Numba.
 _STREAM_ATTRIBUTES = ("cuda_stream", "native_handle", "ptr", "handle")
@@ -31,9 +31,7 @@ _attachments: Counter[int] = Counter()
 
 def device_count() -> int:
     """The number of GPUs, which is 0 without a driver."""
-    count = c_int()
-    c.MXGetGPUCount(count)
-    return count.value
+    return fetch(c_int, c.MXGetGPUCount)
 
 
 def memory_info(device: int | Context | None = None) -> tuple[int, int]:
@@ -45,8 +43,7 @@ def memory_info(device: int | Context | None = None) -> tuple[int, int]:
 
 def empty_cache(device: int | Context | None = None) -> None:
     """Gives the freed memory that is pooled for a GPU back to the driver."""
-    context = gpu(_device_id(device))
-    c.MXStorageEmptyCache(context.device_typeid, context.device_id)
+    c.MXStorageEmptyCache(MXDeviceType_Gpu, _device_id(device))
 
 
 def load_kernels(device: int | Context | None = None) -> None:
@@ -56,9 +53,7 @@ def load_kernels(device: int | Context | None = None) -> None:
 
 def current_stream(device: int | Context | None = None) -> int:
     """The stream on which this thread's operators, copies and imports go."""
-    number = c_int64()
-    c.MXGetCurrentStream64(_device_id(device), number)
-    return number.value
+    return fetch(c_int64, c.MXGetCurrentStream64, _device_id(device))
 
 
 @contextmanager
@@ -87,8 +82,7 @@ def attach(context: object = None) -> Iterator[Context]:
     """
     address = 0 if context is None else _address(getattr(context, "handle", context), "context")
     _retry_after_gc(c.MXCUDAContextAttach, address)
-    c.MXCUDAContextGetDevice(address, found := c_int())
-    device_id = found.value
+    device_id = fetch(c_int, c.MXCUDAContextGetDevice, address)
     _attachments[device_id] += 1
     try:
         yield gpu(device_id)
@@ -152,8 +146,7 @@ def _device_of_stream(s: object, number: int) -> int:
             return stated
     if number <= PER_THREAD_STREAM:
         return _device_id(None)
-    c.MXStreamGetDevice(number, _device_id(None), device_id := c_int())
-    return device_id.value
+    return fetch(c_int, c.MXStreamGetDevice, number, _device_id(None))
 
 
 # What the rest of the package needs to import GPU memory
@@ -179,5 +172,4 @@ def _device_of_pointer(address: int | None) -> tuple[int, int]:
 
 
 def _is_capturing(device_id: int, number: int) -> bool:
-    c.MXStreamIsCapturing(device_id, number, answer := c_int())
-    return bool(answer)
+    return bool(fetch(c_int, c.MXStreamIsCapturing, device_id, number))

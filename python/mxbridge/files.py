@@ -1,7 +1,5 @@
 """Files of arrays: MXNet's `.params`, NumPy's `.npy` and `.npz`, and safetensors."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +10,7 @@ from mxbridge import _c_api as c
 from mxbridge import _constants, _dtypes, sparse
 from mxbridge._buffers import Path, c_path, c_string, pointer_and_size
 from mxbridge._interchange import asarray
-from mxbridge._library import integers, new_array
+from mxbridge._library import fetch, handles, integers, new_array
 from mxbridge._native import ResultScope, adopt_list
 from mxbridge._ndarray import STORAGE_FLAGS, STORAGE_TYPES, NDArray
 from mxbridge._pickling import _unpickle  # noqa: F401  Stored pickles name it in this module.
@@ -35,7 +33,7 @@ _FOR_CONTENT = "; load_frombuffer takes a file's content"
 
 
 class ArrayInfo(NamedTuple):
-    """What a file's list says of one array. A none array has the stype "undefined" and no dtype."""
+    """One array's entry in a file's list. A none array has the stype "undefined" and no dtype."""
 
     name: str | None
     dtype: str | None
@@ -135,7 +133,7 @@ class Reader(_OpenFile):
         self.format: str = _FORMAT_NAMES[flag.value]
         self.infos: list[ArrayInfo] = [_from_c(info) for info in infos[: count.value]]
         self._positions = {info.name: position for position, info in enumerate(self.infos)}
-        name, content, metadata = c_char_p(), c_char_p(), c_char_p()
+        name, content = c_char_p(), c_char_p()
         self.skipped: dict[str, str] = {}
         while True:
             c.MXNDArrayReaderGetSkipped(self._handle, len(self.skipped), name, content)
@@ -143,13 +141,9 @@ class Reader(_OpenFile):
                 break
             self.skipped[_decode(name.value)] = content.value.decode()
         self.ignored: list[str] = []
-        while True:
-            c.MXNDArrayReaderGetIgnored(self._handle, len(self.ignored), content)
-            if content.value is None:
-                break
-            self.ignored.append(content.value.decode())
-        c.MXNDArrayReaderGetMetadata(self._handle, metadata)
-        self.metadata: dict[str, str] = json.loads(metadata.value or b"{}")
+        while (part := fetch(c_char_p, c.MXNDArrayReaderGetIgnored, self._handle, len(self.ignored))) is not None:
+            self.ignored.append(part.decode())
+        self.metadata: dict[str, str] = json.loads(fetch(c_char_p, c.MXNDArrayReaderGetMetadata, self._handle) or b"{}")
 
     def __len__(self) -> int:
         return len(self.infos)
@@ -217,16 +211,12 @@ class Writer(_OpenFile):
             self.close()
 
 
-def _is_array(value: object) -> bool:
-    return any(hasattr(value, name) for name in ("__dlpack__", "__array__", "__cuda_array_interface__"))
-
-
 def _as_array(value: object) -> NDArray:
     if isinstance(value, NDArray):
         return value
     if sparse._is_sparse(value):
         return sparse.asarray(value)
-    if not _is_array(value):
+    if not any(hasattr(value, name) for name in ("__dlpack__", "__array__", "__cuda_array_interface__")):
         raise MXNetTypeError(f"only arrays can be saved, and a {type(value).__name__} is not one")
     return asarray(value)
 
@@ -243,15 +233,14 @@ def save(fname: Path, data: object, format: str | None = None, *, metadata: Mapp
         names = (c_char_p * len(data))(*(c_string(name, "an array's name") for name in data))
         data = list(data.values())
     arrays = [_as_array(value) for value in (data if isinstance(data, (list, tuple)) else [data])]
-    handles = (c_void_p * len(arrays))(*(array.handle for array in arrays))
-    c.MXNDArraySaveWithMetadata(path, flag, len(arrays), handles, names, _metadata_json(metadata))
+    c.MXNDArraySaveWithMetadata(path, flag, len(arrays), handles(arrays), names, _metadata_json(metadata))
 
 
 def _loaded(function: Any, *source: object) -> list[NDArray] | dict[str, NDArray]:
-    count, handles, name_count, names = c_uint32(), POINTER(c_void_p)(), c_uint32(), POINTER(c_char_p)()
+    count, start, name_count, names = c_uint32(), POINTER(c_void_p)(), c_uint32(), POINTER(c_char_p)()
     with ResultScope():
-        function(*source, count, handles, name_count, names)
-        arrays = adopt_list(cast(handles, c_void_p).value or 0, count.value)
+        function(*source, count, start, name_count, names)
+        arrays = adopt_list(cast(start, c_void_p).value or 0, count.value)
         keys = names[: name_count.value]
     return dict(zip(map(_decode, keys), arrays, strict=True)) if keys else arrays
 

@@ -6,8 +6,6 @@ sparse one of PyTorch or SciPy. Its owner may use it again as soon as the call r
 done by then, and on a GPU the owner's stream follows ours.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import operator
@@ -22,7 +20,7 @@ from mxbridge import _c_api as c
 from mxbridge import _producers, sparse
 from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._interchange import asarray
-from mxbridge._library import integers
+from mxbridge._library import fetch, handles, integers
 from mxbridge._native import updater_arguments
 from mxbridge._ndarray import NDArray
 from mxbridge.errors import CopyRequiredError, MXNetError, MXNetTypeError, MXNetValueError
@@ -90,10 +88,6 @@ def _as_ndarray(given: Any, is_output: bool) -> NDArray:
         raise CopyRequiredError(f"this {type(given).__name__} cannot be an output: {reason}") from None
 
 
-def _handles(arrays: Sequence[NDArray]) -> Any:
-    return (c_void_p * len(arrays))(*(array._handle for array in arrays))
-
-
 class _Pairs:
     """A call's keys and arrays as C lists, with a key for each array."""
 
@@ -108,7 +102,7 @@ class _Pairs:
         self.keys: Any = self._c_keys([key for key, _ in pairs])
         self.foreign = ForeignArguments()
         self.arrays = [self.foreign.add(_as_ndarray(given, are_outputs), given) for _, given in pairs]
-        self.count, self.handles = len(pairs), _handles(self.arrays)
+        self.count, self.handles = len(pairs), handles(self.arrays)
         self.written_tensors = [given for _, given in pairs if _producers.is_torch(given)] if are_outputs else []
 
     def _c_keys(self, keys: list[Any]) -> Any:
@@ -149,10 +143,8 @@ def _is_none_or_stored(result: object, stored: NDArray) -> bool:
         return all(_is_none_or_stored(item, stored) for item in result)
     if not hasattr(result, "__dlpack__") or sparse._is_sparse(result):
         return False
-    arrays = (
-        _as_ndarray(result, is_output=False),
-        stored.data if isinstance(stored, sparse.BaseSparseNDArray) else stored,
-    )
+    values = stored.data if isinstance(stored, sparse.BaseSparseNDArray) else stored
+    arrays = _as_ndarray(result, is_output=False), values
     return len({(array.shape, array.strides, array._dtype_flag(), array._address()) for array in arrays}) == 1
 
 
@@ -179,21 +171,17 @@ class KVStore:
 
     @property
     def type(self) -> str:
-        name = c_char_p()
-        c.MXKVStoreGetType(self.handle, name)
-        return (name.value or b"").decode()
+        return (fetch(c_char_p, c.MXKVStoreGetType, self.handle) or b"").decode()
 
     @property
     def rank(self) -> int:
         """This process's number among those that share the store."""
-        c.MXKVStoreGetRank(self.handle, rank := c_int())
-        return rank.value
+        return fetch(c_int, c.MXKVStoreGetRank, self.handle)
 
     @property
     def num_workers(self) -> int:
         """The number of processes that share the store."""
-        c.MXKVStoreGetGroupSize(self.handle, size := c_int())
-        return size.value
+        return fetch(c_int, c.MXKVStoreGetGroupSize, self.handle)
 
     def barrier(self) -> None:
         """Returns once every process that shares the store has called it."""
@@ -232,7 +220,7 @@ class KVStore:
         outputs, ids = _Pairs(key, out, are_outputs=True), list(_id_arrays(row_ids))
         if len(ids) not in (1, outputs.count):
             raise MXNetValueError(f"there are {len(ids)} arrays of row ids for {outputs.count} outputs")
-        self._call(_PULL_ROWS, outputs, _handles(ids * outputs.count if len(ids) == 1 else ids), 0)
+        self._call(_PULL_ROWS, outputs, handles(ids * outputs.count if len(ids) == 1 else ids), 0)
 
     def set_updater(self, updater: Updater | None) -> None:
         """Has each push call `updater(key, pushed, stored)`, which changes `stored` in place.

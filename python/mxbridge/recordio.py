@@ -1,7 +1,5 @@
 """RecordIO data sets, with the classes and functions of `mxnet.recordio`."""
 
-from __future__ import annotations
-
 import numbers
 import os
 import struct
@@ -12,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar, overload
 from mxbridge import _c_api as c
 from mxbridge import _record_index
 from mxbridge._buffers import Path, c_path, pointer_and_size, resolve_path, working_directory
+from mxbridge._library import fetch
 from mxbridge._native import read_next_record, read_record
 from mxbridge._record_checks import IndexChecks
 from mxbridge._record_header import HEADER, check_label, encode_labels
@@ -86,10 +85,8 @@ class MXRecordIO:
         return resolve_path(self._directory, self.uri)
 
     def _create(self) -> int:
-        handle = c_void_p()
         create = c.MXRecordIOWriterCreate if self.writable else c.MXRecordIOReaderCreate
-        create(c_path(self._path), handle)
-        return handle.value or 0
+        return fetch(c_void_p, create, c_path(self._path)) or 0
 
     def reset(self) -> None:
         """Goes back to the first record. For a writer, that empties the file."""
@@ -156,12 +153,9 @@ class MXRecordIO:
         """The offset of the next record."""
         if stream := self._stream:
             return stream.position
-        position = c_size_t()
         if self._writer:
-            c.MXRecordIOWriterTell(self._writer, position)
-        else:
-            c.MXRecordIOReaderTell(self._reader_handle(), position)
-        return position.value
+            return fetch(c_size_t, c.MXRecordIOWriterTell, self._writer)
+        return fetch(c_size_t, c.MXRecordIOReaderTell, self._reader_handle())
 
     def __iter__(self) -> Iterator[bytes]:
         if self._is_pipe:

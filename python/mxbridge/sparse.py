@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from ctypes import c_int64, c_void_p
+from ctypes import c_int64
 from itertools import zip_longest
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -16,7 +16,7 @@ from mxbridge import _c_api as c
 from mxbridge import _dtypes, _interchange, _native, _producers
 from mxbridge._context import Context, or_current
 from mxbridge._foreign_arguments import ForeignArguments
-from mxbridge._library import integers, new_array
+from mxbridge._library import handles, integers, new_array
 from mxbridge._native import as_number, invoke
 from mxbridge._ndarray import STORAGE_FLAGS, NDArray
 from mxbridge.errors import MXNetIndexError, MXNetTypeError, MXNetValueError
@@ -44,15 +44,11 @@ def _output_for(name: str, lhs: Any, rhs: Any) -> NDArray | None:
 
     The extension calls this when an operand is sparse. For most operators the library's own result is dense.
     """
-    is_number = isinstance(rhs, int | float)
-    return _output_with_number(name, lhs, rhs) if is_number else _output_with_array(name, lhs, rhs)
-
-
-def _output_with_number(name: str, data: NDArray, number: float) -> NDArray | None:
-    """A new sparse output, if the operator gives 0 for 0."""
-    keeps_zeros = {"_plus_scalar": number == 0, "_minus_scalar": number == 0, "_power_scalar": number > 0}
-    # A product with the number has the dtype that the result will have.
-    return invoke("zeros_like", data) * number if keeps_zeros.get(name) else None
+    if not isinstance(rhs, int | float):
+        return _output_with_array(name, lhs, rhs)
+    keeps_zeros = {"_plus_scalar": rhs == 0, "_minus_scalar": rhs == 0, "_power_scalar": rhs > 0}
+    # The result stays sparse if the operator gives 0 for 0. A product with the number has the result's dtype.
+    return invoke("zeros_like", lhs) * rhs if keeps_zeros.get(name) else None
 
 
 def _output_with_array(name: str, lhs: object, rhs: object) -> NDArray | None:
@@ -187,10 +183,8 @@ def zeros(
         raise MXNetTypeError(f"stype is {stype!r}; use 'row_sparse' or 'csr'")
     extents, ctx = integers(c_int64, shape if isinstance(shape, Iterable) else [shape], "shape"), or_current(ctx)
     place, flag = (ctx.device_typeid, ctx.device_id), _dtypes.resolve(dtype).flag
-    made = new_array(
-        c.MXNDArrayCreateSparseEx64, STORAGE_FLAGS[stype], extents, len(extents), *place, 1, flag, 0, None, None, None
-    )
-    return cast(BaseSparseNDArray, made)
+    arguments = (STORAGE_FLAGS[stype], extents, len(extents), *place, 1, flag, 0, None, None, None)
+    return cast(BaseSparseNDArray, new_array(c.MXNDArrayCreateSparseEx64, *arguments))
 
 
 empty = zeros
@@ -334,16 +328,9 @@ def _assemble(stype: str, data: Any, aux: list[Any], shape: Any) -> BaseSparseND
     for indices in map(_index_array, aux):
         are_on_host = "gpu" not in (indices.context.device_type, values.context.device_type)
         parts.append(indices if are_on_host else indices.as_in_context(values.context))
-    extents, handles = integers(c_int64, shape, "shape"), (c_void_p * len(parts))(*(p.handle for p in parts))
+    extents = integers(c_int64, shape, "shape")
+    arguments = (STORAGE_FLAGS[stype], extents, len(extents), values, len(parts), handles(parts))
     # A sum of repeated rows is queued, and must end before the owner's next write.
     with ForeignArguments() as foreign:
-        built = new_array(
-            c.MXNDArrayCreateSparseFromParts,
-            STORAGE_FLAGS[stype],
-            extents,
-            len(extents),
-            foreign.add(values, data),
-            len(parts),
-            handles,
-        )
-    return cast(BaseSparseNDArray, built)
+        foreign.add(values, data)
+        return cast(BaseSparseNDArray, new_array(c.MXNDArrayCreateSparseFromParts, *arguments))

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = arguments.run(arguments) or 0
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain when it flushes at exit.
+        # The reader, such as `head`, closed the pipe. Without this, the flush at exit would print an error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (mxbridge.MXNetError, OSError) as error:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _has_format(path: str, format: str) -> bool:
-    """Goes by the content, or by the suffix if the content is damaged past recognition."""
+    """Whether the file's content has this format. If the content is not recognized, the suffix decides."""
     found = identify(path)
     return format_of(path) == format if found is None else found == f"a .{format} file"
 
@@ -58,10 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         if is_in_place and left_out:
             raise MXNetValueError(f"{printable(source)} would lose {', '.join(left_out)}; name another file as OUT")
         total = sum(info.nbytes for info in infos)
-        with (
-            progress_bar(total) as progress,
-            Writer(target, infos, format, metadata=metadata) as writer,
-        ):
+        with progress_bar(total) as progress, Writer(target, infos, format, metadata=metadata) as writer:
             for position, info in enumerate(infos):
                 writer.write(reader[position])
                 progress.update(info.nbytes)

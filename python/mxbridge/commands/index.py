@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _is_index(path: str) -> bool:
-    """Under the suffix .idx, any text counts as a damaged index. Under another, each line must be an index's."""
+    """With the suffix .idx, any text counts as an index, perhaps damaged. Otherwise each line must be valid."""
     if identify(path) not in (None, "a RecordIO index (.idx)"):
         return False
     with open(path, "rb") as file:
@@ -46,7 +46,7 @@ def _is_index(path: str) -> bool:
 
 
 class _ScanResult:
-    """What a pass over the records shows of their keys."""
+    """The records' offsets and ids, from one pass over the file."""
 
     def __init__(self, path: str, *, expects_ids: bool) -> None:
         self.offsets, self.ids = array("Q"), array("Q")
@@ -69,9 +69,6 @@ class _ScanResult:
                 self._first_range = len(self.offsets), fields[-2], fields[-1]
             self.offsets.append(offset)
 
-    def has_distinct_ids(self) -> bool:
-        return len(set(self.ids)) == len(self.offsets)
-
     def face_keys(self) -> list[int] | None:
         """The keys of a face data set whose headers have no ids, or None if this is not one.
 
@@ -88,7 +85,7 @@ class _ScanResult:
 
 def _keys(scanned: _ScanResult, arguments: argparse.Namespace) -> tuple[Sequence[int], str]:
     """Returns the keys, and a description of where they came from."""
-    if arguments.keys != "order" and scanned.ids and scanned.has_distinct_ids():
+    if arguments.keys != "order" and scanned.ids and len(set(scanned.ids)) == len(scanned.offsets):
         return scanned.ids, "the ids in their headers"
     if arguments.keys == "id" and scanned.offsets:
         problem = "not every record has an id of its own; use --keys order"
