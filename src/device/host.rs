@@ -43,7 +43,6 @@ struct Pool {
 }
 
 impl HostBlock {
-    #[inline]
     pub fn new(bytes: usize) -> Result<Self> {
         let (pool, class) = (POOL.get(), class_of(bytes));
         let start = (class < CLASSES).then(|| pool.take(class).or_else(|| pool.allocate(class))).flatten();
@@ -81,14 +80,12 @@ pub fn pool_bound() -> usize {
 }
 
 /// The smallest class that holds `bytes`.
-#[inline]
 fn class_of(bytes: usize) -> usize {
     let bytes = bytes.max(ALIGNMENT);
     let doublings = (bytes / ALIGNMENT).ilog2() as usize;
     doublings * STEPS + (bytes - (ALIGNMENT << doublings)).div_ceil((ALIGNMENT / STEPS) << doublings)
 }
 
-#[inline]
 fn capacity(class: usize) -> usize {
     (ALIGNMENT / STEPS * (STEPS + class % STEPS)) << (class / STEPS)
 }
@@ -125,7 +122,6 @@ impl Pool {
         Self { free_lists: [const { Mutex::new(Vec::new()) }; CLASSES], bytes: AtomicUsize::new(0), bound }
     }
 
-    #[inline]
     fn take(&self, class: usize) -> Option<Start> {
         let start = self.free_lists[class].lock().pop()?;
         self.bytes.fetch_sub(capacity(class), Relaxed);
@@ -145,7 +141,6 @@ impl Pool {
         attempt().or_else(retry).map(Start)
     }
 
-    #[inline]
     fn try_cache(&self, start: Start, class: usize) -> bool {
         let bytes = capacity(class);
         if bytes > self.bound {

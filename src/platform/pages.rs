@@ -11,14 +11,16 @@ pub enum PageSize {
     Huge,
 }
 
+/// Maps pages to read and write. `number` is a file descriptor, or -1 for anonymous memory.
+fn map(bytes: usize, flags: libc::c_int, number: RawFd) -> io::Result<*mut libc::c_void> {
+    // SAFETY: a mapping at an address of the kernel's choice touches no existing memory.
+    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, number, 0) };
+    if pages == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(pages) }
+}
+
 /// Maps zeroed pages.
 pub fn map_pages(bytes: usize, size: PageSize) -> Option<NonNull<u8>> {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: an anonymous mapping at an address of the kernel's choice touches no existing memory.
-    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) };
-    if pages == libc::MAP_FAILED {
-        return None;
-    }
+    let pages = map(bytes, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1).ok()?;
     let advice = match size {
         PageSize::Small => libc::MADV_NOHUGEPAGE,
         PageSize::Huge => libc::MADV_HUGEPAGE,
@@ -61,12 +63,7 @@ impl Mapping {
 
     /// Maps the first `bytes` of the file descriptor `number`. Writes are shared with every process that maps it.
     pub fn shared(number: RawFd, bytes: usize) -> io::Result<Self> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: a mapping at an address of the kernel's choice touches no existing memory.
-        match unsafe { libc::mmap(ptr::null_mut(), bytes, access, libc::MAP_SHARED, number, 0) } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            pages => Ok(Self { start: pages.expose_provenance(), bytes }),
-        }
+        Ok(Self { start: map(bytes, libc::MAP_SHARED, number)?.expose_provenance(), bytes })
     }
 
     pub fn range(&self) -> Range<usize> {

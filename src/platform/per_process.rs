@@ -23,7 +23,6 @@ impl<T> PerProcess<T> {
         Self { current: AtomicPtr::new(ptr::null_mut()), make, shares: PhantomData }
     }
 
-    #[inline]
     pub fn get(&self) -> &T {
         let current = self.current.load(Ordering::Acquire);
         // SAFETY: a published value is never freed.

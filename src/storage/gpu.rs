@@ -5,8 +5,6 @@
 
 use std::time::Instant;
 
-use smallvec::SmallVec;
-
 use super::{ForeignOwner, Owner, Storage, release};
 use crate::context::{Context, DeviceType};
 use crate::device::cuda::{self, Drain, Gpu, Region, Role, Space, Stream, StreamId};
@@ -52,13 +50,11 @@ pub(super) fn role(access: Access) -> Role {
 impl Storage {
     /// Waits for the GPU work that `access` conflicts with, after which the host may touch the memory. The caller holds
     /// a grant. Returns `false` if the deadline comes first.
-    #[inline]
     pub fn wait_for_gpu(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         self.region().map_or(Ok(true), |region| region.wait(role(access), deadline))
     }
 
     /// As [`Self::wait_for_gpu`], but an interrupt can end the wait. The caller must hold no grant.
-    #[inline]
     pub fn wait_for_gpu_interruptibly(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         if self.region().is_some() && interrupt::is_possible() {
             return interrupt::in_slices(deadline, |until| self.wait_for_gpu(access, Some(until)));
@@ -67,7 +63,6 @@ impl Storage {
     }
 
     /// Whether [`Self::wait_for_gpu`] is known to return at once.
-    #[inline]
     pub fn is_gpu_known_done(&self, access: Access) -> bool {
         self.region().is_none_or(|region| region.is_known_ready(role(access)))
     }
@@ -162,7 +157,7 @@ pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
         }
     };
     // One broken device must not keep the others from being waited for.
-    let outcomes: SmallVec<[_; 4]> = cuda::open_gpus().map(wait).collect();
+    let outcomes: Vec<_> = cuda::open_gpus().map(wait).collect();
     outcomes.into_iter().try_fold(true, |all, done| Ok(done? && all))
 }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use super::handover::Consumers;
-use super::history::SyncPoints;
+use super::sync_point::SyncPoints;
 
 /// The size that a smaller exported block counts as, so that the number of waiting blocks is bounded too.
 pub const MIN_COUNTED_BYTES: usize = 256 << 10;
@@ -26,7 +26,7 @@ pub struct Cache {
     free_bytes: usize,
     /// The blocks that were exported. A consumer may have work queued on them that no sync point covers.
     exported: Vec<(Block, Consumers)>,
-    exported_bytes: usize,
+    pub exported_bytes: usize,
     /// The bytes of the exported blocks whose consumers named only default streams.
     on_default_streams: usize,
 }
@@ -50,10 +50,6 @@ impl Cache {
 
     pub fn has_exported(&self, is_wanted: impl Fn(&Block, Consumers) -> bool) -> bool {
         self.exported.iter().any(|(block, consumers)| is_wanted(block, *consumers))
-    }
-
-    pub fn exported_bytes(&self) -> usize {
-        self.exported_bytes
     }
 
     pub fn take_exported(&mut self) -> Vec<(Block, Consumers)> {
@@ -82,7 +78,7 @@ impl Cache {
         self.remove(oldest.bytes, position)
     }
 
-    /// Takes free blocks that `may_go`, the oldest first, until at most `bound` bytes are left.
+    /// Takes free blocks that `may_free`, the oldest first, until at most `bound` bytes are left.
     pub fn take_excess(&mut self, bound: usize, may_free: impl Fn(&Block) -> bool) -> Vec<Block> {
         let Some(mut excess) = self.free_bytes.checked_sub(bound).filter(|excess| *excess > 0) else {
             return Vec::new();

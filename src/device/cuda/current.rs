@@ -1,31 +1,28 @@
 //! Each thread's current stream on each device.
 
 use std::cell::RefCell;
+use std::sync::{Arc, Weak};
 
 use super::StreamId;
 use super::driver_error::DriverError;
-use super::sync_point::{SyncPoint, WeakSyncPoint};
+use super::sync_point::SyncPoint;
 
 /// A thread's current stream on one device.
+#[derive(Default)]
 pub struct CurrentStream {
-    stream: StreamId,
+    /// `None` until the thread chooses a stream.
+    stream: Option<StreamId>,
     /// The serial number of the `Gpu` that owns the stream, or `None` for a default stream. After a change of context
     /// the number no longer matches, and the thread falls back to the legacy default stream.
     gpu: Option<u64>,
     /// The stream's pending sync points. They are recorded before another stream becomes current, because the caller
     /// may then destroy this stream.
-    pending: Vec<WeakSyncPoint>,
+    pending: Vec<Weak<SyncPoint>>,
 }
 
 impl CurrentStream {
     pub fn new(stream: StreamId, gpu: Option<u64>) -> Self {
-        Self { stream, gpu, pending: Vec::new() }
-    }
-}
-
-impl Default for CurrentStream {
-    fn default() -> Self {
-        Self::new(StreamId::LEGACY, None)
+        Self { stream: Some(stream), gpu, pending: Vec::new() }
     }
 }
 
@@ -46,8 +43,7 @@ fn with_current<R>(device: usize, work: impl FnOnce(&mut CurrentStream) -> R) ->
 
 /// The thread's stream on `device`. `gpu` is the serial number of the device's present `Gpu`, if it has one.
 pub fn stream(device: usize, gpu: Option<u64>) -> StreamId {
-    let chosen =
-        with_current(device, |current| (current.gpu.is_none() || current.gpu == gpu).then_some(current.stream));
+    let chosen = with_current(device, |current| current.stream.filter(|_| current.gpu.is_none() || current.gpu == gpu));
     chosen.flatten().unwrap_or(StreamId::LEGACY)
 }
 
@@ -57,20 +53,20 @@ pub fn replace(device: usize, new: CurrentStream) -> CurrentStream {
 }
 
 /// Registers a pending sync point on the thread's current stream, for [`record_pending`].
-pub fn add_pending(device: usize, point: &SyncPoint) {
+pub fn add_pending(device: usize, point: &Arc<SyncPoint>) {
     with_current(device, |CurrentStream { pending, .. }| {
         if pending.len() == pending.capacity() {
-            pending.retain(|point| point.if_pending().is_some());
+            pending.retain(|point| point.upgrade().is_some_and(|point| point.is_pending()));
             pending.reserve(pending.len());
         }
-        pending.push(point.downgrade());
+        pending.push(Arc::downgrade(point));
     });
 }
 
 /// Records the pending sync points of the thread's current stream.
 pub fn record_pending(device: usize) -> Result<(), DriverError> {
-    let still_pending =
-        |current: &mut CurrentStream| current.pending.iter().filter_map(WeakSyncPoint::if_pending).collect();
-    let points: Vec<_> = with_current(device, still_pending).unwrap_or_default();
+    let alive = |current: &mut CurrentStream| current.pending.iter().filter_map(Weak::upgrade).collect();
+    let mut points: Vec<_> = with_current(device, alive).unwrap_or_default();
+    points.retain(|point| point.is_pending());
     points.iter().try_for_each(|point| point.record_now().or_else(DriverError::ignore_if_fatal))
 }

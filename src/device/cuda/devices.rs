@@ -111,15 +111,14 @@ pub fn current_stream(id: i32) -> Result<StreamId> {
 /// Sets the calling thread's stream on a device. It makes no context for a default stream.
 pub fn set_current_stream(id: i32, stream: StreamId) -> Result<()> {
     let slot = slot(id)?;
-    let chosen = if stream.is_default() {
-        CurrentStream::new(stream, None)
-    } else {
+    let mut owner = None;
+    if !stream.is_default() {
         let gpu = Gpu::get(id)?;
         gpu.check_owns(stream)?;
-        gpu.as_current(stream)
-    };
+        owner = Some(gpu.serial);
+    }
     current::record_pending(slot.id)?;
-    current::replace(slot.id, chosen);
+    current::replace(slot.id, CurrentStream::new(stream, owner));
     Ok(())
 }
 
@@ -192,6 +191,10 @@ pub fn device_of_stream(stream: StreamId, default_id: i32) -> Result<i32> {
 }
 
 /// Makes the device of `context` use that context. Null means the thread's current context.
+///
+/// # Safety
+///
+/// `context` must be null or a `CUcontext`. The attached context must stay alive until it is detached.
 pub unsafe fn attach(context: *mut c_void) -> Result<()> {
     // SAFETY: the caller keeps the context alive until it is detached.
     let context = unsafe { given_or_current(context) }?;

@@ -112,7 +112,6 @@ fn resolve(name: &str) -> *mut c_void {
 ///
 /// `CUresult` is a closed enum, and a newer driver's code would be an invalid value of it. So every failure reaches
 /// `cust` as `CUDA_ERROR_UNKNOWN`, and [`last_error`] has the real code.
-#[inline]
 fn forward(name: &'static str, entry: &AtomicPtr<c_void>, call: impl FnOnce(*mut c_void) -> c_int) -> CUresult {
     let mut address = entry.load(Relaxed);
     if address.is_null() {

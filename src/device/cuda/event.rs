@@ -10,9 +10,8 @@ use cust::sys::{self, CUevent, CUresult};
 use parking_lot::{Mutex, RwLock};
 
 use super::context::{RawContext, in_relaxed_capture_mode};
-use super::driver;
 use super::driver_error::{Check, DriverError, NOT_READY};
-use super::stream_id::StreamId;
+use super::{StreamId, driver};
 
 /// The work that an event was recorded after.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -133,7 +132,7 @@ impl EventPool {
 
     /// Waits for all work in the context, whoever queued it.
     pub fn drain(&self) -> Result<(), DriverError> {
-        let (_entered, sequenced) = (self.context.enter()?, self.sequenced.load(Ordering::Acquire));
+        let (_entered, sequenced) = (self.context.enter()?, self.count());
         CurrentContext::synchronize().check()?;
         self.drained.fetch_max(sequenced, Ordering::Release);
         Ok(())

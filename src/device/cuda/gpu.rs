@@ -12,15 +12,13 @@ use parking_lot::Mutex;
 
 use super::capture::Capture;
 use super::context::RawContext;
-use super::current::{self, CurrentStream};
 use super::driver_error::{Check, DriverError};
 use super::event::{Covers, EventPool};
 use super::kernel::Modules;
 use super::own_stream::OwnStreams;
 use super::pool::Pool;
-use super::stream_id::{self, StreamId, StreamKey};
 use super::sync_point::SyncPoint;
-use super::{Drain, Space};
+use super::{Drain, Space, StreamId, StreamKey, current, stream_id};
 use crate::error::{Result, ensure};
 
 /// A shared reference to a device in its context. While any clone lives, the device cannot change its context.
@@ -36,7 +34,7 @@ pub struct GpuState {
     pub(super) events: Arc<EventPool>,
     device_pool: Pool,
     pinned_pool: Pool,
-    pub(super) modules: Modules,
+    pub(super) modules: Mutex<Modules>,
     pub(super) streams: OwnStreams,
     /// The serial numbers of the GPUs to which peer access has been tried.
     peers: Mutex<Vec<u64>>,
@@ -50,12 +48,6 @@ impl Deref for Gpu {
     }
 }
 
-impl PartialEq for Gpu {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
 impl Gpu {
     pub(super) fn new(id: usize, device: Device, context: RawContext) -> Self {
         Self(Arc::new(GpuState {
@@ -66,7 +58,7 @@ impl Gpu {
             events: EventPool::new(context),
             device_pool: Pool::new(Space::Device),
             pinned_pool: Pool::new(Space::Pinned),
-            modules: Modules::default(),
+            modules: Mutex::default(),
             streams: OwnStreams::default(),
             peers: Mutex::default(),
         }))
@@ -89,10 +81,6 @@ impl Gpu {
 
     pub fn current_stream(&self) -> StreamId {
         current::stream(self.id, Some(self.serial))
-    }
-
-    pub(super) fn as_current(&self, stream: StreamId) -> CurrentStream {
-        CurrentStream::new(stream, Some(self.serial))
     }
 
     /// Fails if `stream` belongs to another context.
@@ -129,7 +117,7 @@ impl Gpu {
             (Capture::Active(id), capture) if capture == Capture::Active(id) => (Covers::Capture(id), capture),
             (capture, _) => return capture.refuse(after, &format!("a wait of stream {:#x}", stream.number())),
         };
-        let point = SyncPoint::record(&self.events, self.stream_key(after), covers);
+        let point = SyncPoint::record(self, after, covers);
         // For a stream of another context the driver says only "invalid handle", so `check_owns` words that error.
         let point = point.or_else(|error| self.check_owns(after).and(Err(error.into())))?;
         Ok(point.make_stream_wait(stream, capture)?)
@@ -194,16 +182,15 @@ impl Gpu {
 
     /// Releases all that mxbridge holds in the context. No other clone of this `Gpu` may exist.
     pub(super) fn close(&self) -> Result<(), DriverError> {
-        let GpuState { context, device_pool, pinned_pool, events, streams, modules, .. } = &*self.0;
-        let _entered = context.enter()?;
-        events.drain().or_else(DriverError::ignore_if_fatal)?;
-        for pool in [device_pool, pinned_pool] {
+        let _entered = self.context.enter()?;
+        self.events.drain().or_else(DriverError::ignore_if_fatal)?;
+        for pool in [&self.device_pool, &self.pinned_pool] {
             pool.assume_drained();
             pool.empty(self, Drain::Forbidden)?;
         }
-        events.destroy();
-        streams.destroy();
-        modules.unload();
+        self.events.destroy();
+        self.streams.destroy();
+        *self.modules.lock() = Modules::default();
         Ok(())
     }
 

@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
 use super::capture::Capture;
 use super::driver_error::DriverError;
-use super::history::Role;
-use super::sync_point::SyncPoint;
-use super::{Drain, Region, StreamId, current, driver};
+use super::sync_point::{SyncPoint, SyncPoints};
+use super::{Drain, Region, Role, StreamId, current, driver};
 use crate::error::Result;
 
 /// The streams on which consumers may still have work queued, after they have called an export's deleter.
@@ -63,7 +62,7 @@ impl Region {
         Ok(self.stream_wait_points(&self.history.conflicts(Role::Write, None), stream)?)
     }
 
-    fn stream_wait_points(&self, points: &[SyncPoint], stream: StreamId) -> Result<(), DriverError> {
+    fn stream_wait_points(&self, points: &SyncPoints, stream: StreamId) -> Result<(), DriverError> {
         let key = self.gpu().stream_key(stream);
         let mut needed = points.iter().filter(|point| !point.is_certainly_on(key)).peekable();
         if needed.peek().is_none() {

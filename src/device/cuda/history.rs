@@ -1,12 +1,12 @@
 //! The GPU work that may still be queued on one piece of memory.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::stream_id::StreamKey;
-use super::sync_point::SyncPoint;
-
-pub type SyncPoints = SmallVec<[SyncPoint; 4]>;
+use super::StreamKey;
+use super::sync_point::{SyncPoint, SyncPoints};
 
 /// From this many entries on, the oldest are polled to drop the finished ones. Only reads on many streams pile up.
 const POLL_THRESHOLD: usize = 16;
@@ -31,7 +31,7 @@ struct State {
 }
 
 struct Entry {
-    point: SyncPoint,
+    point: Arc<SyncPoint>,
     writes: bool,
     /// Whether this is a write that a later read waited for, so that waiting for the reads covers it.
     is_implied: bool,
@@ -51,7 +51,7 @@ impl History {
     /// replace theirs. The wait is free on the same stream, and needed if the driver has reused the handle.
     pub fn conflicts(&self, role: Role, key: Option<StreamKey>) -> SyncPoints {
         let is_conflict = |entry: &&Entry| match role {
-            Role::Read => entry.writes || Some(entry.point.key()) == key,
+            Role::Read => entry.writes || Some(entry.point.key) == key,
             Role::Write | Role::Import => !entry.is_implied,
         };
         let state = self.0.lock();
@@ -60,7 +60,7 @@ impl History {
     }
 
     /// Adds work that ends at `point` and that waited for `dependencies`. Drops the entries that `point` now covers.
-    pub fn add(&self, point: &SyncPoint, role: Role, dependencies: &[SyncPoint]) {
+    pub fn add(&self, point: &Arc<SyncPoint>, role: Role, dependencies: &SyncPoints) {
         let (mut state, mut writes) = (self.0.lock(), role != Role::Read);
         // Work in place lists the same region twice.
         if let Some(position) = state.entries.iter().position(|entry| entry.point == *point) {
@@ -89,7 +89,7 @@ impl History {
         }
     }
 
-    pub fn forget_finished(&self, among: &[SyncPoint]) {
+    pub fn forget_finished(&self, among: &SyncPoints) {
         self.0.lock().entries.retain(|entry| !(entry.point.is_known_finished() && among.contains(&entry.point)));
     }
 
@@ -97,6 +97,6 @@ impl History {
     pub fn take_unfinished(&mut self) -> SyncPoints {
         let State { entries, has_our_work } = std::mem::take(self.0.get_mut());
         let last = entries.into_iter().filter(|entry| has_our_work && !entry.is_implied);
-        last.map(|entry| entry.point).inspect(SyncPoint::seal).filter(|point| !point.is_known_finished()).collect()
+        last.map(|entry| entry.point).inspect(|point| point.seal()).filter(|point| !point.is_known_finished()).collect()
     }
 }

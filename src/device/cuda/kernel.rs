@@ -8,7 +8,6 @@ use bytemuck::Pod;
 use cust::device::DeviceAttribute;
 use cust::module::Module;
 use cust::sys::{self, CUfunction};
-use parking_lot::Mutex;
 
 use super::context::in_relaxed_capture_mode;
 use super::driver_error::Check;
@@ -42,21 +41,12 @@ struct Function {
 // SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Function {}
 
+/// A context's loaded modules. Dropping them unloads them, for which the context must be current and drained.
 #[derive(Default)]
-pub struct Modules(Mutex<Loaded>);
-
-#[derive(Default)]
-struct Loaded {
+pub struct Modules {
     by_ptx: HashMap<&'static str, Module>,
     /// The kernels that have been looked up, by the address of their `Kernel`.
     functions: HashMap<usize, Function>,
-}
-
-impl Modules {
-    /// Unloads every module. The context must be current and drained.
-    pub fn unload(&self) {
-        *self.0.lock() = Loaded::default();
-    }
 }
 
 impl Stream<'_> {
@@ -70,13 +60,13 @@ impl Stream<'_> {
         if items == 0 {
             return Ok(());
         }
-        let Function { handle, most_blocks } = self.gpu().function(kernel)?;
+        let Function { handle, most_blocks } = self.gpu.function(kernel)?;
         let blocks = items.div_ceil(BLOCK_THREADS as usize).min(most_blocks as usize) as u32;
         let mut params = [std::ptr::from_ref(params).cast_mut().cast()];
-        let (stream, params, extra) = (self.id().handle(), params.as_mut_ptr(), std::ptr::null_mut());
+        let (stream, params, extra) = (self.id.handle(), params.as_mut_ptr(), std::ptr::null_mut());
         // SAFETY: the entry takes as many bytes as a `P` has, which the driver copies before it returns.
-        Ok(unsafe { sys::cuLaunchKernel(handle, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, params, extra) }
-            .check()?)
+        unsafe { sys::cuLaunchKernel(handle, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, params, extra) }.check()?;
+        Ok(())
     }
 }
 
@@ -90,7 +80,7 @@ impl Gpu {
     /// Looks up a kernel, and loads its module on first use. The context must be current.
     fn function<P: Pod>(&self, kernel: &'static Kernel<P>) -> Result<Function> {
         let Kernel { ptx, name, .. } = *kernel;
-        let (mut loaded, key) = (self.modules.0.lock(), std::ptr::from_ref(kernel).addr());
+        let (mut loaded, key) = (self.modules.lock(), std::ptr::from_ref(kernel).addr());
         if let Some(function) = loaded.functions.get(&key) {
             return Ok(*function);
         }

@@ -42,6 +42,7 @@ pub use pool::Drain;
 pub use region::{Region, Space, Unfinished};
 pub use stream::Stream;
 pub use stream_id::StreamId;
+use stream_id::StreamKey;
 
 /// Whether CUDA has become unusable in this process: it is a forked child, or it is exiting.
 pub fn is_unusable() -> bool {

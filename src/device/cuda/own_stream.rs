@@ -8,10 +8,10 @@ use cust::stream::StreamFlags;
 use cust::sys;
 use parking_lot::Mutex;
 
+use super::current::{self, CurrentStream};
 use super::driver_error::{Check, DriverError};
-use super::history::{Role, SyncPoints};
-use super::sync_point::SyncPoint;
-use super::{Drain, Gpu, Region, Stream, StreamId, current};
+use super::sync_point::{SyncPoint, SyncPoints};
+use super::{Drain, Gpu, Region, Role, Stream, StreamId, stream};
 use crate::error::Result;
 
 /// What MXNet's run context points to: an `mshadow::Stream<gpu>`. Its first field is the `CUstream`. The
@@ -25,7 +25,7 @@ struct Mshadow {
 struct OwnStream {
     mshadow: Mshadow,
     /// The sync point at the end of the latest callback's work. It is recorded before the stream is used again.
-    last: Mutex<Option<SyncPoint>>,
+    last: Mutex<Option<Arc<SyncPoint>>>,
 }
 
 /// A context's streams for callbacks. A callback may complete inside a CUDA stream callback, and takes these locks. So
@@ -68,7 +68,7 @@ impl OwnStreams {
 impl OwnStream {
     fn record_pending(&self) -> Result<(), DriverError> {
         let last = self.last.lock().clone();
-        last.as_ref().map_or(Ok(()), SyncPoint::record_now)
+        last.map_or(Ok(()), |point| point.record_now())
     }
 }
 
@@ -85,9 +85,8 @@ impl CallbackStream {
         let _entered = gpu.context.enter()?;
         let mut reserved = Self { stream: gpu.streams.take()?, gpu, dependencies: SyncPoints::new() };
         reserved.stream.record_pending()?;
-        let stream = Stream::new(&reserved.gpu, reserved.stream.mshadow.stream, Drain::Forbidden);
-        stream.wait_for_conflicts(uses)?;
-        reserved.dependencies = stream.into_dependencies();
+        let stream = Stream::after_conflicts(&reserved.gpu, reserved.stream.mshadow.stream, uses, Drain::Forbidden)?;
+        reserved.dependencies = stream.dependencies.into_inner();
         Ok(reserved)
     }
 
@@ -96,7 +95,7 @@ impl CallbackStream {
     /// and so call [`Self::end`].
     pub fn runner<F: FnOnce(*mut c_void)>(&self) -> impl FnOnce(F) -> Result<()> + use<F> {
         let (context, id, stream) = (self.gpu.context, self.gpu.id() as usize, self.stream.clone());
-        let ours = self.gpu.as_current(stream.mshadow.stream);
+        let ours = CurrentStream::new(stream.mshadow.stream, Some(self.gpu.serial));
         move |function| {
             let (_entered, previous) = (context.enter()?, current::replace(id, ours));
             function(from_ref(&stream.mshadow).cast_mut().cast());
@@ -111,7 +110,7 @@ impl CallbackStream {
     /// Waits on the host for all that is on the stream.
     pub fn finish(&self) -> Result<()> {
         let _entered = self.gpu.context.enter()?;
-        Ok(Stream::new(&self.gpu, self.stream.mshadow.stream, Drain::Forbidden).finish()?)
+        Ok(stream::synchronize(self.stream.mshadow.stream)?)
     }
 
     /// Counts all that is now on the stream as work on `uses`, and releases the stream. It makes no driver call, so a

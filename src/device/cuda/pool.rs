@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::ptr::null_mut;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cust::memory::{DevicePointer, cuda_free, cuda_free_locked, cuda_malloc, mem_get_info};
@@ -14,10 +15,8 @@ use super::context::in_relaxed_capture_mode;
 use super::driver_error::{Check, DriverError, OUT_OF_MEMORY};
 use super::event::Covers;
 use super::handover::Consumers;
-use super::history::SyncPoints;
-use super::stream_id::StreamKey;
-use super::sync_point::SyncPoint;
-use super::{Gpu, Space, StreamId, open_gpus, trimmer};
+use super::sync_point::{SyncPoint, SyncPoints, are_finished, wait_until_finished};
+use super::{Gpu, Space, StreamId, StreamKey, open_gpus, trimmer};
 use crate::device::host;
 use crate::error::{Result, error};
 use crate::platform;
@@ -96,26 +95,32 @@ impl Pool {
         }
         let _entered = gpu.context.enter()?;
         // Blocks of other sizes are freed down to the bound. Those that cannot be waited for just now stay cached.
-        let excess = self
-            .cache
-            .lock()
-            .take_excess(bound.saturating_add(busy_bytes), |block| !fitting(size).contains(&block.bytes));
+        let is_other_size = |block: &Block| !fitting(size).contains(&block.bytes);
+        let excess = self.cache.lock().take_excess(bound.saturating_add(busy_bytes), is_other_size);
         let _ = self.free_when_idle(excess);
-        let block = self.allocate(size).or_else(|error| match error.code {
-            OUT_OF_MEMORY => self.take_from_full_device(gpu, size, key, drain),
-            _ => Err(error),
-        });
-        block.map_err(|error| if error.code == OUT_OF_MEMORY { no_memory() } else { error.into() })
+        match self.allocate(size) {
+            Err(error) if error.code == OUT_OF_MEMORY => {}
+            block => return Ok(block?),
+        }
+        // Memory is full, so a busy block will do. Failing that, the whole cache goes back to the driver.
+        if let Some(block) = self.take_busy(size, key) {
+            return Ok(block);
+        }
+        let retry = || {
+            self.empty(gpu, if gpu.is_capturing(gpu.current_stream())? { Drain::Forbidden } else { drain })?;
+            self.allocate(size)
+        };
+        retry().map_err(|error| if error.code == OUT_OF_MEMORY { no_memory() } else { error.into() })
     }
 
     /// A cached block that is idle, or whose queued work is all on the stream `key`.
     fn take_ready(&self, size: usize, key: Option<StreamKey>) -> Option<Block> {
         let in_order =
-            |block: &Block| block.points.iter().all(|point| Some(point.key()) == key || point.is_known_finished());
+            |block: &Block| block.points.iter().all(|point| Some(point.key) == key || point.is_known_finished());
         let (mut least, most) = fitting(size).into_inner();
         while least <= most {
             let block = self.cache.lock().take_smallest(least..=most, in_order)?;
-            if in_order(&block) || block.points.iter().all(SyncPoint::is_finished) {
+            if in_order(&block) || are_finished(&block.points) {
                 return Some(block);
             }
             least = block.bytes + 1;
@@ -128,25 +133,11 @@ impl Pool {
     /// The oldest cached block that fits. The stream `key`, or else the host, waits for the block's work.
     fn take_busy(&self, size: usize, key: Option<StreamKey>) -> Option<Block> {
         let block = self.cache.lock().take_oldest(fitting(size))?;
-        if key.is_some() || wait_for(&block).is_ok() {
+        if key.is_some() || wait_until_finished(&block.points).is_ok() {
             return Some(block);
         }
         self.cache.lock().add(block, Consumers::None);
         None
-    }
-
-    fn take_from_full_device(
-        &self,
-        gpu: &Gpu,
-        size: usize,
-        key: Option<StreamKey>,
-        drain: Drain,
-    ) -> Result<Block, DriverError> {
-        if let Some(block) = self.take_busy(size, key) {
-            return Ok(block);
-        }
-        self.empty(gpu, if gpu.is_capturing(gpu.current_stream())? { Drain::Forbidden } else { drain })?;
-        self.allocate(size)
     }
 
     /// Returns a block to the cache, with no driver call.
@@ -178,7 +169,7 @@ impl Pool {
     /// Reclaims the exported blocks if a batch is waiting: each gets sync points that cover its consumers' work, and so
     /// becomes reusable.
     pub fn reclaim_if_due(&self, gpu: &Gpu) -> Result<(), DriverError> {
-        let is_due = || self.cache.lock().exported_bytes() >= EXPORTED_BATCH;
+        let is_due = || self.cache.lock().exported_bytes >= EXPORTED_BATCH;
         if !is_due() {
             return Ok(());
         }
@@ -188,7 +179,7 @@ impl Pool {
                 return Ok(());
             }
         }
-        match self.reclaim_exported(&users, |_, _| true, |user| SyncPoint::record_on_context(&user.events)) {
+        match self.reclaim_exported(&users, |_, _| true, SyncPoint::record_on_context) {
             Err(error) if error.is_unsupported() => {}
             outcome => return outcome,
         }
@@ -203,7 +194,7 @@ impl Pool {
         &self,
         users: &[Gpu],
         is_covered: impl Fn(&Block, Consumers) -> bool,
-        record: impl Fn(&Gpu) -> Result<SyncPoint, DriverError>,
+        record: impl Fn(&Gpu) -> Result<Arc<SyncPoint>, DriverError>,
     ) -> Result<(), DriverError> {
         // The blocks are taken first, because the sync points do not cover a block that is freed later.
         let exported = self.cache.lock().take_exported();
@@ -265,7 +256,7 @@ impl Pool {
         }
         let old = self.cache.lock().take_excess(bound, is_old);
         for block in old {
-            match block.points.iter().all(SyncPoint::is_finished).then(|| gpu.context.enter()) {
+            match are_finished(&block.points).then(|| gpu.context.enter()) {
                 Some(Ok(_entered)) => self.free(block),
                 _ => self.cache.lock().add(block, Consumers::None),
             }
@@ -277,7 +268,7 @@ impl Pool {
     fn free_when_idle(&self, blocks: Vec<Block>) -> Result<(), DriverError> {
         let mut outcome = Ok(());
         for block in blocks {
-            match wait_for(&block) {
+            match wait_until_finished(&block.points) {
                 Ok(()) => self.free(block),
                 Err(error) => {
                     outcome = Err(error);
@@ -316,12 +307,8 @@ impl Pool {
 }
 
 /// Records a sync point on the legacy stream, which covers every per-thread stream too. The context must be current.
-fn record_on_default_streams(gpu: &Gpu) -> Result<SyncPoint, DriverError> {
-    SyncPoint::record(&gpu.events, gpu.stream_key(StreamId::LEGACY), Covers::OtherWork)
-}
-
-fn wait_for(block: &Block) -> Result<(), DriverError> {
-    block.points.iter().try_for_each(SyncPoint::wait_until_finished)
+fn record_on_default_streams(gpu: &Gpu) -> Result<Arc<SyncPoint>, DriverError> {
+    SyncPoint::record(gpu, StreamId::LEGACY, Covers::OtherWork)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::cache::Block;
 use super::handover::Exports;
-use super::history::{History, Role, SyncPoints};
-use super::sync_point::SyncPoint;
+use super::history::{History, Role};
+use super::sync_point::{SyncPoints, are_finished, wait_until_finished};
 use super::{Drain, Gpu, StreamId, driver};
 use crate::error::Result;
 use crate::platform;
@@ -100,11 +100,11 @@ pub struct Unfinished(SyncPoints);
 impl Unfinished {
     /// Whether the work has finished. Never blocks.
     pub fn is_over(&self) -> bool {
-        self.0.iter().all(SyncPoint::is_finished)
+        are_finished(&self.0)
     }
 
     /// Waits for the work. Returns `false` if it cannot be waited for, as while its stream is capturing.
     pub fn wait(&self) -> bool {
-        self.0.iter().try_for_each(SyncPoint::wait_until_finished).is_ok()
+        wait_until_finished(&self.0).is_ok()
     }
 }

@@ -10,20 +10,18 @@ use super::capture::Capture;
 use super::context::in_relaxed_capture_mode;
 use super::driver_error::{Check, DriverError};
 use super::event::Covers;
-use super::history::{Role, SyncPoints};
-use super::stream_id::StreamKey;
-use super::sync_point::SyncPoint;
-use super::{Drain, Gpu, Region, Space, StreamId, driver};
+use super::sync_point::{SyncPoint, SyncPoints};
+use super::{Drain, Gpu, Region, Role, Space, StreamId, driver};
 use crate::error::Result;
 
 /// A stream while work is being enqueued on it. Its context is current.
 pub struct Stream<'a> {
-    gpu: &'a Gpu,
-    key: StreamKey,
+    pub(super) gpu: &'a Gpu,
+    pub(super) id: StreamId,
     drain: Drain,
     scratch: RefCell<Vec<Region>>,
     /// The sync points that the stream has been made to wait for.
-    dependencies: RefCell<SyncPoints>,
+    pub(super) dependencies: RefCell<SyncPoints>,
 }
 
 impl Gpu {
@@ -55,59 +53,46 @@ impl Gpu {
         drain: Drain,
         work: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<T> {
-        let stream = Stream::new(self, stream, drain);
-        stream.wait_for_conflicts(uses.clone())?;
+        let stream = Stream::after_conflicts(self, stream, uses.clone(), drain)?;
         // The sync point is recorded even if `work` fails, since it may have enqueued something first.
         let outcome = work(&stream);
-        match SyncPoint::record(&self.events, stream.key, Covers::OurWork) {
+        match SyncPoint::record(self, stream.id, Covers::OurWork) {
             Ok(point) => {
-                let dependencies = stream.dependencies.borrow();
+                let (dependencies, scratch) = (stream.dependencies.borrow(), stream.scratch.borrow());
                 uses.for_each(|(region, role)| region.history.add(&point, role, &dependencies));
-                stream
-                    .scratch
-                    .borrow()
-                    .iter()
-                    .for_each(|region| region.history.add(&point, Role::Write, &dependencies));
+                scratch.iter().for_each(|region| region.history.add(&point, Role::Write, &dependencies));
             }
             // Without a sync point, later work could not wait for this work, so the host waits for it now.
-            Err(_) => stream.finish()?,
+            Err(_) => synchronize(stream.id)?,
         }
         outcome
     }
 }
 
 impl<'a> Stream<'a> {
-    pub(super) fn new(gpu: &'a Gpu, id: StreamId, drain: Drain) -> Self {
-        Self { gpu, key: gpu.stream_key(id), drain, scratch: RefCell::default(), dependencies: RefCell::default() }
-    }
-
-    pub fn gpu(&self) -> &Gpu {
-        self.gpu
-    }
-
-    pub(super) fn id(&self) -> StreamId {
-        self.key.stream()
-    }
-
-    /// Makes the stream wait for the earlier work that `uses` conflict with.
-    pub(super) fn wait_for_conflicts<'r>(
-        &self,
+    /// Makes the stream `id` wait for the earlier work that `uses` conflict with.
+    pub(super) fn after_conflicts<'r>(
+        gpu: &'a Gpu,
+        id: StreamId,
         uses: impl Iterator<Item = (&'r Region, Role)> + Clone,
-    ) -> Result<(), DriverError> {
+        drain: Drain,
+    ) -> Result<Self, DriverError> {
+        let stream = Self { gpu, id, drain, scratch: RefCell::default(), dependencies: RefCell::default() };
         // A write waits for all that a read would, so a region that is read and written needs only the write's waits.
         let is_written = |region| uses.clone().any(|(other, role)| ptr::eq(region, other) && role != Role::Read);
         let mut needed = uses.clone().filter(|(region, role)| *role != Role::Read || !is_written(*region));
-        needed.try_for_each(|(region, role)| self.wait_for_region(region, role))
+        needed.try_for_each(|(region, role)| stream.wait_for_region(region, role))?;
+        Ok(stream)
     }
 
     fn wait_for_region(&self, region: &Region, role: Role) -> Result<(), DriverError> {
         driver::check_usable()?;
         region.history.poll_oldest();
-        let mut dependencies = self.dependencies.borrow_mut();
-        for point in region.history.conflicts(role, Some(self.key)) {
+        let (key, mut dependencies) = (self.gpu.stream_key(self.id), self.dependencies.borrow_mut());
+        for point in region.history.conflicts(role, Some(key)) {
             if !dependencies.contains(&point) {
-                if !point.is_certainly_on(self.key) {
-                    point.make_stream_wait(self.id(), Capture::None)?;
+                if !point.is_certainly_on(key) {
+                    point.make_stream_wait(self.id, Capture::None)?;
                 }
                 dependencies.push(point);
             }
@@ -115,20 +100,11 @@ impl<'a> Stream<'a> {
         Ok(())
     }
 
-    pub(super) fn into_dependencies(self) -> SyncPoints {
-        self.dependencies.into_inner()
-    }
-
     /// Device memory, aligned to 256 bytes, for this work alone.
     pub fn scratch(&self, bytes: usize) -> Result<*mut u8> {
-        let region = Region::allocate(self.gpu.clone(), Space::Device, bytes, Some(self.id()), self.drain)?;
+        let region = Region::allocate(self.gpu.clone(), Space::Device, bytes, Some(self.id), self.drain)?;
         self.wait_for_region(&region, Role::Write)?;
         Ok(self.keep_scratch(region))
-    }
-
-    /// Pinned memory that the host may fill now, for this work alone.
-    pub fn staging(&self, bytes: usize) -> Result<*mut u8> {
-        Ok(self.keep_scratch(Region::allocate(self.gpu.clone(), Space::Pinned, bytes, None, self.drain)?))
     }
 
     fn keep_scratch(&self, region: Region) -> *mut u8 {
@@ -140,8 +116,9 @@ impl<'a> Stream<'a> {
     /// Puts a copy of `items` in scratch memory. The host does not wait.
     pub fn upload<T: Pod>(&self, items: &[T]) -> Result<*mut u8> {
         let bytes: &[u8] = bytemuck::cast_slice(items);
-        let (staging, scratch) = (self.staging(bytes.len())?, self.scratch(bytes.len())?);
-        // SAFETY: both blocks are this work's own, and large enough.
+        let staging = Region::allocate(self.gpu.clone(), Space::Pinned, bytes.len(), None, self.drain)?;
+        let (staging, scratch) = (self.keep_scratch(staging), self.scratch(bytes.len())?);
+        // SAFETY: both blocks are this work's own, and large enough. The pinned block is idle, so the host may fill it.
         unsafe {
             staging.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
             self.copy(scratch, staging, bytes.len())?;
@@ -158,7 +135,7 @@ impl<'a> Stream<'a> {
     pub unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
         if bytes > 0 {
             // SAFETY: the caller vouches for both ranges. With unified addressing, the driver knows where each lies.
-            unsafe { sys::cuMemcpyAsync(address(to), address(from), bytes, self.id().handle()) }.check()?;
+            unsafe { sys::cuMemcpyAsync(address(to), address(from), bytes, self.id.handle()) }.check()?;
         }
         Ok(())
     }
@@ -172,7 +149,7 @@ impl<'a> Stream<'a> {
     pub unsafe fn copy_and_wait(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller vouches for both ranges, and the copy is finished before this function returns.
         unsafe { self.copy(to, from, bytes) }?;
-        Ok(self.finish()?)
+        Ok(synchronize(self.id)?)
     }
 
     /// Enqueues a copy from the memory of another device.
@@ -182,7 +159,7 @@ impl<'a> Stream<'a> {
     /// As for [`Self::copy`], with `from` in the device memory of `peer`.
     pub unsafe fn copy_from_peer(&self, to: *mut u8, peer: &Gpu, from: *const u8, bytes: usize) -> Result<()> {
         self.gpu.enable_peer_access(peer);
-        let (here, there, stream) = (self.gpu.context.handle(), peer.context.handle(), self.id().handle());
+        let (here, there, stream) = (self.gpu.context.handle(), peer.context.handle(), self.id.handle());
         // SAFETY: the caller vouches for both ranges, and both contexts are alive. Passing the contexts makes the copy
         // work for memory that belongs to none.
         Ok(unsafe { sys::cuMemcpyPeerAsync(address(to), here, address(from), there, bytes, stream) }.check()?)
@@ -197,18 +174,18 @@ impl<'a> Stream<'a> {
     pub unsafe fn zero(&self, to: *mut u8, bytes: usize) -> Result<()> {
         if bytes > 0 {
             // SAFETY: the caller vouches for the range, and the stream is alive.
-            unsafe { sys::cuMemsetD8Async(address(to), 0, bytes, self.id().handle()) }.check()?;
+            unsafe { sys::cuMemsetD8Async(address(to), 0, bytes, self.id.handle()) }.check()?;
         }
         Ok(())
     }
+}
 
-    /// Waits on the host for all work on the stream.
-    pub(super) fn finish(&self) -> Result<(), DriverError> {
-        // SAFETY: the stream is alive while work is queued on it.
-        let wait = || in_relaxed_capture_mode(|| unsafe { sys::cuStreamSynchronize(self.id().handle()) }.check());
-        // Callers free memory after this wait, so it is tried again if it fails in a context that is still running.
-        wait().or_else(|error| if error.is_fatal() { Err(error) } else { wait() })
-    }
+/// Waits on the host for all work on `stream`. Its context must be current.
+pub fn synchronize(stream: StreamId) -> Result<(), DriverError> {
+    // SAFETY: a `StreamId` names a live stream.
+    let wait = || in_relaxed_capture_mode(|| unsafe { sys::cuStreamSynchronize(stream.handle()) }.check());
+    // Callers free memory after this wait, so it is tried again if it fails in a context that is still running.
+    wait().or_else(|error| if error.is_fatal() { Err(error) } else { wait() })
 }
 
 fn address(pointer: *const u8) -> u64 {

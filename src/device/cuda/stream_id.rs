@@ -60,7 +60,7 @@ impl StreamId {
 pub struct StreamKey {
     /// The serial number of the [`Gpu`](super::Gpu).
     gpu: u64,
-    stream: StreamId,
+    pub stream: StreamId,
     /// The thread's serial number for the per-thread default stream, and otherwise 0.
     thread: u64,
 }
@@ -71,16 +71,6 @@ impl StreamKey {
 
     pub fn new(gpu: u64, stream: StreamId) -> Self {
         Self { gpu, stream, thread: if stream == StreamId::PER_THREAD { thread_serial() } else { 0 } }
-    }
-
-    pub fn stream(self) -> StreamId {
-        self.stream
-    }
-
-    /// Whether both keys are certain to name the same stream. Equal handles are no proof, because the driver reuses a
-    /// destroyed stream's handle.
-    pub fn is_certainly(self, other: Self) -> bool {
-        self == other && self.stream.is_default()
     }
 }
 

@@ -3,25 +3,21 @@
 //! Most sync points are recorded as an event when they are made. A *pending* sync point is recorded when something
 //! first waits for it, and so covers all that was enqueued on its stream until then.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
 
 use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
 
 use super::capture::Capture;
 use super::context::in_relaxed_capture_mode;
-use super::driver;
 use super::driver_error::{DriverError, STILL_CAPTURING};
 use super::event::{Covers, Event, EventPool};
-use super::stream_id::{StreamId, StreamKey};
+use super::{Gpu, StreamId, StreamKey, driver};
 
-#[derive(Clone)]
-pub struct SyncPoint(Arc<Shared>);
+pub type SyncPoints = SmallVec<[Arc<SyncPoint>; 4]>;
 
-/// Refers to a sync point without keeping it alive.
-pub struct WeakSyncPoint(Weak<Shared>);
-
-struct Shared {
+pub struct SyncPoint {
     events: Arc<EventPool>,
     /// The number from [`EventPool::next_sequence`], or `u64::MAX` while the caller may still enqueue work that the
     /// sync point covers.
@@ -30,12 +26,12 @@ struct Shared {
     event: OnceCell<Event>,
     /// Whether the sync point was made by [`SyncPoint::pending_external`].
     is_external: bool,
-    key: StreamKey,
+    pub key: StreamKey,
     /// Set once the host has seen the work finish, or its context die.
     outcome: OnceCell<Result<(), DriverError>>,
 }
 
-impl Drop for Shared {
+impl Drop for SyncPoint {
     fn drop(&mut self) {
         if let Some(event) = self.event.take().filter(|_| driver::check_usable().is_ok()) {
             self.events.recycle(event);
@@ -45,63 +41,59 @@ impl Drop for Shared {
 
 impl PartialEq for SyncPoint {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        std::ptr::eq(self, other)
     }
 }
 
 impl SyncPoint {
-    fn new(events: &Arc<EventPool>, key: StreamKey, event: OnceCell<Event>, is_external: bool) -> Self {
+    fn new(events: &Arc<EventPool>, key: StreamKey, event: OnceCell<Event>, is_external: bool) -> Arc<Self> {
         let sequence = if is_external { u64::MAX } else { events.next_sequence() }.into();
-        Self(Arc::new(Shared { events: events.clone(), sequence, event, is_external, key, outcome: OnceCell::new() }))
+        Arc::new(Self { events: events.clone(), sequence, event, is_external, key, outcome: OnceCell::new() })
     }
 
-    /// Records a sync point after the work that is now on the stream. The context must be current.
-    pub fn record(events: &Arc<EventPool>, key: StreamKey, covers: Covers) -> Result<Self, DriverError> {
-        Ok(Self::new(events, key, events.record_on(key.stream(), covers)?.into(), false))
+    /// Records a sync point after the work that is now on `stream`. The context must be current.
+    pub fn record(gpu: &Gpu, stream: StreamId, covers: Covers) -> Result<Arc<Self>, DriverError> {
+        Ok(Self::new(&gpu.events, gpu.stream_key(stream), gpu.events.record_on(stream, covers)?.into(), false))
     }
 
     /// Records a sync point after the work that is now on all streams of the context, which must be current.
-    pub fn record_on_context(events: &Arc<EventPool>) -> Result<Self, DriverError> {
-        Ok(Self::new(events, StreamKey::ALL_STREAMS, events.record_on_context()?.into(), false))
+    pub fn record_on_context(gpu: &Gpu) -> Result<Arc<Self>, DriverError> {
+        Ok(Self::new(&gpu.events, StreamKey::ALL_STREAMS, gpu.events.record_on_context()?.into(), false))
     }
 
     /// A pending sync point on one of mxbridge's own streams, which live as long as the events. Making it takes no
     /// driver call, so a stream callback may do so.
-    pub fn pending(events: &Arc<EventPool>, key: StreamKey) -> Self {
+    pub fn pending(events: &Arc<EventPool>, key: StreamKey) -> Arc<Self> {
         Self::new(events, key, OnceCell::new(), false)
     }
 
     /// A pending sync point for work that another library has yet to enqueue on its stream. [`Self::record_now`] must
     /// be called before that stream can be destroyed.
-    pub fn pending_external(events: &Arc<EventPool>, key: StreamKey) -> Self {
+    pub fn pending_external(events: &Arc<EventPool>, key: StreamKey) -> Arc<Self> {
         Self::new(events, key, OnceCell::new(), true)
     }
 
-    pub fn downgrade(&self) -> WeakSyncPoint {
-        WeakSyncPoint(Arc::downgrade(&self.0))
-    }
-
-    pub fn key(&self) -> StreamKey {
-        self.0.key
+    pub fn is_pending(&self) -> bool {
+        self.event.get().is_none()
     }
 
     /// Whether later work on the stream `key` is certain to run after this sync point without waiting for it.
     pub fn is_certainly_on(&self, key: StreamKey) -> bool {
-        // An external sync point's stream is alive until the point is recorded, so until then its handle is not reused.
-        self.0.key.is_certainly(key) || (self.0.key == key && self.0.is_external && self.0.event.get().is_none())
+        // Equal keys are no proof, because the driver reuses a destroyed stream's handle. But a default stream is never
+        // destroyed, and an external sync point's stream is alive until the point is recorded.
+        self.key == key && (key.stream.is_default() || (self.is_external && self.is_pending()))
     }
 
     /// Notes that all the work of an external sync point has been enqueued, so that the next drain covers it.
     pub fn seal(&self) {
-        if self.0.is_external {
-            self.0.sequence.fetch_min(self.0.events.next_sequence(), Relaxed);
+        if self.is_external {
+            self.sequence.fetch_min(self.events.next_sequence(), Relaxed);
         }
     }
 
     /// How the work ended, if the host has seen it end. Makes no driver call.
     fn outcome(&self) -> Option<Result<(), DriverError>> {
-        let Shared { events, sequence, outcome, .. } = &*self.0;
-        outcome.get().copied().or_else(|| events.has_drained(sequence.load(Relaxed)).then_some(Ok(())))
+        self.outcome.get().copied().or_else(|| self.events.has_drained(self.sequence.load(Relaxed)).then_some(Ok(())))
     }
 
     /// Whether the host has already seen the work succeed. Makes no driver call.
@@ -114,22 +106,12 @@ impl SyncPoint {
         self.outcome().is_some()
     }
 
-    /// Asks the driver whether the work has succeeded or failed. Never blocks.
-    pub fn is_finished(&self) -> bool {
-        self.poll().unwrap_or_else(DriverError::is_fatal)
-    }
-
     pub fn poll(&self) -> Result<bool, DriverError> {
         self.query(Event::is_complete)
     }
 
     pub fn wait(&self) -> Result<(), DriverError> {
         self.query(|event| event.wait().map(|()| true)).map(drop)
-    }
-
-    /// Waits until the work has succeeded or failed. A failure is left for a wait on an array to report.
-    pub fn wait_until_finished(&self) -> Result<(), DriverError> {
-        self.wait().or_else(DriverError::ignore_if_fatal)
     }
 
     /// Asks `ask` whether the event is complete, and remembers a final answer.
@@ -142,13 +124,13 @@ impl SyncPoint {
             if let Covers::Capture(_) = event.covers {
                 return Ok(true);
             }
-            let _entered = self.0.events.context.enter()?;
+            let _entered = self.events.context.enter()?;
             in_relaxed_capture_mode(|| ask(event))
         });
         let answer = answer.map(|answer| answer.unwrap_or(true));
-        let is_captured = self.0.event.get().is_some_and(|event| matches!(event.covers, Covers::Capture(_)));
+        let is_captured = self.event.get().is_some_and(|event| matches!(event.covers, Covers::Capture(_)));
         if answer.unwrap_or_else(DriverError::is_fatal) && !is_captured {
-            let _ = self.0.outcome.set(answer.map(drop));
+            let _ = self.outcome.set(answer.map(drop));
         }
         answer
     }
@@ -172,9 +154,9 @@ impl SyncPoint {
             // The point's own stream is capturing. A temporary point is recorded in that capture, and `self` stays
             // pending so that it can still be waited for once the capture is over.
             Err(error) if error.code == STILL_CAPTURING && capture != Capture::None => {
-                let temporary = Self::pending_external(&self.0.events, self.0.key);
+                let temporary = Self::pending_external(&self.events, self.key);
                 temporary.record_now()?;
-                temporary.0.event.get().map_or(Ok(()), |_| temporary.make_stream_wait(stream, capture))
+                if temporary.is_pending() { Ok(()) } else { temporary.make_stream_wait(stream, capture) }
             }
             outcome => outcome.map(drop),
         }
@@ -183,13 +165,13 @@ impl SyncPoint {
     /// Records a pending sync point now, so that it neither covers later work nor needs its stream any more. On a
     /// capturing stream it becomes a point in that capture.
     pub fn record_now(&self) -> Result<(), DriverError> {
-        let Shared { events, event, key, .. } = &*self.0;
+        let Self { events, event, key, .. } = self;
         let record_in_capture = || {
             let _entered = events.context.enter()?;
-            match Capture::of(key.stream())? {
+            match Capture::of(key.stream)? {
                 Capture::Active(id) => {
                     self.seal();
-                    event.get_or_try_init(|| events.record_on(key.stream(), Covers::Capture(id))).map(drop)
+                    event.get_or_try_init(|| events.record_on(key.stream, Covers::Capture(id))).map(drop)
                 }
                 Capture::BlocksLegacy => Ok(()),
                 Capture::None => self.record_now(),
@@ -197,7 +179,7 @@ impl SyncPoint {
         };
         match self.with_event(|_| Ok(())) {
             Err(error) if error.code == STILL_CAPTURING => events.while_alive(record_in_capture).map(drop),
-            Err(error) if error.is_fatal() => *self.0.outcome.get_or_init(|| Err(error)),
+            Err(error) if error.is_fatal() => *self.outcome.get_or_init(|| Err(error)),
             outcome => outcome.map(drop),
         }
     }
@@ -205,13 +187,13 @@ impl SyncPoint {
     /// Calls `call` with the event, which is first recorded if the sync point is pending. Returns `None` if the events
     /// have been destroyed, which happens only after a drain.
     fn with_event<T>(&self, call: impl FnOnce(Event) -> Result<T, DriverError>) -> Result<Option<T>, DriverError> {
-        self.0.events.while_alive(|| call(*self.0.event.get_or_try_init(|| self.record_pending())?))
+        self.events.while_alive(|| call(*self.event.get_or_try_init(|| self.record_pending())?))
     }
 
     fn record_pending(&self) -> Result<Event, DriverError> {
-        let (events, stream) = (&self.0.events, self.0.key.stream());
+        let (events, stream) = (&self.events, self.key.stream);
         let _entered = events.context.enter()?;
-        if !self.0.is_external {
+        if !self.is_external {
             return events.record_on(stream, Covers::OurWork);
         }
         let refuse_capture = || match Capture::of(stream)? {
@@ -227,9 +209,12 @@ impl SyncPoint {
     }
 }
 
-impl WeakSyncPoint {
-    /// The sync point, if it is still alive and pending.
-    pub fn if_pending(&self) -> Option<SyncPoint> {
-        self.0.upgrade().filter(|point| point.event.get().is_none()).map(SyncPoint)
-    }
+/// Asks the driver whether the work of every point has succeeded or failed. Never blocks.
+pub fn are_finished(points: &SyncPoints) -> bool {
+    points.iter().all(|point| point.poll().unwrap_or_else(DriverError::is_fatal))
+}
+
+/// Waits until the work of every point has succeeded or failed. A failure is left for a wait on an array to report.
+pub fn wait_until_finished(points: &SyncPoints) -> Result<(), DriverError> {
+    points.iter().try_for_each(|point| point.wait().or_else(DriverError::ignore_if_fatal))
 }
