@@ -48,11 +48,11 @@ impl RoundResult {
 
 /// One collective call in progress.
 pub struct Call<'a> {
-    communicator: &'a Communicator,
+    pub communicator: &'a Communicator,
     client: &'a Client,
     /// Whether any rank has a row-sparse item, as the latest [`Self::agree`] found.
     has_rows: bool,
-    close_reason: Option<CloseReason>,
+    pub(super) close_reason: Option<CloseReason>,
 }
 
 /// Why a communicator can take no further call.
@@ -66,14 +66,6 @@ pub enum CloseReason {
 impl<'a> Call<'a> {
     pub(super) fn new(communicator: &'a Communicator, client: &'a Client) -> Self {
         Self { communicator, client, has_rows: false, close_reason: None }
-    }
-
-    pub fn communicator(&self) -> &'a Communicator {
-        self.communicator
-    }
-
-    pub(super) fn into_close_reason(self) -> Option<CloseReason> {
-        self.close_reason
     }
 
     /// Runs a round, which waits for all ranks. It fails on every rank if any has left or passes an error, or if the
@@ -96,8 +88,7 @@ impl<'a> Call<'a> {
         match RoundResult::of(headers) {
             RoundResult::Left(rank) => Err(self.note_rank_left(rank)),
             RoundResult::Failed(rank) => {
-                let message =
-                    self.broadcast_text(rank, || own.as_ref().err().map(Error::to_string).unwrap_or_default());
+                let message = self.broadcast_text(rank, own.as_ref().err().map(Error::to_string).unwrap_or_default());
                 own?;
                 Err(Error::new(kind_of(headers[rank].failure), format_args!("on rank {rank}: {}", message?)))
             }
@@ -118,8 +109,8 @@ impl<'a> Call<'a> {
     }
 
     /// Gives every rank the `text` of the rank `sender`.
-    fn broadcast_text(&mut self, sender: usize, text: impl FnOnce() -> String) -> Result<String> {
-        let mut text = if self.communicator.rank() == sender { text().into_bytes() } else { Vec::new() };
+    fn broadcast_text(&mut self, sender: usize, text: String) -> Result<String> {
+        let mut text = if self.communicator.rank() == sender { text.into_bytes() } else { Vec::new() };
         let mut round = self.communicator.start_all_gather(&[Header { value: text.len() as u64, ..Header::zeroed() }]);
         let headers = round.wait();
         if let RoundResult::Left(rank) = RoundResult::of(headers) {
@@ -132,8 +123,7 @@ impl<'a> Call<'a> {
 
     /// The error that says how the fingerprint of `rank` differs from that of rank 0.
     fn disagreement(&mut self, rank: usize, own: &Fingerprint) -> Result<Error> {
-        let (first, other) =
-            (self.broadcast_text(0, || own.describe())?, self.broadcast_text(rank, || own.describe())?);
+        let (first, other) = (self.broadcast_text(0, own.describe())?, self.broadcast_text(rank, own.describe())?);
         Ok(match first.lines().zip(other.lines()).find(|(first, other)| first != other) {
             Some((first, other)) => error!(Value, "the ranks disagree: rank 0 {first}, but rank {rank} {other}"),
             None => error!(Value, "ranks 0 and {rank} run different builds of mxbridge; install one everywhere"),
@@ -196,11 +186,8 @@ pub enum LeaveNotice {
 }
 
 impl LeaveNotice {
-    pub fn new(communicator: &Communicator) -> Self {
-        Self::after_counts(communicator, None)
-    }
-
-    fn after_counts(communicator: &Communicator, item_count: Option<usize>) -> Self {
+    /// `item_count` is the number of row counts that the other ranks expect first, if they expect any.
+    pub fn send(communicator: &Communicator, item_count: Option<usize>) -> Self {
         let counts = item_count.map(|item_count| communicator.start_all_gather(&vec![0_usize; item_count]));
         Self::Sent { counts, round: communicator.start_all_gather(&[Header { has_left: 1, ..Header::zeroed() }]) }
     }
@@ -213,8 +200,8 @@ impl LeaveNotice {
                 if round.is_done() {
                     *self = match RoundResult::of(round.wait()) {
                         RoundResult::Left(_) => return true,
-                        RoundResult::Agreed { has_rows: true } => Self::after_counts(communicator, Some(*item_count)),
-                        _ => Self::new(communicator),
+                        RoundResult::Agreed { has_rows: true } => Self::send(communicator, Some(*item_count)),
+                        _ => Self::send(communicator, None),
                     };
                 }
                 false

@@ -76,7 +76,7 @@ impl Channel {
         let State::Open(communicator) = state else { bail!(Internal, "a closed channel was not abandoned") };
         let mut call = Call::new(communicator, client);
         let outcome = work(&mut call);
-        match call.into_close_reason() {
+        match call.close_reason {
             Some(CloseReason::RankLeft(why)) => {
                 self.abandon(why);
                 state.close(None);
@@ -104,7 +104,7 @@ impl Channel {
         let Some(mut state) = self.why_abandoned.get().and_then(|_| self.state.try_lock()) else { return false };
         state.poll_opening();
         if let State::Open(communicator) = &*state {
-            let notice = LeaveNotice::new(communicator);
+            let notice = LeaveNotice::send(communicator, None);
             state.close(Some(notice));
         }
         if let State::Leaving(communicator, notice) = &mut *state

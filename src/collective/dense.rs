@@ -28,6 +28,7 @@ struct Batch {
     scalar: Scalar,
     /// The terms' sums, concatenated in one dimension.
     total: Dense,
+    bytes: usize,
 }
 
 pub struct DenseSums {
@@ -42,11 +43,7 @@ impl Batch {
         let size: usize = terms.iter().map(|term| term.value.layout().size()).sum();
         let host = terms.iter().map(|term| host_for(term.context)).find(|host| *host != Context::CPU);
         let total = Dense::empty(&[size as i64], scalar, host.unwrap_or(Context::CPU))?;
-        Ok(Self { terms, scalar, total })
-    }
-
-    fn bytes(&self) -> usize {
-        self.total.layout().size() * self.scalar.size()
+        Ok(Self { terms, scalar, total, bytes: size * scalar.size() })
     }
 }
 
@@ -63,8 +60,8 @@ impl DenseSums {
         }
         let batches = small.into_iter().chain(large).map(|(scalar, terms)| Batch::new(scalar, terms));
         let batches = batches.collect::<Result<Vec<_>>>()?;
-        let receive_bytes = receive_bytes(batches.iter().map(Batch::bytes).max().unwrap_or(0), ranks);
-        let packed = batches.iter().filter(|batch| batch.terms.len() > 1).map(Batch::bytes).max().unwrap_or(0);
+        let receive_bytes = receive_bytes(batches.iter().map(|batch| batch.bytes).max().unwrap_or(0), ranks);
+        let packed = batches.iter().filter(|batch| batch.terms.len() > 1).map(|batch| batch.bytes).max().unwrap_or(0);
         let scratch = Dense::empty(&[(receive_bytes + packed) as i64], Scalar::Uint8, Context::CPU)?;
         Ok(Self { batches, scratch, receive_bytes })
     }

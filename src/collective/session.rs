@@ -16,9 +16,6 @@ use crate::platform::{PerProcess, at_exit_with_status};
 
 static SESSION: OnceBox<Session> = OnceBox::new();
 
-/// The library, if mxbridge initialized MPI and so must finalize it.
-static TO_FINALIZE: OnceBox<&Library> = OnceBox::new();
-
 /// All ranks of the job, with a communicator that only one client uses. Dropping it leaves the group without waiting.
 pub struct ProcessGroup {
     session: &'static Session,
@@ -85,7 +82,6 @@ impl Session {
     fn start(library: &'static Library, client: &Client) -> Result<Self> {
         if !is_forked() && !library.is_initialized() {
             library.initialize();
-            TO_FINALIZE.get_or_init(|| Box::new(library));
             // This hook is registered after MPI's own exit handlers, so it runs before them.
             at_exit_with_status(finalize_at_exit);
         }
@@ -101,7 +97,7 @@ impl Session {
             call.agree(Ok(Fingerprint::new(&format!("creates a {}", client.noun))))?;
             // A rank that was interrupted in the first round says so in the second.
             interrupt::suppressed(|| call.agree(Ok(Fingerprint::new("is ready"))))?;
-            let channel = Arc::new(Channel::new(call.communicator().duplicate()));
+            let channel = Arc::new(Channel::new(call.communicator.duplicate()));
             self.channels.lock().push(channel.clone());
             channel.finish_opening();
             Ok(channel)
@@ -189,13 +185,13 @@ fn check_usable(library: &Library, Client { noun, local_verb }: &Client) -> Resu
     Ok(())
 }
 
-/// `MPI_Finalize` waits for all ranks. So a rank that exits with a failure status, or in the middle of a call, skips
-/// it, and the launcher then ends the job at once.
+/// Finalizes an MPI that mxbridge initialized. `MPI_Finalize` waits for all ranks, so a rank that exits with a failure
+/// status, or in the middle of a call, skips it. The launcher then ends the job at once.
 fn finalize_at_exit(status: c_int) {
-    if let Some(library) = TO_FINALIZE.get()
+    if let Some(Session { library, channels, .. }) = SESSION.get()
         && status == 0
         && is_usable(library)
-        && !SESSION.get().is_some_and(|session| session.channels.lock().iter().any(|channel| channel.is_in_call()))
+        && !channels.lock().iter().any(|channel| channel.is_in_call())
     {
         library.finalize();
     }

@@ -4,7 +4,6 @@ use crate::context::{Context, DeviceType};
 use crate::error::Result;
 use crate::kernels::sparse::list_for;
 use crate::ndarray::Dense;
-use crate::ndarray::sparse::Sum;
 
 /// The host context through which arrays on `context` are sent and received: pinned memory for a GPU.
 pub fn host_for(context: Context) -> Context {
@@ -14,14 +13,6 @@ pub fn host_for(context: Context) -> Context {
 /// The array, or a copy of it, contiguous and on the host.
 pub fn on_host(array: &Dense) -> Result<Dense> {
     Ok(array.contiguous_on(host_for(array.context()))?.into_owned())
-}
-
-/// Computes a sum into contiguous host memory. A single term that is already there is not copied.
-pub fn sum_on_host(sum: Sum) -> Result<Dense> {
-    match sum.only_term() {
-        Some(term) => on_host(term),
-        None => on_host(&sum.compute()?),
-    }
 }
 
 /// A receive buffer for `count` row ids.

@@ -33,17 +33,8 @@ pub struct Entry {
 impl Entry {
     pub fn new(key: Key, number: usize, value: Array) -> Result<Self> {
         let (shape, scalar) = (value.shape().into(), value.dtype().scalar()?);
-        let (state, master) = (ArcSwapOption::empty(), ArcSwapOption::empty());
-        Ok(Self {
-            key,
-            number,
-            shape,
-            scalar,
-            sum_context: OnceBox::new(),
-            state,
-            master,
-            value: ArcSwap::from_pointee(value),
-        })
+        let (state, master, value) = (ArcSwapOption::empty(), ArcSwapOption::empty(), ArcSwap::from_pointee(value));
+        Ok(Self { key, number, shape, scalar, sum_context: OnceBox::new(), state, master, value })
     }
 
     pub fn value(&self) -> Arc<Array> {

@@ -15,6 +15,7 @@ use crate::platform::{self, PerProcess};
 use crate::{interrupt, nesting};
 
 /// The table identifies a lock by its address, so the type must not be zero-sized.
+#[derive(Default)]
 pub struct Lock(#[expect(dead_code)] u8);
 
 /// Whether the thread that owns a lock may take it again. An updater does so by calling its own store, and a signal
@@ -60,10 +61,6 @@ fn table() -> MutexGuard<'static, Table> {
 }
 
 impl Table {
-    fn owner(&self, lock: usize) -> Option<(usize, Reentry)> {
-        self.held.iter().rfind(|held| held.request.lock == lock).map(|held| (held.request.thread, held.reentry))
-    }
-
     /// The outermost acquisition of `lock`, then of the lock that its owner waits for, and so on.
     fn wait_chain(&self, lock: usize) -> impl Iterator<Item = &Acquisition> {
         let first_on = |lock| self.held.iter().find(|held| held.request.lock == lock);
@@ -76,9 +73,9 @@ impl Table {
 
     /// Returns `false` if another thread owns the lock.
     fn try_acquire(&mut self, request: Request, reentry: Reentry) -> Result<bool> {
-        match self.owner(request.lock) {
-            Some((thread, _)) if thread != request.thread => return Ok(false),
-            Some((_, Reentry::Refused)) => bail!(
+        match self.held.iter().rfind(|held| held.request.lock == request.lock) {
+            Some(latest) if latest.request.thread != request.thread => return Ok(false),
+            Some(latest) if latest.reentry == Reentry::Refused => bail!(
                 Deadlock,
                 "this thread is in the middle of another call on the store, as when a signal handler runs; \
                  call again once that has returned"
@@ -94,10 +91,6 @@ impl Table {
 pub struct Guard<'a>(&'a Lock);
 
 impl Lock {
-    pub const fn new() -> Self {
-        Self(0)
-    }
-
     fn request(&self) -> Request {
         Request { lock: ptr::from_ref(self).addr(), thread: platform::thread_number() }
     }

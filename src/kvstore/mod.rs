@@ -27,7 +27,7 @@ use arc_swap::ArcSwap;
 
 use crate::collective::Checksum;
 use crate::engine::{self, Access};
-use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, bail, ensure};
 use crate::ndarray::{Array, Dense};
 use aliases::Aliases;
 use dist::{Group, PushConfig};
@@ -82,16 +82,15 @@ struct UpdateConfig {
 impl KvStore {
     pub fn new(type_name: &str) -> Result<Self> {
         let known = TYPES.iter().find(|known| known.0.to_bytes().eq_ignore_ascii_case(type_name.as_bytes()));
-        let &(type_name, sums_on_gpu) =
-            known.ok_or_else(|| error!(Value, "type is {type_name:?}; use {MAIN_TYPES}"))?;
+        let Some(&(type_name, sums_on_gpu)) = known else { bail!(Value, "type is {type_name:?}; use {MAIN_TYPES}") };
         Ok(Self {
             type_name,
             group: Arc::new(Group::new(type_name.to_bytes().starts_with(b"dist_"))?),
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
             config: ArcSwap::from_pointee(UpdateConfig { policy: Policy::Replace, last_optimizer: None }),
-            update_lock: Lock::new(),
-            collective_lock: Lock::new(),
+            update_lock: Lock::default(),
+            collective_lock: Lock::default(),
             loaded_state: AtomicU64::new(0),
         })
     }
@@ -115,8 +114,7 @@ impl KvStore {
     /// With `None`, a push replaces the stored value again.
     pub fn set_updater(&self, updater: Option<Arc<dyn Updater>>) {
         let policy = updater.map_or(Policy::Replace, Policy::Updater);
-        self.config
-            .rcu(|before| UpdateConfig { policy: policy.clone(), last_optimizer: before.last_optimizer.clone() });
+        self.config.rcu(|old| UpdateConfig { policy: policy.clone(), last_optimizer: old.last_optimizer.clone() });
     }
 
     /// If the last optimizer had the same name, the settings that are not given stay as they were.
@@ -197,7 +195,7 @@ impl KvStore {
         });
         self.run_collective(totals, |totals| {
             let loaded_state = if let Policy::Optimizer(_) = policy { self.loaded_state.load(Relaxed) } else { 0 };
-            let totals = self.group.all_reduce(totals, PushConfig { policy, loaded_state })?;
+            let totals = self.group.all_reduce(totals, PushConfig { policy: policy.describe(), loaded_state })?;
             match policy {
                 Policy::Replace => self.group.finish_or_leave(|| update::replace(totals)),
                 Policy::Updater(updater) => self.run_updater(&**updater, totals),

@@ -1,7 +1,5 @@
 //! Optimizers that the store runs itself, and what they remember for each key.
 
-use std::fmt::{self, Display};
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -24,6 +22,8 @@ pub struct Optimizer {
     /// The optimizer's name, in lower case.
     name: String,
     settings: Settings,
+    /// The name with all settings, as in `sgd(momentum=0.9, ...)`.
+    pub description: String,
     step: Step,
     /// Whether a row-sparse gradient leaves the rows that it lacks alone, instead of counting as zero there.
     is_lazy: bool,
@@ -37,18 +37,6 @@ pub struct State {
     pub names: &'static [&'static str],
     /// The arrays are contiguous, and have the key's shape and [`Entry::state_scalar`].
     pub arrays: Vec<Dense>,
-}
-
-impl Hash for Optimizer {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        (&self.name, &self.settings).hash(hasher);
-    }
-}
-
-impl Display for Optimizer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({})", self.name, self.settings)
-    }
 }
 
 impl Optimizer {
@@ -77,7 +65,10 @@ impl Optimizer {
             clip_gradient: read.number("clip_gradient", -1.0)?,
         };
         let is_lazy = read.flag("lazy_update", true)?;
-        Ok(Self { settings: read.finish(name)?, name: lower_case, step, is_lazy })
+        let settings = read.finish(name)?;
+        let listed: Vec<_> = settings.iter().map(|(name, text)| format!("{name}={text}")).collect();
+        let description = format!("{lower_case}({})", listed.join(", "));
+        Ok(Self { name: lower_case, settings, description, step, is_lazy })
     }
 
     pub fn state_names(&self) -> &'static [&'static str] {
@@ -109,7 +100,7 @@ impl Optimizer {
         let _guard = lock.acquire_when_readable(Reentry::Refused, awaited)?;
         precondition()?;
         let prepare_all = || gradients.into_iter().map(|gradient| self.prepare(gradient)).collect::<Result<Vec<_>>>();
-        apply_to_all_keys(interrupt::suppressed(prepare_all)?, |update| update.apply(self.step))
+        apply_to_all_keys(interrupt::suppressed(prepare_all)?, |queue_step| queue_step())
     }
 
     fn gradient(&self, total: Total) -> Result<Gradient> {
@@ -122,12 +113,12 @@ impl Optimizer {
         Ok(Gradient { entry, context, rows, values })
     }
 
-    fn prepare(&self, gradient: Gradient) -> Result<Update> {
-        let (entry, context) = (&*gradient.entry, gradient.context);
+    /// Allocates all the memory that one key's step needs, and returns a function that queues the step.
+    fn prepare(&self, Gradient { entry, context, rows, values }: Gradient) -> Result<impl FnOnce() -> Result<()>> {
         let zeros = || Dense::zeros(&entry.shape, entry.state_scalar(), context);
         let moved = |array: &Dense| Ok(array.contiguous_on(context)?.into_owned());
         let names = self.state_names();
-        let state = match self.state_of(entry) {
+        let state = match self.state_of(&entry) {
             Some(state) if state.arrays.iter().all(|array| array.is_accessible_from(context)) => state,
             Some(state) => {
                 let arrays = state.arrays.iter().map(moved).collect::<Result<_>>()?;
@@ -140,7 +131,17 @@ impl Optimizer {
         };
         let master = || entry.master.load().as_deref().map_or_else(zeros, moved).map(Arc::new);
         let master = entry.needs_master().then(master).transpose()?;
-        Ok(Update { weight: whole_table(entry, context)?, gradient, state, master })
+        let weight = whole_table(&entry, context)?;
+        Ok(move || {
+            let steps = state.steps.clone();
+            let targets = [&weight].into_iter().chain(&state.arrays).chain(master.as_deref());
+            launch::update(self.step, Some(steps), &values, rows, &SmallVec::<[_; 4]>::from_iter(targets))?;
+            entry.state.store(Some(state));
+            if master.is_some() {
+                entry.master.store(master);
+            }
+            Ok(())
+        })
     }
 }
 
@@ -181,26 +182,4 @@ fn whole_table(entry: &Entry, context: Context) -> Result<Dense> {
     let whole = Entries::whole(stored.sparse()?.to_dense(context)?);
     entry.set_value(Array::Sparse(Sparse::from_entries(Format::RowSparse, &entry.shape, whole.clone())?));
     Ok(whole.values)
-}
-
-/// One key's step, with all the memory that it needs.
-struct Update {
-    gradient: Gradient,
-    weight: Dense,
-    state: Arc<State>,
-    master: Option<Arc<Dense>>,
-}
-
-impl Update {
-    fn apply(self, step: Step) -> Result<()> {
-        let Self { gradient: Gradient { entry, rows, values, .. }, weight, state, master } = self;
-        let targets: SmallVec<[_; 4]> = [&weight].into_iter().chain(&state.arrays).chain(master.as_deref()).collect();
-        launch::update(step, Some(state.steps.clone()), &values, rows, &targets)?;
-        drop(targets);
-        entry.state.store(Some(state));
-        if master.is_some() {
-            entry.master.store(master);
-        }
-        Ok(())
-    }
 }

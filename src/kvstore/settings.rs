@@ -1,19 +1,12 @@
 //! An optimizer's settings, read from text.
 
-use std::fmt::{self, Display};
+use std::fmt::Debug;
 
 use crate::error::{Result, bail, ensure, error};
 use crate::ops::parse::Parse;
 
 /// One optimizer's settings, as names and normalized text. Equal values have equal text, so ranks can compare them.
-#[derive(Clone, Default, Hash)]
-pub struct Settings(Vec<(&'static str, String)>);
-
-impl Display for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(|(name, text)| format!("{name}={text}")).collect::<Vec<_>>().join(", "))
-    }
-}
+pub type Settings = Vec<(&'static str, String)>;
 
 /// Reads the settings that a caller gave. A setting that is not given keeps its earlier value. "None" is the default.
 pub struct Reader<'a> {
@@ -24,25 +17,30 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(given: &'a [(&'a str, &'a str)], earlier: Option<&'a Settings>) -> Self {
-        Self { given, earlier, read: Settings::default() }
+        Self { given, earlier, read: Settings::new() }
     }
 
-    fn text(&self, name: &str) -> Option<&'a str> {
+    /// `kind` says which texts `parse` accepts.
+    fn read<T: Debug>(
+        &mut self,
+        name: &'static str,
+        default: T,
+        parse: fn(&str) -> Option<T>,
+        kind: &str,
+    ) -> Result<T> {
         let given = self.given.iter().rfind(|setting| setting.0 == name).map(|setting| setting.1.trim());
-        let earlier = || self.earlier?.0.iter().find(|setting| setting.0 == name).map(|setting| &*setting.1);
-        given.or_else(earlier).filter(|text| *text != "None")
-    }
-
-    fn record<T: fmt::Debug>(&mut self, name: &'static str, value: T) -> T {
-        self.read.0.push((name, format!("{value:?}")));
-        value
+        let earlier = || self.earlier?.iter().find(|setting| setting.0 == name).map(|setting| &*setting.1);
+        let value = match given.or_else(earlier) {
+            None | Some("None") => default,
+            Some(text) => parse(text).ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be {kind}"))?,
+        };
+        self.read.push((name, format!("{value:?}")));
+        Ok(value)
     }
 
     pub fn number(&mut self, name: &'static str, default: f64) -> Result<f64> {
-        let Some(text) = self.text(name) else { return Ok(self.record(name, default)) };
-        let number = text.parse().ok().filter(|number: &f64| (*number as f32).is_finite());
-        Ok(self
-            .record(name, number.ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be a finite number"))?))
+        let parse = |text: &str| text.parse().ok().filter(|number: &f64| (*number as f32).is_finite());
+        self.read(name, default, parse, "a finite number")
     }
 
     pub fn beta(&mut self, name: &'static str, default: f64) -> Result<f64> {
@@ -52,15 +50,12 @@ impl<'a> Reader<'a> {
     }
 
     pub fn flag(&mut self, name: &'static str, default: bool) -> Result<bool> {
-        let Some(text) = self.text(name) else { return Ok(self.record(name, default)) };
-        let flag =
-            Parse::parse(text).ok_or_else(|| error!(Value, "{name} is {text:?}, but it must be true or false"))?;
-        Ok(self.record(name, flag))
+        self.read(name, default, Parse::parse, "true or false")
     }
 
     /// The settings that were read. Fails if the caller gave any other.
     pub fn finish(self, optimizer: &str) -> Result<Settings> {
-        let known: Vec<_> = self.read.0.iter().map(|setting| setting.0).collect();
+        let known: Vec<_> = self.read.iter().map(|setting| setting.0).collect();
         if let Some((unknown, _)) = self.given.iter().find(|setting| !known.contains(&setting.0)) {
             bail!(Value, "{optimizer} has no setting {unknown:?}; it has {}", known.join(", "));
         }

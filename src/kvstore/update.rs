@@ -1,7 +1,5 @@
 //! The second half of a push: what each key's total does to its value.
 
-use std::fmt::{self, Display};
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::dist::Group;
@@ -53,24 +51,13 @@ impl Policy {
             Self::Optimizer(_) => Optimizer::check(entry),
         }
     }
-}
 
-/// Ranks compare policies by this hash. All updaters hash alike, since a function's behaviour cannot be compared.
-impl Hash for Policy {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        std::mem::discriminant(self).hash(hasher);
-        if let Self::Optimizer(optimizer) = self {
-            optimizer.hash(hasher);
-        }
-    }
-}
-
-impl Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Ranks compare policies by this text. All updaters count as equal, since functions cannot be compared.
+    pub fn describe(&self) -> &str {
         match self {
-            Self::Replace => f.write_str("no updater or optimizer"),
-            Self::Updater(_) => f.write_str("an updater"),
-            Self::Optimizer(optimizer) => optimizer.fmt(f),
+            Self::Replace => "no updater or optimizer",
+            Self::Updater(_) => "an updater",
+            Self::Optimizer(optimizer) => &optimizer.description,
         }
     }
 }
@@ -124,13 +111,8 @@ pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group
     for (_, sum) in &sums {
         engine::wait(&[sum.values().used_for(Access::Read)], None)?;
     }
-    let to_move = || {
-        let values = sums.iter().map(|(entry, sum)| (entry.value(), sum.context()));
-        values
-            .filter(|(value, context)| value.context() != *context)
-            .map(|(value, _)| value.values().into_owned())
-            .collect()
-    };
+    let is_elsewhere = |(entry, sum): &&(Arc<Entry>, Array)| entry.value().context() != sum.context();
+    let to_move = || sums.iter().filter(is_elsewhere).map(|(entry, _)| entry.value().values().into_owned()).collect();
     let _guard = lock.acquire_when_readable(Reentry::Allowed, to_move)?;
     interrupt::suppressed(|| sums.iter().try_for_each(|(entry, sum)| entry.value_on(sum.context()).map(drop)))?;
     let mut outcome = Ok(());

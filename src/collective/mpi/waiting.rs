@@ -27,22 +27,18 @@ pub fn poll_busily(is_done: impl FnMut() -> bool) {
 
 /// Waits for a rank that may be much later than this rank. The pauses grow, and add at most an eighth to the wait.
 pub fn sleep_until(is_done: impl FnMut() -> bool) {
-    poll(
-        is_done,
-        |waited| if waited < SLOW_YIELD { yield_core() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) },
-    );
+    let pause = |waited| if waited < SLOW_YIELD { yield_core() } else { thread::sleep(LONGEST_SLEEP.min(waited / 8)) };
+    poll(is_done, pause);
 }
 
 /// As [`sleep_until`], but an interrupt ends the wait.
 pub fn sleep_interruptibly(mut is_done: impl FnMut() -> bool) -> Result<()> {
-    let (mut last_check, mut outcome) = (None, Ok(()));
+    let (mut throttle, mut outcome) = (interrupt::Throttle::default(), Ok(()));
     sleep_until(|| {
         if is_done() {
             return true;
         }
-        if last_check.get_or_insert_with(Instant::now).elapsed() >= interrupt::PERIOD {
-            (last_check, outcome) = (None, interrupt::check());
-        }
+        outcome = throttle.check();
         outcome.is_err()
     });
     outcome

@@ -64,7 +64,7 @@ impl Broadcast {
         }))?;
         let (values, entries) = own?;
         let counts = call.count_rows(entries.iter().map(|entries| Some(entries.as_ref()?.rows.len())));
-        let is_root = call.communicator().rank() == 0;
+        let is_root = call.communicator.rank() == 0;
         let values = values.into_iter().zip(entries).zip(counts);
         let values = values.map(|((pair, entries), counts)| Value::new(pair, entries.zip(counts), is_root));
         call.transfer(|| values.collect::<Result<_>>().map(Self))

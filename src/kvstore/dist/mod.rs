@@ -9,7 +9,6 @@ use std::fmt::{self, Display};
 
 use super::Pairs;
 use super::push::Total;
-use super::update::Policy;
 use crate::collective::{Client, Fingerprint, ProcessGroup};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::interrupt;
@@ -97,7 +96,8 @@ impl Group {
 /// What decides the effect of a push besides its sums. The ranks' values stay equal only if this is the same on all.
 #[derive(Clone, Copy, Hash)]
 pub struct PushConfig<'a> {
-    pub policy: &'a Policy,
+    /// The description of what the push does with each sum.
+    pub policy: &'a str,
     /// The checksum of an optimizer's state that was loaded since its last step, or 0.
     pub loaded_state: u64,
 }
@@ -105,7 +105,7 @@ pub struct PushConfig<'a> {
 impl Display for PushConfig<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.loaded_state {
-            0 => self.policy.fmt(f),
+            0 => f.write_str(self.policy),
             checksum => write!(f, "{} and newly loaded state with checksum {checksum:016x}", self.policy),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::PushConfig;
-use crate::collective::staging::{host_for, sum_on_host};
+use crate::collective::staging::{host_for, on_host};
 use crate::collective::{Call, Communicator, DenseSums, Fingerprint, RowSum, Term, Transfer};
 use crate::error::{Result, ensure};
 use crate::kernels::sparse::Rows;
@@ -40,7 +40,7 @@ impl Push {
         }))?;
         let totals = totals?;
         let counts = call.count_rows(totals.iter().map(|total| total.rows.as_ref().map(Rows::len)));
-        let communicator = call.communicator();
+        let communicator = call.communicator;
         call.transfer(|| Self::new(communicator, totals, counts))
     }
 
@@ -49,7 +49,8 @@ impl Push {
         let (mut dense, mut sparse) = (Vec::with_capacity(totals.len()), Vec::new());
         for (index, (Total { entry, rows, sum, .. }, counts)) in totals.into_iter().zip(counts).enumerate() {
             let context = sum.context();
-            let values = sum_on_host(sum)?;
+            // A single term that is already contiguous and on the host is sent from where it is.
+            let values = on_host(&sum.only_term().cloned().map_or_else(|| sum.compute(), Ok)?)?;
             match (rows, counts) {
                 (None, _) => dense.push(Term { index, value: values, context }),
                 (Some(rows), Some(counts)) => {
