@@ -4,6 +4,7 @@ The ranks tell each other through files in the folder that MARKS names, so that 
 """
 
 import contextlib
+import ctypes
 import itertools
 import os
 import signal
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import mxbridge as mx
 from distributed.rank import fails, pulled, run_checks
+from mxbridge._constants import MXErrorKind_Deadlock
 
 TABLE = mx.ones((3, 2))
 numbers = itertools.count()
@@ -80,6 +82,23 @@ def check_a_signal_handler_may_save_and_pull_but_not_push_during_a_wait(store):
         meet_outside_mpi(store)
         store.push(0, TABLE)
     assert (pulled(store, 0, TABLE) == 1 - store.num_workers).all()
+
+
+def check_a_signal_handler_may_not_create_a_store_during_another_creation(store: mx.kv.KVStore) -> None:
+    def handler(*_: object) -> None:
+        with fails(mx.MXNetError, "signal handler"):
+            mx.kv.create("dist_sync")
+        # A deadlock has no exception class of its own.
+        assert ctypes.CDLL(os.environ["MXBRIDGE_LIBRARY"]).MXGetLastErrorKind() == MXErrorKind_Deadlock
+        meet_outside_mpi(store)
+
+    if store.rank == 0:
+        with soon(handler):
+            created = mx.kv.create("dist_sync")
+    else:
+        meet_outside_mpi(store)
+        created = mx.kv.create("dist_sync")
+    created.barrier()
 
 
 def check_the_creation_of_a_store_can_be_interrupted(store):
