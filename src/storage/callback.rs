@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::SharedStorage;
-use super::gpu::{drain, limit_borrowed_memory, role};
+use super::gpu::{drain_permission, limit_borrowed_memory, role};
 use crate::context::Context;
 use crate::device::cuda::{CallbackStream, Drain, Gpu, Region, Role};
 use crate::engine::Access;
@@ -29,7 +29,7 @@ impl CallbackGpuWork {
             return Ok(None);
         }
         let gpu = context.is_gpu().then(|| Gpu::get(context.id)).transpose()?;
-        if let Some(gpu) = gpu.as_ref().filter(|_| drain() == Drain::Allowed) {
+        if let Some(gpu) = gpu.as_ref().filter(|_| drain_permission() == Drain::Allowed) {
             // Callbacks may not drain the device, so a program that allocates only inside them would otherwise never
             // get exported blocks back into the pool.
             gpu.reclaim_if_due()?;

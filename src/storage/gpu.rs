@@ -35,7 +35,7 @@ impl Drop for GpuMemory {
 }
 
 /// Whether this thread may drain a context. A thread that is running the engine's tasks may not.
-pub(super) fn drain() -> Drain {
+pub(super) fn drain_permission() -> Drain {
     if engine::is_engine_thread() { Drain::Forbidden } else { Drain::Allowed }
 }
 
@@ -138,7 +138,7 @@ pub fn enqueue<T>(
 ) -> Result<T> {
     limit_borrowed_memory(gpu, uses.iter().map(|(storage, _)| *storage))?;
     let regions = uses.iter().filter_map(|(storage, access)| Some((storage.region()?, role(*access))));
-    Grant::acquire(vars)?.run(|| gpu.enqueue(regions, drain(), work))
+    Grant::acquire(vars)?.run(|| gpu.enqueue(regions, drain_permission(), work))
 }
 
 /// Waits for the work on every GPU. Without a deadline it drains each context, which also reclaims exported blocks.

@@ -88,7 +88,7 @@ pub enum FirstUser {
 fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> Result<(usize, Owner)> {
     let gpu = Gpu::get(context.id)?;
     let stream = (context.is_gpu() && first_user == FirstUser::Library).then(|| gpu.current_stream());
-    let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain())?;
+    let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain_permission())?;
     Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, foreign_owner: None, bytes }))))
 }
 
@@ -283,7 +283,7 @@ pub fn empty_pool(context: Context) -> Result<()> {
     match context.device_type {
         DeviceType::Cpu | DeviceType::CpuShared => host::empty_pool(),
         DeviceType::Gpu | DeviceType::CpuPinned => {
-            cuda::empty_cache(context.id, gpu::space_of(context), gpu::drain())?;
+            cuda::empty_cache(context.id, gpu::space_of(context), gpu::drain_permission())?;
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
-use super::handover::Consumers;
+use super::handover::ConsumerStreams;
 use super::sync_point::SyncPoints;
 
 /// The size that a smaller exported block counts as, so that the number of waiting blocks is bounded too.
@@ -25,20 +25,20 @@ pub struct Cache {
     free: BTreeMap<usize, VecDeque<Block>>,
     free_bytes: usize,
     /// The blocks that were exported. A consumer may have work queued on them that no sync point covers.
-    exported: Vec<(Block, Consumers)>,
+    exported: Vec<(Block, ConsumerStreams)>,
     pub exported_bytes: usize,
     /// The bytes of the exported blocks whose consumers named only default streams.
     on_default_streams: usize,
 }
 
 impl Cache {
-    pub fn add(&mut self, block: Block, consumers: Consumers) {
-        if consumers == Consumers::None {
+    pub fn add(&mut self, block: Block, consumers: ConsumerStreams) {
+        if consumers == ConsumerStreams::None {
             self.free_bytes += block.bytes;
             self.free.entry(block.bytes).or_default().push_back(block);
         } else {
             self.exported_bytes += block.bytes.max(MIN_COUNTED_BYTES);
-            self.on_default_streams += if consumers == Consumers::OnDefaultStreams { block.bytes } else { 0 };
+            self.on_default_streams += if consumers == ConsumerStreams::OnDefaultStreams { block.bytes } else { 0 };
             self.exported.push((block, consumers));
         }
     }
@@ -48,11 +48,11 @@ impl Cache {
         self.free_bytes + self.on_default_streams
     }
 
-    pub fn has_exported(&self, is_wanted: impl Fn(&Block, Consumers) -> bool) -> bool {
+    pub fn has_exported(&self, is_wanted: impl Fn(&Block, ConsumerStreams) -> bool) -> bool {
         self.exported.iter().any(|(block, consumers)| is_wanted(block, *consumers))
     }
 
-    pub fn take_exported(&mut self) -> Vec<(Block, Consumers)> {
+    pub fn take_exported(&mut self) -> Vec<(Block, ConsumerStreams)> {
         (self.exported_bytes, self.on_default_streams) = (0, 0);
         std::mem::take(&mut self.exported)
     }
@@ -92,7 +92,7 @@ impl Cache {
             goes
         };
         let taken = blocks.extract_if(.., goes).collect();
-        blocks.into_iter().for_each(|block| self.add(block, Consumers::None));
+        blocks.into_iter().for_each(|block| self.add(block, ConsumerStreams::None));
         taken
     }
 

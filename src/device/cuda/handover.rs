@@ -10,7 +10,7 @@ use crate::error::Result;
 
 /// The streams on which consumers may still have work queued, after they have called an export's deleter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Consumers {
+pub enum ConsumerStreams {
     None,
     /// Every consumer named a default stream, so an event on the legacy default stream covers their work.
     OnDefaultStreams,
@@ -20,21 +20,21 @@ pub enum Consumers {
 /// What is known of a region's consumers.
 #[derive(Default)]
 pub struct Exports {
-    any: AtomicBool,
+    has_consumer: AtomicBool,
     named_another_stream: AtomicBool,
     /// The number of exports minus the number of stream dependencies on a default stream. Above 0, some consumer has
     /// named no stream. It may be -1, since a dependency can come before its export.
-    unnamed: AtomicIsize,
+    without_stream: AtomicIsize,
 }
 
 impl Exports {
-    pub fn consumers(&self) -> Consumers {
-        if !self.any.load(Relaxed) {
-            Consumers::None
-        } else if self.named_another_stream.load(Relaxed) || self.unnamed.load(Relaxed) > 0 {
-            Consumers::OnAnyStream
+    pub fn consumers(&self) -> ConsumerStreams {
+        if !self.has_consumer.load(Relaxed) {
+            ConsumerStreams::None
+        } else if self.named_another_stream.load(Relaxed) || self.without_stream.load(Relaxed) > 0 {
+            ConsumerStreams::OnAnyStream
         } else {
-            Consumers::OnDefaultStreams
+            ConsumerStreams::OnDefaultStreams
         }
     }
 }
@@ -42,15 +42,15 @@ impl Exports {
 impl Region {
     /// Notes that another library has the address, and may enqueue work on it without telling mxbridge.
     pub fn note_export(&self) {
-        self.exports.any.store(true, Relaxed);
-        self.exports.unnamed.fetch_add(1, Relaxed);
+        self.exports.has_consumer.store(true, Relaxed);
+        self.exports.without_stream.fetch_add(1, Relaxed);
     }
 
     /// Notes the stream on which another library is going to use the memory, or `None` if that is unknown.
     pub fn note_consumer(&self, stream: Option<StreamId>) {
-        self.exports.any.store(true, Relaxed);
+        self.exports.has_consumer.store(true, Relaxed);
         if stream.is_some_and(StreamId::is_default) {
-            _ = self.exports.unnamed.fetch_update(Relaxed, Relaxed, |count| (count >= 0).then(|| count - 1));
+            _ = self.exports.without_stream.fetch_update(Relaxed, Relaxed, |count| (count >= 0).then(|| count - 1));
         } else {
             self.exports.named_another_stream.store(true, Relaxed);
         }

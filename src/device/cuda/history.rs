@@ -97,6 +97,9 @@ impl History {
     pub fn take_unfinished(&mut self) -> SyncPoints {
         let State { entries, has_our_work } = std::mem::take(self.0.get_mut());
         let last = entries.into_iter().filter(|entry| has_our_work && !entry.is_implied);
-        last.map(|entry| entry.point).inspect(|point| point.seal()).filter(|point| !point.is_known_finished()).collect()
+        last.map(|entry| entry.point)
+            .inspect(|point| point.note_all_enqueued())
+            .filter(|point| !point.is_known_finished())
+            .collect()
     }
 }

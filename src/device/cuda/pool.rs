@@ -14,7 +14,7 @@ use super::cache::{Block, Cache, MIN_COUNTED_BYTES};
 use super::context::in_relaxed_capture_mode;
 use super::driver_error::{Check, DriverError, OUT_OF_MEMORY};
 use super::event::Covers;
-use super::handover::Consumers;
+use super::handover::ConsumerStreams;
 use super::sync_point::{SyncPoint, SyncPoints, are_finished, wait_until_finished};
 use super::{Gpu, Space, StreamId, StreamKey, open_gpus, trimmer};
 use crate::device::host;
@@ -125,7 +125,7 @@ impl Pool {
             }
             least = block.bytes + 1;
             // The block goes to the back of its list, or one stalled stream would hide every block behind it.
-            self.cache.lock().add(block, Consumers::None);
+            self.cache.lock().add(block, ConsumerStreams::None);
         }
         None
     }
@@ -136,19 +136,19 @@ impl Pool {
         if key.is_some() || wait_until_finished(&block.points).is_ok() {
             return Some(block);
         }
-        self.cache.lock().add(block, Consumers::None);
+        self.cache.lock().add(block, ConsumerStreams::None);
         None
     }
 
     /// Returns a block to the cache, with no driver call.
-    pub fn recycle(&self, block: Block, consumers: Consumers) {
+    pub fn recycle(&self, block: Block, consumers: ConsumerStreams) {
         // An event on a default stream covers one device, but consumers on any device may be using pinned memory.
-        let is_pinned_export = self.space == Space::Pinned && consumers != Consumers::None;
-        let consumers = if is_pinned_export { Consumers::OnAnyStream } else { consumers };
+        let is_pinned_export = self.space == Space::Pinned && consumers != ConsumerStreams::None;
+        let consumers = if is_pinned_export { ConsumerStreams::OnAnyStream } else { consumers };
         self.cache_block(Block { freed: Instant::now(), ..block }, consumers);
     }
 
-    fn cache_block(&self, block: Block, consumers: Consumers) {
+    fn cache_block(&self, block: Block, consumers: ConsumerStreams) {
         let mut cache = self.cache.lock();
         cache.add(block, consumers);
         if self.is_above_bound(&cache) {
@@ -184,7 +184,7 @@ impl Pool {
             outcome => return outcome,
         }
         // Before CUDA 12.5 no event covers a context, and a created stream may be gone by now.
-        let is_covered = |_: &Block, consumers| consumers == Consumers::OnDefaultStreams;
+        let is_covered = |_: &Block, consumers| consumers == ConsumerStreams::OnDefaultStreams;
         self.reclaim_exported(&users, is_covered, record_on_default_streams)?;
         if is_due() { self.drain_exported(gpu).map(drop) } else { Ok(()) }
     }
@@ -193,7 +193,7 @@ impl Pool {
     fn reclaim_exported(
         &self,
         users: &[Gpu],
-        is_covered: impl Fn(&Block, Consumers) -> bool,
+        is_covered: impl Fn(&Block, ConsumerStreams) -> bool,
         record: impl Fn(&Gpu) -> Result<Arc<SyncPoint>, DriverError>,
     ) -> Result<(), DriverError> {
         // The blocks are taken first, because the sync points do not cover a block that is freed later.
@@ -204,7 +204,7 @@ impl Pool {
             match &points {
                 Ok(points) if is_covered(&block, consumers) => {
                     block.points.extend(points.iter().cloned());
-                    self.cache_block(block, Consumers::None);
+                    self.cache_block(block, ConsumerStreams::None);
                 }
                 _ => self.cache_block(block, consumers),
             }
@@ -221,7 +221,7 @@ impl Pool {
         }
         let drained = self.users(gpu).iter().try_for_each(|user| user.events.drain());
         for (block, consumers) in exported {
-            self.cache_block(block, if drained.is_ok() { Consumers::None } else { consumers });
+            self.cache_block(block, if drained.is_ok() { ConsumerStreams::None } else { consumers });
         }
         drained.map(|()| true)
     }
@@ -229,7 +229,7 @@ impl Pool {
     /// Makes all exported blocks reusable. The caller has drained the context.
     pub fn assume_drained(&self) {
         let mut cache = self.cache.lock();
-        cache.take_exported().into_iter().for_each(|(block, _)| cache.add(block, Consumers::None));
+        cache.take_exported().into_iter().for_each(|(block, _)| cache.add(block, ConsumerStreams::None));
     }
 
     /// Returns the cached blocks to the driver, each once the work on it is over.
@@ -248,7 +248,7 @@ impl Pool {
         let is_old = |block: &Block| block.freed.elapsed() >= age;
         // The program may never allocate again, and so never reclaim its exported blocks. An event on the default
         // streams breaks no capture, so blocks that it covers are reclaimed here.
-        let is_abandoned = |block: &Block, consumers| consumers == Consumers::OnDefaultStreams && is_old(block);
+        let is_abandoned = |block: &Block, consumers| consumers == ConsumerStreams::OnDefaultStreams && is_old(block);
         let has_abandoned = |cache: &Cache| self.is_above_bound(cache) && cache.has_exported(is_abandoned);
         let must_reclaim = has_abandoned(&self.cache.lock());
         if must_reclaim && matches!(gpu.is_capturing(StreamId::LEGACY), Ok(false)) {
@@ -258,7 +258,7 @@ impl Pool {
         for block in old {
             match are_finished(&block.points).then(|| gpu.context.enter()) {
                 Some(Ok(_entered)) => self.free(block),
-                _ => self.cache.lock().add(block, Consumers::None),
+                _ => self.cache.lock().add(block, ConsumerStreams::None),
             }
         }
         self.is_above_bound(&self.cache.lock())
@@ -272,7 +272,7 @@ impl Pool {
                 Ok(()) => self.free(block),
                 Err(error) => {
                     outcome = Err(error);
-                    self.cache_block(block, Consumers::None);
+                    self.cache_block(block, ConsumerStreams::None);
                 }
             }
         }

@@ -85,7 +85,7 @@ impl SyncPoint {
     }
 
     /// Notes that all the work of an external sync point has been enqueued, so that the next drain covers it.
-    pub fn seal(&self) {
+    pub fn note_all_enqueued(&self) {
         if self.is_external {
             self.sequence.fetch_min(self.events.next_sequence(), Relaxed);
         }
@@ -170,7 +170,7 @@ impl SyncPoint {
             let _entered = events.context.enter()?;
             match Capture::of(key.stream)? {
                 Capture::Active(id) => {
-                    self.seal();
+                    self.note_all_enqueued();
                     event.get_or_try_init(|| events.record_on(key.stream, Covers::Capture(id))).map(drop)
                 }
                 Capture::BlocksLegacy => Ok(()),
@@ -204,7 +204,7 @@ impl SyncPoint {
         let event = events.record_on(stream, Covers::OtherWork)?;
         // Another thread may own the stream, and may have begun a capture since the first check.
         refuse_capture().inspect_err(|_| events.recycle(event))?;
-        self.seal();
+        self.note_all_enqueued();
         Ok(event)
     }
 }
