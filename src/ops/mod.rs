@@ -6,6 +6,7 @@
 
 // What declarations are made of.
 mod call;
+mod declaration;
 mod in_place;
 mod infer;
 pub mod launch;

@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::Registry;
 use super::call::Call;
+use super::declaration::Declaration;
 use super::infer::{ArrayType, Inputs};
-use super::operator::{Declaration, Input, input, input_list};
+use super::operator::{Input, input, input_list};
 use super::parameters::{Parameters, parameters};
 use super::update::Update;
 use crate::error::{Result, ensure};

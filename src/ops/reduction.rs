@@ -1,7 +1,8 @@
 //! Reductions. As in MXNet, a result with no axis left has shape `(1,)`.
 
+use super::declaration::Declaration;
 use super::infer::{ArrayType, InputType, Inputs, check_computable};
-use super::operator::{DATA, Declaration};
+use super::operator::DATA;
 use super::parameters::{Parameters, parameters};
 use super::{Registry, launch, sparse};
 use crate::dtype::Scalar;
