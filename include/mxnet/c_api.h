@@ -1213,6 +1213,8 @@ MXNET_DLL int MXCUDAContextPush(int device_id);
 /**
  * Restores the context that was current before this thread's latest `MXCUDAContextPush`. If the thread has no
  * push to undo, it fails and changes nothing.
+ *
+ * It pops the driver's stack once, so any `cuCtxPushCurrent` since the push must have had its own pop, and no more.
  */
 MXNET_DLL int MXCUDAContextPop(void);
 

@@ -5,11 +5,11 @@
 
 from mxbridge import _context, _dtypes, _interchange, _native, errors, operators, updates
 from mxbridge._context import Context, cpu, cpu_pinned, current_context, gpu
-from mxbridge._creation import arange, array
+from mxbridge._creation import arange, array, full, ones, zeros
 from mxbridge._interchange import asarray, from_numpy, to_dlpack_for_read, to_dlpack_for_write
-from mxbridge._native import empty, from_dlpack, full, invoke, ones, zeros
+from mxbridge._native import from_dlpack, invoke
 from mxbridge._native import wait_all as waitall
-from mxbridge._ndarray import NDArray
+from mxbridge._ndarray import NDArray, empty
 from mxbridge.errors import MXNetError
 from mxbridge.operators import *  # noqa: F403
 from mxbridge.updates import *  # noqa: F403

@@ -1,16 +1,19 @@
-"""`array` and `arange`. The default context is `current_context()`, and the default dtype float32, as in MXNet."""
+"""New arrays. The default context is `current_context()`, and the default dtype float32, as in MXNet."""
 
 from __future__ import annotations
 
 from mxbridge import _dtypes
 from mxbridge._context import Context, or_current
 from mxbridge._interchange import asarray
-from mxbridge._native import invoke
+from mxbridge._native import full, invoke, ones, zeros
 from mxbridge._ndarray import NDArray
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+# Stored pickles name `full`, `ones` and `zeros` in this module.
+__all__ = ["arange", "array", "full", "ones", "zeros"]
 
 
 def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:

@@ -9,7 +9,7 @@ from mxbridge import _constants, _dtypes, _interchange, _interfaces, _native, op
 from mxbridge._context import Context, or_current
 from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._library import integers
-from mxbridge._native import NO_STREAM, as_number, invoke
+from mxbridge._native import NO_STREAM, as_number, empty, invoke
 from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError, MXNetValueError
 
 TYPE_CHECKING = False
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     import numpy as np
     from numpy.typing import DTypeLike
+
+# Stored pickles name `empty` in this module.
+__all__ = ["STORAGE_FLAGS", "STORAGE_TYPES", "NDArray", "empty"]
 
 STORAGE_TYPES = {
     _constants.MXStorageType_Undefined: "undefined",
@@ -272,6 +275,7 @@ class NDArray(_native.Array):
     abs = operators.abs
     sqrt = operators.sqrt
     square = operators.square
+    log1p = operators.log1p
     clip = operators.clip
 
     sum = operators.sum

@@ -104,7 +104,9 @@ class IndexWriter:
 
 def decode(content: bytes, errors: str = "strict") -> str:
     """The text, with Unix line ends. It is UTF-8 unless a byte-order mark says otherwise."""
-    return content.decode(json.detect_encoding(content), errors).replace("\r\n", "\n").replace("\r", "\n")
+    # Three bytes hold any such mark, and are too few for the function to guess from.
+    encoding = json.detect_encoding(content[:3])
+    return content.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _fields(line: str) -> list[str]:

@@ -40,4 +40,7 @@ def progress_bar(total_bytes: int) -> tqdm[NoReturn]:
     from tqdm import tqdm
 
     hidden = None if total_bytes else True  # None hides the bar unless stderr is a terminal.
-    return tqdm(total=total_bytes, unit="B", unit_scale=True, unit_divisor=1024, leave=False, disable=hidden)
+    # Without `ascii`, tqdm would take TQDM_ASCII=1 for a set of characters, and fail.
+    return tqdm(
+        total=total_bytes, unit="B", unit_scale=True, unit_divisor=1024, leave=False, ascii=None, disable=hidden
+    )

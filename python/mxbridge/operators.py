@@ -351,7 +351,7 @@ def reshape(data: NDArray, shape: int | Sequence[int], reverse: bool = False, *,
     """A copy in another shape.
 
     data: The input.
-    shape: The new shape, with the special extents of `MXNDArrayReshape64` and `NDArray.reshape`.
+    shape: The new shape. 0 keeps an extent, -1 is inferred, -2 keeps the rest, -3 merges two and -4 splits one.
     reverse: Match the special extents from the right.
     """
     return _native.invoke("Reshape", data, shape=shape, reverse=reverse, out=out)

@@ -41,7 +41,7 @@ pub fn empty<'py>(
     Ok(adopt_dense(py, fetch(|out| blocking(py, || create(out)))?)?.into_any())
 }
 
-/// An array of one value.
+/// An array of one value. The default context is `current_context()`, and the default dtype float32.
 #[pyfunction]
 #[pyo3(signature = (shape, val, ctx = None, dtype = None))]
 pub fn full<'py>(
@@ -66,7 +66,7 @@ pub fn full<'py>(
     call(&array.getattr(name!(py, "__setitem__"))?, (PyEllipsis::get(py), val)).map(|_| array)
 }
 
-/// An array of zeros.
+/// An array of zeros. The default context is `current_context()`, and the default dtype float32.
 #[pyfunction]
 #[pyo3(signature = (shape, ctx = None, dtype = None))]
 pub fn zeros<'py>(
@@ -77,7 +77,7 @@ pub fn zeros<'py>(
     full(shape, &PyInt::new(shape.py(), 0), ctx, dtype)
 }
 
-/// An array of ones.
+/// An array of ones. The default context is `current_context()`, and the default dtype float32.
 #[pyfunction]
 #[pyo3(signature = (shape, ctx = None, dtype = None))]
 pub fn ones<'py>(shape: &Object<'py>, ctx: Option<&Object<'py>>, dtype: Option<&Object<'py>>) -> PyResult<Object<'py>> {

@@ -216,6 +216,8 @@ pub extern "C" fn MXCUDAContextPush(device_id: c_int) -> c_int {
 
 /// Restores the context that was current before this thread's latest `MXCUDAContextPush`. If the thread has no
 /// push to undo, it fails and changes nothing.
+///
+/// It pops the driver's stack once, so any `cuCtxPushCurrent` since the push must have had its own pop, and no more.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXCUDAContextPop() -> c_int {
     #[expect(clippy::redundant_closure, reason = "the closure names this function in messages")]

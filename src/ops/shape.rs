@@ -103,7 +103,7 @@ parameters! {
     }
 
     struct Reshape {
-        /// The new shape, with the special extents of `MXNDArrayReshape64` and `NDArray.reshape`.
+        /// The new shape. 0 keeps an extent, -1 is inferred, -2 keeps the rest, -3 merges two and -4 splits one.
         shape: Dims = "[]",
         /// Match the special extents from the right.
         reverse: bool = "0",

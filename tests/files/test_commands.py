@@ -100,14 +100,24 @@ def test_convert_holds_one_array_at_a_time():
     assert peak_mib([8, 10, 12, 14, 16, 20]) < peak_mib([20]) + 8
 
 
-def test_convert_shows_progress_on_a_terminal():
+# With this setting, tqdm's own default would divide by zero.
+@pytest.mark.parametrize("setting", [{}, {"TQDM_ASCII": "1"}])
+def test_convert_shows_progress_on_a_terminal(setting):
     mx.save("a.params", ARRAYS)
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    subprocess.run([sys.executable, "-m", "mxbridge", "convert", "a.params", "b.npz"], stderr=terminal, check=True)
+    convert = [sys.executable, "-m", "mxbridge", "convert", "a.params", "b.npz"]
+    subprocess.run(convert, stderr=terminal, env=os.environ | setting, check=True)
     os.close(terminal)
     with open(screen, "rb", buffering=0) as file:
         assert re.search(rb" 0%.*0\.00/4\.0\dk", file.read(1000))
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-"])
+def test_a_command_works_with_a_standard_stream_closed(closing):
+    mx.save("a.params", ARRAYS)
+    subprocess.run(["sh", "-c", f'"$0" -m mxbridge convert a.params b.npz {closing}', sys.executable], check=True)
+    assert len(mx.load("b.npz")) == len(ARRAYS)
 
 
 def test_index_restores_the_keys_that_the_headers_hold(command):

@@ -230,3 +230,9 @@ def test_no_line_follows_one_that_could_not_be_taken_back():
         size = writer.tell()
         assert_raises(OSError, "could not be taken back", writer.write_idx, 2, b"would get the key 12")
         assert writer.tell() == size
+
+
+def test_only_a_byte_order_mark_makes_an_index_anything_but_utf8():
+    with MXIndexedRecordIO("a.idx", "a.rec", "w", key_type=str) as writer:
+        writer.write_idx("a\0b", b"x")
+    assert MXIndexedRecordIO("a.idx", "a.rec", "r", key_type=str).keys == ["a\0b"]

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import os
+import pickle
 import random
 import sys
 import threading
@@ -227,3 +228,9 @@ def test_a_none_array_prints_and_can_be_an_output(library_path):
     a = mx.NDArray.from_handle(handle, take=True)
     assert repr(a) == "NDArray(none)"
     assert mx.negative(mx.ones(2), out=a).tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("name", ["_creation.zeros", "_creation.ones", "_creation.full", "_ndarray.empty"])
+def test_a_stored_pickle_of_a_creation_function_loads(name):
+    module, function = name.split(".")
+    assert pickle.loads(f"cmxbridge.{module}\n{function}\n.".encode()) is getattr(mx, function)

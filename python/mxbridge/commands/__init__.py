@@ -28,6 +28,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Python has None for a stream that the shell closed.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     arguments = _parser().parse_args(argv)
     try:
         status: int = arguments.run(arguments) or 0

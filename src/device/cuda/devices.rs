@@ -241,7 +241,7 @@ fn release_context(state: &mut ContextState) -> Result<()> {
             users == 0,
             Value,
             "gpu({}) cannot change its context while arrays live in it: {users} remain, counting exported \
-             tensors, pinned arrays and unfinished calls; free them first",
+             tensors, pinned arrays, unfinished calls and each MXCUDAContextPush without its pop; free them first",
             gpu.id()
         );
         gpu.close()?;
