@@ -159,7 +159,7 @@ def test_additions_fail_the_check_until_one_command_accepts_them(tree):
     refusal = tree.refusal("check")
     for words in ["added c function MXNew", "MXDType_New: 99", "extended python", "config --new: takes 1"]:
         assert words in refusal
-    assert "run `make abi-accept`" in refusal
+    assert "run `make generate`" in refusal
     assert "breaks" not in refusal
     tree.abi("accept")
     assert "is current" in tree.abi("check")
