@@ -1,13 +1,15 @@
 //! Generates the headers, and fails if the committed ones differ. With `MXBRIDGE_WRITE` set, it writes them.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use cbindgen::{Builder, Config, ItemType};
+use output::emit;
 
 #[allow(dead_code)]
 #[path = "../../src/dtype/table.rs"]
 mod dtypes;
+mod output;
 
 /// MXNet's default arguments for C++, which cbindgen cannot express: a function's prefix, a parameter and its value.
 const DEFAULTS: [(&str, &str, &str); 5] = [
@@ -98,15 +100,6 @@ fn with_enum_macro(header: &str) -> String {
     })
 }
 
-fn check(path: &str, generated: &str) {
-    if fs::read_to_string(path).is_ok_and(|committed| committed == generated) {
-        return;
-    }
-    assert!(env::var_os("MXBRIDGE_WRITE").is_some(), "{path} is stale; run `make generate`");
-    fs::create_dir_all(Path::new(path).parent().unwrap()).unwrap();
-    fs::write(path, generated).unwrap();
-}
-
 #[test]
 fn the_c_api_header_is_current() {
     let sources = Path::new(env!("CARGO_TARGET_TMPDIR")).join("header-sources");
@@ -118,7 +111,7 @@ fn the_c_api_header_is_current() {
     let header = FUNCTION_TYPES
         .iter()
         .fold(header, |header, name| header.replace(&format!("(*{name})("), &format!("({name})(")));
-    check("include/mxnet/c_api.h", &with_enum_macro(&header));
+    emit("include/mxnet/c_api.h", &with_enum_macro(&header));
 }
 
 #[test]
@@ -133,5 +126,5 @@ fn the_dlpack_header_is_current() {
     config.export.item_types.push(ItemType::Constants);
     config.export.include =
         ["DLDeviceType", "DLDataTypeCode", "DLManagedTensor", "DLManagedTensorVersioned"].map(Into::into).into();
-    check("include/mxbridge/dlpack.h", &generate(&["src/dlpack/abi.rs".as_ref()], config));
+    emit("include/mxbridge/dlpack.h", &generate(&["src/dlpack/abi.rs".as_ref()], config));
 }

@@ -96,10 +96,14 @@ impl Gpu {
     }
 }
 
+/// Every device's slot, or none if the driver has not started or can no longer be used.
+fn started_slots() -> impl Iterator<Item = &'static DeviceSlot> {
+    SLOTS.get().filter(|_| !super::is_unusable()).into_iter().flatten()
+}
+
 /// The devices that are in use. Does not start the driver.
 pub fn open_gpus() -> impl Iterator<Item = Gpu> {
-    let slots = SLOTS.get().filter(|_| !super::is_unusable()).into_iter().flatten();
-    slots.filter_map(|slot| slot.state.read().gpu.clone())
+    started_slots().filter_map(|slot| slot.state.read().gpu.clone())
 }
 
 /// The calling thread's stream on a device. Makes no context.
@@ -133,9 +137,8 @@ pub fn empty_cache(id: i32, space: Space, drain: Drain) -> Result<()> {
 /// Shrinks every pool towards its bound, by freeing blocks that have been idle for `age`. Returns whether any pool is
 /// still above its bound.
 pub(super) fn trim_pools(age: Duration) -> bool {
-    let slots = SLOTS.get().filter(|_| !super::is_unusable()).into_iter().flatten();
     // The lock is held throughout, which only delays a change of context. A clone of the `Gpu` would make it fail.
-    slots.filter(|slot| slot.state.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
+    started_slots().filter(|slot| slot.state.read().gpu.as_ref().is_some_and(|gpu| gpu.trim_pools(age))).count() > 0
 }
 
 /// Returns `context`, or the thread's current context if `context` is null.
