@@ -9,6 +9,7 @@
 #define MXBRIDGE_COMPAT_H_
 
 #include <mxnet/c_api.h>
+#include <stdatomic.h>
 
 #include "names.h"
 
@@ -30,11 +31,23 @@ __attribute__((format(printf, 2, 3))) int fail(MXErrorKind kind, const char *for
 /* Fails for a feature that mxbridge leaves out. `feature` follows the words "mxbridge has no". */
 int refuse(const char *function, const char *feature);
 
+/* As refuse, and prints the message unless `was_printed`, which it sets. Some clients ignore an operator's status. */
+int refuse_aloud(const char *function, const char *feature, atomic_bool *was_printed);
+
 /* Fails with the error that `function` of libmxbridge reported. */
 int relay(const char *function, MXErrorKind kind, MXErrorDetail detail, const char *message);
 
 /* Fails if only MXNet has the operator, and otherwise returns 0. */
 int refuse_absent_operator(AtomicSymbolCreator creator);
+
+/* The operator of libmxbridge that has this version's rules for `creator`. */
+AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator);
+
+/* The name of a packed function, or NULL if the handle is none. */
+const char *packed_function_name(void *function);
+
+/* Fails for a packed function that has a name. */
+int refuse_packed_function(void *function);
 
 #define FAIL_FOR_NULL(pointer) fail(MXErrorKind_Value, "%s: %s is NULL", __func__, #pointer)
 

@@ -31,6 +31,11 @@ int refuse(const char *function, const char *feature) {
   return fail(MXErrorKind_Unsupported, "NotImplementedError: %s: mxbridge has no %s", function, feature);
 }
 
+int refuse_aloud(const char *function, const char *feature, atomic_bool *was_printed) {
+  if (!atomic_exchange(was_printed, true)) fprintf(stderr, "mxbridge: there is no %s, so each call fails\n", feature);
+  return refuse(function, feature);
+}
+
 static bool is_legacy_shape_mode(void) {
   int is_numpy_shape = 0;
   bridge_MXIsNumpyShape(&is_numpy_shape);

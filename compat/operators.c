@@ -78,8 +78,14 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char **name, 
                                 const char ***arg_descriptions, const char **key_var_num_args,
                                 const char **return_type) {
   if (!is_absent(creator)) {
-    return bridge_MXSymbolGetAtomicSymbolInfo(creator, name, description, num_args, arg_names, arg_type_infos,
-                                              arg_descriptions, key_var_num_args, return_type);
+    /* An operator has this version's arguments, and keeps MXNet's name. */
+    const char *own_name;
+    if (bridge_MXSymbolGetAtomicSymbolInfo(creator, name, description, num_args, arg_names, arg_type_infos,
+                                           arg_descriptions, key_var_num_args, return_type)) {
+      return -1;
+    }
+    return bridge_MXSymbolGetAtomicSymbolInfo(in_this_version(creator), &own_name, description, num_args, arg_names,
+                                              arg_type_infos, arg_descriptions, key_var_num_args, return_type);
   }
   REQUIRE(name);
   REQUIRE(description);
@@ -113,7 +119,8 @@ int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char **name) 
 
 int refuse_absent_operator(AtomicSymbolCreator creator) {
   if (!is_absent(creator)) return 0;
+  static atomic_bool was_refused[COUNT(NAMES)];
   char feature[128];
   snprintf(feature, sizeof feature, "operator %s", *(const char **)creator);
-  return refuse("MXImperativeInvoke", feature);
+  return refuse_aloud("MXImperativeInvoke", feature, &was_refused[(const char **)creator - NAMES]);
 }

@@ -1,8 +1,8 @@
 /*
  * Lists the iterators, datasets and packed functions that the frontends enumerate during `import mxnet`.
  *
- * Only the names exist, so that the import succeeds and a use fails with our message. A handle is the address of the
- * list item that holds its name.
+ * Only the names exist, so that the import succeeds and a use fails with our message. The exception is the packed
+ * functions that mxnet2/packed.c serves. A handle is the address of the list item that holds its name.
  */
 
 #include <stdio.h>
@@ -110,13 +110,15 @@ int MXNetFuncFree(void *function) {
   return 0;
 }
 
-/* MXNet's function has more parameters, which a refusal does not need. */
-int MXNetFuncCall(void *function) {
-  bool is_known = is_listed(function, PACKED_FUNCTIONS, COUNT(PACKED_FUNCTIONS));
-  char feature[160];
-  snprintf(feature, sizeof feature, "packed functions, such as %s; the operators of mx.nd do not need them",
-           is_known ? *(const char **)function : "this one");
-  return refuse(__func__, feature);
+const char *packed_function_name(void *function) {
+  return is_listed(function, PACKED_FUNCTIONS, COUNT(PACKED_FUNCTIONS)) ? *(const char **)function : NULL;
+}
+
+int refuse_packed_function(void *function) {
+  static atomic_bool was_refused[COUNT(PACKED_FUNCTIONS)];
+  char feature[128];
+  snprintf(feature, sizeof feature, "packed function %s for such arguments", packed_function_name(function));
+  return refuse_aloud("MXNetFuncCall", feature, &was_refused[(const char **)function - PACKED_FUNCTIONS]);
 }
 
 /* `import mxnet` registers four custom operators. They never run, because the operator Custom is absent. */

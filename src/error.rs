@@ -56,6 +56,8 @@ pub enum ErrorDetail {
     ReshapeShrinks = 3,
     /// With `Index`: an index given to `gather_nd` is out of bounds.
     GatherIndex = 4,
+    /// With `Value`: an integer lies outside the dtype that it would have to take.
+    Overflow = 5,
 }
 
 /// An error. Its fields are boxed, so that a successful `Result` is hardly larger than its value.

@@ -33,7 +33,16 @@ def test_every_part_runs_on_the_simulator_and_says_so(kit):
     done = start(kit, "--simulate")
     assert done.returncode == 0, done.stdout + done.stderr
     table = done.stdout.partition("Nothing here ran on hardware.\n")[2]
-    for part in "the four main functions", "C, capture", "PyTorch", "CuPy", "JAX", "the store", "compute-sanitizer":
+    for part in (
+        "the four main functions",
+        "C, capture",
+        "PyTorch",
+        "CuPy",
+        "JAX",
+        "mx.np",
+        "the store",
+        "compute-sanitizer",
+    ):
         assert re.search(f"(?m)^passed +{part}", table), part
     assert re.search(r"\d+ passed, 0 failed, 0 skipped, 2 timed", table) and " us" not in table
 

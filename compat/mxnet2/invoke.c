@@ -2,6 +2,8 @@
 
 #include "compat.h"
 
+AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator) { return creator; }
+
 int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
                        NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
                        const int **out_stypes) {

@@ -1,10 +1,8 @@
 /* The modes and build information that MXNet 2.0 added. */
 
-#include <stdatomic.h>
+#include "packed.h"
 
-#include "compat.h"
-
-/* The frontend reads this flag to choose between float32 and float64 in mx.np.array. */
+/* The frontend reads this flag to choose between float32 and float64 in mx.np.array, and so does packed.c. */
 static atomic_bool is_numpy_default_dtype;
 
 int MXIsNumpyDefaultDtype(bool *curr) { return SET_RESULT(curr, is_numpy_default_dtype); }
@@ -32,13 +30,6 @@ int MXSetFlushDenorms(bool value, bool *prev_state) {
 int MXSetProfilerScope(const char *scope) {
   REQUIRE(scope);
   return 0;
-}
-
-/* `import mxnet` asks for each container type's index. No container is ever made, so any distinct numbers work. */
-int MXNetObjectTypeKey2Index(const char *type_key, unsigned *out_tindex) {
-  static atomic_uint next;
-  REQUIRE(type_key);
-  return SET_RESULT(out_tindex, ++next);
 }
 
 int MXGetBranch(const char **out) { return SET_RESULT(out, MXNET_BRANCH); }

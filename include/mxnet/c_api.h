@@ -133,6 +133,10 @@ MXBRIDGE_ENUM(MXErrorDetail) {
    * With `Index`: an index given to `gather_nd` is out of bounds.
    */
   MXErrorDetail_GatherIndex = 4,
+  /**
+   * With `Value`: an integer lies outside the dtype that it would have to take.
+   */
+  MXErrorDetail_Overflow = 5,
 };
 
 /**
@@ -1409,7 +1413,8 @@ int MXImperativeInvoke(AtomicSymbolCreator creator,
 /**
  * Restarts the random numbers of the host and of every GPU, each with a sequence of its own.
  *
- * The same calls in the same order then give the same numbers, though not MXNet's. The seed is 0 at first.
+ * The same calls in the same order then give the same numbers, though not MXNet's. Until the first call, the
+ * seed comes from the system. Each forked child gets numbers of its own, which follow from its parent's seed.
  */
 MXNET_DLL int MXRandomSeed(int seed);
 

@@ -3,9 +3,10 @@
 # Importing the package loads neither NumPy nor `typing`, since either takes longer than all of this. Hence
 # the `TYPE_CHECKING = False` in the modules below, which type checkers take as true.
 
-from mxbridge import _context, _dtypes, _interchange, _native, errors, operators, updates
+from mxbridge import _context, _dtypes, _functions, _indexing, _interchange, _native, errors, operators, updates
 from mxbridge._context import Context, cpu, cpu_pinned, current_context, gpu
-from mxbridge._creation import arange, array, full, ones, zeros
+from mxbridge._creation import arange, array, eye, full, linspace, ones, zeros
+from mxbridge._functions import *  # noqa: F403
 from mxbridge._interchange import asarray, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from mxbridge._native import from_dlpack, invoke
 from mxbridge._native import wait_all as waitall
@@ -17,10 +18,10 @@ from mxbridge.updates import *  # noqa: F403
 __version__ = _native.version()
 
 
-def _load_sparse() -> "tuple[type[NDArray], type[NDArray], Callable[..., NDArray | None]]":
+def _load_sparse() -> "tuple[type[NDArray], type[NDArray]]":
     from mxbridge import sparse
 
-    return sparse.RowSparseNDArray, sparse.CSRNDArray, sparse._output_for
+    return sparse.RowSparseNDArray, sparse.CSRNDArray
 
 
 _native.register(
@@ -31,6 +32,8 @@ _native.register(
     resolve_dtype=_dtypes.describe,
     import_slow=_interchange.import_slow,
     copy_operand=_interchange.copy_operand,
+    select=_indexing.select,
+    check_float32=_dtypes.check_float32,
     load_sparse=_load_sparse,
 )
 
@@ -50,8 +53,6 @@ _LAZY = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from mxbridge import cuda, files, kv, random, recordio, sparse
     from mxbridge.files import load, load_frombuffer, save
     from mxbridge.shared import cpu_shared
@@ -82,6 +83,7 @@ __all__ = [
     "current_context",
     "empty",
     "errors",
+    "eye",
     "files",
     "from_dlpack",
     "from_numpy",
@@ -89,6 +91,7 @@ __all__ = [
     "gpu",
     "invoke",
     "kv",
+    "linspace",
     "load",
     "load_frombuffer",
     "ones",
@@ -101,5 +104,6 @@ __all__ = [
     "waitall",
     "zeros",
 ]
+__all__ += _functions.__all__
 __all__ += operators.__all__
 __all__ += updates.__all__

@@ -53,6 +53,7 @@ MXErrorDetail_FileNotFound = 1
 MXErrorDetail_GraphCapture = 2
 MXErrorDetail_ReshapeShrinks = 3
 MXErrorDetail_GatherIndex = 4
+MXErrorDetail_Overflow = 5
 MXErrorKind_None = 0
 MXErrorKind_Value = 1
 MXErrorKind_Handle = 2

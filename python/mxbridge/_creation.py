@@ -10,10 +10,12 @@ from mxbridge._ndarray import NDArray
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from numpy.typing import DTypeLike
 
 # Stored pickles name `full`, `ones` and `zeros` in this module.
-__all__ = ["arange", "array", "full", "ones", "zeros"]
+__all__ = ["arange", "array", "eye", "full", "linspace", "ones", "zeros"]
 
 
 def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
@@ -35,5 +37,33 @@ def arange(
     dtype: DTypeLike | None = None,
 ) -> NDArray:
     """Values from `start` up to, and not including, `stop`, each `repeat` times. `arange(n)` starts at 0."""
+    bounds: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
+    if dtype is None and step and all(hasattr(bound, "__index__") for bound in bounds):
+        # If float32 holds the two values at each end, it holds all.
+        values = range(*bounds)
+        _dtypes.check_float32(*values[:2], *values[-2:])
     ctx, name = or_current(ctx), _dtypes.resolve(dtype).name
     return invoke("_arange", start=start, stop=stop, step=step, repeat=repeat, ctx=ctx, dtype=name)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """`num` evenly spaced values from `start` to `stop`, which is the last unless `endpoint` is false."""
+    ctx, name = or_current(ctx), _dtypes.resolve(dtype).name
+    return invoke(
+        "_numpy_linspace", start=float(start), stop=float(stop), num=num, endpoint=endpoint, ctx=ctx, dtype=name
+    )
+
+
+def eye(
+    N: int, M: int | None = None, k: int = 0, *, ctx: Context | None = None, dtype: DTypeLike | None = None
+) -> NDArray:
+    """`N` rows and `M` columns, with ones on diagonal `k` and zeros elsewhere. Diagonals above the main are positive."""
+    return invoke("_npi_eye", N=N, M=M, k=k, ctx=or_current(ctx), dtype=_dtypes.resolve(dtype).name)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from mxbridge import _library, _native  # noqa: F401  Importing `_library` binds the extension.
 from mxbridge._constants import MXDType_Complex64
-from mxbridge.errors import MXNetTypeError
+from mxbridge.errors import MXNetTypeError, MXNetValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     import numpy as np
+
+# float32 holds every integer up to this magnitude.
+FLOAT32_EXACT = 2**24
 
 
 class DType:
@@ -67,6 +70,17 @@ def resolve(dtype: object) -> DType:
     # The result is cached because reading a NumPy dtype's name takes microseconds.
     _by_spelling[dtype] = BY_NAME[name]
     return BY_NAME[name]
+
+
+def check_float32(*values: object) -> None:
+    """Refuses an integer that the default dtype would round, such as an id. Any other value passes."""
+    for value in values:
+        number = value.__index__() if hasattr(value, "__index__") and not hasattr(value, "__len__") else 0
+        is_large = abs(number) > FLOAT32_EXACT
+        # Without its trailing zeros, an exact one has at most 24 bits.
+        if is_large and (abs(number) // (number & -number) > FLOAT32_EXACT or abs(number).bit_length() > 128):
+            advice = 'pass dtype="int64" to keep it, or dtype="float32" to round it'
+            raise MXNetValueError(f"float32, the default dtype, has no exact {number}; {advice}")
 
 
 def describe(dtype: object) -> tuple[int, str, bool]:

@@ -59,7 +59,7 @@ def asarray(
     """An array that shares `obj`'s memory if it can, and else a copy, which `copy=False` forbids.
 
     It takes DLPack, `__cuda_array_interface__`, the buffer protocol, and whatever `numpy.asarray` does. An
-    object with no dtype of its own, such as a list, becomes float32 by default.
+    object with no dtype of its own, such as a list, becomes float32 by default, unless that would round an integer.
     """
     wanted = None if dtype is None else _dtypes.resolve(dtype)
     device = None if device is None else or_current(device)
@@ -73,9 +73,14 @@ def asarray(
     return _converted(source, obj, device, wanted, None if is_copy else copy)
 
 
-def copy_operand(operand: object, array: NDArray) -> NDArray:
-    """A copy of a NumPy operand on the context of the other operand, for the extension."""
-    return asarray(operand, device=array.context, copy=True)
+def copy_operand(operand: object, other: NDArray | None) -> NDArray:
+    """A copy of a foreign operand, on the context of any other operand. A list gets the dtype that NumPy gives it."""
+    device = None if other is None else other.context
+    if isinstance(operand, list | tuple | range | int | float | complex):
+        import numpy as np
+
+        operand, device = np.asarray(operand), or_current(device)
+    return asarray(operand, device=device, copy=True)
 
 
 def as_copy_source(value: object, dtype: _dtypes.DType) -> NDArray:
@@ -141,7 +146,10 @@ def _through_numpy(value: object, dtype: _dtypes.DType | None) -> NDArray:
         raise MXNetTypeError(f"a {type(value).__name__} is sparse; use mxbridge.sparse.asarray, or its toarray()")
     # Where NumPy lacks the type, the library casts to it.
     found = None if dtype is None else dtype.find_numpy()
-    return _interfaces.borrow_numpy(np.asarray(value, "float32" if found is None else found))
+    values = np.asarray(value, "float32" if found is None else found)
+    if dtype is None and (are_large := abs(values) >= _dtypes.FLOAT32_EXACT).any():
+        _dtypes.check_float32(*np.asarray(value, object)[are_large])
+    return _interfaces.borrow_numpy(values)
 
 
 def _converted(

@@ -5,12 +5,23 @@ from __future__ import annotations
 import math
 from ctypes import c_size_t, c_void_p
 
-from mxbridge import _constants, _dtypes, _interchange, _interfaces, _native, operators
+from mxbridge import (
+    _constants,
+    _dispatch,
+    _dtypes,
+    _functions,
+    _indexing,
+    _interchange,
+    _interfaces,
+    _native,
+    _printing,
+    operators,
+)
 from mxbridge._context import Context, or_current
 from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._library import integers
 from mxbridge._native import NO_STREAM, as_number, empty, invoke
-from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetTypeError, MXNetValueError
+from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetIndexError, MXNetTypeError, MXNetValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +53,7 @@ class NDArray(_native.Array):
 
     __slots__ = ()
     __module__ = "mxbridge"
-    # This priority makes NumPy leave `numpy_array + ndarray` to our reflected operators.
+    # This priority makes SciPy's and CuPy's arrays leave `theirs + ours` to our reflected operators.
     __array_priority__ = 1000.0
 
     # C interop
@@ -113,15 +124,16 @@ class NDArray(_native.Array):
         if self.stype == "undefined":
             return f"{opening}none)"
         try:
-            values = self.asnumpy()
+            values = _printing.format_values(self, opening)
         except MXNetTypeError:
-            return f"{opening}shape={self.shape}, dtype={self._dtype_name()}, ctx={self.context})"
-        import numpy as np
+            values = f"shape={self.shape}"
+        return f"{opening}{values}, dtype={self._dtype_name()}, ctx={self.context})"
 
-        text = np.array2string(values, separator=", ", prefix=opening)
-        if "..." in text or (values.size == 0 and values.ndim > 1):
-            text += f", shape={self.shape}"
-        return f"{opening}{text}, dtype={self._dtype.name}, ctx={self.context})"
+    def __format__(self, spec: str) -> str:
+        """An array of one element is formatted as that number, as in `f"{loss:.3f}"`."""
+        if spec and self.size != 1:
+            raise MXNetTypeError(f"the format {spec!r} is for one number, but the array has shape {self.shape}")
+        return format(self.item(), spec) if spec else str(self)
 
     # Values
 
@@ -156,6 +168,19 @@ class NDArray(_native.Array):
 
     def __complex__(self) -> complex:
         return complex(self.item())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
+    def __index__(self) -> int:
+        # With shape (1,) too, NumPy would take an array of one index for an integer, and drop an axis.
+        if self.shape or "int" not in self._dtype.name:
+            found = f"an array of shape {self.shape} and dtype {self._dtype.name}"
+            raise MXNetTypeError(f"{found} is no integer; use int() or item() of an array of one element")
+        return int(self)
+
+    def __contains__(self, value: object) -> bool:
+        return bool(operators.any(self == value))
 
     # Copies
 
@@ -218,16 +243,26 @@ class NDArray(_native.Array):
         """A view with the axes reversed."""
         return self.transpose()
 
+    def swapaxes(self, axis1: int, axis2: int) -> NDArray:
+        """A view with two axes swapped."""
+        axes = list(range(self.ndim))
+        if not all(-self.ndim <= axis < self.ndim for axis in (axis1, axis2)):
+            raise MXNetIndexError(f"shape {self.shape} does not have both of the axes {axis1} and {axis2}")
+        axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
+        return self.transpose(axes)
+
     def __iter__(self) -> Iterator[NDArray]:
         return map(self.__getitem__, range(len(self)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Broadcasts and casts `value`. Unless it is an NDArray, it has been read when this returns."""
-        target = self[key]
-        if isinstance(value, NDArray):
+        target = self._view(key)
+        if target is None:
+            _indexing.assign(self, key, value)
+        elif isinstance(value, NDArray):
             target._assign(value)
         elif (number := as_number(value)) is not None and target._dtype.has_operators:
-            invoke("_set_value", src=number, out=target)
+            invoke("_numpy_set_value", src=number, out=target)
         else:
             with ForeignArguments() as foreign:
                 target._assign(foreign.add(_interchange.as_copy_source(value, target._dtype), value))
@@ -258,6 +293,16 @@ class NDArray(_native.Array):
         values = self.asnumpy()
         return values if dtype is None else values.astype(dtype, copy=False)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
+        return _dispatch.call_ufunc(ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Any, _types: Any, arguments: Any, keywords: Any, /) -> Any:
+        return _dispatch.call_function(function, arguments, keywords)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _dispatch.call_torch(function, args, kwargs or {})
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Version 3. Reading it counts as an export, and orders the legacy default stream after our work."""
@@ -272,22 +317,59 @@ class NDArray(_native.Array):
         # becomes the value of `a += "text"`.
         return _native.Array.__iadd__(self, other)
 
+    def __divmod__(self, other: Any, /) -> tuple[NDArray, NDArray]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any, /) -> tuple[NDArray, NDArray]:
+        return operators.floor_divide(other, self), operators.modulo(other, self)
+
+    def sort(self, axis: int = -1) -> None:
+        """Sorts in place, as NumPy's method does. The function `sort` gives a copy."""
+        operators.sort(self, axis, out=self)
+
     abs = operators.abs
+    sign = operators.sign
     sqrt = operators.sqrt
     square = operators.square
+    exp = operators.exp
+    log = operators.log
     log1p = operators.log1p
-    clip = operators.clip
+    tanh = operators.tanh
+    relu = operators.relu
+    sigmoid = operators.sigmoid
+    floor = operators.floor
+    ceil = operators.ceil
+    round = operators.round
+    clip = _functions.clip
 
     sum = operators.sum
     mean = operators.mean
+    prod = operators.prod
+    var = operators.var
+    std = operators.std
     max = operators.max
     min = operators.min
+    any = operators.any
+    all = operators.all
     norm = operators.norm
     argmax = operators.argmax
     argmin = operators.argmin
+
+    cumsum = operators.cumsum
+    softmax = operators.softmax
+    log_softmax = operators.log_softmax
+    argsort = operators.argsort
+    topk = _functions.topk
+    dot = operators.dot
 
     flatten = operators.flatten
     expand_dims = operators.expand_dims
     squeeze = operators.squeeze
     broadcast_to = operators.broadcast_to
+    tile = operators.tile
+    repeat = _functions.repeat
+    flip = operators.flip
     take = operators.take
+    pick = operators.pick
+    one_hot = operators.one_hot
+    nonzero = _functions.nonzero

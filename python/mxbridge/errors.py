@@ -11,6 +11,10 @@ class MXNetValueError(MXNetError, ValueError):
     """An argument, a handle or a file's content is wrong."""
 
 
+class MXNetOverflowError(MXNetValueError, OverflowError):
+    """A number lies outside the integer dtype that it would have to take."""
+
+
 class MXNetIndexError(MXNetError, IndexError):
     """An index, range or axis is out of bounds."""
 
@@ -67,4 +71,6 @@ _BY_KIND: dict[int, type[MXNetError]] = {
 def _make_error(kind: int, detail: int, message: str) -> MXNetError:
     if detail == _constants.MXErrorDetail_FileNotFound:
         return MXNetFileNotFoundError(message)
+    if detail == _constants.MXErrorDetail_Overflow:
+        return MXNetOverflowError(message)
     return _BY_KIND.get(kind, MXNetError)(message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from ctypes import c_int
 from typing import TYPE_CHECKING
@@ -16,11 +17,11 @@ from mxbridge._ndarray import NDArray
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-__all__ = ["normal", "seed", "uniform"]
+__all__ = ["normal", "randint", "seed", "shuffle", "uniform"]
 
 
 def seed(seed_state: int, ctx: Context | None = None) -> None:
-    """Restarts the random numbers of every context, or of one."""
+    """Restarts the random numbers of every context, or of one. Until then, their seed comes from the system."""
     (number,) = integers(c_int, [seed_state], "seed_state")
     if ctx is None:
         c.MXRandomSeed(number)
@@ -50,6 +51,28 @@ def normal(
 ) -> NDArray:
     """Normally distributed numbers, of mean `loc` and standard deviation `scale`."""
     return _draw("_random_normal", shape, dtype, ctx, out, loc=loc, scale=scale)
+
+
+def randint(
+    low: int,
+    high: int | None = None,
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+) -> NDArray:
+    """Uniformly distributed integers from `low` up to, and not including, `high`, or from 0 up to `low`.
+
+    The default dtype is that of `out`, or int64.
+    """
+    low, high = (0, low) if high is None else (low, high)
+    dtype = "int64" if dtype is None and out is None else dtype
+    return _draw("_random_randint", shape, dtype, ctx, out, low=operator.index(low), high=operator.index(high))
+
+
+def shuffle(data: NDArray) -> None:
+    """Puts the first axis in random order, in place."""
+    invoke("_shuffle", data, out=data)
 
 
 def _draw(

@@ -8,7 +8,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Sequence
 from ctypes import c_int64
-from itertools import zip_longest
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -37,39 +36,6 @@ __all__ = [
     "row_sparse_array",
     "zeros",
 ]
-
-
-def _output_for(name: str, lhs: Any, rhs: Any) -> NDArray | None:
-    """A new sparse output for a binary operator, or None to leave the result's storage type to the library.
-
-    The extension calls this when an operand is sparse. For most operators the library's own result is dense.
-    """
-    if not isinstance(rhs, int | float):
-        return _output_with_array(name, lhs, rhs)
-    keeps_zeros = {"_plus_scalar": rhs == 0, "_minus_scalar": rhs == 0, "_power_scalar": rhs > 0}
-    # The result stays sparse if the operator gives 0 for 0. A product with the number has the result's dtype.
-    return invoke("zeros_like", lhs) * rhs if keeps_zeros.get(name) else None
-
-
-def _output_with_array(name: str, lhs: object, rhs: object) -> NDArray | None:
-    """A new sparse output, if the result is 0 wherever the sparse operands store nothing."""
-    if not isinstance(lhs, NDArray) or not isinstance(rhs, NDArray):
-        return None
-    sparse = [operand for operand in (lhs, rhs) if isinstance(operand, BaseSparseNDArray)]
-    keeps_zeros = {
-        **dict.fromkeys(["broadcast_add", "broadcast_sub"], len(sparse) == 2 and lhs.shape == rhs.shape),
-        "broadcast_mul": True,
-        "broadcast_div": not isinstance(rhs, BaseSparseNDArray),
-    }
-    extents = zip_longest(reversed(lhs.shape), reversed(rhs.shape), fillvalue=1)
-    shape = tuple(b if a == 1 else a for a, b in extents)[::-1]
-    candidates = [operand for operand in sparse if operand._keeps_indices(shape)]
-    if not keeps_zeros.get(name) or not candidates:
-        return None
-    # CSR holds a row-sparse array's entries at the same cost, which is not true the other way round.
-    template = max(candidates, key=lambda operand: operand._INDEXED_AXES)
-    ctx = Context("gpu" if lhs.context.device_type == "gpu" else "cpu", lhs.context.device_id)
-    return zeros(template.stype, shape, ctx, template._dtype.name)
 
 
 class BaseSparseNDArray(NDArray):
@@ -124,10 +90,6 @@ class BaseSparseNDArray(NDArray):
             dense = _native.empty(self.shape, self.context, self._dtype.name)
             dense[...] = value
             dense.copyto(self)
-
-    def _keeps_indices(self, shape: tuple[int, ...]) -> bool:
-        """Whether broadcasting to `shape` leaves the axes that the indices cover as they are."""
-        return len(shape) == self.ndim and shape[: self._INDEXED_AXES] == self.shape[: self._INDEXED_AXES]
 
 
 class RowSparseNDArray(BaseSparseNDArray):

@@ -3,15 +3,15 @@
 use std::ffi::c_int;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PyList, PyTuple};
+use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::Object;
-use crate::arithmetic::as_number;
 use crate::array::adopt_dense;
 use crate::cached::name;
 use crate::gil::call;
 use crate::invoke::run;
 use crate::library::{fetch, mx};
+use crate::operands::as_number;
 use crate::package::package;
 use crate::views::integers;
 use crate::wait::blocking;
@@ -52,6 +52,9 @@ pub fn full<'py>(
 ) -> PyResult<Object<'py>> {
     let py = shape.py();
     let (_, dtype_name, has_operators) = resolve_dtype(py, dtype)?;
+    if dtype.is_none() && !val.is_exact_instance_of::<PyFloat>() && val.extract::<i16>().is_err() {
+        call(package().check_float32.bind(py), (val,))?;
+    }
     let shape = shape.cast::<PyList>().map_or_else(|_| shape.clone(), |list| list.to_tuple().into_any());
     // An operator reads the shape from its `str`, which only these two types are sure to spell as a shape.
     if has_operators
@@ -60,7 +63,7 @@ pub fn full<'py>(
     {
         let (.., ctx_name) = resolve_context(py, ctx)?;
         let parameters = [("shape", &shape), ("value", &number), ("ctx", &ctx_name), ("dtype", &dtype_name)];
-        return run(py, "_full", &[], &parameters, None);
+        return run(py, "_numpy_full", &[], &parameters, None);
     }
     let array = empty(&shape, ctx, dtype)?;
     call(&array.getattr(name!(py, "__setitem__"))?, (PyEllipsis::get(py), val)).map(|_| array)

@@ -14,7 +14,7 @@ use crate::library::{Handle, check, error, fetch, list, mx};
 use crate::sys::{MXErrorKind_Type, MXErrorKind_Value};
 use crate::wait::blocking;
 
-type List<T> = SmallVec<[T; 8]>;
+pub type List<T> = SmallVec<[T; 8]>;
 
 fn handles(arrays: &[Object], role: &str) -> PyResult<List<Handle>> {
     let handle = |(position, array): (usize, &Object)| match array.cast::<Array>() {
@@ -75,12 +75,21 @@ pub fn invoke<'py>(
     out: Option<Object<'py>>,
     parameters: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
+    let (py, name) = (name.py(), as_text(name)?);
+    with_parameters(parameters, |given| run(py, name.to_str()?, &inputs.iter().collect::<List<_>>(), given, out))
+}
+
+/// Passes `then` the keyword arguments that are not None.
+pub fn with_parameters<'py>(
+    parameters: Option<&Bound<'py, PyDict>>,
+    then: impl FnOnce(&[(&str, &Object<'py>)]) -> PyResult<Object<'py>>,
+) -> PyResult<Object<'py>> {
     let (mut items, mut given) = (List::new(), List::new());
     items.extend(parameters.into_iter().flatten());
     for (key, value) in items.iter().filter(|(_, value)| !value.is_none()) {
         given.push((key.extract()?, value));
     }
-    run(name.py(), as_text(name)?.to_str()?, &inputs.iter().collect::<List<_>>(), &given, out)
+    then(&given)
 }
 
 /// [`invoke`], for callers in Rust.

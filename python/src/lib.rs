@@ -19,6 +19,7 @@ mod import;
 mod invoke;
 mod library;
 mod memory;
+mod operands;
 mod package;
 mod records;
 mod stream;
@@ -36,7 +37,6 @@ mod _native {
     use crate::stream::Stream;
     #[pymodule_export]
     use crate::{
-        arithmetic::{as_number, invoke_binary},
         array::{Array, adopt, adopt_list, shallow_copy},
         capsule::{describe_capsule, import_capsule},
         creation::{empty, full, ones, zeros},
@@ -45,6 +45,7 @@ mod _native {
         invoke::invoke,
         library::{bind, library_at, list_dtypes, version},
         memory::borrow_memory,
+        operands::{apply, as_number, compute},
         package::{array_class, register},
         records::{read_next_record, read_record},
         updater::updater_arguments,

@@ -19,8 +19,12 @@ pub struct Package {
     pub resolve_dtype: Py<PyAny>,
     /// `from_dlpack`, for the sources that have no fast path.
     pub import_slow: Py<PyAny>,
-    /// Copies a NumPy operand to the context of an array.
+    /// Copies a foreign operand, to the context of an array if it is given one.
     pub copy_operand: Py<PyAny>,
+    /// `array[key]`, for a key that holds masks or arrays of indices.
+    pub select: Py<PyAny>,
+    /// Refuses an integer that float32 would round.
+    pub check_float32: Py<PyAny>,
     /// Returns the fields of [`Sparse`]. The package imports its sparse module only on first use.
     load_sparse: Py<PyAny>,
 }
@@ -28,8 +32,6 @@ pub struct Package {
 pub struct Sparse {
     pub row_sparse_class: Py<PyType>,
     pub csr_class: Py<PyType>,
-    /// Takes an operator's name and two operands, and returns a sparse output or None.
-    pub output_for: Py<PyAny>,
 }
 
 static PACKAGE: OnceBox<Package> = OnceBox::new();
@@ -49,8 +51,8 @@ pub fn package() -> &'static Package {
 pub fn sparse(py: Python) -> PyResult<&'static Sparse> {
     static SPARSE: OnceBox<Sparse> = OnceBox::new();
     SPARSE.get_or_try_init(|| {
-        let (row_sparse_class, csr_class, output_for) = call(package().load_sparse.bind(py), ())?.extract()?;
-        Ok(Box::new(Sparse { row_sparse_class, csr_class, output_for }))
+        let (row_sparse_class, csr_class) = call(package().load_sparse.bind(py), ())?.extract()?;
+        Ok(Box::new(Sparse { row_sparse_class, csr_class }))
     })
 }
 

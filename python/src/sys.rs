@@ -55,6 +55,7 @@ pub const MXErrorDetail_FileNotFound: c_int = 1;
 pub const MXErrorDetail_GraphCapture: c_int = 2;
 pub const MXErrorDetail_ReshapeShrinks: c_int = 3;
 pub const MXErrorDetail_GatherIndex: c_int = 4;
+pub const MXErrorDetail_Overflow: c_int = 5;
 pub const MXErrorKind_None: c_int = 0;
 pub const MXErrorKind_Value: c_int = 1;
 pub const MXErrorKind_Handle: c_int = 2;

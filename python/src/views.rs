@@ -5,26 +5,37 @@ use std::ffi::c_int;
 use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use smallvec::SmallVec;
+use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
+use smallvec::{SmallVec, smallvec};
 
 use crate::Object;
 use crate::array::{Array, adopt, adopt_dense};
 use crate::cached::name;
+use crate::gil::call;
 use crate::library::{error, fetch, mx};
+use crate::package::package;
 use crate::sys::*;
 
 #[pymethods]
 impl Array {
-    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Bound<'py, Array>> {
-        let (py, mut items) = (key.py(), SmallVec::<[MXIndexItem; 4]>::new());
-        match key.cast::<PyTuple>() {
-            Ok(keys) => keys.iter().try_for_each(|key| index_item(&key).map(|item| items.push(item)))?,
-            Err(_) => items.push(index_item(key)?),
+    fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
+        match this.get()._view(key)? {
+            Some(view) => Ok(view.into_any()),
+            None => call(package().select.bind(key.py()), (this, key)),
         }
+    }
+
+    /// The view that a key of integers, slices, None and `...` gives. None for any other key.
+    fn _view<'py>(&self, key: &Object<'py>) -> PyResult<Option<Bound<'py, Array>>> {
+        let items: Option<SmallVec<[MXIndexItem; 4]>> = match key.cast::<PyTuple>() {
+            Ok(keys) => keys.iter().map(|key| index_item(&key)).collect::<PyResult<_>>()?,
+            Err(_) => index_item(key)?.map(|item| smallvec![item]),
+        };
+        let Some(items) = items else { return Ok(None) };
         let count = c_int::try_from(items.len())?;
         // SAFETY: `items` has `count` entries.
-        adopt_dense(py, fetch(|out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?)
+        let view = fetch(|out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?;
+        adopt_dense(key.py(), view).map(Some)
     }
 
     fn _reshape<'py>(&self, shape: &Object<'py>, reverse: Object) -> PyResult<Bound<'py, Array>> {
@@ -42,24 +53,26 @@ impl Array {
     }
 }
 
-fn index_item(key: &Object) -> PyResult<MXIndexItem> {
-    let plain = |kind, begin| Ok(MXIndexItem { kind, begin, end: 0, step: 0 });
+fn index_item(key: &Object) -> PyResult<Option<MXIndexItem>> {
+    let plain = |kind, begin| Ok(Some(MXIndexItem { kind, begin, end: 0, step: 0 }));
     if key.is_instance_of::<PySlice>() {
         let (mut begin, mut end, mut step) = (0, 0, 0);
         // SAFETY: `key` is a slice. An omitted bound comes back as a number beyond every extent.
         if unsafe { ffi::PySlice_Unpack(key.as_ptr(), &mut begin, &mut end, &mut step) } != 0 {
             return Err(PyErr::fetch(key.py()));
         }
-        Ok(MXIndexItem { kind: MXIndexKind_Slice, begin: begin as i64, end: end as i64, step: step as i64 })
+        Ok(Some(MXIndexItem { kind: MXIndexKind_Slice, begin: begin as i64, end: end as i64, step: step as i64 }))
     } else if key.is_none() {
         plain(MXIndexKind_NewAxis, 0)
     } else if key.is_instance_of::<PyEllipsis>() {
         plain(MXIndexKind_Ellipsis, 0)
-    } else if let (false, Ok(position)) = (key.is_instance_of::<PyBool>(), key.extract()) {
-        plain(MXIndexKind_Position, position)
+    } else if !key.is_exact_instance_of::<PyInt>()
+        && (key.is_instance_of::<PyBool>() || key.hasattr(name!(key.py(), "__dlpack__"))?)
+    {
+        // A bool is a mask. PyTorch would pass a tensor of one element off as an integer, whatever its shape.
+        Ok(None)
     } else {
-        let advice = "use 64-bit integers, slices, None and ...; take and gather_nd pick by arrays of indices";
-        Err(error(key.py(), MXErrorKind_Index, format!("this {} is no index: {advice}", key.get_type().name()?)))
+        key.extract().map_or(Ok(None), |position| plain(MXIndexKind_Position, position))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::dtype::Scalar;
 use crate::layout::Layout;
 
 /// The most operands of one loop.
-pub const OPERANDS: usize = 4;
+pub const OPERANDS: usize = 5;
 
 /// Below this length, setting up a row costs more than gathering its elements along the next axis.
 const SHORT_ROW: usize = 12;

@@ -64,9 +64,14 @@ impl SplitMix64 {
         Self::GAMMA.wrapping_mul(count as u64)
     }
 
-    /// The count of numbers that [`uniform`] or [`normal`] may use for `size` elements.
+    /// The count of numbers that [`uniform`], [`normal`] or [`gamma`] may use for `size` elements.
     pub fn needed(size: usize) -> usize {
         size.next_multiple_of(2)
+    }
+
+    /// The count of numbers that [`integers`] or [`permutation`] uses for `size` elements.
+    pub fn needed_for_integers(size: usize) -> usize {
+        size.wrapping_mul(2)
     }
 
     /// The 64 bits that the generator would give after `number` earlier draws.
@@ -75,6 +80,19 @@ impl SplitMix64 {
         let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         z ^ (z >> 31)
+    }
+
+    /// Uniform below `bound`, which is at most 2^64. It scales a fraction of 128 bits, so its bias is below 2^-64.
+    fn below(self, number: usize, bound: u128) -> u64 {
+        let [high, low] = [0, 1].map(|half| u128::from(self.bits(2 * number + half)) * bound);
+        ((high + (low >> 64)) >> 64) as u64
+    }
+
+    /// Two normally distributed numbers of mean 0, by Box and Muller's transform of the numbers from `first` on.
+    fn normal_pair(self, first: usize, deviation: f64) -> [f64; 2] {
+        let radius = deviation * (-2.0 * (1.0 - self.unit(first)).ln()).sqrt();
+        let (sin, cos) = (TAU * self.unit(first + 1)).sin_cos();
+        [radius * cos, radius * sin]
     }
 
     /// Uniform in [0, 1).
@@ -112,17 +130,54 @@ fn float_below(bound: f64, scalar: Scalar) -> f64 {
     }
 }
 
-/// Fills the floating-point `out` with normally distributed numbers, by Box and Muller's transform.
+/// Fills the floating-point `out` with normally distributed numbers.
 pub fn normal(generator: SplitMix64, mean: f64, deviation: f64, out: &ViewMut) {
-    let pair = |even: usize| {
-        let radius = deviation * (-2.0 * (1.0 - generator.unit(even)).ln()).sqrt();
-        let (sin, cos) = (TAU * generator.unit(even + 1)).sin_cos();
-        [mean + radius * cos, mean + radius * sin]
-    };
     generate::<f64>(out, 256, &|first, values| {
-        let drawn = (first / 2..).flat_map(|number| pair(2 * number)).skip(first % 2);
-        values.iter_mut().zip(drawn).for_each(|(value, drawn)| *value = drawn);
+        let drawn = (first / 2..).flat_map(|number| generator.normal_pair(2 * number, deviation)).skip(first % 2);
+        values.iter_mut().zip(drawn).for_each(|(value, drawn)| *value = mean + drawn);
     });
+}
+
+/// Fills the floating-point `out` from a gamma distribution, by Marsaglia and Tsang's method (2000).
+pub fn gamma(generator: SplitMix64, shape: f64, scale: f64, out: &ViewMut) {
+    // The method needs a shape of at least 1. A lower one is raised by 1, and the result scaled down at random.
+    let d = if shape < 1.0 { shape + 1.0 } else { shape } - 1.0 / 3.0;
+    let draw = |own: SplitMix64| {
+        let attempt = |first: usize| {
+            let [x, _] = own.normal_pair(first, 1.0);
+            let v = (1.0 + x / (9.0 * d).sqrt()).powi(3);
+            (v > 0.0 && own.unit(first + 2).ln() < x * x / 2.0 + d - d * v + d * v.ln()).then_some(d * v)
+        };
+        let drawn = (1..).step_by(3).find_map(attempt).expect("an endless range");
+        scale * drawn * if shape < 1.0 { (1.0 - own.unit(0)).powf(shape.recip()) } else { 1.0 }
+    };
+    // The attempts that an element takes vary, so each has a generator of its own.
+    generate::<f64>(out, 512, &|first, values| {
+        values
+            .iter_mut()
+            .zip(first..)
+            .for_each(|(value, position)| *value = draw(SplitMix64(generator.bits(position))));
+    });
+}
+
+/// Fills the integer `out` with the `count` numbers from `low` on, all of which its dtype holds. A negative `low`
+/// is given wrapped.
+pub fn integers(generator: SplitMix64, low: u64, count: u128, out: &ViewMut) {
+    generate::<u64>(out, 32, &|first, values| {
+        for (value, position) in values.iter_mut().zip(first..) {
+            *value = low.wrapping_add(generator.below(position, count));
+        }
+    });
+}
+
+/// Fills the packed int64 vector `out` with its own indices, in random order, by Fisher and Yates's method.
+pub fn permutation(generator: SplitMix64, out: &ViewMut) {
+    // SAFETY: the writable view is that many elements.
+    let order = unsafe { std::slice::from_raw_parts_mut(out.packed::<i64>(), out.layout().size()) };
+    for last in 0..order.len() {
+        order[last] = last as i64;
+        order.swap(last, generator.below(last, last as u128 + 1) as usize);
+    }
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::convert::{BLOCK, Block, Run, move_elements};
+use super::lines::line_length;
 use super::plan::Axis;
 use super::sparse::{Rows, list_of};
-use super::{Plan, View, ViewMut, parallel};
+use super::{Element, Plan, View, ViewMut, fill, parallel};
 use crate::dtype::Scalar;
 use crate::error::{Result, bail, ensure, error};
 
@@ -19,6 +20,8 @@ pub enum OutOfBounds {
     Raise,
     /// An index from -extent to -1 counts from the end. Any other is an error.
     FromEnd,
+    /// Only for [`one_hot`]: the index becomes -1, and selects nothing.
+    Skip,
 }
 
 type Offsets = SmallVec<[isize; 32]>;
@@ -35,8 +38,25 @@ pub struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// `indices` holds, in row-major order, every cell's index on the first of `axes`, then on the next.
     pub fn new(table: View<'a>, axes: Range<usize>, indices: &View, mode: OutOfBounds) -> Result<Self> {
+        assert!(mode != OutOfBounds::Skip);
         let offsets = offsets_of(indices, axes.start, &table.axes()[axes.clone()], mode)?;
         Ok(Self { table, axes, offsets })
+    }
+
+    /// Selects single elements. `indices` has the table's shape but for `axis`, on which it holds each element's index.
+    pub fn along_axis(table: View<'a>, axis: usize, indices: &View, mode: OutOfBounds) -> Result<Self> {
+        let (mut axes, shape) = (table.axes(), indices.layout().shape());
+        let mut offsets = Self::new(table, axis..axis + 1, indices, mode)?.offsets;
+        axes[axis] = Axis { extent: shape[axis] as usize, strides: [0] };
+        assert!(axes.iter().map(|axis| axis.extent as i64).eq(shape.iter().copied()));
+        let (count, mut rest) = (offsets.len(), offsets.iter_mut());
+        // From the address 0, the plan's addresses are offsets.
+        Plan::in_order([std::ptr::null_mut()], axes).rows(0..count, |row| {
+            for (step, offset) in (0..row.len as isize).zip(&mut rest) {
+                *offset += row.start[0].wrapping_offset(step * row.strides[0]).addr().cast_signed();
+            }
+        });
+        Ok(Self { table, axes: 0..shape.len(), offsets })
     }
 
     /// Selects on the first one or two axes, as `depth` says. `positions` are row-major positions on those axes.
@@ -89,6 +109,26 @@ pub fn resolve_indices(indices: &View, extent: usize, mode: OutOfBounds) -> Resu
     list_of(offsets.iter().map(|index| *index as i64))
 }
 
+/// Fills each line of the contiguous `out` with `off`, but for `on` at the position that the next of `indices` gives.
+pub fn one_hot(indices: &View, mode: OutOfBounds, [off, on]: [Element; 2], out: &ViewMut) -> Result<()> {
+    let depth = line_length(out);
+    assert!(out.layout().is_contiguous() && out.layout().size() == indices.layout().size() * depth);
+    assert_eq!(on.scalar(), out.scalar());
+    let positions = resolve_indices(indices, depth, mode)?;
+    fill(off, out);
+    for (line, position) in positions.into_iter().enumerate().filter(|(_, position)| *position >= 0) {
+        let target = Run::packed(out.data_mut(), out.scalar()).skip(line * depth + position as usize);
+        // SAFETY: from one element into an element of the writable view.
+        unsafe { move_elements(target, on.run(), 1) };
+    }
+    Ok(())
+}
+
+/// Calls `check` on each element of the packed int64 array `integers`, until it fails.
+pub fn check_each(integers: &View, check: impl Fn(i64) -> Result<()>) -> Result<()> {
+    integers.as_slice().iter().copied().try_for_each(check)
+}
+
 /// The offset of each cell on `axes`, the first of which is the table's axis number `first_axis`.
 fn offsets_of(indices: &View, first_axis: usize, axes: &[Axis<1>], mode: OutOfBounds) -> Result<Offsets> {
     let count = indices.layout().size() / axes.len();
@@ -138,6 +178,7 @@ unsafe fn add_offsets(offsets: &mut [isize], indices: Run, axis: (usize, Axis<1>
             OutOfBounds::Clip if extent > 0 => index.clamp(0, extent - 1),
             OutOfBounds::Wrap if extent > 0 => index.rem_euclid(extent),
             OutOfBounds::FromEnd if (-extent..0).contains(&index) => index + extent,
+            OutOfBounds::Skip => -1,
             _ => bail!(Index, "index {index} is out of bounds for axis {number} with size {extent}"),
         };
         *offset = offset.wrapping_add(stride.wrapping_mul(index as isize));

@@ -11,6 +11,7 @@ use multiversion::multiversion;
 use super::blocks::OPERANDS;
 use super::convert::{BLOCK, Block, Run, convert};
 use super::optimizer::{assert_shapes_agree, update};
+use super::rules::STATES;
 use super::{Step, View, ViewMut, parallel};
 use crate::dtype::Scalar;
 
@@ -39,7 +40,7 @@ pub fn apply(step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]
             let to = rows.map_or(0, |rows| rows[row] as usize) * row_size + column;
             let len = BLOCK.min(row_size - column).min(range.end - from);
             let mut state_starts = states.clone().map(|state| run_at(state, to).data);
-            let states = [(); 2].map(|()| state_starts.next().unwrap_or(ptr::null_mut()));
+            let states = [(); STATES].map(|()| state_starts.next().unwrap_or(ptr::null_mut()));
             // SAFETY: the rows were checked to be distinct and within the targets, and the ranges do not overlap.
             unsafe { apply_to_block(step, run_at(grad, from), run_at(weight, to), run_at(master, to), states, len) };
             from += len;
@@ -51,7 +52,7 @@ pub fn apply(step: &Step, grad: &View, rows: Option<&[i64]>, targets: &[ViewMut]
 ///
 /// Each operand must have `len` elements, at most [`BLOCK`], and all but the gradient must be writable and must not
 /// overlap. The master and the rule's states must be slices of float32.
-unsafe fn apply_to_block(step: &Step, grad: Run, weight: Run, master: Run, states: [*mut u8; 2], len: usize) {
+unsafe fn apply_to_block(step: &Step, grad: Run, weight: Run, master: Run, states: [*mut u8; STATES], len: usize) {
     let [mut rounded, mut expected, mut found, mut widened] = [const { Block::new() }; 4];
     let (rounded, widened) = (rounded.run(weight.scalar), widened.run(Scalar::Float32));
     // SAFETY: the caller's promise, and each block is written before it is read.
@@ -60,7 +61,7 @@ unsafe fn apply_to_block(step: &Step, grad: Run, weight: Run, master: Run, state
         convert(widened, grad, len);
         let masters = slice::from_raw_parts_mut(master.data.cast(), len);
         resync_masters(masters, expected.read(rounded, len), found.read(weight, len));
-        let starts: [_; OPERANDS] = [widened.data, master.data, states[0], states[1]];
+        let starts: [_; OPERANDS] = [widened.data, master.data, states[0], states[1], states[2]];
         update::<f32>(step, starts, len);
         convert(weight, master, len);
     }

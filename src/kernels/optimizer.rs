@@ -2,56 +2,16 @@
 
 use std::slice;
 
-use multiversion::multiversion;
 use smallvec::SmallVec;
 
 use super::blocks::{BlockLoop, OPERANDS, Operand, axes, for_each_block, starts};
-use super::number::{Number, working_type};
-use super::{Plan, Row, View, ViewMut, mixed_precision, parallel};
+use super::number::working_type;
+use super::rules::{Float, update_slices};
+use super::{Plan, Row, Rule, View, ViewMut, mixed_precision, parallel};
 use crate::dtype::Scalar;
 use crate::platform::prefetch::{CACHE_LINE, ROWS_AHEAD, prefetch};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rule {
-    Sgd,
-    /// The state is the momentum.
-    SgdMomentum {
-        momentum: f64,
-    },
-    /// The states are the mean and the variance. [`Step::nth`] folds the bias correction into the learning rate.
-    Adam {
-        beta1: f64,
-        beta2: f64,
-        epsilon: f64,
-    },
-    /// The state is the sum of the squared gradients.
-    AdaGrad {
-        epsilon: f64,
-    },
-    /// Adam as MXNet 1.x has it: the weight decay joins the gradient before the clipping.
-    Mxnet1Adam {
-        beta1: f64,
-        beta2: f64,
-        epsilon: f64,
-    },
-    /// AdaGrad as MXNet 1.x has it: `epsilon` is under the root.
-    Mxnet1AdaGrad {
-        epsilon: f64,
-    },
-}
-
-impl Rule {
-    /// The number of arrays that the rule keeps beside each weight.
-    pub fn states(self) -> usize {
-        match self {
-            Self::Sgd => 0,
-            Self::SgdMomentum { .. } | Self::AdaGrad { .. } | Self::Mxnet1AdaGrad { .. } => 1,
-            Self::Adam { .. } | Self::Mxnet1Adam { .. } => 2,
-        }
-    }
-}
-
-/// A rule, applied to the gradient `clip(rescale_grad * grad) + wd * weight`.
+/// A rule, applied to the gradient `clip(rescale_grad * grad + early_wd * weight) + wd * weight`.
 ///
 /// Each factor is rounded to the working type only after it is computed. From a float32 `beta2` of 0.999,
 /// `1 - beta2` would have four good digits.
@@ -59,6 +19,7 @@ impl Rule {
 pub struct Step {
     pub rule: Rule,
     pub lr: f64,
+    pub early_wd: f64,
     pub wd: f64,
     pub rescale_grad: f64,
     /// Negative for no clipping.
@@ -81,7 +42,7 @@ impl Step {
             _ if self.has_master(targets) => mixed_precision::apply(self, grad, rows, targets),
             Some(rows) => self.apply_to_rows(grad, rows, targets),
             None => {
-                let working = working_type(grad.scalar());
+                let working = working_type(targets[0].scalar());
                 for_each_block(working, &self.operands(grad, None, targets), &self.body(working));
             }
         }
@@ -97,7 +58,7 @@ impl Step {
         if grad.layout().is_empty() {
             return;
         }
-        let working = working_type(grad.scalar());
+        let working = working_type(targets[0].scalar());
         let block_loop = BlockLoop { working, operands: &operands, body: &self.body(working) };
         let plan = &Plan::in_memory_order(starts(&operands), axes(&operands, 1));
         let (strides, row_bytes) = (row_strides(grad, targets), plan.size() * grad.scalar().size());
@@ -129,14 +90,17 @@ impl Step {
         targets: &[ViewMut<'a>],
     ) -> SmallVec<[Operand<'a>; OPERANDS]> {
         assert!(targets.len() == 1 + self.rule.states() && grad.scalar().is_float());
-        assert!(targets.iter().all(|target| target.scalar() == grad.scalar()));
+        // A half-precision gradient may update float32 targets.
+        assert!(working_type(targets[0].scalar()) == working_type(grad.scalar()));
+        assert!(targets.iter().all(|target| target.scalar() == targets[0].scalar()));
         assert_shapes_agree(grad, rows, targets);
         std::iter::once(Operand::read(grad)).chain(targets.iter().map(Operand::update)).collect()
     }
 
-    /// The greatest magnitude that the rescaled gradient keeps.
-    pub(super) fn bound(&self) -> f64 {
-        if self.clip_gradient >= 0.0 { self.clip_gradient } else { f64::INFINITY }
+    /// The factors that every rule has. The last is the greatest magnitude that the rescaled gradient keeps.
+    pub(super) fn shared_factors(&self) -> [f64; 5] {
+        let bound = if self.clip_gradient >= 0.0 { self.clip_gradient } else { f64::INFINITY };
+        [self.lr, self.early_wd, self.wd, self.rescale_grad, bound]
     }
 
     fn body(&self, working: Scalar) -> impl Fn([*mut u8; OPERANDS], usize) + Sync {
@@ -167,70 +131,14 @@ pub(super) fn row_strides(grad: &View, targets: &[ViewMut]) -> [isize; OPERANDS]
 /// # Safety
 ///
 /// `start` must hold slices of `len` values of `T`: the gradient, then the writable weight and states.
-pub(super) unsafe fn update<T: Number>(step: &Step, start: [*mut u8; OPERANDS], len: usize) {
+pub(super) unsafe fn update<T: Float>(step: &Step, start: [*mut u8; OPERANDS], len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         let target = |i: usize| match i <= 1 + step.rule.states() {
             true => slice::from_raw_parts_mut(start[i].cast::<T>(), len),
             false => &mut [],
         };
-        update_slices(step, slice::from_raw_parts(start[0].cast(), len), target(1), target(2), target(3));
-    }
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-fn update_slices<T: Number>(step: &Step, grad: &[T], weight: &mut [T], first: &mut [T], second: &mut [T]) {
-    let (lr, wd, rescale) = (step.lr.cast::<T>(), step.wd.cast::<T>(), step.rescale_grad.cast::<T>());
-    let bound = step.bound().cast::<T>();
-    let gradient = |grad: T, weight: T| grad.mul(rescale).clip(bound.neg(), bound).add(wd.mul(weight));
-    let pairs = weight.iter_mut().zip(grad);
-    match step.rule {
-        Rule::Sgd => {
-            for (weight, grad) in pairs {
-                *weight = weight.sub(lr.mul(gradient(*grad, *weight)));
-            }
-        }
-        Rule::SgdMomentum { momentum } => {
-            for ((weight, grad), speed) in pairs.zip(first) {
-                *speed = speed.mul(momentum.cast()).sub(lr.mul(gradient(*grad, *weight)));
-                *weight = weight.add(*speed);
-            }
-        }
-        Rule::Adam { beta1, beta2, epsilon } => {
-            let adam = adam(lr, beta1, beta2, epsilon);
-            for (((weight, grad), mean), variance) in pairs.zip(first).zip(second) {
-                adam(gradient(*grad, *weight), weight, mean, variance);
-            }
-        }
-        Rule::Mxnet1Adam { beta1, beta2, epsilon } => {
-            let adam = adam(lr, beta1, beta2, epsilon);
-            for (((weight, grad), mean), variance) in pairs.zip(first).zip(second) {
-                adam(grad.mul(rescale).add(wd.mul(*weight)).clip(bound.neg(), bound), weight, mean, variance);
-            }
-        }
-        Rule::AdaGrad { epsilon } => {
-            for ((weight, grad), history) in pairs.zip(first) {
-                let grad = gradient(*grad, *weight);
-                *history = history.add(grad.mul(grad));
-                *weight = weight.sub(grad.div(history.sqrt().add(epsilon.cast())).mul(lr));
-            }
-        }
-        Rule::Mxnet1AdaGrad { epsilon } => {
-            for ((weight, grad), history) in pairs.zip(first) {
-                let grad = gradient(*grad, *weight);
-                *history = history.add(grad.mul(grad));
-                *weight = weight.sub(grad.div(history.add(epsilon.cast()).sqrt()).mul(lr));
-            }
-        }
-    }
-}
-
-/// Adam's update of one weight, its mean and its variance, from a gradient that is ready to use.
-fn adam<T: Number>(lr: T, beta1: f64, beta2: f64, epsilon: f64) -> impl Fn(T, &mut T, &mut T, &mut T) {
-    let [beta1, beta2, gain1, gain2, epsilon] = [beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon].map(T::from_f64);
-    move |grad, weight, mean, variance| {
-        *mean = beta1.mul(*mean).add(gain1.mul(grad));
-        *variance = beta2.mul(*variance).add(gain2.mul(grad).mul(grad));
-        *weight = weight.sub(lr.mul(*mean).div(variance.sqrt().add(epsilon)));
+        let states = std::array::from_fn(|state| target(2 + state));
+        update_slices(step, slice::from_raw_parts(start[0].cast(), len), target(1), states);
     }
 }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::convert::{BLOCK, Block, Run, convert};
 use super::number::{Number, working_type};
 use super::plan::Axis;
+use super::reduction::{Reduction, with_step};
 use super::sparse::Rows;
 use super::{Plan, Row, View, ViewMut, parallel};
 use crate::dtype::Scalar;
@@ -20,73 +21,6 @@ const SEGMENTED_SIZE: usize = 1 << 18;
 
 /// Independent accumulators, which the compiler keeps in vector registers.
 const LANES: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reduction {
-    Sum,
-    Mean,
-    Norm1,
-    Norm2,
-    Max,
-    Min,
-    ArgMax,
-    ArgMin,
-}
-
-impl Reduction {
-    pub fn finds_position(self) -> bool {
-        matches!(self, Self::ArgMax | Self::ArgMin)
-    }
-
-    /// Whether the result is one of the elements or its position, so that an empty input has none.
-    pub fn selects(self) -> bool {
-        self.finds_position() || matches!(self, Self::Max | Self::Min)
-    }
-
-    /// The 64-bit type in which elements of `scalar` are accumulated.
-    pub(super) fn accumulator(self, scalar: Scalar) -> Scalar {
-        match scalar {
-            _ if scalar.is_float() || self == Self::Norm2 => Scalar::Float64,
-            Scalar::Uint64 => Scalar::Uint64,
-            _ => Scalar::Int64,
-        }
-    }
-
-    pub(super) fn identity<T: Number>(self) -> T {
-        match self {
-            Self::Max | Self::ArgMax => T::LOWEST,
-            Self::Min | Self::ArgMin => T::HIGHEST,
-            _ => T::ZERO,
-        }
-    }
-
-    /// The reduction that merges this one's partial results.
-    fn of_partial_results(self) -> Self {
-        if self.selects() { self } else { Self::Sum }
-    }
-
-    /// Whether `value` replaces `best`. NaN beats every number, and the first of equals stays.
-    pub(super) fn prefers<T: Number>(self, value: T, best: T) -> bool {
-        let better = if matches!(self, Self::Max | Self::ArgMax) { value > best } else { value < best };
-        better | (value.is_nan() & !best.is_nan())
-    }
-
-    /// Compares a sparse array's best stored element with its first implicit zero, and keeps the better.
-    pub(super) fn consider_zero<T: Number>(self, zero_position: i64, best: &mut T, position: &mut i64) {
-        if self.prefers(T::ZERO, *best) || (*best == T::ZERO && zero_position < *position) {
-            (*best, *position) = (T::ZERO, zero_position);
-        }
-    }
-
-    /// Turns totals of `count` elements each into results.
-    pub(super) fn finish<T: Number>(self, totals: &mut [T], count: usize) {
-        match self {
-            Self::Mean => totals.iter_mut().for_each(|total| *total = total.div(T::from_u64(count as u64))),
-            Self::Norm2 => totals.iter_mut().for_each(|total| *total = total.sqrt()),
-            _ => {}
-        }
-    }
-}
 
 /// Reduces the axes of `input` whose bits are set in `axes`. `out` has the other axes, and any of extent 1.
 pub fn reduce(reduction: Reduction, input: &View, axes: u64, out: &ViewMut) {
@@ -101,7 +35,9 @@ pub fn reduce_stored_rows(reduction: Reduction, values: &View, rows: &Rows, heig
     run(reduction, values, axes, Some(Table { rows, height: height as usize, first_missing }), out);
 }
 
-fn run(reduction: Reduction, input: &View, axes: u64, table: Option<Table>, out: &ViewMut) {
+/// The axes of `input` that are kept, with their strides there and in `out`, and those that are reduced. Axes of
+/// extent 1 are left out.
+pub(super) fn split_axes(input: &View, axes: u64, out: &View) -> (SmallVec<[Axis<2>; 4]>, SmallVec<[Axis<1>; 4]>) {
     let (mut kept, mut reduced) = (SmallVec::new(), SmallVec::new());
     let mut out_axes = out.axes().into_iter().filter(|axis| axis.extent != 1);
     for (number, axis) in input.axes().into_iter().enumerate().filter(|(_, axis)| axis.extent != 1) {
@@ -113,6 +49,11 @@ fn run(reduction: Reduction, input: &View, axes: u64, table: Option<Table>, out:
         }
     }
     assert!(out_axes.next().is_none());
+    (kept, reduced)
+}
+
+fn run(reduction: Reduction, input: &View, axes: u64, table: Option<Table>, out: &ViewMut) {
+    let (kept, reduced) = split_axes(input, axes, out);
     let order = if reduction.finds_position() { Plan::in_order } else { Plan::in_memory_order };
     let reducer = Reducer {
         reduction,
@@ -122,7 +63,7 @@ fn run(reduction: Reduction, input: &View, axes: u64, table: Option<Table>, out:
         reduced: order([input.data().cast_mut()], reduced),
         table,
     };
-    match reduction.accumulator(input.scalar()) {
+    match reduction.accumulator(input.scalar(), out.scalar()) {
         Scalar::Float64 if working_type(input.scalar()) == Scalar::Float32 => reducer.run::<f32, f64>(),
         Scalar::Float64 => reducer.run::<f64, f64>(),
         Scalar::Uint64 => reducer.run::<u64, u64>(),
@@ -277,7 +218,7 @@ impl<T: Number> Partial<'_, T> {
     fn add_to_one<E: Number>(&mut self, reduction: Reduction, result: usize, values: &[E], first_position: usize) {
         let (folded, total) = (fold::<E, T>(reduction, values), &mut self.values[result]);
         if !reduction.selects() {
-            *total = total.add(folded);
+            with_step!(reduction.of_partial_results(), step => *total = step(*total, folded));
         } else if reduction.prefers(folded, *total) {
             *total = folded;
             if reduction.finds_position() {
@@ -287,27 +228,6 @@ impl<T: Number> Partial<'_, T> {
         }
     }
 }
-
-/// Evaluates `$body` with `$step` as the function that adds one element to a partial result.
-macro_rules! with_step {
-    ($reduction:expr, $step:ident => $body:expr) => {
-        with_step!($reduction, $step => $body;
-            Reduction::Sum | Reduction::Mean => |total: T, x: T| total.add(x),
-            Reduction::Norm1 => |total: T, x: T| total.add(x.abs()),
-            Reduction::Norm2 => |total: T, x: T| total.add(x.mul(x)),
-            Reduction::Max | Reduction::ArgMax => |y: T, x: T| if (x > y) | x.is_nan() { x } else { y },
-            Reduction::Min | Reduction::ArgMin => |y: T, x: T| if (x < y) | x.is_nan() { x } else { y })
-    };
-    ($reduction:expr, $step:ident => $body:expr; $($pattern:pat => $function:expr),+) => {
-        match $reduction {
-            $($pattern => {
-                let $step = $function;
-                $body
-            })+
-        }
-    };
-}
-pub(super) use with_step;
 
 /// Adds each of `values` to the partial result at the same index.
 #[multiversion(targets("x86_64+avx2"))]
@@ -319,7 +239,7 @@ fn combine<E: Number, T: Number>(reduction: Reduction, totals: &mut [T], values:
 
 /// The partial result of `values`.
 #[multiversion(targets("x86_64+avx2"))]
-fn fold<E: Number, T: Number>(reduction: Reduction, values: &[E]) -> T {
+pub(super) fn fold<E: Number, T: Number>(reduction: Reduction, values: &[E]) -> T {
     let (groups, rest) = values.as_chunks::<LANES>();
     let mut lanes = [reduction.identity::<T>(); LANES];
     with_step!(reduction, step => for group in groups {

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use bytemuck::Pod;
 
+use super::number::Number;
 use crate::dtype::Scalar;
 use crate::layout::Layout;
 
@@ -47,6 +48,19 @@ impl<'a> View<'a> {
 
     pub fn layout(&self) -> &'a Layout {
         self.layout
+    }
+
+    /// The address of the elements, which must be a contiguous and aligned array of `T`. It is never NULL.
+    pub(super) fn packed<T: Number>(&self) -> *mut T {
+        let data = if self.layout.is_empty() { std::ptr::dangling_mut() } else { self.data.cast::<T>() };
+        assert!(self.scalar == T::SCALAR && self.layout.is_contiguous() && data.is_aligned());
+        data
+    }
+
+    /// The elements, which must be [`Self::packed`], and must not be the output of a kernel that works in place.
+    pub(super) fn as_slice<T: Number>(&self) -> &'a [T] {
+        // SAFETY: the elements are readable for `'a`, and nothing writes them meanwhile.
+        unsafe { std::slice::from_raw_parts(self.packed(), self.layout.size()) }
     }
 }
 

@@ -47,19 +47,20 @@ impl Optimizer {
         let (lower_case, mut read) = (name.to_ascii_lowercase(), Reader::new(given, earlier.map(|it| &it.settings)));
         let (rule, lr) = match &*lower_case {
             "sgd" => match read.number("momentum", 0.0)? {
-                0.0 => (Rule::Sgd, 0.1),
+                0.0 => (Rule::Sgd {}, 0.1),
                 momentum => (Rule::SgdMomentum { momentum }, 0.1),
             },
             "adam" => {
                 let (beta1, beta2) = (read.beta("beta1", 0.9)?, read.beta("beta2", 0.999)?);
                 (Rule::Adam { beta1, beta2, epsilon: read.number("epsilon", 1e-8)? }, 0.001)
             }
-            "adagrad" => (Rule::AdaGrad { epsilon: read.number("epsilon", 1e-6)? }, 0.01),
+            "adagrad" => (Rule::AdaGrad { epsilon: read.number("epsilon", 1e-6)?, inner_epsilon: 0.0 }, 0.01),
             _ => bail!(Key, "there is no optimizer {name:?}; use \"sgd\", \"adam\" or \"adagrad\""),
         };
         let step = Step {
             rule,
             lr: read.number("learning_rate", lr)?,
+            early_wd: 0.0,
             wd: read.number("wd", 0.0)?,
             rescale_grad: read.number("rescale_grad", 1.0)?,
             clip_gradient: read.number("clip_gradient", -1.0)?,
@@ -73,10 +74,11 @@ impl Optimizer {
 
     pub fn state_names(&self) -> &'static [&'static str] {
         match self.step.rule {
-            Rule::Sgd => &[],
+            Rule::Sgd {} => &[],
             Rule::SgdMomentum { .. } => &["momentum"],
-            Rule::Adam { .. } | Rule::Mxnet1Adam { .. } => &["mean", "variance"],
-            Rule::AdaGrad { .. } | Rule::Mxnet1AdaGrad { .. } => &["history"],
+            Rule::Adam { .. } => &["mean", "variance"],
+            Rule::AdaGrad { .. } => &["history"],
+            rule => unreachable!("a store has no optimizer with the rule {rule:?}"),
         }
     }
 

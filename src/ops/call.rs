@@ -6,8 +6,11 @@ use smallvec::SmallVec;
 
 use super::in_place::Lock;
 use super::infer::{ArrayType, InputName, InputType};
-use super::operator::Bound;
+use super::operator::{Bound, Dialect};
+use super::promotion::casts_within_kind;
+use super::sparse::copies::convert_into;
 use crate::context::{Context, DeviceType};
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::layout::Tuple;
 use crate::ndarray::{Array, Dense, NDArray};
@@ -15,13 +18,13 @@ use crate::ndarray::{Array, Dense, NDArray};
 impl Bound<'_> {
     /// Runs or queues the operator. An output that is a none array gets filled.
     pub fn invoke(self, inputs: &[&NDArray], outputs: &[&NDArray]) -> Result<()> {
-        let is_sparse = |array: &&NDArray| matches!(array.get(), Some(Array::Sparse(_)));
         let has_sparse = inputs.iter().chain(outputs).any(is_sparse);
         let run = || self.infer_and_run(inputs, outputs, has_sparse);
         let Some(lock) = outputs.first().and_then(|output| Lock::of(output, inputs)) else { return run() };
         // Dense work on the host is queued behind callback tasks. All other work waits for them.
         let is_on_gpu = |array: &&NDArray| array.get().is_some_and(|array| array.context().is_gpu());
-        if has_sparse || inputs.iter().any(is_on_gpu) { lock.hold_while_waiting(run) } else { lock.hold(run) }
+        let waits = has_sparse || self.operator.waits || inputs.iter().any(is_on_gpu);
+        if waits { lock.hold_while_waiting(run) } else { lock.hold(run) }
     }
 
     fn infer_and_run(self, inputs: &[&NDArray], outputs: &[&NDArray], has_sparse: bool) -> Result<()> {
@@ -41,8 +44,19 @@ impl Bound<'_> {
             types.push(type_of(input)?);
         }
         let results = self.infer(&types, |index| outputs[index].get().map(type_of).transpose())?;
-        self.rules.run(&Call { bound: self, inputs: &arrays, types: &types, outputs, results: &results }, has_sparse)
+        let call = Call { bound: self, inputs: &arrays, types: &types, outputs, results: &results };
+        match call.output_to_cast_into() {
+            None => self.rules.run(&call, has_sparse),
+            Some((out, scalar)) => {
+                call.with_results(&[ArrayType::new(&results[0].shape, scalar)]).check_output(0, out, call.context())?;
+                convert_into(&call.new_result(results[0].scalar, |call| self.rules.run(call, has_sparse))?, out)
+            }
+        }
     }
+}
+
+fn is_sparse(array: &&NDArray) -> bool {
+    matches!(array.get(), Some(Array::Sparse(_)))
 }
 
 fn type_of(array: &Array) -> Result<ArrayType<&[i64]>> {
@@ -67,17 +81,48 @@ impl<'a> Call<'a> {
         InputType { name: InputName(self.bound.operator, index), shape, scalar }
     }
 
+    pub fn dialect(&self) -> Dialect {
+        self.bound.operator.dialect
+    }
+
+    pub fn has_sparse(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Array::Sparse(_))) || self.outputs.iter().any(is_sparse)
+    }
+
+    /// The only output and its dtype, if NumPy would cast the result into it, as in `a += b`.
+    fn output_to_cast_into(&self) -> Option<(&'a Array, Scalar)> {
+        let ([out], [result], [_, ..], Dialect::Np | Dialect::NumPy) =
+            (self.outputs, self.results, self.inputs, self.dialect())
+        else {
+            return None;
+        };
+        let (out, scalar) = (out.get()?, out.get()?.dtype().scalar().ok()?);
+        (scalar != result.scalar && casts_within_kind(result.scalar, scalar)).then_some((out, scalar))
+    }
+
+    /// The same call with other results than `infer` gave, for a rule that learns their shape from the data.
+    pub fn with_results<'b>(&'b self, results: &'b [ArrayType]) -> Call<'b> {
+        Call { results, ..*self }
+    }
+
+    /// Has `rule` compute the only result in the dtype `scalar`, and returns that new array. It leaves the output alone.
+    pub fn new_result(&self, scalar: Scalar, rule: impl FnOnce(&Call) -> Result<()>) -> Result<Array> {
+        let (result, results) = (NDArray::default(), [ArrayType::new(&self.results[0].shape, scalar)]);
+        rule(&Call { outputs: &[&result], results: &results, ..*self })?;
+        result.array().cloned()
+    }
+
     pub fn dense(&self, index: usize) -> Result<&'a Dense> {
         self.inputs[index].dense()
     }
 
-    /// A dense input, or a copy if it overlaps the output. For a rule that reads it after it has begun to write.
+    /// A dense input, or a copy if it overlaps an output. For a rule that reads it after it has begun to write.
     pub fn apart_from_output(&self, index: usize) -> Result<Cow<'a, Dense>> {
-        match (self.dense(index)?, self.outputs[0].get()) {
-            (input, Some(Array::Dense(out))) if out.may_overlap(input) => {
-                input.duplicate(input.context()).map(Cow::Owned)
-            }
-            (input, _) => Ok(Cow::Borrowed(input)),
+        let input = self.dense(index)?;
+        let overlaps = |out: &&NDArray| matches!(out.get(), Some(Array::Dense(out)) if out.may_overlap(input));
+        match self.outputs.iter().any(overlaps) {
+            true => input.duplicate(input.context()).map(Cow::Owned),
+            false => Ok(Cow::Borrowed(input)),
         }
     }
 
@@ -102,19 +147,20 @@ impl<'a> Call<'a> {
     }
 
     /// As [`Self::write`], where `compute` takes several steps.
+    pub fn write_in_steps(&self, compute: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
+        self.write(|out| self.in_steps(out, compute))
+    }
+
+    /// Has `compute` write the only output, `out`, in several steps.
     ///
     /// A failure could stop the steps halfway, and no single step overwrites a poisoned output. So unless all the
     /// arrays are idle, the steps write a temporary array, which is then copied.
-    pub fn write_in_steps(&self, compute: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
+    pub fn in_steps(&self, out: &Dense, compute: impl FnOnce(&Dense) -> Result<()>) -> Result<()> {
         let is_idle = |array: &Array| array.values().storage().var().is_known_idle();
         if self.outputs[0].get().is_none_or(|out| is_idle(out) && self.inputs.iter().copied().all(is_idle)) {
-            return self.write(compute);
+            return compute(out);
         }
-        self.write(|out| {
-            let temporary = Dense::empty(out.shape(), out.scalar()?, plain(out.context()))?;
-            temporary.storage().produce(|| compute(&temporary))?;
-            out.copy_from(&temporary)
-        })
+        out.copy_from(&new_array(out.shape(), out.scalar()?, out.context(), compute)?)
     }
 
     /// As [`Self::write`], for any output and context. A new output is kept only if `compute` succeeds.
@@ -149,6 +195,12 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// Checks every given output, for a rule that must not write one if another is wrong.
+    pub fn check_outputs(&self) -> Result<()> {
+        let mut given = self.outputs.iter().enumerate().filter_map(|(index, out)| Some((index, out.get()?)));
+        given.try_for_each(|(index, out)| self.check_output(index, out, self.context()))
+    }
+
     /// Checks that a given output can take a result that is computed on `context`.
     pub fn check_output(&self, index: usize, out: &Array, context: Context) -> Result<()> {
         let (ArrayType { shape, scalar }, dtype, there) = (&self.results[index], out.dtype(), out.context());
@@ -161,6 +213,17 @@ impl<'a> Call<'a> {
             Array::Sparse(_) => Ok(()),
         }
     }
+}
+
+/// A temporary array on the device of `context`, which `compute` writes whole.
+pub fn new_array(
+    shape: &[i64],
+    scalar: Scalar,
+    context: Context,
+    compute: impl FnOnce(&Dense) -> Result<()>,
+) -> Result<Dense> {
+    let array = Dense::empty(shape, scalar, plain(context))?;
+    array.storage().produce(|| compute(&array)).map(|()| array)
 }
 
 /// The same device, with pinned and shared host memory taken as ordinary.

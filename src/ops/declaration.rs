@@ -1,18 +1,21 @@
 //! The builder with which a family's file declares an operator, and the typed rules that it collects.
 
+use std::sync::Arc;
+
 use super::call::Call;
 use super::infer::{ArrayType, Inputs};
-use super::operator::{Bind, BoundRules, Input, Operator};
+use super::operator::{Bind, BoundRules, Dialect, Input, Operator, Python};
 use super::parameters::{Field, Given, Parameters};
 use super::{Registry, sparse};
 use crate::error::Result;
 
+type CountOutputs<P> = Box<dyn Fn(&P, usize) -> Result<usize> + Send + Sync>;
 type Infer<P> = Box<dyn Fn(&P, &Inputs) -> Result<ArrayType> + Send + Sync>;
 type Run<P> = Box<dyn Fn(&P, &Call) -> Result<()> + Send + Sync>;
 
 /// What an operator does, given its parameters `P`.
 struct Rules<P> {
-    count_outputs: fn(&P, usize) -> Result<usize>,
+    count_outputs: CountOutputs<P>,
     infer: Infer<P>,
     run: Run<P>,
     /// `None` if `run` takes sparse arrays too.
@@ -23,30 +26,44 @@ struct Rules<P> {
 #[must_use = "a declaration ends with `run`"]
 pub struct Declaration<'a, P> {
     registry: &'a mut Registry,
+    /// What all the forms share.
     operator: Operator,
+    forms: Vec<Form>,
     rules: Rules<P>,
+}
+
+/// One of the operators that share a declaration. Each has another dialect.
+#[derive(Default)]
+struct Form {
+    names: &'static str,
+    defaults: Vec<(&'static str, &'static str)>,
+    python: Python,
+    packed: Vec<String>,
 }
 
 impl Registry {
     /// Starts to declare an operator. `names` is its name in MXNet and then its aliases, with spaces between.
-    pub(super) fn declare<P: Parameters>(
+    pub(super) fn declare<P: Parameters + 'static>(
         &mut self,
         names: &'static str,
         about: &str,
         inputs: &[Input],
     ) -> Declaration<'_, P> {
-        let name = names.split(' ').next().unwrap_or(names);
-        let mut operator =
-            Operator { name, all_names: names, about: about.into(), inputs: inputs.into(), ..Operator::default() };
+        let family = first_name(names);
+        let mut operator = Operator { family, about: about.into(), inputs: inputs.into(), ..Operator::default() };
         P::describe(&Field::UNNAMED, &mut operator.parameters);
         let rules = Rules {
-            count_outputs: |_, _| Ok(1),
+            count_outputs: Box::new(|_, _| Ok(1)),
             infer: Box::new(|_, inputs| Ok(inputs.get(0).same())),
             run: Box::new(|_, _| unreachable!("a declaration ends with `run`")),
             run_sparse: Some(Box::new(|_, call| sparse::run_on_dense_copies(call))),
         };
-        Declaration { registry: self, operator, rules }
+        Declaration { registry: self, operator, forms: Vec::new(), rules }.also(names)
     }
+}
+
+pub fn first_name(names: &str) -> &str {
+    names.split(' ').next().unwrap_or(names)
 }
 
 impl<P: Parameters + 'static> Declaration<'_, P> {
@@ -66,8 +83,37 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
     /// Ends the declaration with the rule that computes the result, through [`Call::write`]. It runs only if `infer`
     /// succeeded.
     pub fn run(self, run: impl Fn(&P, &Call) -> Result<()> + Send + Sync + 'static) {
-        let rules = Rules { run: Box::new(run), ..self.rules };
-        self.registry.add(Operator { rules: Some(Box::new(rules)), ..self.operator });
+        let rules: Arc<dyn Bind> = Arc::new(Rules { run: Box::new(run), ..self.rules });
+        self.registry.add_forms(Operator { rules: Some(rules), ..self.operator }, self.forms);
+    }
+
+    /// Adds an operator of another [`Dialect`] that has the same rules, which can ask for the dialect. From here on,
+    /// `default`, `packed` and the `python` methods are about that operator.
+    pub fn also(mut self, names: &'static str) -> Self {
+        self.forms.push(Form { names, ..Form::default() });
+        self
+    }
+
+    fn form(&mut self) -> &mut Form {
+        self.forms.last_mut().expect("a declaration starts with one form")
+    }
+
+    /// Gives a parameter another default than its struct has.
+    pub fn default(mut self, parameter: &'static str, text: &'static str) -> Self {
+        self.form().defaults.push((parameter, text));
+        self
+    }
+
+    /// Serves a packed function of MXNet 2.0's frontend, such as `_npi.tile(@, reps)`.
+    pub fn packed(mut self, signature: impl Into<String>) -> Self {
+        self.form().packed.push(signature.into());
+        self
+    }
+
+    /// Lists the operator in the docs as another dialect's form of the operator `name`.
+    pub fn form_of(mut self, name: &'static str) -> Self {
+        self.operator.family = first_name(name);
+        self
     }
 
     /// Passes sparse arrays to `run` as they are.
@@ -77,8 +123,8 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
     }
 
     /// Sets the rule that gives the number of outputs, from the parameters and the number of inputs.
-    pub fn outputs(mut self, count: fn(&P, usize) -> Result<usize>) -> Self {
-        (self.rules.count_outputs, self.operator.has_several_outputs) = (count, true);
+    pub fn outputs(mut self, count: impl Fn(&P, usize) -> Result<usize> + Send + Sync + 'static) -> Self {
+        (self.rules.count_outputs, self.operator.has_several_outputs) = (Box::new(count), true);
         self
     }
 
@@ -97,19 +143,44 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
         self
     }
 
+    pub fn waits(mut self) -> Self {
+        self.operator.waits = true;
+        self
+    }
+
     pub fn python(mut self, name: &'static str) -> Self {
-        self.operator.python.name = name;
+        self.form().python.name = name;
+        self
+    }
+
+    /// Names, for the docs, a wrapper that is written by hand.
+    pub fn python_by_hand(mut self, name: &'static str) -> Self {
+        self.form().python = Python { name, is_by_hand: true, ..Python::default() };
         self
     }
 
     pub fn python_fixes(mut self, parameter: &'static str, expression: &'static str) -> Self {
-        self.operator.python.fixed.push((parameter, expression));
+        self.form().python.fixed.push((parameter, expression));
         self
     }
 
     pub fn python_requires(mut self, parameter: &'static str) -> Self {
-        self.operator.python.required.push(parameter);
+        self.form().python.required.push(parameter);
         self
+    }
+}
+
+impl Registry {
+    fn add_forms(&mut self, shared: Operator, forms: Vec<Form>) {
+        for Form { names, defaults, python, packed } in forms {
+            let (name, mut operator) = (first_name(names), shared.clone());
+            for &(key, text) in &defaults {
+                let parameter = operator.parameters.iter_mut().find(|parameter| parameter.name == key);
+                parameter.expect("a parameter of the operator").default = Some(text);
+            }
+            let dialect = Dialect::of(name);
+            self.add(Operator { name, all_names: names, dialect, defaults, python, packed, ..operator });
+        }
     }
 }
 

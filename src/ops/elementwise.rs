@@ -1,61 +1,110 @@
-//! The operators of the elementwise functions that kernels/elementwise/functions.rs declares, `clip` and `allclose`.
+//! The operators of the elementwise functions that kernels/elementwise/functions.rs declares, in each dialect.
 
+use super::application::Application;
 use super::call::Call;
-use super::infer::{ArrayType, InputType, Inputs};
-use super::operator::{DATA, Input, LHS, input};
-use super::parameters::parameters;
+use super::declaration::{Declaration, first_name};
+use super::infer::{ArrayType, InputType};
+use super::operator::{DATA, LHS, RHS, input_list};
+use super::parameters::{Parameters, parameters};
+use super::promotion::Number;
 use super::sparse::elementwise as sparse;
 use super::{Registry, launch};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::kernels::{self, DTypes, Element, Function, Tolerance};
+use crate::kernels::{DTypes, Element, Function};
 use crate::layout::broadcast_shapes;
 
-const RHS: Input = input("rhs", "The second input.");
-
 pub fn declare(ops: &mut Registry) {
-    for &function in Function::ALL.iter().filter(|function| !function.declaration().names.operator.is_empty()) {
+    let first = ops.operators.len();
+    for &function in Function::ALL {
+        let operators = &function.declaration().operators;
         match function.arity() {
+            _ if operators.operator.is_empty() => {}
             1 => declare_unary(ops, function),
-            2 => declare_binary(ops, function),
-            _ => panic!("{function:?} has three arguments, so its operator must be declared by hand, as clip is"),
+            _ => declare_binary(ops, function),
+        }
+        if !operators.np.is_empty() {
+            declare_np(ops, function);
+        }
+        if !operators.python.is_empty() {
+            declare_numpy(ops, function);
         }
     }
+    ops.operators[first..].iter_mut().for_each(|operator| operator.is_function = true);
+}
 
-    ops.declare("clip _npi_clip _sparse_clip", "Limits each element to a range.", &[DATA])
-        .python("clip")
-        .infer(|_: &Clip, inputs| Ok(argument_of(Function::Clip, inputs.get(0))?.same()))
-        .sparse(|clip, call| sparse::unary(call, clip.a_min.get::<f64>() <= 0.0 && clip.a_max.get::<f64>() >= 0.0))
-        .run(|clip, call| {
-            let [low, high] = [clip.a_min, clip.a_max].map(|bound| Some(saturate(bound, call.results[0].scalar)));
-            call.write(|out| launch::map_with_constants(Function::Clip, [None, low, high], &[call.dense(0)?], out))
+/// Ends the declaration of an operator that follows NumPy's or `mx.np`'s dtypes.
+pub fn apply<P: Parameters + 'static>(
+    declaration: Declaration<P>,
+    application: impl Fn(&P) -> Application + Copy + Send + Sync + 'static,
+) {
+    declaration
+        .infer(move |parameters, inputs| application(parameters).infer(inputs))
+        .sparse(move |parameters, call| application(parameters).run_sparse(call))
+        .run(move |parameters, call| application(parameters).run(call));
+}
+
+/// The package's operator. Of a function of two arguments, either may be a number.
+fn declare_numpy(ops: &mut Registry, function: Function) {
+    let (about, python) = (function.declaration().about, function.declaration().operators.python);
+    let name = format!("_numpy_{python}").leak();
+    if function.arity() == 1 {
+        let declaration = ops.declare(name, about, &[DATA]).python(python);
+        return apply(declaration, move |()| Application { function, numbers: [None; 3] });
+    }
+    let declaration = ops.declare(name, about, &[input_list("data", "The arguments that are no numbers, in order.")]);
+    apply(declaration.python(python), move |&TwoNumbers { a, b }| Application { function, numbers: [a, b, None] });
+}
+
+/// `_npi_add`, `_npi_add_scalar` and so on, which serve the packed function `_npi.add`.
+fn declare_np(ops: &mut Registry, function: Function) {
+    let (about, operators) = (function.declaration().about, &function.declaration().operators);
+    let stem = &first_name(operators.np)["_npi_".len()..];
+    let on_arrays = move |(): &()| Application { function, numbers: [None; 3] };
+    if function.arity() == 1 {
+        let stems = operators.np.split(' ').filter_map(|name| name.strip_prefix("_npi_"));
+        let declaration = ops.declare(operators.np, about, &[DATA]);
+        return apply(stems.fold(declaration, |with, stem| with.packed(format!("_npi.{stem}(@, out)"))), on_arrays);
+    }
+    apply(ops.declare(operators.np, about, &[LHS, RHS]).packed(format!("_npi.{stem}(@, @, out)")), on_arrays);
+
+    let number = |with: &WithScalar| Some(Number::from_mxnet(with.scalar, with.is_int));
+    let mut with_scalar = ops.declare(format!("_npi_{stem}_scalar").leak(), &with_number(about, 1), &[DATA]);
+    with_scalar = with_scalar.packed(format!("_npi.{stem}(@, scalar, out)"));
+    if let Some(swapped) = operators.swapped {
+        let stem = &first_name(swapped.declaration().operators.np)["_npi_".len()..];
+        with_scalar = with_scalar.packed(format!("_npi.{stem}(scalar, @, out)"));
+    }
+    apply(with_scalar, move |with| Application { function, numbers: [None, number(with), None] });
+    if operators.swapped.is_none() {
+        let reversed = ops.declare(format!("_npi_r{stem}_scalar").leak(), &with_number(about, 0), &[DATA]);
+        apply(reversed.packed(format!("_npi.{stem}(scalar, @, out)")), move |with| Application {
+            function,
+            numbers: [number(with), None, None],
         });
+    }
+}
 
-    let about = "A uint8 scalar: 1 if each element of `a` is within `atol + rtol * abs(b)` of `b`.";
-    ops.declare("_contrib_allclose", about, &[input("a", "The values to check."), input("b", "The reference.")])
-        .python("allclose")
-        .runs_on_host()
-        .infer(AllClose::infer)
-        .sparse(|_, call| sparse::all_close(call))
-        .run(AllClose::run);
+/// The description of a function of `lhs` and `rhs`, for an operator whose argument at `position` is a number.
+fn with_number(about: &str, position: usize) -> String {
+    let [lhs, rhs] = if position == 0 { ["scalar", "data"] } else { ["data", "scalar"] };
+    about.replace("lhs", lhs).replace("rhs", rhs)
 }
 
 fn declare_unary(ops: &mut Registry, function: Function) {
     let (declaration, keeps_zeros) = (function.declaration(), function.evaluate(&[0.0]) == 0.0);
-    ops.declare(declaration.names.operator, &description(function), &[DATA])
-        .python(declaration.names.python)
+    ops.declare(declaration.operators.operator, &description(function), &[DATA])
         .infer(move |(), inputs| Ok(argument_of(function, inputs.get(0))?.same()))
         .sparse(move |(), call| sparse::unary(call, keeps_zeros))
         .run(move |(), call| call.write(|out| launch::map(function, &[call.dense(0)?], out)));
 }
 
 fn declare_binary(ops: &mut Registry, function: Function) {
-    let (about, names) = (&description(function), &function.declaration().names);
+    let (about, names) = (&description(function), &function.declaration().operators);
     let run =
         move |(): &(), call: &Call| call.write(|out| launch::map(function, &[call.dense(0)?, call.dense(1)?], out));
 
     ops.declare(names.operator, about, &[LHS, RHS])
-        .python(names.python)
         .infer(move |(), inputs| {
             let lhs = argument_of(function, inputs.get(0))?;
             let rhs = inputs.get(1).with_dtype_of(lhs)?;
@@ -75,14 +124,11 @@ fn declare_binary(ops: &mut Registry, function: Function) {
             .run(run);
     }
 
-    // `position` is that of the number among the arguments.
-    for (names, [lhs, rhs], position) in
-        [(names.scalar, ["data", "scalar"], 1), (names.scalar_first, ["scalar", "data"], 0)]
-    {
+    for (names, position) in [(names.scalar, 1), (names.scalar_first, 0)] {
         if names.is_empty() {
             continue;
         }
-        ops.declare(names, &about.replace("lhs", lhs).replace("rhs", rhs), &[DATA])
+        ops.declare(names, &with_number(about, position), &[DATA])
             .infer(move |number: &WithScalar, inputs| number.infer(function, inputs.get(0)))
             .sparse(move |number, call| match position {
                 0 => sparse::unary(call, false),
@@ -102,36 +148,28 @@ fn description(function: Function) -> String {
 }
 
 /// `input`, if `function` takes its dtype.
-fn argument_of(function: Function, input: InputType) -> Result<InputType> {
+pub fn argument_of(function: Function, input: InputType) -> Result<InputType> {
     match function.declaration().dtypes {
         DTypes::All => input.computable(),
         DTypes::Numbers => input.numeric(),
         DTypes::Floats => input.floating(),
+        DTypes::Integers => input.integral(),
     }
 }
 
 parameters! {
     struct WithScalar {
-        /// The number, which is first converted to the result's dtype.
+        /// The number.
         scalar: Element = "1",
         /// If false, an integer or bool input gives float64.
         is_int: bool = "1",
     }
 
-    struct Clip {
-        /// The lower bound.
-        a_min: Element as "float",
-        /// The upper bound.
-        a_max: Element as "float",
-    }
-
-    struct AllClose {
-        /// The tolerance, relative to b.
-        rtol: f64 as "float" = "1e-05",
-        /// The absolute tolerance.
-        atol: f64 as "float" = "1e-08",
-        /// Whether NaN is close to NaN.
-        equal_nan: bool = "1",
+    struct TwoNumbers {
+        /// The first argument, if it is a number.
+        a: Option<Number> = "None",
+        /// The second argument, if it is a number.
+        b: Option<Number> = "None",
     }
 }
 
@@ -143,40 +181,5 @@ impl WithScalar {
             (given, _) => given,
         };
         Ok(argument_of(function, InputType { scalar, ..data })?.same())
-    }
-}
-
-/// Converts `bound`, but not past the range of an integer dtype, where it would wrap.
-fn saturate(bound: Element, scalar: Scalar) -> Element {
-    if scalar.is_float() {
-        return bound.cast(scalar);
-    }
-    let highest = u64::MAX >> (64 - scalar.digits());
-    let (low, high) = (Element::new(if scalar.is_signed() { !highest as i64 } else { 0 }), Element::new(highest));
-    let within = match bound.get::<f64>() {
-        value if value < low.get() => low,
-        value if value > high.get() => high,
-        // In float64, the integers just above int64's range equal its greatest.
-        _ if (bound.scalar(), scalar) == (Scalar::Uint64, Scalar::Int64) => high,
-        _ => bound,
-    };
-    within.cast(scalar)
-}
-
-impl AllClose {
-    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        inputs.get(1).with_shape_and_dtype_of(inputs.get(0).computable()?)?;
-        Ok(ArrayType::new(&[], Scalar::Uint8))
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        let tolerance = Tolerance { relative: self.rtol, absolute: self.atol, equal_nan: self.equal_nan };
-        call.write(|out| {
-            launch::on_host(&[call.dense(0)?, call.dense(1)?], out, move |inputs, out| {
-                let is_close = kernels::all_close(&inputs[0], &inputs[1], tolerance);
-                kernels::fill(Element::new(i32::from(is_close)).cast(Scalar::Uint8), out);
-                Ok(())
-            })
-        })
     }
 }

@@ -7,10 +7,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::call::Call;
 use super::infer::{ArrayType, InputType, Inputs};
-use super::operator::{DATA, Input, LHS, input};
+use super::operator::{DATA, Dialect, Input, LHS, input};
 use super::parameters::parameters;
-use super::{Registry, launch, sparse};
-use crate::error::{Error, ErrorDetail, ErrorKind, Result, ensure};
+use super::{Registry, launch, sparse, staging};
+use crate::error::{Error, ErrorDetail, ErrorKind, Result, ensure, error};
 use crate::kernels::{self, Element, OutOfBounds, Selection};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::{Dense, compute};
@@ -29,6 +29,11 @@ pub fn declare(ops: &mut Registry) {
         .infer(|slice: &SliceAxis, inputs| sliced_type(inputs.get(0), &slice.ranges(inputs.get(0))?))
         .sparse(|slice, call| sparse::indexing::slice(call, &slice.ranges(call.input_type(0))?, false))
         .run(|slice, call| copy_slice(call, &slice.ranges(call.input_type(0))?));
+
+    let inputs = [DATA, input("shape_like", "An array that has the extents to keep.")];
+    ops.declare("slice_like _npx_slice_like", "A copy of the start of each axis, as long as another array's.", &inputs)
+        .infer(|like: &SliceLike, inputs| sliced_type(inputs.get(0), &like.ranges(inputs.get(0), inputs.get(1))?))
+        .run(|like, call| copy_slice(call, &like.ranges(call.input_type(0), call.input_type(1))?));
 
     let inputs = [LHS, input("rhs", "The slice's new values.")];
     ops.declare("_slice_assign _crop_assign _npi_slice_assign", "`lhs`, with a slice replaced by `rhs`.", &inputs)
@@ -49,10 +54,13 @@ pub fn declare(ops: &mut Registry) {
 
     let inputs = [input("a", "The input."), input("indices", "The indices to take, in any shape.")];
     ops.declare("take _npi_take", "Selects by indices on one axis.", &inputs)
+        .also("_numpy_take")
+        .default("mode", "raise")
+        .packed("_npi.take(@, @, axis, mode, out)")
         .python("take")
         .runs_on_host()
         .infer(Take::infer)
-        .sparse(|take, call| sparse::indexing::take(call, take.axis, take.mode))
+        .sparse(|take, call| sparse::indexing::take(call, take.axis, mode_in(call.dialect(), take.mode)))
         .run(Take::run);
 
     let about = "Selects by indices on the leading axes.";
@@ -60,7 +68,10 @@ pub fn declare(ops: &mut Registry) {
         .python("gather_nd")
         .runs_on_host()
         .infer(|(), inputs| Ok(inputs.get(0).with_shape(&selected_shape(inputs.get(0), inputs.get(1))?)))
-        .run(|(), call| gather(call, indexed_axes(call.dense(1)?), OutOfBounds::FromEnd, ErrorDetail::GatherIndex));
+        .run(|(), call| {
+            let (inputs, detail) = ([call.dense(0)?, call.dense(1)?], ErrorDetail::GatherIndex);
+            call.write(|out| gather(inputs, indexed_axes(inputs[1]), OutOfBounds::FromEnd, detail, out))
+        });
 
     let about = "`lhs`, with what `gather_nd` would select replaced by `rhs`.";
     ops.declare("_scatter_set_nd _npi_scatter_set_nd", about, &[LHS, input("rhs", "The new values."), COORDINATES])
@@ -97,6 +108,11 @@ parameters! {
         begin: i64 as "long",
         /// Where the slice ends, as in Python.
         end: Option<i64> as "long or None",
+    }
+
+    struct SliceLike {
+        /// The axes to cut. Without any, all are cut.
+        axes: Dims = "[]",
     }
 
     struct SliceFill {
@@ -146,6 +162,22 @@ impl SliceAxis {
     }
 }
 
+impl SliceLike {
+    fn ranges(&self, data: InputType, like: InputType) -> Result<Ranges> {
+        let (rank, shapes) = (data.shape.len(), [data.shape, like.shape].map(Tuple));
+        let unfit = || error!(Value, "an array of shape {} has no slice like one of shape {}", shapes[0], shapes[1]);
+        if self.axes.is_empty() && rank != like.shape.len() {
+            return Err(unfit());
+        }
+        let (cut, mut ranges) = (if self.axes.is_empty() { !0 } else { data.axis_set(&self.axes)? }, Ranges::new());
+        for (axis, &extent) in data.shape.iter().enumerate() {
+            let end = if cut >> axis & 1 == 1 { like.shape.get(axis).copied() } else { Some(extent) };
+            ranges.push((None, Some(end.filter(|end| *end <= extent).ok_or_else(unfit)?), 1));
+        }
+        Ok(ranges)
+    }
+}
+
 fn sliced_type(data: InputType, ranges: &[SliceRange]) -> Result<ArrayType> {
     let mut layout = data.layout()?;
     for (axis, &(begin, end, step)) in ranges.iter().enumerate() {
@@ -178,6 +210,11 @@ fn replaced_type(inputs: &Inputs, part: &[i64]) -> Result<ArrayType> {
     Ok(inputs.get(0).same())
 }
 
+/// In NumPy, an index that is not clipped or wrapped may count from the end.
+pub fn mode_in(dialect: Dialect, mode: OutOfBounds) -> OutOfBounds {
+    if mode == OutOfBounds::Raise && dialect != Dialect::Nd { OutOfBounds::FromEnd } else { mode }
+}
+
 impl Take {
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         let (mut result, axis) = (inputs.get(0).same(), inputs.get(0).layout()?.axis(self.axis)?);
@@ -188,7 +225,8 @@ impl Take {
 
     fn run(&self, call: &Call) -> Result<()> {
         let axis = call.dense(0)?.layout().axis(self.axis)?;
-        gather(call, axis..axis + 1, self.mode, ErrorDetail::None)
+        let (inputs, mode) = ([call.dense(0)?, call.dense(1)?], mode_in(call.dialect(), self.mode));
+        call.write(|out| gather(inputs, axis..axis + 1, mode, ErrorDetail::None, out))
     }
 }
 
@@ -211,23 +249,20 @@ fn indexed_axes(indices: &Dense) -> Range<usize> {
 }
 
 /// Copies what the second input selects on `axes` of the first. An error for an index gets the `detail`.
-fn gather(call: &Call, axes: Range<usize>, mode: OutOfBounds, detail: ErrorDetail) -> Result<()> {
-    let inputs = [call.dense(0)?, call.dense(1)?];
-    let into_contiguous = |out: &Dense| {
+fn gather(inputs: [&Dense; 2], axes: Range<usize>, mode: OutOfBounds, detail: ErrorDetail, out: &Dense) -> Result<()> {
+    let detailed = move |error: Error| if error.kind() == ErrorKind::Index { error.with_detail(detail) } else { error };
+    staging::write_contiguous(out, |out| {
         launch::on_host(&inputs, out, move |inputs, out| {
-            let detailed =
-                |error: Error| if error.kind() == ErrorKind::Index { error.with_detail(detail) } else { error };
-            Selection::new(inputs[0], axes, &inputs[1], mode).map(|selection| selection.gather(out)).map_err(detailed)
+            let selection = Selection::new(inputs[0], axes, &inputs[1], mode).map_err(detailed)?;
+            selection.gather(out);
+            Ok(())
         })
-    };
-    call.write(|out| {
-        if out.layout().is_contiguous() {
-            return into_contiguous(out);
-        }
-        let temporary = Dense::empty(out.shape(), out.scalar()?, out.context())?;
-        into_contiguous(&temporary)?;
-        launch::copy(&temporary, out)
     })
+}
+
+/// `take`, for indices on the host that lie within the axis.
+pub fn take_into(data: &Dense, axis: usize, indices: &Dense, out: &Dense) -> Result<()> {
+    gather([data, indices], axis..axis + 1, OutOfBounds::Raise, ErrorDetail::None, out)
 }
 
 impl Scatter {

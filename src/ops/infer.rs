@@ -3,9 +3,10 @@
 use std::fmt::{self, Display};
 use std::ops::Range;
 
-use super::Operator;
+use super::operator::{Dialect, Operator};
+use super::promotion::promote;
 use crate::dtype::Scalar;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::layout::{Dims, Layout, Tuple};
 
 /// The shape and dtype of an array.
@@ -39,6 +40,25 @@ impl<'a> Inputs<'a> {
     pub fn get(&self, index: usize) -> InputType<'a> {
         let ArrayType { shape, scalar } = self.types[index];
         InputType { name: InputName(self.operator, index), shape, scalar }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.operator.dialect
+    }
+
+    /// The dtype that all the inputs have or, except in `mx.nd`, are promoted to.
+    pub fn common_dtype(&self) -> Result<Scalar> {
+        let first = self.get(0);
+        (1..self.len()).map(|index| self.get(index)).try_fold(first.scalar, |common, input| match self.dialect() {
+            _ if input.scalar == common => Ok(common),
+            Dialect::Nd => input.with_dtype_of(first).map(|_| common),
+            dialect => first.computable().and(input.computable()).map(|_| promote(dialect, common, input.scalar)),
+        })
+    }
+
+    /// The dtype of a result that holds indices: the one that was asked for, or that of a given output, or `default`.
+    pub fn index_dtype(&self, asked: Option<Scalar>, default: Scalar) -> Result<Scalar> {
+        check_computable(asked.or(self.given_output.map(|out| out.scalar)).unwrap_or(default), "the output")
     }
 
     /// `model`, if the inputs in `range` all have its shape and dtype.
@@ -87,6 +107,25 @@ impl InputType<'_> {
         check_float(self.scalar, self.name).map(|_| self)
     }
 
+    pub fn integral(self) -> Result<Self> {
+        let Self { name, scalar, .. } = self.computable()?;
+        ensure!(!scalar.is_float(), Type, "{name} has dtype {scalar}, but it must be an integer or bool");
+        Ok(self)
+    }
+
+    /// The number of the axis that `axis` names, which may count from the end.
+    pub fn axis(self, axis: i64) -> Result<usize> {
+        self.layout()?.axis(axis)
+    }
+
+    /// The input as a vector and its only axis if `axis` is `None`, and otherwise its own shape and that axis.
+    pub fn flattened_unless(self, axis: Option<i64>) -> Result<(Dims, usize)> {
+        match axis {
+            None => Ok((Dims::from_slice(&[self.layout()?.size() as i64]), 0)),
+            Some(axis) => Ok((Dims::from_slice(self.shape), self.axis(axis)?)),
+        }
+    }
+
     pub fn with_dtype_of(self, other: Self) -> Result<Self> {
         let (Self { name, scalar, .. }, wanted) = (self, other.scalar);
         ensure!(scalar == wanted, Type, "{name} has dtype {scalar}, but {} has {wanted}; cast one", other.name);
@@ -94,7 +133,11 @@ impl InputType<'_> {
     }
 
     pub fn with_shape_and_dtype_of(self, other: Self) -> Result<Self> {
-        let (name, found, wanted) = (self.with_dtype_of(other)?.name, Tuple(self.shape), Tuple(other.shape));
+        self.with_dtype_of(other)?.with_shape_of(other)
+    }
+
+    pub fn with_shape_of(self, other: Self) -> Result<Self> {
+        let (name, found, wanted) = (self.name, Tuple(self.shape), Tuple(other.shape));
         let other = other.name;
         ensure!(found.0 == wanted.0, Value, "{name} has shape {found}, but {other} has {wanted}; they must be equal");
         Ok(self)
@@ -121,6 +164,11 @@ impl Display for InputName<'_> {
             None => write!(f, "input {}", self.1),
         }
     }
+}
+
+/// The product of two extents, which comes from a caller's parameter.
+pub fn multiply_extents(a: i64, b: i64) -> Result<i64> {
+    a.checked_mul(b).ok_or_else(|| error!(Value, "an extent of {a} times {b} overflows 64 bits"))
 }
 
 pub fn check_computable(scalar: Scalar, subject: impl Display) -> Result<Scalar> {

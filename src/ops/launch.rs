@@ -7,7 +7,7 @@ use super::infer::check_computable;
 use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::sparse::Rows;
-use crate::kernels::{self, Constants, Element, Function, Step, View, ViewMut, gpu};
+use crate::kernels::{self, Constants, Element, Function, Reduction, Step, View, ViewMut, gpu};
 use crate::ndarray::{
     Dense, Overwrite, compute, compute_elementwise, compute_elementwise_on_gpu, compute_now, compute_on_gpu,
 };
@@ -46,6 +46,17 @@ pub fn arange(start: Element, step: Element, repeat: usize, out: &Dense) -> Resu
     }
     compute(&[], Overwrite(out), move |_, outputs| {
         kernels::arange(start, step, repeat, &outputs[0]);
+        Ok(())
+    })
+}
+
+/// Reduces the axes of `data` whose bits are set in `axes`.
+pub fn reduce(reduction: Reduction, data: &Dense, axes: u64, out: &Dense) -> Result<()> {
+    if out.context().is_gpu() {
+        return compute_on_gpu(&[data], Overwrite(out), |launch| gpu::reduce(launch, reduction, axes));
+    }
+    compute(&[data], Overwrite(out), move |inputs, outputs| {
+        kernels::reduce(reduction, &inputs[0], axes, &outputs[0]);
         Ok(())
     })
 }

@@ -5,44 +5,57 @@
 //! Elementwise functions are shorter still, and are declared in `kernels/elementwise/functions.rs`.
 
 // What declarations are made of.
+mod application;
 mod call;
 mod declaration;
+mod generators;
 mod in_place;
 mod infer;
 pub mod launch;
 mod operator;
 mod parameters;
 pub mod parse;
+mod promotion;
 mod sparse;
-mod update;
+mod staging;
 
 // The families of operators.
 mod creation;
 mod elementwise;
 mod indexing;
+mod join;
+mod like;
 mod optimizer;
+mod order;
+mod pad;
+mod pick;
+mod product;
 mod random;
 mod reduction;
+mod repeat;
+mod scan;
+mod select;
 mod shape;
+mod split;
 pub mod sum;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use once_cell::race::OnceBox;
 
 use crate::error::{Result, error};
 
+pub use generators::{seed_all, seed_context};
 pub use operator::{Bound, Operator};
 pub use parameters::Given;
 #[cfg(test)]
 pub use parameters::Parameter;
-pub use random::{seed_all, seed_context};
 
 /// Every operator, in the order of docs/operators.md.
 #[derive(Default)]
 pub struct Registry {
     pub operators: Vec<Operator>,
-    index_by_name: BTreeMap<&'static str, usize>,
+    index_by_name: HashMap<&'static str, usize>,
 }
 
 impl Registry {
@@ -51,14 +64,27 @@ impl Registry {
         static REGISTRY: OnceBox<Registry> = OnceBox::new();
         REGISTRY.get_or_init(|| {
             let mut registry = Box::<Self>::default();
-            creation::declare(&mut registry);
-            random::declare(&mut registry);
-            shape::declare(&mut registry);
-            indexing::declare(&mut registry);
-            elementwise::declare(&mut registry);
-            sum::declare(&mut registry);
-            reduction::declare(&mut registry);
-            optimizer::declare(&mut registry);
+            let families = [
+                creation::declare,
+                random::declare,
+                shape::declare,
+                like::declare,
+                repeat::declare,
+                pad::declare,
+                join::declare,
+                split::declare,
+                indexing::declare,
+                pick::declare,
+                elementwise::declare,
+                select::declare,
+                sum::declare,
+                reduction::declare,
+                scan::declare,
+                order::declare,
+                product::declare,
+                optimizer::declare,
+            ];
+            families.iter().for_each(|declare| declare(&mut registry));
             registry
         })
     }
@@ -73,9 +99,7 @@ impl Registry {
 
     /// The index in `operators` of the operator that has this name or alias.
     pub fn find(&self, name: &str) -> Result<usize> {
-        self.index_by_name.get(name).copied().ok_or_else(|| {
-            let names: Vec<_> = self.operators.iter().map(|operator| operator.name).collect();
-            error!(Key, "there is no operator {name:?}; mxbridge has {}", names.join(", "))
-        })
+        let missing = || error!(Key, "there is no operator {name:?}; docs/operators.md and MXListAllOpNames list them");
+        self.index_by_name.get(name).copied().ok_or_else(missing)
     }
 }

@@ -1,5 +1,7 @@
 //! A declared operator, and the steps from a caller's text parameters to its rules.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::call::Call;
@@ -8,24 +10,59 @@ use super::parameters::{Given, Parameter};
 use crate::error::{Result, ensure};
 use crate::layout::checked_size;
 
-#[derive(Default)]
+/// Whose rules an operator follows where libraries disagree, as on dtypes. The start of its name tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    /// MXNet's `mx.nd`.
+    #[default]
+    Nd,
+    /// MXNet 2.0's `mx.np`, whose names start with `_npi_`, `_npx_` or `_np_`.
+    Np,
+    /// NumPy 2, for our Python package. The names start with `_numpy_`.
+    NumPy,
+}
+
+impl Dialect {
+    pub(super) fn of(name: &str) -> Self {
+        match name {
+            _ if name.starts_with("_numpy_") => Self::NumPy,
+            _ if name.starts_with("_np") => Self::Np,
+            _ => Self::Nd,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Operator {
     pub name: &'static str,
     /// The name and then the aliases, with spaces between.
     pub(super) all_names: &'static str,
+    pub dialect: Dialect,
+    /// The name of the operator that this one is another dialect's form of, or else its own.
+    pub family: &'static str,
     pub about: String,
     pub inputs: Vec<Input>,
     pub parameters: Vec<Parameter>,
+    /// The parameters whose default is not the one in their struct, each with its text.
+    pub(super) defaults: Vec<(&'static str, &'static str)>,
     /// Whether a caller may state the number of inputs in the parameter `num_args`.
     pub takes_num_args: bool,
     /// Whether the inputs may be on different devices.
     pub(super) mixes_devices: bool,
     /// Whether a call on GPU arrays waits for them and works on the host.
     pub runs_on_host: bool,
+    /// Whether a call waits for some input on the host too, because it needs the values.
+    pub(super) waits: bool,
     pub has_several_outputs: bool,
+    /// Whether it follows from a declaration in kernels/elementwise/functions.rs, with which the docs list it.
+    pub is_function: bool,
+    #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
     pub python: Python,
+    /// The signatures of the packed functions that run it. compat/mxnet2/packed.c gives their syntax.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
+    pub packed: Vec<String>,
     /// `None` only until the declaration ends.
-    pub(super) rules: Option<Box<dyn Bind>>,
+    pub(super) rules: Option<Arc<dyn Bind>>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,24 +71,33 @@ pub struct Input {
     pub about: &'static str,
     /// Whether this input stands for one array or more. It is then the only one.
     pub is_list: bool,
+    /// Whether a call may leave this input out. It is then the last.
+    pub is_optional: bool,
 }
 
 pub const fn input(name: &'static str, about: &'static str) -> Input {
-    Input { name, about, is_list: false }
+    Input { name, about, is_list: false, is_optional: false }
 }
 
 pub const fn input_list(name: &'static str, about: &'static str) -> Input {
-    Input { name, about, is_list: true }
+    Input { is_list: true, ..input(name, about) }
+}
+
+pub const fn optional_input(name: &'static str, about: &'static str) -> Input {
+    Input { is_optional: true, ..input(name, about) }
 }
 
 pub const DATA: Input = input("data", "The input.");
 pub const LHS: Input = input("lhs", "The first input.");
+pub const RHS: Input = input("rhs", "The second input.");
 
 /// What `make generate` needs to write an operator's Python wrapper.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Python {
     /// The function's name, after its module's if that is not `operators`. Empty for no wrapper.
     pub name: &'static str,
+    #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
+    pub is_by_hand: bool,
     /// Parameters that the wrapper does not take, each with the Python expression that it passes.
     pub fixed: Vec<(&'static str, &'static str)>,
     /// Parameters that have a default in MXNet and none in the wrapper.
@@ -75,8 +121,22 @@ impl Operator {
         } else {
             let names = || self.inputs.iter().map(|input| input.name).collect::<Vec<_>>().join(", ");
             let count = self.inputs.len();
-            ensure!(inputs == count, Value, "num_inputs is {inputs}, but it takes {count} ({})", names());
+            let is_left_out = inputs + 1 == count && self.inputs[inputs].is_optional;
+            ensure!(
+                inputs == count || is_left_out,
+                Value,
+                "num_inputs is {inputs}, but it takes {count} ({})",
+                names()
+            );
         }
+        // Of two equal keys, the first counts.
+        let with_defaults: SmallVec<[_; 8]>;
+        let given = if self.defaults.is_empty() {
+            given
+        } else {
+            with_defaults = given.0.iter().chain(&self.defaults).copied().collect();
+            Given(&with_defaults)
+        };
         self.rules
             .as_ref()
             .expect("a declared operator")

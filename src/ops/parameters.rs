@@ -20,6 +20,7 @@ macro_rules! parameters {
         )+}
     )+) => {$(
         $(#[doc = $doc])*
+        #[allow(non_snake_case, reason = "the names are MXNet's")]
         pub struct $name $(<$T>)? {
             $(pub $field: $type,)+
         }
@@ -65,6 +66,7 @@ impl Field {
 }
 
 /// A parameter, as frontends and generators see it.
+#[derive(Clone)]
 pub struct Parameter {
     pub name: &'static str,
     pub about: &'static str,

@@ -27,7 +27,7 @@ fn without_numpy_type(text: &str) -> &str {
 /// Implements [`Parse`] from MXNet's name for a type, what its text must be, and a function that parses the text.
 macro_rules! parse {
     ($type:ty, $mxnet_type:literal, $expected:literal, $parse:expr) => {
-        impl Parse for $type {
+        impl $crate::ops::parse::Parse for $type {
             fn mxnet_type() -> String {
                 $mxnet_type.into()
             }
@@ -42,6 +42,7 @@ macro_rules! parse {
         }
     };
 }
+pub(super) use parse;
 
 // Python 2 ends a long with L.
 parse!(i64, "int", "an integer of at most 64 bits", |text: &str| {
@@ -90,9 +91,9 @@ impl Parse for Scalar {
 /// Implements [`Parse`] for an enum whose variants a caller names.
 macro_rules! choice {
     ($type:ident { $($text:literal => $variant:ident),+ }) => {
-        impl Parse for $type {
+        impl $crate::ops::parse::Parse for $type {
             fn mxnet_type() -> String {
-                choice_type([$($text),+])
+                $crate::ops::parse::choice_type([$($text),+])
             }
 
             fn expected() -> String {
@@ -108,11 +109,12 @@ macro_rules! choice {
         }
     };
 }
+pub(super) use choice;
 
 choice!(OutOfBounds { "clip" => Clip, "raise" => Raise, "wrap" => Wrap });
 choice!(StorageType { "csr" => Csr, "default" => Dense, "row_sparse" => RowSparse });
 
-fn choice_type<const N: usize>(mut names: [&str; N]) -> String {
+pub(super) fn choice_type<const N: usize>(mut names: [&str; N]) -> String {
     names.sort_unstable();
     format!("{{'{}'}}", names.join("', '"))
 }

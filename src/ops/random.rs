@@ -1,30 +1,74 @@
 //! Random numbers. A call reserves its numbers when it is made, so its result does not depend on when it runs.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use super::call::Call;
+use super::call::{Call, new_array};
 use super::creation::NewArray;
+use super::generators::reserve_numbers;
 use super::infer::{ArrayType, Inputs, check_float};
+use super::operator::DATA;
 use super::parameters::parameters;
-use super::{Registry, launch};
+use super::promotion::{range, whole_part};
+use super::{Registry, indexing, launch};
 use crate::context::Context;
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
-use crate::kernels::{self, SplitMix64, ViewMut};
+use crate::kernels::{self, Element, SplitMix64, ViewMut};
+use crate::layout::Tuple;
+use crate::ndarray::Dense;
 
 pub fn declare(ops: &mut Registry) {
     ops.declare("_random_uniform random_uniform uniform", "Uniformly distributed numbers.", &[])
+        .packed("_npi.uniform(low, high, shape, ctx, dtype|float, out)")
         .runs_on_host()
-        .infer(|uniform: &Uniform, inputs| infer_floats(&uniform.array, inputs))
-        .run(|uniform, call| draw(&uniform.array, call, kernels::uniform, [uniform.low, uniform.high]));
+        .infer(|uniform: &New<Uniform>, inputs| infer_floats(&uniform.array, inputs))
+        .run(|uniform, call| uniform.array.target.write(call, |out| uniform.settings.draw(out)));
 
     ops.declare("_random_normal random_normal normal", "Normally distributed numbers.", &[])
+        .packed("_npi.normal(loc, scale, shape, ctx, dtype|float, out)")
         .runs_on_host()
-        .infer(|normal: &Normal, inputs| {
-            let is_positive = normal.scale > 0.0;
-            ensure!(is_positive, Value, "scale is {}, but it must be above 0", normal.scale);
-            infer_floats(&normal.array, inputs)
+        .infer(|normal: &New<Normal>, inputs| {
+            normal.settings.check().and_then(|()| infer_floats(&normal.array, inputs))
         })
-        .run(|normal, call| draw(&normal.array, call, kernels::normal, [normal.loc, normal.scale]));
+        .run(|normal, call| normal.array.target.write(call, |out| normal.settings.draw(out)));
+
+    ops.declare("_random_gamma random_gamma", "Numbers from a gamma distribution.", &[])
+        .runs_on_host()
+        .infer(|gamma: &New<Gamma>, inputs| {
+            let Gamma { alpha, beta } = gamma.settings;
+            let is_valid = [alpha, beta].iter().all(|setting| *setting > 0.0 && setting.is_finite());
+            ensure!(is_valid, Value, "alpha is {alpha} and beta is {beta}, but both must be finite and above 0");
+            infer_floats(&gamma.array, inputs)
+        })
+        .run(|New { settings, array }, call| {
+            array.target.write(call, |out| draw_floats(kernels::gamma, [settings.alpha, settings.beta], out))
+        });
+
+    ops.declare("_random_uniform_like", "`_random_uniform`, in the input's shape and dtype.", &[DATA])
+        .runs_on_host()
+        .infer(|_: &Uniform, inputs| Ok(inputs.get(0).floating()?.same()))
+        .run(|uniform, call| call.write(|out| uniform.draw(out)));
+
+    ops.declare("_random_normal_like", "`_random_normal`, in the input's shape and dtype.", &[DATA])
+        .runs_on_host()
+        .infer(|normal: &Normal, inputs| normal.check().and_then(|()| Ok(inputs.get(0).floating()?.same())))
+        .run(|normal, call| call.write(|out| normal.draw(out)));
+
+    ops.declare("_random_randint _npi_random_randint random_randint", "Uniformly distributed integers.", &[])
+        .packed("_npi.randint(low, high, shape, dtype, ctx, out)")
+        .python_by_hand("random.randint")
+        .runs_on_host()
+        .infer(New::<Integers>::infer)
+        .run(New::<Integers>::run);
+
+    ops.declare("_shuffle _npi_shuffle shuffle", "A copy with the first axis in random order.", &[DATA])
+        .packed("_npi.shuffle(@, out)")
+        .python_by_hand("random.shuffle")
+        .runs_on_host()
+        .infer(|(), inputs| {
+            let data = inputs.get(0);
+            ensure!(!data.shape.is_empty(), Value, "data has shape {}, and so no axis to shuffle", Tuple(data.shape));
+            Ok(data.same())
+        })
+        .run(|(), call| call.write(|out| shuffle(call.dense(0)?, out)));
 }
 
 parameters! {
@@ -33,7 +77,6 @@ parameters! {
         low: f64 as "float" = "0",
         /// The upper bound, which is never drawn.
         high: f64 as "float" = "1",
-        array: NewArray,
     }
 
     struct Normal {
@@ -41,6 +84,25 @@ parameters! {
         loc: f64 as "float" = "0",
         /// The standard deviation.
         scale: f64 as "float" = "1",
+    }
+
+    struct Gamma {
+        /// The shape.
+        alpha: f64 as "float" = "1",
+        /// The scale.
+        beta: f64 as "float" = "1",
+    }
+
+    struct Integers {
+        /// The least value.
+        low: Element as "long",
+        /// The upper bound, which is never drawn.
+        high: Element as "long",
+    }
+
+    /// A new array from the distribution whose own settings are `S`.
+    struct New<S> {
+        settings: S,
         array: NewArray,
     }
 }
@@ -50,48 +112,66 @@ fn infer_floats(array: &NewArray, inputs: &Inputs) -> Result<ArrayType> {
     check_float(result.scalar, "the output").map(|_| result)
 }
 
-fn draw(array: &NewArray, call: &Call, kernel: fn(SplitMix64, f64, f64, &ViewMut), settings: [f64; 2]) -> Result<()> {
-    array.target.write(call, |out| {
-        let numbers = reserve_numbers(out.context(), out.layout().size());
-        launch::on_host(&[], out, move |_, out| {
-            kernel(numbers, settings[0], settings[1], out);
-            Ok(())
-        })
+fn draw_floats(kernel: fn(SplitMix64, f64, f64, &ViewMut), settings: [f64; 2], out: &Dense) -> Result<()> {
+    let numbers = reserve_numbers(out.context(), SplitMix64::needed(out.layout().size()));
+    launch::on_host(&[], out, move |_, out| {
+        kernel(numbers, settings[0], settings[1], out);
+        Ok(())
     })
 }
 
-/// One generator for the host, and one for each GPU. GPUs whose ids are 64 apart share one.
-const GENERATORS: usize = 65;
-
-/// Each generator's state, minus its state for seed 0. So the generators start as zeros, and need no initializer.
-static OFFSETS: [AtomicU64; GENERATORS] = [const { AtomicU64::new(0) }; GENERATORS];
-
-fn generator(context: Context) -> usize {
-    if context.is_gpu() { 1 + context.id as usize % (GENERATORS - 1) } else { 0 }
+impl Uniform {
+    fn draw(&self, out: &Dense) -> Result<()> {
+        draw_floats(kernels::uniform, [self.low, self.high], out)
+    }
 }
 
-/// The state with which a generator starts for a seed. The generators' states are unrelated.
-fn initial_state(seed: i32, generator: usize) -> u64 {
-    SplitMix64(seed as u64).bits(generator)
+impl Normal {
+    fn check(&self) -> Result<()> {
+        let is_positive = self.scale > 0.0;
+        ensure!(is_positive, Value, "scale is {}, but it must be above 0", self.scale);
+        Ok(())
+    }
+
+    fn draw(&self, out: &Dense) -> Result<()> {
+        draw_floats(kernels::normal, [self.loc, self.scale], out)
+    }
 }
 
-fn set_state(generator: usize, state: u64) {
-    OFFSETS[generator].store(state.wrapping_sub(initial_state(0, generator)), Relaxed);
+impl New<Integers> {
+    fn bounds(&self) -> [i128; 2] {
+        [self.settings.low, self.settings.high].map(whole_part)
+    }
+
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let scalar = self.array.target.dtype.or(inputs.given_output.map(|out| out.scalar)).unwrap_or(Scalar::Int32);
+        ensure!(scalar.is_mxnet() && !scalar.is_float(), Type, "the output has dtype {scalar}, which is no integer");
+        let ([low, high], (least, most)) = (self.bounds(), range(scalar));
+        ensure!(low < high, Value, "low is {low}, but it must be below high, {high}");
+        ensure!(least <= low && high - 1 <= most, Value, "{scalar} does not hold all of {low} to {}", high - 1);
+        Ok(ArrayType { scalar, ..self.array.infer(inputs)? })
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let [low, high] = self.bounds();
+        self.array.target.write(call, |out| {
+            let numbers = reserve_numbers(out.context(), SplitMix64::needed_for_integers(out.layout().size()));
+            launch::on_host(&[], out, move |_, out| {
+                kernels::integers(numbers, low as u64, (high - low) as u128, out);
+                Ok(())
+            })
+        })
+    }
 }
 
-/// Restarts every generator, each with numbers of its own.
-pub fn seed_all(seed: i32) {
-    (0..GENERATORS).for_each(|generator| set_state(generator, initial_state(seed, generator)));
-}
-
-/// Restarts the generator of one context. A seed gives the same numbers in every context.
-pub fn seed_context(seed: i32, context: Context) {
-    set_state(generator(context), initial_state(seed, 0));
-}
-
-/// Advances the context's generator past the numbers for `size` elements, and returns its state before that.
-fn reserve_numbers(context: Context, size: usize) -> SplitMix64 {
-    let generator = generator(context);
-    let offset = OFFSETS[generator].fetch_add(SplitMix64::distance(SplitMix64::needed(size)), Relaxed);
-    SplitMix64(initial_state(0, generator).wrapping_add(offset))
+fn shuffle(data: &Dense, out: &Dense) -> Result<()> {
+    let rows = data.shape()[0];
+    let numbers = reserve_numbers(out.context(), SplitMix64::needed_for_integers(rows as usize));
+    let order = new_array(&[rows], Scalar::Int64, Context::CPU, |order| {
+        launch::on_host(&[], order, move |_, order| {
+            kernels::permutation(numbers, order);
+            Ok(())
+        })
+    })?;
+    indexing::take_into(data, 0, &order, out)
 }

@@ -2,16 +2,14 @@
 
 use super::call::Call;
 use super::infer::{ArrayType, InputType, Inputs, check_computable};
-use super::operator::{DATA, Input, input_list};
-use super::parameters::{NumArgs, parameters};
+use super::operator::{DATA, Dialect};
+use super::parameters::parameters;
 use super::sparse::elementwise::on_stored_values;
 use super::{Registry, launch, sparse};
 use crate::dtype::Scalar;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::layout::{Dims, Tuple, resolve_reshape};
 use crate::ndarray::{Array, StorageType};
-
-const PARTS: Input = input_list("data", "The inputs.");
 
 pub fn declare(ops: &mut Registry) {
     ops.declare("_copyto _npi_copyto", "A copy, into an output of any context and dtype.", &[DATA])
@@ -22,7 +20,15 @@ pub fn declare(ops: &mut Registry) {
             call.write_output(0, context, |out| launch::copy(call.dense(0)?, out))
         });
 
-    ops.declare("_copy identity", "A copy.", &[DATA]).sparse(|(), call| on_stored_values(call)).run(copy);
+    ops.declare("_copy identity", "A copy.", &[DATA])
+        .packed("_npi.copy(@)")
+        .sparse(|(), call| on_stored_values(call))
+        .run(copy);
+
+    let names = "BlockGrad _npx_stop_gradient _sparse_stop_gradient stop_gradient";
+    ops.declare(names, "A copy, since there are no gradients to stop.", &[DATA])
+        .sparse(|(), call| on_stored_values(call))
+        .run(copy);
 
     ops.declare("Cast cast _npi_cast _npx_cast", "A copy in another dtype.", &[DATA])
         .python("cast")
@@ -43,6 +49,12 @@ pub fn declare(ops: &mut Registry) {
         .infer(Reshape::infer)
         .run(copy_reshaped);
 
+    ops.declare("_np_reshape", "A copy in another shape, in which only -1 is special.", &[DATA])
+        .form_of("Reshape")
+        .packed("_npi.reshape(@, newshape, '0', 'C')")
+        .infer(NewShape::infer)
+        .run(copy_reshaped);
+
     ops.declare("Flatten flatten _npx_batch_flatten", "A copy with all axes after the first merged into one.", &[DATA])
         .python("flatten")
         .infer(|(), inputs| {
@@ -52,43 +64,44 @@ pub fn declare(ops: &mut Registry) {
         .run(copy_reshaped);
 
     ops.declare("transpose", "A copy with its axes reordered.", &[DATA])
+        .packed("_npi.transpose(@, axes)")
         .python("transpose")
         .infer(Transpose::infer)
         .run(|transpose, call| {
             call.write(|out| launch::copy(&call.dense(0)?.permute(&transpose.order(out.shape()))?, out))
         });
 
+    ops.declare("SwapAxis _npi_swapaxes swapaxes", "A copy with two axes swapped.", &[DATA])
+        .python("swapaxes")
+        .python_requires("dim1")
+        .python_requires("dim2")
+        .infer(|swap: &SwapAxes, inputs| {
+            Ok(inputs.get(0).with_shape(inputs.get(0).layout()?.permute(&swap.order(inputs.get(0))?)?.shape()))
+        })
+        .run(|swap, call| {
+            call.write(|out| launch::copy(&call.dense(0)?.permute(&swap.order(call.input_type(0))?)?, out))
+        });
+
     ops.declare("expand_dims _npi_expand_dims", "A copy with a new axis of extent 1.", &[DATA])
+        .packed("_npi.expand_dims(@, axis)")
         .python("expand_dims")
         .infer(|expand: &ExpandDims, inputs| with_new_axis(inputs.get(0), expand.axis, 1))
         .run(copy_reshaped);
 
     ops.declare("squeeze", "A copy without axes of extent 1.", &[DATA])
         .python("squeeze")
+        .also("_npi_squeeze")
+        .packed("_npi.squeeze(@, axis)")
         .infer(Squeeze::infer)
         .run(copy_reshaped);
 
     ops.declare("broadcast_to", "A copy repeated to fill a shape.", &[DATA])
         .python("broadcast_to")
         .python_requires("shape")
+        .also("_npi_broadcast_to")
+        .packed("_npi.broadcast_to(@, shape)")
         .infer(BroadcastTo::infer)
-        .run(|_, call| call.write(|out| launch::copy(&call.dense(0)?.broadcast_to(out.shape())?, out)));
-
-    ops.declare("stack _npi_stack", "Joins arrays along a new axis.", &[PARTS])
-        .python("stack")
-        .takes_num_args()
-        .infer(Stack::infer)
-        .run(Stack::run);
-
-    ops.declare(
-        "Concat concat _npi_concatenate _sparse_concat",
-        "Joins arrays along an axis that they have.",
-        &[PARTS],
-    )
-    .python("concat")
-    .takes_num_args()
-    .infer(Concat::infer)
-    .run(Concat::run);
+        .run(copy_broadcast);
 }
 
 parameters! {
@@ -113,6 +126,18 @@ parameters! {
         keep_highest: bool = "0",
     }
 
+    struct NewShape {
+        /// The new shape. One extent may be -1, and is then inferred.
+        newshape: Dims,
+    }
+
+    struct SwapAxes {
+        /// One axis.
+        dim1: i64 = "0",
+        /// The other.
+        dim2: i64 = "0",
+    }
+
     struct Transpose {
         /// The input's axes in their new order. Without any, they are reversed.
         axes: Dims = "[]",
@@ -132,18 +157,6 @@ parameters! {
         /// The new shape. 0 keeps the input's extent.
         shape: Dims = "[]",
     }
-
-    struct Stack {
-        /// The new axis's position in the result.
-        axis: i64 = "0",
-        _num_args: NumArgs,
-    }
-
-    struct Concat {
-        _num_args: NumArgs,
-        /// The axis to join along. None flattens each input.
-        dim: Option<i64> = "1",
-    }
 }
 
 /// The type of `data` in the dtype `to`, or in its own.
@@ -157,11 +170,15 @@ fn copy<P>(_: &P, call: &Call) -> Result<()> {
 }
 
 /// Copies the input's elements, in row-major order, into the shape that was inferred.
-fn copy_reshaped<P>(_: &P, call: &Call) -> Result<()> {
+pub fn copy_reshaped<P>(_: &P, call: &Call) -> Result<()> {
     call.write(|out| launch::copy(&call.dense(0)?.reshape_or_copy(out.shape())?, out))
 }
 
-fn with_new_axis(data: InputType, axis: i64, extent: i64) -> Result<ArrayType> {
+pub fn copy_broadcast<P>(_: &P, call: &Call) -> Result<()> {
+    call.write(|out| launch::copy(&call.dense(0)?.broadcast_to(out.shape())?, out))
+}
+
+pub fn with_new_axis(data: InputType, axis: i64, extent: i64) -> Result<ArrayType> {
     let rank = data.shape.len() as i64 + 1;
     ensure!((-rank..rank).contains(&axis), Index, "axis is {axis}, but it must be from {} to {}", -rank, rank - 1);
     let mut result = data.same();
@@ -182,6 +199,26 @@ impl Reshape {
         };
         let request: Dims = self.target_shape.iter().enumerate().map(modern).collect();
         Ok(data.with_shape(&resolve_reshape(data.shape, &request, false)?))
+    }
+}
+
+impl NewShape {
+    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
+        let (data, shape) = (inputs.get(0), &self.newshape);
+        let is_plain = shape.iter().all(|extent| *extent >= -1);
+        ensure!(is_plain, Value, "newshape is {}, but only -1 may be negative", Tuple(shape));
+        if shape.contains(&0) {
+            return data.layout()?.reshape(shape).map(|_| data.with_shape(shape));
+        }
+        Ok(data.with_shape(&resolve_reshape(data.shape, shape, false)?))
+    }
+}
+
+impl SwapAxes {
+    fn order(&self, data: InputType) -> Result<Dims> {
+        let mut order: Dims = (0..data.shape.len() as i64).collect();
+        order.swap(data.axis(self.dim1)?, data.axis(self.dim2)?);
+        Ok(order)
     }
 }
 
@@ -212,8 +249,8 @@ impl Squeeze {
                 shape.push(extent);
             }
         }
-        // MXNet never squeezes to a scalar.
-        Ok(data.with_shape(if shape.is_empty() { &[1] } else { &shape }))
+        // `mx.nd` never squeezes to a scalar.
+        Ok(data.with_shape(if shape.is_empty() && inputs.dialect() == Dialect::Nd { &[1] } else { &shape }))
     }
 }
 
@@ -221,64 +258,10 @@ impl BroadcastTo {
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         let (data, mut shape) = (inputs.get(0), self.shape.clone());
         for (wanted, &extent) in shape.iter_mut().rev().zip(data.shape.iter().rev()) {
-            if *wanted == 0 {
+            if *wanted == 0 && inputs.dialect() == Dialect::Nd {
                 *wanted = extent;
             }
         }
         Ok(data.with_shape(data.layout()?.broadcast_to(&shape)?.shape()))
-    }
-}
-
-impl Stack {
-    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        with_new_axis(inputs.all_like(inputs.get(0), 0..inputs.len())?, self.axis, inputs.len() as i64)
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        let parts = call.all_apart_from_output()?;
-        call.write_in_steps(|out| {
-            let axis = out.layout().axis(self.axis)?;
-            parts.iter().zip(0..).try_for_each(|(part, index)| launch::copy(part, &out.select(axis, index)?))
-        })
-    }
-}
-
-impl Concat {
-    fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        let first = inputs.get(0);
-        let axis = self.dim.map(|dim| first.layout()?.axis(dim)).transpose()?;
-        let mut joined = 0_i64;
-        for part in (0..inputs.len()).map(|index| inputs.get(index)) {
-            let shape = part.with_dtype_of(first)?.shape;
-            if let Some(axis) = axis {
-                let matches = |other: usize| other == axis || shape[other] == first.shape[other];
-                ensure!(
-                    shape.len() == first.shape.len() && (0..shape.len()).all(matches),
-                    Value,
-                    "{} has shape {} and input 0 has {}, but they may differ only on axis {axis}",
-                    part.name,
-                    Tuple(shape),
-                    Tuple(first.shape)
-                );
-            }
-            let sum = joined.checked_add(axis.map_or_else(|| shape.iter().product(), |axis| shape[axis]));
-            joined = sum.ok_or_else(|| error!(Value, "the joined extent overflows 64 bits"))?;
-        }
-        let mut result = first.with_shape(if axis.is_some() { first.shape } else { &[0] });
-        result.shape[axis.unwrap_or(0)] = joined;
-        Ok(result)
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        let parts = call.all_apart_from_output()?;
-        call.write_in_steps(|out| {
-            let (axis, mut start) = (out.layout().axis(self.dim.unwrap_or(0))?, 0);
-            parts.iter().try_for_each(|part| {
-                let extent = if self.dim.is_some() { part.shape()[axis] } else { part.layout().size() as i64 };
-                start += extent;
-                // Without `dim`, the target is a vector, which any shape of its size can view.
-                launch::copy(part, &out.narrow(axis, start - extent..start)?.reshape(part.shape())?)
-            })
-        })
     }
 }

@@ -49,6 +49,15 @@ pub fn unique_number() -> u32 {
     key
 }
 
+/// 64 bits from the system's source of randomness.
+pub fn random_bits() -> u64 {
+    let mut bits = 0_u64;
+    // SAFETY: the call writes at most the 8 bytes that it is told of.
+    let filled = unsafe { libc::getrandom((&raw mut bits).cast(), size_of::<u64>(), 0) };
+    assert_eq!(filled, 8, "getrandom failed: {}", std::io::Error::last_os_error());
+    bits
+}
+
 /// A number that no other running thread has.
 pub fn thread_number() -> usize {
     thread_local!(static THREAD: u8 = const { 0 });

@@ -138,7 +138,7 @@ def test_a_long_message_is_cut_between_characters(old):
 def test_null_pointers_are_errors_in_every_written_function(stand_in):
     library = opened(stand_in.library)
     written = {name for name, letter in symbols(stand_in.library).items() if letter == "T"}
-    for name in written - {*ERROR_CALLS, "MXNetFuncFree"}:
+    for name in written - {*ERROR_CALLS, "MXNetFuncFree", "MXNetObjectFree"}:
         assert getattr(library, name)(*[None] * 12) == -1, name
 
 
@@ -162,3 +162,22 @@ def test_a_refused_1_x_push_deletes_its_parameter_once(old, push):
 def test_config_names_the_library(stand_in):
     printed = run(sys.executable, "-m", "mxbridge", "config", "--libmxnet", stand_in.version)
     assert Path(printed.strip()).samefile(stand_in.library)
+
+
+def test_a_packed_call_refuses_stale_objects_and_handles(stand_ins):
+    library, integer, stale, array = opened(stand_ins[2].library), 0, 7, 11
+
+    def call(name, *arguments):
+        function, result, code = c_void_p(), c_int64(), ctypes.c_int()
+        assert library.MXNetFuncGetGlobal(name, byref(function)) == 0
+        values, codes = zip(*arguments, strict=True)
+        lists = (c_int64 * len(values))(*values), (ctypes.c_int * len(codes))(*codes)
+        return library.MXNetFuncCall(function, *lists, len(values), byref(result), byref(code)), result.value
+
+    status, number = call(b"_Integer", (3, integer))
+    assert status == library.MXNetObjectFree(c_void_p(number)) == 0
+    check_fails(library, library.MXNetObjectFree(c_void_p(number)), "not the handle of a live object")
+    check_fails(library, call(b"_ADT", (number, stale))[0], "not the handle of a live object")
+    check_fails(library, call(b"container._GetADTSize", (number, stale))[0], "not the handle of a live object")
+    check_fails(library, call(b"_npi.tile", (1234, array), (2, integer))[0], "input 0")
+    check_fails(library, call(b"_npi.tile", (2, integer))[0], "for such arguments")

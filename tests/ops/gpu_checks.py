@@ -6,13 +6,16 @@ import os
 import re
 import sys
 
+import mxbridge
 import numpy as np
-from ops.cases import CASES, EXACT, FLOATS, NUMERIC, UNARY, assert_same, scrambled
+from ops.all_cases import CASES
+from ops.cases import FLOATS, NUMERIC, assert_same, scrambled
 from ops.client import CPU, DTYPES, GPU, PINNED, CallFailed, Library
+from ops.elementwise_cases import EXACT, UNARY
 from ops.extremes import extremes
 from programs import ROOT
 
-from ops import sparse_cases, sparse_properties
+from ops import numpy_checks, sparse_cases, sparse_properties
 
 mx = Library(os.environ["MXBRIDGE_LIBRARY"])
 DEVICE = (GPU, 0)
@@ -64,7 +67,9 @@ def extreme_values_give_the_hosts_results():
         values = extremes(dtype)
         for other in DTYPES:
             same_as_on_the_host("cast", values, dtype=other.name)
-        for name in ("add", "sub", "mul", "div", "mod", "power", "greater") if dtype in NUMERIC else ["equal"]:
+        for name in (
+            ("add", "sub", "mul", "div", "mod", "power", "greater", "maximum") if dtype in NUMERIC else ["equal"]
+        ):
             same_as_on_the_host(f"broadcast_{name}", values[:, None], values)
         for name in (name for name, (_, dtypes, _) in UNARY.items() if dtype in dtypes):
             same_as_on_the_host(name, values)
@@ -75,6 +80,24 @@ def extreme_values_give_the_hosts_results():
         values = np.arange(2**16, dtype="u2").view(dtype)
         same_as_on_the_host("cast", values, dtype="float32")
         same_as_on_the_host("cast", values[:-1].astype("f4") / 2 + values[1:].astype("f4") / 2, dtype=dtype.name)
+
+
+def reductions_of_many_passes_give_the_hosts_results():
+    """Small integers have exact sums in any order, and many ties."""
+    rng = np.random.default_rng(0)
+    for shape, axes in [((40_000,), [None]), ((3, 1100, 2), [1, (0, 2), None]), ((0, 3), [0, 1])]:
+        for dtype in ("f4", "i2", "u8"):
+            values = rng.integers(0, 9, shape).astype(dtype)
+            if dtype == "f4" and shape[0] == 3:
+                values[1, [700, 1000], 0] = np.nan
+            for axis in axes:
+                names = ["sum", "mean", "any", "all"] + ["max", "min"] * (values.size > 0)
+                for name in names + ["argmax", "argmin"] * (values.size > 0 and not isinstance(axis, tuple)):
+                    same_as_on_the_host(f"_numpy_{name}", values, axis=axis)
+                    same_as_on_the_host(f"_numpy_{name}", values.T, axis=axis)
+    for dtype in DTYPES:
+        for name in ("max", "min", "argmax", "argmin"):
+            same_as_on_the_host(f"_numpy_{name}", np.stack([extremes(dtype)] * 40), axis=0)
 
 
 @contextlib.contextmanager
@@ -127,6 +150,7 @@ def device_operators_never_make_the_host_wait():
     """Holds the docs' table to what the simulated driver counts."""
     count = ctypes.CDLL("libcuda.so.1").cusimCount
     on_host = re.findall(r"(?m)^\| `(\w+)` .* \| host \|", (ROOT / "docs/operators.md").read_text())
+    assert "dot" in on_host and "sum" not in on_host
     for case, params in cases("-float32"):
         inputs = [mx.array(values, DEVICE) for values in case.inputs]
         # The first call may load a module or fill the pool.
@@ -136,18 +160,28 @@ def device_operators_never_make_the_host_wait():
         assert (count(b"host_waits") > before) == (case.name in on_host), case
 
 
+def on_the_device(check):
+    def run():
+        check(mxbridge.gpu(0))
+
+    run.__name__ = check.__name__
+    return run
+
+
 # The GPU kit runs these on hardware.
 ON_ANY_DRIVER = [
     results_are_numpys,
     arrays_may_be_strided_and_unaligned,
     an_output_may_be_an_input,
     extreme_values_give_the_hosts_results,
+    reductions_of_many_passes_give_the_hosts_results,
     only_copyto_crosses_contexts,
     sparse_gradients_and_csr_slices_work,
     sparse_results_are_numpys,
     each_context_has_its_own_random_numbers,
 ]
-ON_THE_SIMULATOR = [*ON_ANY_DRIVER, device_operators_never_make_the_host_wait]
+BY_NUMPYS_RULES = [*map(on_the_device, numpy_checks.CHECKS)]
+ON_THE_SIMULATOR = [*ON_ANY_DRIVER, *BY_NUMPYS_RULES, device_operators_never_make_the_host_wait]
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    {check.__name__: check for check in ON_THE_SIMULATOR}[sys.argv[1]]()

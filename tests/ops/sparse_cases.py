@@ -1,8 +1,9 @@
 """Optimizer updates with sparse arrays, and slices of csr arrays, for any library and context."""
 
 import numpy as np
-from ops.cases import OPTIMIZERS, assert_same, optimizer_step, sample, with_float32_betas
+from ops.cases import assert_same, sample
 from ops.client import CPU
+from ops.optimizer_cases import OPTIMIZERS, optimizer_step, with_float32_betas
 
 ROWS = [1, 2, 7]
 
@@ -13,7 +14,7 @@ UPDATES = [
     for storage in [("default", "default"), ("row_sparse", "row_sparse"), ("row_sparse", "default")]
     for lazy in (True, False)
     if "adagrad" not in optimizer[0] or (lazy and storage[0] == storage[1])
-]
+] + [(("ftrl_update", 2, {"lamda1": 0.1}), "row_sparse", "row_sparse", True)]
 MXNET1_UPDATES = [
     (("_mxnet1_adam_update", 2, {"epsilon": 0.01}), "default", "default", True),
     (("_mxnet1_adagrad_update", 1, {"epsilon": 0.5}), "row_sparse", "row_sparse", True),
@@ -26,7 +27,7 @@ def check_update(library, optimizer, weight_type, state_type, lazy, context=(CPU
     params = with_float32_betas(name, {"lr": 0.5, "rescale_grad": 0.5, "clip_gradient": 1, **own})
     asked = {}
     if "adagrad" not in name:
-        params["wd"], asked["lazy_update"] = 0.1, lazy
+        params["wd"], asked = 0.1, {} if name == "ftrl_update" else {"lazy_update": lazy}
     expected = [sample(np.dtype("f4"), 9, 2, 3), *np.zeros((count, 9, 2, 3), "f4")]
     types = [weight_type] + [state_type] * count
     weight, *states = (library.array(x, context).tostype(at) for x, at in zip(expected, types, strict=True))

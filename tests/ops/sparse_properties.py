@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 from kvstore.client import densified, new_array
-from ops.cases import BINARY, FLOATS, NUMERIC, assert_same, scrambled
+from ops.cases import FLOATS, NUMERIC, assert_same, scrambled
 from ops.client import CPU, DTYPES, c_array
+from ops.elementwise_cases import BINARY
 
 STYPES = ["default", "row_sparse", "csr"]
 SPARSE = STYPES[1:]
@@ -122,7 +123,11 @@ def check_reductions(library, context=(CPU, 0), trials=250):
         for name, function, reduced, params in calls:
             with np.errstate(all="ignore"):
                 expected = np.atleast_1d(function(wide(values), reduced, keepdims=keepdims))
-                expected = expected if "arg" in name and samples.pick([False, True]) else expected.astype(dtype)
+                expected = (
+                    expected
+                    if "arg" in name and (dtype == bool or samples.pick([False, True]))
+                    else expected.astype(dtype)
+                )
             out = samples.output(expected)
             if expected.dtype != dtype and not out:
                 out = library.array(np.ones_like(expected), context)

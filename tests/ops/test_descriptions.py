@@ -10,20 +10,31 @@ def meaning(type_info):
     kind, *default = re.split(r", ?(?:required$|optional, default=)", type_info.replace("-or-Symbol", ""))
     # MXNet has no name for this one type.
     kind = kind or "long or None"
-    kind = "dtype" if "'float32'" in kind else re.sub("<.*>", "<>", kind)
+    kind = "dtype" if re.search("'(float|int)32'", kind) else re.sub("<.*>", "<>", kind)
     default = [text.strip("'") for text in default if text]
     if kind == "Shape(tuple)":
         default = [text.replace("None", "[]") for text in default]
     return kind, [np.float32(text) if re.fullmatch(r"[-\de.]+", text) else text for text in default]
 
 
-def test_names_aliases_and_arguments_are_mxnets(mx, reference):
-    theirs = reference.aliases()
-    for name, aliases in mx.aliases().items():
-        if name.startswith("_mxnet1_"):
-            continue
-        assert sorted(aliases) == sorted(theirs[name]), name
+def arguments(library, name):
+    """The inputs and then the parameters, each with its meaning, and the key of the count of inputs."""
+    _, _, listed, count_key = library.describe(name)
+    described = [(key, meaning(kind)) for key, kind, _ in listed]
+    return sorted(described, key=lambda argument: not argument[1][0].startswith("NDArray")), count_key
+
+
+def test_the_names_aliases_and_arguments_of_mx_nd_are_mxnets(mx, reference):
+    ours, theirs = mx.aliases(), reference.aliases()
+    for name, aliases in ours.items():
         assert all(mx.operator(alias).value == mx.operator(name).value for alias in aliases)
-        described = [library.describe(name) for library in (mx, reference)]
-        ours, mxnets = ([(key, meaning(kind)) for key, kind, _ in each[2]] for each in described)
-        assert (ours, described[0][3]) == (mxnets, described[1][3]), name
+        if name.startswith(("_mxnet1_", "_numpy_", "_np")):
+            continue
+        # An alias of MXNet's is an operator of ours where mx.np promotes dtypes.
+        assert sorted(aliases) == sorted(alias for alias in theirs[name] if alias not in ours), name
+        # MXNet describes `_linspace` with the parameters of `_arange`, which it does not take.
+        assert name == "_linspace" or arguments(mx, name) == arguments(reference, name), name
+
+
+def test_mxnet_has_each_operator_of_mx_np(mx, reference):
+    assert {name for name in mx.aliases() if name.startswith("_np")} <= set(reference.operator_names())

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from ops.cases import FLOATS, assert_same, optimizer_step, sample, scrambled
+from ops.cases import FLOATS, assert_same, sample, scrambled
 from ops.client import DTYPES
 from ops.extremes import INTEGERS, extremes
+from ops.optimizer_cases import optimizer_step
 
 RNG = np.random.default_rng(1)
 

@@ -1,15 +1,21 @@
 """Every operator gives NumPy's and MXNet's result, for each dtype, layout and kind of output."""
 
+import re
+
 import numpy as np
 import pytest
-from ops.cases import CASES, UNARY, assert_same, scrambled, with_float32_betas
+from ops.all_cases import CASES
+from ops.cases import assert_same, scrambled
+from ops.elementwise_cases import UNARY
+from ops.optimizer_cases import with_float32_betas
 
 
-def test_every_dense_operator_has_cases(mx):
+def test_every_dense_operator_of_mx_nd_has_cases(mx):
     covered = {case.name for cases in CASES.values() for case in cases}
-    tested_elsewhere = {"_set_value", "_random_uniform", "_random_normal", "cast_storage", "_sparse_retain"}
-    tested_elsewhere.add("_mxnet1_adagrad_update")
-    assert set(mx.aliases()) - tested_elsewhere == covered
+    tested_elsewhere = {"_set_value", "cast_storage", "_sparse_retain", "_mxnet1_adagrad_update", "_contrib_getnnz"}
+    # numpy_checks.py has the package's operators, tests/compat those of mx.np, and test_random.py the random ones.
+    of_mx_nd = {name for name in mx.aliases() if not name.startswith(("_np", "_numpy_", "_random_", "_shuffle"))}
+    assert of_mx_nd - tested_elsewhere == covered - {"_npi_cumsum"}
 
 
 @pytest.mark.parametrize("group", CASES)
@@ -49,10 +55,26 @@ def test_a_function_of_one_array_is_accurate_at_every_magnitude(mx, name, dtype)
     np.testing.assert_allclose(mx.invoke(name, mx.array(values)).numpy(), expected, 4 * limits.eps, limits.tiny)
 
 
+# The only dtypes for which MXNet 2.0 has these operators, or computes them in the dtype's precision.
+MXNETS_DTYPES = {
+    **dict.fromkeys(["mean", "norm"], "float32 float64 float16"),
+    **dict.fromkeys(["dot", "batch_dot", "lamb_update_phase1"], "float32 float64"),
+    **dict.fromkeys(["sort", "argsort", "topk"], "float32 float64 int32 int64 int8 uint8"),
+    **dict.fromkeys(["degrees", "radians", "_multi_lamb_update", "_multi_lans_update"], "float32 float16"),
+    **dict.fromkeys(["_multi_adamw_update", "_multi_adabelief_update"], "float32"),
+    # MXNet squares a half-precision gradient in half precision for its norm.
+    "_multi_mp_lans_update": "",
+    # tests/compat compares these through the frontends. They need a sparse input, or run only on MXNet 1.9.1.
+    **dict.fromkeys(["_sparse_adagrad_update", "_contrib_group_adagrad_update", "_square_sum"], ""),
+    **dict.fromkeys(["SwapAxis", "Pad", "SliceChannel", "_onehot_encode", "fill_element_0index"], ""),
+}
+
+
 def mxnet_differs(case, dtype):
     """The calls that MXNet refuses, or answers wrongly."""
-    reduces_integers = case.name in ("mean", "norm") and dtype.kind in "iu"
-    return reduces_integers or case.name in ("_sparse_adagrad_update", "_mxnet1_adam_update")
+    finds_ties = case.name in ("argsort", "topk") and np.unique(case.inputs[0]).size < case.inputs[0].size
+    is_left_out = dtype.name not in MXNETS_DTYPES.get(case.name, dtype.name).split()
+    return finds_ties or is_left_out or case.name.startswith("_mxnet1_")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32", "int64", "int8", "uint8"])
@@ -62,7 +84,13 @@ def test_mxnet_gives_the_same_results(mx, reference, dtype):
         results, params = [], with_float32_betas(case.name, case.params)
         for library in (mx, reference):
             inputs = [library.array(values) for values in case.inputs]
-            out = inputs[0] if case.name.startswith(("_scatter", "multi_")) else None
-            results.append(library.invoke(case.name, *inputs, out=out, **params).numpy())
-        # MXNet rounds at each step of a norm, which NumPy's results above show that we do not.
-        assert_same(*results, case.rounded * (10 if case.name == "norm" else 1), str(case))
+            # MXNet can write these results only into an input.
+            is_in_place = case.name.startswith("_scatter") or re.search("multi_.*update", case.name)
+            result = library.invoke(case.name, *inputs, out=inputs[0] if is_in_place else None, **params)
+            results.append([array.numpy() for array in [result, *inputs[2:][: len(case.states)]]])
+        if case.name == "mp_lamb_update_phase2":
+            # MXNet leaves the master copy as it was, and so never gets beyond the first step.
+            results = [arrays[:1] for arrays in results]
+        for ours, theirs in zip(*results, strict=True):
+            # MXNet rounds at each step of a norm, which NumPy's results above show that we do not.
+            assert_same(ours, theirs, case.rounded * (10 if case.name == "norm" else 1), str(case))

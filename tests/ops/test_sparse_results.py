@@ -30,7 +30,7 @@ def test_reductions_that_span_blocks_and_threads_give_numpys_result(stype, name)
     values[rng.random(1500) < 0.3] = 0
     array = mxbridge.array(values).tostype(stype)
     for axis in (None, 0, 1):
-        expected = np.atleast_1d(getattr(values, name)(axis)).astype("f8")
+        expected = np.atleast_1d(getattr(values, name)(axis))
         assert_same(getattr(array, name)(axis).asnumpy(), expected, roundings=1)
 
 
@@ -87,11 +87,11 @@ def test_a_refused_operation_leaves_a_sparse_array_as_it_was(stype):
         (lambda: a.__imul__(mxbridge.ones(4)), ValueError, "cannot be broadcast"),
         (lambda: a * mxbridge.ones(4), ValueError, "cannot be broadcast"),
         (lambda: a.__imul__(mxbridge.ones((2, 3, 3))), ValueError, r"the output has shape \(3, 3\)"),
-        (lambda: a.__itruediv__(mxbridge.ones(3, dtype="f8")), TypeError, "rhs has dtype float64"),
+        (lambda: flags.__itruediv__(mxbridge.ones(3)), TypeError, "output has dtype bool"),
         (lambda: mxbridge.invoke("elemwise_mul", a, mxbridge.ones(3), out=a), ValueError, "they must be equal"),
         (lambda: mxbridge.add_n(a, a, a[:1] if stype == "csr" else a.sum(), out=a), ValueError, "input 2 has shape"),
         (lambda: mxbridge.add_n(flags, flags), TypeError, "bool, which has no arithmetic"),
-        (lambda: flags * flags.tostype("default"), TypeError, "bool, which has no arithmetic"),
+        (lambda: flags - flags.tostype("default"), TypeError, "bool has no sign"),
         (lambda: a.sum(axis=2), IndexError, "has no axis 2"),
         (lambda: a.sum(axis=0, out=a), ValueError, r"the result has \(3,\)"),
         (lambda: a.take(mxbridge.array([0, 3, 1]), mode="raise", out=a), IndexError, "index 3 is out of bounds"),

@@ -120,8 +120,8 @@ def test_basic_indexing_and_assignment_match_numpys(shape):
         same(ours, expected)
 
 
-@pytest.mark.parametrize("key", [[0], 1.0, "a", True, np.array([0, 1]), 10**30, (0, [0])])
-def test_what_is_no_basic_index_is_refused(key):
+@pytest.mark.parametrize("key", [[0.0], 1.0, "a", np.array([0.0, 1]), 10**30, (0, [[0], 1]), {0}])
+def test_what_is_no_index_is_refused(key):
     with pytest.raises(IndexError, match="no index"):
         mx.ones((2, 2))[key]
 
@@ -176,10 +176,11 @@ def closed_handle():
         (lambda: mx.empty(2**55), MemoryError, "bytes"),
         (lambda: mx.empty(1, dtype="U3"), TypeError, "no dtype"),
         (lambda: mx.empty(1, "cpu"), TypeError, "not a context"),
-        (lambda: mx.sqrt(np.ones(2)), TypeError, "input 0 is a numpy.ndarray"),
-        (lambda: mx.ones(2) + mx.ones(2, dtype="int8"), TypeError, "int8"),
+        (lambda: mx.invoke("sqrt", np.ones(2)), TypeError, "input 0 is a numpy.ndarray"),
+        (lambda: mx.ones(2) & mx.ones(2, dtype="int8"), TypeError, "float32"),
+        (lambda: mx.ones(2, dtype="uint8") + 256, OverflowError, "256 is outside uint8, which holds 0 to 255"),
         (lambda: iter(mx.ones(())), TypeError, "scalar"),
-        (lambda: mx.invoke("dot"), KeyError, "^NNGetOpHandle: there is no operator"),
+        (lambda: mx.invoke("Convolution"), KeyError, "^NNGetOpHandle: there is no operator"),
     ],
 )
 def test_an_error_is_ours_and_the_natural_built_in(call, built_in, words):

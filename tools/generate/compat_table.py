@@ -32,11 +32,12 @@ DIFFERENT = {
     "Only turns it off": "MXAutogradSetIsRecording MXNDArraySetIsDeferredCompute",
     "Always NULL": "MXNDArrayGetGrad",
     "Never flushes, and reports that": "MXSetFlushDenorms",
-    "Accepted, with no effect": "MXCustomOpRegister MXSetProfilerScope MXNetObjectTypeKey2Index",
+    "Accepted, with no effect": "MXCustomOpRegister MXSetProfilerScope",
     "An empty list": "MXListFunctions",
     "Names only; using one fails": "MXListDataIters MXDataIterGetIterInfo MXListDatasets "
-    "MXDatasetGetDatasetInfo MXListBatchifyFunctions MXBatchifyFunctionGetFunctionInfo "
-    "MXNetFuncListGlobalNames MXNetFuncGetGlobal",
+    "MXDatasetGetDatasetInfo MXListBatchifyFunctions MXBatchifyFunctionGetFunctionInfo",
+    "Only [some packed functions](#mxnp) run": "MXNetFuncCall MXNetFuncListGlobalNames MXNetFuncGetGlobal",
+    "Only for the arguments and results of those": "MXNetObjectFree MXNetObjectGetTypeIndex MXNetObjectTypeKey2Index",
 }
 NOTES = {name: note for note, functions in DIFFERENT.items() for name in functions.split()}
 
@@ -44,7 +45,7 @@ NOTES = {name: note for note, functions in DIFFERENT.items() for name in functio
 def out_of_scope(stand_in: Path, library: Path) -> set[str]:
     """The stand-in's functions that always fail. compat/absent.c defines the weak symbols that libmxbridge lacks."""
     weak = {name for name, letter in symbols(stand_in).items() if letter == "W"}
-    return weak - symbols(library).keys() | {"MXNetFuncCall"}
+    return weak - symbols(library).keys()
 
 
 def column(version: int, library: Path) -> dict[str, str]:

@@ -24,7 +24,7 @@ def copy(files: Iterable[Path], source: Path, target: Path) -> None:
 
 def copy_binary(file: Path, place: Path) -> None:
     place.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["strip", "--strip-debug", "-o", place, file], check=True)
+    subprocess.run(["strip", "--strip-unneeded", "-o", place, file], check=True)
 
 
 def pack(kit: Path, library: Path, programs: Path) -> None:
@@ -33,6 +33,7 @@ def pack(kit: Path, library: Path, programs: Path) -> None:
     copy(package.rglob("*.py"), package, kit / "python/mxbridge")
     copy_binary(package / "_native.abi3.so", kit / "python/mxbridge/_native.abi3.so")
     copy_binary(library, kit / "python/mxbridge/lib" / (ROOT / "SONAME").read_text().strip())
+    copy_binary(library.parent / "mxbridge-compat/mxnet2/libmxnet.so", kit / "mxnet2/libmxnet.so")
     names = ["example_cuda_handover", *(f"cuda_{source.stem}" for source in ROOT.glob("c_tests/cuda/*.cpp"))]
     for name in set(names).difference(NOT_FOR_HARDWARE):
         copy_binary(programs / name, kit / "bin" / name)

@@ -141,6 +141,7 @@ class Kit:
         yield Row("passed", title, "") if example.is_success else failure(title, example)
         for module, check in [
             ("ops", "arrays_may_be_strided_and_unaligned"),
+            ("ops", "reductions_of_many_passes_give_the_hosts_results"),
             ("kvstore", "optimizers_step_as_on_the_host"),
         ]:
             yield from self.program(f"compute-sanitizer: {check}", [*memcheck, *PYTHON, "-m", "kernels", module, check])
@@ -152,8 +153,10 @@ class Kit:
             yield from self.suite(f"C, {program.name.removeprefix('cuda_')}", [str(program)])
         for group, title in {"torch": "PyTorch", "cupy": "CuPy", "jax": "JAX", "driver": "an attached context"}.items():
             yield from self.suite(title, [*PYTHON, "-m", "handovers", group])
+        yield from self.suite("mx.np on the stand-in", [*PYTHON, "-m", "mxnet_np"])
         yield from self.timing()
-        for module, title in {"ops": "kernels against the host", "kvstore": "the store"}.items():
+        titles = {"ops": "kernels against the host", "ops.BY_NUMPYS_RULES": "NumPy's rules", "kvstore": "the store"}
+        for module, title in titles.items():
             yield from self.suite(title, [*PYTHON, "-m", "kernels", module])
         yield from self.sanitized()
 

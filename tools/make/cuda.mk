@@ -10,7 +10,7 @@ cuda-sim: venv ## Build the simulated CUDA driver, build/cuda-sim/libcuda.so.1
 	cmake -S c_tests/cuda/sim -B $(CUDA_SIM_DIR) --log-level=WARNING
 	MAKEFLAGS= cmake --build $(CUDA_SIM_DIR) --parallel $(JOBS) -- --silent
 
-gpu-kit: python venv peers ## Pack build/gpu-kit/, whose `run` checks a machine that has a GPU but no Rust
+gpu-kit: python compat venv peers ## Pack build/gpu-kit/, whose `run` checks a machine that has a GPU but no Rust
 	$(call cmake-build,$(CMAKE_DIR),,gpu_programs)
 	python tools/gpu_kit/pack.py $(GPU_KIT) $(MXBRIDGE_LIBRARY) $(CMAKE_DIR)/c_tests/cuda
 

@@ -147,11 +147,14 @@ fn invoke(
 
 /// Restarts the random numbers of the host and of every GPU, each with a sequence of its own.
 ///
-/// The same calls in the same order then give the same numbers, though not MXNet's. The seed is 0 at first.
+/// The same calls in the same order then give the same numbers, though not MXNet's. Until the first call, the
+/// seed comes from the system. Each forked child gets numbers of its own, which follow from its parent's seed.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXRandomSeed(seed: c_int) -> c_int {
-    ops::seed_all(seed);
-    0
+    guard(|| {
+        ops::seed_all(seed);
+        Ok(())
+    })
 }
 
 /// Restarts the random numbers of one GPU, or of the host for any other context.

@@ -1,19 +1,48 @@
 //! What the declaration of an elementwise function holds, and the macro that turns declarations into loops.
 
 use super::Function;
+use crate::dtype::Scalar;
 
-/// The dtypes that a function takes. Its result has the dtype of its arguments.
+/// The dtypes that a function is computed in. MXNet's own operators take only these, and give the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DTypes {
     All,
     /// All but bool.
     Numbers,
-    /// For a function whose result is seldom an integer. An integer array is refused, where MXNet would truncate.
+    /// For a function whose result is seldom an integer. MXNet's operator refuses integers, where MXNet truncates.
     Floats,
+    Integers,
+}
+
+impl DTypes {
+    /// Whether the function has a loop for this working type.
+    pub const fn has_loop(self, working: Scalar) -> bool {
+        match self {
+            Self::All | Self::Numbers => true,
+            Self::Floats => working.is_float(),
+            Self::Integers => !working.is_float(),
+        }
+    }
+}
+
+/// How the dtype of the result follows from the arguments' common dtype, in NumPy and in `mx.np`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gives {
+    /// The common dtype. A function that is declared `for Floats` gives [`Self::Float`] instead.
+    Common,
+    /// The same, but bool is refused.
+    CommonButNotBool,
+    /// The same, but bool becomes int8.
+    CommonFromInt8,
+    /// Each integer argument counts as the least float that holds it.
+    Float,
+    /// Integers give the default float.
+    Quotient,
+    Bool,
 }
 
 /// The operators of a function. Each text is an operator's name in MXNet and then its aliases, with spaces between.
-pub struct Names {
+pub struct Operators {
     /// The operator on arrays. Two arrays are broadcast together.
     pub operator: &'static str,
     /// The operator on two arrays of one shape.
@@ -22,16 +51,26 @@ pub struct Names {
     pub scalar: &'static str,
     /// The operator on a number and then an array.
     pub scalar_first: &'static str,
-    /// Where there is no `scalar_first`: the function that gives the same result with the arguments swapped.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
+    /// The operator of `mx.np`. The names of its forms with a number, and of its packed functions, follow from it.
+    pub np: &'static str,
+    /// The function that gives the same result with the arguments swapped, if there is one.
     pub swapped: Option<Function>,
-    /// The wrapper in the Python package.
+    /// The function of the Python package. Its operator is `_numpy_` and this name.
     pub python: &'static str,
+    pub gives: Gives,
 }
 
-impl Names {
-    pub(super) const NONE: Self =
-        Self { operator: "", same_shape: "", scalar: "", scalar_first: "", swapped: None, python: "" };
+impl Operators {
+    pub(super) const NONE: Self = Self {
+        operator: "",
+        same_shape: "",
+        scalar: "",
+        scalar_first: "",
+        np: "",
+        swapped: None,
+        python: "",
+        gives: Gives::Common,
+    };
 }
 
 pub struct Declaration {
@@ -40,7 +79,7 @@ pub struct Declaration {
     #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
     pub expression: &'static str,
     pub dtypes: DTypes,
-    pub names: Names,
+    pub operators: Operators,
 }
 
 /// FNV-1a, without the white space, which depends on the compiler's version.
@@ -81,7 +120,7 @@ macro_rules! functions {
                     arguments: &[stringify!($first) $(, stringify!($other))*],
                     expression: stringify!($expression),
                     dtypes: DTypes::$dtypes,
-                    names: Names { $($field: $value,)* ..Names::NONE },
+                    operators: Operators { $($field: $value,)* ..Operators::NONE },
                 }),+];
                 &DECLARATIONS[self as usize]
             }
@@ -91,7 +130,7 @@ macro_rules! functions {
         #[multiversion(targets("x86_64+avx2"))]
         pub fn apply_to_slices<T: Number, const IN_PLACE: bool>(function: Function, out: &mut [T], slices: [&[T]; 3]) {
             match function {$(
-                Function::$name if const { T::SCALAR.is_float() || !matches!(DTypes::$dtypes, DTypes::Floats) } => {
+                Function::$name if const { DTypes::$dtypes.has_loop(T::SCALAR) } => {
                     // With slices of one known length, the loop needs no bounds checks and is vectorised.
                     let [$first, $($other,)* ..] = slices;
                     let $first = if IN_PLACE { $first } else { &$first[..out.len()] };
@@ -101,7 +140,7 @@ macro_rules! functions {
                         out[i] = $expression;
                     }
                 })+
-                _ => unreachable!("{function:?} takes only floats"),
+                _ => unreachable!("{function:?} has no loop for {}", T::SCALAR),
             }
         }
     };

@@ -3,6 +3,7 @@
 mod declaration;
 mod functions;
 pub mod math;
+mod transcendental;
 
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,12 +18,19 @@ use super::{Plan, View, ViewMut};
 use crate::dtype::Scalar;
 use functions::apply_to_slices;
 
-pub use declaration::DTypes;
+pub(super) use declaration::checksum;
+pub use declaration::{DTypes, Gives};
 pub use functions::Function;
 
 impl Function {
     pub fn arity(self) -> usize {
         self.declaration().arguments.len()
+    }
+
+    /// Whether this is `==`, `<` or one of their relatives.
+    pub fn compares(self) -> bool {
+        use Function::*;
+        matches!(self, Equal | NotEqual | Greater | GreaterEqual | Lesser | LesserEqual)
     }
 
     /// The function's value for one set of arguments.
@@ -47,7 +55,7 @@ impl Function {
             };
         }
         let working = common_working_type(&operands.each_ref().map(Operand::scalar));
-        assert!(self.declaration().dtypes != DTypes::Floats || working.is_float());
+        assert!(self.declaration().dtypes.has_loop(working));
         (operands, working)
     }
 }

@@ -3,7 +3,9 @@
 
 #include "kernel.cuh"
 
-enum : u32 { OPERANDS = 4 };
+enum : u32 { STATES = 3 };
+enum : u32 { OWN_FACTORS = 9 };
+enum : u32 { OPERANDS = 5 };
 enum : u32 { MAX_RANK = 64 };
 enum : u32 { LISTED_SOURCES = 32 };
 enum : u32 { POSITION_BITS = 40 };
@@ -30,11 +32,19 @@ __device__ inline u32 width_of(u32 scalar) { return 0x2842218141284ull >> 4 * sc
 // The dtype that the host computes in.
 __device__ inline u32 working_type(u32 scalar) { return 0xb64446444010ull >> 4 * scalar & 15; }
 
-enum Rule : u32 {
-  SGD = 0,
-  SGD_MOMENTUM = 1,
-  ADAM = 2,
-  ADA_GRAD = 3,
-  MXNET1_ADAM = 4,
-  MXNET1_ADA_GRAD = 5,
+enum Reduction : u32 {
+  SUM = 0,
+  NAN_SUM = 1,
+  SQUARE_SUM = 2,
+  MEAN = 3,
+  NORM1 = 4,
+  NORM2 = 5,
+  PROD = 6,
+  NAN_PROD = 7,
+  ANY = 8,
+  ALL = 9,
+  MAX = 10,
+  MIN = 11,
+  ARG_MAX = 12,
+  ARG_MIN = 13,
 };

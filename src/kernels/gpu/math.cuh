@@ -90,4 +90,71 @@ __device__ inline u64 sqrt(u64 a) {
 }
 __device__ inline i64 sqrt(i64 a) { return a < 0 ? 0 : sqrt((u64)a); }
 
+template <typename T>
+__device__ inline T select(bool condition, T if_true, T if_false) {
+  return condition ? if_true : if_false;
+}
+
+template <typename T>
+__device__ inline bool is_true(T a) {
+  return a != 0;
+}
+
+template <typename T>
+__device__ inline bool is_nan(T a) {
+  return a != a;
+}
+
+// NaN gives 0.
+template <typename T>
+__device__ inline T sign(T a) {
+  return a > 0 ? 1 : a == 0 || is_nan(a) ? 0 : -1;
+}
+
+template <typename T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || is_nan(a) ? a : b;
+}
+
+template <typename T>
+__device__ inline T minimum(T a, T b) {
+  return a < b || is_nan(a) ? a : b;
+}
+
+// An integer stays as it is.
+#define ROUNDING(name)                                          \
+  __device__ inline float name(float a) { return name##f(a); }  \
+  __device__ inline double name(double a) { return ::name(a); } \
+  __device__ inline i64 name(i64 a) { return a; }               \
+  __device__ inline u64 name(u64 a) { return a; }
+ROUNDING(floor)
+ROUNDING(ceil)
+ROUNDING(trunc)
+ROUNDING(round)
+ROUNDING(rint)
+#undef ROUNDING
+
+template <typename T>
+__device__ inline T floor_div(T a, T b) {
+  T quotient = div(a, b);
+  if (b == 0) return quotient;
+  T rest = rem(a, b), borrow = rest != 0 && (rest < 0) != (b < 0);
+  if constexpr (is_float<T>) {
+    T whole = (a - rest) / b - borrow;
+    return whole == 0 ? 0 * quotient : floor(whole) + (whole - floor(whole) > T(0.5));
+  } else {
+    return quotient - borrow;
+  }
+}
+__device__ inline u64 floor_div(u64 a, u64 b) { return div(a, b); }
+
+// These are for integers only.
+__device__ inline u64 bit_not(u64 a) { return ~a; }
+__device__ inline u64 bit_and(u64 a, u64 b) { return a & b; }
+__device__ inline u64 bit_or(u64 a, u64 b) { return a | b; }
+__device__ inline u64 bit_xor(u64 a, u64 b) { return a ^ b; }
+__device__ inline u64 shift_left(u64 a, u64 count) { return count < 64 ? a << count : 0; }
+__device__ inline u64 shift_right(u64 a, u64 count) { return count < 64 ? a >> count : 0; }
+__device__ inline i64 shift_right(i64 a, i64 count) { return a >> ((u64)count < 64 ? count : 63); }
+
 }  // namespace math

@@ -1,4 +1,4 @@
-// Finds the same index in up to four strided operands. Mirrors `Operands` in operands.rs.
+// Finds the same index in several strided operands. Mirrors `Operands` in operands.rs.
 #pragma once
 
 #include "declared.cuh"

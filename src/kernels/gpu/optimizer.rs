@@ -10,10 +10,11 @@ use crate::kernels::blocks::{OPERANDS, axes, starts};
 use crate::kernels::mixed_precision::checked_row_size;
 use crate::kernels::optimizer::row_strides;
 use crate::kernels::plan::Axis;
-use crate::kernels::{Plan, Rule, Step, View, ViewMut};
+use crate::kernels::rules::{OWN_FACTORS, STATES};
+use crate::kernels::{Plan, Step, View, ViewMut};
 
 /// The number of fields in `Factors` of optimizer.cu.
-const FACTORS: usize = 9;
+const FACTORS: usize = 5 + OWN_FACTORS;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -22,6 +23,7 @@ struct Settings {
     /// The same factors, rounded on the host because most devices convert doubles slowly.
     floats: [f32; FACTORS],
     rule: u32,
+    grad_scalar: u32,
     scalar: u32,
     padding: u32,
 }
@@ -42,7 +44,7 @@ struct MixedParams {
     grad: u64,
     weight: u64,
     master: u64,
-    states: [u64; 2],
+    states: [u64; STATES],
     rows: u64,
     row_size: u64,
     size: u64,
@@ -58,37 +60,11 @@ pub fn load(gpu: &Gpu) -> Result<()> {
     gpu.load(&MIXED_KERNEL)
 }
 
-/// Numbers the rules, for the kernel and for its generated enum `Rule`. Each row gives the kernel's `beta1`, `beta2`
-/// and `epsilon`.
-macro_rules! rules {
-    ($($name:ident { $($field:ident),* } => $factors:expr,)+) => {
-        #[cfg(test)]
-        pub const RULES: &[&str] = &[$(stringify!($name)),+];
-
-        fn number_and_factors(rule: Rule) -> (u32, [f64; 3]) {
-            enum Number {
-                $($name,)+
-            }
-            match rule {
-                $(Rule::$name { $($field),* } => (Number::$name as u32, $factors),)+
-            }
-        }
-    };
-}
-
-rules! {
-    Sgd {} => [0.0; 3],
-    SgdMomentum { momentum } => [momentum, 0.0, 0.0],
-    Adam { beta1, beta2, epsilon } => [beta1, beta2, epsilon],
-    AdaGrad { epsilon } => [0.0, 0.0, epsilon],
-    Mxnet1Adam { beta1, beta2, epsilon } => [beta1, beta2, epsilon],
-    Mxnet1AdaGrad { epsilon } => [0.0, 0.0, epsilon],
-}
-
-fn settings(step: &Step, grad: &View) -> Settings {
-    let (rule, [beta1, beta2, epsilon]) = number_and_factors(step.rule);
-    let doubles = [step.lr, step.wd, step.rescale_grad, step.bound(), beta1, beta2, 1.0 - beta1, 1.0 - beta2, epsilon];
-    Settings { doubles, floats: doubles.map(|factor| factor as f32), rule, scalar: grad.scalar() as u32, padding: 0 }
+fn settings(step: &Step, grad: &View, weight: &View) -> Settings {
+    let ((rule, own), shared) = (step.rule.number_and_factors(), step.shared_factors());
+    let doubles = std::array::from_fn(|i| if i < shared.len() { shared[i] } else { own[i - shared.len()] });
+    let (grad_scalar, scalar) = (grad.scalar() as u32, weight.scalar() as u32);
+    Settings { doubles, floats: doubles.map(|factor| factor as f32), rule, grad_scalar, scalar, padding: 0 }
 }
 
 /// Does what [`Step::apply`] does. The input is the gradient, and the rows are on the host.
@@ -101,13 +77,13 @@ pub fn update(launch: Launch, step: &Step, rows: Option<&[i64]>) -> Result<()> {
         return update_with_master(stream, step, grad, rows, targets);
     }
     let operands = step.operands(grad, rows, targets);
-    let mut params = Params { settings: settings(step, grad), ..Params::zeroed() };
+    let mut params = Params { settings: settings(step, grad, &targets[0]), ..Params::zeroed() };
     match rows {
         None => params.operands = Operands::new(&operands),
         Some(rows) => {
             let (mut strides, mut axes) = (row_strides(grad, targets), axes(&operands, 1));
             // The gradient's rows are consecutive. The kernel looks each target's row up in `rows`.
-            axes.insert(0, Axis { extent: rows.len(), strides: [std::mem::take(&mut strides[0]), 0, 0, 0] });
+            axes.insert(0, Axis { extent: rows.len(), strides: [std::mem::take(&mut strides[0]), 0, 0, 0, 0] });
             params.operands = Plan::in_order(starts(&operands), axes).into();
             params.rows = stream.upload(rows)? as u64;
             params.row_size = (grad.layout().size() / rows.len()) as u64;
@@ -131,11 +107,11 @@ fn update_with_master(
         grad: grad.data() as u64,
         weight: address(0),
         master: address(1 + states),
-        states: [0, 1].map(|state| if state < states { address(1 + state) } else { 0 }),
+        states: std::array::from_fn(|state| if state < states { address(1 + state) } else { 0 }),
         rows: rows.map_or(Ok(0), |rows| stream.upload(rows).map(|list| list as u64))?,
         row_size: row_size as u64,
         size: size as u64,
-        settings: settings(step, grad),
+        settings: settings(step, grad, &targets[0]),
     };
     // SAFETY: the arrays were checked to be contiguous, the float32 ones to be aligned, and the rows to lie within
     // them.

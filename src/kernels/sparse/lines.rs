@@ -7,7 +7,7 @@ use super::{Rows, list_of};
 use crate::error::Result;
 use crate::kernels::convert::{BLOCK, Block, Run, convert};
 use crate::kernels::number::{Number, with_number};
-use crate::kernels::reduce::with_step;
+use crate::kernels::reduction::with_step;
 use crate::kernels::{Reduction, View, ViewMut};
 
 /// The rows or the columns of a matrix. Each of them, called a line, is reduced to one result.
@@ -51,7 +51,7 @@ impl Lines {
     pub fn reduce(&self, reduction: Reduction, values: &View, out: &ViewMut) -> Result<()> {
         assert!(values.layout().shape() == [self.stored.len() as i64]);
         assert!(out.layout().shape() == [self.reduced.len() as i64]);
-        with_number!(reduction.accumulator(values.scalar()), T => {
+        with_number!(reduction.accumulator(values.scalar(), out.scalar()), T => {
             let reduce = if reduction.selects() { Self::select::<T> } else { Self::add::<T> };
             reduce(self, reduction, values, out)
         }; Float64 f64, Int64 i64, Uint64 u64)

@@ -5,6 +5,7 @@
 
 mod ids;
 mod lines;
+mod product;
 pub(super) mod row_map;
 mod rows;
 mod sort;
@@ -12,6 +13,7 @@ mod sum;
 
 pub use ids::{Ids, nonzero_rows};
 pub use lines::Lines;
+pub use product::Product;
 pub use row_map::RowMap;
 pub use rows::Rows;
 pub(super) use sum::RowBuffers;
@@ -22,7 +24,7 @@ use crate::error::{Result, error};
 /// An empty list with room for `count` items, or an error if there is not enough memory.
 pub fn list_for<T>(count: usize) -> Result<Vec<T>> {
     let mut list = Vec::new();
-    list.try_reserve_exact(count).map_err(|_| error!(Memory, "out of memory: cannot list {count} rows"))?;
+    list.try_reserve_exact(count).map_err(|_| error!(Memory, "out of memory: cannot list {count} items"))?;
     Ok(list)
 }
 

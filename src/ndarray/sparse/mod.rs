@@ -27,6 +27,7 @@ use index::{Index, unsorted_error};
 pub use entries::Entries;
 pub use format::Format;
 pub use ids::{distinct_rows, listed_rows};
+pub use index::array_of;
 pub use sum::Sum;
 
 /// A sparse array. A clone is the same array, and sees later writes.

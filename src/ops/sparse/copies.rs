@@ -1,7 +1,7 @@
 //! Zeros, and copies into another dtype, context or storage type.
 
 use super::elementwise::on_stored_values;
-use super::{as_sparse, entries, result_context, run_on_dense_copies, set_output, set_output_as};
+use super::{as_sparse, result_context, run_on_dense_copies, set_output, set_output_as};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::ndarray::sparse::{Entries, Format};
@@ -28,18 +28,23 @@ pub fn zeros_like(call: &Call) -> Result<()> {
 pub fn copy_to(call: &Call) -> Result<()> {
     let (data, Some(out)) = (call.inputs[0], call.outputs[0].get()) else { return on_stored_values(call) };
     call.check_output(0, out, out.context())?;
-    if data.dtype() == out.dtype() {
-        return out.copy_from(data);
-    }
+    convert_into(data, out)
+}
+
+/// Copies into a checked output of any dtype, context and storage type.
+pub fn convert_into(data: &Array, out: &Array) -> Result<()> {
     let cast = |values: &Dense| {
-        let copy = Dense::empty(values.shape(), call.results[0].scalar, out.context())?;
+        let copy = Dense::empty(values.shape(), out.dtype().scalar()?, out.context())?;
         launch::copy(values, &copy).map(|()| copy)
     };
-    match data {
-        Array::Dense(data) => set_output(call, Array::Dense(cast(data)?)),
-        Array::Sparse(data) => {
-            let Entries { rows, values } = entries(call, 0)?;
-            set_output_as(call, true, data.format(), Entries { rows, values: cast(&values)? })
+    match (data, out) {
+        _ if data.dtype() == out.dtype() => out.copy_from(data),
+        (Array::Dense(data), Array::Dense(out)) => launch::copy(data, out),
+        (Array::Dense(data), _) => out.copy_from(&Array::Dense(cast(data)?)),
+        (Array::Sparse(data), _) => {
+            let Entries { rows, values } = data.entries()?;
+            let entries = Entries { rows, values: cast(&values)? };
+            out.copy_from(&Array::Sparse(Sparse::from_entries(data.format(), data.shape(), entries)?))
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::kernels::{Element, Function};
 use crate::ndarray::sparse::{Entries, Format};
 use crate::ndarray::{Array, Dense, Sparse};
 use crate::ops::call::{Call, plain};
+use crate::ops::operator::Dialect;
 
 /// Runs an operator of one input, which gives 0 for 0, on the input's stored values.
 pub fn on_stored_values(call: &Call) -> Result<()> {
@@ -25,25 +26,26 @@ pub fn unary(call: &Call, keeps_zeros: bool) -> Result<()> {
     if keeps_zeros { on_stored_values(call) } else { run_on_dense_copies(call) }
 }
 
+/// Whether an operator of one sparse input gives 0 for 0.
+pub fn gives_zero_for_zero(call: &Call) -> Result<bool> {
+    let Some(data) = as_sparse(call.inputs[0]) else { return Ok(false) };
+    let of_zero = dense_result(call, [Dense::zeros(&[1], data.scalar(), Context::CPU)?])?;
+    Ok(Entries::nonzero(&of_zero, Context::CPU)?.rows.is_empty())
+}
+
 /// Runs `function` of an array and a number. A new output is sparse where MXNet's is.
 pub fn with_scalar(call: &Call, function: Function, scalar: Element) -> Result<()> {
-    use Function::*;
-    let Some(data) = as_sparse(call.inputs[0]) else { return run_on_dense_copies(call) };
     let keeps_zeros = match function {
-        Mul | Div => true,
-        Equal | NotEqual | Greater | GreaterEqual | Lesser | LesserEqual => {
+        Function::Mul | Function::Div => true,
+        _ if function.compares() => {
             // In the result's dtype the number may become 0 or change its sign, and make the comparison true after all.
             let sign = |number: Element| number.get::<f64>().partial_cmp(&0.0);
             let keeps_sign = sign(scalar.cast(call.results[0].scalar)) == sign(scalar);
-            let is_ordered = function == Equal || sign(scalar).is_some();
+            let is_ordered = function == Function::Equal || sign(scalar).is_some();
             keeps_sign && is_ordered && function.evaluate(&[0.0, scalar.get()]) == 0.0
         }
         // MXNet's result is dense, but a given sparse output needs only the stored values.
-        _ if sparse_output(call).is_some() => {
-            let of_zero = dense_result(call, [Dense::zeros(&[1], data.scalar(), Context::CPU)?])?;
-            Entries::nonzero(&of_zero, Context::CPU)?.rows.is_empty()
-        }
-        _ => false,
+        _ => sparse_output(call).is_some() && gives_zero_for_zero(call)?,
     };
     unary(call, keeps_zeros)
 }
@@ -59,6 +61,16 @@ pub fn broadcast(call: &Call, function: Function) -> Result<()> {
     let is_csr = as_sparse(call.inputs[0]).is_some_and(|lhs| lhs.format() == Format::Csr);
     let is_scaled = as_sparse(call.inputs[1]).is_none() && matches!(function, Function::Mul | Function::Div);
     binary(call, function, is_csr && is_scaled)
+}
+
+/// Runs a function of two arrays for NumPy's dialect, in which the result is sparse wherever it can be.
+pub fn sparse_where_possible(call: &Call, function: Function) -> Result<()> {
+    let [lhs, rhs] = [0, 1].map(|index| as_sparse(call.inputs[index]));
+    let is_sparse = match function {
+        Function::Mul | Function::Div => true,
+        _ => lhs.zip(rhs).is_some_and(|(lhs, rhs)| lhs.shape() == rhs.shape()),
+    };
+    binary(call, function, is_sparse)
 }
 
 /// Runs a function of two arrays. `is_sparse` says whether a new output is to be sparse.
@@ -81,7 +93,8 @@ fn binary(call: &Call, function: Function, is_sparse: bool) -> Result<()> {
         [Some(a), Some(b)] if a.format() == b.format() || a.shape() == b.shape() => {
             let inputs = SparseInputs::of(call)?.expect("both inputs are sparse");
             let (rows, values) = on_union(call, &inputs)?;
-            set_output_as(call, is_sparse && !inputs.is_mixed, inputs.format, Entries { rows, values })
+            let is_sparse = is_sparse && !(inputs.is_mixed && call.dialect() == Dialect::Nd);
+            set_output_as(call, is_sparse, inputs.format, Entries { rows, values })
         }
         // If both inputs are sparse, the one that is broadcast is made dense.
         [_, Some(rhs)] if rhs.shape() == shape => with_dense(call, function, 1, is_sparse),
@@ -128,6 +141,9 @@ fn with_dense(call: &Call, function: Function, index: usize, is_sparse: bool) ->
 
 /// Zero is close to zero, so two sparse arrays are compared only where one of them stores something.
 pub fn all_close(call: &Call) -> Result<()> {
+    if call.inputs[0].shape() != call.inputs[1].shape() {
+        return run_on_dense_copies(call);
+    }
     let Some(inputs) = SparseInputs::of(call)? else { return run_on_dense_copies(call) };
     set_output(call, Array::Dense(on_union(call, &inputs)?.1))
 }

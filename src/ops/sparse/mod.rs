@@ -6,6 +6,7 @@
 pub mod copies;
 pub mod elementwise;
 pub mod indexing;
+pub mod product;
 pub mod reduction;
 pub mod stored;
 

@@ -1,19 +1,19 @@
 //! Reductions of a sparse array. They give the dense array's answer, and read only the stored values.
 
 use super::{as_sparse, entries, run_on_dense_copies, set_output, set_output_as};
-use crate::error::Result;
-use crate::kernels::sparse::Lines;
+use crate::error::{Result, ensure};
+use crate::kernels::sparse::{Lines, list_of};
 use crate::kernels::{self, Element, Reduction};
-use crate::ndarray::sparse::{Entries, Format};
-use crate::ndarray::{Array, Dense};
+use crate::ndarray::sparse::{Entries, Format, array_of};
+use crate::ndarray::{Array, Dense, StorageType};
 use crate::ops::call::Call;
 use crate::ops::launch;
-use crate::ops::reduction::reduce_dense;
 
 /// Reduces the axes of the input whose bits are set in `axes`.
 pub fn reduce(call: &Call, reduction: Reduction, axes: u64) -> Result<()> {
     // A dense copy of an array with no elements costs nothing.
-    let Some(data) = as_sparse(call.inputs[0]).filter(|data| !data.shape().contains(&0)) else {
+    let has_sparse_form = reduction.selects() || reduction.ignores_zeros();
+    let Some(data) = as_sparse(call.inputs[0]).filter(|data| has_sparse_form && !data.shape().contains(&0)) else {
         return run_on_dense_copies(call);
     };
     let (format, Entries { rows, values }, wanted) = (data.format(), entries(call, 0)?, &call.results[0]);
@@ -38,7 +38,7 @@ pub fn reduce(call: &Call, reduction: Reduction, axes: u64) -> Result<()> {
     // Every reduction of zeros is 0, so from here on the result is sparse too until it becomes the output.
     if axes & covered == 0 {
         let results = new_array(&format.values_shape(&wanted.shape, rows.len()))?;
-        reduce_dense(reduction, &values, value_axes, &results)?;
+        launch::reduce(reduction, &values, value_axes, &results)?;
         return set_output_as(call, false, format, Entries { rows, values: results });
     }
 
@@ -48,4 +48,14 @@ pub fn reduce(call: &Call, reduction: Reduction, axes: u64) -> Result<()> {
     // A line's number is its result's row-major position, in a vector and in a matrix of one row or column alike.
     let format = if wanted.shape.len() == 1 { Format::RowSparse } else { Format::Csr };
     set_output_as(call, false, format, results)
+}
+
+/// Counts the stored elements of a CSR matrix, for each of as many equal groups of rows as the result is long.
+pub fn count_stored(call: &Call) -> Result<()> {
+    let (data, found) = (call.inputs[0], call.inputs[0].storage_type());
+    ensure!(found == StorageType::Csr, Type, "data is {found}, but it must be csr");
+    let (stored, groups) = (entries(call, 0)?.rows, call.results[0].shape[0]);
+    let size = data.shape()[0] * data.shape()[1] / groups.max(1);
+    let count = |group: usize| stored.positions_within(group as i64 * size..(group as i64 + 1) * size).len() as i64;
+    set_output(call, Array::Dense(array_of(&list_of((0..groups as usize).map(count))?, call.context())?))
 }

@@ -55,7 +55,7 @@ def a_consumer_reads_on_its_own_stream(own_stream):
     from mxnet.dlpack import DLManagedTensor
 
     for stream in [1, 2, own_stream.value, -1, None]:
-        x = (mx.np.array([1, 2, 3], device=mx.gpu(0)).as_nd_ndarray() * 2).as_np_ndarray()
+        x = mx.np.array([1, 2, 3], device=mx.gpu(0)) * 2
         waits = driver.cusimCount(b"cuStreamWaitEvent")
         capsule = x.__dlpack__(stream=stream)
         # The frontend also waits on the host, so only this count shows that MXPushStreamDep did its part.
@@ -94,6 +94,31 @@ def an_import_follows_the_producers_work():
     succeed("cuMemFree_v2", memory)
 
 
+def a_result_goes_out_on_a_side_stream_and_comes_back(stream):
+    """The consumer changes the memory on its stream, and is then the producer of the same tensor."""
+    x = mx.np.array([5, 5], device=mx.gpu(), dtype="float32") + 1
+    capsule = x.__dlpack__(stream=stream.value)
+    address = ctypes.pythonapi.PyCapsule_GetPointer(ctypes.py_object(capsule), b"dltensor")
+    memory = c_uint64(mx.dlpack.DLManagedTensor.from_address(address).dl_tensor.data)
+    succeed("cusimFill", stream, memory, c_size_t(1), c_double(60))
+
+    class Consumer:
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, **options):
+            event = c_void_p()
+            succeed("cuEventCreate", byref(event), 2)
+            succeed("cuEventRecord", event, stream)
+            succeed("cuStreamWaitEvent", c_void_p(options["stream"]), event, 0)
+            succeed("cuEventDestroy_v2", event)
+            return capsule
+
+    z = mx.np.from_dlpack(Consumer())
+    z += 1
+    assert z.device == mx.gpu(0) and (z == x).all() and x.tolist() == [61, 7]
+
+
 def a_refusal_during_a_capture_has_its_detail(stream):
     library, graph, graph_capture = mx.base._LIB, c_void_p(), 2
     x = nd.ones(3, mx.gpu(0))
@@ -118,6 +143,7 @@ if MAJOR == 2:
     succeed("cuStreamCreate", byref(stream), 1)
     a_consumer_reads_on_its_own_stream(stream)
     an_import_follows_the_producers_work()
+    a_result_goes_out_on_a_side_stream_and_comes_back(stream)
     a_refusal_during_a_capture_has_its_detail(stream)
     succeed("cuStreamDestroy_v2", stream)
     succeed("cuCtxPopCurrent_v2", byref(context))

@@ -27,12 +27,17 @@ def plain(value):
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
+def line_of(program):
+    """The line at which a generator stands, or the one that it delegates to."""
+    return (program.gi_yieldfrom or program).gi_frame.f_lineno
+
+
 def results(function):
     """Each value under the line that yielded it, or the traceback of an exception."""
     np.random.seed(0)
     try:
         program = function()
-        return [(program.gi_frame.f_lineno, plain(value)) for value in program]
+        return [(line_of(program), plain(value)) for value in program]
     except Exception:
         return traceback.format_exc(limit=-4)
 

@@ -21,10 +21,9 @@ def record():
 
 
 # These operators are for networks, which mxbridge will not run, so that a new operator needs no edit here.
-check_refused(lambda: mx.nd.dot(x, x), "operator dot")
 check_refused(lambda: mx.nd.LayerNorm(x, x, x, -1, 1e-5), "operator LayerNorm")
 check_refused(lambda: mx.nd.FullyConnected(data=x, weight=x, num_hidden=2), "operator FullyConnected")
-check_refused(lambda: x.log_softmax(), "operator log_softmax")
+check_refused(lambda: mx.nd.LayerNorm(x, x, x), "operator LayerNorm")
 check_refused(lambda: mx.nd.Custom(x, op_type="empty_like_fallback"), "operator Custom")
 check_refused(record, "autograd")
 check_refused(x.attach_grad, "autograd")
@@ -36,9 +35,10 @@ store = mx.kv.create("device")
 check_refused(lambda: store.set_gradient_compression({"type": "2bit"}), "gradient compression")
 assert "nccl" in str(error_of(lambda: mx.kv.create("nccl")))
 with mx.np_shape():
-    check_refused(
-        lambda: mx.np.dot(mx.np.array([1]), mx.np.array([1])), "packed functions" if MAJOR == 2 else "operator"
-    )
+    square = mx.np.array([[1]])
+    check_refused(lambda: mx.np.linalg.inv(square), "packed function _npi.inv" if MAJOR == 2 else "operator _npi_inv")
+    if MAJOR == 2:
+        check_refused(lambda: mx.np.random.normal(square), "packed function _npi.normal for such arguments")
 
 # MXNet's reshape operator drops elements silently, so there is no exception of MXNet's to match.
 with legacy_shapes():

@@ -1,11 +1,11 @@
-//! The CUDA side of the dtypes, the optimizers' rules and the elementwise functions.
+//! The CUDA side of the dtypes, the reductions, the optimizers' rules and the elementwise functions.
 
 use std::fmt::Debug;
 
 use super::NOTICE;
 use crate::dtype::Scalar;
 use crate::kernels::elementwise::math::C_MATH;
-use crate::kernels::{DTypes, Function, gpu, working_type};
+use crate::kernels::{DTypes, Function, REDUCTIONS, Rule, RuleSource, gpu, working_type};
 
 /// `NotEqual` becomes `NOT_EQUAL`.
 fn constant_name(name: impl Debug) -> String {
@@ -35,7 +35,7 @@ pub fn enums_and_constants() -> String {
         enumeration("Scalar", Scalar::MXNET.map(|scalar| (scalar, scalar as u32))),
         dtype_fact("width_of", "The bytes of an element.", |scalar| scalar.size() as u64),
         dtype_fact("working_type", "The dtype that the host computes in.", |scalar| working_type(scalar) as u64),
-        enumeration("Rule", gpu::RULES.iter().zip(0..)),
+        enumeration("Reduction", REDUCTIONS.iter().map(|reduction| (reduction, *reduction as u32))),
     ]
     .join("\n")
 }
@@ -49,28 +49,25 @@ fn case(function: Function) -> String {
         !calls_c || declaration.dtypes == DTypes::Floats,
         "{function:?} calls C's math, so declare it `for Floats`"
     );
+    // `stringify!` breaks a long expression into lines.
+    let statement = format!("return {};", one_line(expression));
     match declaration.dtypes {
-        DTypes::Floats => {
-            format!("    case {name}:\n      if constexpr (is_float<T>) return {expression};\n      break;\n")
-        }
-        _ => format!("    case {name}:\n      return {expression};\n"),
+        DTypes::Integers => format!("    case {name}:\n      if constexpr (!is_float<T>) {statement}\n      break;\n"),
+        _ => format!("    case {name}:\n      {statement}\n"),
     }
 }
 
-pub fn functions() -> String {
-    let names = enumeration("Function", Function::ALL.iter().map(|function| (function, *function as u32)));
-    let cases: String = Function::ALL.iter().copied().map(case).collect();
+fn one_line(code: &str) -> String {
+    code.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A device function that switches among the functions that take only floats, or among the others.
+fn evaluator(name: &str, is_for_floats: bool) -> String {
+    let is_included = |function: &Function| (function.declaration().dtypes == DTypes::Floats) == is_for_floats;
+    let cases: String = Function::ALL.iter().copied().filter(is_included).map(case).collect();
     format!(
-        r#"// The functions of ../elementwise/functions.rs. {NOTICE}
-#pragma once
-
-#include "math.cuh"
-
-namespace math {{
-
-{names}
-template <typename T>
-__device__ __forceinline__ T evaluate(u32 function, T a, T b, T c) {{
+        r#"template <typename T>
+__device__ __forceinline__ T {name}(u32 function, T a, T b, T c) {{
   [[maybe_unused]] auto flag = [](bool condition) {{ return T(condition); }};
   [[maybe_unused]] auto constant = [](double value) {{ return T(value); }};
   switch (function) {{
@@ -78,8 +75,46 @@ __device__ __forceinline__ T evaluate(u32 function, T a, T b, T c) {{
   __trap();
   return 0;
 }}
-
-}}  // namespace math
 "#
     )
+}
+
+fn math_header(about: &str, parts: &[String]) -> String {
+    let start = format!("// {about} {NOTICE}\n#pragma once\n\n#include \"declared.cuh\"\n#include \"math.cuh\"\n");
+    format!("{start}\nnamespace math {{\n\n{}\n}}  // namespace math\n", parts.join("\n"))
+}
+
+pub fn functions() -> String {
+    let names = enumeration("Function", Function::ALL.iter().map(|function| (function, *function as u32)));
+    let parts = [names, evaluator("evaluate", false), evaluator("evaluate_floats", true)];
+    math_header("The functions of ../elementwise/functions.rs.", &parts)
+}
+
+fn rule_case((number, rule): (usize, &RuleSource)) -> String {
+    let factors = rule.factors.iter().enumerate().map(|(i, name)| format!("[[maybe_unused]] T {name} = f.own[{i}]"));
+    let states = rule.states.iter().enumerate().map(|(i, name)| format!("T &{name} = states[{i}]"));
+    let lines = factors.chain(states).chain(rule.statements.split_terminator(';').map(one_line));
+    let lines: String = lines.map(|line| format!("      {line};\n")).collect();
+    format!("    case {number}: {{  // {}\n{lines}      break;\n    }}\n", rule.name)
+}
+
+pub fn rules() -> String {
+    let cases: String = Rule::SOURCES.iter().enumerate().map(rule_case).collect();
+    let code = format!(
+        r#"template <typename T>
+struct Factors {{
+  T lr, early_wd, wd, rescale_grad, bound;
+  T own[OWN_FACTORS];
+}};
+
+template <typename T>
+__device__ __forceinline__ void apply_rule(u32 rule, const Factors<T> &f, T grad, T &weight, T (&states)[STATES]) {{
+  T lr = f.lr, x;
+  grad = clip(grad * f.rescale_grad + f.early_wd * weight, -f.bound, f.bound) + f.wd * weight;
+  switch (rule) {{
+{cases}  }}
+}}
+"#
+    );
+    math_header("The rules of ../rules.rs.", &[code])
 }

@@ -1,14 +1,44 @@
-//! The table that ends docs/operators.md.
+//! The tables that end docs/operators.md.
 
+use crate::kernels::{DTypes, Function};
 use crate::ops::{Operator, Parameter, Registry};
 
-const HEADER: &str = "| Operator | Inputs and parameters | Result | On a GPU | Aliases | In Python |\n";
+const FUNCTIONS: &str = "| Result | `mx.nd` | `mx.np` | In Python |\n";
+const OTHERS: &str =
+    "| Operator | Inputs and parameters | Result | On a GPU | Other names and dialects | In Python |\n";
 
 /// Aliases with these prefixes only put an operator in other namespaces of MXNet's frontends.
-const NAMESPACES: [&str; 3] = ["_npi_", "_npx_", "_sparse_"];
+const NAMESPACES: [&str; 4] = ["_npi_", "_npx_", "_np_", "_sparse_"];
 
-fn row(operator: &Operator) -> String {
-    let inputs = operator.inputs.iter().map(|input| format!("{}{}", if input.is_list { "*" } else { "" }, input.name));
+fn quoted<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    names.filter(|name| !name.is_empty()).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
+fn first(names: &str) -> &str {
+    names.split(' ').next().unwrap_or(names)
+}
+
+fn row(cells: &[&str]) -> String {
+    format!("| {} |\n", cells.iter().map(|cell| cell.replace('|', "\\|")).collect::<Vec<_>>().join(" | "))
+}
+
+fn function_row(function: &Function) -> Option<String> {
+    let (declaration, names) = (function.declaration(), &function.declaration().operators);
+    let nd = quoted([names.operator, names.same_shape, names.scalar, names.scalar_first].into_iter().map(first));
+    let only = if declaration.dtypes == DTypes::Floats && !nd.is_empty() { " (floats)" } else { "" };
+    let python = if names.python.is_empty() { String::new() } else { format!("`mx.{}`", names.python) };
+    let cells = [declaration.about, &format!("{nd}{only}"), &quoted(names.np.split(' ')), &python];
+    cells[1..].iter().any(|cell| !cell.is_empty()).then(|| row(&cells))
+}
+
+/// The row of the first of `forms`, which are the operators of one family.
+fn operator_row(forms: &[&Operator]) -> String {
+    let operator = forms[0];
+    let inputs = operator.inputs.iter().map(|input| match (input.is_list, input.is_optional) {
+        (true, _) => format!("*{}", input.name),
+        (_, true) => format!("[{}]", input.name),
+        _ => input.name.into(),
+    });
     let parameter = |&Parameter { name, default, .. }: &Parameter| match default {
         None => name.into(),
         Some("") => format!("{name}=''"),
@@ -16,19 +46,24 @@ fn row(operator: &Operator) -> String {
     };
     let signature = inputs.chain(operator.parameters.iter().map(parameter)).collect::<Vec<_>>().join(", ");
     let aliases = operator.names().skip(1).filter(|alias| !NAMESPACES.iter().any(|prefix| alias.starts_with(prefix)));
-    let aliases = aliases.map(|alias| format!("`{alias}`")).collect::<Vec<_>>().join(", ");
-    let python = operator.python.name.rsplit('.').next().filter(|name| !name.is_empty());
+    let others = quoted(aliases.chain(forms[1..].iter().map(|form| form.name)));
+    let python = forms.iter().map(|form| form.python.name.trim_start_matches("updates.")).find(|name| !name.is_empty());
     let python = python.map(|name| format!("`mx.{name}`")).unwrap_or_default();
     let on_gpu = if operator.runs_on_host { "host" } else { "device" };
-    format!(
-        "| `{}` | `{signature}` | {} | {on_gpu} | {aliases} | {python} |\n",
-        operator.name,
-        operator.about.replace('|', "\\|")
-    )
+    row(&[&format!("`{}`", operator.name), &format!("`{signature}`"), &operator.about, on_gpu, &others, &python])
 }
 
-pub fn with_table(page: &str) -> String {
-    let (prose, _) = page.split_once(HEADER).expect("the table's header");
-    let rows: String = Registry::get().operators.iter().map(row).collect();
-    format!("{prose}{HEADER}{}|\n{rows}", "| --- ".repeat(6))
+/// Replaces the table that starts with `header`.
+fn with_rows(page: &str, header: &str, rows: String) -> String {
+    let (before, table) = page.split_once(header).expect("the table's header");
+    let after = table.find("\n\n").map_or("", |end| &table[end + 1..]);
+    format!("{before}{header}{}|\n{rows}{after}", "| --- ".repeat(header.matches('|').count() - 1))
+}
+
+pub fn with_tables(page: &str) -> String {
+    let operators = || Registry::get().operators.iter().filter(|operator| !operator.is_function);
+    let forms_of = |first: &Operator| operators().filter(|form| form.family == first.name).collect::<Vec<_>>();
+    let others = operators().filter(|operator| operator.family == operator.name);
+    let page = with_rows(page, FUNCTIONS, Function::ALL.iter().filter_map(function_row).collect());
+    with_rows(&page, OTHERS, others.map(|operator| operator_row(&forms_of(operator))).collect())
 }

@@ -8,17 +8,18 @@ use crate::ops::{Operator, Parameter, Registry};
 pub const MODULES: [(&str, &str); 2] = [
     (
         "operators",
-        "MXNet's operators, with its names and defaults. `invoke` reaches every other name and alias.
+        "Functions of arrays, with NumPy's values and dtypes. `invoke` runs MXNet's operators, with MXNet's.
 
-Each returns a new array, or writes to `out` and returns that. No result is a view. Operands have one dtype and one
-context. The arrays of `add` and its siblings are broadcast together, and either operand may be a number.",
+Each returns a new array, or writes to `out` and returns that. No result is a view. An input may be another library's
+array or a list, which is copied to the context of the others. The arrays of `add` and its siblings are broadcast
+together, and either operand may be a number.",
     ),
     (
         "updates",
         "MXNet's optimizer steps. Each returns the new weight; pass `out=weight` to update it in place.
 
-The gradient is multiplied by `rescale_grad`, limited to `clip_gradient` unless that is negative, and gets
-`wd * weight` added. With `lazy_update`, a row-sparse gradient changes only the rows that it has.",
+The gradient is multiplied by `rescale_grad`, and limited to `clip_gradient` unless that is negative.
+docs/optimizers.md gives each rule. With `lazy_update`, a row-sparse gradient changes only the rows that it has.",
     ),
 ];
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import DTypeLike
 
+    from mxbridge._native import ArrayLike, Operand
     from mxbridge._ndarray import NDArray
 ";
 
@@ -40,7 +42,7 @@ const AS_LIST: &str = "    return list(results) if isinstance(results, list | tu
 pub fn module(module: &str, about: &str) -> String {
     let in_module = |operator: &'static Operator| {
         let (its_module, name) = operator.python.name.split_once('.').unwrap_or(("operators", operator.python.name));
-        (its_module == module && !name.is_empty()).then_some((name, operator))
+        (its_module == module && !name.is_empty() && !operator.python.is_by_hand).then_some((name, operator))
     };
     let mut wrapped: Vec<_> = Registry::get().operators.iter().filter_map(in_module).collect();
     wrapped.sort_by_key(|(name, _)| *name);
@@ -50,31 +52,20 @@ pub fn module(module: &str, about: &str) -> String {
 }
 
 fn wrapper(name: &str, operator: &Operator) -> String {
-    let is_its_function = |function: &&Function| function.declaration().names.python == name;
-    match Function::ALL.iter().find(is_its_function) {
-        Some(&function) if !function.declaration().names.scalar.is_empty() => binary_wrapper(name, operator, function),
-        _ => plain_wrapper(name, operator),
+    let is_binary = |function: &Function| function.declaration().operators.python == name && function.arity() == 2;
+    if !Function::ALL.iter().any(is_binary) {
+        return plain_wrapper(name, operator);
     }
-}
-
-/// The wrapper of a function of two operands, either of which may be a number.
-fn binary_wrapper(name: &str, operator: &Operator, function: Function) -> String {
-    let names = &function.declaration().names;
-    let scalar_first = names.swapped.map_or(names.scalar_first, |swapped| swapped.declaration().names.scalar);
-    assert!(
-        !scalar_first.is_empty(),
-        "give {function:?} `scalar_first` or `swapped`, for a number as its first operand"
+    let header = bracketed(
+        "",
+        &format!("def {name}("),
+        &["lhs: Operand", "rhs: Operand", "*", "out: NDArray | None = None"].map(String::from),
+        ") -> NDArray:",
     );
-    let [scalar, scalar_first] = [names.scalar, scalar_first].map(|names| names.split(' ').next().unwrap());
-    let operators = [operator.name, scalar, scalar_first].map(|name| format!("{name:?}"));
-    let call = bracketed(
-        "    ",
-        "return _native.invoke_binary(",
-        &[operators, ["lhs", "rhs", "out"].map(String::from)].concat(),
-        ")",
-    );
-    let signature = "lhs: NDArray | float, rhs: NDArray | float, *, out: NDArray | None = None";
-    format!("\n\ndef {name}({signature}) -> NDArray:\n    \"\"\"{}\"\"\"\n{call}", operator.about)
+    format!(
+        "\n\n{header}    \"\"\"{}\"\"\"\n    return _native.apply({:?}, lhs, rhs, out=out)\n",
+        operator.about, operator.name
+    )
 }
 
 fn plain_wrapper(name: &str, operator: &Operator) -> String {
@@ -83,9 +74,12 @@ fn plain_wrapper(name: &str, operator: &Operator) -> String {
         assert!(operator.parameters.iter().any(|known| known.name == *named), "{name} has no parameter {named}");
     }
     let (mut signature, mut arguments, mut docs) = (Vec::new(), vec![format!("{:?}", operator.name)], String::new());
-    for input in &operator.inputs {
+    // A step updates its inputs in place, so it cannot take a copy of another library's array.
+    let (array, function) =
+        if python.name.starts_with("updates.") { ("NDArray", "invoke") } else { ("ArrayLike", "compute") };
+    for input in operator.inputs.iter().filter(|input| !input.is_optional) {
         let starred = format!("{}{}", if input.is_list { "*" } else { "" }, input.name);
-        signature.push(format!("{starred}: NDArray"));
+        signature.push(format!("{starred}: {array}"));
         arguments.push(starred);
         docs += &format!("\n    {}: {}", input.name, input.about);
     }
@@ -96,13 +90,18 @@ fn plain_wrapper(name: &str, operator: &Operator) -> String {
             None if *name == "num_args" => {}
             None => {
                 let (declared, passed) = declared_and_passed(parameter, python.required.contains(name));
+                // Only by keyword can a required parameter follow one that has a default.
+                let has_default = |declared: &String| declared.contains(" = ");
+                if !has_default(&declared) && signature.iter().any(has_default) && !has_star(&signature) {
+                    signature.push("*".into());
+                }
                 signature.push(declared);
                 arguments.push(format!("{name}={passed}"));
                 docs += &format!("\n    {name}: {about}");
             }
         }
     }
-    if !operator.inputs.iter().any(|input| input.is_list) {
+    if !has_star(&signature) {
         signature.push("*".into());
     }
     let (out, result, before, after) = match operator.has_several_outputs {
@@ -112,8 +111,13 @@ fn plain_wrapper(name: &str, operator: &Operator) -> String {
     signature.push(format!("out: {out} | None = None"));
     arguments.push("out=out".into());
     let header = bracketed("", &format!("def {name}("), &signature, &format!(") -> {result}:"));
-    let call = bracketed("    ", &format!("{before} _native.invoke("), &arguments, ")");
+    let call = bracketed("    ", &format!("{before} _native.{function}("), &arguments, ")");
     format!("\n\n{header}    \"\"\"{}\n{docs}\n    \"\"\"\n{call}{after}", operator.about)
+}
+
+/// Whether all further parameters are keywords.
+fn has_star(signature: &[String]) -> bool {
+    signature.iter().any(|declared| declared.starts_with('*'))
 }
 
 /// The items between brackets: on one line if they fit, or else one to a line.
@@ -136,6 +140,8 @@ fn declared_and_passed(parameter: &Parameter, is_required: bool) -> (String, Str
     let may_be_none = default.as_deref() == Some("None") || mxnet_type.ends_with(" or None");
     let (annotation, passed) = match mxnet_type.trim_end_matches(" or None") {
         "boolean" => ("bool", name.to_string()),
+        // A parameter that is None is left out, and would get its default.
+        "int" if may_be_none && default.as_deref() != Some("None") => ("int", format!("str({name})")),
         "int" | "long" => ("int", name.to_string()),
         "float" | "double" => ("float", name.to_string()),
         "Shape" | "Shape(tuple)" => ("int | Sequence[int]", name.to_string()),

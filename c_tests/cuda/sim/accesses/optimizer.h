@@ -4,7 +4,8 @@
 
 inline cusim::Accesses accesses_of(const StepParams &p) {
   cusim::Accesses accesses = {cusim::reads(p.rows, p.rows ? p.operands.size / p.row_size * sizeof *p.rows : 0)};
-  for (u32 i = 0; i < OPERANDS; ++i) accesses.push_back(operand(p.operands, i, width_of(p.settings.scalar), i > 0));
+  accesses.push_back(operand(p.operands, 0, width_of(p.settings.grad_scalar), false));
+  for (u32 i = 1; i < OPERANDS; ++i) accesses.push_back(operand(p.operands, i, width_of(p.settings.scalar), true));
   return accesses;
 }
 
@@ -12,7 +13,7 @@ inline cusim::Accesses accesses_of(const MixedStepParams &p) {
   size_t width = width_of(p.settings.scalar);
   cusim::Accesses accesses = {cusim::reads(p.rows, p.rows ? p.size / p.row_size * sizeof *p.rows : 0),
                               cusim::reads(p.grad, p.size * width), cusim::writes(p.weight, p.row_size * width)};
-  for (float *target : {p.master, p.first, p.second}) {
+  for (float *target : {p.master, p.states[0], p.states[1], p.states[2]}) {
     accesses.push_back(cusim::writes(target, target ? p.row_size * sizeof *target : 0));
   }
   return accesses;

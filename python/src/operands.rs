@@ -1,0 +1,112 @@
+//! Calls operators on what NumPy takes as operands: numbers, lists and other libraries' arrays, besides our own.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
+
+use crate::Object;
+use crate::array::Array;
+use crate::cached::name;
+use crate::gil::call;
+use crate::invoke::{List, run, with_parameters};
+use crate::package::package;
+
+fn is_numpy_scalar(value: &Object) -> PyResult<bool> {
+    let py = value.py();
+    if !value.hasattr(name!(py, "__array_interface__"))? {
+        return Ok(false);
+    }
+    value.getattr_opt(name!(py, "shape"))?.map_or(Ok(false), |shape| shape.eq(PyTuple::empty(py)))
+}
+
+/// A Python or NumPy scalar as an exact `int` or `float`, whose `str` the library can read. None for any other value.
+#[pyfunction]
+pub fn as_number<'py>(value: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+    let (py, mut value) = (value.py(), value.clone());
+    if value.is_exact_instance_of::<PyInt>() || value.is_exact_instance_of::<PyFloat>() {
+        return Ok(Some(value));
+    }
+    if value.is_instance_of::<Array>() {
+        return Ok(None);
+    }
+    if is_numpy_scalar(&value)? {
+        value = value.call_method0(name!(py, "item"))?;
+    }
+    if value.is_instance_of::<PyInt>() {
+        return py.get_type::<PyInt>().call1((value,)).map(Some);
+    }
+    value.is_instance_of::<PyFloat>().then(|| py.get_type::<PyFloat>().call1((value,))).transpose()
+}
+
+/// As [`as_number`], but the `str` of a bool or a NumPy scalar also tells its dtype, which takes part in promotion.
+fn as_typed_number<'py>(value: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+    let (py, Some(number)) = (value.py(), as_number(value)?) else { return Ok(None) };
+    if number.is(value) || value.is_instance_of::<PyBool>() {
+        return Ok(Some(value.clone()));
+    }
+    if !is_numpy_scalar(value)? {
+        return Ok(Some(number));
+    }
+    let (_, dtype, has_operators): (i32, String, bool) =
+        call(package().resolve_dtype.bind(py), (value.getattr(name!(py, "dtype"))?,))?.extract()?;
+    Ok(has_operators.then(|| PyString::new(py, &format!("np.{dtype}({number})")).into_any()))
+}
+
+/// As `invoke`, where an input that is not ours is first copied to the context of the others.
+#[pyfunction]
+#[pyo3(signature = (name, /, *inputs, out = None, **parameters))]
+pub fn compute<'py>(
+    name: &str,
+    inputs: &Bound<'py, PyTuple>,
+    out: Option<Object<'py>>,
+    parameters: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Object<'py>> {
+    with_parameters(parameters, |parameters| compute_on(inputs.py(), name, inputs.iter().collect(), parameters, out))
+}
+
+/// [`compute`], for callers in Rust. A foreign input is never shared, since its owner may change it while the operator
+/// is still queued.
+pub fn compute_on<'py>(
+    py: Python<'py>,
+    name: &str,
+    mut inputs: List<Object<'py>>,
+    parameters: &[(&str, &Object<'py>)],
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let is_ours = |array: &Object| array.is_instance_of::<Array>();
+    if !inputs.iter().all(is_ours) {
+        let mut model = inputs.iter().chain(&out).find(|array| is_ours(array)).cloned();
+        for input in inputs.iter_mut().filter(|input| !is_ours(input)) {
+            *input = call(package().copy_operand.bind(py), (&*input, &model))?;
+            model.get_or_insert_with(|| input.clone());
+        }
+    }
+    run(py, name, &inputs, parameters, out)
+}
+
+/// Runs an elementwise operator of up to three arguments, any of which may be a number.
+#[pyfunction]
+#[pyo3(signature = (name, /, *arguments, out = None))]
+pub fn apply<'py>(name: &str, arguments: &Bound<'py, PyTuple>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+    let owned: List<_> = arguments.iter().collect();
+    apply_to(arguments.py(), name, &owned.iter().collect::<List<_>>(), out)
+}
+
+/// [`apply`], for callers in Rust.
+pub fn apply_to<'py>(
+    py: Python<'py>,
+    name: &str,
+    arguments: &[&Object<'py>],
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (mut inputs, mut numbers) = (List::new(), List::new());
+    for (position, (key, &argument)) in ["a", "b", "c"].into_iter().zip(arguments).enumerate() {
+        // An operator needs an input, so the last of only numbers becomes an array.
+        let is_needed = inputs.is_empty() && position + 1 == arguments.len();
+        match as_typed_number(argument)? {
+            Some(number) if !is_needed => numbers.push((key, number)),
+            _ => inputs.push(argument.clone()),
+        }
+    }
+    let parameters: List<_> = numbers.iter().map(|(key, number)| (*key, number)).collect();
+    compute_on(py, name, inputs, &parameters, out)
+}

@@ -1,0 +1,181 @@
+"""Code that was written for NumPy's arrays gives the same answers on ours. tests/ops/numpy_checks.py has the rules."""
+
+import collections
+import sys
+
+import array_api_strict
+import jax.numpy as jnp
+import mxbridge as mx
+import numpy as np
+import pytest
+from programs import ROOT, run
+
+
+def test_a_classifier_prints_the_same_numbers_with_numpy_arrays_and_with_ours():
+    printed = [run(sys.executable, ROOT / "examples/classify.py", library) for library in ("numpy", "mxbridge")]
+    assert printed[0] == printed[1] and 0.5 < float(printed[0].split()[-1]) < 1
+
+
+def test_half_precision_logits_name_the_right_token():
+    logits = mx.zeros(50_257, dtype="float16")
+    logits[[31_337, 2048]] = [2, 1]
+    assert logits.argmax().item() == logits.topk().item() == logits.argsort()[-1].item() == 31_337
+    with pytest.raises(ValueError, match="the index 31337 has no exact float16"):
+        mx.invoke("argmax", logits)
+    assert mx.invoke("argmax", logits[:30_000]).item() == 2048
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **dtype: mx.array([[1, 123_456_789]], **dtype),
+        lambda **dtype: mx.asarray((0.5, -(2**24) - 1), **dtype),
+        lambda **dtype: mx.array(np.int64([2**24 + 1]).item(), **dtype),
+        lambda **dtype: mx.array([np.int64(2**24 + 1)], **dtype),
+        lambda **dtype: mx.full(2, 2**24 + 1, **dtype),
+        lambda **dtype: mx.arange(2**24 - 1, 2**24 + 2, **dtype),
+    ],
+)
+def test_integers_that_the_default_dtype_would_round_are_refused(make):
+    with pytest.raises(ValueError, match=r"no exact -?\d+; pass dtype="):
+        make()
+    assert make(dtype="float32").tolist() != make(dtype="float64").tolist()
+
+
+def test_integers_that_float32_holds_and_all_floats_are_taken():
+    assert mx.array([2**24, -(2**70), 10**9, 123_456_789.0]).tolist() == [2**24, -(2**70), 10**9, 123_456_792]
+    assert mx.arange(0, 2**30, 2**28).shape == (4,) and mx.full(1, 2**40).item() == 2**40
+
+
+def test_a_number_that_an_integer_array_would_wrap_is_refused():
+    a = mx.zeros(2, dtype="uint8")
+    for key in (0, ..., a == 0, [0]):
+        for value in (256, -1, float("nan")):
+            with pytest.raises(OverflowError, match="outside uint8"):
+                a[key] = value
+    for call in (
+        lambda: mx.full(2, 256, dtype="uint8"),
+        lambda: mx.full_like(a, -1),
+        lambda: mx.pad(a, 1, "constant", 256),
+    ):
+        with pytest.raises(OverflowError, match="outside uint8"):
+            call()
+    assert a.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("size", [4, 100_000])
+def test_an_index_out_of_bounds_raises_at_the_subscript_and_changes_nothing(size):
+    a, indices = mx.zeros(size), np.arange(1, size + 1)
+    for subscript in (lambda: a[indices], lambda: a.__setitem__(indices, 1), lambda: a[:, None][indices, 0]):
+        with pytest.raises(IndexError, match=f"index {size} is out of bounds"):
+            subscript()
+    with pytest.raises(IndexError, match="the mask has shape"):
+        a[mx.ones(size + 1) > 0]
+    assert not a.any()
+
+
+def test_a_negative_integer_power_of_a_large_array_fails_at_its_wait_and_changes_nothing():
+    a = mx.full(100_000, 2, dtype="int32")
+    with pytest.raises(ValueError, match="to the power -1"):
+        a **= 1 - a
+        a.wait_to_read()
+    assert (a == 2).all()
+
+
+def test_operands_and_indices_may_come_from_any_library(torch):
+    a = mx.arange(3)
+    for make in (list, tuple, np.array, torch.tensor, jnp.array, array_api_strict.asarray):
+        theirs = make([2, 0, 1])
+        assert (a * theirs).tolist() == mx.multiply(theirs, a).tolist() == [0, 0, 2], make
+        assert (a @ theirs).item() == 2 and mx.concat(a, theirs, dim=0).shape == (6,)
+        assert a.take(theirs).tolist() == a[theirs,].tolist() == [2, 0, 1]
+        assert a[make([True, False, True]),].tolist() == [0, 2] and a[make([1]),].shape == (1,)
+    assert ([1, 1, 1] - a).tolist() == [1, 0, -1] and (a == range(3)).all() and mx.add(1, 2.5).item() == 3.5
+
+
+def test_pytorch_takes_our_arrays_as_operands_and_updates_its_own_in_place(torch):
+    weights = alias = torch.ones(3)
+    weights -= mx.arange(3)[::-1]
+    assert weights is alias and alias.tolist() == [-1, 0, 1]
+    assert torch.cat([alias, mx.ones(1)]).tolist() == [-1, 0, 1, 1] and type(alias * mx.ones(3)) is torch.Tensor
+    with pytest.raises(TypeError, match="may resize its output"):
+        torch.neg(alias, out=mx.ones(3))
+
+
+def test_numpys_functions_read_our_memory_and_give_numpys_results():
+    values = np.arange(6, dtype="uint8").reshape(2, 3) * 50
+    a = mx.array(values)
+    for function in [
+        *(np.sum, np.mean, np.argmax, np.median, np.unique, np.exp, np.add.reduce, np.linalg.norm, np.shape),
+        lambda x: np.clip(x, 1, 60),
+        lambda x: np.concatenate([x, x]),
+        lambda x: np.concatenate(collections.deque([x, x])),
+        lambda x: np.einsum("ij,kj", x, x),
+        lambda x: np.add(x, 1, where=x > 60, out=np.zeros((2, 3))),
+        lambda x: np.array([10, 20, 30])[x[0] > 0],
+    ]:
+        found, expected = function(a), function(values)
+        assert repr(found) == repr(expected)
+    assert np.shares_memory(np.ravel(a), np.asarray(a))
+
+
+def test_numpy_writes_to_our_memory_and_returns_the_array_that_it_was_given():
+    a, b = mx.zeros(3), mx.zeros(3)
+    assert np.add([1, 2, 3], 0.5, out=a) is a and np.cumsum(a, out=b) is b and b.tolist() == [1.5, 4, 7.5]
+    whole, rest = np.divmod(b, 2, out=(None, a))
+    assert rest is a and whole.tolist() == [0, 2, 3] and a.tolist() == [1.5, 0, 1.5]
+    np.add.at(a, [1, 1], 1)
+    np.copyto(b, a)
+    assert b.tolist() == [1.5, 2, 1.5]
+    weights = alias = np.ones(3, "float32")
+    weights -= b
+    assert weights is alias and alias.tolist() == [-0.5, -1, -0.5]
+
+
+def test_numpy_computes_with_the_dtypes_that_we_only_move():
+    assert (np.array([1j]) * mx.array([2])).tolist() == np.square(mx.array(np.array([1 + 1j]))).tolist() == [2j]
+
+
+def test_numpy_refuses_to_write_where_it_would_change_only_a_copy():
+    sparse = mx.ones((2, 2)).tostype("csr")
+    assert np.sum(sparse) == 4 and np.shape(mx.sparse.zeros("row_sparse", (2**50, 4))) == (2**50, 4)
+    for write in (lambda: np.negative(sparse, out=sparse), lambda: np.add.at(sparse, 0, 1)):
+        with pytest.raises(TypeError, match="cannot write to a csr array"):
+            write()
+    with pytest.raises(ValueError, match="read-only"):
+        np.fill_diagonal(sparse, 0)
+
+
+def test_an_array_of_one_element_is_formatted_as_its_number():
+    mean = mx.array([1, 2, 4]).mean()
+    assert (f"{mean:.2f}", f"{mean:>6.0%}", round(mean, 1), round(mean), f"{mean}") == (
+        "2.33",
+        "  233%",
+        2.3,
+        2,
+        str(mean),
+    )
+    with pytest.raises(TypeError, match=r"for one number, but the array has shape \(2,\)"):
+        format(mx.ones(2), ".2f")
+
+
+def test_only_an_integer_array_with_no_axes_is_an_integer():
+    indices = mx.array([1], dtype="int64")
+    assert "ab"[indices[0]] == "b" and np.arange(3)[indices].shape == (1,)
+    for array in (indices, mx.ones(())):
+        with pytest.raises(TypeError, match="is no integer"):
+            "ab"[array]
+
+
+@pytest.mark.parametrize("shape", [(2000,), (7, 8, 30), (3, 400), (6, 6, 6, 6)])
+@pytest.mark.parametrize("edge", [1, 3])
+def test_repr_shows_what_numpy_does(shape, edge):
+    values = np.arange(np.prod(shape), dtype="float32").reshape(shape) / 8
+    with np.printoptions(edgeitems=edge):
+        assert repr(mx.array(values)).startswith(
+            "NDArray(" + np.array2string(values, separator=", ", prefix="NDArray(")
+        )
+
+
+def test_repr_reads_only_what_it_shows():
+    assert "shape=(1000000, 1000000)" in repr(mx.from_dlpack(np.broadcast_to(np.float32(1), (10**6, 10**6))))
