@@ -65,6 +65,7 @@ CALL("_npi.floor_divide", "_npi_floor_divide_scalar", false, "@", "scalar", "out
 CALL("_npi.floor_divide", "_npi_rfloor_divide_scalar", false, "scalar", "@", "out")
 CALL("_npi.full", "_numpy_full", false, "shape", "dtype|float", "value", "ctx", "out")
 CALL("_npi.full_like", "_npi_full_like", false, "@", "fill_value", "dtype", "ctx", "out")
+CALL("_npi.gamma", "_random_gamma", false, "alpha", "beta", "shape", "ctx", "dtype|float", "out")
 CALL("_npi.greater", "_npi_greater", false, "@", "@", "out")
 CALL("_npi.greater", "_npi_greater_scalar", false, "@", "scalar", "out")
 CALL("_npi.greater", "_npi_less_scalar", false, "scalar", "@", "out")

@@ -67,8 +67,12 @@ def _index(array: NDArray, item: Any) -> NDArray:
     return index
 
 
+def _is_array(item: Any) -> bool:
+    return isinstance(item, _native.Array)
+
+
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, _native.Array) and item._dtype.name == "bool"  # type: ignore[attr-defined]
+    return _is_array(item) and item._dtype.name == "bool"
 
 
 def _only_mask(array: NDArray, items: list[Any]) -> NDArray | None:
@@ -87,7 +91,7 @@ class _Selection:
         # `axis` counts in the view, which has new axes too.
         basic, axis, masks = [], 0, []
         for item in items:
-            if not isinstance(item, _native.Array):
+            if not _is_array(item):
                 basic.append(item)
                 axis += array.ndim - named if item is ... else 1
                 continue
@@ -101,7 +105,7 @@ class _Selection:
         for item, axis in masks:
             self.indices += self._true_indices(item, axis) if _is_mask(item) else [item]
 
-        positions = [position for position, item in enumerate(items) if isinstance(item, _native.Array)]
+        positions = [position for position, item in enumerate(items) if _is_array(item)]
         are_adjacent = positions[-1] - positions[0] + 1 == len(positions)
         self._place = self.axes[0] if are_adjacent else 0
 

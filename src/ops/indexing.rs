@@ -79,7 +79,7 @@ pub fn declare(ops: &mut Registry) {
         .python_fixes("shape", "lhs.shape")
         .runs_on_host()
         .infer(Scatter::infer)
-        .run(Scatter::run);
+        .run(|_, call| call.write(|out| scatter([call.dense(0)?, call.dense(1)?, call.dense(2)?], out)));
 
     let inputs = [DATA, input("indices", "The rows to keep, in any order. They may repeat.")];
     ops.declare("_sparse_retain", "Keeps only some rows of a row-sparse array.", &inputs)
@@ -271,24 +271,22 @@ impl Scatter {
         ensure!(stated.0 == found.0, Value, "shape is {stated}, but lhs has shape {found}");
         replaced_type(inputs, &selected_shape(inputs.get(0), inputs.get(2))?)
     }
+}
 
-    fn run(&self, call: &Call) -> Result<()> {
-        let (lhs, rhs, indices) = (call.dense(0)?, call.dense(1)?, call.dense(2)?);
-        let (rhs, axes) = (rhs.contiguous_on(rhs.context())?, indexed_axes(indices));
-        call.write(|out| {
-            // In place on the host, only the selected elements are touched.
-            if lhs.is_same_array(out) && !out.context().is_gpu() {
-                return compute(&[&rhs, indices], &[out], move |inputs, out| {
-                    let selection = Selection::new(*out[0], axes, &inputs[1], OutOfBounds::FromEnd);
-                    selection.map(|selection| selection.scatter(&inputs[0], &out[0]))
-                });
-            }
-            launch::on_host(&[&rhs, indices, lhs], out, move |inputs, out| {
-                let selection = Selection::new(**out, axes, &inputs[1], OutOfBounds::FromEnd)?;
-                kernels::copy(&inputs[2], out);
-                selection.scatter(&inputs[0], out);
-                Ok(())
-            })
-        })
+/// Writes `lhs` to `out`, with what `gather_nd` would select by `indices` replaced by `rhs`.
+pub fn scatter([lhs, rhs, indices]: [&Dense; 3], out: &Dense) -> Result<()> {
+    let (rhs, axes) = (rhs.contiguous_on(rhs.context())?, indexed_axes(indices));
+    // In place on the host, only the selected elements are touched.
+    if lhs.is_same_array(out) && !out.context().is_gpu() {
+        return compute(&[&rhs, indices], &[out], move |inputs, out| {
+            let selection = Selection::new(*out[0], axes, &inputs[1], OutOfBounds::FromEnd);
+            selection.map(|selection| selection.scatter(&inputs[0], &out[0]))
+        });
     }
+    launch::on_host(&[&rhs, indices, lhs], out, move |inputs, out| {
+        let selection = Selection::new(**out, axes, &inputs[1], OutOfBounds::FromEnd)?;
+        kernels::copy(&inputs[2], out);
+        selection.scatter(&inputs[0], out);
+        Ok(())
+    })
 }

@@ -25,6 +25,7 @@ mod elementwise;
 mod indexing;
 mod join;
 mod like;
+mod mask;
 mod optimizer;
 mod order;
 mod pad;
@@ -75,6 +76,7 @@ impl Registry {
                 split::declare,
                 indexing::declare,
                 pick::declare,
+                mask::declare,
                 elementwise::declare,
                 select::declare,
                 sum::declare,

@@ -1,17 +1,16 @@
-//! Operators between indices and single elements: `pick`, `one_hot`, their older forms, and `nonzero`.
+//! Operators between indices and single elements: `pick`, `one_hot` and their older forms.
 
 use super::call::Call;
 use super::indexing::mode_in;
 use super::infer::{ArrayType, InputType, Inputs, check_computable};
 use super::operator::{DATA, Dialect, Input, LHS, input};
 use super::parameters::parameters;
-use super::{Registry, launch, sparse, staging};
+use super::{Registry, launch, staging};
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
 use crate::kernels::{self, Element, OutOfBounds, Selection};
 use crate::layout::{Dims, Tuple};
-use crate::ndarray::sparse::array_of;
-use crate::ndarray::{Array, Dense, compute_now};
+use crate::ndarray::Dense;
 
 const INDICES: Input = input("indices", "The position of the 1 on each line.");
 
@@ -62,26 +61,6 @@ pub fn declare(ops: &mut Registry) {
             one_for_each_row(inputs.get(0).computable()?, inputs.get(1).computable()?).map(|()| inputs.get(1).same())
         })
         .run(|(), call| one_hot(call, OutOfBounds::Skip, [0, 1].map(Element::new)));
-
-    let about =
-        "A row for each element that is not 0, with its int64 index on each axis. The call waits for the input.";
-    ops.declare("_npx_nonzero _npi_nonzero", about, &[input("x", "The input.")])
-        .packed("_npi.nonzero(@)")
-        .python_by_hand("nonzero")
-        .runs_on_host()
-        .waits()
-        // Only the data tells the number of rows.
-        .infer(|(), inputs| {
-            Ok(ArrayType::new(&[0, inputs.get(0).computable()?.shape.len().max(1) as i64], Scalar::Int64))
-        })
-        .run(|(), call| {
-            let mask = staging::packed(call.dense(0)?, Scalar::Bool)?;
-            let (indices, rank) =
-                (compute_now(&[&mask], &[], |mask, _| kernels::nonzero(&mask[0]))?, call.results[0].shape[1]);
-            let results = [ArrayType::new(&[indices.len() as i64 / rank, rank], Scalar::Int64)];
-            let found = array_of(&indices, call.context())?.reshape(&results[0].shape)?;
-            sparse::set_output(&call.with_results(&results), Array::Dense(found))
-        });
 }
 
 parameters! {

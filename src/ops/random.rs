@@ -31,6 +31,7 @@ pub fn declare(ops: &mut Registry) {
         .run(|normal, call| normal.array.target.write(call, |out| normal.settings.draw(out)));
 
     ops.declare("_random_gamma random_gamma", "Numbers from a gamma distribution.", &[])
+        .packed("_npi.gamma(alpha, beta, shape, ctx, dtype|float, out)")
         .runs_on_host()
         .infer(|gamma: &New<Gamma>, inputs| {
             let Gamma { alpha, beta } = gamma.settings;

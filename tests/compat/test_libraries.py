@@ -176,8 +176,10 @@ def test_a_packed_call_refuses_stale_objects_and_handles(stand_ins):
 
     status, number = call(b"_Integer", (3, integer))
     assert status == library.MXNetObjectFree(c_void_p(number)) == 0
-    check_fails(library, library.MXNetObjectFree(c_void_p(number)), "not the handle of a live object")
-    check_fails(library, call(b"_ADT", (number, stale))[0], "not the handle of a live object")
-    check_fails(library, call(b"container._GetADTSize", (number, stale))[0], "not the handle of a live object")
-    check_fails(library, call(b"_npi.tile", (1234, array), (2, integer))[0], "input 0")
-    check_fails(library, call(b"_npi.tile", (2, integer))[0], "for such arguments")
+    check_fails(library, library.MXNetObjectFree(c_void_p(number)), "not the handle of a live object", HANDLE_ERROR)
+    check_fails(library, call(b"_ADT", (number, stale))[0], "not the handle of a live object", HANDLE_ERROR)
+    check_fails(
+        library, call(b"container._GetADTSize", (number, stale))[0], "not the handle of a live object", HANDLE_ERROR
+    )
+    check_fails(library, call(b"_npi.tile", (1234, array), (2, integer))[0], "input 0", HANDLE_ERROR)
+    check_fails(library, call(b"_npi.tile", (2, integer))[0], "for such arguments", UNSUPPORTED)

@@ -247,3 +247,16 @@ def test_several_weights_are_updated_each_with_its_own_settings(mx):
         expected = optimizer_step("sgd_mom_update", weight, grad, [speed], {"lr": lr, "wd": wd, "momentum": 0.5})
         for array, values in zip(found, expected, strict=True):
             assert_same(array.numpy(), values.astype("f4"), roundings=1)
+
+
+def test_a_mask_may_lie_on_inner_axes(mx):
+    values = np.arange(48, dtype="i2").reshape(2, 3, 4, 2)
+    mask = values[0, ..., 0] % 3 == 0
+    data, ours, filled, assigned = mx.array(values), mx.array(mask), values.copy(), values.copy()
+    filled[:, mask], assigned[:, mask] = 7, -values[:, mask]
+    for name, inputs, params, expected in [
+        ("_npi_boolean_mask", [data, mx.array(mask[0])], {"axis": 2}, values[:, :, mask[0]]),
+        ("_npi_boolean_mask_assign_scalar", [data, ours], {"value": 7, "start_axis": 1}, filled),
+        ("_npi_boolean_mask_assign_tensor", [data, ours, mx.array(-values[:, mask])], {"start_axis": 1}, assigned),
+    ]:
+        np.testing.assert_array_equal(mx.invoke(name, *inputs, **params).numpy(), expected, strict=True)

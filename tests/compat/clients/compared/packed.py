@@ -129,6 +129,7 @@ def new_arrays():
             yield np.arange(4), np.arange(1, 2, 0.25, "float64"), np.linspace(0, 1, 5), np.linspace(0, 9, 4, False)
             yield np.eye(2, 3, 1), np.eye(2, dtype="int32"), np.identity(2), _counting(2, dtype="int32").mean()
             drawn = [np.random.uniform(), np.random.normal(1, 2, (2, 3)), np.random.randint(5, size=4)]
+            drawn.append(np.random.gamma(2.0, size=3))
             yield [(x.shape, str(x.dtype)) for x in drawn]
     x = _counting(2, 3, dtype="int32")
     yield np.zeros_like(x), np.ones_like(x, "float16"), np.full_like(x, 2.5), np.copy(x)
@@ -148,6 +149,19 @@ def rearrangements():
         yield mode, np.pad(x[:, 0], ((1, 0), (2, 3)), mode)
     yield npx.pick(x[:, 0], indices[0]), npx.one_hot(indices, 4), x[1, :, 1:], x[::-1]
     yield np.where(x > 0, x, -x), np.where(x > 0, x, 0), np.where(x > 0, 1.5, x), np.where(x > 0, 1, 2)
+
+
+@_on_mxnet2
+def masks_and_arrays_of_indices():
+    x = _noise(3, 4, 2)
+    for mask in (x > 0, x[:, :, 0] > 0, x[:, 0, 0] > -9, x > 9):
+        filled, assigned = x.copy(), x.copy()
+        filled[mask] = 7
+        assigned[mask] = -x[mask]
+        yield x[mask], filled, assigned
+    x[x[:, :, 0] > 0] = np.array([5, 6])
+    x[[0, 2], [1, 1]] = 0
+    yield x, x[[2, 0]], x[[0, 1], [3, 2]]
 
 
 @_on_mxnet2
