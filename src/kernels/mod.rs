@@ -11,6 +11,8 @@ mod index;
 mod lines;
 mod matmul;
 mod mixed_precision;
+#[cfg(target_arch = "x86_64")]
+mod network;
 mod nonzero;
 mod number;
 mod optimizer;

@@ -3,6 +3,7 @@
 use std::iter::repeat_n;
 
 use bytemuck::Pod;
+use multiversion::multiversion;
 
 use super::lines::{for_each_line, line_length};
 use super::number::{Number, with_number};
@@ -64,18 +65,33 @@ fn sort_items<T: Copy + Ord>(items: &mut [T], spare: &mut [T], key: impl Fn(&T) 
     if items.len() < FEWEST_FOR_RADIX { items.sort_unstable() } else { radix_sort(items, spare, key) }
 }
 
+fn sort_keys<K: Pod + Ord + Into<u64>>(keys: &mut [K], spare: &mut [K]) {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<K>() == size_of::<u32>() && super::network::try_sort(bytemuck::cast_slice_mut(keys)) {
+        return;
+    }
+    sort_items(keys, spare, |key| (*key).into());
+}
+
 pub fn sort(input: &View, out: &ViewMut, is_ascending: bool) -> Result<()> {
     fn of<T: Ordered>(input: &View, out: &ViewMut, is_ascending: bool) -> Result<()> {
         for_each_line(input, out, COST, || {
             let mut keys = list_of(repeat_n(T::ZERO.key(true), line_length(input)))?;
-            Ok(move |_, line: &[T], sorted: &mut [T]| {
-                keys.iter_mut().zip(line).for_each(|(key, element)| *key = element.key(is_ascending));
-                sort_items(&mut keys, bytemuck::cast_slice_mut(sorted), |key| (*key).into());
-                sorted.iter_mut().zip(&keys).for_each(|(element, key)| *element = T::from_key(*key, is_ascending));
-            })
+            Ok(move |_, line: &[T], sorted: &mut [T]| sort_line(line, &mut keys, sorted, is_ascending))
         })
     }
     with_number!(input.scalar(), T => of::<T>(input, out, is_ascending))
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn sort_line<T: Ordered>(line: &[T], keys: &mut [T::Key], sorted: &mut [T], is_ascending: bool) {
+    for (key, element) in keys.iter_mut().zip(line) {
+        *key = element.key(is_ascending);
+    }
+    sort_keys(keys, bytemuck::cast_slice_mut(sorted));
+    for (element, key) in sorted.iter_mut().zip(&*keys) {
+        *element = T::from_key(*key, is_ascending);
+    }
 }
 
 /// Fills each int64 line of `out` with the positions of the elements that sort first. It may be shorter than the input.

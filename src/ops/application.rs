@@ -47,6 +47,9 @@ impl Application {
     /// The arguments' common dtype. For a function that gives floats, it is a float.
     fn common_dtype<'a>(self, dialect: Dialect, input: impl Fn(usize) -> InputType<'a>) -> Result<Scalar> {
         let takes_bits = self.function.declaration().dtypes == DTypes::Integers;
+        if let Some(only) = self.only_float(&input).filter(|_| !takes_bits) {
+            return Ok(only);
+        }
         let (mut typed, mut python, mut inputs) = (SmallVec::<[_; 3]>::new(), SmallVec::<[_; 3]>::new(), 0);
         for (position, number) in self.numbers[..self.function.arity()].iter().enumerate() {
             match number {
@@ -72,6 +75,16 @@ impl Application {
         }
         let common = python.iter().fold(common, |common, number| Some(number.promote_with(common)));
         Ok(as_float(common.expect("an argument that is no condition")))
+    }
+
+    /// The dtype of all the arrays, if it is a float and no number has a dtype of its own. This usual case needs no
+    /// promotion, which would be a sixth of a small call's time.
+    fn only_float<'a>(self, input: impl Fn(usize) -> InputType<'a>) -> Option<Scalar> {
+        let (numbers, first) = (self.numbers.iter().flatten(), input(0).scalar);
+        let arrays = self.function.arity() - numbers.clone().count();
+        let is_only = (1..arrays).all(|index| input(index).scalar == first)
+            && numbers.clone().all(|number| number.kind != Kind::Typed);
+        (is_only && first.is_float() && !self.is_condition(0)).then_some(first)
     }
 
     fn gives(self) -> Gives {
