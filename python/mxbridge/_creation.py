@@ -65,5 +65,5 @@ def linspace(
 def eye(
     N: int, M: int | None = None, k: int = 0, *, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
-    """`N` rows and `M` columns, with ones on diagonal `k` and zeros elsewhere. Diagonals above the main are positive."""
+    """`N` rows and `M` columns, with ones on diagonal `k`, which counts up from the main one, and zeros elsewhere."""
     return invoke("_npi_eye", N=N, M=M, k=k, ctx=or_current(ctx), dtype=_dtypes.resolve(dtype).name)

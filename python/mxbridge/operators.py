@@ -73,9 +73,9 @@ __all__ = [
     "lesser",
     "lesser_equal",
     "log",
-    "log10",
     "log1p",
     "log2",
+    "log10",
     "log_softmax",
     "logical_and",
     "logical_not",
@@ -632,14 +632,6 @@ def log(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
     return _native.compute("_numpy_log", data, out=out)
 
 
-def log10(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The logarithm to base 10.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_log10", data, out=out)
-
-
 def log1p(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
     """`log(1 + data)`, which stays accurate where `data` is near 0.
 
@@ -654,6 +646,14 @@ def log2(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
     data: The input.
     """
     return _native.compute("_numpy_log2", data, out=out)
+
+
+def log10(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
+    """The logarithm to base 10.
+
+    data: The input.
+    """
+    return _native.compute("_numpy_log10", data, out=out)
 
 
 def log_softmax(

@@ -96,7 +96,7 @@ macro_rules! rules {
 
         /// Applies a step to slices of one length. Only the rule's own states are touched.
         #[multiversion(targets("x86_64+avx2"))]
-        #[allow(unused, reason = "a rule uses only some of its variables")]
+        #[allow(unused, clippy::unused_unit, reason = "a rule uses only some of its variables, and may keep no state")]
         pub(super) fn update_slices<T: Float>(step: &Step, grads: &[T], weights: &mut [T], states: [&mut [T]; STATES]) {
             let [$lr, early_wd, wd, rescale, bound] = step.shared_factors().map(T::from_f64);
             let (factors, len) = (step.rule.number_and_factors().1.map(T::from_f64), weights.len());

@@ -1,8 +1,8 @@
-"""Holds the Python package to NumPy's values and dtypes, on any context. test_numpy_rules.py and gpu_checks.py run it."""
+"""Holds the package to NumPy's values and dtypes, on any context. test_numpy_rules.py and gpu_checks.py run it."""
 
-import functools
 import itertools
 import operator
+from functools import lru_cache, partial
 
 import mxbridge as mx
 import numpy as np
@@ -41,7 +41,7 @@ def oddly(values, ctx):
     return view
 
 
-@functools.lru_cache(16)
+@lru_cache(16)
 def shared_copy(dtype, shape, data, ctx):
     """As `oddly`, for an input that is only read. On the simulated GPU, the copy takes longer than the check."""
     return oddly(np.frombuffer(data, dtype).reshape(shape), ctx)
@@ -89,6 +89,10 @@ def same(ctx, functions, *arguments, about="", is_exact=True, at_least_1d=False,
     compare(call(ours, to_ours), call(theirs, np.copy), about, is_exact, at_least_1d)
 
 
+def library_of(array):
+    return np if type(array) is np.ndarray else mx
+
+
 def is_exact(function):
     return getattr(function, "__name__", function) in EXACT
 
@@ -118,7 +122,7 @@ def numbers_give_numpys_result(ctx):
     for dtype, number in itertools.product(NUMPYS, NUMBERS):
         values = extremes(dtype)
         # With bool, NumPy refuses an integer beyond int64 even as a bound, and squares to int8. We do neither.
-        if dtype == bool and type(number) is int and (number == 2 or abs(number) >= 2**63):
+        if dtype == np.bool and type(number) is int and (number == 2 or abs(number) >= 2**63):
             continue
         for function in [*OPERATORS, "maximum", "hypot"]:
             same(ctx, function, values, number, is_exact=is_exact(function))
@@ -153,11 +157,10 @@ def reductions_give_numpys_result(ctx):
         for axis in (None, 1):
             same(ctx, "cumsum", values[:2, :2], axis)
             same(ctx, "sort", np.stack([extremes(dtype)[::-1]] * 2), axis)
-            compare(
-                lambda: mx.argsort(oddly(np.tile(extremes(dtype), (2, 30)), ctx), axis),  # noqa: B023
-                lambda: np.argsort(np.tile(extremes(dtype), (2, 30)), axis, stable=True),  # noqa: B023
-                f"argsort {dtype}",
-            )
+            ties = np.tile(extremes(dtype), (2, 30))
+            ours, theirs = partial(mx.argsort, oddly(ties, ctx), axis), partial(np.argsort, ties, axis, stable=True)
+            compare(ours, theirs, f"argsort {dtype}")
+            same(ctx, "sort", ties, axis)
         for name in ("max", "min", "argmax", "argmin", "any", "all"):
             same(ctx, name, extremes(dtype), at_least_1d=True)
             same(ctx, name, values[:0], axis=0)
@@ -194,11 +197,11 @@ def rearrangements_give_numpys_result(ctx):
             same(ctx, "pad", values, widths, mode)
         same(ctx, "pad", values, 2, constant_values=-7)
         for cuts, part in [(2, 1), (3, 0), ([1, 3], 2), ([-1, 1, 9], 1), ([], 0)]:
-            same(ctx, lambda x, *rest: (np if type(x) is np.ndarray else mx).split(x, *rest)[part], values, cuts, 2)  # noqa: B023
+            same(ctx, lambda x, cuts, part: library_of(x).split(x, cuts, 2)[part], values, cuts, part)
         for indices, mode in itertools.product([[0, -1], [[1], [-3]], [4], [-5]], ["raise", "clip", "wrap"]):
             if values.size:
                 same(ctx, "take", values, np.array(indices), axis=2, mode=mode)
-        same(ctx, lambda x: (np if type(x) is np.ndarray else mx).nonzero(x % 3)[1], values)
+        same(ctx, lambda x: library_of(x).nonzero(x % 3)[1], values)
 
 
 def random_key(rng, shape):
@@ -215,35 +218,36 @@ def random_key(rng, shape):
             *(int(rng.integers(-1, 1)), slice(None, None, -1), slice(1, None), None),
         ][rng.integers(8)]
         items.append(item)
-        axis += 0 if item is None else item.ndim if getattr(item, "dtype", None) == bool else 1
+        axis += 0 if item is None else item.ndim if getattr(item, "dtype", None) == np.bool else 1
     if rng.random() < 0.3:
         items.insert(rng.integers(len(items) + 1), ...)
     return tuple(items) if any(isinstance(item, np.ndarray | list) for item in items) else random_key(rng, shape)
+
+
+def check_subscript(ctx, rng, values, key):
+    expected = outcome(lambda: values[key])
+    # NumPy does not check an index that selects nothing, and we do.
+    if getattr(expected, "size", 1) == 0 and outcome(lambda: mx.array(values)[key]) is IndexError:
+        return
+    ours = tuple(oddly(x, ctx) if type(x) is np.ndarray and rng.random() < 0.5 else x for x in key)
+    new = 7.5 if isinstance(expected, type) or rng.random() < 0.5 else -1 - np.asarray(expected)
+
+    def get(x):
+        return x[key if type(x) is np.ndarray else ours]
+
+    def put(x):
+        x[key if type(x) is np.ndarray else ours] = new
+        return x
+
+    same(ctx, get, values, about=f"get {key}")
+    same(ctx, put, values, about=f"put {key}")
 
 
 def subscripts_give_numpys_result(ctx):
     rng = np.random.default_rng(1)
     for _ in range(400):
         shape = tuple(rng.integers(1, 5, rng.integers(1, 5)).tolist())
-        values, key = np.arange(np.prod(shape), dtype="f4").reshape(shape), random_key(rng, shape)
-        # NumPy does not check an index that selects nothing, and we do.
-        if (
-            getattr(expected := outcome(lambda: values[key]), "size", 1) == 0
-            and outcome(lambda: mx.array(values)[key]) is IndexError
-        ):  # noqa: B023
-            continue
-        ours = tuple(oddly(x, ctx) if type(x) is np.ndarray and rng.random() < 0.5 else x for x in key)
-        new = 7.5 if isinstance(expected, type) or rng.random() < 0.5 else -1 - np.asarray(expected)
-
-        def get(x):
-            return x[key if type(x) is np.ndarray else ours]  # noqa: B023
-
-        def put(x):
-            x[key if type(x) is np.ndarray else ours] = new  # noqa: B023
-            return x
-
-        same(ctx, get, values, about=f"get {key}")
-        same(ctx, put, values, about=f"put {key}")
+        check_subscript(ctx, rng, np.arange(np.prod(shape), dtype="f4").reshape(shape), random_key(rng, shape))
 
 
 def bfloat16_is_promoted_as_a_float_of_eight_digits(ctx):

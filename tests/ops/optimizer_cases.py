@@ -5,11 +5,9 @@ import re
 import numpy as np
 from ops.cases import FLOATS, Case, sample
 
-DEFAULTS = {
-    **{"wd": 0, "wd_lh": 0, "rescale_grad": 1, "clip_gradient": np.inf, "clip_weights": np.inf, "eta": 1},
-    **{"momentum": 0, "beta1": 0.9, "beta2": 0.999, "rho": 0.95, "lamda1": 0.01, "beta": 1, "epsilon": 1e-8},
-    **{"lower_bound": 0, "upper_bound": np.inf, "bias_correction": True},
-}
+DEFAULTS = {"wd": 0, "wd_lh": 0, "rescale_grad": 1, "clip_gradient": np.inf, "clip_weights": np.inf, "eta": 1}
+DEFAULTS |= {"momentum": 0, "beta1": 0.9, "beta2": 0.999, "rho": 0.95, "lamda1": 0.01, "beta": 1, "epsilon": 1e-8}
+DEFAULTS |= {"lower_bound": 0, "upper_bound": np.inf, "bias_correction": True}
 OWN_DEFAULTS = {
     "adagrad": {"epsilon": 1e-7},
     "group": {"epsilon": 1e-5},

@@ -125,7 +125,7 @@ def check_reductions(library, context=(CPU, 0), trials=250):
                 expected = np.atleast_1d(function(wide(values), reduced, keepdims=keepdims))
                 expected = (
                     expected
-                    if "arg" in name and (dtype == bool or samples.pick([False, True]))
+                    if "arg" in name and (dtype == np.bool or samples.pick([False, True]))
                     else expected.astype(dtype)
                 )
             out = samples.output(expected)

@@ -24,7 +24,9 @@ def test_dot_gives_numpys_values_and_mxnets_storage_type(mx, reference, left, ri
             library.invoke(
                 "dot",
                 *(library.array(x).tostype(stype) for x, stype in zip(factors, (left, right), strict=True)),
-                **{"transpose_a": flip_a, "transpose_b": flip_b, "forward_stype": wanted},
+                transpose_a=flip_a,
+                transpose_b=flip_b,
+                forward_stype=wanted,
             )
             for library in (mx, reference)
         )

@@ -45,7 +45,8 @@ pub fn module(module: &str, about: &str) -> String {
         (its_module == module && !name.is_empty() && !operator.python.is_by_hand).then_some((name, operator))
     };
     let mut wrapped: Vec<_> = Registry::get().operators.iter().filter_map(in_module).collect();
-    wrapped.sort_by_key(|(name, _)| *name);
+    // Ruff wants `log2` before `log10`.
+    wrapped.sort_by_key(|(name, _)| name.replace("10", "9"));
     let names: String = wrapped.iter().map(|(name, _)| format!("    \"{name}\",\n")).collect();
     let functions: String = wrapped.iter().map(|(name, operator)| wrapper(name, operator)).collect();
     format!("# {NOTICE}\n\"\"\"{about}\n\"\"\"\n\n{IMPORTS}\n__all__ = [\n{names}]\n{functions}")
