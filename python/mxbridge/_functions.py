@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mxbridge._native import ArrayLike, Operand
     from mxbridge._ndarray import NDArray
 
-__all__ = ["clip", "nonzero", "pad", "repeat", "topk", "where"]
+__all__ = ["clip", "concatenate", "nonzero", "pad", "repeat", "topk", "where"]
 
 _UNBOUNDED = 2**1024
 
@@ -31,6 +31,11 @@ def clip(
 def where(condition: ArrayLike, x: Operand, y: Operand, *, out: NDArray | None = None) -> NDArray:
     """`x` where the condition is true, and `y` elsewhere. All three are broadcast together."""
     return _native.apply("_numpy_where", condition, x, y, out=out)
+
+
+def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, *, out: NDArray | None = None) -> NDArray:
+    """Joins arrays along an axis that they have, or flattened. It is `concat` with NumPy's arguments."""
+    return operators.concat(list(arrays), dim=axis, out=out)
 
 
 def nonzero(data: ArrayLike) -> tuple[NDArray, ...]:

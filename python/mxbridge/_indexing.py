@@ -59,11 +59,13 @@ def _index(array: NDArray, item: Any) -> NDArray:
         if isinstance(error, MXNetError) and not isinstance(error, TypeError):
             raise
         raise MXNetIndexError(f"this {type(item).__name__} is no index: {advice}") from None
+    if is_ours and item._is_scalar:
+        index = index.reshape(())
     if isinstance(item, list | tuple | range) and not index.size:
         return index.astype("int64")
     if index._dtype.name != "bool" and "int" not in index._dtype.name:
         cause = f"this {type(item).__name__} is no index, since its dtype is {index._dtype.name}"
-        raise MXNetIndexError(f'{cause}: {advice}; dtype="int64" or astype("int64") makes an array of indices')
+        raise MXNetIndexError(f'{cause}: {advice}; cast it to "int64" for indices, or to "bool" for a mask')
     return index
 
 

@@ -107,6 +107,17 @@ class NDArray(_native.Array):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def itemsize(self) -> int:
+        _, bits, lanes = self._dlpack_dtype()
+        return math.ceil(bits * lanes / 8)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements would take in a contiguous dense array."""
+        _, bits, lanes = self._dlpack_dtype()
+        return (self.size * bits * lanes + 7) // 8
+
     def __len__(self) -> int:
         if not self.shape:
             raise MXNetTypeError("a scalar array has no length")
@@ -131,9 +142,12 @@ class NDArray(_native.Array):
 
     def __format__(self, spec: str) -> str:
         """An array of one element is formatted as that number, as in `f"{loss:.3f}"`."""
-        if spec and self.size != 1:
+        if not spec:
+            is_number = self.stype == "default" and self._is_scalar
+            return str(self.asnumpy().ravel()[0]) if is_number and self._dtype.find_numpy() else str(self)
+        if self.size != 1:
             raise MXNetTypeError(f"the format {spec!r} is for one number, but the array has shape {self.shape}")
-        return format(self.item(), spec) if spec else str(self)
+        return format(self.item(), spec)
 
     # Values
 
@@ -157,6 +171,10 @@ class NDArray(_native.Array):
 
     asscalar = item
 
+    def _as_python(self) -> Any:
+        """The number or list that an operator gets, where the array is given as a parameter."""
+        return self.item() if self._is_scalar else self.tolist()
+
     def __bool__(self) -> bool:
         return bool(self.item())
 
@@ -173,8 +191,8 @@ class NDArray(_native.Array):
         return round(self.item(), ndigits)
 
     def __index__(self) -> int:
-        # With shape (1,) too, NumPy would take an array of one index for an integer, and drop an axis.
-        if self.shape or "int" not in self._dtype.name:
+        # If any array of shape (1,) passed, NumPy would take an array of one index for an integer, and drop an axis.
+        if not self._is_scalar or "int" not in self._dtype.name:
             found = f"an array of shape {self.shape} and dtype {self._dtype.name}"
             raise MXNetTypeError(f"{found} is no integer; use int() or item() of an array of one element")
         return int(self)
@@ -233,6 +251,10 @@ class NDArray(_native.Array):
             return self._reshape(extents, reverse)
         except MXNetBufferError:
             return self.copy()._reshape(extents, reverse)
+
+    def ravel(self) -> NDArray:
+        """The elements as a vector: a view, or a copy where the strides allow none."""
+        return self.reshape(-1)
 
     def transpose(self, *axes: int | Sequence[int]) -> NDArray:
         """A view with the axes in the given order, or reversed."""
@@ -310,7 +332,11 @@ class NDArray(_native.Array):
 
     # Operators. Python's own, such as `+` and `==`, are in the base class.
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        # Otherwise `set(labels)` would keep every element, since each is a new object.
+        if self.stype == "default" and self._is_scalar:
+            raise MXNetTypeError("an array of one number has no hash, since it can change; use item() or tolist()")
+        return object.__hash__(self)
 
     def __iadd__(self, other: Any, /) -> NDArray:
         # CPython would also use the inherited native method for sequence concatenation, where its `NotImplemented`

@@ -8,7 +8,7 @@ together, and either operand may be a number.
 
 from __future__ import annotations
 
-from mxbridge import _dtypes, _native
+from mxbridge import _arguments, _dtypes, _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -133,12 +133,9 @@ __all__ = [
 ]
 
 
-def abs(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The magnitude of each element.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_abs", data, out=out)
+def abs(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The magnitude of each element."""
+    return _native.apply("_numpy_abs", data, out=out)
 
 
 def add(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -151,7 +148,7 @@ def add_n(*args: ArrayLike, out: NDArray | None = None) -> NDArray:
 
     args: The inputs, of one shape.
     """
-    return _native.compute("add_n", *args, out=out)
+    return _native.compute("add_n", *_arguments.unpacked(args), out=out)
 
 
 def all(
@@ -169,7 +166,8 @@ def all(
     keepdims: Keep each reduced axis, with extent 1.
     exclude: Reduce the axes that axis does not name.
     """
-    return _native.compute("_numpy_all", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    result = _native.compute("_numpy_all", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
 def allclose(
@@ -177,7 +175,7 @@ def allclose(
     b: ArrayLike,
     rtol: float = 1e-05,
     atol: float = 1e-08,
-    equal_nan: bool = True,
+    equal_nan: bool = False,
     *,
     out: NDArray | None = None,
 ) -> NDArray:
@@ -207,47 +205,33 @@ def any(
     keepdims: Keep each reduced axis, with extent 1.
     exclude: Reduce the axes that axis does not name.
     """
-    return _native.compute("_numpy_any", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    result = _native.compute("_numpy_any", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
-def arccos(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The inverse cosine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_arccos", data, out=out)
+def arccos(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The inverse cosine."""
+    return _native.apply("_numpy_arccos", data, out=out)
 
 
-def arccosh(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The inverse hyperbolic cosine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_arccosh", data, out=out)
+def arccosh(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The inverse hyperbolic cosine."""
+    return _native.apply("_numpy_arccosh", data, out=out)
 
 
-def arcsin(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The inverse sine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_arcsin", data, out=out)
+def arcsin(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The inverse sine."""
+    return _native.apply("_numpy_arcsin", data, out=out)
 
 
-def arcsinh(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The inverse hyperbolic sine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_arcsinh", data, out=out)
+def arcsinh(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The inverse hyperbolic sine."""
+    return _native.apply("_numpy_arcsinh", data, out=out)
 
 
-def arctan(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The inverse tangent.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_arctan", data, out=out)
+def arctan(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The inverse tangent."""
+    return _native.apply("_numpy_arctan", data, out=out)
 
 
 def arctan2(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -255,12 +239,9 @@ def arctan2(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArra
     return _native.apply("_numpy_arctan2", lhs, rhs, out=out)
 
 
-def arctanh(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The inverse hyperbolic tangent.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_arctanh", data, out=out)
+def arctanh(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The inverse hyperbolic tangent."""
+    return _native.apply("_numpy_arctanh", data, out=out)
 
 
 def argmax(data: ArrayLike, axis: int | None = None, keepdims: bool = False, *, out: NDArray | None = None) -> NDArray:
@@ -270,7 +251,8 @@ def argmax(data: ArrayLike, axis: int | None = None, keepdims: bool = False, *, 
     axis: The axis to search. None flattens the input.
     keepdims: Keep the searched axis, with extent 1.
     """
-    return _native.compute("_numpy_argmax", data, axis=axis, keepdims=keepdims, out=out)
+    result = _native.compute("_numpy_argmax", data, axis=axis, keepdims=keepdims, out=out)
+    return result if keepdims else _arguments.reduced(result, data, axis, out)
 
 
 def argmin(data: ArrayLike, axis: int | None = None, keepdims: bool = False, *, out: NDArray | None = None) -> NDArray:
@@ -280,7 +262,8 @@ def argmin(data: ArrayLike, axis: int | None = None, keepdims: bool = False, *, 
     axis: The axis to search. None flattens the input.
     keepdims: Keep the searched axis, with extent 1.
     """
-    return _native.compute("_numpy_argmin", data, axis=axis, keepdims=keepdims, out=out)
+    result = _native.compute("_numpy_argmin", data, axis=axis, keepdims=keepdims, out=out)
+    return result if keepdims else _arguments.reduced(result, data, axis, out)
 
 
 def argsort(
@@ -359,20 +342,14 @@ def cast(data: ArrayLike, dtype: DTypeLike, *, out: NDArray | None = None) -> ND
     return _native.compute("Cast", data, dtype=_dtypes.resolve(dtype).name, out=out)
 
 
-def cbrt(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The cube root of each element.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_cbrt", data, out=out)
+def cbrt(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The cube root of each element."""
+    return _native.apply("_numpy_cbrt", data, out=out)
 
 
-def ceil(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Rounds up.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_ceil", data, out=out)
+def ceil(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Rounds up."""
+    return _native.apply("_numpy_ceil", data, out=out)
 
 
 def concat(*data: ArrayLike, dim: int | None = 1, out: NDArray | None = None) -> NDArray:
@@ -381,23 +358,17 @@ def concat(*data: ArrayLike, dim: int | None = 1, out: NDArray | None = None) ->
     data: The inputs.
     dim: The axis to join along. None flattens each input.
     """
-    return _native.compute("_numpy_concat", *data, dim=str(dim), out=out)
+    return _native.compute("_numpy_concat", *_arguments.unpacked(data), dim=str(dim), out=out)
 
 
-def cos(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The cosine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_cos", data, out=out)
+def cos(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The cosine."""
+    return _native.apply("_numpy_cos", data, out=out)
 
 
-def cosh(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The hyperbolic cosine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_cosh", data, out=out)
+def cosh(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The hyperbolic cosine."""
+    return _native.apply("_numpy_cosh", data, out=out)
 
 
 def cumsum(
@@ -422,12 +393,9 @@ def cumsum(
     )
 
 
-def degrees(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Turns radians into degrees.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_degrees", data, out=out)
+def degrees(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Turns radians into degrees."""
+    return _native.apply("_numpy_degrees", data, out=out)
 
 
 def divide(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -468,20 +436,14 @@ def equal(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
     return _native.apply("_numpy_equal", lhs, rhs, out=out)
 
 
-def erf(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The error function.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_erf", data, out=out)
+def erf(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The error function."""
+    return _native.apply("_numpy_erf", data, out=out)
 
 
-def exp(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`e ** data`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_exp", data, out=out)
+def exp(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`e ** data`"""
+    return _native.apply("_numpy_exp", data, out=out)
 
 
 def expand_dims(data: ArrayLike, axis: int, *, out: NDArray | None = None) -> NDArray:
@@ -493,12 +455,9 @@ def expand_dims(data: ArrayLike, axis: int, *, out: NDArray | None = None) -> ND
     return _native.compute("expand_dims", data, axis=axis, out=out)
 
 
-def expm1(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`exp(data) - 1`, which stays accurate where `data` is near 0.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_expm1", data, out=out)
+def expm1(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`exp(data) - 1`, which stays accurate where `data` is near 0."""
+    return _native.apply("_numpy_expm1", data, out=out)
 
 
 def flatten(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
@@ -518,12 +477,9 @@ def flip(data: ArrayLike, axis: int | Sequence[int] | None = None, *, out: NDArr
     return _native.compute("_npi_flip", data, axis=axis, out=out)
 
 
-def floor(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Rounds down.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_floor", data, out=out)
+def floor(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Rounds down."""
+    return _native.apply("_numpy_floor", data, out=out)
 
 
 def floor_divide(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -577,36 +533,24 @@ def hypot(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
     return _native.apply("_numpy_hypot", lhs, rhs, out=out)
 
 
-def invert(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`~data`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_invert", data, out=out)
+def invert(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`~data`"""
+    return _native.apply("_numpy_invert", data, out=out)
 
 
-def isfinite(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Whether each element is neither NaN nor infinite.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_isfinite", data, out=out)
+def isfinite(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Whether each element is neither NaN nor infinite."""
+    return _native.apply("_numpy_isfinite", data, out=out)
 
 
-def isinf(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Whether each element is infinite.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_isinf", data, out=out)
+def isinf(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Whether each element is infinite."""
+    return _native.apply("_numpy_isinf", data, out=out)
 
 
-def isnan(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Whether each element is NaN.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_isnan", data, out=out)
+def isnan(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Whether each element is NaN."""
+    return _native.apply("_numpy_isnan", data, out=out)
 
 
 def left_shift(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -624,36 +568,24 @@ def lesser_equal(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> N
     return _native.apply("_numpy_lesser_equal", lhs, rhs, out=out)
 
 
-def log(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The natural logarithm.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_log", data, out=out)
+def log(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The natural logarithm."""
+    return _native.apply("_numpy_log", data, out=out)
 
 
-def log1p(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`log(1 + data)`, which stays accurate where `data` is near 0.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_log1p", data, out=out)
+def log1p(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`log(1 + data)`, which stays accurate where `data` is near 0."""
+    return _native.apply("_numpy_log1p", data, out=out)
 
 
-def log2(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The logarithm to base 2.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_log2", data, out=out)
+def log2(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The logarithm to base 2."""
+    return _native.apply("_numpy_log2", data, out=out)
 
 
-def log10(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The logarithm to base 10.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_log10", data, out=out)
+def log10(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The logarithm to base 10."""
+    return _native.apply("_numpy_log10", data, out=out)
 
 
 def log_softmax(
@@ -686,12 +618,9 @@ def logical_and(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> ND
     return _native.apply("_numpy_logical_and", lhs, rhs, out=out)
 
 
-def logical_not(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Whether each element is 0.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_logical_not", data, out=out)
+def logical_not(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Whether each element is 0."""
+    return _native.apply("_numpy_logical_not", data, out=out)
 
 
 def logical_or(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -728,7 +657,8 @@ def max(
     keepdims: Keep each reduced axis, with extent 1.
     exclude: Reduce the axes that axis does not name.
     """
-    return _native.compute("_numpy_max", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    result = _native.compute("_numpy_max", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
 def maximum(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -753,7 +683,7 @@ def mean(
     exclude: Reduce the axes that axis does not name.
     dtype: The dtype of the result. None follows from the input's.
     """
-    return _native.compute(
+    result = _native.compute(
         "_numpy_mean",
         data,
         axis=axis,
@@ -762,6 +692,7 @@ def mean(
         dtype=None if dtype is None else _dtypes.resolve(dtype).name,
         out=out,
     )
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
 def min(
@@ -779,7 +710,8 @@ def min(
     keepdims: Keep each reduced axis, with extent 1.
     exclude: Reduce the axes that axis does not name.
     """
-    return _native.compute("_numpy_min", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    result = _native.compute("_numpy_min", data, axis=axis, keepdims=keepdims, exclude=exclude, out=out)
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
 def minimum(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -797,12 +729,9 @@ def multiply(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArr
     return _native.apply("_numpy_multiply", lhs, rhs, out=out)
 
 
-def negative(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`-data`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_negative", data, out=out)
+def negative(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`-data`"""
+    return _native.apply("_numpy_negative", data, out=out)
 
 
 def norm(
@@ -820,7 +749,8 @@ def norm(
     axis: The axes to reduce. None is all.
     keepdims: Keep each reduced axis, with extent 1.
     """
-    return _native.compute("_numpy_norm", data, ord=ord, axis=axis, keepdims=keepdims, out=out)
+    result = _native.compute("_numpy_norm", data, ord=ord, axis=axis, keepdims=keepdims, out=out)
+    return result if keepdims else _arguments.reduced(result, data, axis, out)
 
 
 def not_equal(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -839,7 +769,7 @@ def one_hot(
 ) -> NDArray:
     """A new last axis that is 1 at each index, and 0 elsewhere.
 
-    indices: The position of the 1 on each line.
+    indices: The position of the 1 on each line. In Python, -1 is the last.
     depth: The extent of the new axis.
     on_value: The value at each index.
     off_value: The value elsewhere.
@@ -881,7 +811,8 @@ def pick(
     keepdims: Keep that axis, with extent 1.
     mode: What an index out of bounds does: "clip", "wrap" or "raise".
     """
-    return _native.compute("_numpy_pick", data, index, axis=str(axis), keepdims=keepdims, mode=mode, out=out)
+    result = _native.compute("_numpy_pick", data, index, axis=str(axis), keepdims=keepdims, mode=mode, out=out)
+    return result if keepdims else _arguments.reduced(result, data, axis, out)
 
 
 def power(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -906,7 +837,7 @@ def prod(
     exclude: Reduce the axes that axis does not name.
     dtype: The dtype of the result. None follows from the input's.
     """
-    return _native.compute(
+    result = _native.compute(
         "_numpy_prod",
         data,
         axis=axis,
@@ -915,30 +846,22 @@ def prod(
         dtype=None if dtype is None else _dtypes.resolve(dtype).name,
         out=out,
     )
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
-def radians(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Turns degrees into radians.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_radians", data, out=out)
+def radians(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Turns degrees into radians."""
+    return _native.apply("_numpy_radians", data, out=out)
 
 
-def reciprocal(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`1 / data`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_reciprocal", data, out=out)
+def reciprocal(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`1 / data`"""
+    return _native.apply("_numpy_reciprocal", data, out=out)
 
 
-def relu(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`maximum(data, 0)`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_relu", data, out=out)
+def relu(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`maximum(data, 0)`"""
+    return _native.apply("_numpy_relu", data, out=out)
 
 
 def reshape(
@@ -962,12 +885,9 @@ def right_shift(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> ND
     return _native.apply("_numpy_right_shift", lhs, rhs, out=out)
 
 
-def rint(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Rounds to the nearest integer, and a half to the even one.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_rint", data, out=out)
+def rint(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Rounds to the nearest integer, and a half to the even one."""
+    return _native.apply("_numpy_rint", data, out=out)
 
 
 def round(data: ArrayLike, decimals: int = 0, *, out: NDArray | None = None) -> NDArray:
@@ -979,12 +899,9 @@ def round(data: ArrayLike, decimals: int = 0, *, out: NDArray | None = None) -> 
     return _native.compute("_numpy_round", data, decimals=decimals, out=out)
 
 
-def rsqrt(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`1 / sqrt(data)`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_rsqrt", data, out=out)
+def rsqrt(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`1 / sqrt(data)`"""
+    return _native.apply("_numpy_rsqrt", data, out=out)
 
 
 def scatter_set_nd(lhs: ArrayLike, rhs: ArrayLike, indices: ArrayLike, *, out: NDArray | None = None) -> NDArray:
@@ -997,36 +914,24 @@ def scatter_set_nd(lhs: ArrayLike, rhs: ArrayLike, indices: ArrayLike, *, out: N
     return _native.compute("_scatter_set_nd", lhs, rhs, indices, shape=lhs.shape, out=out)
 
 
-def sigmoid(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`1 / (1 + exp(-data))`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_sigmoid", data, out=out)
+def sigmoid(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`1 / (1 + exp(-data))`"""
+    return _native.apply("_numpy_sigmoid", data, out=out)
 
 
-def sign(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """-1, 0 or 1, by the sign of each element. NaN stays NaN.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_sign", data, out=out)
+def sign(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """-1, 0 or 1, by the sign of each element. NaN stays NaN."""
+    return _native.apply("_numpy_sign", data, out=out)
 
 
-def sin(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The sine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_sin", data, out=out)
+def sin(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The sine."""
+    return _native.apply("_numpy_sin", data, out=out)
 
 
-def sinh(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The hyperbolic sine.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_sinh", data, out=out)
+def sinh(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The hyperbolic sine."""
+    return _native.apply("_numpy_sinh", data, out=out)
 
 
 def slice(
@@ -1099,20 +1004,14 @@ def split(
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def sqrt(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The square root of each element.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_sqrt", data, out=out)
+def sqrt(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The square root of each element."""
+    return _native.apply("_numpy_sqrt", data, out=out)
 
 
-def square(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """`data * data`
-
-    data: The input.
-    """
-    return _native.compute("_numpy_square", data, out=out)
+def square(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """`data * data`"""
+    return _native.apply("_numpy_square", data, out=out)
 
 
 def squeeze(data: ArrayLike, axis: int | Sequence[int] | None = None, *, out: NDArray | None = None) -> NDArray:
@@ -1130,7 +1029,7 @@ def stack(*data: ArrayLike, axis: int = 0, out: NDArray | None = None) -> NDArra
     data: The inputs.
     axis: The new axis's position in the result.
     """
-    return _native.compute("_numpy_stack", *data, axis=axis, out=out)
+    return _native.compute("_numpy_stack", *_arguments.unpacked(data), axis=axis, out=out)
 
 
 def std(
@@ -1150,7 +1049,7 @@ def std(
     keepdims: Keep each reduced axis, with extent 1.
     ddof: The divisor is the number of elements, less this.
     """
-    return _native.compute(
+    result = _native.compute(
         "_numpy_std",
         data,
         axis=axis,
@@ -1159,6 +1058,7 @@ def std(
         ddof=ddof,
         out=out,
     )
+    return result if keepdims else _arguments.reduced(result, data, axis, out)
 
 
 def subtract(lhs: Operand, rhs: Operand, *, out: NDArray | None = None) -> NDArray:
@@ -1183,7 +1083,7 @@ def sum(
     exclude: Reduce the axes that axis does not name.
     dtype: The dtype of the result. None follows from the input's.
     """
-    return _native.compute(
+    result = _native.compute(
         "_numpy_sum",
         data,
         axis=axis,
@@ -1192,6 +1092,7 @@ def sum(
         dtype=None if dtype is None else _dtypes.resolve(dtype).name,
         out=out,
     )
+    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)
 
 
 def swapaxes(data: ArrayLike, dim1: int, dim2: int, *, out: NDArray | None = None) -> NDArray:
@@ -1222,20 +1123,14 @@ def take(
     return _native.compute("_numpy_take", a, indices, axis=axis, mode=mode, out=out)
 
 
-def tan(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The tangent.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_tan", data, out=out)
+def tan(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The tangent."""
+    return _native.apply("_numpy_tan", data, out=out)
 
 
-def tanh(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """The hyperbolic tangent.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_tanh", data, out=out)
+def tanh(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """The hyperbolic tangent."""
+    return _native.apply("_numpy_tanh", data, out=out)
 
 
 def tile(data: ArrayLike, reps: int | Sequence[int], *, out: NDArray | None = None) -> NDArray:
@@ -1256,12 +1151,9 @@ def transpose(data: ArrayLike, axes: int | Sequence[int] | None = None, *, out: 
     return _native.compute("transpose", data, axes=axes, out=out)
 
 
-def trunc(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:
-    """Rounds toward 0.
-
-    data: The input.
-    """
-    return _native.compute("_numpy_trunc", data, out=out)
+def trunc(data: Operand, *, out: NDArray | None = None) -> NDArray:
+    """Rounds toward 0."""
+    return _native.apply("_numpy_trunc", data, out=out)
 
 
 def var(
@@ -1281,7 +1173,7 @@ def var(
     keepdims: Keep each reduced axis, with extent 1.
     ddof: The divisor is the number of elements, less this.
     """
-    return _native.compute(
+    result = _native.compute(
         "_numpy_var",
         data,
         axis=axis,
@@ -1290,6 +1182,7 @@ def var(
         ddof=ddof,
         out=out,
     )
+    return result if keepdims else _arguments.reduced(result, data, axis, out)
 
 
 def zeros_like(data: ArrayLike, *, out: NDArray | None = None) -> NDArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import zlib
 from collections.abc import Sequence
 from ctypes import c_int
 from typing import TYPE_CHECKING
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING
 from mxbridge import _c_api as c
 from mxbridge import _dtypes
 from mxbridge._context import Context, or_current
-from mxbridge._library import integers
 from mxbridge._native import invoke
 from mxbridge._ndarray import NDArray
 
@@ -22,7 +22,10 @@ __all__ = ["normal", "randint", "seed", "shuffle", "uniform"]
 
 def seed(seed_state: int, ctx: Context | None = None) -> None:
     """Restarts the random numbers of every context, or of one. Until then, their seed comes from the system."""
-    (number,) = integers(c_int, [seed_state], "seed_state")
+    number = operator.index(seed_state)
+    if not -(2**31) <= number < 2**31:
+        # The library takes 32 bits, and every bit of a longer seed is to count.
+        number = c_int(zlib.crc32(hex(number).encode())).value
     if ctx is None:
         c.MXRandomSeed(number)
     else:

@@ -69,6 +69,10 @@ class BaseSparseNDArray(NDArray):
             other = zeros(self.stype, self.shape, other, self._dtype.name)
         return invoke("_copyto", self, out=other)
 
+    def transpose(self, *axes: int | Sequence[int]) -> NDArray:
+        remedy = "multiply with dot(..., transpose_a=True), or make it dense with tostype('default')"
+        raise MXNetTypeError(f"a {self.stype} array has no transposed view; {remedy}")
+
     def __repr__(self) -> str:
         details = f"shape={self.shape}, stored={len(self.data)}, dtype={self._dtype.name}, ctx={self.context}"
         return f"{type(self).__name__}({details})"
@@ -129,7 +133,7 @@ class CSRNDArray(BaseSparseNDArray):
             return self
         if isinstance(key, slice) and key.step in (None, 1):
             return invoke("slice", self, begin=(key.start,), end=(key.stop,))
-        if not hasattr(key, "__index__"):
+        if not hasattr(key, "__index__") or getattr(key, "size", 1) != 1:
             raise MXNetIndexError("a csr array takes a row number, or a slice of rows with step 1")
         row, rows = operator.index(key), len(self)
         if not -rows <= row < rows:

@@ -7,7 +7,7 @@ docs/optimizers.md gives each rule. With `lazy_update`, a row-sparse gradient ch
 
 from __future__ import annotations
 
-from mxbridge import _dtypes, _native
+from mxbridge import _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

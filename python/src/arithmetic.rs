@@ -10,7 +10,6 @@ use pyo3::types::{PyComplex, PyFloat, PyInt, PyList, PyNone, PyRange, PyTuple};
 use crate::Object;
 use crate::array::Array;
 use crate::cached::name;
-use crate::invoke::run;
 use crate::operands::{apply_to, compute_on};
 
 /// Defines the plain, reflected and in-place methods of each binary operator. A row ends with the library's operator.
@@ -84,15 +83,15 @@ impl Array {
     }
 
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        run(this.py(), "_numpy_negative", &[this.as_any().clone()], &[], None)
+        apply_to(this.py(), "_numpy_negative", &[this], None)
     }
 
     fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        run(this.py(), "_numpy_abs", &[this.as_any().clone()], &[], None)
+        apply_to(this.py(), "_numpy_abs", &[this], None)
     }
 
     fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        run(this.py(), "_numpy_invert", &[this.as_any().clone()], &[], None)
+        apply_to(this.py(), "_numpy_invert", &[this], None)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -23,6 +23,8 @@ pub struct Array {
     handle: AtomicUsize,
     /// Keeps the shape and strides alive for consumers that take a bare `DLTensor`.
     cached_export: OnceLock<CachedExport>,
+    /// Whether the array has shape `(1,)` only by MXNet's convention, where NumPy would have given a scalar.
+    stands_for_scalar: AtomicBool,
 }
 
 struct CachedExport(Tensor);
@@ -45,7 +47,7 @@ impl Array {
     #[new]
     #[pyo3(signature = (handle = 0, /))]
     fn new(handle: Handle) -> Self {
-        Self { handle: handle.into(), cached_export: OnceLock::new() }
+        Self { handle: handle.into(), cached_export: OnceLock::new(), stands_for_scalar: false.into() }
     }
 
     #[getter(_handle)]
@@ -72,6 +74,17 @@ impl Array {
     pub fn read_only(&self) -> Result<bool, Failure> {
         // SAFETY: the only pointer is a reference.
         Ok(fetch(|out| unsafe { (mx().MXNDArrayIsReadOnly)(self.handle(), out) })? != 0)
+    }
+
+    /// Whether NumPy would have a scalar here: the array has no axes, or follows from a reduction over all axes.
+    #[getter(_is_scalar)]
+    pub fn is_scalar(&self, py: Python) -> PyResult<bool> {
+        Ok(self.stands_for_scalar() || self.shape(py)?.is_empty())
+    }
+
+    #[pyo3(name = "_stand_for_scalar")]
+    pub fn stand_for_scalar(&self) {
+        self.stands_for_scalar.store(true, Relaxed);
     }
 
     /// The `MXDType`.
@@ -134,6 +147,10 @@ impl Array {
 }
 
 impl Array {
+    pub fn stands_for_scalar(&self) -> bool {
+        self.stands_for_scalar.load(Relaxed)
+    }
+
     /// The handle of a new copy on a context.
     pub fn copy(&self, py: Python, (kind, id): (c_int, c_int), dtype: c_int) -> Result<Handle, Failure> {
         // SAFETY: the only pointer is a reference.

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::Object;
 use crate::array::{Array, adopt, adopt_all};
+use crate::cached::name;
 use crate::gil::call;
 use crate::library::{Handle, check, error, fetch, list, mx};
 use crate::sys::{MXErrorKind_Type, MXErrorKind_Value};
@@ -57,6 +58,8 @@ fn as_text<'py>(value: &Object<'py>) -> PyResult<Bound<'py, PyString>> {
     } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyTuple>()
     {
         value.str()
+    } else if value.is_instance_of::<Array>() {
+        as_text(&call(&value.getattr(name!(value.py(), "_as_python"))?, ())?)
     } else {
         // The `str` of another type, such as `Context`, may run bytecode.
         Ok(call(&value.py().get_type::<PyString>(), (value,))?.cast_into()?)

@@ -108,5 +108,19 @@ pub fn apply_to<'py>(
         }
     }
     let parameters: List<_> = numbers.iter().map(|(key, number)| (*key, number)).collect();
-    compute_on(py, name, inputs, &parameters, out)
+    let is_scalar = out.is_none() && stand_for_scalars(&inputs)?;
+    let result = compute_on(py, name, inputs, &parameters, out)?;
+    if is_scalar {
+        result.cast::<Array>()?.get().stand_for_scalar();
+    }
+    Ok(result)
+}
+
+/// Whether all the inputs are scalars, and one has shape `(1,)`, as in `labels.max() + 1`.
+fn stand_for_scalars(inputs: &[Object]) -> PyResult<bool> {
+    let ours = || inputs.iter().map(|input| input.cast::<Array>().ok());
+    if !ours().flatten().any(|array| array.get().stands_for_scalar()) {
+        return Ok(false);
+    }
+    ours().try_fold(true, |all, array| Ok(all && array.map_or(Ok(false), |array| array.get().is_scalar(array.py()))?))
 }

@@ -67,6 +67,7 @@ fn index_item(key: &Object) -> PyResult<Option<MXIndexItem>> {
     } else if key.is_instance_of::<PyEllipsis>() {
         plain(MXIndexKind_Ellipsis, 0)
     } else if !key.is_exact_instance_of::<PyInt>()
+        && !key.is_instance_of::<Array>()
         && (key.is_instance_of::<PyBool>() || key.hasattr(name!(key.py(), "__dlpack__"))?)
     {
         // A bool is a mask. PyTorch would pass a tensor of one element off as an integer, whatever its shape.

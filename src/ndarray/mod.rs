@@ -121,7 +121,7 @@ impl Array {
             Self::Dense(dense) => Ok(dense),
             Self::Sparse(sparse) => bail!(
                 Type,
-                "the array is {}, but a dense one is needed; convert it with cast_storage, or view its parts",
+                "the array is {}, but a dense one is needed; convert it with cast_storage or tostype, or view its parts",
                 sparse.format()
             ),
         }

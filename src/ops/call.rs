@@ -37,7 +37,7 @@ impl Bound<'_> {
                 ensure!(
                     here.is_accessible_from(there),
                     Value,
-                    "{name} is on {here}, but {first} is on {there}; move one with _copyto"
+                    "{name} is on {here}, but {first} is on {there}; move one with _copyto or as_in_context"
                 );
             }
             arrays.push(input);
@@ -206,7 +206,8 @@ impl<'a> Call<'a> {
         let (ArrayType { shape, scalar }, dtype, there) = (&self.results[index], out.dtype(), out.context());
         let (found, wanted) = (Tuple(out.shape()), Tuple(shape));
         ensure!(found.0.iter().eq(shape), Value, "the output has shape {found}, but the result has {wanted}");
-        ensure!(dtype == (*scalar).into(), Type, "the output has dtype {dtype}, but the result has {scalar}");
+        let remedy = "give it that dtype, or let the call make a new array";
+        ensure!(dtype == (*scalar).into(), Type, "the output has dtype {dtype}, but the result has {scalar}; {remedy}");
         ensure!(there.is_accessible_from(context), Value, "the output is on {there}, but the inputs are on {context}");
         match out {
             Array::Dense(out) => out.check_writable().map_err(|error| error.about("the output")),

@@ -66,6 +66,7 @@ pub fn declare(ops: &mut Registry) {
     let about = "Selects by indices on the leading axes.";
     ops.declare("gather_nd _npi_gather_nd _npx_gather_nd", about, &[DATA, COORDINATES])
         .python("gather_nd")
+        .also("_npi_advanced_indexing_multiple")
         .runs_on_host()
         .infer(|(), inputs| Ok(inputs.get(0).with_shape(&selected_shape(inputs.get(0), inputs.get(1))?)))
         .run(|(), call| {

@@ -26,7 +26,7 @@ pub fn declare(ops: &mut Registry) {
         &[PARTS],
     )
     .also("_numpy_concat")
-    .packed("_npi.concatenate(*, dim|None, out)")
+    .packed("_npi.concatenate(*, dim, out)")
     .python("concat")
     .takes_num_args()
     .infer(Concat::infer)

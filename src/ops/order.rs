@@ -2,7 +2,7 @@
 
 use super::call::{Call, new_array};
 use super::infer::{ArrayType, InputType, Inputs};
-use super::operator::DATA;
+use super::operator::{DATA, Dialect};
 use super::parameters::parameters;
 use super::parse::choice;
 use super::{Registry, launch, pick, staging};
@@ -71,7 +71,7 @@ parameters! {
     struct TopK {
         /// The axis to search. None flattens the input.
         axis: Option<i64> = "-1",
-        /// How many elements to find. Below 1, it is all.
+        /// How many elements to find. In MXNet's dialects, less than 1 is all.
         k: i64 = "1",
         /// The result: "indices", "value", "both" of those with the values first, or a "mask" that is 1 at them.
         ret_typ: Returned = "indices",
@@ -118,16 +118,17 @@ impl Argsort {
 
 impl TopK {
     /// The shape that is searched, the axis along which, and the shape of what is found.
-    fn lines(&self, data: InputType) -> Result<(Dims, usize, Dims)> {
+    fn lines(&self, dialect: Dialect, data: InputType) -> Result<(Dims, usize, Dims)> {
         let (shape, axis) = data.computable()?.flattened_unless(self.axis)?;
         let (mut found, extent) = (shape.clone(), shape[axis]);
         ensure!(self.k <= extent, Value, "k is {}, but the axis has only {extent} elements", self.k);
-        found[axis] = if self.k > 0 { self.k } else { extent };
+        found[axis] = if self.k > 0 || dialect == Dialect::NumPy { self.k } else { extent };
+        ensure!(found[axis] >= 0, Value, "k is {}, but it cannot be negative", self.k);
         Ok((shape, axis, found))
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        let (data, shape) = (inputs.get(0), self.lines(inputs.get(0))?.2);
+        let (data, shape) = (inputs.get(0), self.lines(inputs.dialect(), inputs.get(0))?.2);
         Ok(match (self.ret_typ, inputs.output) {
             (Returned::Mask, _) => data.same(),
             (Returned::Value | Returned::Both, 0) => data.with_shape(&shape),
@@ -137,7 +138,8 @@ impl TopK {
 
     fn run(&self, call: &Call) -> Result<()> {
         call.check_outputs()?;
-        let ((shape, axis, found), scalar) = (self.lines(call.input_type(0))?, call.input_type(0).scalar);
+        let ((shape, axis, found), scalar) =
+            (self.lines(call.dialect(), call.input_type(0))?, call.input_type(0).scalar);
         let data = staging::aligned(call.dense(0)?, scalar)?.reshape_or_copy(&shape)?;
         let on_host = |shape: &[i64], scalar, compute: &dyn Fn(&Dense) -> Result<()>| {
             new_array(shape, scalar, Context::CPU, compute)

@@ -12,7 +12,7 @@ use crate::kernels::{self, Element, OutOfBounds, Selection};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::Dense;
 
-const INDICES: Input = input("indices", "The position of the 1 on each line.");
+const INDICES: Input = input("indices", "The position of the 1 on each line. In Python, -1 is the last.");
 
 pub fn declare(ops: &mut Registry) {
     let index = input("index", "The index on each line: the input's shape, without the axis or with extent 1 there.");

@@ -18,14 +18,14 @@ pub fn declare(ops: &mut Registry) {
     declare_choices(ops);
 
     let norm = ops.declare("norm _npx_norm _sparse_norm", "The L1 or L2 norm.", &[DATA]);
-    // The frontend's last argument tells vector norms from matrix norms. With these two, it is over all the elements.
-    let norm = ["'-2'", "'1'"]
-        .iter()
-        .fold(norm.also("_npi_norm"), |norm, kind| norm.packed(format!("_npi.norm(@, ord, axis, keepdims, {kind})")));
-    finish(norm.also("_numpy_norm").python("norm").python_fixes("out_dtype", "None"), |norm: &Norm, data| {
-        ensure!(matches!(norm.ord, 1 | 2), Value, "ord is {}, but it must be 1 or 2", norm.ord);
-        let kind = if norm.ord == 1 { Reduction::Norm1 } else { Reduction::Norm2 };
-        Ok(Plan { dtype: norm.out_dtype, ..Plan::new(kind, data, norm.axis.as_deref(), false, norm.keepdims)? })
+    finish(norm.also("_numpy_norm").python("norm").python_fixes("out_dtype", "None"), Norm::plan);
+    let norm = ops.declare("_npi_norm", "The L1 or L2 norm.", &[DATA]).form_of("norm");
+    finish(norm.packed("_npi.norm(@, ord, axis, keepdims, flag)"), |NpNorm { norm, flag }, data| {
+        let plan = norm.plan(data)?;
+        let is_of_vectors = (0..data.1.shape.len()).filter(|axis| plan.axes >> axis & 1 == 1).count() <= 1;
+        let is_served = matches!(flag, -2 | 1) || *flag == -1 && is_of_vectors;
+        ensure!(is_served, Unsupported, "of the norms of a matrix, mxbridge has only Frobenius's");
+        Ok(plan)
     });
 
     let about = "The number of elements that a csr array stores: in all, or with `axis=1` in each row.";
@@ -146,6 +146,12 @@ parameters! {
         keepdims: bool = "0",
     }
 
+    struct NpNorm {
+        norm: Norm,
+        /// With -2 or 1, a matrix counts as a vector of its elements. Any other asks for a norm of its own.
+        flag: i64 = "-1",
+    }
+
     struct Stored {
         /// None counts all, and 1 those of each row.
         axis: Option<i64> = "None",
@@ -186,6 +192,14 @@ fn finish<P: Parameters + 'static>(
 impl OverAxes {
     fn plan(&self, kind: Reduction, data: Data) -> Result<Plan> {
         Plan::new(kind, data, self.axis.as_deref(), self.exclude, self.keepdims)
+    }
+}
+
+impl Norm {
+    fn plan(&self, data: Data) -> Result<Plan> {
+        ensure!(matches!(self.ord, 1 | 2), Value, "ord is {}, but it must be 1 or 2", self.ord);
+        let kind = if self.ord == 1 { Reduction::Norm1 } else { Reduction::Norm2 };
+        Ok(Plan { dtype: self.out_dtype, ..Plan::new(kind, data, self.axis.as_deref(), false, self.keepdims)? })
     }
 }
 

@@ -45,6 +45,7 @@ pub fn declare(ops: &mut Registry) {
     let about = "A scalar that says whether each element of `a` is within `atol + rtol * abs(b)` of `b`.";
     ops.declare("_contrib_allclose", about, &[input("a", "The values to check."), input("b", "The reference.")])
         .also("_numpy_allclose")
+        .default("equal_nan", "0")
         .python("allclose")
         .runs_on_host()
         .infer(AllClose::infer)

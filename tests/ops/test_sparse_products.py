@@ -14,7 +14,7 @@ def thin(rng, shape, dtype="f4"):
     return (rng.integers(-3, 4, shape) * (rng.random(shape) < 0.4)).astype(dtype)
 
 
-@pytest.mark.parametrize(("left", "right"), itertools.product(STYPES, repeat=2))
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(STYPES, repeat=2)))
 def test_dot_gives_numpys_values_and_mxnets_storage_type(mx, reference, left, right):
     rng = np.random.default_rng(0)
     for flip_a, flip_b, wanted in itertools.product([False, True], [False, True], [None, *STYPES]):

@@ -106,7 +106,7 @@ def test_numpys_functions_read_our_memory_and_give_numpys_results():
     values = np.arange(6, dtype="uint8").reshape(2, 3) * 50
     a = mx.array(values)
     for function in [
-        *(np.sum, np.mean, np.argmax, np.median, np.unique, np.exp, np.add.reduce, np.linalg.norm, np.shape),
+        *(np.sum, np.mean, np.argmax, np.median, np.unique, np.sqrt, np.add.reduce, np.linalg.norm, np.shape),
         lambda x: np.clip(x, 1, 60),
         lambda x: np.concatenate([x, x]),
         lambda x: np.concatenate(collections.deque([x, x])),
@@ -147,24 +147,90 @@ def test_numpy_refuses_to_write_where_it_would_change_only_a_copy():
 
 
 def test_an_array_of_one_element_is_formatted_as_its_number():
-    mean = mx.array([1, 2, 4]).mean()
-    assert (f"{mean:.2f}", f"{mean:>6.0%}", round(mean, 1), round(mean), f"{mean}") == (
-        "2.33",
-        "  233%",
-        2.3,
-        2,
-        str(mean),
-    )
+    a = mx.array([1, 2, 4])
+    mean = a.mean()
+    assert f"{mean:.2f} {mean:.0%} {round(mean, 1)} {round(mean)} {mean} {a[2]}" == "2.33 233% 2.3 2 2.3333333 4.0"
+    assert f"{a[:1]}" == str(a[:1])
     with pytest.raises(TypeError, match=r"for one number, but the array has shape \(2,\)"):
         format(mx.ones(2), ".2f")
 
 
-def test_only_an_integer_array_with_no_axes_is_an_integer():
+def test_only_what_numpy_has_as_a_scalar_is_an_integer():
     indices = mx.array([1], dtype="int64")
-    assert "ab"[indices[0]] == "b" and np.arange(3)[indices].shape == (1,)
-    for array in (indices, mx.ones(())):
+    assert "ab"[indices[0]] == "ab"[indices.max()] == "b" and np.arange(3)[indices].shape == (1,)
+    for array in (indices, mx.ones(()), indices.max(keepdims=True), indices[:, None].max(0), indices.max() * indices):
         with pytest.raises(TypeError, match="is no integer"):
             "ab"[array]
+
+
+def test_a_reduction_over_all_axes_keeps_its_shape_and_serves_as_a_number():
+    values = np.array([[1, 2], [4, 3]])
+    a = mx.array(values)
+    assert a.argmax().shape == a.sum((0, 1)).shape == (a.max() + 1).shape == (1,)
+    for function in [
+        lambda x: x - x[:, x.sum(axis=0).argmin()],
+        lambda x: x[x[:, 0].argmax()][0],
+        lambda x: x[[0, 1], abs(-x.argmax()) // 2],
+        lambda x: x[: x.min((0, 1))],
+        lambda x: values[:, x[1].argmin()],
+        lambda x: np.zeros((x.max() + x[0, 0], 2)),
+    ]:
+        assert function(a).tolist() == function(values).tolist()
+    a[a[:, 0].argmax()][0] = 9
+    assert a.tolist() == [[1, 2], [9, 3]]
+
+
+def test_our_arrays_serve_as_parameters():
+    a, labels = mx.array([3, 4]), mx.array([2, 0, 1], dtype="int64")
+    assert mx.sgd_update(a, a, lr=a[0], rescale_grad=5 / a.norm()).tolist() == [-6, -8]
+    assert mx.one_hot(labels, labels.max() + 1).shape == (3, 3)
+    assert [len(part) for part in mx.split(labels, labels[2:])] == [1, 2]
+
+
+def test_elements_have_no_hash_so_that_a_set_of_them_is_not_silently_wrong():
+    labels = mx.array([2, 2])
+    assert {labels: 1}[labels] == 1
+    for mistake in (lambda: set(labels), lambda: labels.max() in {2}):
+        with pytest.raises(TypeError, match=r"use item\(\)"):
+            mistake()
+
+
+def test_arrays_to_join_or_add_may_come_in_one_list():
+    a = mx.ones((2, 3))
+    assert mx.stack([a, a]).shape == mx.stack(a, a).shape == (2, 2, 3) and mx.add_n((a, a)).tolist() == (a + a).tolist()
+    assert mx.concat([a, a], dim=0).shape == mx.concatenate([a, a]).shape == (4, 3)
+    assert mx.concatenate([a, a], None).shape == (12,) and mx.concatenate(a).shape == a.T.ravel().shape == (6,)
+    assert (a.itemsize, a.nbytes, a[:0].ravel().shape) == (4, 24, (0,))
+
+
+def test_nan_is_not_close_to_nan_unless_asked():
+    a = mx.array([np.nan])
+    assert not mx.allclose(a, a) and mx.allclose(a, a, equal_nan=True) and mx.invoke("_contrib_allclose", a, a)
+
+
+def test_the_top_zero_are_none():
+    a = mx.ones((2, 3))
+    assert [part.shape for part in a.topk(k=0, ret_typ="both")] == [(2, 0)] * 2
+    assert not a.topk(k=0, ret_typ="mask").any() and mx.invoke("topk", a, k=0).shape == (2, 3)
+    with pytest.raises(ValueError, match="k is -1"):
+        a.topk(k=-1)
+
+
+def test_every_bit_of_a_long_seed_counts():
+    def draw(seed):
+        mx.random.seed(seed)
+        return tuple(mx.random.uniform(shape=4).tolist())
+
+    seeds = [0, 2**31, 2**32, 2**63, 2**100, -(2**32)]
+    assert len({draw(seed) for seed in seeds + seeds}) == len(seeds)
+
+
+def test_a_sparse_array_says_what_to_do_in_place_of_a_view():
+    csr = mx.ones((2, 2)).tostype("csr")
+    with pytest.raises(TypeError, match="transpose_a=True"):
+        csr.T @ csr
+    with pytest.raises(IndexError, match="takes a row number"):
+        csr[csr > 0]
 
 
 @pytest.mark.parametrize("shape", [(2000,), (7, 8, 30), (3, 400), (6, 6, 6, 6)])

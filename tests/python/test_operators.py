@@ -136,7 +136,7 @@ def ours(value):
 def test_every_function_has_a_case_and_a_docstring():
     names = {*mx.operators.__all__, *mx._functions.__all__, *mx.updates.__all__}
     of_several = {f"multi_{mp}{rule}_update" for mp in ("", "mp_") for rule in ("sgd", "sgd_mom")}
-    assert names == {*BINARY, *CASES, *of_several, "split", "nonzero"}
+    assert names == {*BINARY, *CASES, *of_several, "concatenate", "split", "nonzero"}
     assert names <= set(dir(mx)) and all(inspect.getdoc(getattr(mx, name)) for name in names)
 
 

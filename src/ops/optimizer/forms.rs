@@ -120,14 +120,15 @@ impl<'a> Form<'a> {
         self.lazy_if(move |parameters, _| Ok((step(parameters)?, false)));
     }
 
-    /// As [`Self::always`]. `step` also gets the gradient's storage type, and says whether the update may be lazy.
+    /// As [`Self::always`]. `step` also gets the storage types of the weight and the gradient, and says whether the
+    /// update may be lazy.
     pub fn lazy_if<P: Parameters + 'static>(
         self,
-        step: impl Fn(&P, StorageType) -> Result<(Step, bool)> + Send + Sync + 'static,
+        step: impl Fn(&P, [StorageType; 2]) -> Result<(Step, bool)> + Send + Sync + 'static,
     ) {
         let (swaps_states, (declaration, arrays)) = (self.swaps_states, self.start(|_| Ok(1)));
         declaration.run(move |parameters, call| {
-            let (step, is_lazy) = step(parameters, call.inputs[1].storage_type())?;
+            let (step, is_lazy) = step(parameters, [0, 1].map(|index| call.inputs[index].storage_type()))?;
             let mut update = Update::new(call, arrays, 0, is_lazy && !arrays.has_master)?;
             if swaps_states {
                 update.states.swap(0, 1);

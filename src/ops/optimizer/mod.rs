@@ -150,7 +150,7 @@ fn declare_adagrad(ops: &mut Registry) {
         },
     );
     let about = "MXNet 1.x's `_sparse_adagrad_update`, which has `epsilon` under the root.";
-    single(ops, Names("_mxnet1_adagrad_update", about), &[HISTORY]).lazy_if(|one: &Single<AdaGrad>, grad| {
+    single(ops, Names("_mxnet1_adagrad_update", about), &[HISTORY]).lazy_if(|one: &Single<AdaGrad>, [_, grad]| {
         let is_allowed = grad == StorageType::RowSparse && one.wd == 0.0;
         ensure!(is_allowed, Value, "as in MXNet 1.x, grad must be row_sparse and wd must be 0");
         Ok((one.step(Rule::AdaGrad { epsilon: 0.0, inner_epsilon: one.rule.epsilon.into() }), true))
@@ -195,9 +195,9 @@ fn declare_rmsprop(ops: &mut Registry) {
 fn declare_followers(ops: &mut Registry) {
     let z = input("z", "The adjusted sum of the gradients, which is updated.");
     single(ops, Names("ftrl_update _sparse_ftrl_update", "A step of FTRL."), &[z, input("n", HISTORY.about)]).lazy_if(
-        |one: &Single<Ftrl>, _| {
+        |one: &Single<Ftrl>, [weight, _]| {
             let [lambda1, beta, decay] = [one.rule.lamda1, one.rule.beta, one.wd].map(f64::from);
-            Ok((one.step_without_decay(Rule::Ftrl { lambda1, beta, decay }), true))
+            Ok((one.step_without_decay(Rule::Ftrl { lambda1, beta, decay }), weight == StorageType::RowSparse))
         },
     );
 

@@ -37,6 +37,7 @@ pub fn gives_zero_for_zero(call: &Call) -> Result<bool> {
 pub fn with_scalar(call: &Call, function: Function, scalar: Element) -> Result<()> {
     let keeps_zeros = match function {
         Function::Mul | Function::Div => true,
+        Function::Add | Function::Sub if scalar.get::<f64>() == 0.0 => true,
         _ if function.compares() => {
             // In the result's dtype the number may become 0 or change its sign, and make the comparison true after all.
             let sign = |number: Element| number.get::<f64>().partial_cmp(&0.0);

@@ -23,11 +23,7 @@ docs/optimizers.md gives each rule. With `lazy_update`, a row-sparse gradient ch
     ),
 ];
 
-const IMPORTS: &str = "from __future__ import annotations
-
-from mxbridge import _dtypes, _native
-
-TYPE_CHECKING = False
+const TYPES: &str = "TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
@@ -38,6 +34,9 @@ if TYPE_CHECKING:
 ";
 
 const AS_LIST: &str = "    return list(results) if isinstance(results, list | tuple) else [results]\n";
+const REDUCED: &str = "    return result if keepdims else _arguments.reduced(result, data, axis, out)\n";
+const REDUCED_UNLESS_EXCLUDED: &str =
+    "    return result if keepdims or exclude else _arguments.reduced(result, data, axis, out)\n";
 
 pub fn module(module: &str, about: &str) -> String {
     let in_module = |operator: &'static Operator| {
@@ -49,24 +48,22 @@ pub fn module(module: &str, about: &str) -> String {
     wrapped.sort_by_key(|(name, _)| name.replace("10", "9"));
     let names: String = wrapped.iter().map(|(name, _)| format!("    \"{name}\",\n")).collect();
     let functions: String = wrapped.iter().map(|(name, operator)| wrapper(name, operator)).collect();
-    format!("# {NOTICE}\n\"\"\"{about}\n\"\"\"\n\n{IMPORTS}\n__all__ = [\n{names}]\n{functions}")
+    let used = ["_arguments", "_dtypes", "_native"].into_iter().filter(|name| functions.contains(&format!("{name}.")));
+    let used = used.collect::<Vec<_>>().join(", ");
+    let imports = format!("from __future__ import annotations\n\nfrom mxbridge import {used}\n\n{TYPES}");
+    format!("# {NOTICE}\n\"\"\"{about}\n\"\"\"\n\n{imports}\n__all__ = [\n{names}]\n{functions}")
 }
 
 fn wrapper(name: &str, operator: &Operator) -> String {
-    let is_binary = |function: &Function| function.declaration().operators.python == name && function.arity() == 2;
-    if !Function::ALL.iter().any(is_binary) {
+    let Some(function) = Function::ALL.iter().find(|function| function.declaration().operators.python == name) else {
         return plain_wrapper(name, operator);
-    }
-    let header = bracketed(
-        "",
-        &format!("def {name}("),
-        &["lhs: Operand", "rhs: Operand", "*", "out: NDArray | None = None"].map(String::from),
-        ") -> NDArray:",
-    );
-    format!(
-        "\n\n{header}    \"\"\"{}\"\"\"\n    return _native.apply({:?}, lhs, rhs, out=out)\n",
-        operator.about, operator.name
-    )
+    };
+    let operands: &[_] = if function.arity() == 1 { &["data"] } else { &["lhs", "rhs"] };
+    let mut signature: Vec<_> = operands.iter().map(|operand| format!("{operand}: Operand")).collect();
+    signature.extend(["*", "out: NDArray | None = None"].map(String::from));
+    let header = bracketed("", &format!("def {name}("), &signature, ") -> NDArray:");
+    let call = format!("_native.apply({:?}, {}, out=out)", operator.name, operands.join(", "));
+    format!("\n\n{header}    \"\"\"{}\"\"\"\n    return {call}\n", operator.about)
 }
 
 fn plain_wrapper(name: &str, operator: &Operator) -> String {
@@ -81,7 +78,8 @@ fn plain_wrapper(name: &str, operator: &Operator) -> String {
     for input in operator.inputs.iter().filter(|input| !input.is_optional) {
         let starred = format!("{}{}", if input.is_list { "*" } else { "" }, input.name);
         signature.push(format!("{starred}: {array}"));
-        arguments.push(starred);
+        let takes_a_list = input.is_list && function == "compute";
+        arguments.push(if takes_a_list { format!("*_arguments.unpacked({})", input.name) } else { starred });
         docs += &format!("\n    {}: {}", input.name, input.about);
     }
     for parameter @ Parameter { name, about, .. } in &operator.parameters {
@@ -105,8 +103,11 @@ fn plain_wrapper(name: &str, operator: &Operator) -> String {
     if !has_star(&signature) {
         signature.push("*".into());
     }
+    let has = |name| operator.parameters.iter().any(|parameter| parameter.name == name);
     let (out, result, before, after) = match operator.has_several_outputs {
         true => ("Sequence[NDArray]", "list[NDArray]", "results =", AS_LIST),
+        false if has("exclude") => ("NDArray", "NDArray", "result =", REDUCED_UNLESS_EXCLUDED),
+        false if has("keepdims") => ("NDArray", "NDArray", "result =", REDUCED),
         false => ("NDArray", "NDArray", "return", ""),
     };
     signature.push(format!("out: {out} | None = None"));

@@ -5,7 +5,7 @@ from mapped import MAJOR, mx
 from samples import noise, rows
 
 # These draw random numbers, or need what only a training loop has.
-LEFT_OUT = {"sgld", "test", "lbsgd", "ccsgd", "groupadagrad"}
+LEFT_OUT = {"sgld", "test", "ccsgd", "groupadagrad"}
 VARIANTS = {
     "sgd": [{"momentum": 0.9}, {"momentum": 0.9, "aggregate_num": 4}][:MAJOR],
     "nag": [{"momentum": 0.9}],
@@ -16,10 +16,10 @@ VARIANTS = {
 }
 
 
-def _trained(name, options, dtype, gradient=noise):
+def _trained(name, options, dtype, gradient=noise, stype="default"):
     np.random.seed(0)
     updater = mx.optimizer.get_updater(mx.optimizer.create(name, learning_rate=0.1, rescale_grad=0.5, **options))
-    weights = [noise(6, 3, dtype=dtype), noise(6, 3, dtype=dtype)]
+    weights = [noise(6, 3, dtype=dtype).tostype(stype) for _ in range(2)]
     for _ in range(3):
         updater([0, 1], [gradient(6, 3, dtype=dtype) for _ in weights], weights)
     return weights, updater.states
@@ -43,8 +43,11 @@ def half_precision_with_master_copies():
             )
 
 
-def lazy_steps():
+def row_sparse_gradients():
     def gradient(*shape, dtype):
         return rows(sorted(np.random.choice(6, 2, replace=False)), shape)
 
     yield _trained("groupadagrad", {"clip_gradient": 1}, "float32", gradient)
+    for name in ["sgd", "adam", "ftrl", "rmsprop", "signum", *(["lbsgd"] if MAJOR == 1 else [])]:
+        for stype in ("default", "row_sparse"):
+            yield name, stype, _trained(name, {"wd": 0.1}, "float32", gradient, stype)[0]

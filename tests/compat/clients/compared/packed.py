@@ -102,6 +102,13 @@ def reductions():
         x = _noise(3, 4, dtype=dtype)
         yield x.var(), x.std(1, ddof=1), np.sum(x, dtype="float64"), np.linalg.norm(x), np.linalg.norm(x, axis=1)
         yield x.sum(()), np.sort(x), np.sort(x, 0, descending=True), np.argsort(x), np.nonzero(x > 0)
+        yield (
+            np.sort(x, None),
+            np.argsort(x, None),
+            npx.topk(x, None, 3),
+            np.linalg.norm(x, 1, 1),
+            np.linalg.norm(x[0], 2),
+        )
         yield npx.softmax(x), npx.log_softmax(x, 0, temperature=2), npx.topk(x, k=2), npx.topk(x, ret_typ="both")
         yield npx.softmax(x, length=np.array([1, 4, 2], dtype="int32"), use_length=True)
 
@@ -161,7 +168,8 @@ def masks_and_arrays_of_indices():
         yield x[mask], filled, assigned
     x[x[:, :, 0] > 0] = np.array([5, 6])
     x[[0, 2], [1, 1]] = 0
-    yield x, x[[2, 0]], x[[0, 1], [3, 2]]
+    indices = np.array([2, -1], dtype="int64")
+    yield x, x[[2, 0]], x[[0, 1], [3, 2]], x[indices, indices]
 
 
 @_on_mxnet2
