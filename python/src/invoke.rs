@@ -52,14 +52,24 @@ impl CStrings {
     }
 }
 
+/// One of our arrays as a Python number or list, and any other value as it is.
+fn without_arrays<'py>(value: &Object<'py>) -> PyResult<Object<'py>> {
+    match value.is_instance_of::<Array>() {
+        true => call(&value.getattr(name!(value.py(), "_as_python"))?, ()),
+        false => Ok(value.clone()),
+    }
+}
+
 fn as_text<'py>(value: &Object<'py>) -> PyResult<Bound<'py, PyString>> {
     if let Ok(text) = value.cast_exact::<PyString>() {
         Ok(text.clone())
-    } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyTuple>()
-    {
+    } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() {
         value.str()
     } else if value.is_instance_of::<Array>() {
-        as_text(&call(&value.getattr(name!(value.py(), "_as_python"))?, ())?)
+        without_arrays(value)?.str()
+    } else if value.is_instance_of::<PyTuple>() || value.is_instance_of::<PyList>() {
+        let items = value.try_iter()?.map(|item| without_arrays(&item?)).collect::<PyResult<List<_>>>()?;
+        PyTuple::new(value.py(), items)?.str()
     } else {
         // The `str` of another type, such as `Context`, may run bytecode.
         Ok(call(&value.py().get_type::<PyString>(), (value,))?.cast_into()?)

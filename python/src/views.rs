@@ -85,6 +85,9 @@ where
     let py = value.py();
     let items = match value.cast::<PyTuple>() {
         Ok(items) => items.clone(),
+        Err(_) if value.cast::<Array>().map_or(Ok(false), |array| array.get().is_scalar(py))? => {
+            PyTuple::new(py, [value])?
+        }
         Err(_) if value.hasattr(name!(py, "__iter__"))? => py.get_type::<PyTuple>().call1((value,))?.cast_into()?,
         Err(_) => PyTuple::new(py, [value])?,
     };

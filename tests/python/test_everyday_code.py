@@ -184,6 +184,7 @@ def test_our_arrays_serve_as_parameters():
     a, labels = mx.array([3, 4]), mx.array([2, 0, 1], dtype="int64")
     assert mx.sgd_update(a, a, lr=a[0], rescale_grad=5 / a.norm()).tolist() == [-6, -8]
     assert mx.one_hot(labels, labels.max() + 1).shape == (3, 3)
+    assert mx.tile(a, [labels.max(), 1]).shape == (2, 2) and mx.zeros(labels[0]).shape == (2,)
     assert [len(part) for part in mx.split(labels, labels[2:])] == [1, 2]
 
 
