@@ -9,6 +9,7 @@ The sparse rows are timed from Python, against SciPy. Each matrix is CSR, with a
 """
 
 import ctypes
+import time
 from collections.abc import Callable, Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
@@ -17,7 +18,7 @@ from typing import Any
 import mxbridge as mx
 import numpy as np
 import scipy.sparse  # type: ignore[import-untyped]
-from harness import OURS, Row, compare, load, native, native_timer, timer
+from harness import OURS, Row, Timer, compare, load, native, native_timer, timer
 from numpy.typing import NDArray
 
 Values = NDArray[np.float32]
@@ -136,6 +137,16 @@ def package_rows() -> Iterator[Row]:
         yield Row(f"{case}, from Python, 16M elements", costs, {"NumPy": 1.0})
 
 
+def after_a_pause(run: Timer) -> Timer:
+    """OpenBLAS's threads spin for a while after a product, on the cores that the next library needs."""
+
+    def timed(count: int) -> float:
+        time.sleep(0.3)
+        return run(count)
+
+    return timed
+
+
 def dense_rows() -> Iterator[Row]:
     loops, peers = native("operators.c"), {name: load(name) for name in (OURS, "MXNet")}
     rng = np.random.default_rng(0)
@@ -164,6 +175,8 @@ def dense_rows() -> Iterator[Row]:
             targets = {"MXNet": 10.0 if case == "add" and not large else 1.0}
             if case in IN_NUMPY and large:
                 timers["NumPy"], targets["NumPy"] = timer(partial(IN_NUMPY[case], *inputs)), 1.0
+            if name == "dot":
+                timers = {peer: after_a_pause(run) for peer, run in timers.items()}
             yield Row(f"{case}, {size} elements", compare(timers, rounds=7), targets)
             for peer, library in peers.items():
                 assert all(library.MXNDArrayFree(array) == 0 for array in arrays[peer])

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 def select(array: NDArray, key: Any) -> NDArray:
     """`array[key]`. It waits, so that an index out of bounds raises here."""
     items = _items(array, key)
-    if (mask := _only_mask(array, items)) is not None and mask.ndim > 1 and array.size:
-        # One index for each element is less to find than one for each axis.
-        array, items = array.reshape(mask.size, *array.shape[mask.ndim :]), [mask.reshape(-1)]
+    if (mask := _only_mask(array, items)) is not None and array.size:
+        # With the mask's axes merged, there is at most one index to find for each element.
+        return invoke("_npi_boolean_mask", array.reshape(mask.size, *array.shape[mask.ndim :]), mask.ravel())
     selection = _Selection(array, items)
     if len(selection.axes) == 1:
         result = invoke("_numpy_take", selection.view, selection.indices[0], axis=selection.axes[0])

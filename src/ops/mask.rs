@@ -12,7 +12,7 @@ use crate::error::{Result, ensure};
 use crate::kernels::{self, Element, Function};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::sparse::array_of;
-use crate::ndarray::{Array, Dense, compute_now};
+use crate::ndarray::{Array, Dense, with_bytes};
 
 const MASK: Input = input("mask", "Any element that is not 0 is true. It has the shape of some axes of the input.");
 
@@ -73,9 +73,23 @@ parameters! {
 
 /// Waits for the mask, and gives a row for each true element, with its index on each axis.
 fn true_indices(mask: &Dense, context: Context) -> Result<Dense> {
-    let indices = compute_now(&[&*staging::packed(mask, Scalar::Bool)?], &[], |mask, _| kernels::nonzero(&mask[0]))?;
+    let packed = staging::packed(mask, Scalar::Bool)?;
+    let indices = with_bytes(&[&packed], &[], |bytes, _| kernels::nonzero(bytes[0], mask.shape()))?;
     let rank = mask.shape().len().max(1) as i64;
     array_of(&indices, context)?.reshape(&[indices.len() as i64 / rank, rank])
+}
+
+/// The elements of a vector where the mask is true, on the host. Their indices would take up to eight times the memory.
+fn kept_elements(data: &Dense, mask: &Dense) -> Result<Dense> {
+    let scalar = data.scalar()?;
+    let (mask, data) = (staging::packed(mask, Scalar::Bool)?, staging::packed(data, scalar)?);
+    let kept = with_bytes(&[&mask, &data], &[], |bytes, _| kernels::compress(bytes[0], bytes[1], scalar.size()))?;
+    new_array(&[(kept.len() / scalar.size()) as i64], scalar, Context::CPU, |out| {
+        with_bytes(&[], &[out], |_, mut bytes| {
+            bytes[0].copy_from_slice(&kept);
+            Ok(())
+        })
+    })
 }
 
 /// Makes `result` the output, though `infer` could not know its shape.
@@ -93,7 +107,12 @@ fn check_fit(inputs: &Inputs, axis: usize, rank: usize) -> Result<()> {
 
 impl Keep {
     fn run(&self, call: &Call) -> Result<()> {
-        let (data, indices) = (call.dense(0)?, true_indices(call.dense(1)?, Context::CPU)?.select(1, 0)?);
+        let (data, mask) = (call.dense(0)?, call.dense(1)?);
+        if data.shape().len() == 1 && data.scalar()?.is_mxnet() {
+            let (kept, context) = (kept_elements(data, mask)?, call.context());
+            return set_result(call, if kept.context() == context { kept } else { kept.duplicate(context)? });
+        }
+        let indices = true_indices(mask, Context::CPU)?.select(1, 0)?;
         let (axis, mut shape) = (data.layout().axis(self.axis)?, Dims::from_slice(data.shape()));
         shape[axis] = indices.shape()[0];
         let take = |out: &Dense| indexing::take_into(data, axis, &indices, out);

@@ -71,6 +71,7 @@ def indexing(dtype):
     yield Case("slice_axis", [a], a[..., 1:], {"axis": -1, "begin": 1, "end": None})
     yield Case("slice_axis", [a], a[-2:-1], {"axis": 0, "begin": -2, "end": -1})
     yield Case("_contrib_boolean_mask", [a, np.float32([0, 2, 0, 1])], a[1::2])
+    yield Case("_contrib_boolean_mask", [a[0, 0], np.float32([1, 0, 0, 2, 0, 1])], a[0, 0, [0, 3, 5]])
     for index_dtype in ("f4", "i4", "i8"):
         indices = np.array([[0, 3, 9], [-1, 2, 2]])
         for axis, mode in [(0, "clip"), (1, "wrap"), (-1, "clip"), (0, "raise")]:

@@ -2,6 +2,7 @@
 
 import re
 
+import mxbridge
 import numpy as np
 import pytest
 from ops.all_cases import CASES
@@ -94,3 +95,11 @@ def test_mxnet_gives_the_same_results(mx, reference, dtype):
         for ours, theirs in zip(*results, strict=True):
             # MXNet rounds at each step of a norm, which NumPy's results above show that we do not.
             assert_same(ours, theirs, case.rounded * (10 if case.name == "norm" else 1), str(case))
+
+
+@pytest.mark.parametrize("group", [group for group in CASES if group.endswith("-float32")])
+def test_a_result_is_on_the_context_of_its_inputs(group):
+    for case in (case for case in CASES[group] if case.inputs):
+        inputs = [mxbridge.array(values, mxbridge.cpu(1)) for values in case.inputs]
+        params = {key: "None" if value is None else value for key, value in case.params.items()}
+        assert mxbridge.invoke(case.name, *inputs, **params).context == mxbridge.cpu(1), case

@@ -68,3 +68,10 @@ def test_a_product_that_spans_threads_gives_numpys_result():
 def test_stored_elements_are_counted(mx):
     csr = mx.array(np.float32([[0, 1, 2], [0, 0, 0], [3, 0, 0]])).tostype("csr")
     assert [mx.invoke("_contrib_getnnz", csr, axis=axis).numpy().tolist() for axis in (None, 1)] == [[3], [2, 0, 1]]
+
+
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(STYPES, repeat=2)))
+def test_a_product_is_on_the_context_of_its_factors(left, right):
+    a = mxbridge.ones((2, 2), mxbridge.cpu(1))
+    for is_transposed in (False, True):
+        assert mxbridge.invoke("dot", a.tostype(left), b := a.tostype(right), transpose_a=is_transposed).ctx == b.ctx

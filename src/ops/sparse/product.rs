@@ -40,7 +40,7 @@ pub fn dot(call: &Call, dot: &Dot, multiply: impl FnOnce(&Dense, &Dense, &Dense)
     };
     let context = result_context(call);
     let converted = match [Format::Csr, Format::RowSparse].into_iter().find(|format| format.storage_type() == wanted) {
-        _ if result.storage_type() == wanted && result.context().is_accessible_from(context) => result,
+        _ if result.storage_type() == wanted && result.context() == context => result,
         Some(format) => {
             Array::Sparse(Sparse::from_entries(format, result.shape(), result.to_entries(format, context)?)?)
         }
