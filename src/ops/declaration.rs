@@ -35,7 +35,7 @@ pub struct Declaration<'a, P> {
 /// One of the operators that share a declaration. Each has another dialect.
 #[derive(Default)]
 struct Form {
-    names: &'static str,
+    names: String,
     defaults: Vec<(&'static str, &'static str)>,
     python: Python,
     packed: Vec<String>,
@@ -45,11 +45,11 @@ impl Registry {
     /// Starts to declare an operator. `names` is its name in MXNet and then its aliases, with spaces between.
     pub(super) fn declare<P: Parameters + 'static>(
         &mut self,
-        names: &'static str,
+        names: &str,
         about: &str,
         inputs: &[Input],
     ) -> Declaration<'_, P> {
-        let family = first_name(names);
+        let family = first_name(names).into();
         let mut operator = Operator { family, about: about.into(), inputs: inputs.into(), ..Operator::default() };
         P::describe(&Field::UNNAMED, &mut operator.parameters);
         let rules = Rules {
@@ -89,8 +89,8 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
 
     /// Adds an operator of another [`Dialect`] that has the same rules, which can ask for the dialect. From here on,
     /// `default`, `packed` and the `python` methods are about that operator.
-    pub fn also(mut self, names: &'static str) -> Self {
-        self.forms.push(Form { names, ..Form::default() });
+    pub fn also(mut self, names: &str) -> Self {
+        self.forms.push(Form { names: names.into(), ..Form::default() });
         self
     }
 
@@ -111,8 +111,8 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
     }
 
     /// Lists the operator in the docs as another dialect's form of the operator `name`.
-    pub fn form_of(mut self, name: &'static str) -> Self {
-        self.operator.family = first_name(name);
+    pub fn form_of(mut self, name: &str) -> Self {
+        self.operator.family = first_name(name).into();
         self
     }
 
@@ -148,14 +148,14 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
         self
     }
 
-    pub fn python(mut self, name: &'static str) -> Self {
-        self.form().python.name = name;
+    pub fn python(mut self, name: &str) -> Self {
+        self.form().python.name = name.into();
         self
     }
 
     /// Names, for the docs, a wrapper that is written by hand.
-    pub fn python_by_hand(mut self, name: &'static str) -> Self {
-        self.form().python = Python { name, is_by_hand: true, ..Python::default() };
+    pub fn python_by_hand(mut self, name: &str) -> Self {
+        self.form().python = Python { name: name.into(), is_by_hand: true, ..Python::default() };
         self
     }
 
@@ -173,12 +173,12 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
 impl Registry {
     fn add_forms(&mut self, shared: Operator, forms: Vec<Form>) {
         for Form { names, defaults, python, packed } in forms {
-            let (name, mut operator) = (first_name(names), shared.clone());
+            let (name, mut operator) = (first_name(&names).to_owned(), shared.clone());
             for &(key, text) in &defaults {
                 let parameter = operator.parameters.iter_mut().find(|parameter| parameter.name == key);
                 parameter.expect("a parameter of the operator").default = Some(text);
             }
-            let dialect = Dialect::of(name);
+            let dialect = Dialect::of(&name);
             self.add(Operator { name, all_names: names, dialect, defaults, python, packed, ..operator });
         }
     }

@@ -47,7 +47,7 @@ pub fn apply<P: Parameters + 'static>(
 /// The package's operator. Of a function of two arguments, either may be a number.
 fn declare_numpy(ops: &mut Registry, function: Function) {
     let (about, python) = (function.declaration().about, function.declaration().operators.python);
-    let name = format!("_numpy_{python}").leak();
+    let name = &format!("_numpy_{python}");
     if function.arity() == 1 {
         let declaration = ops.declare(name, about, &[DATA]).python(python);
         return apply(declaration, move |()| Application { function, numbers: [None; 3] });
@@ -69,7 +69,7 @@ fn declare_np(ops: &mut Registry, function: Function) {
     apply(ops.declare(operators.np, about, &[LHS, RHS]).packed(format!("_npi.{stem}(@, @, out)")), on_arrays);
 
     let number = |with: &WithScalar| Some(Number::from_mxnet(with.scalar, with.is_int));
-    let mut with_scalar = ops.declare(format!("_npi_{stem}_scalar").leak(), &with_number(about, 1), &[DATA]);
+    let mut with_scalar = ops.declare(&format!("_npi_{stem}_scalar"), &with_number(about, 1), &[DATA]);
     with_scalar = with_scalar.packed(format!("_npi.{stem}(@, scalar, out)"));
     if let Some(swapped) = operators.swapped {
         let stem = &first_name(swapped.declaration().operators.np)["_npi_".len()..];
@@ -77,7 +77,7 @@ fn declare_np(ops: &mut Registry, function: Function) {
     }
     apply(with_scalar, move |with| Application { function, numbers: [None, number(with), None] });
     if operators.swapped.is_none() {
-        let reversed = ops.declare(format!("_npi_r{stem}_scalar").leak(), &with_number(about, 0), &[DATA]);
+        let reversed = ops.declare(&format!("_npi_r{stem}_scalar"), &with_number(about, 0), &[DATA]);
         apply(reversed.packed(format!("_npi.{stem}(scalar, @, out)")), move |with| Application {
             function,
             numbers: [number(with), None, None],

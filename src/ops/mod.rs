@@ -56,7 +56,7 @@ pub use parameters::Parameter;
 #[derive(Default)]
 pub struct Registry {
     pub operators: Vec<Operator>,
-    index_by_name: HashMap<&'static str, usize>,
+    index_by_name: HashMap<String, usize>,
 }
 
 impl Registry {
@@ -93,7 +93,7 @@ impl Registry {
 
     fn add(&mut self, operator: Operator) {
         for name in operator.names() {
-            let earlier = self.index_by_name.insert(name, self.operators.len());
+            let earlier = self.index_by_name.insert(name.into(), self.operators.len());
             assert!(earlier.is_none(), "two operators are called {name}");
         }
         self.operators.push(operator);

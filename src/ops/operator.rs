@@ -34,12 +34,12 @@ impl Dialect {
 
 #[derive(Clone, Default)]
 pub struct Operator {
-    pub name: &'static str,
+    pub name: String,
     /// The name and then the aliases, with spaces between.
-    pub(super) all_names: &'static str,
+    pub(super) all_names: String,
     pub dialect: Dialect,
     /// The name of the operator that this one is another dialect's form of, or else its own.
-    pub family: &'static str,
+    pub family: String,
     pub about: String,
     pub inputs: Vec<Input>,
     pub parameters: Vec<Parameter>,
@@ -95,7 +95,7 @@ pub const RHS: Input = input("rhs", "The second input.");
 #[derive(Clone, Default)]
 pub struct Python {
     /// The function's name, after its module's if that is not `operators`. Empty for no wrapper.
-    pub name: &'static str,
+    pub name: String,
     #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
     pub is_by_hand: bool,
     /// Parameters that the wrapper does not take, each with the Python expression that it passes.
@@ -105,7 +105,7 @@ pub struct Python {
 }
 
 impl Operator {
-    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.all_names.split(' ')
     }
 

@@ -97,7 +97,7 @@ pub unsafe extern "C" fn MXImperativeInvoke(
                 invoke(bound, inputs, given, report.take().expect("a single call"))
             })
         })();
-        outcome.map_err(|error| error.about(operator.name))
+        outcome.map_err(|error| error.about(&operator.name))
     })
 }
 

@@ -63,7 +63,7 @@ fn describe(operator: &Operator) -> [Strings; 4] {
         (parameter.name, format!("{}, {usage}", parameter.mxnet_type), parameter.about)
     });
     let (names, types, abouts): (Vec<_>, Vec<String>, Vec<_>) = inputs.chain(parameters).collect();
-    let own = [operator.name, &operator.about, if operator.takes_num_args { "num_args" } else { "" }, ""];
+    let own = [&*operator.name, &operator.about, if operator.takes_num_args { "num_args" } else { "" }, ""];
     [Strings::new(own), Strings::new(names), Strings::new(types), Strings::new(abouts)]
 }
 

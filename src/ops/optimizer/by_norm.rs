@@ -72,7 +72,7 @@ fn declare_phases(ops: &mut Registry, [first, second]: [&'static str; 2], has_ma
     let master = has_master.then_some(MASTER);
     let inputs = [&[WEIGHT, GRAD, MEAN, VAR], master.as_slice()].concat();
     ops.declare(first, "The direction of a step of LAMB.", &inputs)
-        .python(format!("updates.{first}").leak())
+        .python(&format!("updates.{first}"))
         .takes_sparse()
         .infer(move |_: &Direction, inputs| {
             Arrays { states: 2, has_master }.infer(inputs).map(|_| inputs.get(3).same())
@@ -86,7 +86,7 @@ fn declare_phases(ops: &mut Registry, [first, second]: [&'static str; 2], has_ma
     let norms = [input("r1", "The norm of the weight."), input("r2", "The norm of g.")];
     let inputs = [&[WEIGHT, input("g", "The direction that the first phase gave.")], &norms[..], master.as_slice()];
     ops.declare(second, "The step of LAMB in a direction.", &inputs.concat())
-        .python(format!("updates.{second}").leak())
+        .python(&format!("updates.{second}"))
         .takes_sparse()
         .infer(move |_: &Descent, inputs| {
             let weight = inputs.get(0).floating()?;

@@ -33,15 +33,15 @@ pub const RESCALE: ReadSetting = ReadSetting {
 };
 
 /// An operator's name and aliases, and its description.
-pub struct Names<'a>(pub &'static str, pub &'a str);
+pub struct Names<'a>(pub &'a str, pub &'a str);
 
-impl Names<'_> {
+impl<'a> Names<'a> {
     fn has_master(&self) -> bool {
         first_name(self.0).split('_').any(|word| word == "mp")
     }
 
     /// The package wraps the steps that MXNet's frontends show, which `_sparse_` does in a submodule.
-    fn python(&self) -> &'static str {
+    fn python(&self) -> &'a str {
         Some(first_name(self.0).trim_start_matches("_sparse_")).filter(|name| !name.starts_with('_')).unwrap_or("")
     }
 }
@@ -49,7 +49,7 @@ impl Names<'_> {
 /// A step that is being declared.
 pub struct Form<'a> {
     ops: &'a mut Registry,
-    names: &'static str,
+    names: &'a str,
     about: String,
     inputs: Vec<Input>,
     arrays: Arrays,
@@ -57,22 +57,23 @@ pub struct Form<'a> {
     /// Whether the rule takes the first two states in the other order than the operator does.
     swaps_states: bool,
     /// The name of the Python wrapper, or empty for none.
-    python: &'static str,
+    python: &'a str,
 }
 
-pub fn single<'a>(ops: &'a mut Registry, names: Names, states: &[Input]) -> Form<'a> {
+pub fn single<'a>(ops: &'a mut Registry, names: Names<'a>, states: &[Input]) -> Form<'a> {
     let arrays = Arrays { states: states.len(), has_master: names.has_master() };
     let inputs = [&[WEIGHT, GRAD], states, arrays.has_master.then_some(MASTER).as_slice()].concat();
     let about = format!("{}{}", names.1, if arrays.has_master { " The weight has a float32 copy." } else { "" });
     Form { ops, names: names.0, about, inputs, arrays, read: &[], swaps_states: false, python: names.python() }
 }
 
-pub fn several<'a>(ops: &'a mut Registry, names: Names, states: usize, read: &'static [ReadSetting]) -> Form<'a> {
+pub fn several<'a>(ops: &'a mut Registry, names: Names<'a>, states: usize, read: &'static [ReadSetting]) -> Form<'a> {
     let arrays = Arrays { states, has_master: names.has_master() };
-    let after: String = read.iter().map(|setting| format!(" Then comes `{}`.", setting.input.name)).collect();
-    let about = format!("The inputs of each weight in turn, as for a single one.{after}").leak();
-    let (inputs, python) = (vec![input_list("data", about)], if read.is_empty() { names.python() } else { "" });
-    Form { ops, names: names.0, about: names.1.into(), inputs, arrays, read, swaps_states: false, python }
+    let last: Vec<_> = read.iter().map(|setting| format!("`{}`", setting.input.name)).collect();
+    let last = if read.is_empty() { String::new() } else { format!(" The inputs end with {}.", last.join(" and ")) };
+    let inputs = vec![input_list("data", "The inputs of each weight in turn, as for a single one.")];
+    let python = if read.is_empty() { names.python() } else { "" };
+    Form { ops, names: names.0, about: format!("{}{last}", names.1), inputs, arrays, read, swaps_states: false, python }
 }
 
 impl<'a> Form<'a> {
@@ -107,7 +108,7 @@ impl<'a> Form<'a> {
             });
         }
         if !python.is_empty() {
-            declaration = declaration.python(format!("updates.{python}").leak());
+            declaration = declaration.python(&format!("updates.{python}"));
             if inputs[0].is_list {
                 declaration = declaration.python_fixes("num_weights", "len(lrs)");
             }

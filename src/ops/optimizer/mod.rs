@@ -72,14 +72,14 @@ fn declare_sgd<R: Parameters + 'static>(
     }
     for name in names.map(super::declaration::first_name) {
         let about = &format!("`{name}` for several weights.");
-        several(ops, Names(format!("multi_{name}").leak(), about), states.len(), &[]).each(
+        several(ops, Names(&format!("multi_{name}"), about), states.len(), &[]).each(
             |multi: &Multi<R>| {
                 let lists = [("lrs", multi.lrs.len()), ("wds", multi.wds.len())];
                 one_for_each(("num_weights", multi.shared.num_weights), &lists)
             },
             move |Multi { lrs, wds, shared }, i, _| Some(shared.gradient.step(rule(&shared.rule), lrs[i], wds[i])),
         );
-        let name = format!("preloaded_multi_{name}").leak();
+        let name = &format!("preloaded_multi_{name}");
         several(ops, Names(name, about), states.len(), &[forms::LRS, forms::WDS]).each(
             |shared: &Preloaded<R>| Ok(shared.num_weights),
             move |shared, i, read| Some(shared.gradient.step(rule(&shared.rule), read[0][i], read[1][i])),
@@ -123,13 +123,12 @@ fn declare_adam(ops: &mut Registry) {
             (rescale_grad.is_finite() && rescale_grad != 0.0).then(|| finish(step, adam, eta.into()))
         };
         for precision in ["", "mp_"] {
-            let name = format!("_{precision}{stem}").leak();
+            let name = &format!("_{precision}{stem}");
             single(ops, Names(name, about), &[MEAN, VAR]).reading(&[forms::RESCALE]).each(
                 |_: &Decoupled| Ok(1),
                 move |one, _, read| step(&one.adam, [one.lr, one.wd, one.eta, one.clip_gradient, read[0][0]]),
             );
-            let (multi, about) =
-                (format!("_multi_{precision}{stem}").leak(), &format!("`{name}` for several weights."));
+            let (multi, about) = (&format!("_multi_{precision}{stem}"), &format!("`{name}` for several weights."));
             several(ops, Names(multi, about), 2, &[forms::RESCALE]).each(
                 |all: &MultiDecoupled| {
                     let lists = [("lrs", all.lrs.len()), ("wds", all.wds.len()), ("etas", all.etas.len())];

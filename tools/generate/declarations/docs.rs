@@ -46,7 +46,7 @@ fn operator_row(forms: &[&Operator]) -> String {
     };
     let signature = inputs.chain(operator.parameters.iter().map(parameter)).collect::<Vec<_>>().join(", ");
     let aliases = operator.names().skip(1).filter(|alias| !NAMESPACES.iter().any(|prefix| alias.starts_with(prefix)));
-    let others = quoted(aliases.chain(forms[1..].iter().map(|form| form.name)));
+    let others = quoted(aliases.chain(forms[1..].iter().map(|form| &*form.name)));
     let python = forms.iter().map(|form| form.python.name.trim_start_matches("updates.")).find(|name| !name.is_empty());
     let python = python.map(|name| format!("`mx.{name}`")).unwrap_or_default();
     let on_gpu = if operator.runs_on_host { "host" } else { "device" };

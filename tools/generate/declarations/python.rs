@@ -40,7 +40,7 @@ const REDUCED_UNLESS_EXCLUDED: &str =
 
 pub fn module(module: &str, about: &str) -> String {
     let in_module = |operator: &'static Operator| {
-        let (its_module, name) = operator.python.name.split_once('.').unwrap_or(("operators", operator.python.name));
+        let (its_module, name) = operator.python.name.split_once('.').unwrap_or(("operators", &operator.python.name));
         (its_module == module && !name.is_empty() && !operator.python.is_by_hand).then_some((name, operator))
     };
     let mut wrapped: Vec<_> = Registry::get().operators.iter().filter_map(in_module).collect();
