@@ -33,41 +33,41 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("_contrib_boolean_mask _npi_boolean_mask", "Selects by a mask on one axis.", &inputs)
         .runs_on_host()
         .waits()
-        .infer(|&Keep { axis }, inputs| {
+        .infer(|&BooleanMask { axis }, inputs| {
             let (axis, mut result) = (inputs.get(0).axis(axis)?, inputs.get(0).same());
             check_fit(inputs, axis, 1)?;
             result.shape[axis] = 0;
             Ok(result)
         })
-        .run(Keep::run);
+        .run(BooleanMask::run);
 
     ops.declare("_npi_boolean_mask_assign_scalar", "The input, with one value where a mask is true.", &[DATA, MASK])
-        .infer(|fill: &Fill, inputs| fill.at.infer(inputs))
-        .run(Fill::run);
+        .infer(|fill: &MaskedFill, inputs| fill.axes.infer(inputs))
+        .run(MaskedFill::run);
 
     let inputs = [DATA, MASK, input("value", "The new values, which are broadcast to what the mask selects.")];
     ops.declare("_npi_boolean_mask_assign_tensor", "The input, with new values where a mask is true.", &inputs)
         .runs_on_host()
         .waits()
-        .infer(|at: &At, inputs| inputs.get(2).with_dtype_of(inputs.get(0)).and_then(|_| at.infer(inputs)))
-        .run(At::assign);
+        .infer(|axes: &MaskAxes, inputs| inputs.get(2).with_dtype_of(inputs.get(0)).and_then(|_| axes.infer(inputs)))
+        .run(MaskAxes::assign);
 }
 
 parameters! {
-    struct Keep {
+    struct BooleanMask {
         /// The axis that the mask is on.
         axis: i64 = "0",
     }
 
-    struct At {
+    struct MaskAxes {
         /// The first axis that the mask is on.
         start_axis: i64 = "0",
     }
 
-    struct Fill {
+    struct MaskedFill {
         /// The new value.
         value: Element as "float",
-        at: At,
+        axes: MaskAxes,
     }
 }
 
@@ -105,7 +105,7 @@ fn check_fit(inputs: &Inputs, axis: usize, rank: usize) -> Result<()> {
     Ok(())
 }
 
-impl Keep {
+impl BooleanMask {
     fn run(&self, call: &Call) -> Result<()> {
         let (data, mask) = (call.dense(0)?, call.dense(1)?);
         if data.shape().len() == 1 && data.scalar()?.is_mxnet() {
@@ -120,7 +120,7 @@ impl Keep {
     }
 }
 
-impl At {
+impl MaskAxes {
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         let data = inputs.get(0).computable()?;
         check_fit(inputs, data.axis(self.start_axis)?, inputs.get(1).shape.len().max(1)).map(|()| data.same())
@@ -141,11 +141,11 @@ impl At {
     }
 }
 
-impl Fill {
+impl MaskedFill {
     fn run(&self, call: &Call) -> Result<()> {
         let (data, mask) = (call.dense(0)?, staging::in_dtype(call.dense(1)?, Scalar::Bool)?);
         let mut shape = Dims::from_slice(mask.shape());
-        shape.resize(data.shape().len() - data.layout().axis(self.at.start_axis)?, 1);
+        shape.resize(data.shape().len() - data.layout().axis(self.axes.start_axis)?, 1);
         let (mask, constants) = (mask.reshape(&shape)?, [None, Some(self.value.cast(data.scalar()?)), None]);
         call.write(|out| launch::map_with_constants(Function::Where, constants, &[&mask, data], out))
     }

@@ -47,11 +47,11 @@ pub fn declare(ops: &mut Registry) {
             .packed(format!("_npi.{}(@, axis, dtype, ddof, keepdims, out)", names[2]))
             .also(names[1])
             .python(names[2])
-            .infer(|spread: &Spread, inputs| {
-                let result = spread.plan((inputs.dialect(), inputs.get(0)))?.infer(inputs)?;
+            .infer(|variance: &Variance, inputs| {
+                let result = variance.plan((inputs.dialect(), inputs.get(0)))?.infer(inputs)?;
                 check_float(result.scalar, "the output").map(|_| result)
             })
-            .run(move |spread, call| spread.run(call, takes_root));
+            .run(move |variance, call| variance.run(call, takes_root));
     }
 }
 
@@ -124,7 +124,7 @@ parameters! {
         dtype: Option<Scalar> = "None",
     }
 
-    struct Spread {
+    struct Variance {
         /// The axes to reduce. None is all.
         axis: Option<Dims> = "None",
         /// The dtype of the result. None follows from the input's.
@@ -276,7 +276,7 @@ impl Plan {
     }
 }
 
-impl Spread {
+impl Variance {
     fn plan(&self, data: Data) -> Result<Plan> {
         let plan = Plan::new(Reduction::SquareSum, data, self.axis.as_deref(), false, self.keepdims)?;
         Ok(Plan { dtype: self.dtype, ..plan })
