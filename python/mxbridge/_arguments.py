@@ -16,9 +16,12 @@ def unpacked(arrays: tuple[Any, ...]) -> Any:
 
 def reduced(result: NDArray, data: Any, axis: Any, out: NDArray | None) -> NDArray:
     """The result of a reduction that drops its axes. If it dropped all, it counts as a scalar despite its shape."""
-    if out is None and result.shape == (1,):
-        import numpy as np
-
-        if axis is None or np.size(axis) == np.ndim(data):
-            result._stand_for_scalar()
+    if out is None and result.shape == (1,) and (axis is None or _names_every_axis(axis, data)):
+        result._stand_for_scalar()
     return result
+
+
+def _names_every_axis(axis: Any, data: Any) -> bool:
+    import numpy as np
+
+    return np.size(axis) == np.ndim(data)

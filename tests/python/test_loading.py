@@ -17,6 +17,10 @@ def test_importing_loads_no_heavy_module(script):
     assert not {"numpy", "typing", "re", "pathlib", "mxbridge.cuda"} & set(loaded.split())
 
 
+def test_a_reduction_over_all_axes_does_not_load_numpy(script):
+    assert script("import sys, mxbridge; mxbridge.ones(3).sum(); print('numpy' in sys.modules)") == "False\n"
+
+
 def test_every_public_name_exists_and_is_listed():
     assert all(hasattr(mx, name) for name in mx.__all__) and set(mx._LAZY) <= set(mx.__all__) <= set(dir(mx))
     assert not hasattr(mx, "missing")
