@@ -21,6 +21,17 @@ TEST(a_write_through_any_view_reaches_the_array) {
   for (int i = 0; i < COUNT(views); i++) OK(MXNDArrayFree(views[i]));
 }
 
+TEST(a_read_only_view_refuses_writes_and_sees_those_to_the_array) {
+  NDArrayHandle array = counting(DIMS(2)), view;
+  OK(MXNDArrayAsReadOnly(array, &view));
+  CHECK(MXNDArraySyncCopyFromCPU(view, (float[]){6, 7}, 2) == -1 && MXGetLastErrorKind() == MXErrorKind_Buffer);
+  OK(MXNDArraySyncCopyFromCPU(array, (float[]){8, 9}, 2));
+  OK(MXNDArrayFree(array));
+  CHECK(holds(view, DIMS(8, 9)));
+  OK(MXNDArrayFree(view));
+  CHECK(MXNDArrayAsReadOnly(array, &view) == -1 && MXGetLastErrorKind() == MXErrorKind_Handle);
+}
+
 TEST(views_of_a_strided_array_follow_its_strides) {
   Producer producer;
   produce_strided(&producer, DIMS(3, 2), DIMS(-1, 6), 2);

@@ -37,6 +37,7 @@ FUNCTION(MXShallowCopyNDArray, (NDArrayHandle src, NDArrayHandle *out), (src, ou
 FUNCTION(MXNDArrayDetach, (NDArrayHandle handle, NDArrayHandle *out), (handle, out))
 FUNCTION(MXNDArrayIndex, (NDArrayHandle handle, int num_items, const struct MXIndexItem *items, NDArrayHandle *out), (handle, num_items, items, out))
 FUNCTION(MXNDArrayTranspose, (NDArrayHandle handle, int ndim, const int *axes, NDArrayHandle *out), (handle, ndim, axes, out))
+FUNCTION(MXNDArrayAsReadOnly, (NDArrayHandle handle, NDArrayHandle *out), (handle, out))
 FUNCTION(MXNDArrayAssign, (NDArrayHandle handle_dst, NDArrayHandle handle_src), (handle_dst, handle_src))
 FUNCTION(MXNDArraySyncCopyFromCPU, (NDArrayHandle handle, const void *data, size_t size), (handle, data, size))
 FUNCTION(MXNDArraySyncCopyToCPU, (NDArrayHandle handle, void *data, size_t size), (handle, data, size))

@@ -810,6 +810,13 @@ MXNET_DLL int MXNDArrayIndex(NDArrayHandle handle, int num_items, const struct M
 MXNET_DLL int MXNDArrayTranspose(NDArrayHandle handle, int ndim, const int *axes, NDArrayHandle *out);
 
 /**
+ * Makes a view of a whole dense array that refuses writes, as do its own views and exports.
+ *
+ * Free `*out` with `MXNDArrayFree`. It may outlive `handle`, which stays as writable as it was.
+ */
+MXNET_DLL int MXNDArrayAsReadOnly(NDArrayHandle handle, NDArrayHandle *out);
+
+/**
  * Queues a copy between dense arrays of any contexts, as NumPy's `dst[...] = src`: it broadcasts and casts.
  *
  * The arrays may overlap: the result is as if the source had been read first.

@@ -38,7 +38,13 @@ def _is_shareable(array: NDArray) -> bool:
     return array.stype == "default" and _interfaces.is_host_accessible(array)
 
 
+def _in_numpys_shape(array: NDArray) -> NDArray:
+    """A full reduction loses its axis, which would spread to the result of `np.linspace(a.min(), a.max())`."""
+    return array.reshape(()) if array._stands_for_scalar else array
+
+
 def _numpy_input(array: NDArray) -> Any:
+    array = _in_numpys_shape(array)
     if _is_shareable(array):
         return _interfaces.numpy_view(array)
     # A function that writes to its argument must fail, and not change a copy that is then dropped.
@@ -97,7 +103,7 @@ def call_torch(function: Any, arguments: tuple[Any, ...], keywords: dict[str, An
 
     def as_input(array: NDArray) -> Any:
         # PyTorch has no negative strides, and ignores that memory is read-only.
-        dense = array if array.stype == "default" else array.tostype("default")
+        dense = _in_numpys_shape(array) if array.stype == "default" else array.tostype("default")
         return torch.from_dlpack(dense.copy() if dense.read_only or min(dense.strides, default=0) < 0 else dense)
 
     if _replaced(keywords.get("out"), as_input) is not keywords.get("out"):

@@ -72,10 +72,14 @@ def resolve(dtype: object) -> DType:
     return BY_NAME[name]
 
 
-def check_float32(*values: object) -> None:
+def check_float32(*values: Any) -> None:
     """Refuses an integer that the default dtype would round, such as an id. Any other value passes."""
     for value in values:
-        number = value.__index__() if hasattr(value, "__index__") and not hasattr(value, "__len__") else 0
+        if isinstance(value, _native.Array):
+            is_integer = value._is_scalar and value._has_integers
+        else:
+            is_integer = hasattr(value, "__index__") and not hasattr(value, "__len__")
+        number = value.__index__() if is_integer else 0
         is_large = abs(number) > FLOAT32_EXACT
         # Without its trailing zeros, an exact one has at most 24 bits.
         if is_large and (abs(number) // (number & -number) > FLOAT32_EXACT or abs(number).bit_length() > 128):

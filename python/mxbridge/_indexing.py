@@ -26,7 +26,7 @@ def select(array: NDArray, key: Any) -> NDArray:
         coordinates = selection.coordinates()
         result = selection.as_numpy_has_it(invoke("gather_nd", selection.with_axes_first(), coordinates))
     result.wait_to_read()
-    return result
+    return result if result.shape else result[()]
 
 
 def assign(array: NDArray, key: Any, value: Any) -> None:
@@ -63,7 +63,7 @@ def _index(array: NDArray, item: Any) -> NDArray:
         index = index.reshape(())
     if isinstance(item, list | tuple | range) and not index.size:
         return index.astype("int64")
-    if index._dtype.name != "bool" and "int" not in index._dtype.name:
+    if index._dtype.name != "bool" and not index._has_integers:
         cause = f"this {type(item).__name__} is no index, since its dtype is {index._dtype.name}"
         raise MXNetIndexError(f'{cause}: {advice}; cast it to "int64" for indices, or to "bool" for a mask')
     return index
@@ -129,8 +129,8 @@ class _Selection:
         except ValueError:
             raise MXNetIndexError(f"the arrays of indices have shapes {shapes}, which do not broadcast") from None
         coordinates = _native.empty((len(shapes), *shape), self.view.context, "int64")
-        for row, index in zip(coordinates, self.indices, strict=True):
-            row._assign(index)
+        for row, index in enumerate(self.indices):
+            coordinates[row] = index
         return coordinates
 
     def as_numpy_has_it(self, gathered: NDArray) -> NDArray:

@@ -79,7 +79,7 @@ def copy_operand(operand: object, other: NDArray | None) -> NDArray:
     if isinstance(operand, list | tuple | range | int | float | complex):
         import numpy as np
 
-        operand, device = np.asarray(operand), or_current(device)
+        operand, device = np.asarray(_with_numpy_scalars(operand)), or_current(device)
     return asarray(operand, device=device, copy=True)
 
 
@@ -139,11 +139,21 @@ def _share_numpy(array: np.ndarray[Any, Any], copy: bool | None) -> tuple[NDArra
         return _interfaces.borrow_numpy(array.astype(array.dtype.newbyteorder("="), order="C")), True
 
 
+def _with_numpy_scalars(value: Any) -> Any:
+    """`value` with NumPy's scalars for ours, also inside lists, where a full reduction would add an axis."""
+    if not _native.holds_scalar(value):
+        return value
+    if isinstance(value, list | tuple):
+        return [_with_numpy_scalars(item) for item in value]
+    return value.asnumpy().ravel()[0]
+
+
 def _through_numpy(value: object, dtype: _dtypes.DType | None) -> NDArray:
     import numpy as np
 
     if hasattr(value, "tocsr"):
         raise MXNetTypeError(f"a {type(value).__name__} is sparse; use mxbridge.sparse.asarray, or its toarray()")
+    value = _with_numpy_scalars(value)
     # Where NumPy lacks the type, the library casts to it.
     found = None if dtype is None else dtype.find_numpy()
     values = np.asarray(value, "float32" if found is None else found)

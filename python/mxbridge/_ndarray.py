@@ -25,7 +25,7 @@ from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetIndexError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from typing import Any
 
     import numpy as np
@@ -46,6 +46,18 @@ STORAGE_FLAGS = {name: flag for flag, name in STORAGE_TYPES.items()}
 def _unpacked(arguments: tuple[Any, ...]) -> Any:
     """Lets a method take `(2, 3)` as well as `2, 3`."""
     return arguments[0] if len(arguments) == 1 else arguments
+
+
+def _in_place(name: str) -> Callable[[NDArray, Any], NDArray]:
+    """An operator such as `+=`. For a scalar, Python falls back to `+`, so other names keep the old value."""
+    native = getattr(_native.Array, name)
+
+    # `__iadd__` must not be inherited in any case: CPython would also use the native method for sequence concatenation,
+    # where its `NotImplemented` becomes the value of `a += "text"`.
+    def method(self: NDArray, other: Any, /) -> Any:
+        return NotImplemented if self._stands_for_scalar else native(self, other)
+
+    return method
 
 
 class NDArray(_native.Array):
@@ -187,12 +199,15 @@ class NDArray(_native.Array):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __trunc__(self) -> int:
+        return int(self)
+
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self.item(), ndigits)
 
     def __index__(self) -> int:
         # If any array of shape (1,) passed, NumPy would take an array of one index for an integer, and drop an axis.
-        if not self._is_scalar or "int" not in self._dtype.name:
+        if not self._is_scalar or not self._has_integers:
             found = f"an array of shape {self.shape} and dtype {self._dtype.name}"
             raise MXNetTypeError(f"{found} is no integer; use int() or item() of an array of one element")
         return int(self)
@@ -202,10 +217,15 @@ class NDArray(_native.Array):
 
     # Copies
 
+    def _with_scalar_mark(self, copy: NDArray) -> NDArray:
+        if self._stands_for_scalar:
+            copy._stand_for_scalar()
+        return copy
+
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copies into an array of the same shape, or into a new one on a context, and returns that array."""
         if isinstance(other, Context):
-            return self._copy(other.device_typeid, other.device_id, self._dtype.flag)
+            return self._with_scalar_mark(self._copy(other.device_typeid, other.device_id, self._dtype.flag))
         return invoke("_copyto", self, out=other)
 
     def copy(self) -> NDArray:
@@ -231,7 +251,7 @@ class NDArray(_native.Array):
         wanted = _dtypes.resolve(dtype)
         if wanted is self._dtype:
             return self.copy() if copy else self
-        return invoke("Cast", self, dtype=wanted.name)
+        return self._with_scalar_mark(invoke("Cast", self, dtype=wanted.name))
 
     def tostype(self, stype: str) -> NDArray:
         """A copy in the storage type "default", "row_sparse" or "csr"."""
@@ -278,6 +298,10 @@ class NDArray(_native.Array):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Broadcasts and casts `value`. Unless it is an NDArray, it has been read when this returns."""
+        # A cast would wrap a scalar that these integers cannot hold. As a number it is checked.
+        is_scalar = isinstance(value, NDArray) and value._stands_for_scalar
+        if is_scalar and self._has_integers and value._dtype is not self._dtype:
+            value = value.item()
         target = self._view(key)
         if target is None:
             _indexing.assign(self, key, value)
@@ -335,13 +359,14 @@ class NDArray(_native.Array):
     def __hash__(self) -> int:
         # Otherwise `set(labels)` would keep every element, since each is a new object.
         if self.stype == "default" and self._is_scalar:
-            raise MXNetTypeError("an array of one number has no hash, since it can change; use item() or tolist()")
+            raise MXNetTypeError("an array of one number has no hash; use item() or tolist()")
         return object.__hash__(self)
 
-    def __iadd__(self, other: Any, /) -> NDArray:
-        # CPython would also use the inherited native method for sequence concatenation, where its `NotImplemented`
-        # becomes the value of `a += "text"`.
-        return _native.Array.__iadd__(self, other)
+    __iadd__, __isub__, __imul__ = _in_place("__iadd__"), _in_place("__isub__"), _in_place("__imul__")
+    __itruediv__, __ifloordiv__ = _in_place("__itruediv__"), _in_place("__ifloordiv__")
+    __imod__, __ipow__ = _in_place("__imod__"), _in_place("__ipow__")
+    __iand__, __ior__, __ixor__ = _in_place("__iand__"), _in_place("__ior__"), _in_place("__ixor__")
+    __ilshift__, __irshift__ = _in_place("__ilshift__"), _in_place("__irshift__")
 
     def __divmod__(self, other: Any, /) -> tuple[NDArray, NDArray]:
         return self // other, self % other

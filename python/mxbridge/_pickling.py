@@ -16,11 +16,14 @@ def reduce(array: Array) -> tuple[Any, ...]:
         content = (c_char * size.value).from_address(cast(start, c_void_p).value or 0).raw
         # The library keeps its copy of the bytes until the next call, so this call frees that copy.
         c.MXNDArraySaveRawBytes(empty(0, cpu()), size, start)
-    return _unpickle, (content,)
+    return _unpickle, (content, True) if array._stands_for_scalar else (content,)
 
 
-def _unpickle(content: bytes) -> Array:
-    return new_array(c.MXNDArrayLoadFromRawBytes, content, len(content))
+def _unpickle(content: bytes, stands_for_scalar: bool = False) -> Array:
+    array = new_array(c.MXNDArrayLoadFromRawBytes, content, len(content))
+    if stands_for_scalar:
+        array._stand_for_scalar()
+    return array
 
 
 # Stored pickles name this function as `mxbridge.files._unpickle`.

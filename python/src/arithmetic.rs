@@ -21,13 +21,13 @@ macro_rules! binary_operators {
             fn $plain<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<Object<'py>> {
-                apply_to(this.py(), $name, &[this, &other.0], None)
+                operate($name, this, &other, [this, &other.0])
             }
 
             fn $reflected<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<Object<'py>> {
-                apply_to(this.py(), $name, &[&other.0, this], None)
+                operate($name, this, &other, [&other.0, this])
             }
 
             fn $in_place<'py>(
@@ -37,6 +37,21 @@ macro_rules! binary_operators {
             }
         }
     )*};
+}
+
+/// Runs a plain or reflected operator. As with NumPy's integers, Python is left to repeat the list in `[0] * count`.
+fn operate<'py>(
+    name: &str,
+    this: &Bound<'py, Array>,
+    Operand(other): &Operand<'py>,
+    operands: [&Object<'py>; 2],
+) -> PyResult<Object<'py>> {
+    let py = this.py();
+    let is_sequence = other.is_instance_of::<PyList>() || other.is_instance_of::<PyTuple>();
+    if is_sequence && name == "_numpy_multiply" && this.get().stands_for_scalar() && this.get().has_integers()? {
+        return Ok(py.NotImplemented().into_bound(py));
+    }
+    apply_to(py, name, &operands, None)
 }
 
 binary_operators! {

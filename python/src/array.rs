@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::gil::preserving_exception;
 use crate::library::{Failure, Handle, check, fetch, list, mx};
 use crate::package::{package, sparse};
-use crate::sys::{DLTensor, MXStorageType_Csr, MXStorageType_RowSparse};
+use crate::sys::{DLTensor, MXStorageType_Csr, MXStorageType_RowSparse, kDLInt, kDLUInt};
 use crate::tensor::Tensor;
 use crate::wait::{self, Access, blocking};
 
@@ -23,7 +23,7 @@ pub struct Array {
     handle: AtomicUsize,
     /// Keeps the shape and strides alive for consumers that take a bare `DLTensor`.
     cached_export: OnceLock<CachedExport>,
-    /// Whether the array has shape `(1,)` only by MXNet's convention, where NumPy would have given a scalar.
+    /// Whether NumPy would have given a scalar, which no `+=` changes. The shape is `()`, or `(1,)` by MXNet's convention.
     stands_for_scalar: AtomicBool,
 }
 
@@ -76,10 +76,18 @@ impl Array {
         Ok(fetch(|out| unsafe { (mx().MXNDArrayIsReadOnly)(self.handle(), out) })? != 0)
     }
 
-    /// Whether NumPy would have a scalar here: the array has no axes, or follows from a reduction over all axes.
+    /// Whether the array can serve as a number: it has no axes, or stands for a scalar.
     #[getter(_is_scalar)]
-    pub fn is_scalar(&self, py: Python) -> PyResult<bool> {
-        Ok(self.stands_for_scalar() || self.shape(py)?.is_empty())
+    pub fn is_scalar(&self) -> Result<bool, Failure> {
+        let (mut rank, mut extents) = (0, ptr::null());
+        // SAFETY: all pointers are references.
+        check(unsafe { (mx().MXNDArrayGetShape64)(self.handle(), &mut rank, &mut extents) })?;
+        Ok(rank <= 0 || self.stands_for_scalar())
+    }
+
+    #[getter(_stands_for_scalar)]
+    pub fn stands_for_scalar(&self) -> bool {
+        self.stands_for_scalar.load(Relaxed)
     }
 
     #[pyo3(name = "_stand_for_scalar")]
@@ -99,6 +107,12 @@ impl Array {
         let get = mx().MXNDArrayGetDLPackDType;
         // SAFETY: all pointers are references.
         fetch(|(code, bits, lanes): &mut (_, _, _)| unsafe { get(self.handle(), code, bits, lanes) })
+    }
+
+    #[getter(_has_integers)]
+    pub fn has_integers(&self) -> Result<bool, Failure> {
+        let (code, ..) = self._dlpack_dtype()?;
+        Ok(code == kDLInt || code == kDLUInt)
     }
 
     /// The `MXDeviceType` and the device's id.
@@ -147,10 +161,6 @@ impl Array {
 }
 
 impl Array {
-    pub fn stands_for_scalar(&self) -> bool {
-        self.stands_for_scalar.load(Relaxed)
-    }
-
     /// The handle of a new copy on a context.
     pub fn copy(&self, py: Python, (kind, id): (c_int, c_int), dtype: c_int) -> Result<Handle, Failure> {
         // SAFETY: the only pointer is a reference.

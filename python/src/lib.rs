@@ -45,7 +45,7 @@ mod _native {
         invoke::invoke,
         library::{bind, library_at, list_dtypes, version},
         memory::borrow_memory,
-        operands::{apply, as_number, compute},
+        operands::{apply, as_number, compute, holds_scalar},
         package::{array_class, register},
         records::{read_next_record, read_record},
         updater::updater_arguments,

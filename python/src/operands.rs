@@ -1,7 +1,9 @@
 //! Calls operators on what NumPy takes as operands: numbers, lists and other libraries' arrays, besides our own.
 
+use std::ops::ControlFlow;
+
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::Object;
 use crate::array::Array;
@@ -51,6 +53,30 @@ fn as_typed_number<'py>(value: &Object<'py>) -> PyResult<Option<Object<'py>>> {
     Ok(has_operators.then(|| PyString::new(py, &format!("np.{dtype}({number})")).into_any()))
 }
 
+/// Whether a list or tuple holds one of our scalars at any depth. A loop in Python would cost more than converting it.
+#[pyfunction]
+pub fn holds_scalar(value: &Object) -> bool {
+    const NUMPY_MAX_RANK: usize = 64;
+
+    /// Breaks with true at a scalar, and with false at a depth that NumPy refuses.
+    fn search(value: &Object, depth: usize) -> ControlFlow<bool> {
+        if depth > NUMPY_MAX_RANK {
+            ControlFlow::Break(false)
+        } else if value.is_exact_instance_of::<PyFloat>() || value.is_exact_instance_of::<PyInt>() {
+            ControlFlow::Continue(())
+        } else if let Ok(list) = value.cast::<PyList>() {
+            list.iter().try_for_each(|item| search(&item, depth + 1))
+        } else if let Ok(tuple) = value.cast::<PyTuple>() {
+            tuple.iter().try_for_each(|item| search(&item, depth + 1))
+        } else if value.cast::<Array>().is_ok_and(|array| array.get().stands_for_scalar()) {
+            ControlFlow::Break(true)
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+    search(value, 0) == ControlFlow::Break(true)
+}
+
 /// As `invoke`, where an input that is not ours is first copied to the context of the others.
 #[pyfunction]
 #[pyo3(signature = (name, /, *inputs, out = None, **parameters))]
@@ -80,7 +106,16 @@ pub fn compute_on<'py>(
             model.get_or_insert_with(|| input.clone());
         }
     }
-    run(py, name, &inputs, parameters, out)
+    // NumPy's arithmetic gives a scalar for a result with no axes. Functions such as `zeros_like` give an array.
+    let may_give_scalar = out.is_none() && name.starts_with("_numpy_");
+    let result = run(py, name, &inputs, parameters, out)?;
+    if may_give_scalar
+        && let Ok(array) = result.cast::<Array>()
+        && array.get().is_scalar()?
+    {
+        array.get().stand_for_scalar();
+    }
+    Ok(result)
 }
 
 /// Runs an elementwise operator of up to three arguments, any of which may be a number.
@@ -116,11 +151,11 @@ pub fn apply_to<'py>(
     Ok(result)
 }
 
-/// Whether all the inputs are scalars, and one has shape `(1,)`, as in `labels.max() + 1`.
+/// Whether the result stands for a scalar even if it has shape `(1,)`, as in `labels.max() + 1`.
 fn stand_for_scalars(inputs: &[Object]) -> PyResult<bool> {
     let ours = || inputs.iter().map(|input| input.cast::<Array>().ok());
     if !ours().flatten().any(|array| array.get().stands_for_scalar()) {
         return Ok(false);
     }
-    ours().try_fold(true, |all, array| Ok(all && array.map_or(Ok(false), |array| array.get().is_scalar(array.py()))?))
+    ours().try_fold(true, |all, array| Ok(all && array.map_or(Ok(false), |array| array.get().is_scalar())?))
 }

@@ -19,23 +19,16 @@ use crate::sys::*;
 #[pymethods]
 impl Array {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
-        match this.get()._view(key)? {
-            Some(view) => Ok(view.into_any()),
-            None => call(package().select.bind(key.py()), (this, key)),
-        }
+        let py = key.py();
+        let Some(items) = index_items(key)? else { return call(package().select.bind(py), (this, key)) };
+        let view = this.get().view(py, &items)?;
+        let is_element = items.iter().all(|item| item.kind == MXIndexKind_Position) && view.get().is_scalar()?;
+        Ok(if is_element { view.get().as_element(py)? } else { view }.into_any())
     }
 
     /// The view that a key of integers, slices, None and `...` gives. None for any other key.
     fn _view<'py>(&self, key: &Object<'py>) -> PyResult<Option<Bound<'py, Array>>> {
-        let items: Option<SmallVec<[MXIndexItem; 4]>> = match key.cast::<PyTuple>() {
-            Ok(keys) => keys.iter().map(|key| index_item(&key)).collect::<PyResult<_>>()?,
-            Err(_) => index_item(key)?.map(|item| smallvec![item]),
-        };
-        let Some(items) = items else { return Ok(None) };
-        let count = c_int::try_from(items.len())?;
-        // SAFETY: `items` has `count` entries.
-        let view = fetch(|out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?;
-        adopt_dense(key.py(), view).map(Some)
+        index_items(key)?.map(|items| self.view(key.py(), &items)).transpose()
     }
 
     fn _reshape<'py>(&self, shape: &Object<'py>, reverse: Object) -> PyResult<Bound<'py, Array>> {
@@ -50,6 +43,35 @@ impl Array {
         let (py, (order, count)) = (axes.py(), integers(axes, "axes")?);
         // SAFETY: `order` has `count` entries.
         adopt(py, fetch(|out| unsafe { (mx().MXNDArrayTranspose)(self.handle(), count, order.as_ptr(), out) })?)
+    }
+}
+
+impl Array {
+    fn view<'py>(&self, py: Python<'py>, items: &[MXIndexItem]) -> PyResult<Bound<'py, Array>> {
+        let count = c_int::try_from(items.len())?;
+        // SAFETY: `items` has `count` entries.
+        adopt_dense(py, fetch(|out| unsafe { (mx().MXNDArrayIndex)(self.handle(), count, items.as_ptr(), out) })?)
+    }
+
+    /// A copy that stands for a scalar. Were an element a view, `a[0], a[1] = a[1], a[0]` would lose one of the two.
+    /// The copy is read-only, so that a write which was meant for its array is an error.
+    fn as_element<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Array>> {
+        let (kind, id) = self.context()?;
+        // One element is not worth a pinned or shared allocation.
+        let kind = if kind == MXDeviceType_Gpu { kind } else { MXDeviceType_Cpu };
+        let copy = adopt_dense(py, self.copy(py, (kind, id), self.dtype_flag()?)?)?;
+        // SAFETY: the only pointer is a reference.
+        let element = adopt_dense(py, fetch(|out| unsafe { (mx().MXNDArrayAsReadOnly)(copy.get().handle(), out) })?)?;
+        element.get().stand_for_scalar();
+        Ok(element)
+    }
+}
+
+/// The items of a key of integers, slices, None and `...`. None for any other key.
+fn index_items(key: &Object) -> PyResult<Option<SmallVec<[MXIndexItem; 4]>>> {
+    match key.cast::<PyTuple>() {
+        Ok(keys) => keys.iter().map(|key| index_item(&key)).collect(),
+        Err(_) => Ok(index_item(key)?.map(|item| smallvec![item])),
     }
 }
 
@@ -85,7 +107,7 @@ where
     let py = value.py();
     let items = match value.cast::<PyTuple>() {
         Ok(items) => items.clone(),
-        Err(_) if value.cast::<Array>().map_or(Ok(false), |array| array.get().is_scalar(py))? => {
+        Err(_) if value.cast::<Array>().map_or(Ok(false), |array| array.get().is_scalar())? => {
             PyTuple::new(py, [value])?
         }
         Err(_) if value.hasattr(name!(py, "__iter__"))? => py.get_type::<PyTuple>().call1((value,))?.cast_into()?,

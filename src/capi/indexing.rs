@@ -86,6 +86,14 @@ pub unsafe extern "C" fn MXNDArrayTranspose(
     })
 }
 
+/// Makes a view of a whole dense array that refuses writes, as do its own views and exports.
+///
+/// Free `*out` with `MXNDArrayFree`. It may outlive `handle`, which stays as writable as it was.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayAsReadOnly(handle: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
+    guard(|| new_view(handle, out, |array| Ok(array.as_read_only())))
+}
+
 /// Queues a copy between dense arrays of any contexts, as NumPy's `dst[...] = src`: it broadcasts and casts.
 ///
 /// The arrays may overlap: the result is as if the source had been read first.

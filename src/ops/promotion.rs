@@ -153,7 +153,8 @@ pub fn convert_in_range(value: Element, scalar: Scalar) -> Result<Element> {
     let (number, (low, high)) = (value.get::<f64>(), range(scalar));
     if number.is_nan() || compare_with_range(value, scalar).is_ne() {
         let shown = if value.scalar().is_float() { format!("{number:?}") } else { whole_part(value).to_string() };
-        let error = error!(Value, "{shown} is outside {scalar}, which holds {low} to {high}; use a wider dtype");
+        let kind = if number.is_finite() { "wider" } else { "float" };
+        let error = error!(Value, "{shown} is outside {scalar}, which holds {low} to {high}; use a {kind} dtype");
         return Err(error.with_detail(ErrorDetail::Overflow));
     }
     Ok(saturate(value, scalar))

@@ -250,6 +250,20 @@ def subscripts_give_numpys_result(ctx):
         check_subscript(ctx, rng, np.arange(np.prod(shape), dtype="f4").reshape(shape), random_key(rng, shape))
 
 
+def elements_and_totals_are_values(ctx):
+    def results(a):
+        a[0], a[3] = a[3], a[0]
+        a[1] += a.mean()
+        total, totals = 0, []
+        for element in a:
+            total += element
+            totals.append(total)
+        return a[[a.argmin(), a.argmax()]].tolist(), a.tolist(), [total.item() for total in totals]
+
+    values = np.array([5, 1, 8, 2])
+    assert results(mx.array(values, ctx)) == results(values)
+
+
 def bfloat16_is_promoted_as_a_float_of_eight_digits(ctx):
     values = mx.array([1.5, -3], ctx, "bfloat16")
     for other, expected in {"?": "bfloat16", "u1": "bfloat16", "i2": "f4", "f2": "f4", "i4": "f8", "f8": "f8"}.items():
@@ -267,5 +281,6 @@ CHECKS = [
     products_give_numpys_result,
     rearrangements_give_numpys_result,
     subscripts_give_numpys_result,
+    elements_and_totals_are_values,
     bfloat16_is_promoted_as_a_float_of_eight_digits,
 ]

@@ -1,6 +1,11 @@
 """Code that was written for NumPy's arrays gives the same answers on ours. tests/ops/numpy_checks.py has the rules."""
 
 import collections
+import copy
+import math
+import operator
+import pickle
+import random
 import sys
 
 import array_api_strict
@@ -178,6 +183,147 @@ def test_a_reduction_over_all_axes_keeps_its_shape_and_serves_as_a_number():
         assert function(a).tolist() == function(values).tolist()
     a[a[:, 0].argmax()][0] = 9
     assert a.tolist() == [[1, 2], [9, 3]]
+
+
+def test_an_element_is_a_value_so_swaps_and_shuffles_lose_none():
+    a = mx.arange(6, dtype="int32")
+    a[0], a[1] = a[1], a[0]
+    assert a.tolist() == [1, 0, 2, 3, 4, 5]
+    expected = a.asnumpy()
+    for array in (a, expected):
+        random.Random(0).shuffle(array)
+        total = array[0]
+        total += array[1]
+        total *= 0.5
+        array[2] += total
+        array[3] **= 2
+    assert a.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        lambda a: a[1],
+        lambda a: a[1] + a[2],
+        lambda a: 0 + a[1, ...],
+        lambda a: a[np.array(1)],
+        lambda a: a.sum(),
+        lambda a: -a.max(),
+        lambda a: a @ a,
+        lambda a: a.dot(a),
+        lambda a: a.take(2),
+    ],
+)
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
+)
+def test_an_augmented_assignment_to_a_scalar_leaves_its_other_names_alone(number, name):
+    def history(a):
+        totals = [number(a)]
+        for step in a[2:4]:
+            totals.append(getattr(operator, "i" + name)(totals[-1], step))
+        return [total.item() for total in totals]
+
+    assert history(mx.arange(5, dtype="int64")) == history(np.arange(5))
+
+
+def test_an_array_with_no_axes_that_numpy_would_update_in_place_is_updated():
+    theirs, total = np.zeros(()), mx.ones(3).sum()
+    for array in mx.zeros(()), mx.zeros_like(mx.ones(())), mx.from_dlpack(theirs), (total - 3)[...].copy():
+        alias = array
+        alias += 2
+        assert alias is array and array.item() == 2
+    assert theirs == 2
+    assert mx.add(total, 1, out=total) is total and total.item() == 4
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda x: x.astype("int32"),
+        lambda x: x.copy(),
+        lambda x: +x,
+        copy.deepcopy,
+        lambda x: pickle.loads(pickle.dumps(x)),
+    ],
+)
+def test_a_cast_or_a_copy_of_a_scalar_is_a_scalar(derive):
+    a = mx.array([0, 1], dtype="int64")
+    for scalar in a[1], a.argmax():
+        first = second = derive(scalar)
+        second += 1
+        assert (first.item(), second.item()) == (1, 2) and mx.eye(2)[first].shape == (2,)
+    array = alias = derive(a[1:])
+    alias += 1
+    assert array.tolist() == [2]
+
+
+def test_a_list_takes_our_scalars_as_numbers():
+    def results(a, m, array):
+        pivot = m[:, 0].argmax()
+        m[[0, pivot]] = m[[pivot, 0]]
+        m[0] = [a.min(), a.max()]
+        found = [m, a[:2] - [a.min(), a.max()], m[[m[0].argmax(), m[1].argmin()], (0, 1)]]
+        return [x.tolist() for x in (*found, array([[a[0], a.max()], (1, a.mean())]))]
+
+    a, m = np.array([3.0, 1, 8]), np.array([[1.0, 2], [5, 4]])
+    assert results(mx.array(a), mx.array(m), mx.array) == results(a, m, np.array)
+
+
+def test_numpys_functions_take_a_full_reduction_as_a_number():
+    def results(a):
+        counts, _ = np.histogram(a, bins=2, range=(a.min(), a.max()))
+        found = counts, np.linspace(a.min(), a.max(), 3), np.exp2(a.max()), *np.unravel_index(a.argmax(), (2, 2))
+        return [x.tolist() for x in found]
+
+    a = np.array([3.0, 1, 9, 2])
+    assert results(mx.array(a)) == results(a)
+
+
+def test_a_list_that_holds_itself_is_refused():
+    endless = []
+    endless += [endless, mx.ones(2).sum()]
+    with pytest.raises(ValueError, match="sequence"):
+        mx.array(endless)
+
+
+def test_an_integer_scalar_repeats_a_list():
+    a, grown = mx.array([2, 1], dtype="int64"), [7]
+    alias = grown
+    grown *= a[0]
+    assert ([0] * (a.max() + 1), a[0] * (None,), alias) == ([0, 0, 0], (None, None), [7, 7])
+    assert ([3, 4] * a).tolist() == [6, 4] and (a.mean() * [2, 4]).tolist() == [3, 6]
+
+
+def test_a_scalar_of_ours_that_a_dtype_cannot_hold_is_refused_as_a_number_is():
+    ids, small = mx.array([2**24 + 1], dtype="int64"), mx.zeros(2, dtype="int8")
+    for scalar in ids[0], ids.max():
+        for make in (lambda x: mx.array([x])), (lambda x: mx.full(2, x)):
+            with pytest.raises(ValueError, match="no exact 16777217"):
+                make(scalar)
+        for key in 0, slice(None), [0], small == 0:
+            with pytest.raises(OverflowError, match="outside int8"):
+                small[key] = scalar
+    with pytest.raises(OverflowError, match=r"NaN is outside int8.*use a float dtype"):
+        small[0] = ids[0] * np.nan
+    small[1] = ids[0] / 2**22
+    assert small.tolist() == [0, 4] and math.trunc(ids[0] / -2) == -(2**23)
+
+
+def test_a_write_to_an_element_is_refused_and_an_ellipsis_gives_its_view():
+    a = mx.zeros((2, 2), mx.cpu(1))
+    for write in (lambda: a[0, 1].__setitem__(..., 1), lambda: mx.exp(a[0, 0], out=a[0][1])):
+        with pytest.raises(BufferError, match="read-only"):
+            write()
+    assert not np.asarray(a[0, 1]).flags.writeable and a[0, 1].context == a.context
+    view = a[0, 1, ...]
+    view += 7
+    assert a.tolist() == [[0, 7], [0, 0]]
+
+
+def test_an_element_of_shared_memory_is_an_ordinary_host_array():
+    element = mx.ones(2, mx.cpu_shared())[0]
+    assert (element.item(), element.context) == (1, mx.cpu())
 
 
 def test_our_arrays_serve_as_parameters():

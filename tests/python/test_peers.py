@@ -115,6 +115,11 @@ def test_what_pytorch_refuses_to_export_stays_refused(torch):
             mx.from_dlpack(tensor)
 
 
+def test_pytorchs_functions_take_a_full_reduction_as_a_number(torch):
+    ours = mx.array([1, 3], dtype="float64")
+    assert torch.eye(2)[ours.argmax(), :].tolist() == [0, 1] and (torch.ones(2) * ours.max()).dtype == torch.float32
+
+
 def test_a_packed_dtype_passes_through_and_prints(torch):
     source = torch.arange(8, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     ours = mx.from_dlpack(source)

@@ -19,6 +19,11 @@ impl Dense {
         Ok(Self { storage: self.storage.clone(), layout, dtype: self.dtype, address, read_only: self.read_only })
     }
 
+    /// A view of the whole array that refuses writes.
+    pub fn as_read_only(&self) -> Self {
+        Self { read_only: true, ..self.clone() }
+    }
+
     /// Keeps `range` of one axis. Fails if the range is out of bounds.
     #[inline(always)]
     pub fn narrow(&self, axis: usize, range: Range<i64>) -> Result<Self> {
