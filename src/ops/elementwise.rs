@@ -4,7 +4,7 @@ use super::application::Application;
 use super::call::Call;
 use super::declaration::{Declaration, first_name};
 use super::infer::{ArrayType, InputType};
-use super::operator::{DATA, LHS, RHS, input_list};
+use super::operator::{DATA, Input, LHS, RHS, input_list};
 use super::parameters::{Parameters, parameters};
 use super::promotion::Number;
 use super::sparse::elementwise as sparse;
@@ -13,6 +13,8 @@ use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::kernels::{DTypes, Element, Function};
 use crate::layout::broadcast_shapes;
+
+pub const ARRAYS: Input = input_list("data", "The arguments that are not numbers, in order.");
 
 pub fn declare(ops: &mut Registry) {
     let first = ops.operators.len();
@@ -52,7 +54,7 @@ fn declare_numpy(ops: &mut Registry, function: Function) {
         let declaration = ops.declare(name, about, &[DATA]).python(python);
         return apply(declaration, move |()| Application { function, numbers: [None; 3] });
     }
-    let declaration = ops.declare(name, about, &[input_list("data", "The arguments that are no numbers, in order.")]);
+    let declaration = ops.declare(name, about, &[ARRAYS]);
     apply(declaration.python(python), move |&TwoNumbers { a, b }| Application { function, numbers: [a, b, None] });
 }
 

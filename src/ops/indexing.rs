@@ -157,7 +157,7 @@ impl Slice {
 
 impl SliceAxis {
     fn ranges(&self, data: InputType) -> Result<Ranges> {
-        let mut ranges: Ranges = smallvec![WHOLE_AXIS; data.layout()?.axis(self.axis)?];
+        let mut ranges: Ranges = smallvec![WHOLE_AXIS; data.axis(self.axis)?];
         ranges.push((Some(self.begin), self.end, 1));
         Ok(ranges)
     }
@@ -218,7 +218,7 @@ pub fn mode_in(dialect: Dialect, mode: OutOfBounds) -> OutOfBounds {
 
 impl Take {
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
-        let (mut result, axis) = (inputs.get(0).same(), inputs.get(0).layout()?.axis(self.axis)?);
+        let (mut result, axis) = (inputs.get(0).same(), inputs.get(0).axis(self.axis)?);
         result.shape.remove(axis);
         result.shape.insert_from_slice(axis, inputs.get(1).computable()?.shape);
         Ok(result)

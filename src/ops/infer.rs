@@ -146,7 +146,7 @@ impl InputType<'_> {
     /// A bit for each of `axes`, which may count from the end but must be distinct.
     pub fn axis_set(self, axes: &[i64]) -> Result<u64> {
         axes.iter().try_fold(0, |set, &axis| {
-            let bit = 1 << self.layout()?.axis(axis)?;
+            let bit = 1 << self.axis(axis)?;
             ensure!(set & bit == 0, Value, "axis is {}, which names an axis twice", Tuple(axes));
             Ok(set | bit)
         })

@@ -66,7 +66,7 @@ impl Stack {
 impl Concat {
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         let first = InputType { scalar: inputs.common_dtype()?, ..inputs.get(0) };
-        let axis = self.dim.map(|dim| first.layout()?.axis(dim)).transpose()?;
+        let axis = self.dim.map(|dim| first.axis(dim)).transpose()?;
         let mut joined = 0_i64;
         for part in (0..inputs.len()).map(|index| inputs.get(index)) {
             let shape = part.shape;

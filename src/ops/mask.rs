@@ -4,7 +4,6 @@ use super::call::{Call, new_array};
 use super::infer::{ArrayType, Inputs};
 use super::operator::{DATA, Input, input};
 use super::parameters::parameters;
-use super::product::transposed;
 use super::{Registry, indexing, launch, sparse, staging};
 use crate::context::Context;
 use crate::dtype::Scalar;
@@ -134,7 +133,7 @@ impl MaskAxes {
             let order = (start..start + count).chain(0..start).chain(start + count..array.shape().len());
             array.permute(&order.map(|axis| axis as i64).collect::<Dims>())
         };
-        let indices = transposed(&true_indices(mask, Context::CPU)?, true)?;
+        let indices = staging::with_axis_last(&true_indices(mask, Context::CPU)?, 0)?;
         let selected = [&data.shape()[..start], &indices.shape()[1..], &data.shape()[start + rank..]].concat();
         let values = moved(&call.dense(2)?.broadcast_to(&selected)?, 1)?;
         call.write(|out| indexing::scatter([&moved(data, rank)?, &values, &indices], &moved(out, rank)?))

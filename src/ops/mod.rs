@@ -46,6 +46,8 @@ use once_cell::race::OnceBox;
 
 use crate::error::{Result, error};
 
+#[cfg(test)]
+pub use declaration::first_name;
 pub use generators::{seed_all, seed_context};
 pub use operator::{Bound, Operator};
 pub use parameters::Given;

@@ -2,9 +2,9 @@
 
 use super::application::Application;
 use super::call::Call;
-use super::elementwise::{apply, argument_of};
+use super::elementwise::{ARRAYS, apply, argument_of};
 use super::infer::{ArrayType, Inputs};
-use super::operator::{DATA, Dialect, Input, input, input_list};
+use super::operator::{DATA, Dialect, Input, input};
 use super::parameters::parameters;
 use super::promotion::{Kind, Number, least_float, saturate};
 use super::sparse::elementwise as sparse;
@@ -17,7 +17,6 @@ use crate::layout::{Dims, Tuple, broadcast_shapes};
 const CONDITION: Input = input("condition", "Any element that is not 0 is true.");
 const X: Input = input("x", "The values where the condition is true.");
 const Y: Input = input("y", "The values where it is false.");
-const ARRAYS: Input = input_list("data", "The arguments that are no numbers, in order.");
 
 pub fn declare(ops: &mut Registry) {
     declare_where(ops);

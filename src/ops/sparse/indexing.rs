@@ -67,7 +67,7 @@ pub fn slice(call: &Call, ranges: &[SliceRange], may_be_sparse: bool) -> Result<
 /// As in MXNet, a vector of rows of a csr array is csr, and any other selection is dense.
 pub fn take(call: &Call, axis: i64, mode: OutOfBounds) -> Result<()> {
     let (Array::Sparse(data), Array::Dense(indices), 0) =
-        (call.inputs[0], call.inputs[1], call.input_type(0).layout()?.axis(axis)?)
+        (call.inputs[0], call.inputs[1], call.input_type(0).axis(axis)?)
     else {
         return run_on_dense_copies(call);
     };

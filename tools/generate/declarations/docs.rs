@@ -1,7 +1,7 @@
 //! The tables that end docs/operators.md.
 
 use crate::kernels::{DTypes, Function};
-use crate::ops::{Operator, Parameter, Registry};
+use crate::ops::{Operator, Parameter, Registry, first_name};
 
 const FUNCTIONS: &str = "| Result | `mx.nd` | `mx.np` | In Python |\n";
 const OTHERS: &str =
@@ -14,17 +14,13 @@ fn quoted<'a>(names: impl Iterator<Item = &'a str>) -> String {
     names.filter(|name| !name.is_empty()).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
-fn first(names: &str) -> &str {
-    names.split(' ').next().unwrap_or(names)
-}
-
 fn row(cells: &[&str]) -> String {
     format!("| {} |\n", cells.iter().map(|cell| cell.replace('|', "\\|")).collect::<Vec<_>>().join(" | "))
 }
 
 fn function_row(function: &Function) -> Option<String> {
     let (declaration, names) = (function.declaration(), &function.declaration().operators);
-    let nd = quoted([names.operator, names.same_shape, names.scalar, names.scalar_first].into_iter().map(first));
+    let nd = quoted([names.operator, names.same_shape, names.scalar, names.scalar_first].into_iter().map(first_name));
     let only = if declaration.dtypes == DTypes::Floats && !nd.is_empty() { " (floats)" } else { "" };
     let python = if names.python.is_empty() { String::new() } else { format!("`mx.{}`", names.python) };
     let cells = [declaration.about, &format!("{nd}{only}"), &quoted(names.np.split(' ')), &python];
