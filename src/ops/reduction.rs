@@ -32,7 +32,7 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("_contrib_getnnz", about, &[DATA])
         .takes_sparse()
         .runs_on_host()
-        .infer(|&Stored { axis }, inputs| match (inputs.get(0).shape, axis) {
+        .infer(|&GetNnz { axis }, inputs| match (inputs.get(0).shape, axis) {
             ([_, _], None) => Ok(ArrayType::new(&[1], Scalar::Int64)),
             (&[rows, _], Some(1)) => Ok(ArrayType::new(&[rows], Scalar::Int64)),
             _ => bail!(Value, "data must be a matrix, and axis must be None or 1"),
@@ -152,7 +152,7 @@ parameters! {
         flag: i64 = "-1",
     }
 
-    struct Stored {
+    struct GetNnz {
         /// None counts all, and 1 those of each row.
         axis: Option<i64> = "None",
     }

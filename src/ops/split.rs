@@ -17,14 +17,14 @@ const MOST_PARTS: i64 = 1 << 20;
 
 pub fn declare(ops: &mut Registry) {
     let split = ops.declare("SliceChannel _npx_slice_channel split", "Copies of equal parts along an axis.", &[DATA]);
-    finish(split, |split: &Equally| Split {
+    finish(split, |split: &SliceChannel| Split {
         cuts: Cuts::Equal(split.num_outputs),
         axis: split.axis,
         squeezes: split.squeeze_axis,
     });
 
     let about = "Copies of the parts that start at `indices`, or of `sections` nearly equal parts.";
-    finish(ops.declare("_split_v2 _npi_array_split _npi_split", about, &[DATA]), |split: &AtStarts| Split {
+    finish(ops.declare("_split_v2 _npi_array_split _npi_split", about, &[DATA]), |split: &SplitV2| Split {
         cuts: if split.sections > 0 { Cuts::NearlyEqual(split.sections) } else { Cuts::Starts(&split.indices) },
         axis: split.axis,
         squeezes: split.squeeze_axis,
@@ -32,11 +32,11 @@ pub fn declare(ops: &mut Registry) {
 
     let about = "Copies of equal parts along an axis, or of the parts between indices.";
     let split = ops.declare("_numpy_split", about, &[DATA]).packed("_npi.split(@, indices_or_sections, axis)[]");
-    finish(split.python("split"), |split: &AsNumPy| split.plan(Cuts::Equal));
+    finish(split.python("split"), |split: &NumPySplit| split.plan(Cuts::Equal));
 
     let split =
         ops.declare("_numpy_array_split", "As `_numpy_split`, but the first parts may be longer by one.", &[DATA]);
-    finish(split.packed("_npi.array_split(@, indices_or_sections, axis)[]"), |split: &AsNumPy| {
+    finish(split.packed("_npi.array_split(@, indices_or_sections, axis)[]"), |split: &NumPySplit| {
         split.plan(Cuts::NearlyEqual)
     });
 }
@@ -52,7 +52,7 @@ parse!(Sections, "Shape(tuple)", "an integer, or a tuple of them", |text| {
 });
 
 parameters! {
-    struct Equally {
+    struct SliceChannel {
         /// The number of parts.
         num_outputs: i64,
         /// The axis to cut.
@@ -61,7 +61,7 @@ parameters! {
         squeeze_axis: bool = "0",
     }
 
-    struct AtStarts {
+    struct SplitV2 {
         /// Where each part starts.
         indices: Dims,
         /// The axis to cut.
@@ -72,7 +72,7 @@ parameters! {
         sections: i64 = "0",
     }
 
-    struct AsNumPy {
+    struct NumPySplit {
         /// The number of parts, or the indices at which to cut.
         indices_or_sections: Sections,
         /// The axis to cut.
@@ -80,7 +80,7 @@ parameters! {
     }
 }
 
-impl AsNumPy {
+impl NumPySplit {
     fn plan(&self, by_count: fn(i64) -> Cuts<'static>) -> Split<'_> {
         let cuts = match &self.indices_or_sections {
             Sections::Count(count) => by_count(*count),

@@ -13,7 +13,7 @@ use crate::kernels::plan::Axis;
 use crate::kernels::rules::{OWN_FACTORS, STATES};
 use crate::kernels::{Plan, Step, View, ViewMut};
 
-/// The number of fields in `Factors` of optimizer.cu.
+/// The number of fields in `Factors` of rules.cuh.
 const FACTORS: usize = 5 + OWN_FACTORS;
 
 #[repr(C)]
