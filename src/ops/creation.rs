@@ -4,7 +4,7 @@ use super::call::{Call, new_array};
 use super::infer::{ArrayType, Inputs, check_computable};
 use super::operator::{DATA, Dialect};
 use super::parameters::parameters;
-use super::promotion::convert_in_range;
+use super::promotion::convert_number;
 use super::{Registry, launch, sparse, staging};
 use crate::context::Context;
 use crate::dtype::Scalar;
@@ -100,9 +100,9 @@ pub fn declare(ops: &mut Registry) {
         .run(|(), call| call.write(|out| launch::fill(Element::new(1), out)));
 }
 
-/// Sets each element to a caller's number. Only `mx.nd` lets an integer dtype wrap it.
+/// Sets each element to a caller's number.
 fn fill_with(call: &Call, value: Element, out: &Dense) -> Result<()> {
-    launch::fill(if call.dialect() == Dialect::Nd { value } else { convert_in_range(value, out.scalar()?)? }, out)
+    launch::fill(convert_number(call.dialect(), value, out.scalar()?)?, out)
 }
 
 /// Writes a matrix whose diagonal number `k` is 1. Those above the main one are positive.

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::call::Call;
 use super::infer::{ArrayType, Inputs};
-use super::operator::{DATA, Dialect};
+use super::operator::DATA;
 use super::parameters::parameters;
 use super::parse::{choice, parse};
-use super::promotion::convert_in_range;
+use super::promotion::convert_number;
 use super::{Registry, launch};
 use crate::error::{Result, ensure, error};
 use crate::kernels::Element;
@@ -70,8 +70,8 @@ impl Pad {
             let padded = extent.checked_add(before).and_then(|extent| extent.checked_add(after));
             *extent = padded.ok_or_else(|| error!(Value, "the padded extent overflows 64 bits"))?;
         }
-        if self.mode == Border::Constant && inputs.dialect() != Dialect::Nd {
-            convert_in_range(self.constant_value, data.scalar)?;
+        if self.mode == Border::Constant {
+            convert_number(inputs.dialect(), self.constant_value, data.scalar)?;
         }
         Ok(result)
     }

@@ -5,6 +5,7 @@ use super::indexing::mode_in;
 use super::infer::{ArrayType, InputType, Inputs, check_computable};
 use super::operator::{DATA, Dialect, Input, LHS, input};
 use super::parameters::parameters;
+use super::promotion::convert_number;
 use super::{Registry, launch, staging};
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
@@ -148,8 +149,9 @@ pub fn replace_along_axis(data: &Dense, axis: usize, indices: &Dense, values: &D
     })
 }
 
-fn one_hot(call: &Call, mode: OutOfBounds, off_and_on: [Element; 2]) -> Result<()> {
-    let values = off_and_on.map(|value| value.cast(call.results[0].scalar));
+fn one_hot(call: &Call, mode: OutOfBounds, [off, on]: [Element; 2]) -> Result<()> {
+    let convert = |value| convert_number(call.dialect(), value, call.results[0].scalar);
+    let values = [convert(off)?, convert(on)?];
     call.write(|out| {
         staging::write_contiguous(out, |out| {
             launch::on_host(&[call.dense(0)?], out, move |indices, out| {

@@ -145,6 +145,11 @@ pub fn saturate(value: Element, scalar: Scalar) -> Element {
     Element::new(whole_part(value).clamp(low, high) as u64).cast(scalar)
 }
 
+/// Converts a caller's number. Only `mx.nd` lets an integer dtype wrap it.
+pub fn convert_number(dialect: Dialect, value: Element, scalar: Scalar) -> Result<Element> {
+    if dialect == Dialect::Nd { Ok(value.cast(scalar)) } else { convert_in_range(value, scalar) }
+}
+
 /// Converts `value`, and refuses one that an integer dtype would wrap. As in NumPy, a fraction is dropped.
 pub fn convert_in_range(value: Element, scalar: Scalar) -> Result<Element> {
     if scalar == Scalar::Bool || scalar.is_float() {

@@ -310,6 +310,13 @@ def test_a_scalar_of_ours_that_a_dtype_cannot_hold_is_refused_as_a_number_is():
     assert small.tolist() == [0, 4] and math.trunc(ids[0] / -2) == -(2**23)
 
 
+def test_one_hot_refuses_a_value_that_its_dtype_would_wrap():
+    for value in {"on_value": 300}, {"off_value": -1}:
+        with pytest.raises(OverflowError, match="outside uint8"):
+            mx.one_hot([0], 2, dtype="uint8", **value)
+    assert mx.invoke("one_hot", mx.zeros(1), depth=2, on_value=300, dtype="uint8").tolist() == [[44, 0]]
+
+
 def test_a_write_to_an_element_is_refused_and_an_ellipsis_gives_its_view():
     a = mx.zeros((2, 2), mx.cpu(1))
     for write in (lambda: a[0, 1].__setitem__(..., 1), lambda: mx.exp(a[0, 0], out=a[0][1])):
