@@ -1,24 +1,29 @@
-# The two stand-ins for MXNet's libmxnet.so: the targets mxbridge_mxnet1 and mxbridge_mxnet2.
+# The two stand-ins for MXNet's libmxnet.so: the targets mxbridge::mxnet1 and mxbridge::mxnet2.
 
 include(GNUInstallDirs)
+cmake_path(GET MXBRIDGE_FILE PARENT_PATH library_dir)
 
 foreach(version 1 2)
   set(target mxbridge_mxnet${version})
   file(GLOB sources CONFIGURE_DEPENDS *.c mxnet${version}/*.c)
   add_library(${target} SHARED ${sources})
+  add_library(mxbridge::mxnet${version} ALIAS ${target})
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME mxnet
     LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/mxnet${version}"
     C_STANDARD 11
-    INSTALL_RPATH "$ORIGIN/../..")
-  target_include_directories(${target} PRIVATE .)
-  target_compile_definitions(${target} PRIVATE MXNET_MAJOR=${version} MXBRIDGE_SONAME="${MXBRIDGE_SONAME}")
+    BUILD_RPATH "${library_dir}")
+  target_include_directories(${target} PRIVATE . "${PROJECT_SOURCE_DIR}/include")
+  target_compile_definitions(${target} PRIVATE
+    _GNU_SOURCE MXBRIDGE_PLAIN_NAMES MXNET_MAJOR=${version} MXBRIDGE_SONAME="${MXBRIDGE_SONAME}")
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${MXBRIDGE_WERROR}>:-Werror>)
-  target_link_libraries(${target} PRIVATE mxbridge::mxbridge ${CMAKE_DL_LIBS})
+  # forward.c opens libmxbridge itself.
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+  if(TARGET mxbridge_cargo)
+    add_dependencies(${target} mxbridge_cargo)
+  endif()
   target_link_options(${target} PRIVATE
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
-    # forward.c reaches libmxbridge only through dlsym, so the linker would drop the dependency.
-    LINKER:--no-as-needed
     # Queued engine callbacks point into this library, so dlclose must not unmap it.
     LINKER:-z,nodelete
     LINKER:-z,defs

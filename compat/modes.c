@@ -1,5 +1,6 @@
 /* Modes and environment variables that the frontends read and set. An absent feature's mode can only be off. */
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "compat.h"
@@ -32,6 +33,12 @@ int MXNDArrayGetGrad(NDArrayHandle handle, NDArrayHandle *out) {
   if (bridge_MXNDArrayGetStorageType(handle, &storage_type)) return -1;
   *out = NULL;
   return 0;
+}
+
+/* As in MXNet, this variable profiles the whole run into profile.json. */
+__attribute__((constructor)) static void start_profiler(void) {
+  const char *is_wanted = getenv("MXNET_PROFILER_AUTOSTART");
+  if (is_wanted && atoi(is_wanted) && bridge_MXSetProfilerState(1)) fprintf(stderr, "mxbridge: %s\n", MXGetLastError());
 }
 
 int MXGetEnv(const char *name, const char **value) {

@@ -20,6 +20,10 @@ static const char *NAMES[] = {
 /* The handle for each item of NAMES. */
 static AtomicSymbolCreator handles[COUNT(NAMES)];
 
+/* Those handles, each once. A generator of wrappers would define an operator again for each of its aliases. */
+static AtomicSymbolCreator creators[COUNT(NAMES)];
+static uint32_t creator_count;
+
 static int compare_names(const void *name, const void *item) { return strcmp(name, *(const char *const *)item); }
 
 static const char **find(const char *name) { return bsearch(name, NAMES, COUNT(NAMES), sizeof *NAMES, compare_names); }
@@ -35,6 +39,11 @@ __attribute__((constructor)) static void find_handles(void) {
   for (uint32_t i = 0; i < count; i++) {
     const char **item = find(present[i]);
     if (item) bridge_NNGetOpHandle(*item, &handles[item - NAMES]);
+  }
+  for (size_t i = 0; i < COUNT(NAMES); i++) {
+    uint32_t known = is_absent(handles[i]) ? creator_count : 0;
+    while (known < creator_count && creators[known] != handles[i]) known++;
+    if (known == creator_count) creators[creator_count++] = handles[i];
   }
 }
 
@@ -55,12 +64,11 @@ int NNGetOpHandle(const char *op_name, OpHandle *op_out) {
   return 0;
 }
 
-/* An operator that has aliases appears once for each. */
 int MXSymbolListAtomicSymbolCreators(uint32_t *out_size, AtomicSymbolCreator **out_array) {
   REQUIRE(out_size);
   REQUIRE(out_array);
-  *out_size = COUNT(NAMES);
-  *out_array = handles;
+  *out_size = creator_count;
+  *out_array = creators;
   return 0;
 }
 
@@ -70,8 +78,8 @@ int MXSymbolListAtomicSymbolCreators(uint32_t *out_size, AtomicSymbolCreator **o
  */
 static const char *ANY_NAMES[] = {"arg0", "arg1", "arg2", "arg3", "arg4",  "arg5",
                                   "arg6", "arg7", "arg8", "arg9", "arg10", "arg11"};
-static const char *ANY_TEXTS[] = {"", "", "", "", "", "", "", "", "", "", "", ""};
-_Static_assert(sizeof ANY_NAMES == sizeof ANY_TEXTS, "each argument has a type and a description");
+static const char *ANY_TYPES[] = {[0 ... COUNT(ANY_NAMES) - 1] = "string, optional, default=''"};
+static const char *ANY_DESCRIPTIONS[] = {[0 ... COUNT(ANY_NAMES) - 1] = ""};
 
 int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char **name, const char **description,
                                 uint32_t *num_args, const char ***arg_names, const char ***arg_type_infos,
@@ -98,7 +106,8 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char **name, 
   *description = "mxbridge does not have this operator. A call raises an error.";
   *num_args = COUNT(ANY_NAMES);
   *arg_names = ANY_NAMES;
-  *arg_type_infos = *arg_descriptions = ANY_TEXTS;
+  *arg_type_infos = ANY_TYPES;
+  *arg_descriptions = ANY_DESCRIPTIONS;
   *key_var_num_args = "";
   if (return_type) *return_type = "";
   return 0;

@@ -70,8 +70,8 @@ class Array:
         pointer = ctypes.c_void_p()
         self.call("MXNDArrayWaitToWrite")
         self.call("MXNDArrayToDLPackVersioned" if versioned else "MXNDArrayToDLPack", ctypes.byref(pointer))
-        # For brevity the capsule has no destructor, so one that nobody consumes would leak.
-        return new_capsule(pointer, VERSIONED if versioned else PLAIN, None)
+        # The library's destructor frees a tensor that no consumer takes, and keeps the consumer's exception.
+        return new_capsule(pointer, VERSIONED if versioned else PLAIN, self.library.dll.MXDLPackCapsuleDestructor)
 
 
 def aligned_matrix(rows: int, columns: int) -> np.ndarray:
@@ -108,6 +108,7 @@ def main() -> None:
     print(f"\nAfter source[2, 0] = 99, JAX sees {in_jax[2, 0]} and the returned array {back[2, 0]}.")
     assert in_jax[2, 0] == back[2, 0] == 99
 
+    returned.__dlpack__()  # A capsule that nobody consumes gives its tensor back.
     del source, in_jax, returned
     gc.collect()
     print(f"With only the returned array left, the owner was released {len(releases)} times.")

@@ -1,4 +1,4 @@
-# The extension module. Only a build of the wheel comes here.
+# The extension module, and the licences of what the wheel holds. Only a build of the wheel comes here.
 
 set(target_dir "${MXBRIDGE_CARGO_TARGET_DIR}/python")
 string(REGEX REPLACE "^dev$" debug profile_dir "${MXBRIDGE_CARGO_PROFILE}")
@@ -13,3 +13,11 @@ add_custom_target(mxbridge_extension ALL
   VERBATIM)
 
 install(PROGRAMS "${extension}" DESTINATION . RENAME _native.abi3.so)
+
+set(licenses "${CMAKE_CURRENT_BINARY_DIR}/THIRD-PARTY-LICENSES")
+add_custom_target(mxbridge_licenses ALL
+  COMMAND "${CMAKE_COMMAND}" -E env "CARGO=${MXBRIDGE_CARGO}"
+          "${Python_EXECUTABLE}" tools/dist/licenses.py "${licenses}" Cargo.toml python/Cargo.toml
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  VERBATIM)
+install(FILES "${licenses}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses")

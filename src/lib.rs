@@ -11,6 +11,8 @@ mod nesting;
 
 mod interrupt;
 
+mod observe;
+
 mod context;
 mod dtype;
 mod layout;

@@ -3,6 +3,8 @@
 
 use std::cell::Cell;
 
+use crate::platform::sanitizers;
+
 thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
 
 pub fn depth() -> usize {
@@ -16,7 +18,7 @@ pub fn set_depth(depth: usize) {
 pub fn one_deeper<R>(foreign_code: impl FnOnce() -> R) -> R {
     DEPTH.with(|depth| {
         let outer = depth.replace(depth.get() + 1);
-        let result = foreign_code();
+        let result = sanitizers::shown(foreign_code);
         depth.set(outer);
         result
     })

@@ -26,7 +26,7 @@ int MXSetFlushDenorms(bool value, bool *prev_state) {
   return SET_RESULT(prev_state, false);
 }
 
-/* A scope only labels what a profiler records, and the profiler cannot be started. */
+/* A scope only labels allocations in MXNet's separate profile of GPU memory. */
 int MXSetProfilerScope(const char *scope) {
   REQUIRE(scope);
   return 0;

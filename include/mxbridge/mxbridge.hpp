@@ -9,6 +9,7 @@
 
 #include <mxbridge/cpp/array.hpp>
 #include <mxbridge/cpp/cuda.hpp>
+#include <mxbridge/cpp/debug.hpp>
 #include <mxbridge/cpp/engine.hpp>
 #include <mxbridge/cpp/error.hpp>
 #include <mxbridge/cpp/kvstore.hpp>

@@ -28,7 +28,27 @@
 #include <stdint.h>
 #endif
 
+/* The release that this header is from. MXBridgeGetVersion gives that of the library. */
+#define MXBRIDGE_VERSION_MAJOR 0
+#define MXBRIDGE_VERSION_MINOR 1
+#define MXBRIDGE_VERSION_PATCH 0
+#define MXBRIDGE_VERSION_STRING "0.1.0"
+
+/*
+ * A call of MXFoo links to the symbol mxbridge_MXFoo, so it reaches mxbridge even in a process that has a libmxnet.so.
+ * The library exports MXFoo too, for dlsym. To link a program to a libmxnet.so, define MXBRIDGE_PLAIN_NAMES.
+ */
+#if defined(__GNUC__) && !defined(MXBRIDGE_NO_INCLUDES) && !defined(MXBRIDGE_PLAIN_NAMES)
+#define MXBRIDGE_SYMBOL(name) __asm__("mxbridge_" #name)
+#else
+#define MXBRIDGE_SYMBOL(name)
+#endif
+
+#if defined(__GNUC__) && !defined(MXBRIDGE_NO_INCLUDES)
+#define MXNET_DLL __attribute__((visibility("default")))
+#else
 #define MXNET_DLL
+#endif
 
 /* DEFAULT marks an argument that C++ callers may leave out. Enums are signed, as the ints that hold them. */
 #ifdef __cplusplus
@@ -61,7 +81,6 @@ typedef void *DataIterHandle;
 typedef void *DatasetCreator;
 typedef void *DatasetHandle;
 typedef void *ExecutorHandle;
-typedef void *ProfileHandle;
 typedef void *RtcHandle;
 typedef void *SymbolHandle;
 
@@ -506,6 +525,11 @@ typedef void *NDArrayWriterHandle;
 typedef void *RecordIOHandle;
 
 /**
+ * A domain, task, frame, event or counter of the profiler.
+ */
+typedef void *ProfileHandle;
+
+/**
  * A device, laid out as `mxnet::Context`.
  */
 typedef struct MXContext {
@@ -547,12 +571,14 @@ extern "C" {
  * It is for a binding whose signal handlers or finalizers may call mxbridge between another call and the reading of
  * its result. With each such call and its reading in a scope, neither can replace the other's result.
  */
-MXNET_DLL int MXBeginResultScope(void);
+MXNET_DLL int MXBeginResultScope(void)
+    MXBRIDGE_SYMBOL(MXBeginResultScope);
 
 /**
  * Ends this thread's innermost result scope. What its calls returned is valid until the next scope begins.
  */
-MXNET_DLL int MXEndResultScope(void);
+MXNET_DLL int MXEndResultScope(void)
+    MXBRIDGE_SYMBOL(MXEndResultScope);
 
 /**
  * Returns the message of this thread's last failed call, or an empty string. A call that succeeds leaves it
@@ -560,33 +586,39 @@ MXNET_DLL int MXEndResultScope(void);
  *
  * mxbridge owns the text. It is valid until the next failed call on this thread.
  */
-MXNET_DLL const char *MXGetLastError(void);
+MXNET_DLL const char *MXGetLastError(void)
+    MXBRIDGE_SYMBOL(MXGetLastError);
 
 /**
  * Returns the `MXErrorKind` of this thread's last failed call, for bindings to choose an exception by.
  */
-MXNET_DLL int MXGetLastErrorKind(void);
+MXNET_DLL int MXGetLastErrorKind(void)
+    MXBRIDGE_SYMBOL(MXGetLastErrorKind);
 
 /**
  * Returns the `MXErrorDetail` of this thread's last failed call. Messages may change, so a program that must tell
  * two causes of one kind apart reads this.
  */
-MXNET_DLL int MXGetLastErrorDetail(void);
+MXNET_DLL int MXGetLastErrorDetail(void)
+    MXBRIDGE_SYMBOL(MXGetLastErrorDetail);
 
 /**
  * Gives the version of MXNet whose ABI this is: 20000, for 2.0.0.
  */
-MXNET_DLL int MXGetVersion(int *out);
+MXNET_DLL int MXGetVersion(int *out)
+    MXBRIDGE_SYMBOL(MXGetVersion);
 
 /**
  * Gives mxbridge's own version, such as "0.1.0". The text is never freed.
  */
-MXNET_DLL int MXBridgeGetVersion(const char **out);
+MXNET_DLL int MXBridgeGetVersion(const char **out)
+    MXBRIDGE_SYMBOL(MXBridgeGetVersion);
 
 /**
  * Lists MXNet's optional features, and which of them this library has. The list is never freed.
  */
-MXNET_DLL int MXLibInfoFeatures(const struct LibFeature **libFeature, size_t *size);
+MXNET_DLL int MXLibInfoFeatures(const struct LibFeature **libFeature, size_t *size)
+    MXBRIDGE_SYMBOL(MXLibInfoFeatures);
 
 /**
  * Counts the handles of all kinds that were not freed, and the exported tensors whose deleter was not
@@ -594,7 +626,8 @@ MXNET_DLL int MXLibInfoFeatures(const struct LibFeature **libFeature, size_t *si
  *
  * It is for finding leaks: it takes time in proportion to the most handles that ever lived at once.
  */
-MXNET_DLL int MXGetLiveHandleCount(uint64_t *out);
+MXNET_DLL int MXGetLiveHandleCount(uint64_t *out)
+    MXBRIDGE_SYMBOL(MXGetLiveHandleCount);
 
 /**
  * Counts the bytes of array data that mxbridge allocated and that are still in use, on all devices.
@@ -602,19 +635,22 @@ MXNET_DLL int MXGetLiveHandleCount(uint64_t *out);
  * Imported and pooled memory is not counted. Queued work keeps its arrays in use, so call `MXNDArrayWaitAll`
  * first.
  */
-MXNET_DLL int MXGetLiveByteCount(uint64_t *out);
+MXNET_DLL int MXGetLiveByteCount(uint64_t *out)
+    MXBRIDGE_SYMBOL(MXGetLiveByteCount);
 
 /**
  * Gives the freed memory that is pooled for a device back to the system.
  */
-MXNET_DLL int MXStorageEmptyCache(int dev_type, int dev_id);
+MXNET_DLL int MXStorageEmptyCache(int dev_type, int dev_id)
+    MXBRIDGE_SYMBOL(MXStorageEmptyCache);
 
 /**
  * Limits the threads that one large operation uses, for the whole process.
  *
  * The default is `OMP_NUM_THREADS`, or else one for each core, which is also the most that are used.
  */
-MXNET_DLL int MXSetNumOMPThreads(int thread_num);
+MXNET_DLL int MXSetNumOMPThreads(int thread_num)
+    MXBRIDGE_SYMBOL(MXSetNumOMPThreads);
 
 /**
  * Does what `MXNDArrayWaitAll` does, then ends the library's threads.
@@ -623,18 +659,21 @@ MXNET_DLL int MXSetNumOMPThreads(int thread_num);
  * stay valid, and all calls still work. But no thread is started again to call producers' deleters: if queued
  * work is the last user of an imported tensor, its deleter runs in the next `MXNDArrayWaitAll`.
  */
-MXNET_DLL int MXNotifyShutdown(void);
+MXNET_DLL int MXNotifyShutdown(void)
+    MXBRIDGE_SYMBOL(MXNotifyShutdown);
 
 /**
  * Lists every dtype that has a flag. The list is never freed.
  */
-MXNET_DLL int MXListDTypes(const struct MXDTypeInfo **out_dtypes, size_t *out_size);
+MXNET_DLL int MXListDTypes(const struct MXDTypeInfo **out_dtypes, size_t *out_size)
+    MXBRIDGE_SYMBOL(MXListDTypes);
 
 /**
  * Gives the shape mode: 0 for MXNet's legacy one, 1 for NumPy's on this thread, 2 for NumPy's on all
  * threads.
  */
-MXNET_DLL int MXIsNumpyShape(int *curr);
+MXNET_DLL int MXIsNumpyShape(int *curr)
+    MXBRIDGE_SYMBOL(MXIsNumpyShape);
 
 /**
  * Sets the shape mode, numbered as in `MXIsNumpyShape`. `*prev` is 1 if NumPy's was on, and else 0.
@@ -642,7 +681,8 @@ MXNET_DLL int MXIsNumpyShape(int *curr);
  * Scalars and arrays with no elements are valid in both. The mode decides whether a result that has no axis
  * left is a scalar or has shape (1,), and whether a none array's ndim is -1 or 0.
  */
-MXNET_DLL int MXSetIsNumpyShape(int is_np_shape, int *prev);
+MXNET_DLL int MXSetIsNumpyShape(int is_np_shape, int *prev)
+    MXBRIDGE_SYMBOL(MXSetIsNumpyShape);
 
 /**
  * Makes a contiguous array whose elements are not initialized. Its memory is aligned to at least 64 bytes,
@@ -658,7 +698,8 @@ int MXNDArrayCreate(const uint32_t *shape,
                     int dev_id,
                     int delay_alloc,
                     int dtype,
-                    NDArrayHandle *out);
+                    NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreate);
 
 /**
  * As `MXNDArrayCreate`, with 64-bit extents.
@@ -670,21 +711,24 @@ int MXNDArrayCreate64(const int64_t *shape,
                       int dev_id,
                       int delay_alloc,
                       int dtype,
-                      NDArrayHandle *out);
+                      NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreate64);
 
 /**
  * Makes a none array, which gets its shape, dtype and device when it is first an operator's output.
  *
  * Free `*out` with `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayCreateNone(NDArrayHandle *out);
+MXNET_DLL int MXNDArrayCreateNone(NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreateNone);
 
 /**
  * Ends a handle. NULL is accepted. This never waits, and is safe while another thread uses the handle.
  *
  * The memory lives on for as long as a view, an export or queued work needs it.
  */
-MXNET_DLL int MXNDArrayFree(NDArrayHandle handle);
+MXNET_DLL int MXNDArrayFree(NDArrayHandle handle)
+    MXBRIDGE_SYMBOL(MXNDArrayFree);
 
 /**
  * Gives the number of axes and their extents. It fails if an extent does not fit in an `int`.
@@ -692,12 +736,14 @@ MXNET_DLL int MXNDArrayFree(NDArrayHandle handle);
  * mxbridge owns `*out_pdata`, which is valid until this thread calls this function again. A none array has 0
  * axes, or -1 in NumPy's shape mode.
  */
-MXNET_DLL int MXNDArrayGetShape(NDArrayHandle handle, int *out_dim, const int **out_pdata);
+MXNET_DLL int MXNDArrayGetShape(NDArrayHandle handle, int *out_dim, const int **out_pdata)
+    MXBRIDGE_SYMBOL(MXNDArrayGetShape);
 
 /**
  * As `MXNDArrayGetShape`, with 64-bit extents.
  */
-MXNET_DLL int MXNDArrayGetShape64(NDArrayHandle handle, int *out_dim, const int64_t **out_pdata);
+MXNET_DLL int MXNDArrayGetShape64(NDArrayHandle handle, int *out_dim, const int64_t **out_pdata)
+    MXBRIDGE_SYMBOL(MXNDArrayGetShape64);
 
 /**
  * Gives the number of axes of a dense array and their strides, which count elements and may be negative or
@@ -705,27 +751,32 @@ MXNET_DLL int MXNDArrayGetShape64(NDArrayHandle handle, int *out_dim, const int6
  *
  * mxbridge owns `*out_pdata`, which is valid until this thread calls this function again.
  */
-MXNET_DLL int MXNDArrayGetStrides64(NDArrayHandle handle, int *out_dim, const int64_t **out_pdata);
+MXNET_DLL int MXNDArrayGetStrides64(NDArrayHandle handle, int *out_dim, const int64_t **out_pdata)
+    MXBRIDGE_SYMBOL(MXNDArrayGetStrides64);
 
 /**
  * Gives the `MXDType`, or -1 for a none array. It fails for an imported type that has no flag.
  */
-MXNET_DLL int MXNDArrayGetDType(NDArrayHandle handle, int *out_dtype);
+MXNET_DLL int MXNDArrayGetDType(NDArrayHandle handle, int *out_dtype)
+    MXBRIDGE_SYMBOL(MXNDArrayGetDType);
 
 /**
  * Gives the dtype as DLPack describes it. Unlike `MXNDArrayGetDType`, it works for every imported type.
  */
-MXNET_DLL int MXNDArrayGetDLPackDType(NDArrayHandle handle, int *out_code, int *out_bits, int *out_lanes);
+MXNET_DLL int MXNDArrayGetDLPackDType(NDArrayHandle handle, int *out_code, int *out_bits, int *out_lanes)
+    MXBRIDGE_SYMBOL(MXNDArrayGetDLPackDType);
 
 /**
  * Gives the `MXDeviceType` and the device's id. Both are 0 for a none array.
  */
-MXNET_DLL int MXNDArrayGetContext(NDArrayHandle handle, int *out_dev_type, int *out_dev_id);
+MXNET_DLL int MXNDArrayGetContext(NDArrayHandle handle, int *out_dev_type, int *out_dev_id)
+    MXBRIDGE_SYMBOL(MXNDArrayGetContext);
 
 /**
  * Gives the `MXStorageType`.
  */
-MXNET_DLL int MXNDArrayGetStorageType(NDArrayHandle handle, int *out_storage_type);
+MXNET_DLL int MXNDArrayGetStorageType(NDArrayHandle handle, int *out_storage_type)
+    MXBRIDGE_SYMBOL(MXNDArrayGetStorageType);
 
 /**
  * Gives the address of a contiguous array's first element, or NULL if it has none. It fails for any other
@@ -737,24 +788,34 @@ MXNET_DLL int MXNDArrayGetStorageType(NDArrayHandle handle, int *out_storage_typ
  *
  * For a sparse array it gives the stored values, which are valid until the array is next written.
  */
-MXNET_DLL int MXNDArrayGetData(NDArrayHandle handle, void **out_pdata);
+MXNET_DLL int MXNDArrayGetData(NDArrayHandle handle, void **out_pdata)
+    MXBRIDGE_SYMBOL(MXNDArrayGetData);
 
 /**
  * Gives 1 if the array's producer forbade writing to it, and else 0.
  */
-MXNET_DLL int MXNDArrayIsReadOnly(NDArrayHandle handle, int *out);
+MXNET_DLL int MXNDArrayIsReadOnly(NDArrayHandle handle, int *out)
+    MXBRIDGE_SYMBOL(MXNDArrayIsReadOnly);
+
+/**
+ * Gives 1 if the array is dense and its elements lie in row-major order with no gaps, and else 0.
+ */
+MXNET_DLL int MXNDArrayIsContiguous(NDArrayHandle handle, int *out)
+    MXBRIDGE_SYMBOL(MXNDArrayIsContiguous);
 
 /**
  * Makes a view of rows `slice_begin` up to, and not including, `slice_end`.
  *
  * A view shares the array's memory and ordering. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
-MXNET_DLL int MXNDArraySlice(NDArrayHandle handle, uint32_t slice_begin, uint32_t slice_end, NDArrayHandle *out);
+MXNET_DLL int MXNDArraySlice(NDArrayHandle handle, uint32_t slice_begin, uint32_t slice_end, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArraySlice);
 
 /**
  * As `MXNDArraySlice`, with 64-bit bounds.
  */
-MXNET_DLL int MXNDArraySlice64(NDArrayHandle handle, int64_t slice_begin, int64_t slice_end, NDArrayHandle *out);
+MXNET_DLL int MXNDArraySlice64(NDArrayHandle handle, int64_t slice_begin, int64_t slice_end, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArraySlice64);
 
 /**
  * Makes a view of one row, without the first axis. A vector's has shape (1,), or is a scalar in NumPy's
@@ -762,17 +823,20 @@ MXNET_DLL int MXNDArraySlice64(NDArrayHandle handle, int64_t slice_begin, int64_
  *
  * Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
-MXNET_DLL int MXNDArrayAt(NDArrayHandle handle, uint32_t idx, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayAt(NDArrayHandle handle, uint32_t idx, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayAt);
 
 /**
  * As `MXNDArrayAt`, with a 64-bit index.
  */
-MXNET_DLL int MXNDArrayAt64(NDArrayHandle handle, int64_t idx, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayAt64(NDArrayHandle handle, int64_t idx, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayAt64);
 
 /**
  * As `MXNDArrayReshape64`, with `int` extents and `reverse` false.
  */
-MXNET_DLL int MXNDArrayReshape(NDArrayHandle handle, int ndim, int *dims, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayReshape(NDArrayHandle handle, int ndim, int *dims, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayReshape);
 
 /**
  * Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such
@@ -782,17 +846,20 @@ MXNET_DLL int MXNDArrayReshape(NDArrayHandle handle, int ndim, int *dims, NDArra
  * axes, and -4 splits one into the two extents that follow. With `reverse`, `dims` and the shape are both
  * read from the right. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
-MXNET_DLL int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t *dims, bool reverse, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t *dims, bool reverse, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayReshape64);
 
 /**
  * Makes another handle to the same array. Free `*out` with `MXNDArrayFree`. It may outlive `src`.
  */
-MXNET_DLL int MXShallowCopyNDArray(NDArrayHandle src, NDArrayHandle *out);
+MXNET_DLL int MXShallowCopyNDArray(NDArrayHandle src, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXShallowCopyNDArray);
 
 /**
  * The same as `MXShallowCopyNDArray`, since there is no autograd graph to detach from.
  */
-MXNET_DLL int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayDetach);
 
 /**
  * Makes the view that NumPy's basic indexing gives. Axes after the last item are kept whole.
@@ -800,28 +867,32 @@ MXNET_DLL int MXNDArrayDetach(NDArrayHandle handle, NDArrayHandle *out);
  * With no axis left, the view is a scalar in both shape modes. Free `*out` with `MXNDArrayFree`. It may
  * outlive `handle`.
  */
-MXNET_DLL int MXNDArrayIndex(NDArrayHandle handle, int num_items, const struct MXIndexItem *items, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayIndex(NDArrayHandle handle, int num_items, const struct MXIndexItem *items, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayIndex);
 
 /**
  * Makes a view whose axis `i` is the array's axis `axes[i]`. A negative one counts from the end.
  *
  * With `ndim` 0, the axes are reversed. Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
  */
-MXNET_DLL int MXNDArrayTranspose(NDArrayHandle handle, int ndim, const int *axes, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayTranspose(NDArrayHandle handle, int ndim, const int *axes, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayTranspose);
 
 /**
  * Makes a view of a whole dense array that refuses writes, as do its own views and exports.
  *
  * Free `*out` with `MXNDArrayFree`. It may outlive `handle`, which stays as writable as it was.
  */
-MXNET_DLL int MXNDArrayAsReadOnly(NDArrayHandle handle, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayAsReadOnly(NDArrayHandle handle, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayAsReadOnly);
 
 /**
  * Queues a copy between dense arrays of any contexts, as NumPy's `dst[...] = src`: it broadcasts and casts.
  *
  * The arrays may overlap: the result is as if the source had been read first.
  */
-MXNET_DLL int MXNDArrayAssign(NDArrayHandle handle_dst, NDArrayHandle handle_src);
+MXNET_DLL int MXNDArrayAssign(NDArrayHandle handle_dst, NDArrayHandle handle_src)
+    MXBRIDGE_SYMBOL(MXNDArrayAssign);
 
 /**
  * Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in
@@ -829,7 +900,8 @@ MXNET_DLL int MXNDArrayAssign(NDArrayHandle handle_dst, NDArrayHandle handle_src
  *
  * The caller keeps `data`, which is not used after the call.
  */
-MXNET_DLL int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void *data, size_t size);
+MXNET_DLL int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void *data, size_t size)
+    MXBRIDGE_SYMBOL(MXNDArraySyncCopyFromCPU);
 
 /**
  * Waits for writes to the array, then copies its `size` elements out in row-major order. `size` is not in
@@ -837,7 +909,8 @@ MXNET_DLL int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void *data, s
  *
  * The caller keeps `data`, which is not used after the call.
  */
-MXNET_DLL int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void *data, size_t size);
+MXNET_DLL int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void *data, size_t size)
+    MXBRIDGE_SYMBOL(MXNDArraySyncCopyToCPU);
 
 /**
  * Waits for both arrays, then copies the elements in row-major order. A sparse source gives its values.
@@ -849,7 +922,8 @@ MXNET_DLL int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void *data, size_t si
  * copy of the source, of any length, converted to the part's dtype. Parts may be set in any order, and are
  * checked when used.
  */
-MXNET_DLL int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i);
+MXNET_DLL int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i)
+    MXBRIDGE_SYMBOL(MXNDArraySyncCopyFromNDArray);
 
 /**
  * Queues a copy of a dense array into a new contiguous one, on any context and in the `MXDType` `dtype`.
@@ -857,7 +931,8 @@ MXNET_DLL int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHand
  * On a GPU this can reuse memory that the current stream is still working on, which `MXNDArrayCreate` cannot.
  * Free `*out` with `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayCopy(NDArrayHandle handle, int dev_type, int dev_id, int dtype, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayCopy(NDArrayHandle handle, int dev_type, int dev_id, int dtype, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCopy);
 
 /**
  * Makes a sparse array. `storage_type` is an `MXStorageType`, and `delay_alloc` is ignored.
@@ -880,7 +955,8 @@ int MXNDArrayCreateSparseEx(int storage_type,
                             int *aux_type,
                             uint32_t *aux_ndims,
                             const uint32_t *aux_shape,
-                            NDArrayHandle *out);
+                            NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreateSparseEx);
 
 /**
  * As `MXNDArrayCreateSparseEx`, with 64-bit extents.
@@ -897,7 +973,8 @@ int MXNDArrayCreateSparseEx64(int storage_type,
                               int *aux_type,
                               int *aux_ndims,
                               const int64_t *aux_shape,
-                              NDArrayHandle *out);
+                              NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreateSparseEx64);
 
 /**
  * Makes a sparse array from dense arrays on one device: its values, and its aux arrays in any integer dtype.
@@ -915,33 +992,39 @@ int MXNDArrayCreateSparseFromParts(int storage_type,
                                    NDArrayHandle data,
                                    uint32_t num_aux,
                                    const NDArrayHandle *aux,
-                                   NDArrayHandle *out);
+                                   NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreateSparseFromParts);
 
 /**
  * Gives the `MXDType` of aux array `i`. It is int64 in every array that mxbridge computes.
  */
-MXNET_DLL int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type);
+MXNET_DLL int MXNDArrayGetAuxType(NDArrayHandle handle, uint32_t i, int *out_type)
+    MXBRIDGE_SYMBOL(MXNDArrayGetAuxType);
 
 /**
  * As `MXNDArrayGetAuxType`, with a 64-bit `i`.
  */
-MXNET_DLL int MXNDArrayGetAuxType64(NDArrayHandle handle, int64_t i, int *out_type);
+MXNET_DLL int MXNDArrayGetAuxType64(NDArrayHandle handle, int64_t i, int *out_type)
+    MXBRIDGE_SYMBOL(MXNDArrayGetAuxType64);
 
 /**
  * Makes a copy of aux array `i`, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayGetAuxNDArray);
 
 /**
  * As `MXNDArrayGetAuxNDArray`, with a 64-bit `i`.
  */
-MXNET_DLL int MXNDArrayGetAuxNDArray64(NDArrayHandle handle, int64_t i, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetAuxNDArray64(NDArrayHandle handle, int64_t i, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayGetAuxNDArray64);
 
 /**
  * Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with
  * `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayGetDataNDArray);
 
 /**
  * Makes a view of the stored values, which shares their memory and their place in the engine's order.
@@ -949,7 +1032,8 @@ MXNET_DLL int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle *out);
  * A write to the sparse array gives it new parts, and the view keeps the old. Free `*out` with
  * `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayGetDataView(NDArrayHandle handle, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetDataView(NDArrayHandle handle, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayGetDataView);
 
 /**
  * As `MXNDArrayGetDataView`, for aux array `i`.
@@ -957,7 +1041,8 @@ MXNET_DLL int MXNDArrayGetDataView(NDArrayHandle handle, NDArrayHandle *out);
  * The view may be written, so until its next write the sparse array's indices are checked each time it is
  * read.
  */
-MXNET_DLL int MXNDArrayGetAuxView(NDArrayHandle handle, int64_t i, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayGetAuxView(NDArrayHandle handle, int64_t i, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayGetAuxView);
 
 /**
  * Waits for writes to the array, and fails if the lengths of its parts disagree. A dense array always
@@ -966,7 +1051,8 @@ MXNET_DLL int MXNDArrayGetAuxView(NDArrayHandle handle, int64_t i, NDArrayHandle
  * With `full_check` it also fails if an index is out of range, out of order or repeated. As in MXNet, that
  * includes the columns of a csr matrix, although operators take those in any order.
  */
-MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
+MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check)
+    MXBRIDGE_SYMBOL(MXNDArraySyncCheckFormat);
 
 /**
  * Waits for all earlier writes to the array's memory. If one failed, this fails with its error: once if
@@ -975,12 +1061,14 @@ MXNET_DLL int MXNDArraySyncCheckFormat(NDArrayHandle handle, bool full_check);
  * The calling thread may run some of the work that it waits for. From an engine function, a wait on one of
  * its own arrays, or one that depends on the function in any other way, is an error.
  */
-MXNET_DLL int MXNDArrayWaitToRead(NDArrayHandle handle);
+MXNET_DLL int MXNDArrayWaitToRead(NDArrayHandle handle)
+    MXBRIDGE_SYMBOL(MXNDArrayWaitToRead);
 
 /**
  * As `MXNDArrayWaitToRead`, and also waits for earlier reads.
  */
-MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle);
+MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle)
+    MXBRIDGE_SYMBOL(MXNDArrayWaitToWrite);
 
 /**
  * Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
@@ -989,7 +1077,8 @@ MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle);
  * It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
  * still fail. From an engine function it is an error.
  */
-MXNET_DLL int MXNDArrayWaitAll(void);
+MXNET_DLL int MXNDArrayWaitAll(void)
+    MXBRIDGE_SYMBOL(MXNDArrayWaitAll);
 
 /**
  * As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
@@ -997,17 +1086,20 @@ MXNET_DLL int MXNDArrayWaitAll(void);
  * `*done` is 1 if the wait is over, and 0 if the time ran out, which is no error. Calling it again starts a
  * new wait, behind the work pushed meanwhile. To look for signals during one wait, use `MXSetInterruptCheck`.
  */
-MXNET_DLL int MXNDArrayWaitToReadFor(NDArrayHandle handle, uint32_t timeout_ms, int *done);
+MXNET_DLL int MXNDArrayWaitToReadFor(NDArrayHandle handle, uint32_t timeout_ms, int *done)
+    MXBRIDGE_SYMBOL(MXNDArrayWaitToReadFor);
 
 /**
  * As `MXNDArrayWaitToWrite`, with the time limit of `MXNDArrayWaitToReadFor`.
  */
-MXNET_DLL int MXNDArrayWaitToWriteFor(NDArrayHandle handle, uint32_t timeout_ms, int *done);
+MXNET_DLL int MXNDArrayWaitToWriteFor(NDArrayHandle handle, uint32_t timeout_ms, int *done)
+    MXBRIDGE_SYMBOL(MXNDArrayWaitToWriteFor);
 
 /**
  * As `MXNDArrayWaitAll`, with the time limit of `MXNDArrayWaitToReadFor`.
  */
-MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
+MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done)
+    MXBRIDGE_SYMBOL(MXNDArrayWaitAllFor);
 
 /**
  * Sets the function through which a binding ends this thread's waits, for example on Ctrl-C. NULL removes it.
@@ -1019,7 +1111,8 @@ MXNET_DLL int MXNDArrayWaitAllFor(uint32_t timeout_ms, int *done);
  * Other code on the thread may count on its waits to finish. So set the check just before a call, and put
  * `*previous` back after it. `previous` may be NULL. Engine functions, updaters and `check` itself start with none.
  */
-MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, MXInterruptCheck *previous);
+MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, MXInterruptCheck *previous)
+    MXBRIDGE_SYMBOL(MXSetInterruptCheck);
 
 /**
  * Exports a dense array's memory as a `DLManagedTensor`, with no copy. It fails for a read-only array,
@@ -1030,7 +1123,8 @@ MXNET_DLL int MXSetInterruptCheck(MXInterruptCheck check, MXInterruptCheck *prev
  * `dlclose`. Do not write to the shape or strides. This does not wait: call `MXNDArrayWaitToRead` or
  * `MXNDArrayWaitToWrite` first.
  */
-MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out_dlpack);
+MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out_dlpack)
+    MXBRIDGE_SYMBOL(MXNDArrayToDLPack);
 
 /**
  * Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
@@ -1045,7 +1139,8 @@ MXNET_DLL int MXNDArrayToDLPack(NDArrayHandle handle, DLManagedTensorHandle *out
  *
  * Free `*out_handle` with `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle *out_handle);
+MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle *out_handle)
+    MXBRIDGE_SYMBOL(MXNDArrayFromDLPack);
 
 /**
  * As `MXNDArrayFromDLPack`, for a caller that knows more than the struct says. `flags` are `MXImportFlag`s.
@@ -1056,25 +1151,29 @@ MXNET_DLL int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, bool transient_h
  *
  * On success mxbridge owns the tensor. Free `*out_handle` with `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayFromDLPackWithFlags(void *dlpack, int flags, int64_t stream, NDArrayHandle *out_handle);
+MXNET_DLL int MXNDArrayFromDLPackWithFlags(void *dlpack, int flags, int64_t stream, NDArrayHandle *out_handle)
+    MXBRIDGE_SYMBOL(MXNDArrayFromDLPackWithFlags);
 
 /**
  * Gives the `DLDevice` that an export of the array has, or of its values if it is sparse. It exports nothing.
  */
-MXNET_DLL int MXNDArrayGetDLPackDevice(NDArrayHandle handle, int *device_type, int *device_id);
+MXNET_DLL int MXNDArrayGetDLPackDevice(NDArrayHandle handle, int *device_type, int *device_id)
+    MXBRIDGE_SYMBOL(MXNDArrayGetDLPackDevice);
 
 /**
  * Calls the deleter of any producer's `DLManagedTensor`, which the caller gives up. A NULL tensor or deleter
  * is fine.
  */
-MXNET_DLL int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
+MXNET_DLL int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack)
+    MXBRIDGE_SYMBOL(MXNDArrayCallDLPackDeleter);
 
 /**
  * As `MXNDArrayToDLPack`, giving a `DLManagedTensorVersioned`. A read-only array is exported with that flag set.
  *
  * The caller owns `*out_dlpack` and calls its deleter once.
  */
-MXNET_DLL int MXNDArrayToDLPackVersioned(NDArrayHandle handle, DLManagedTensorVersionedHandle *out_dlpack);
+MXNET_DLL int MXNDArrayToDLPackVersioned(NDArrayHandle handle, DLManagedTensorVersionedHandle *out_dlpack)
+    MXBRIDGE_SYMBOL(MXNDArrayToDLPackVersioned);
 
 /**
  * As `MXNDArrayFromDLPack`, taking a `DLManagedTensorVersioned` of any version 1.x.
@@ -1084,27 +1183,42 @@ MXNET_DLL int MXNDArrayToDLPackVersioned(NDArrayHandle handle, DLManagedTensorVe
 MXNET_DLL
 int MXNDArrayFromDLPackVersioned(DLManagedTensorVersionedHandle dlpack,
                                  bool transient_handle,
-                                 NDArrayHandle *out_handle);
+                                 NDArrayHandle *out_handle)
+    MXBRIDGE_SYMBOL(MXNDArrayFromDLPackVersioned);
 
 /**
  * As `MXNDArrayCallDLPackDeleter`, for a `DLManagedTensorVersioned` of any version.
  */
-MXNET_DLL int MXNDArrayCallDLPackVersionedDeleter(DLManagedTensorVersionedHandle dlpack);
+MXNET_DLL int MXNDArrayCallDLPackVersionedDeleter(DLManagedTensorVersionedHandle dlpack)
+    MXBRIDGE_SYMBOL(MXNDArrayCallDLPackVersionedDeleter);
+
+/**
+ * The destructor to pass to `PyCapsule_New`, for a capsule named "dltensor" or "dltensor_versioned". Only Python
+ * calls it.
+ *
+ * It calls the tensor's deleter unless a consumer has renamed the capsule, and leaves a pending exception as it is.
+ * A destructor written with ctypes would turn that exception into a `SystemError`.
+ */
+MXNET_DLL void MXDLPackCapsuleDestructor(void *capsule)
+    MXBRIDGE_SYMBOL(MXDLPackCapsuleDestructor);
 
 /**
  * Gives the number of GPUs. It is 0 wherever CUDA cannot be used, and then any other GPU call says why.
  */
-MXNET_DLL int MXGetGPUCount(int *out);
+MXNET_DLL int MXGetGPUCount(int *out)
+    MXBRIDGE_SYMBOL(MXGetGPUCount);
 
 /**
  * As `MXGetGPUMemoryInformation64`. It fails for a GPU with 2 GiB or more, whose size does not fit.
  */
-MXNET_DLL int MXGetGPUMemoryInformation(int dev, int *free_mem, int *total_mem);
+MXNET_DLL int MXGetGPUMemoryInformation(int dev, int *free_mem, int *total_mem)
+    MXBRIDGE_SYMBOL(MXGetGPUMemoryInformation);
 
 /**
  * Gives a GPU's free and total memory in bytes, as the driver sees it. What our pool caches is not free.
  */
-MXNET_DLL int MXGetGPUMemoryInformation64(int dev, uint64_t *free_mem, uint64_t *total_mem);
+MXNET_DLL int MXGetGPUMemoryInformation64(int dev, uint64_t *free_mem, uint64_t *total_mem)
+    MXBRIDGE_SYMBOL(MXGetGPUMemoryInformation64);
 
 /**
  * As `MXPushStreamDep64` for -1, 0, 1 and 2.
@@ -1112,7 +1226,8 @@ MXNET_DLL int MXGetGPUMemoryInformation64(int dev, uint64_t *free_mem, uint64_t 
  * Any other value is taken for half of a `CUstream` and never given to the driver. The host waits for the
  * array instead, which is right for any stream.
  */
-MXNET_DLL int MXPushStreamDep(NDArrayHandle handle, int stream);
+MXNET_DLL int MXPushStreamDep(NDArrayHandle handle, int stream)
+    MXBRIDGE_SYMBOL(MXPushStreamDep);
 
 /**
  * Makes work that is put on `stream` from now on run after all our earlier reads and writes of the array.
@@ -1122,7 +1237,8 @@ MXNET_DLL int MXPushStreamDep(NDArrayHandle handle, int stream);
  * be on a GPU or pinned. The host waits for the engine functions that were pushed on the array, and for no
  * GPU work, unless `stream` is capturing a graph: a capture cannot depend on work outside it.
  */
-MXNET_DLL int MXPushStreamDep64(NDArrayHandle handle, int64_t stream);
+MXNET_DLL int MXPushStreamDep64(NDArrayHandle handle, int64_t stream)
+    MXBRIDGE_SYMBOL(MXPushStreamDep64);
 
 /**
  * Prepares a dense GPU array for kernels that the caller launches on this thread's current stream, and gives that
@@ -1132,18 +1248,21 @@ MXNET_DLL int MXPushStreamDep64(NDArrayHandle handle, int64_t stream);
  * freed or another stream is made current, counts as our own work on it: as a write, or as a read if the array is
  * read-only. So later operators, waits and exports follow it, and a producer's deleter runs after it.
  */
-MXNET_DLL int MXNDArrayUseOnCurrentStream(NDArrayHandle handle, int64_t *stream);
+MXNET_DLL int MXNDArrayUseOnCurrentStream(NDArrayHandle handle, int64_t *stream)
+    MXBRIDGE_SYMBOL(MXNDArrayUseOnCurrentStream);
 
 /**
  * As `MXGetCurrentStream64`. It fails if the stream does not fit in an `int`, as a `CUstream` rarely does.
  */
-MXNET_DLL int MXGetCurrentStream(int device_id, int *stream);
+MXNET_DLL int MXGetCurrentStream(int device_id, int *stream)
+    MXBRIDGE_SYMBOL(MXGetCurrentStream);
 
 /**
  * Gives this thread's stream on a device: the one to pass to a producer's `__dlpack__`. It is 1 at first,
  * and never 0.
  */
-MXNET_DLL int MXGetCurrentStream64(int device_id, int64_t *stream);
+MXNET_DLL int MXGetCurrentStream64(int device_id, int64_t *stream)
+    MXBRIDGE_SYMBOL(MXGetCurrentStream64);
 
 /**
  * Sets the stream on which this thread's operators, copies and imports go on a device.
@@ -1151,7 +1270,8 @@ MXNET_DLL int MXGetCurrentStream64(int device_id, int64_t *stream);
  * `stream` is 0, 1, 2 or a `CUstream` of our context, which stays the caller's and must live until another
  * is set. When the device changes its context, a `CUstream` gives way to 1.
  */
-MXNET_DLL int MXSetCurrentStream64(int device_id, int64_t stream);
+MXNET_DLL int MXSetCurrentStream64(int device_id, int64_t stream)
+    MXBRIDGE_SYMBOL(MXSetCurrentStream64);
 
 /**
  * Makes work that is put on `stream` from now on run after the work that is on `after` now. The host does
@@ -1160,12 +1280,14 @@ MXNET_DLL int MXSetCurrentStream64(int device_id, int64_t stream);
  * Each is 0, 1, 2 or a `CUstream` of our context on the device, and may be destroyed as soon as this
  * returns.
  */
-MXNET_DLL int MXStreamWaitStream(int device_id, int64_t stream, int64_t after);
+MXNET_DLL int MXStreamWaitStream(int device_id, int64_t stream, int64_t after)
+    MXBRIDGE_SYMBOL(MXStreamWaitStream);
 
 /**
  * Gives 1 if a stream is capturing a CUDA graph, or is the legacy one and a capture forbids its use, and else 0.
  */
-MXNET_DLL int MXStreamIsCapturing(int device_id, int64_t stream, int *out);
+MXNET_DLL int MXStreamIsCapturing(int device_id, int64_t stream, int *out)
+    MXBRIDGE_SYMBOL(MXStreamIsCapturing);
 
 /**
  * Gives the GPU that a stream belongs to. It is safe to call while the stream is capturing a graph.
@@ -1174,14 +1296,16 @@ MXNET_DLL int MXStreamIsCapturing(int device_id, int64_t stream, int *out);
  * `default_device_id`. The driver cannot be asked about a capturing stream, which is taken to belong to the
  * thread's current context. A thread with no current context uses mxbridge's on `default_device_id` for the call.
  */
-MXNET_DLL int MXStreamGetDevice(int64_t stream, int default_device_id, int *device_id);
+MXNET_DLL int MXStreamGetDevice(int64_t stream, int default_device_id, int *device_id)
+    MXBRIDGE_SYMBOL(MXStreamGetDevice);
 
 /**
  * Compiles and loads all of mxbridge's kernels on a device, in the context that it now uses.
  *
  * Otherwise each is loaded by its first launch, which may then wait for all work on the device.
  */
-MXNET_DLL int MXCUDALoadKernels(int device_id);
+MXNET_DLL int MXCUDALoadKernels(int device_id)
+    MXBRIDGE_SYMBOL(MXCUDALoadKernels);
 
 /**
  * Makes mxbridge use another library's `CUcontext` on that context's device. NULL means the thread's current
@@ -1190,7 +1314,8 @@ MXNET_DLL int MXCUDALoadKernels(int device_id);
  * The context stays its owner's, who must call `MXCUDAContextDetach` before destroying it. This fails while
  * arrays live in the context that the device has used so far, unless that is the same one.
  */
-MXNET_DLL int MXCUDAContextAttach(void *context);
+MXNET_DLL int MXCUDAContextAttach(void *context)
+    MXBRIDGE_SYMBOL(MXCUDAContextAttach);
 
 /**
  * Waits for a device's attached context, and releases all that mxbridge holds in it. It fails while arrays
@@ -1198,7 +1323,8 @@ MXNET_DLL int MXCUDAContextAttach(void *context);
  *
  * The owner may then destroy the context. The device goes back to its primary context.
  */
-MXNET_DLL int MXCUDAContextDetach(int device_id);
+MXNET_DLL int MXCUDAContextDetach(int device_id)
+    MXBRIDGE_SYMBOL(MXCUDAContextDetach);
 
 /**
  * Gives the `CUcontext` that mxbridge uses on a device, for another library to attach to. Do not destroy it.
@@ -1206,12 +1332,14 @@ MXNET_DLL int MXCUDAContextDetach(int device_id);
  * Unless one was attached, it is the device's primary context, which stays valid for the life of the
  * process.
  */
-MXNET_DLL int MXCUDAContextGet(int device_id, void **out);
+MXNET_DLL int MXCUDAContextGet(int device_id, void **out)
+    MXBRIDGE_SYMBOL(MXCUDAContextGet);
 
 /**
  * Gives the GPU of any library's `CUcontext`. NULL means the thread's current one, and fails if there is none.
  */
-MXNET_DLL int MXCUDAContextGetDevice(void *context, int *device_id);
+MXNET_DLL int MXCUDAContextGetDevice(void *context, int *device_id)
+    MXBRIDGE_SYMBOL(MXCUDAContextGetDevice);
 
 /**
  * Makes the context that mxbridge uses on a device current on this thread, until `MXCUDAContextPop`.
@@ -1219,7 +1347,8 @@ MXNET_DLL int MXCUDAContextGetDevice(void *context, int *device_id);
  * No mxbridge function needs this. It is for calling a library that does, such as PyTorch's `__dlpack__`. Pairs
  * may nest. The device cannot change its context until the pop, or until the thread ends.
  */
-MXNET_DLL int MXCUDAContextPush(int device_id);
+MXNET_DLL int MXCUDAContextPush(int device_id)
+    MXBRIDGE_SYMBOL(MXCUDAContextPush);
 
 /**
  * Restores the context that was current before this thread's latest `MXCUDAContextPush`. If the thread has no
@@ -1227,7 +1356,8 @@ MXNET_DLL int MXCUDAContextPush(int device_id);
  *
  * It pops the driver's stack once, so any `cuCtxPushCurrent` since the push must have had its own pop, and no more.
  */
-MXNET_DLL int MXCUDAContextPop(void);
+MXNET_DLL int MXCUDAContextPop(void)
+    MXBRIDGE_SYMBOL(MXCUDAContextPop);
 
 /**
  * Gives the `DLDevice` under which the memory at `data` can be imported, for a producer that does not say.
@@ -1235,7 +1365,8 @@ MXNET_DLL int MXCUDAContextPop(void);
  * `*device_type` is `kDLCUDA`, `kDLCUDAHost` or `kDLCUDAManaged`, and `*device_id` the GPU that the memory
  * was allocated for. This fails for any other memory. `data` is not read.
  */
-MXNET_DLL int MXCUDAPointerGetDevice(const void *data, int *device_type, int *device_id);
+MXNET_DLL int MXCUDAPointerGetDevice(const void *data, int *device_type, int *device_id)
+    MXBRIDGE_SYMBOL(MXCUDAPointerGetDevice);
 
 /**
  * Queues a function to run after earlier writes of the arrays that it reads, and earlier work on those that
@@ -1268,7 +1399,8 @@ int MXEnginePushSyncND(EngineSyncFunc sync_func,
                        int num_mutable_nds,
                        EngineFnPropertyHandle prop_handle DEFAULT(NULL),
                        int priority DEFAULT(0),
-                       const char *opr_name DEFAULT(NULL));
+                       const char *opr_name DEFAULT(NULL))
+    MXBRIDGE_SYMBOL(MXEnginePushSyncND);
 
 /**
  * As `MXEnginePushSyncND`, but the operation keeps its arrays until it is completed, from any thread.
@@ -1291,14 +1423,16 @@ int MXEnginePushAsyncND(EngineAsyncFunc async_func,
                         EngineFnPropertyHandle prop_handle DEFAULT(NULL),
                         int priority DEFAULT(0),
                         const char *opr_name DEFAULT(NULL),
-                        bool wait DEFAULT(false));
+                        bool wait DEFAULT(false))
+    MXBRIDGE_SYMBOL(MXEnginePushAsyncND);
 
 /**
  * Gives the variable that stands for an array in `MXEnginePushSync` and `MXEnginePushAsync`.
  *
  * It is valid until `handle` is freed, and is not freed itself.
  */
-MXNET_DLL int MXNDArrayGetEngineVar(NDArrayHandle handle, EngineVarHandle *out);
+MXNET_DLL int MXNDArrayGetEngineVar(NDArrayHandle handle, EngineVarHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayGetEngineVar);
 
 /**
  * As `MXEnginePushSyncND`. Each of the two `vars` arguments points to a list from `MXNDArrayGetEngineVar`.
@@ -1314,7 +1448,8 @@ int MXEnginePushSync(EngineSyncFunc sync_func,
                      int num_mutable_vars,
                      EngineFnPropertyHandle prop_handle DEFAULT(NULL),
                      int priority DEFAULT(0),
-                     const char *opr_name DEFAULT(NULL));
+                     const char *opr_name DEFAULT(NULL))
+    MXBRIDGE_SYMBOL(MXEnginePushSync);
 
 /**
  * As `MXEnginePushAsyncND`. Each of the two `vars` arguments points to a list from `MXNDArrayGetEngineVar`.
@@ -1331,7 +1466,8 @@ int MXEnginePushAsync(EngineAsyncFunc async_func,
                       EngineFnPropertyHandle prop_handle DEFAULT(NULL),
                       int priority DEFAULT(0),
                       const char *opr_name DEFAULT(NULL),
-                      bool wait DEFAULT(false));
+                      bool wait DEFAULT(false))
+    MXBRIDGE_SYMBOL(MXEnginePushAsync);
 
 /**
  * Stores `bulk_size` for this thread and gives the previous value, which is 0 at first.
@@ -1339,7 +1475,8 @@ int MXEnginePushAsync(EngineAsyncFunc async_func,
  * It changes nothing else: MXNet groups small operations to save its engine's overhead, and mxbridge runs
  * them at once.
  */
-MXNET_DLL int MXEngineSetBulkSize(int bulk_size, int *prev_bulk_size);
+MXNET_DLL int MXEngineSetBulkSize(int bulk_size, int *prev_bulk_size)
+    MXBRIDGE_SYMBOL(MXEngineSetBulkSize);
 
 /**
  * Ends an asynchronous operation, from any thread, so that the work behind it can start.
@@ -1347,7 +1484,8 @@ MXNET_DLL int MXEngineSetBulkSize(int bulk_size, int *prev_bulk_size);
  * `on_complete` is the object that the function was given, or a copy. Completing an operation twice is an
  * error; only with a copy is that mistake safe, since the original is freed with the operation.
  */
-MXNET_DLL int MXEngineComplete(const struct MXEngineCallback *on_complete);
+MXNET_DLL int MXEngineComplete(const struct MXEngineCallback *on_complete)
+    MXBRIDGE_SYMBOL(MXEngineComplete);
 
 /**
  * As `MXEngineComplete`, but the next wait on each array that the operation writes fails with `message`.
@@ -1355,23 +1493,27 @@ MXNET_DLL int MXEngineComplete(const struct MXEngineCallback *on_complete);
  * Operations that use those arrays, and are pushed before some wait has reported it, are skipped and fail alike.
  * An array that had no values yet keeps failing until it is written. `message` is copied.
  */
-MXNET_DLL int MXEngineFail(const struct MXEngineCallback *on_complete, const char *message);
+MXNET_DLL int MXEngineFail(const struct MXEngineCallback *on_complete, const char *message)
+    MXBRIDGE_SYMBOL(MXEngineFail);
 
 /**
  * Called inside a synchronous function, makes it fail when it returns, as `MXEngineFail` does. `message` is
  * copied.
  */
-MXNET_DLL int MXEngineFailSync(const char *message);
+MXNET_DLL int MXEngineFailSync(const char *message)
+    MXBRIDGE_SYMBOL(MXEngineFailSync);
 
 /**
  * Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
  */
-MXNET_DLL int MXListAllOpNames(uint32_t *out_size, const char ***out_array);
+MXNET_DLL int MXListAllOpNames(uint32_t *out_size, const char ***out_array)
+    MXBRIDGE_SYMBOL(MXListAllOpNames);
 
 /**
  * Finds an operator by its name or an alias. The handle stays valid for ever, and is not freed.
  */
-MXNET_DLL int NNGetOpHandle(const char *op_name, OpHandle *op_out);
+MXNET_DLL int NNGetOpHandle(const char *op_name, OpHandle *op_out)
+    MXBRIDGE_SYMBOL(NNGetOpHandle);
 
 /**
  * Describes an operator and its arguments: first its inputs, whose types start with "NDArray", then its
@@ -1390,7 +1532,8 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator,
                                 const char ***arg_type_infos,
                                 const char ***arg_descriptions,
                                 const char **key_var_num_args,
-                                const char **return_type DEFAULT(NULL));
+                                const char **return_type DEFAULT(NULL))
+    MXBRIDGE_SYMBOL(MXSymbolGetAtomicSymbolInfo);
 
 /**
  * Runs an operator, in order with all other work on its arrays. It may return before the result is there.
@@ -1415,7 +1558,8 @@ int MXImperativeInvoke(AtomicSymbolCreator creator,
                        int num_params,
                        const char **param_keys,
                        const char **param_vals,
-                       const int **out_stypes);
+                       const int **out_stypes)
+    MXBRIDGE_SYMBOL(MXImperativeInvoke);
 
 /**
  * Restarts the random numbers of the host and of every GPU, each with a sequence of its own.
@@ -1423,14 +1567,16 @@ int MXImperativeInvoke(AtomicSymbolCreator creator,
  * The same calls in the same order then give the same numbers, though not MXNet's. Until the first call, the
  * seed comes from the system. Each forked child gets numbers of its own, which follow from its parent's seed.
  */
-MXNET_DLL int MXRandomSeed(int seed);
+MXNET_DLL int MXRandomSeed(int seed)
+    MXBRIDGE_SYMBOL(MXRandomSeed);
 
 /**
  * Restarts the random numbers of one GPU, or of the host for any other context.
  *
  * The same seed gives the same numbers on each.
  */
-MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
+MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id)
+    MXBRIDGE_SYMBOL(MXRandomSeedContext);
 
 /**
  * Makes an empty store. Free `*out` with `MXKVStoreFree`.
@@ -1445,59 +1591,70 @@ MXNET_DLL int MXRandomSeedContext(int seed, int dev_type, int dev_id);
  * set the same optimizer and settings, or loaded the same state. Pulls involve no other rank. MPI is started and
  * finalized unless the program has started it. With no launcher there is one rank.
  */
-MXNET_DLL int MXKVStoreCreate(const char *type, KVStoreHandle *out);
+MXNET_DLL int MXKVStoreCreate(const char *type, KVStoreHandle *out)
+    MXBRIDGE_SYMBOL(MXKVStoreCreate);
 
 /**
  * Ends a handle. NULL is accepted. Queued pushes and pulls still finish, and so do calls on other threads.
  *
  * It waits for no other rank. If they go on to init, push or wait at a barrier, that fails.
  */
-MXNET_DLL int MXKVStoreFree(KVStoreHandle handle);
+MXNET_DLL int MXKVStoreFree(KVStoreHandle handle)
+    MXBRIDGE_SYMBOL(MXKVStoreFree);
 
 /**
  * Gives the type's name in lower case. The text is never freed.
  */
-MXNET_DLL int MXKVStoreGetType(KVStoreHandle handle, const char **type);
+MXNET_DLL int MXKVStoreGetType(KVStoreHandle handle, const char **type)
+    MXBRIDGE_SYMBOL(MXKVStoreGetType);
 
 /**
  * Gives this process's number among those that share the store, from 0.
  */
-MXNET_DLL int MXKVStoreGetRank(KVStoreHandle handle, int *ret);
+MXNET_DLL int MXKVStoreGetRank(KVStoreHandle handle, int *ret)
+    MXBRIDGE_SYMBOL(MXKVStoreGetRank);
 
 /**
  * Gives the number of processes that share the store.
  */
-MXNET_DLL int MXKVStoreGetGroupSize(KVStoreHandle handle, int *ret);
+MXNET_DLL int MXKVStoreGetGroupSize(KVStoreHandle handle, int *ret)
+    MXBRIDGE_SYMBOL(MXKVStoreGetGroupSize);
 
 /**
  * Returns once every process that shares the store has called it. It does not wait for queued work.
  */
-MXNET_DLL int MXKVStoreBarrier(KVStoreHandle handle);
+MXNET_DLL int MXKVStoreBarrier(KVStoreHandle handle)
+    MXBRIDGE_SYMBOL(MXKVStoreBarrier);
 
 /**
  * Gives 1: every process is a worker.
  */
-MXNET_DLL int MXKVStoreIsWorkerNode(int *ret);
+MXNET_DLL int MXKVStoreIsWorkerNode(int *ret)
+    MXBRIDGE_SYMBOL(MXKVStoreIsWorkerNode);
 
 /**
  * Gives 0: there are no servers.
  */
-MXNET_DLL int MXKVStoreIsServerNode(int *ret);
+MXNET_DLL int MXKVStoreIsServerNode(int *ret)
+    MXBRIDGE_SYMBOL(MXKVStoreIsServerNode);
 
 /**
  * Gives 0: there is no scheduler.
  */
-MXNET_DLL int MXKVStoreIsSchedulerNode(int *ret);
+MXNET_DLL int MXKVStoreIsSchedulerNode(int *ret)
+    MXBRIDGE_SYMBOL(MXKVStoreIsSchedulerNode);
 
 /**
  * Adds keys, each with a copy of its value. That fixes the key's shape and dtype. A key is added only once.
  */
-MXNET_DLL int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals);
+MXNET_DLL int MXKVStoreInit(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals)
+    MXBRIDGE_SYMBOL(MXKVStoreInit);
 
 /**
  * As `MXKVStoreInit`, with string keys.
  */
-MXNET_DLL int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals);
+MXNET_DLL int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals)
+    MXBRIDGE_SYMBOL(MXKVStoreInitEx);
 
 /**
  * Sums the values of each key, in the order given, and applies the sum. A key may repeat.
@@ -1507,12 +1664,14 @@ MXNET_DLL int MXKVStoreInitEx(KVStoreHandle handle, uint32_t num, const char **k
  * this call. The call waits only for the values of an updater, for sparse values, and for host work on what
  * goes to or from a GPU.
  */
-MXNET_DLL int MXKVStorePush(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority);
+MXNET_DLL int MXKVStorePush(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePush);
 
 /**
  * As `MXKVStorePush`, with string keys.
  */
-MXNET_DLL int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority);
+MXNET_DLL int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePushEx);
 
 /**
  * Queues a copy of each key's value into its output. A key may repeat. A sparse output gets the value in its own
@@ -1520,12 +1679,14 @@ MXNET_DLL int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char **k
  *
  * Outputs are written from first to last, so where two share memory, the later one's value stays.
  */
-MXNET_DLL int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority);
+MXNET_DLL int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int *keys, NDArrayHandle *vals, int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePull);
 
 /**
  * As `MXKVStorePull`, with string keys.
  */
-MXNET_DLL int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority);
+MXNET_DLL int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char **keys, NDArrayHandle *vals, int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePullEx);
 
 /**
  * As `MXKVStorePull`, but with `ignore_sparse` a sparse output is left as it is.
@@ -1536,7 +1697,8 @@ int MXKVStorePullWithSparse(KVStoreHandle handle,
                             const int *keys,
                             NDArrayHandle *vals,
                             int priority,
-                            bool ignore_sparse);
+                            bool ignore_sparse)
+    MXBRIDGE_SYMBOL(MXKVStorePullWithSparse);
 
 /**
  * As `MXKVStorePullWithSparse`, with string keys.
@@ -1547,7 +1709,8 @@ int MXKVStorePullWithSparseEx(KVStoreHandle handle,
                               const char **keys,
                               NDArrayHandle *vals,
                               int priority,
-                              bool ignore_sparse);
+                              bool ignore_sparse)
+    MXBRIDGE_SYMBOL(MXKVStorePullWithSparseEx);
 
 /**
  * Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
@@ -1563,7 +1726,8 @@ int MXKVStorePullRowSparse(KVStoreHandle handle,
                            const int *keys,
                            NDArrayHandle *vals,
                            const NDArrayHandle *row_ids,
-                           int priority);
+                           int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePullRowSparse);
 
 /**
  * As `MXKVStorePullRowSparse`, with string keys.
@@ -1574,7 +1738,8 @@ int MXKVStorePullRowSparseEx(KVStoreHandle handle,
                              const char **keys,
                              NDArrayHandle *vals,
                              const NDArrayHandle *row_ids,
-                             int priority);
+                             int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePullRowSparseEx);
 
 /**
  * `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`. The two may share memory: every value is
@@ -1588,7 +1753,8 @@ int MXKVStorePushPull(KVStoreHandle handle,
                       const int *okeys,
                       NDArrayHandle *vals,
                       NDArrayHandle *outs,
-                      int priority);
+                      int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePushPull);
 
 /**
  * As `MXKVStorePushPull`, with string keys.
@@ -1601,7 +1767,8 @@ int MXKVStorePushPullEx(KVStoreHandle handle,
                         const char **okeys,
                         NDArrayHandle *vals,
                         NDArrayHandle *outs,
-                        int priority);
+                        int priority)
+    MXBRIDGE_SYMBOL(MXKVStorePushPullEx);
 
 /**
  * `MXKVStoreInit` with `vals`, and then `MXKVStorePull` into `outs`.
@@ -1614,7 +1781,8 @@ int MXKVStoreBroadcast(KVStoreHandle handle,
                        const int *okeys,
                        NDArrayHandle *vals,
                        NDArrayHandle *outs,
-                       int priority);
+                       int priority)
+    MXBRIDGE_SYMBOL(MXKVStoreBroadcast);
 
 /**
  * As `MXKVStoreBroadcast`, with string keys.
@@ -1627,7 +1795,8 @@ int MXKVStoreBroadcastEx(KVStoreHandle handle,
                          const char **okeys,
                          NDArrayHandle *vals,
                          NDArrayHandle *outs,
-                         int priority);
+                         int priority)
+    MXBRIDGE_SYMBOL(MXKVStoreBroadcastEx);
 
 /**
  * Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL
@@ -1642,7 +1811,8 @@ int MXKVStoreBroadcastEx(KVStoreHandle handle,
  * kind `Deadlock` if it would have to wait for itself. The caller keeps `updater_handle` valid until the pushes
  * that began while it was set have returned.
  */
-MXNET_DLL int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle);
+MXNET_DLL int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void *updater_handle)
+    MXBRIDGE_SYMBOL(MXKVStoreSetUpdater);
 
 /**
  * As `MXKVStoreSetUpdater`, but `str_updater`, unless NULL, is called for string keys.
@@ -1651,7 +1821,8 @@ MXNET_DLL
 int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
                           MXKVStoreUpdater updater,
                           MXKVStoreStrUpdater str_updater,
-                          void *updater_handle);
+                          void *updater_handle)
+    MXBRIDGE_SYMBOL(MXKVStoreSetUpdaterEx);
 
 /**
  * Called inside an updater, makes the push fail with `message`, on every rank. `message` is copied.
@@ -1659,7 +1830,8 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle,
  * With `skip_later_keys`, the updater is not called for the rest of the push's keys. What it has changed stays
  * changed. If the ranks' values differ after that, their later calls on the store fail too, except for pulls.
  */
-MXNET_DLL int MXKVStoreFailUpdate(const char *message, bool skip_later_keys);
+MXNET_DLL int MXKVStoreFailUpdate(const char *message, bool skip_later_keys)
+    MXBRIDGE_SYMBOL(MXKVStoreFailUpdate);
 
 /**
  * Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
@@ -1678,7 +1850,8 @@ int MXKVStoreSetOptimizer(KVStoreHandle handle,
                           const char *name,
                           uint32_t num_params,
                           const char **keys,
-                          const char **vals);
+                          const char **vals)
+    MXBRIDGE_SYMBOL(MXKVStoreSetOptimizer);
 
 /**
  * Saves what the optimizer remembers for each key, as a `.params` file. It waits for the steps that are queued.
@@ -1686,7 +1859,8 @@ int MXKVStoreSetOptimizer(KVStoreHandle handle,
  * The file has neither the keys' values nor the optimizer's settings. It fails if no optimizer is set, or with the
  * failure of a queued step that nobody has been told of yet.
  */
-MXNET_DLL int MXKVStoreSaveOptimizerStates(KVStoreHandle handle, const char *fname);
+MXNET_DLL int MXKVStoreSaveOptimizerStates(KVStoreHandle handle, const char *fname)
+    MXBRIDGE_SYMBOL(MXKVStoreSaveOptimizerStates);
 
 /**
  * Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
@@ -1694,7 +1868,8 @@ MXNET_DLL int MXKVStoreSaveOptimizerStates(KVStoreHandle handle, const char *fna
  * A key that the file lacks starts afresh. Anything in the file that fits no key is an error. In a
  * distributed store every rank must load the same state before the next push.
  */
-MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fname);
+MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fname)
+    MXBRIDGE_SYMBOL(MXKVStoreLoadOptimizerStates);
 
 /**
  * Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.
@@ -1703,21 +1878,24 @@ MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fna
  * those writes failed. A file that was at `fname` stays whole unless the call succeeds. As in MXNet, NumPy's shape
  * mode selects version 3, which MXNet reads only in that mode. A scalar selects it too; a sparse array rules it out.
  */
-MXNET_DLL int MXNDArrayLegacySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
+MXNET_DLL int MXNDArrayLegacySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys)
+    MXBRIDGE_SYMBOL(MXNDArrayLegacySave);
 
 /**
  * As `MXNDArrayLegacySave`, but writes `.npy` for one dense array with no key, and `.npz` for anything else.
  *
  * In a `.npz` file, arrays with no keys are called `arr_0`, `arr_1` and so on, except that a lone sparse one is "".
  */
-MXNET_DLL int MXNDArraySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys);
+MXNET_DLL int MXNDArraySave(const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys)
+    MXBRIDGE_SYMBOL(MXNDArraySave);
 
 /**
  * As `MXNDArrayLegacySave`, in any `MXFileFormat`. It refuses what that format cannot hold.
  *
  * It ignores the shape mode: a `.params` file has version 2 unless it holds a scalar.
  */
-MXNET_DLL int MXNDArraySaveAs(const char *fname, int format, uint32_t num_args, NDArrayHandle *args, const char **keys);
+MXNET_DLL int MXNDArraySaveAs(const char *fname, int format, uint32_t num_args, NDArrayHandle *args, const char **keys)
+    MXBRIDGE_SYMBOL(MXNDArraySaveAs);
 
 /**
  * As `MXNDArraySaveAs`, with `metadata`: a JSON object of strings, or NULL. Only safetensors can hold any.
@@ -1728,7 +1906,8 @@ int MXNDArraySaveWithMetadata(const char *fname,
                               uint32_t num_args,
                               NDArrayHandle *args,
                               const char **keys,
-                              const char *metadata);
+                              const char *metadata)
+    MXBRIDGE_SYMBOL(MXNDArraySaveWithMetadata);
 
 /**
  * Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
@@ -1744,7 +1923,8 @@ int MXNDArrayLoad(const char *fname,
                   uint32_t *out_size,
                   NDArrayHandle **out_arr,
                   uint32_t *out_name_size,
-                  const char ***out_names);
+                  const char ***out_names)
+    MXBRIDGE_SYMBOL(MXNDArrayLoad);
 
 /**
  * As `MXNDArrayLoad`, from the `size` bytes of a file's content. The arrays are copies.
@@ -1755,28 +1935,32 @@ int MXNDArrayLoadFromBuffer(const void *ndarray_buffer,
                             uint32_t *out_size,
                             NDArrayHandle **out_arr,
                             uint32_t *out_name_size,
-                            const char ***out_names);
+                            const char ***out_names)
+    MXBRIDGE_SYMBOL(MXNDArrayLoadFromBuffer);
 
 /**
  * Waits for writes to the array, and encodes it as it would be inside a `.params` file. Any `MXDType` is allowed.
  *
  * mxbridge owns `*out_buf`, which is valid until this thread calls this function again.
  */
-MXNET_DLL int MXNDArraySaveRawBytes(NDArrayHandle handle, size_t *out_size, const char **out_buf);
+MXNET_DLL int MXNDArraySaveRawBytes(NDArrayHandle handle, size_t *out_size, const char **out_buf)
+    MXBRIDGE_SYMBOL(MXNDArraySaveRawBytes);
 
 /**
  * Makes an array from what `MXNDArraySaveRawBytes` gave, on the device that `MXNDArrayLoad` would choose.
  *
  * Free `*out` with `MXNDArrayFree`.
  */
-MXNET_DLL int MXNDArrayLoadFromRawBytes(const void *buf, size_t size, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayLoadFromRawBytes(const void *buf, size_t size, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayLoadFromRawBytes);
 
 /**
  * Opens a file of any `MXFileFormat` and checks its list, without reading the arrays.
  *
  * Free `*out` with `MXNDArrayReaderFree`.
  */
-MXNET_DLL int MXNDArrayReaderCreate(const char *fname, NDArrayReaderHandle *out);
+MXNET_DLL int MXNDArrayReaderCreate(const char *fname, NDArrayReaderHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderCreate);
 
 /**
  * Gives the file's `MXFileFormat` and its arrays in order. The reader owns `*out_infos` and all that it points to.
@@ -1785,7 +1969,8 @@ MXNET_DLL
 int MXNDArrayReaderList(NDArrayReaderHandle handle,
                         int *out_format,
                         size_t *out_size,
-                        const struct MXNDArrayInfo **out_infos);
+                        const struct MXNDArrayInfo **out_infos)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderList);
 
 /**
  * Names a member that is left out of the list because no array can hold its elements, and describes the elements, as
@@ -1795,30 +1980,35 @@ MXNET_DLL
 int MXNDArrayReaderGetSkipped(NDArrayReaderHandle handle,
                               size_t index,
                               const char **out_name,
-                              const char **out_content);
+                              const char **out_content)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderGetSkipped);
 
 /**
  * Describes a part of the file that is not an array and that a load ignores, as in `member "config.json"` or "the
  * bytes from offset 164". `*out_part` is NULL if there are no more than `index` such parts. The reader owns the text.
  */
-MXNET_DLL int MXNDArrayReaderGetIgnored(NDArrayReaderHandle handle, size_t index, const char **out_part);
+MXNET_DLL int MXNDArrayReaderGetIgnored(NDArrayReaderHandle handle, size_t index, const char **out_part)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderGetIgnored);
 
 /**
  * Gives a safetensors file's metadata as a JSON object of strings, or "{}" if there is none. The reader owns the text.
  */
-MXNET_DLL int MXNDArrayReaderGetMetadata(NDArrayReaderHandle handle, const char **out_json);
+MXNET_DLL int MXNDArrayReaderGetMetadata(NDArrayReaderHandle handle, const char **out_json)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderGetMetadata);
 
 /**
  * Reads the array at `index` of the list into a new contiguous array on cpu(0). Any order will do.
  *
  * Free `*out` with `MXNDArrayFree`. It may outlive the reader.
  */
-MXNET_DLL int MXNDArrayReaderRead(NDArrayReaderHandle handle, size_t index, NDArrayHandle *out);
+MXNET_DLL int MXNDArrayReaderRead(NDArrayReaderHandle handle, size_t index, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderRead);
 
 /**
  * Closes the file and ends the handle. NULL is accepted.
  */
-MXNET_DLL int MXNDArrayReaderFree(NDArrayReaderHandle handle);
+MXNET_DLL int MXNDArrayReaderFree(NDArrayReaderHandle handle)
+    MXBRIDGE_SYMBOL(MXNDArrayReaderFree);
 
 /**
  * Starts a file of an `MXFileFormat` that will hold the `size` arrays of `infos`, or refuses if it cannot hold them.
@@ -1831,7 +2021,8 @@ int MXNDArrayWriterCreate(const char *fname,
                           int format,
                           size_t size,
                           const struct MXNDArrayInfo *infos,
-                          NDArrayWriterHandle *out);
+                          NDArrayWriterHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayWriterCreate);
 
 /**
  * As `MXNDArrayWriterCreate`, with the `metadata` that `MXNDArraySaveWithMetadata` takes.
@@ -1842,7 +2033,8 @@ int MXNDArrayWriterCreateWithMetadata(const char *fname,
                                       size_t size,
                                       const struct MXNDArrayInfo *infos,
                                       const char *metadata,
-                                      NDArrayWriterHandle *out);
+                                      NDArrayWriterHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayWriterCreateWithMetadata);
 
 /**
  * Waits for writes to `array`, and writes it as the next of the list. The caller may free it afterwards.
@@ -1850,45 +2042,53 @@ int MXNDArrayWriterCreateWithMetadata(const char *fname,
  * An array that does not match its entry, or whose pending work failed, is refused. After a failed write, the writer
  * can only be freed.
  */
-MXNET_DLL int MXNDArrayWriterWrite(NDArrayWriterHandle handle, NDArrayHandle array);
+MXNET_DLL int MXNDArrayWriterWrite(NDArrayWriterHandle handle, NDArrayHandle array)
+    MXBRIDGE_SYMBOL(MXNDArrayWriterWrite);
 
 /**
  * Puts the file in place atomically. It fails if an array of the list has not been written.
  */
-MXNET_DLL int MXNDArrayWriterFinish(NDArrayWriterHandle handle);
+MXNET_DLL int MXNDArrayWriterFinish(NDArrayWriterHandle handle)
+    MXBRIDGE_SYMBOL(MXNDArrayWriterFinish);
 
 /**
  * Ends the handle, and discards the file unless it was finished. NULL is accepted.
  */
-MXNET_DLL int MXNDArrayWriterFree(NDArrayWriterHandle handle);
+MXNET_DLL int MXNDArrayWriterFree(NDArrayWriterHandle handle)
+    MXBRIDGE_SYMBOL(MXNDArrayWriterFree);
 
 /**
  * Starts an empty RecordIO file at `uri`, or opens the pipe that is there. Free `*out` with `MXRecordIOWriterFree`.
  *
  * A reader that has the old file open keeps its records. A forked child cannot use the writer.
  */
-MXNET_DLL int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out);
+MXNET_DLL int MXRecordIOWriterCreate(const char *uri, RecordIOHandle *out)
+    MXBRIDGE_SYMBOL(MXRecordIOWriterCreate);
 
 /**
  * Closes the file, and reports a write error that only shows then. The handle ends either way. NULL is accepted.
  */
-MXNET_DLL int MXRecordIOWriterFree(RecordIOHandle handle);
+MXNET_DLL int MXRecordIOWriterFree(RecordIOHandle handle)
+    MXBRIDGE_SYMBOL(MXRecordIOWriterFree);
 
 /**
  * Appends `size` bytes, fewer than 2^29, as one record. Nothing is buffered: a reader can see it on return.
  */
-MXNET_DLL int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size);
+MXNET_DLL int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char *buf, size_t size)
+    MXBRIDGE_SYMBOL(MXRecordIOWriterWriteRecord);
 
 /**
  * As `MXRecordIOWriterWriteRecord`, and gives the offset at which the record starts. Threads that share a writer need
  * this for an index, since another's record may come between `MXRecordIOWriterTell` and their own.
  */
-MXNET_DLL int MXRecordIOWriterAppendRecord(RecordIOHandle handle, const char *buf, size_t size, size_t *pos);
+MXNET_DLL int MXRecordIOWriterAppendRecord(RecordIOHandle handle, const char *buf, size_t size, size_t *pos)
+    MXBRIDGE_SYMBOL(MXRecordIOWriterAppendRecord);
 
 /**
  * Gives the offset at which the next record will start, which is what an index holds.
  */
-MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
+MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos)
+    MXBRIDGE_SYMBOL(MXRecordIOWriterTell);
 
 /**
  * Opens a RecordIO file. A forked child may go on using the reader, with a position of its own.
@@ -1896,12 +2096,14 @@ MXNET_DLL int MXRecordIOWriterTell(RecordIOHandle handle, size_t *pos);
  * `uri` may also name a pipe, a socket's descriptor or a device. That is read only in order, and by this process.
  * Free `*out` with `MXRecordIOReaderFree`.
  */
-MXNET_DLL int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out);
+MXNET_DLL int MXRecordIOReaderCreate(const char *uri, RecordIOHandle *out)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderCreate);
 
 /**
  * Closes the file and ends the handle. NULL is accepted.
  */
-MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle handle);
+MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle handle)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderFree);
 
 /**
  * Reads the next record. At the end of the file, `*buf` is NULL and `*size` is 0.
@@ -1910,14 +2112,16 @@ MXNET_DLL int MXRecordIOReaderFree(RecordIOHandle handle);
  * NUL. It is valid until this thread's next call of this function on the reader or, once this thread has ended, until
  * any thread's.
  */
-MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size);
+MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char **buf, size_t *size)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderReadRecord);
 
 /**
  * As `MXRecordIOReaderReadRecord`, but `*buf` outlives the reader, which another thread may free meanwhile.
  *
  * mxbridge owns `*buf`, which is valid until this thread calls this function or `MXRecordIOReaderReadRecordAt`.
  */
-MXNET_DLL int MXRecordIOReaderReadNextRecord(RecordIOHandle handle, const char **buf, size_t *size);
+MXNET_DLL int MXRecordIOReaderReadNextRecord(RecordIOHandle handle, const char **buf, size_t *size)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderReadNextRecord);
 
 /**
  * As `MXRecordIOReaderReadRecord`, for the record at offset `pos`. `*next` is the offset of the one after it.
@@ -1930,7 +2134,8 @@ int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
                                  size_t pos,
                                  const char **buf,
                                  size_t *size,
-                                 size_t *next);
+                                 size_t *next)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderReadRecordAt);
 
 /**
  * Moves the reader to an offset that `MXRecordIOWriterTell` or `MXRecordIOReaderTell` gave. The next read checks it.
@@ -1938,12 +2143,14 @@ int MXRecordIOReaderReadRecordAt(RecordIOHandle handle,
  * This thread reads on from there, whatever other threads seek meanwhile. Threads that have never called this function
  * read on from there too.
  */
-MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
+MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderSeek);
 
 /**
  * Gives the offset of the record that this thread would read next.
  */
-MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
+MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos)
+    MXBRIDGE_SYMBOL(MXRecordIOReaderTell);
 
 /**
  * Identifies a regular file from its first bytes. It does not check the rest.
@@ -1951,12 +2158,14 @@ MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle handle, size_t *pos);
  * `*out_format` is the file's `MXFileFormat`, or -1 if it has none. With -1, `*out_description` says what the file is,
  * as in "a RecordIO file", or is NULL if that is unknown. The text is valid until the process ends.
  */
-MXNET_DLL int MXFileIdentify(const char *fname, int *out_format, const char **out_description);
+MXNET_DLL int MXFileIdentify(const char *fname, int *out_format, const char **out_description)
+    MXBRIDGE_SYMBOL(MXFileIdentify);
 
 /**
  * Replaces a file's content with `size` bytes, as a save does: atomically, and with the old file's owner and mode.
  */
-MXNET_DLL int MXFileSaveBytes(const char *fname, const void *buf, size_t size);
+MXNET_DLL int MXFileSaveBytes(const char *fname, const void *buf, size_t size)
+    MXBRIDGE_SYMBOL(MXFileSaveBytes);
 
 /**
  * Waits for writes to a dense array, and gives this process's id and a file descriptor for the array's memory.
@@ -1965,7 +2174,8 @@ MXNET_DLL int MXFileSaveBytes(const char *fname, const void *buf, size_t size);
  * closes it when its memory is freed; a view of one must be contiguous and start where the array does. Any other array
  * is copied, and the caller owns the descriptor: close it, or pass it to `MXNDArrayCreateFromSharedMem`.
  */
-MXNET_DLL int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int *shared_pid, int *shared_id);
+MXNET_DLL int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int *shared_pid, int *shared_id)
+    MXBRIDGE_SYMBOL(MXNDArrayGetSharedMemHandle);
 
 /**
  * Makes a contiguous array on cpu_shared(0) over memory from `MXNDArrayGetSharedMemHandle`, ours or MXNet's.
@@ -1980,7 +2190,170 @@ int MXNDArrayCreateFromSharedMem(int shared_pid,
                                  const int *shape,
                                  int ndim,
                                  int dtype,
-                                 NDArrayHandle *out);
+                                 NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXNDArrayCreateFromSharedMem);
+
+/**
+ * Describes the library's state as a JSON object. It waits for nothing, so it works while other threads hang.
+ *
+ * The members are `operations`, the unfinished work; `waits`, the blocked threads; `handles`, all that is yet to be
+ * freed; and `pools`. docs/debugging.md gives their fields. The text is valid until this thread calls this again.
+ */
+MXNET_DLL int MXDumpState(const char **json)
+    MXBRIDGE_SYMBOL(MXDumpState);
+
+/**
+ * Replaces the profiler's settings. One that is left out gets its default.
+ *
+ * `filename` is the trace, "profile.json" by default, or empty to keep only statistics. `profile_imperative`,
+ * `profile_memory` and `profile_api` say whether to record operators, the bytes in arrays, and every other C call. Each
+ * is true by default, and if `profile_all` is. With `continuous_dump`, which is the default, the file is brought up to
+ * date every `dump_period` seconds, 1 by default. `profile_symbolic` and `aggregate_stats` change nothing.
+ *
+ * The next start begins a new trace. While the profiler runs, only another `filename` does.
+ */
+MXNET_DLL int MXSetProfilerConfig(int num_params, const char *const *keys, const char *const *vals)
+    MXBRIDGE_SYMBOL(MXSetProfilerConfig);
+
+/**
+ * Starts the profiler with 1, or stops it with 0. A start creates the trace file, unless the trace is still open.
+ *
+ * Work that is pushed while the profiler runs is recorded whenever it runs, until the final dump.
+ */
+MXNET_DLL int MXSetProfilerState(int state)
+    MXBRIDGE_SYMBOL(MXSetProfilerState);
+
+/**
+ * Records nothing from a call with a nonzero `paused` until one with 0. Pauses do not nest.
+ */
+MXNET_DLL int MXProfilePause(int paused)
+    MXBRIDGE_SYMBOL(MXProfilePause);
+
+/**
+ * Brings the trace file up to date. With `finished`, it also stops the profiler and closes the trace, as exit does.
+ *
+ * It does not wait for queued work, so call `MXNDArrayWaitAll` first.
+ */
+MXNET_DLL int MXDumpProfile(int finished)
+    MXBRIDGE_SYMBOL(MXDumpProfile);
+
+/**
+ * Gives the count and the times of each name that was recorded. With `reset`, it then forgets them.
+ *
+ * `format` is 0 for a table or 1 for JSON. `sort_by` is 0 to 4, for the total, mean, least, greatest or count. The
+ * text is valid until this thread calls this again.
+ */
+MXNET_DLL int MXAggregateProfileStatsPrint(const char **out_str, int reset, int format, int sort_by, int ascending)
+    MXBRIDGE_SYMBOL(MXAggregateProfileStatsPrint);
+
+/**
+ * As `MXSetProfilerConfig`. The store is ignored, since there are no servers.
+ */
+MXNET_DLL
+int MXSetProcessProfilerConfig(int num_params,
+                               const char *const *keys,
+                               const char *const *vals,
+                               KVStoreHandle kvstoreHandle)
+    MXBRIDGE_SYMBOL(MXSetProcessProfilerConfig);
+
+/**
+ * As `MXSetProfilerState`. `profile_process` must be 0, for this process, and the store is ignored.
+ */
+MXNET_DLL int MXSetProcessProfilerState(int state, int profile_process, KVStoreHandle kvStoreHandle)
+    MXBRIDGE_SYMBOL(MXSetProcessProfilerState);
+
+/**
+ * As `MXProfilePause`, with the last two arguments of `MXSetProcessProfilerState`.
+ */
+MXNET_DLL int MXProcessProfilePause(int paused, int profile_process, KVStoreHandle kvStoreHandle)
+    MXBRIDGE_SYMBOL(MXProcessProfilePause);
+
+/**
+ * As `MXDumpProfile`, with the last two arguments of `MXSetProcessProfilerState`.
+ */
+MXNET_DLL int MXDumpProcessProfile(int finished, int profile_process, KVStoreHandle kvStoreHandle)
+    MXBRIDGE_SYMBOL(MXDumpProcessProfile);
+
+/**
+ * Makes a domain: the category under which the program's own tasks, counters and markers appear. It is never freed.
+ */
+MXNET_DLL int MXProfileCreateDomain(const char *domain, ProfileHandle *out)
+    MXBRIDGE_SYMBOL(MXProfileCreateDomain);
+
+/**
+ * Makes a task, which `MXProfileDurationStart` and `MXProfileDurationStop` time. Free it with
+ * `MXProfileDestroyHandle`.
+ */
+MXNET_DLL int MXProfileCreateTask(ProfileHandle domain, const char *task_name, ProfileHandle *out)
+    MXBRIDGE_SYMBOL(MXProfileCreateTask);
+
+/**
+ * The same as `MXProfileCreateTask`.
+ */
+MXNET_DLL int MXProfileCreateFrame(ProfileHandle domain, const char *frame_name, ProfileHandle *out)
+    MXBRIDGE_SYMBOL(MXProfileCreateFrame);
+
+/**
+ * As `MXProfileCreateTask`, in the category "event".
+ */
+MXNET_DLL int MXProfileCreateEvent(const char *event_name, ProfileHandle *out)
+    MXBRIDGE_SYMBOL(MXProfileCreateEvent);
+
+/**
+ * Makes a counter that starts at 0. Free it with `MXProfileDestroyHandle`.
+ */
+MXNET_DLL int MXProfileCreateCounter(ProfileHandle domain, const char *counter_name, ProfileHandle *out)
+    MXBRIDGE_SYMBOL(MXProfileCreateCounter);
+
+/**
+ * Frees a task, frame, event or counter. NULL and a domain are accepted, and nothing happens to them.
+ */
+MXNET_DLL int MXProfileDestroyHandle(ProfileHandle frame_handle)
+    MXBRIDGE_SYMBOL(MXProfileDestroyHandle);
+
+/**
+ * Starts to time a task, frame or event. Several threads may time the same one at once.
+ */
+MXNET_DLL int MXProfileDurationStart(ProfileHandle duration_handle)
+    MXBRIDGE_SYMBOL(MXProfileDurationStart);
+
+/**
+ * Ends this thread's latest start of the task, or else another thread's. If none was recorded, it does nothing.
+ */
+MXNET_DLL int MXProfileDurationStop(ProfileHandle duration_handle)
+    MXBRIDGE_SYMBOL(MXProfileDurationStop);
+
+/**
+ * Sets a counter. Counters are signed, so `value` is taken as an `int64_t`.
+ */
+MXNET_DLL int MXProfileSetCounter(ProfileHandle counter_handle, uint64_t value)
+    MXBRIDGE_SYMBOL(MXProfileSetCounter);
+
+/**
+ * Adds to a counter.
+ */
+MXNET_DLL int MXProfileAdjustCounter(ProfileHandle counter_handle, int64_t value)
+    MXBRIDGE_SYMBOL(MXProfileAdjustCounter);
+
+/**
+ * Marks this moment. `scope` is "global", "process" or "thread"; MXNet's "task" and "marker" mean the last.
+ */
+MXNET_DLL int MXProfileSetMarker(ProfileHandle domain, const char *instant_marker_name, const char *scope)
+    MXBRIDGE_SYMBOL(MXProfileSetMarker);
+
+/**
+ * Begins a range on this thread, in the trace and in NVIDIA's tools. `color` is 0xRRGGBB.
+ *
+ * It reaches those tools through libnvToolsExt or libnvtx3interop. Where there is neither, it still succeeds.
+ */
+MXNET_DLL int MXNVTXRangePush(const char *name, uint32_t color)
+    MXBRIDGE_SYMBOL(MXNVTXRangePush);
+
+/**
+ * Ends this thread's innermost range.
+ */
+MXNET_DLL int MXNVTXRangePop(void)
+    MXBRIDGE_SYMBOL(MXNVTXRangePop);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -41,10 +41,12 @@ _native.register(
 _LAZY = {
     "cpu_shared": "shared",
     "cuda": "cuda",
+    "dump_state": "state",
     "files": "files",
     "kv": "kv",
     "load": "files",
     "load_frombuffer": "files",
+    "profiler": "profiler",
     "random": "random",
     "recordio": "recordio",
     "save": "files",
@@ -53,9 +55,10 @@ _LAZY = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mxbridge import cuda, files, kv, random, recordio, sparse
+    from mxbridge import cuda, files, kv, profiler, random, recordio, sparse
     from mxbridge.files import load, load_frombuffer, save
     from mxbridge.shared import cpu_shared
+    from mxbridge.state import dump_state
 else:
 
     def __getattr__(name: str) -> object:
@@ -81,6 +84,7 @@ __all__ = [
     "cpu_shared",
     "cuda",
     "current_context",
+    "dump_state",
     "empty",
     "errors",
     "eye",
@@ -95,6 +99,7 @@ __all__ = [
     "load",
     "load_frombuffer",
     "ones",
+    "profiler",
     "random",
     "recordio",
     "save",

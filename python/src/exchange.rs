@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 
@@ -21,37 +20,22 @@ use crate::wait::blocking;
 const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
 type Managed = *mut DLManagedTensorVersioned;
-type SetError = unsafe extern "C" fn(context: *mut c_void, kind: *const c_char, message: *const c_char);
+type SetError = Option<unsafe extern "C" fn(context: *mut c_void, kind: *const c_char, message: *const c_char)>;
+pub type Table = DLPackExchangeAPI;
 
-/// `DLPackExchangeAPIHeader`, which every version starts with.
-#[repr(C)]
-struct Header {
-    version: DLPackVersion,
-    previous: *const Header,
-}
-
-// SAFETY: a header never changes.
-unsafe impl Sync for Header {}
-
-/// `DLPackExchangeAPI`. Our header follows DLPack 1.1, which has no such struct, so it cannot be generated.
-#[repr(C)]
-pub struct Table {
-    header: Header,
-    allocate: Option<unsafe extern "C" fn(*mut DLTensor, *mut Managed, *mut c_void, SetError) -> c_int>,
-    managed_from_object: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut Managed) -> c_int>,
-    managed_to_object: Option<unsafe extern "C" fn(Managed, *mut *mut ffi::PyObject) -> c_int>,
-    view_from_object: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut DLTensor) -> c_int>,
-    current_stream: Option<unsafe extern "C" fn(i32, i32, *mut *mut c_void) -> c_int>,
-}
+// SAFETY: a table never changes.
+unsafe impl Sync for Table {}
 
 static OUR_TABLE: Table = Table {
-    // The table first had this form in DLPack 1.3.
-    header: Header { version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 3 }, previous: ptr::null() },
-    allocate: Some(allocate),
-    managed_from_object: Some(managed_from_object),
-    managed_to_object: Some(managed_to_object),
-    view_from_object: Some(view_from_object),
-    current_stream: Some(current_stream),
+    header: DLPackExchangeAPIHeader {
+        version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION },
+        prev_api: ptr::null_mut(),
+    },
+    managed_tensor_allocator: Some(allocate),
+    managed_tensor_from_py_object_no_sync: Some(managed_from_object),
+    managed_tensor_to_py_object_no_sync: Some(managed_to_object),
+    dltensor_from_py_object_no_sync: Some(view_from_object),
+    current_work_stream: Some(current_stream),
 };
 
 #[pymethods]
@@ -92,11 +76,11 @@ fn order_consumer(py: Python, array: &Array) -> Result<(), Failure> {
     blocking(py, || check(unsafe { (mx().MXNDArrayUseOnCurrentStream)(array.handle(), &mut 0) }))
 }
 
-unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut Managed) -> c_int {
+unsafe extern "C" fn managed_from_object(object: *mut c_void, out: *mut Managed) -> c_int {
     // SAFETY: the consumer passes a live object and a writable pointer.
     unsafe {
         write_result(out, |py| {
-            let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
+            let array = Bound::from_borrowed_ptr(py, object.cast()).cast_into::<Array>()?;
             let tensor = Tensor::export(array.get().handle(), true)?;
             order_consumer(py, array.get())?;
             Ok(tensor.into_raw().cast())
@@ -104,11 +88,11 @@ unsafe extern "C" fn managed_from_object(object: *mut ffi::PyObject, out: *mut M
     }
 }
 
-unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTensor) -> c_int {
+unsafe extern "C" fn view_from_object(object: *mut c_void, out: *mut DLTensor) -> c_int {
     // SAFETY: the consumer passes a live object and a writable pointer.
     unsafe {
         write_result(out, |py| {
-            let array = Bound::from_borrowed_ptr(py, object).cast_into::<Array>()?;
+            let array = Bound::from_borrowed_ptr(py, object.cast()).cast_into::<Array>()?;
             let tensor = array.get().bare_tensor()?;
             order_consumer(py, array.get())?;
             Ok(tensor)
@@ -116,9 +100,9 @@ unsafe extern "C" fn view_from_object(object: *mut ffi::PyObject, out: *mut DLTe
     }
 }
 
-unsafe extern "C" fn managed_to_object(tensor: Managed, out: *mut *mut ffi::PyObject) -> c_int {
+unsafe extern "C" fn managed_to_object(tensor: Managed, out: *mut *mut c_void) -> c_int {
     // SAFETY: the consumer gives up the tensor, and passes a writable pointer.
-    unsafe { write_result(out, |py| Ok(Tensor::from_raw(tensor.cast(), true).import(py, None)?.into_ptr())) }
+    unsafe { write_result(out, |py| Ok(Tensor::from_raw(tensor.cast(), true).import(py, None)?.into_ptr().cast())) }
 }
 
 unsafe extern "C" fn current_stream(device_type: i32, device_id: i32, out: *mut *mut c_void) -> c_int {
@@ -147,7 +131,8 @@ unsafe extern "C" fn allocate(
                 0
             }
             Err((kind, message)) => {
-                set_error(context, kind.as_ptr(), CString::new(message).unwrap_or_default().as_ptr());
+                let message = CString::new(message).unwrap_or_default();
+                set_error.inspect(|set_error| set_error(context, kind.as_ptr(), message.as_ptr()));
                 -1
             }
         }
@@ -195,7 +180,7 @@ fn export_new(array: Handle, device: DLDevice) -> Result<Managed, Failure> {
 impl Table {
     /// The current stream of the table's library on a GPU.
     pub fn stream(&self, py: Python, device_id: i32) -> PyResult<Option<i64>> {
-        let (Some(current_stream), mut stream) = (self.current_stream, ptr::null_mut()) else { return Ok(None) };
+        let (Some(current_stream), mut stream) = (self.current_work_stream, ptr::null_mut()) else { return Ok(None) };
         // SAFETY: the producer's own function, with a writable pointer.
         let status = unsafe { current_stream(kDLCUDA, device_id, &mut stream) };
         if status == 0 { Ok(Some((stream as i64).max(Stream::LEGACY.raw()))) } else { Err(PyErr::fetch(py)) }
@@ -209,9 +194,9 @@ impl Table {
 /// `table` must be the table of the source's type.
 pub unsafe fn import<'py>(source: &Object<'py>, table: &Table, is_torch: bool) -> PyResult<Option<Bound<'py, Array>>> {
     let (py, mut managed) = (source.py(), ptr::null_mut());
-    let Some(export) = table.managed_from_object else { return Ok(None) };
+    let Some(export) = table.managed_tensor_from_py_object_no_sync else { return Ok(None) };
     // SAFETY: the function belongs to the source's type.
-    if unsafe { export(source.as_ptr(), &mut managed) } != 0 {
+    if unsafe { export(source.as_ptr().cast(), &mut managed) } != 0 {
         return none_on_exception(py, Err(PyErr::fetch(py)));
     }
     // SAFETY: the tensor is now ours, and its version is checked first.
@@ -262,11 +247,11 @@ pub fn table_of(class: &Bound<PyType>) -> PyResult<Option<&'static Table>> {
 /// # Safety
 ///
 /// `header` must be NULL, or start a chain of tables that live for ever.
-unsafe fn known_version(mut header: *const Header) -> Option<&'static Table> {
+unsafe fn known_version(mut header: *const DLPackExchangeAPIHeader) -> Option<&'static Table> {
     // SAFETY: each header in the chain is valid. Under our major version, a header starts a whole table.
     unsafe {
         while header.as_ref()?.version.major != DLPACK_MAJOR_VERSION {
-            header = (*header).previous;
+            header = (*header).prev_api;
         }
         header.cast::<Table>().as_ref()
     }

@@ -8,7 +8,7 @@ pub const DLPACK_FLAG_BITMASK_IS_COPIED: u64 = 2;
 pub const DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED: u64 = 4;
 pub const DLPACK_FLAG_BITMASK_READ_ONLY: u64 = 1;
 pub const DLPACK_MAJOR_VERSION: u32 = 1;
-pub const DLPACK_MINOR_VERSION: u32 = 1;
+pub const DLPACK_MINOR_VERSION: u32 = 3;
 pub const kDLCPU: c_int = 1;
 pub const kDLCUDA: c_int = 2;
 pub const kDLCUDAHost: c_int = 3;
@@ -24,6 +24,7 @@ pub const kDLOneAPI: c_int = 14;
 pub const kDLWebGPU: c_int = 15;
 pub const kDLHexagon: c_int = 16;
 pub const kDLMAIA: c_int = 17;
+pub const kDLTrn: c_int = 18;
 pub const kDLInt: c_int = 0;
 pub const kDLUInt: c_int = 1;
 pub const kDLFloat: c_int = 2;
@@ -118,6 +119,11 @@ pub const MXStorageType_Dense: c_int = 0;
 pub const MXStorageType_RowSparse: c_int = 1;
 pub const MXStorageType_Csr: c_int = 2;
 
+pub type DLPackManagedTensorAllocator = Option<unsafe extern "C" fn(prototype: *mut DLTensor, out: *mut *mut DLManagedTensorVersioned, error_ctx: *mut c_void, SetError: Option<unsafe extern "C" fn(error_ctx: *mut c_void, kind: *const c_char, message: *const c_char)>) -> c_int>;
+pub type DLPackManagedTensorFromPyObjectNoSync = Option<unsafe extern "C" fn(py_object: *mut c_void, out: *mut *mut DLManagedTensorVersioned) -> c_int>;
+pub type DLPackManagedTensorToPyObjectNoSync = Option<unsafe extern "C" fn(tensor: *mut DLManagedTensorVersioned, out_py_object: *mut *mut c_void) -> c_int>;
+pub type DLPackDLTensorFromPyObjectNoSync = Option<unsafe extern "C" fn(py_object: *mut c_void, out: *mut DLTensor) -> c_int>;
+pub type DLPackCurrentWorkStream = Option<unsafe extern "C" fn(device_type: c_int, device_id: i32, out_current_stream: *mut *mut c_void) -> c_int>;
 pub type mx_uint = u32;
 pub type mx_float = f32;
 pub type FunctionHandle = *const c_void;
@@ -132,7 +138,6 @@ pub type DataIterHandle = *mut c_void;
 pub type DatasetCreator = *mut c_void;
 pub type DatasetHandle = *mut c_void;
 pub type ExecutorHandle = *mut c_void;
-pub type ProfileHandle = *mut c_void;
 pub type RtcHandle = *mut c_void;
 pub type SymbolHandle = *mut c_void;
 pub type NDArrayHandle = usize;
@@ -154,12 +159,13 @@ pub type MXKVStoreStrUpdater = Option<unsafe extern "C" fn(key: *const c_char, r
 pub type NDArrayReaderHandle = *mut c_void;
 pub type NDArrayWriterHandle = *mut c_void;
 pub type RecordIOHandle = usize;
+pub type ProfileHandle = *mut c_void;
 pub type nn_uint = c_uint;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DLDevice {
-    pub device_type: i32,
+    pub device_type: c_int,
     pub device_id: i32,
 }
 
@@ -206,6 +212,24 @@ pub struct DLManagedTensorVersioned {
     pub deleter: Option<unsafe extern "C" fn(tensor: *mut DLManagedTensorVersioned)>,
     pub flags: u64,
     pub dl_tensor: DLTensor,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DLPackExchangeAPIHeader {
+    pub version: DLPackVersion,
+    pub prev_api: *mut DLPackExchangeAPIHeader,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DLPackExchangeAPI {
+    pub header: DLPackExchangeAPIHeader,
+    pub managed_tensor_allocator: DLPackManagedTensorAllocator,
+    pub managed_tensor_from_py_object_no_sync: DLPackManagedTensorFromPyObjectNoSync,
+    pub managed_tensor_to_py_object_no_sync: DLPackManagedTensorToPyObjectNoSync,
+    pub dltensor_from_py_object_no_sync: DLPackDLTensorFromPyObjectNoSync,
+    pub current_work_stream: DLPackCurrentWorkStream,
 }
 
 #[repr(C)]

@@ -3,13 +3,14 @@
 use std::ffi::{c_int, c_void};
 
 use super::args::OutPtr;
-use super::errors::guard;
+use super::errors::guard_as;
 use super::tables::{ARRAYS, new_array};
 use super::types::NDArrayHandle;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::ensure;
 use crate::ndarray::{Array, Dense};
+use crate::observe::Category;
 use crate::ops::launch;
 
 /// Waits for all work on the array, then fills it from `size` elements in row-major order. `size` is not in
@@ -18,7 +19,7 @@ use crate::ops::launch;
 /// The caller keeps `data`, which is not used after the call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(handle: NDArrayHandle, data: *const c_void, size: usize) -> c_int {
-    guard(|| {
+    guard_as(Category::Copy, || {
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
         // SAFETY: `data` is NULL or has `size` elements, which are only read, and only until the copy returns.
@@ -32,7 +33,7 @@ pub unsafe extern "C" fn MXNDArraySyncCopyFromCPU(handle: NDArrayHandle, data: *
 /// The caller keeps `data`, which is not used after the call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXNDArraySyncCopyToCPU(handle: NDArrayHandle, data: *mut c_void, size: usize) -> c_int {
-    guard(|| {
+    guard_as(Category::Copy, || {
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
         // SAFETY: `data` is NULL or has room for `size` elements, which are written only until the copy returns.
@@ -54,7 +55,7 @@ pub extern "C" fn MXNDArraySyncCopyFromNDArray(
     handle_src: NDArrayHandle,
     i: c_int,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::Copy, || {
         let target = ARRAYS.get(handle_dst).map_err(|error| error.about("handle_dst"))?;
         let source = ARRAYS.get(handle_src).map_err(|error| error.about("handle_src"))?;
         let source = source.array()?.values();
@@ -86,5 +87,5 @@ pub extern "C" fn MXNDArrayCopy(
         let copy = Dense::empty(source.shape(), Scalar::from_flag(dtype)?, Context::new(dev_type, dev_id)?)?;
         launch::copy(source, &copy).map(|()| copy)
     };
-    guard(|| new_array(out, copy))
+    guard_as(Category::Copy, || new_array(out, copy))
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use super::args::{OutPtr, fit_int};
-use super::errors::guard;
+use super::errors::{guard, guard_as};
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use crate::device::cuda::{self, Gpu, StreamId};
@@ -11,6 +11,7 @@ use crate::dlpack;
 use crate::engine::Access;
 use crate::error::{Result, ensure};
 use crate::kernels;
+use crate::observe::Category;
 use crate::storage::{self, Consumer};
 
 /// The stream number that asks for no ordering.
@@ -63,7 +64,7 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
         NO_STREAM => Consumer::Unordered,
         number => StreamId::default_stream(number).map_or(Consumer::OnAnyStream, Consumer::On),
     };
-    guard(|| order_consumer(handle, consumer))
+    guard_as(Category::Handover, || order_consumer(handle, consumer))
 }
 
 /// Makes work that is put on `stream` from now on run after all our earlier reads and writes of the array.
@@ -74,7 +75,7 @@ pub extern "C" fn MXPushStreamDep(handle: NDArrayHandle, stream: c_int) -> c_int
 /// GPU work, unless `stream` is capturing a graph: a capture cannot depend on work outside it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -> c_int {
-    guard(|| match stream {
+    guard_as(Category::Handover, || match stream {
         NO_STREAM => order_consumer(handle, Consumer::Unordered),
         // SAFETY: the caller passes a live stream.
         number => order_consumer(handle, Consumer::On(unsafe { StreamId::new(number) }?)),
@@ -89,7 +90,7 @@ pub unsafe extern "C" fn MXPushStreamDep64(handle: NDArrayHandle, stream: i64) -
 /// read-only. So later operators, waits and exports follow it, and a producer's deleter runs after it.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayUseOnCurrentStream(handle: NDArrayHandle, stream: OutPtr<i64>) -> c_int {
-    guard(|| {
+    guard_as(Category::Handover, || {
         let out = stream.check("stream")?;
         let array = ARRAYS.get(handle)?;
         let array = array.dense()?;
@@ -132,7 +133,9 @@ pub unsafe extern "C" fn MXSetCurrentStream64(device_id: c_int, stream: i64) -> 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXStreamWaitStream(device_id: c_int, stream: i64, after: i64) -> c_int {
     // SAFETY: the caller passes live streams.
-    guard(|| unsafe { Gpu::get(device_id)?.order_streams(StreamId::new(stream)?, StreamId::new(after)?) })
+    guard_as(Category::Handover, || unsafe {
+        Gpu::get(device_id)?.order_streams(StreamId::new(stream)?, StreamId::new(after)?)
+    })
 }
 
 /// Gives 1 if a stream is capturing a CUDA graph, or is the legacy one and a capture forbids its use, and else 0.

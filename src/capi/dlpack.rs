@@ -4,12 +4,13 @@ use std::ffi::{c_int, c_void};
 
 use super::args::{OutPtr, pointer};
 use super::cuda::NO_STREAM;
-use super::errors::guard;
+use super::errors::{guard, guard_as};
 use super::tables::ARRAYS;
 use super::types::{CBool, DLManagedTensorHandle, DLManagedTensorVersionedHandle, NDArrayHandle};
 use crate::device::cuda::StreamId;
 use crate::dlpack::{self, DLManagedTensor, DLManagedTensorVersioned, Managed, Options, Ready};
 use crate::error::{Result, ensure};
+use crate::observe::Category;
 
 /// What `MXNDArrayFromDLPackWithFlags` can be told about a tensor. Combine them with `|`.
 #[repr(i32)]
@@ -76,7 +77,7 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
 /// `MXNDArrayWaitToWrite` first.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: OutPtr<DLManagedTensorHandle>) -> c_int {
-    guard(|| export::<DLManagedTensor>(handle, out_dlpack))
+    guard_as(Category::Handover, || export::<DLManagedTensor>(handle, out_dlpack))
 }
 
 /// Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
@@ -97,7 +98,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPack(
     out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns.
-    guard(|| unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) })
+    guard_as(Category::Handover, || unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) })
 }
 
 /// As `MXNDArrayFromDLPack`, for a caller that knows more than the struct says. `flags` are `MXImportFlag`s.
@@ -117,7 +118,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackWithFlags(
     use MXImportFlag::*;
     let has = |flag: MXImportFlag| flags & flag as c_int != 0;
     // SAFETY: the caller passes NULL or a tensor that it owns, and a live stream.
-    guard(|| unsafe {
+    guard_as(Category::Handover, || unsafe {
         ensure!((0..2 * StreamLasts as c_int).contains(&flags), Value, "flags is {flags:#x}; combine MXImportFlags");
         let ready = if stream == NO_STREAM {
             Ready::Now
@@ -172,7 +173,7 @@ pub extern "C" fn MXNDArrayToDLPackVersioned(
     handle: NDArrayHandle,
     out_dlpack: OutPtr<DLManagedTensorVersionedHandle>,
 ) -> c_int {
-    guard(|| export::<DLManagedTensorVersioned>(handle, out_dlpack))
+    guard_as(Category::Handover, || export::<DLManagedTensorVersioned>(handle, out_dlpack))
 }
 
 /// As `MXNDArrayFromDLPack`, taking a `DLManagedTensorVersioned` of any version 1.x.
@@ -185,7 +186,7 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackVersioned(
     out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns.
-    guard(|| unsafe { import::<DLManagedTensorVersioned>(dlpack, transient_handle, out_handle) })
+    guard_as(Category::Handover, || unsafe { import::<DLManagedTensorVersioned>(dlpack, transient_handle, out_handle) })
 }
 
 /// As `MXNDArrayCallDLPackDeleter`, for a `DLManagedTensorVersioned` of any version.

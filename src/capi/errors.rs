@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
 
 use crate::error::{Error, ErrorDetail, ErrorKind, Result, catch_panic};
+use crate::observe::{Activity, Call, Category, Name};
 
 thread_local! {
     static KIND: Cell<ErrorKind> = const { Cell::new(ErrorKind::None) };
@@ -14,17 +15,29 @@ thread_local! {
 /// Runs the body of a C function, and turns an error or a panic into -1.
 ///
 /// `body` must be a closure written in the C function, because the message takes the function's name from its type.
-pub fn guard<Body: FnOnce() -> Result<()>>(body: Body) -> c_int {
+#[inline(always)]
+pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
+    guard_as(Category::Api, body)
+}
+
+/// As [`guard`], for a function that has a category of its own in a trace.
+///
+/// The engine's work for a store, a copy or a file is named after the function too.
+#[inline(always)]
+pub fn guard_as<Body: FnOnce() -> Result<()>>(category: Category, body: Body) -> c_int {
+    let function = std::any::type_name::<Body>();
+    let _call = Call::begin(category, function);
+    let names_work = matches!(category, Category::Store | Category::Copy | Category::File);
+    let _activity = names_work.then(|| Activity::begin(function));
     match catch_panic(body) {
         Ok(()) => 0,
-        Err(error) => fail(std::any::type_name::<Body>(), error),
+        Err(error) => fail(function, error),
     }
 }
 
 #[cold]
-fn fail(closure: &str, error: Error) -> c_int {
-    let function = closure.rsplit("::").find(|part| !part.starts_with('{')).unwrap_or(closure);
-    let message = CString::new(format!("{function}: {error}").replace('\0', "\\0")).ok();
+fn fail(function: &'static str, error: Error) -> c_int {
+    let message = CString::new(format!("{}: {error}", Name::Static(function).text()).replace('\0', "\\0")).ok();
     KIND.set(error.kind());
     DETAIL.set(error.detail());
     // Once the thread's destructors have run, only the kind and the detail can be kept.

@@ -5,13 +5,14 @@ use std::ffi::c_int;
 use smallvec::SmallVec;
 
 use super::args::{self, OutPtr};
-use super::errors::guard;
+use super::errors::{guard, guard_as};
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use super::views::new_view;
 use crate::error::{Result, bail};
 use crate::layout::Dims;
 use crate::ndarray::Index;
+use crate::observe::Category;
 use crate::ops::launch;
 
 /// What an `MXIndexItem` stands for, in Python's notation.
@@ -99,7 +100,7 @@ pub extern "C" fn MXNDArrayAsReadOnly(handle: NDArrayHandle, out: OutPtr<NDArray
 /// The arrays may overlap: the result is as if the source had been read first.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayAssign(handle_dst: NDArrayHandle, handle_src: NDArrayHandle) -> c_int {
-    guard(|| {
+    guard_as(Category::Copy, || {
         let (target, source) = (ARRAYS.get(handle_dst)?, ARRAYS.get(handle_src)?);
         let target = target.dense()?;
         target.check_writable()?;

@@ -170,3 +170,11 @@ pub extern "C" fn MXNDArrayIsReadOnly(handle: NDArrayHandle, out: OutPtr<c_int>)
     let is_read_only = |array: &Array| Ok(array.values().is_read_only().into());
     guard(|| get(handle, out.check("out")?, 0, is_read_only))
 }
+
+/// Gives 1 if the array is dense and its elements lie in row-major order with no gaps, and else 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXNDArrayIsContiguous(handle: NDArrayHandle, out: OutPtr<c_int>) -> c_int {
+    let is_contiguous =
+        |array: &Array| Ok(matches!(array, Array::Dense(dense) if dense.layout().is_contiguous()).into());
+    guard(|| get(handle, out.check("out")?, 0, is_contiguous))
+}

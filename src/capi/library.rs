@@ -84,7 +84,7 @@ pub extern "C" fn MXLibInfoFeatures(libFeature: OutPtr<*const LibFeature>, size:
 /// It is for finding leaks: it takes time in proportion to the most handles that ever lived at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXGetLiveHandleCount(out: OutPtr<u64>) -> c_int {
-    guard(|| out.set_with("out", || Ok(live_handles() as u64)))
+    guard(|| out.set_with("out", || Ok(live_handles().count() as u64)))
 }
 
 /// Counts the bytes of array data that mxbridge allocated and that are still in use, on all devices.

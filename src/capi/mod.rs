@@ -6,6 +6,8 @@
 #![allow(non_snake_case, non_camel_case_types, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 mod args;
+mod link_names;
+mod process;
 mod returned;
 mod tables;
 mod types;
@@ -36,6 +38,8 @@ mod wait;
 
 mod dlpack;
 
+mod capsule;
+
 mod cuda;
 
 mod engine;
@@ -47,3 +51,7 @@ mod kvstore;
 mod files;
 
 mod shared;
+
+mod state;
+
+mod profiler;

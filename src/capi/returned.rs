@@ -7,12 +7,13 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ffi::c_int;
+use std::ffi::{CString, c_char, c_int};
 use std::ptr;
 use std::rc::Rc;
+use std::thread::LocalKey;
 
 use super::errors::guard;
-use crate::error::{Error, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::{interrupt, nesting};
 
 /// A nesting depth, and the address of the thread-local buffer that is used at depth 0.
@@ -39,6 +40,15 @@ fn nested_buffer<T: 'static>(outermost: &T, new: fn() -> T) -> Option<Rc<T>> {
     let key = (nesting::depth(), ptr::from_ref(outermost).addr());
     let found = NESTED_BUFFERS.try_with(|all| all.borrow_mut().entry(key).or_insert_with(|| Rc::new(new())).clone());
     found.ok()?.downcast().ok()
+}
+
+/// Keeps `text` for this thread in `buffer`, in place of its last one, and returns its address.
+pub fn keep_text(buffer: &'static LocalKey<RefCell<CString>>, text: Vec<u8>) -> Result<*const c_char> {
+    let keep = |kept: &RefCell<CString>| {
+        kept.replace(CString::new(text).expect("NUL is escaped"));
+        kept.borrow().as_ptr()
+    };
+    buffer.try_with(|outermost| with_result_buffer(outermost, RefCell::default, keep)).map_err(thread_is_exiting)
 }
 
 pub fn thread_is_exiting(_: std::thread::AccessError) -> Error {

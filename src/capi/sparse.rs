@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::args::{OutPtr, dims, list};
-use super::errors::guard;
+use super::errors::{guard, guard_as};
 use super::tables::{ARRAYS, new_array};
 use super::types::{CBool, NDArrayHandle};
 use crate::context::Context;
@@ -12,6 +12,7 @@ use crate::engine::Access;
 use crate::error::Result;
 use crate::ndarray::sparse::Format;
 use crate::ndarray::{Array, Dense, Sparse};
+use crate::observe::Category;
 
 /// # Safety
 ///
@@ -146,13 +147,13 @@ fn finished(copy: Dense) -> Result<Dense> {
 /// Makes a copy of aux array `i`, on the array's device, and waits for it. Free `*out` with `MXNDArrayFree`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayGetAuxNDArray(handle: NDArrayHandle, i: u32, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(|| new_array(out, || finished(sparse(handle)?.copy_of_aux(i.into())?)))
+    guard_as(Category::Copy, || new_array(out, || finished(sparse(handle)?.copy_of_aux(i.into())?)))
 }
 
 /// As `MXNDArrayGetAuxNDArray`, with a 64-bit `i`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayGetAuxNDArray64(handle: NDArrayHandle, i: i64, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(|| new_array(out, || finished(sparse(handle)?.copy_of_aux(i)?)))
+    guard_as(Category::Copy, || new_array(out, || finished(sparse(handle)?.copy_of_aux(i)?)))
 }
 
 /// Makes a copy of the stored values, on the array's device, and waits for it. Free `*out` with
@@ -160,7 +161,7 @@ pub extern "C" fn MXNDArrayGetAuxNDArray64(handle: NDArrayHandle, i: i64, out: O
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayGetDataNDArray(handle: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
     let copy = |array: &Array| finished(array.values().duplicate(array.context())?);
-    guard(|| new_array(out, || copy(ARRAYS.get(handle)?.array()?)))
+    guard_as(Category::Copy, || new_array(out, || copy(ARRAYS.get(handle)?.array()?)))
 }
 
 /// Makes a view of the stored values, which shares their memory and their place in the engine's order.

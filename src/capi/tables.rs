@@ -4,15 +4,17 @@ use super::args::OutPtr;
 use super::types::NDArrayHandle;
 use crate::dlpack;
 use crate::error::Result;
-use crate::handle::declare_table;
+use crate::handle::{Handle, declare_table};
 use crate::kvstore::KvStore;
 use crate::ndarray::NDArray;
 
 declare_table!(pub static ARRAYS: NDArray as Array, NDArray::drop_inline);
 declare_table!(pub static STORES: KvStore as KvStore);
 
-pub fn live_handles() -> usize {
-    ARRAYS.live() + STORES.live() + dlpack::live_exports() + super::files::live_handles()
+/// Everything that the program has yet to free.
+pub fn live_handles() -> impl Iterator<Item = Handle> {
+    let others = STORES.live().chain(super::files::live_handles()).chain(super::profiler::live_handles());
+    ARRAYS.live().chain(dlpack::live_exports()).chain(others)
 }
 
 /// The body of a C function that returns a new array. The slot is reserved first, so nothing fails after `make`.

@@ -4,11 +4,12 @@ use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
 use super::args::OutPtr;
-use super::errors::guard;
+use super::errors::{guard, guard_as};
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
 use crate::engine::Access;
 use crate::error::Result;
+use crate::observe::Category;
 use crate::{interrupt, ndarray};
 
 fn wait_for(timeout_ms: u32, done: OutPtr<c_int>, wait: impl FnOnce(Option<Instant>) -> Result<bool>) -> Result<()> {
@@ -22,13 +23,13 @@ fn wait_for(timeout_ms: u32, done: OutPtr<c_int>, wait: impl FnOnce(Option<Insta
 /// its own arrays, or one that depends on the function in any other way, is an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
-    guard(|| ARRAYS.get(handle)?.wait(Access::Read, None).map(drop))
+    guard_as(Category::Wait, || ARRAYS.get(handle)?.wait(Access::Read, None).map(drop))
 }
 
 /// As `MXNDArrayWaitToRead`, and also waits for earlier reads.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
-    guard(|| ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
+    guard_as(Category::Wait, || ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
 }
 
 /// Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
@@ -38,7 +39,7 @@ pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
 /// still fail. From an engine function it is an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitAll() -> c_int {
-    guard(|| ndarray::wait_all(None).map(drop))
+    guard_as(Category::Wait, || ndarray::wait_all(None).map(drop))
 }
 
 /// As `MXNDArrayWaitToRead`, for at most `timeout_ms` milliseconds, and without running any work itself.
@@ -47,19 +48,21 @@ pub extern "C" fn MXNDArrayWaitAll() -> c_int {
 /// new wait, behind the work pushed meanwhile. To look for signals during one wait, use `MXSetInterruptCheck`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToReadFor(handle: NDArrayHandle, timeout_ms: u32, done: OutPtr<c_int>) -> c_int {
-    guard(|| wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline)))
+    guard_as(Category::Wait, || wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Read, deadline)))
 }
 
 /// As `MXNDArrayWaitToWrite`, with the time limit of `MXNDArrayWaitToReadFor`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToWriteFor(handle: NDArrayHandle, timeout_ms: u32, done: OutPtr<c_int>) -> c_int {
-    guard(|| wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline)))
+    guard_as(Category::Wait, || {
+        wait_for(timeout_ms, done, |deadline| ARRAYS.get(handle)?.wait(Access::Write, deadline))
+    })
 }
 
 /// As `MXNDArrayWaitAll`, with the time limit of `MXNDArrayWaitToReadFor`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitAllFor(timeout_ms: u32, done: OutPtr<c_int>) -> c_int {
-    guard(|| wait_for(timeout_ms, done, ndarray::wait_all))
+    guard_as(Category::Wait, || wait_for(timeout_ms, done, ndarray::wait_all))
 }
 
 /// Returns 0 to let the calling thread's wait go on, and any other value to end it.

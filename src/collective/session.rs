@@ -12,6 +12,7 @@ use super::mpi::{Library, sleep_until};
 use super::{Call, Client, Fingerprint, launcher, search};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::interrupt;
+use crate::platform::sanitizers::Hidden;
 use crate::platform::{PerProcess, at_exit_with_status};
 
 static SESSION: OnceBox<Session> = OnceBox::new();
@@ -124,7 +125,10 @@ impl Session {
             let channel = channel.clone();
             // If the thread cannot start, the messages move in this rank's next call or at its exit.
             let thread = std::thread::Builder::new().name("mxbridge-leave".into());
-            drop(thread.spawn(move || sleep_until(|| channel.poll_close())));
+            drop(thread.spawn(move || {
+                let (_hidden, channel) = (Hidden::begin(), channel);
+                sleep_until(|| channel.poll_close());
+            }));
         }
     }
 

@@ -1,5 +1,7 @@
 //! The pool of host memory. Freed blocks are kept for reuse, up to a bound, since faulting in fresh pages costs more
 //! than most work on them.
+//!
+//! Under a sanitizer every block comes from the heap and goes back there, so that a use after free is caught.
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
@@ -8,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result, error};
-use crate::platform::{self, PageSize, PerProcess};
+use crate::platform::{self, PageSize, PerProcess, sanitizers};
 
 /// The alignment of every block. JAX copies a tensor that is aligned to less.
 const ALIGNMENT: usize = 64;
@@ -46,7 +48,14 @@ impl HostBlock {
     pub fn new(bytes: usize) -> Result<Self> {
         let (pool, class) = (POOL.get(), class_of(bytes));
         let start = (class < CLASSES).then(|| pool.take(class).or_else(|| pool.allocate(class))).flatten();
-        Ok(Self { start: start.ok_or_else(|| out_of_memory(bytes))?, class })
+        let start = start.ok_or_else(|| out_of_memory(bytes))?;
+        sanitizers::forbid(|| start.0.addr().get() + bytes..start.0.addr().get() + capacity(class));
+        Ok(Self { start, class })
+    }
+
+    pub fn zeroed(bytes: usize) -> Result<Self> {
+        // SAFETY: the block is new, and has at least `bytes` bytes.
+        Self::new(bytes).inspect(|block| unsafe { block.start().write_bytes(0, bytes) })
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -72,6 +81,11 @@ pub fn out_of_memory(bytes: usize) -> Error {
 /// Gives all pooled memory back to the system.
 pub fn empty_pool() {
     POOL.get().empty();
+}
+
+/// The bytes that the pool keeps now.
+pub fn pooled_bytes() -> usize {
+    POOL.get().bytes.load(Relaxed)
 }
 
 /// The most bytes that the pool keeps.
@@ -100,7 +114,9 @@ fn mapped_length(class: usize) -> usize {
 }
 
 fn heap_layout(class: usize) -> Option<Layout> {
-    Layout::from_size_align(capacity(class), ALIGNMENT).ok().filter(|layout| layout.size() < MAPPED_BYTES)
+    Layout::from_size_align(capacity(class), ALIGNMENT)
+        .ok()
+        .filter(|layout| layout.size() < MAPPED_BYTES || sanitizers::watches_heap())
 }
 
 /// # Safety
@@ -143,7 +159,7 @@ impl Pool {
 
     fn try_cache(&self, start: Start, class: usize) -> bool {
         let bytes = capacity(class);
-        if bytes > self.bound {
+        if bytes > self.bound || sanitizers::watches_heap() {
             return false;
         }
         if self.bytes.fetch_add(bytes, Relaxed) + bytes > self.bound {

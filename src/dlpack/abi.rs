@@ -1,4 +1,4 @@
-//! Declares DLPack's structs, from which `mxbridge/dlpack.h` is generated.
+//! Declares DLPack's structs.
 //!
 //! Enum fields are plain integers, since a producer may write any value.
 
@@ -7,6 +7,7 @@
 use std::ffi::c_void;
 
 pub const DLPACK_MAJOR_VERSION: u32 = 1;
+/// The version that exports state: the oldest that has all their dtypes and flags.
 pub const DLPACK_MINOR_VERSION: u32 = 1;
 
 /// The consumer must not write to the memory.
@@ -16,49 +17,13 @@ pub const DLPACK_FLAG_BITMASK_IS_COPIED: u64 = 2;
 /// Elements of less than a byte take a byte each, and are not packed.
 pub const DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED: u64 = 4;
 
-/// All of DLPack 1.1's devices. mxbridge takes the memory of the CPU and of CUDA.
-#[repr(C)]
+/// The devices whose memory mxbridge takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[expect(dead_code, reason = "only C uses some of these names")]
 pub enum DLDeviceType {
     kDLCPU = 1,
     kDLCUDA = 2,
     kDLCUDAHost = 3,
-    kDLOpenCL = 4,
-    kDLVulkan = 7,
-    kDLMetal = 8,
-    kDLVPI = 9,
-    kDLROCM = 10,
-    kDLROCMHost = 11,
-    kDLExtDev = 12,
     kDLCUDAManaged = 13,
-    kDLOneAPI = 14,
-    kDLWebGPU = 15,
-    kDLHexagon = 16,
-    kDLMAIA = 17,
-}
-
-#[repr(C)]
-#[expect(dead_code, reason = "only C uses these names")]
-pub enum DLDataTypeCode {
-    kDLInt = 0,
-    kDLUInt = 1,
-    kDLFloat = 2,
-    kDLOpaqueHandle = 3,
-    kDLBfloat = 4,
-    kDLComplex = 5,
-    kDLBool = 6,
-    kDLFloat8_e3m4 = 7,
-    kDLFloat8_e4m3 = 8,
-    kDLFloat8_e4m3b11fnuz = 9,
-    kDLFloat8_e4m3fn = 10,
-    kDLFloat8_e4m3fnuz = 11,
-    kDLFloat8_e5m2 = 12,
-    kDLFloat8_e5m2fnuz = 13,
-    kDLFloat8_e8m0fnu = 14,
-    kDLFloat6_e2m3fn = 15,
-    kDLFloat6_e3m2fn = 16,
-    kDLFloat4_e2m1fn = 17,
 }
 
 #[repr(C)]

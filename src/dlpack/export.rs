@@ -14,6 +14,7 @@ use crate::engine;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
+use crate::observe::{Call, Category};
 
 declare_table!(pub(super) static EXPORTS: Export as Export, Export::drop_inline);
 
@@ -88,6 +89,7 @@ fn flags_of(array: &Dense) -> u64 {
 
 /// The deleter of our exports. It ignores a second call, since a deleter cannot report an error.
 pub(super) unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
+    let _call = Call::begin(Category::Handover, "export deleter");
     if let Some(managed) = NonNull::new(managed) {
         // SAFETY: the consumer passes our struct, or a copy of it.
         let _ = EXPORTS.remove(unsafe { M::manager(managed) }.context);
@@ -119,6 +121,11 @@ pub unsafe fn call_deleter<M: Managed>(managed: NonNull<M>) -> Result<()> {
     Ok(())
 }
 
-pub fn live_exports() -> usize {
+/// The exports whose deleter has not been called.
+pub fn live_exports() -> impl Iterator<Item = Handle> {
     EXPORTS.live()
+}
+
+pub fn exported_array(export: Handle) -> Result<Pinned<NDArray>> {
+    Ok(EXPORTS.get(export)?.array.clone())
 }

@@ -10,7 +10,7 @@ mod transient;
 
 pub use abi::{DLManagedTensor, DLManagedTensorVersioned};
 pub use device::{Ready, device_of, device_type_of};
-pub use export::{call_deleter, export, live_exports};
+pub use export::{call_deleter, export, exported_array, live_exports};
 pub use fast_import::try_fast_import;
 pub use import::{Options, import};
 pub use managed::Managed;

@@ -1,4 +1,4 @@
-//! Creates the process's scheduler from the environment's settings, and hooks it into `fork` and exit.
+//! Creates the process's scheduler from the environment's settings, and hooks it into `fork`, exit and the list of waits.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -6,8 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
+use super::graph::RequestId;
+use super::requests::WaitTarget;
 use super::scheduler::{Paused, Scheduler};
-use crate::platform;
+use crate::observe::Category;
+use crate::observe::waits::{Blocked, Cause};
+use crate::platform::{self, sanitizers::Hidden};
 
 const DEFAULT_QUEUE_MIB: usize = 256;
 
@@ -37,13 +41,32 @@ fn new_scheduler() -> Box<Scheduler> {
     extern "C" fn at_exit() {
         static HAS_RUN: AtomicBool = AtomicBool::new(false);
         let Some(scheduler) = SCHEDULER.get().filter(|_| !HAS_RUN.swap(true, Relaxed)) else { return };
-        if let Err(error) = scheduler.pause().resume_without_workers() {
+        let _hidden = Hidden::begin();
+        let unreported = scheduler.pause().resume_without_workers();
+        super::observed::follow_all_tasks();
+        if let Err(error) = unreported {
             platform::warn(format_args!("queued work failed, and nothing waited for it: {error}"));
         }
     }
     platform::around_fork(before_fork, in_parent, in_child);
     platform::at_exit(at_exit);
     configured_scheduler()
+}
+
+/// Lists this thread as blocked on `target`, until the result is dropped.
+pub fn list_wait(target: WaitTarget) -> Blocked {
+    let cause = match target {
+        WaitTarget::Grant(id) => {
+            Cause::LookUp(|id| cause_of(WaitTarget::Grant(RequestId::from_words(id))), id.to_words())
+        }
+        WaitTarget::AllBefore(epoch) => Cause::LookUp(|[epoch, _]| cause_of(WaitTarget::AllBefore(epoch)), [epoch, 0]),
+    };
+    Blocked::begin(Category::Wait, "wait", cause)
+}
+
+fn cause_of(target: WaitTarget) -> Option<String> {
+    let (label, stage) = scheduler().holding_up(target)?;
+    Some(format!("the operation {:?}, which {stage}", label.name.text()))
 }
 
 fn configured_scheduler() -> Box<Scheduler> {

@@ -296,6 +296,34 @@ impl<R> Graph<R> {
         }
     }
 
+    pub fn variables(&self, id: RequestId) -> impl Iterator<Item = (VarKey, Access)> {
+        self.uses(id).iter().map(|used| (used.0, used.1))
+    }
+
+    /// For each request that is not ready, the nearest requests that it waits for and that `is_wanted`.
+    pub fn directly_ahead(&self, is_wanted: impl Fn(&R) -> bool) -> HashMap<RequestId, Vec<RequestId>> {
+        /// An unwanted writer stands for this many of those ahead of it at most, which keeps the result linear in size.
+        const INHERITED: usize = 8;
+        let mut ahead = HashMap::<_, Vec<_>>::new();
+        for state in self.vars.values().filter(|state| !state.queue.is_empty()) {
+            let is_wanted = |id: &RequestId| self.get(*id).is_some_and(&is_wanted);
+            let holders = state.granted.iter().copied().filter(is_wanted).collect();
+            let (mut writers, mut readers) = if state.writing { (holders, Vec::new()) } else { (Vec::new(), holders) };
+            for &(id, access) in &state.queue {
+                let nearest = if access == Access::Write && !readers.is_empty() { &readers } else { &writers };
+                ahead.entry(id).or_default().extend(nearest);
+                match access {
+                    Access::Read => readers.extend(Some(id).filter(is_wanted)),
+                    Access::Write if is_wanted(&id) => (writers, readers) = (vec![id], Vec::new()),
+                    Access::Write => {
+                        (writers, readers) = (nearest.iter().take(INHERITED).copied().collect(), Vec::new())
+                    }
+                }
+            }
+        }
+        ahead
+    }
+
     /// Visits the poison, if any, of each variable that the request names.
     pub fn visit_poison(&mut self, id: RequestId, mut visit: impl FnMut(&mut Option<Poison>, Access, &mut Effect)) {
         let Some(node) = self.nodes.get_mut(id.key).filter(|node| node.serial == id.serial) else { return };

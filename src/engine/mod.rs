@@ -21,6 +21,7 @@ mod epochs;
 mod failures;
 mod global;
 mod graph;
+mod observed;
 mod requests;
 mod scheduler;
 mod sync;
@@ -35,13 +36,16 @@ use std::time::Instant;
 
 use crate::error::Result;
 use crate::interrupt;
+use crate::observe::{self, Label};
 
 use global::{SCHEDULER, scheduler};
 pub use graph::RequestId;
+use observed::ObservedTask;
 use requests::Report;
+pub use requests::{Operation, Stage};
 use scheduler::Scheduler;
 pub use task::{Decision, Task, Work};
-pub use variable::{Access, Effect, Use, Var};
+pub use variable::{Access, Effect, Use, Var, VarKey};
 
 /// Keeps a call that locks the scheduler out of the path for an idle variable. That saves a DLPack round trip 41 of
 /// 557 instructions.
@@ -50,20 +54,33 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
     call()
 }
 
+#[inline(always)]
+fn observed(uses: &[Use], label: &Label, task: Task) -> Task {
+    if observe::is_on() { ObservedTask::wrap(uses, &label.name, task).1 } else { task }
+}
+
 /// Queues a task behind all earlier requests that conflict with it. Blocks first if the queue holds too much memory.
-pub fn push(uses: &[Use], task: Task) -> Result<()> {
-    scheduler().push(uses, task)
+pub fn push(uses: &[Use], label: Label, task: Task) -> Result<()> {
+    let task = observed(uses, &label, task);
+    scheduler().push(uses, label, task)
 }
 
 /// Waits for earlier conflicting requests, runs the task on this thread, and returns its outcome.
-pub fn push_and_wait(uses: &[Use], task: Task) -> Result<()> {
-    scheduler().push_and_wait(uses, task)
+pub fn push_and_wait(uses: &[Use], label: Label, task: Task) -> Result<()> {
+    if !observe::is_on() {
+        return scheduler().push_and_wait(uses, label, task);
+    }
+    let (observed, task) = ObservedTask::wrap(uses, &label.name, task);
+    let outcome = scheduler().push_and_wait(uses, label, task);
+    observed.follow();
+    outcome
 }
 
 /// As [`push_and_wait`], unless the task would have to wait for a callback, directly or not. The callback might be
 /// waiting for this thread, so the task is then queued as by [`push`].
-pub fn run_or_push(uses: &[Use], task: Task) -> Result<()> {
-    scheduler().run_or_push(uses, task)
+pub fn run_or_push(uses: &[Use], label: Label, task: Task) -> Result<()> {
+    let task = observed(uses, &label, task);
+    scheduler().run_or_push(uses, label, task)
 }
 
 /// Ends an asynchronous task. Completing a task twice is an error.
@@ -83,12 +100,16 @@ pub struct Grant<'a> {
 impl<'a> Grant<'a> {
     /// Waits for earlier conflicting requests. If a variable is poisoned, returns its failure instead of a grant.
     pub fn acquire(uses: &'a [Use<'a>]) -> Result<Self> {
-        scheduler().acquire(uses).map(|id| Self { id, uses, has_succeeded: false })
+        let acquired = scheduler().acquire(uses);
+        observed::follow(uses);
+        acquired.map(|id| Self { id, uses, has_succeeded: false })
     }
 
     /// Returns `None` if acquiring would wait, or if a variable is poisoned.
     pub fn try_acquire(uses: &'a [Use<'a>]) -> Option<Self> {
-        scheduler().try_acquire(uses).map(|id| Self { id, uses, has_succeeded: false })
+        let id = scheduler().try_acquire(uses)?;
+        observed::follow(uses);
+        Some(Self { id, uses, has_succeeded: false })
     }
 
     /// Runs `work` with interrupts off, and releases the grant. Success clears the poison of overwritten variables.
@@ -99,6 +120,7 @@ impl<'a> Grant<'a> {
 
 impl Drop for Grant<'_> {
     fn drop(&mut self) {
+        observed::precede(self.uses);
         scheduler().release(self.id, self.uses, self.has_succeeded);
     }
 }
@@ -106,14 +128,23 @@ impl Drop for Grant<'_> {
 /// Waits for earlier requests that conflict with these uses. Returns `false` if the deadline comes first.
 pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     if uses.iter().all(|used| used.var.is_known_idle()) {
+        observed::follow(uses);
         return Ok(true);
     }
-    scheduler().wait(uses, deadline, Report::EachVariable)
+    wait_in_queue(uses, deadline, Report::EachVariable)
+}
+
+fn wait_in_queue(uses: &[Use], deadline: Option<Instant>, report: Report) -> Result<bool> {
+    let outcome = scheduler().wait(uses, deadline, report);
+    if !matches!(outcome, Ok(false)) {
+        observed::follow(uses);
+    }
+    outcome
 }
 
 /// As [`wait`], but ignores a failure that was already reported, unless it left a variable unwritten.
 pub fn wait_ignoring_reported(uses: &[Use]) -> Result<()> {
-    scheduler().wait(uses, None, Report::OnlyNew).map(drop)
+    wait_in_queue(uses, None, Report::OnlyNew).map(drop)
 }
 
 /// Fails if a built-in task was to produce the variable's contents, and failed or was skipped. Does not wait.
@@ -123,7 +154,16 @@ pub fn check_written(var: &Var) -> Result<()> {
 
 /// Waits for all tasks so far, and returns any unreported failure. Returns `false` if the deadline comes first.
 pub fn wait_all(deadline: Option<Instant>) -> Result<bool> {
-    SCHEDULER.get().map_or(Ok(true), |scheduler| scheduler.wait_all(deadline))
+    let outcome = SCHEDULER.get().map_or(Ok(true), |scheduler| scheduler.wait_all(deadline));
+    if !matches!(outcome, Ok(false)) {
+        observed::follow_all_tasks();
+    }
+    outcome
+}
+
+/// The unfinished tasks, and the work that threads do or wait to do under a grant. It waits for none of them.
+pub fn operations() -> Vec<Operation> {
+    SCHEDULER.get().map_or_else(Vec::new, Scheduler::operations)
 }
 
 /// Runs `wait`, which blocks on something outside the engine and must not push or wait in it. If this thread is a

@@ -16,6 +16,8 @@ mod sync {
         work(&THREAD.with(Clone::clone))
     }
 
+    pub fn list_wait(_: super::requests::WaitTarget) -> impl Sized {}
+
     pub fn spin_until(_: Duration, _: Duration, _: impl Fn() -> bool) -> bool {
         false
     }
@@ -26,6 +28,7 @@ use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::Access::{Read, Write};
 use super::{Decision, Task, Use, Var, Work, graph, requests, task, variable};
 use crate::error::{ErrorKind, error};
+use crate::observe::Label;
 use scheduler::Scheduler;
 
 fn task(work: impl FnOnce() -> crate::error::Result<()> + Send + 'static) -> Task {
@@ -52,7 +55,7 @@ impl Cell {
     }
 
     fn push_append(&'static self, scheduler: &'static Scheduler, digit: u32) {
-        scheduler.push(&[Use::new(&self.var, Write)], self.append_task(digit)).unwrap();
+        scheduler.push(&[Use::new(&self.var, Write)], Label::built_in(), self.append_task(digit)).unwrap();
     }
 
     fn read(&self, scheduler: &'static Scheduler) -> crate::error::Result<u32> {
@@ -83,7 +86,7 @@ fn writes_keep_their_order_around_a_read() {
             b.append(a.value.load(Relaxed));
             Ok(())
         };
-        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], task(copy)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], Label::built_in(), task(copy)).unwrap();
         a.push_append(scheduler, 2);
         assert_eq!((a.read(scheduler).unwrap(), b.read(scheduler).unwrap()), (12, 1));
     });
@@ -101,7 +104,11 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
         };
         let work = Work::Async { start: Box::new(start), finish: Box::new(|outcome| outcome) };
         scheduler
-            .push(&[Use::new(&a.var, Write)], Task { work, priority: 0, never_skip: false, is_callback: true })
+            .push(
+                &[Use::new(&a.var, Write)],
+                Label::built_in(),
+                Task { work, priority: 0, never_skip: false, is_callback: true },
+            )
             .unwrap();
         a.push_append(scheduler, 2);
         assert_eq!(a.read(scheduler).unwrap(), 12);
@@ -112,10 +119,12 @@ fn a_completion_from_another_thread_wakes_the_next_task() {
 fn run_or_push_waits_for_a_built_in_task_and_queues_behind_a_callback() {
     check(1, |scheduler, [a, _]| {
         a.push_append(scheduler, 1);
-        scheduler.run_or_push(&[Use::new(&a.var, Write)], a.append_task(2)).unwrap();
+        scheduler.run_or_push(&[Use::new(&a.var, Write)], Label::built_in(), a.append_task(2)).unwrap();
         assert_eq!(a.value.load(Relaxed), 12);
-        scheduler.push(&[Use::new(&a.var, Write)], Task { is_callback: true, ..a.append_task(3) }).unwrap();
-        scheduler.run_or_push(&[Use::new(&a.var, Write)], a.append_task(4)).unwrap();
+        scheduler
+            .push(&[Use::new(&a.var, Write)], Label::built_in(), Task { is_callback: true, ..a.append_task(3) })
+            .unwrap();
+        scheduler.run_or_push(&[Use::new(&a.var, Write)], Label::built_in(), a.append_task(4)).unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 1234);
     });
 }
@@ -123,7 +132,7 @@ fn run_or_push_waits_for_a_built_in_task_and_queues_behind_a_callback() {
 #[test]
 fn a_failure_skips_later_work_and_is_reported_once() {
     check(1, |scheduler, [a, _]| {
-        scheduler.push(&[Use::new(&a.var, Write)], task(|| Err(error!(Operation, "no")))).unwrap();
+        scheduler.push(&[Use::new(&a.var, Write)], Label::built_in(), task(|| Err(error!(Operation, "no")))).unwrap();
         a.push_append(scheduler, 1);
         assert_eq!(a.read(scheduler).unwrap_err().kind(), ErrorKind::Operation);
         a.push_append(scheduler, 2);
@@ -134,8 +143,10 @@ fn a_failure_skips_later_work_and_is_reported_once() {
 #[test]
 fn a_reader_that_was_pushed_before_the_report_is_skipped_however_late_it_starts() {
     check(2, |scheduler, [a, b]| {
-        scheduler.push(&[Use::new(&a.var, Write)], task(|| Err(error!(Operation, "no")))).unwrap();
-        scheduler.push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], b.append_task(1)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Write)], Label::built_in(), task(|| Err(error!(Operation, "no")))).unwrap();
+        scheduler
+            .push(&[Use::new(&a.var, Read), Use::new(&b.var, Write)], Label::built_in(), b.append_task(1))
+            .unwrap();
         assert!(a.read(scheduler).is_err() && b.read(scheduler).is_err());
         assert_eq!(b.read(scheduler).unwrap(), 0);
     });
@@ -149,7 +160,7 @@ fn of_two_tasks_that_wait_for_each_other_one_is_refused() {
                 own.append(u32::from(other.read(scheduler).is_err()));
                 Ok(())
             };
-            scheduler.push(&[Use::new(&own.var, Write)], task(wait)).unwrap();
+            scheduler.push(&[Use::new(&own.var, Write)], Label::built_in(), task(wait)).unwrap();
         }
         scheduler.wait_all(None).unwrap();
         assert!(a.value.load(Relaxed) + b.value.load(Relaxed) <= 1);
@@ -164,7 +175,7 @@ fn with_no_workers_each_pusher_runs_the_tasks_that_the_other_left_queued() {
             a.push_append(scheduler, 1);
             Ok(())
         };
-        scheduler.push(&[Use::new(&a.var, Write)], task(push_more)).unwrap();
+        scheduler.push(&[Use::new(&a.var, Write)], Label::built_in(), task(push_more)).unwrap();
         other.join().unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 11);
     });

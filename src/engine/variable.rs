@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use slotmap::{Key, KeyData, new_key_type};
 
+use crate::platform::sanitizers::Token;
+
 new_key_type! {
     pub struct VarKey;
 }
@@ -24,11 +26,17 @@ impl Var {
         self.key.load(Ordering::Acquire) == 0
     }
 
-    pub(super) fn key(&self) -> VarKey {
+    /// The variable's key in [`operations`](super::operations), while any of them uses it.
+    pub fn key(&self) -> VarKey {
         match self.key.load(Ordering::Relaxed) {
             0 => VarKey::null(),
             key => KeyData::from_ffi(key).into(),
         }
+    }
+
+    /// Two tokens for a race detector. A storage's variable lies in a table, so they stay valid after it is dropped.
+    pub(super) fn tokens(&self) -> [Token; 2] {
+        [Token::of(&self.key), Token::of(&self.first_task)]
     }
 
     pub(super) fn set_key(&self, key: VarKey) {
@@ -48,7 +56,8 @@ impl Var {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Access {
     Read,
     Write,

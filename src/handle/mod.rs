@@ -15,6 +15,7 @@ mod table;
 mod model;
 
 use std::ffi::c_void;
+use std::fmt;
 
 use crate::error::{Error, error};
 
@@ -106,10 +107,12 @@ pub enum Kind {
     FileReader = 10,
     FileWriter = 11,
     Storage = 13,
+    ProfilerObject = 14,
+    ProfilerDomain = 15,
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 10] = [
+    const NAMES: [(Self, &str); 12] = [
         (Self::Array, "an NDArray"),
         (Self::Export, "an exported DLPack tensor"),
         (Self::Variable, "an engine variable"),
@@ -120,6 +123,8 @@ impl Kind {
         (Self::FileReader, "a file reader"),
         (Self::FileWriter, "a file writer"),
         (Self::Storage, "a storage"),
+        (Self::ProfilerObject, "a profiler's task or counter"),
+        (Self::ProfilerDomain, "a profiler's domain"),
     ];
 
     /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so
@@ -165,12 +170,21 @@ impl Handle {
         self.0 as u32 & (slot::LIVE as u32 | (KINDS - 1)) == slot::LIVE as u32 | kind as u32
     }
 
+    pub fn kind(self) -> Option<Kind> {
+        Kind::NAMES.iter().map(|known| known.0).find(|kind| self.is(*kind))
+    }
+
     fn generation(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
     pub fn index(self) -> u32 {
         self.0 as u32 / KINDS % INDICES
+    }
+
+    /// A number for the kind and the index, which every handle in the same slot has.
+    pub fn slot(self) -> u32 {
+        self.0 as u32
     }
 
     /// The same index and generation under another kind, as an array's engine variable has.
@@ -200,6 +214,12 @@ impl Handle {
     #[cold]
     fn refuse_stale(self, kind: Kind) -> Error {
         error!(Handle, "handle {:#x} is stale: it was {}, which was already freed", self.0, kind.name())
+    }
+}
+
+impl fmt::Display for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
     }
 }
 

@@ -87,6 +87,6 @@ fn one_of_two_racing_frees_wins() {
         let (reader, rival) = (spawn(&slot, |slot| slot.read(1)), spawn(&slot, |slot| slot.free(1)));
         assert_ne!(slot.free(1), rival.join().unwrap());
         reader.join().unwrap();
-        assert_eq!((slot.clears.load(Relaxed), slot.slot.is_live()), (1, true));
+        assert_eq!((slot.clears.load(Relaxed), slot.slot.live_generation().is_some()), (1, true));
     });
 }

@@ -29,8 +29,9 @@ impl<T> Slot<T> {
         (self.word.load(Relaxed) >> 32) as u32
     }
 
-    pub fn is_live(&self) -> bool {
-        self.word.load(Relaxed) & LIVE != 0
+    /// The generation of the slot's handle, if it has a live one.
+    pub fn live_generation(&self) -> Option<u32> {
+        Some(self.word.load(Relaxed)).filter(|word| word & LIVE != 0).map(|word| (word >> 32) as u32)
     }
 
     /// Raises the slot's generation to at least `generation`.

@@ -11,6 +11,7 @@ use super::free_list::{FreeList, Node};
 use super::recycle::recycle;
 use super::{Handle, INDICES, TableValue, generation, global_list};
 use crate::error::{Error, Result, error};
+use crate::observe::origins;
 use crate::platform::{self, PageSize};
 
 const SEGMENT_NODES: usize = 8192;
@@ -82,9 +83,10 @@ impl<T: TableValue> Table<T> {
         if handle.is_null() { Ok(()) } else { self.remove(handle) }
     }
 
-    /// Counts the live handles by scanning every slot, so that making and freeing a handle updates no counter.
-    pub fn live(&self) -> usize {
-        (0..global_list::bound(T::KIND)).filter_map(|index| self.node(index)).filter(|node| node.slot.is_live()).count()
+    /// Finds the live handles by scanning every slot, so that making and freeing a handle updates no counter.
+    pub fn live(&self) -> impl Iterator<Item = Handle> {
+        let handle_at = |index| Some(Handle::new(T::KIND, self.node(index)?.slot.live_generation()?, index));
+        (0..global_list::bound(T::KIND)).filter_map(handle_at)
     }
 
     fn find(&self, handle: Handle) -> Option<&'static Node<T>> {
@@ -155,6 +157,9 @@ impl<T: TableValue> Reservation<T> {
     pub fn fill_in_place<R>(self, value: T, prepare: impl FnOnce(Handle, &T) -> R) -> R {
         let node = ManuallyDrop::new(self).0;
         let base = node.base_handle.get();
+        if origins::are_kept() {
+            origins::record(base.slot());
+        }
         // SAFETY: a reserved slot is vacant, and only this thread has it.
         unsafe { node.slot.fill(value, |stamp, value| prepare(Handle(stamp | base.0), value)) }
     }
@@ -221,7 +226,7 @@ mod tests {
         let handle = insert();
         let pinned = TABLE.get(handle).unwrap();
         TABLE.remove(handle).unwrap();
-        assert_eq!((Arc::strong_count(&value), TABLE.live()), (2, 0));
+        assert_eq!((Arc::strong_count(&value), TABLE.live().count()), (2, 0));
         drop(pinned);
         assert_eq!(Arc::strong_count(&value), 1);
         assert!(TABLE.remove(handle).unwrap_err().to_string().contains("already freed"));
@@ -234,7 +239,7 @@ mod tests {
         TABLE.remove(last).unwrap();
 
         let many: Vec<_> = (0..5000).map(|_| insert()).collect();
-        assert_eq!(TABLE.live(), many.len());
+        assert_eq!(TABLE.live().count(), many.len());
         assert!(many.iter().all(|other| other.index() != last.index()), "a spent slot came back");
         many.into_iter().for_each(|handle| TABLE.remove(handle).unwrap());
         assert_eq!(Arc::strong_count(&value), 1);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::platform::{self, PerProcess};
+use crate::platform::{self, PerProcess, sanitizers};
 
 /// The least work to give to a thread. It takes several times as long as waking the thread does.
 const PIECE_BYTES: usize = 512 << 10;
@@ -69,6 +69,8 @@ fn pool() -> Option<Arc<ThreadPool>> {
     let mut pool = POOL.get().lock();
     if pool.as_ref().is_none_or(|pool| pool.current_num_threads() < helpers) {
         let builder = ThreadPoolBuilder::new().num_threads(helpers).thread_name(|_| "mxbridge-kernel".into());
+        let builder =
+            builder.start_handler(|_| sanitizers::hide_thread(true)).exit_handler(|_| sanitizers::hide_thread(false));
         *pool = builder.build().ok().map(Arc::new);
     }
     pool.clone()

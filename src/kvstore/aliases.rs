@@ -8,6 +8,7 @@ use super::Pairs;
 use crate::engine::{self, Access, Task};
 use crate::error::Result;
 use crate::ndarray::Dense;
+use crate::observe::Label;
 use crate::storage;
 
 /// A call's exposed arrays, which are the only ones that can have aliases. It is empty if none of them overlap.
@@ -57,7 +58,7 @@ fn order_after(earlier: &Dense, later: &Dense) -> Result<()> {
         earlier.wait(Access::Write, None).map(drop)
     } else if !earlier.storage().var().is_known_idle() {
         // A skipped task would pass one array's poison on to the other.
-        engine::push(&uses, Task { never_skip: true, ..Task::built_in(|_| Ok(())) })
+        engine::push(&uses, Label::built_in(), Task { never_skip: true, ..Task::built_in(|_| Ok(())) })
     } else {
         Ok(())
     }

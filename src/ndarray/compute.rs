@@ -8,6 +8,8 @@ use crate::error::{Result, ensure};
 use crate::interrupt;
 use crate::kernels::gpu::Launch;
 use crate::kernels::{self, View, ViewMut};
+use crate::observe::Label;
+use crate::platform::sanitizers;
 use crate::storage::{self, Storage};
 
 /// A kernel on up to this many elements runs on the calling thread, since queueing it would take about as long.
@@ -236,11 +238,20 @@ impl<'a> Operands<'a> {
             unsafe { with_views(inputs.iter(), outputs.iter(), run) }
         });
         let is_exposed = self.storages().any(|(storage, _)| storage.is_exposed());
-        if is_exposed { engine::run_or_push(uses, task) } else { engine::push(uses, task) }
+        let push = if is_exposed { engine::run_or_push } else { engine::push };
+        push(uses, Label::built_in(), task)
     }
 }
 
 type BoxedKernel = Box<dyn FnOnce(&[View], &[ViewMut]) -> Result<()> + Send>;
+
+/// Shows a host kernel's access to a race detector. The gaps of a strided array may be in use, so it is left out.
+fn note_access(array: &Dense, access: Access) {
+    if sanitizers::detects_races() && !array.context().is_gpu() && array.layout().is_contiguous() {
+        let start = array.data().addr();
+        sanitizers::note_access(start..start + array.bytes(), access == Access::Write);
+    }
+}
 
 /// Calls `kernel` with views of the arrays.
 ///
@@ -254,10 +265,12 @@ unsafe fn with_views<'a, R>(
 ) -> Result<R> {
     let (mut views, mut mutable_views) = (List::new(), List::new());
     for input in inputs {
+        note_access(input, Access::Read);
         // SAFETY: the array keeps its elements alive, and the grant excludes other writers.
         views.push(unsafe { View::new(input.data(), input.scalar()?, input.layout()) });
     }
     for output in outputs {
+        note_access(output, Access::Write);
         // SAFETY: the array keeps its elements alive, the grant excludes all other access, and `Operands` ruled out
         // read-only and overlapping outputs.
         mutable_views.push(unsafe { ViewMut::new(output.data(), output.scalar()?, output.layout()) });

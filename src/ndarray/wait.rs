@@ -6,6 +6,7 @@ use super::{Dense, NDArray};
 use crate::engine::{self, Access};
 use crate::error::{ErrorKind, Result};
 use crate::kernels::parallel;
+use crate::observe;
 use crate::storage::{self, release};
 
 impl Dense {
@@ -44,6 +45,7 @@ pub fn shut_down() -> Result<()> {
     if !engine::is_engine_thread() && !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
         engine::stop_workers();
         parallel::stop();
+        observe::stop_threads();
         release::stop();
         release::flush();
     }

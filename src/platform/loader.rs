@@ -5,6 +5,7 @@
 
 use std::env;
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -48,7 +49,11 @@ impl SharedLibrary {
     pub fn symbol(self, name: &str) -> Result<NonNull<c_void>, String> {
         // SAFETY: the name is a C string, and the handle is `RTLD_DEFAULT` or a library that is never closed.
         let find = |name: CString| NonNull::new(unsafe { libc::dlsym(self.0, name.as_ptr()) });
-        CString::new(name).ok().and_then(find).ok_or_else(|| format!("it has no {name}"))
+        CString::new(name).ok().and_then(find).ok_or_else(|| {
+            // SAFETY: the call only clears this thread's message, which the program would take for one of its own.
+            unsafe { libc::dlerror() };
+            format!("it has no {name}")
+        })
     }
 
     /// Looks up a function.
@@ -60,6 +65,18 @@ impl SharedLibrary {
         const { assert!(size_of::<F>() == size_of::<NonNull<c_void>>()) };
         // SAFETY: `F` is a function pointer, and the address is that of a function of its type.
         self.symbol(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+    }
+}
+
+/// The file whose code is at `address`, with the offset in it, as in `plugin.so+0x11a4`.
+pub fn locate(address: usize) -> Option<String> {
+    let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: the call fills in one struct, for which zeros are valid too. The file's name in it is NULL or a C string.
+    unsafe {
+        libc::dladdr(std::ptr::without_provenance(address), found.as_mut_ptr());
+        let found = found.assume_init();
+        let file = CStr::from_ptr(NonNull::new(found.dli_fname.cast_mut())?.as_ptr()).to_string_lossy();
+        Some(format!("{file}+{:#x}", address - found.dli_fbase.addr()))
     }
 }
 

@@ -5,8 +5,10 @@ pub mod loader;
 mod pages;
 mod per_process;
 pub mod prefetch;
+pub mod sanitizers;
 mod shared_mappings;
 pub mod shared_memory;
+pub mod threads;
 
 use std::ffi::{c_int, c_void};
 use std::fmt::Display;
@@ -15,6 +17,16 @@ use std::time::{Duration, Instant};
 pub use pages::{Mapping, PageSize, map_pages, populate, unmap_pages};
 pub use per_process::PerProcess;
 pub use shared_mappings::SharedMappings;
+
+/// Call this when the library is loaded, before anything else.
+pub fn start() {
+    extern "C" fn in_child() {
+        per_process::note_fork();
+        threads::forget_id();
+    }
+    in_forked_child(in_child);
+    sanitizers::detect();
+}
 
 /// How many threads this process can run at once.
 pub fn cores() -> usize {
@@ -37,6 +49,23 @@ pub fn warn(message: impl Display) {
     let line = format!("mxbridge: {message}\n");
     // SAFETY: the bytes are readable.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
+
+/// Escapes what could drive a terminal or break a line.
+pub fn printable(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '"' | '\'' | '\\' => letter.to_string(),
+        _ => letter.escape_debug().to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+/// A monotonic time that is a few milliseconds coarse, and takes a quarter as long to read as `Instant::now`.
+pub fn coarse_clock_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// A small number that no other call in this process gets, even one in another copy of the library.

@@ -4,10 +4,12 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use super::in_forked_child;
-
 /// A counter that is higher in a forked child than in its parent.
 static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn note_fork() {
+    FORK_EPOCH.fetch_add(1, Ordering::Relaxed);
+}
 
 /// A lazy global that a forked child makes anew.
 ///
@@ -32,14 +34,13 @@ impl<T> PerProcess<T> {
         }
     }
 
+    /// Whether this process, or one that it was forked from, has used the value.
+    pub fn is_made(&self) -> bool {
+        !self.current.load(Ordering::Relaxed).is_null()
+    }
+
     #[cold]
     fn replace(&self, stale: *mut (u32, T)) -> &T {
-        extern "C" fn next_epoch() {
-            FORK_EPOCH.fetch_add(1, Ordering::Relaxed);
-        }
-        // The hook is registered again for each value made. Registering it only once would need a lock, which a fork
-        // could leave held.
-        in_forked_child(next_epoch);
         let fresh = Box::into_raw(Box::new((FORK_EPOCH.load(Ordering::Relaxed), (self.make)())));
         if self.current.compare_exchange(stale, fresh, Ordering::Release, Ordering::Relaxed).is_err() {
             // SAFETY: another thread published first, so `fresh` is still ours alone.

@@ -9,6 +9,7 @@ use std::ptr;
 use super::release;
 use crate::device::cuda::Unfinished;
 use crate::engine;
+use crate::platform::sanitizers::{self, Token};
 
 pub type DeleterFn = unsafe extern "C" fn(*mut c_void);
 
@@ -103,6 +104,17 @@ impl Deleter {
     }
 
     fn call_now(self) {
+        if sanitizers::detects_races() { self.call_after_every_use() } else { self.call_function() }
+    }
+
+    /// Tells a race detector that the deleter follows whatever any thread did before it let go of the memory.
+    #[cold]
+    fn call_after_every_use(self) {
+        sanitizers::acquire(Token::every_call());
+        sanitizers::shown(|| self.call_function());
+    }
+
+    fn call_function(self) {
         // SAFETY: `ForeignOwner::new` requires that one call is sound, and this consumes `self`.
         unsafe { (self.function)(self.argument) }
     }

@@ -11,6 +11,7 @@ use crate::device::cuda::{self, Drain, Gpu, Region, Role, Space, Stream, StreamI
 use crate::engine::{self, Access, Grant, Use};
 use crate::error::{Result, error};
 use crate::interrupt;
+use crate::observe::waits::Blocked;
 
 /// Device, pinned or managed memory, which is either from a pool or borrowed from a producer.
 pub(super) struct GpuMemory {
@@ -57,6 +58,7 @@ impl Storage {
     /// As [`Self::wait_for_gpu`], but an interrupt can end the wait. The caller must hold no grant.
     pub fn wait_for_gpu_interruptibly(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         if self.region().is_some() && interrupt::is_possible() {
+            let _blocked = (!self.is_gpu_known_done(access)).then(Blocked::on_gpu);
             return interrupt::in_slices(deadline, |until| self.wait_for_gpu(access, Some(until)));
         }
         self.wait_for_gpu(access, deadline)
@@ -150,7 +152,7 @@ pub fn wait_for_gpus(deadline: Option<Instant>) -> Result<bool> {
             // A drain cannot be interrupted, so mxbridge's own work is polled first. Polling stops when another thread
             // enqueues more, which could otherwise keep it going for ever.
             if interrupt::is_possible() {
-                let queued = gpu.work_count();
+                let (queued, _blocked) = (gpu.work_count(), Blocked::on_gpu());
                 interrupt::poll(None, || Ok(gpu.is_idle()? || gpu.work_count() != queued))?;
             }
             gpu.drain().map(|()| true)

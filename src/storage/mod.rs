@@ -18,6 +18,8 @@ use crate::device::host::{self, HostBlock};
 use crate::engine::{Access, Effect, OwnedVar, Use, Var};
 use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
+use crate::observe::profiler;
+use crate::platform::sanitizers::{self, Token};
 use crate::platform::{Mapping, PageSize};
 
 pub use callback::CallbackGpuWork;
@@ -52,6 +54,7 @@ struct Counted(usize);
 impl Counted {
     fn new(bytes: usize) -> Self {
         ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
+        profiler::note_memory(allocated_bytes);
         Self(bytes)
     }
 }
@@ -60,6 +63,7 @@ impl Drop for Counted {
     fn drop(&mut self) {
         if self.0 > 0 {
             ALLOCATED_BYTES.fetch_sub(self.0, Relaxed);
+            profiler::note_memory(allocated_bytes);
         }
     }
 }
@@ -89,6 +93,8 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
     let gpu = Gpu::get(context.id)?;
     let stream = (context.is_gpu() && first_user == FirstUser::Library).then(|| gpu.current_stream());
     let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain_permission())?;
+    // A race detector does not see a pooled block change hands.
+    sanitizers::acquire(Token::every_call());
     Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, foreign_owner: None, bytes }))))
 }
 
@@ -124,6 +130,11 @@ impl Storage {
     /// The pages are small: on a virtual machine that returns free memory to its host, huge ones fill half as fast.
     pub fn map(bytes: usize) -> Result<SharedStorage> {
         let reservation = STORAGES.reserve()?;
+        if sanitizers::watches_heap() {
+            let block = HostBlock::zeroed(bytes)?;
+            let start = block.start().expose_provenance();
+            return Ok(reservation.fill_pinned(Self::allocated(start, bytes, Context::CPU, Owner::Host(block))));
+        }
         let pages = Mapping::zeroed(bytes, PageSize::Small).ok_or_else(|| host::out_of_memory(bytes))?;
         Ok(reservation.fill_pinned(Self::allocated(pages.range().start, bytes, Context::CPU, Owner::Pages(pages))))
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::deleter::Deleter;
 use crate::device::cuda::{self, Unfinished};
-use crate::platform::{self, PerProcess};
+use crate::platform::{self, PerProcess, sanitizers::Hidden};
 
 /// How long another thread waits for a deleter that the release thread is running. The wait needs a limit, because the
 /// deleter may need a lock that the waiting thread holds.
@@ -82,6 +82,7 @@ impl Releaser {
     }
 
     fn serve(&self) {
+        let _hidden = Hidden::begin();
         let (mut state, mut next_poll) = (self.lock(), None);
         while !state.is_stopped {
             let now = Instant::now();

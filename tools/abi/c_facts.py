@@ -15,8 +15,8 @@ from generate import c_header
 from generate.c_header import compile_c
 from pycparser import c_ast  # type: ignore[import-untyped]
 
-# One rises with DLPack's releases, and what the other declares is recorded instead.
-UNFROZEN_VALUES = {"DLPACK_MINOR_VERSION", "MXBRIDGE_ENUM"}
+# Versions rise with releases, and what MXBRIDGE_ENUM declares is recorded instead.
+UNFROZEN_VALUES = re.compile(r"DLPACK_MINOR_VERSION|MXBRIDGE_VERSION_\w+|MXBRIDGE_ENUM")
 MARKER = 0x5354434146494241
 
 
@@ -88,7 +88,7 @@ def of_headers(include: Path) -> dict[str, str]:
         return set(re.findall(r"#define (\w+) ?(.*)", compile_c(source, *options, "-dM")))
 
     for name, value in macros(includes) - macros(""):
-        facts[f"c macro {name}"] = "any value" if name in UNFROZEN_VALUES else value.strip() or "empty"
+        facts[f"c macro {name}"] = "any value" if UNFROZEN_VALUES.fullmatch(name) else value.strip() or "empty"
     return facts | {f"c header {header}": "installed" for header in headers}
 
 

@@ -67,7 +67,7 @@ def rust_function(node: Any) -> str:
 
 def rust_type(node: Any) -> str:
     if name := type_name(node):
-        return BASIC_TYPES[name][0] if name in BASIC_TYPES else name
+        return BASIC_TYPES[name][0] if name in BASIC_TYPES else "c_int" if name in ENUMS else name
     if isinstance(node, c_ast.FuncDecl):
         return f"Option<{rust_function(node)}>"
     if isinstance(node.type, c_ast.FuncDecl):

@@ -41,12 +41,12 @@ def name_list(in_mxnet1: set[str], in_mxnet2: set[str]) -> list[str]:
 
 def main() -> None:
     functions = c_header.functions()
-    # MXGetLastError alone returns no status, and compat/errors.c defines it.
+    # Two functions return no status. compat/errors.c defines the first, and MXNet's clients have no use for the second.
     forwarded = [
         f"FUNCTION({function.name}, ({c_header.as_c(function.type.args)}), "
         f"({', '.join(parameter.name for parameter in c_header.parameters(function.type))}))"
         for function in functions
-        if function.name != "MXGetLastError"
+        if function.name not in ("MXGetLastError", "MXDLPackCapsuleDestructor")
     ]
     ours, wheels = {function.name for function in functions}, WHEEL_LIBRARIES.values()
     lists = {

@@ -22,7 +22,11 @@ DIFFERENT = {
     "Loads files of either shape mode": "MXNDArrayLoad MXNDArrayLoadFromBuffer MXNDArrayLoadFromRawBytes",
     "Only [our operators](operators.md) run": "MXImperativeInvoke MXImperativeInvokeEx",
     "Describes only our operators' arguments": "MXSymbolGetAtomicSymbolInfo NNGetOpInfo",
-    "Lists an operator once for each alias": "MXSymbolListAtomicSymbolCreators",
+    "Lists an operator that we lack once for each alias": "MXSymbolListAtomicSymbolCreators",
+    "[Our events](debugging.md#the-profiler); no servers": "MXSetProfilerConfig MXSetProcessProfilerConfig "
+    "MXSetProcessProfilerState MXProcessProfilePause MXDumpProcessProfile",
+    "Always has statistics; counters have a section of their own": "MXAggregateProfileStatsPrint "
+    "MXAggregateProfileStatsPrintEx",
     "Other numbers for a seed": "MXRandomSeed MXRandomSeedContext",
     "No `nccl` type, and no parameter servers": "MXKVStoreCreate",
     "Checks shapes and dtypes; keeps a copy": "MXKVStorePush MXKVStorePushEx MXKVStorePushPull MXKVStorePushPullEx",

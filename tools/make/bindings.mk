@@ -17,7 +17,7 @@ lint-bindings: build venv
 	mypy --strict tools/abi tools/generate
 	mypy --strict examples/cffi
 	cmake -S . -B $(LINT_PREFIX)/build --log-level=WARNING -DMXBRIDGE_PREBUILT=$(MXBRIDGE_LIBRARY) \
-	    -DMXBRIDGE_BUILD_TESTS=OFF -DMXBRIDGE_BUILD_COMPAT=OFF -DCMAKE_INSTALL_MESSAGE=NEVER
+	    -DMXBRIDGE_BUILD_TESTS=OFF -DMXBRIDGE_BUILD_COMPAT=OFF -DMXBRIDGE_BUILD_STATIC=OFF -DCMAKE_INSTALL_MESSAGE=NEVER
 	cmake --install $(LINT_PREFIX)/build --prefix $(LINT_PREFIX)
 	$(RUST_EXAMPLE) fmt --check
 	$(call with-tool,clang,$(RUST_EXAMPLE) clippy --locked -- -D warnings)

@@ -4,7 +4,7 @@ CMAKE_DIR := build/cmake-$(PROFILE)
 
 # $(call cmake-build,directory,options,target). ONLY='name ...' builds just those programs.
 define cmake-build
-cmake -S . -B $(1) --log-level=WARNING -DMXBRIDGE_BUILD_TESTS=ON -DMXBRIDGE_PEERS=$(PEERS) \
+cmake -S . -B $(1) --log-level=WARNING -DMXBRIDGE_BUILD_TESTS=ON -DMXBRIDGE_BUILD_STATIC=OFF -DMXBRIDGE_PEERS=$(PEERS) \
     -DMXBRIDGE_CARGO_PROFILE=$(PROFILE) -DMXBRIDGE_CARGO_TARGET_DIR=$(TARGET_DIR) $(2)
 MAKEFLAGS= cmake --build $(1) --parallel $(JOBS) --target $(or $(ONLY),$(3),all) -- --silent
 endef

@@ -6,7 +6,7 @@ COMPAT_DIR := build/compat-$(PROFILE)
 
 compat: build venv ## Build the stand-ins for MXNet's libmxnet.so, under target/
 	cmake -S . -B $(COMPAT_DIR) --log-level=WARNING -DMXBRIDGE_PREBUILT=$(MXBRIDGE_LIBRARY) \
-	    -DMXBRIDGE_BUILD_TESTS=OFF -DMXBRIDGE_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+	    -DMXBRIDGE_BUILD_TESTS=OFF -DMXBRIDGE_BUILD_STATIC=OFF -DMXBRIDGE_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo \
 	    -DCMAKE_INSTALL_PREFIX=$(TARGET_DIR) -DCMAKE_INSTALL_LIBDIR:STRING=$(notdir $(LIBRARY_DIR)) \
 	    -DCMAKE_INSTALL_MESSAGE=NEVER
 	MAKEFLAGS= cmake --build $(COMPAT_DIR) --parallel $(JOBS) -- --silent

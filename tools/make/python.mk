@@ -12,16 +12,13 @@ $(EXTENSION_CARGO) build --profile $(1)
 ln -sf $(EXTENSION_DIR)/$(patsubst dev,debug,$(1))/libmxbridge_native.so python/mxbridge/_native.abi3.so
 endef
 
-.PHONY: python python-release wheel lint-python format-python
+.PHONY: python python-release lint-python format-python
 
 python: build ## Build the extension in place, for use with PYTHONPATH=python
 	$(call build-extension,$(PROFILE))
 
 python-release:
 	$(call build-extension,release)
-
-wheel: venv ## Build the wheel under dist/
-	uv build --wheel
 
 lint-python: venv
 	$(EXTENSION_CARGO) fmt --check

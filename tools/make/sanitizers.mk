@@ -21,11 +21,10 @@ test-asan: asan-library venv peers ## Run the C tests, and the library, under Ad
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= $(shell date +%s)000
 
-# With no pool, the sanitizer sees each array's memory end when the array does.
 fuzz: asan-library venv peers ## Fuzz sequences of C calls under AddressSanitizer for FUZZ_SECONDS
 	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),fuzz_calls fuzz_failures)
 	printf 'build/cmake-asan/c_tests/fuzz/fuzz_%s\n' calls failures | \
-	    MXBRIDGE_HOST_POOL_MIB=0 FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) xargs -n 1 -P 2 env
+	    FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) xargs -n 1 -P 2 env
 
 # Valgrind sees the library as it is shipped, and reads of memory that was never written.
 VALGRIND := --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \

@@ -8,6 +8,8 @@
 #include <mxbridge/cpp/error.hpp>
 #include <mxbridge/cpp/values.hpp>
 
+#include <chrono>
+#include <cmath>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -22,6 +24,13 @@ struct CallDeleter {
     if (tensor->deleter) tensor->deleter(tensor);
   }
 };
+
+/// Calls a C wait whose last arguments are a time limit and `done`. The limit is rounded up, and is at most 49 days.
+template <typename Function, typename... Arguments>
+bool wait_for(std::chrono::duration<double, std::milli> timeout, Function wait, Arguments... arguments) {
+  double milliseconds = timeout.count() > 0 ? std::min<double>(std::ceil(timeout.count()), UINT32_MAX) : 0;
+  return result_of<int>(wait, arguments..., static_cast<uint32_t>(milliseconds)) != 0;
+}
 
 }  // namespace detail
 
@@ -49,6 +58,8 @@ class ArrayRef {
   MXDType dtype() const { return static_cast<MXDType>(query(MXNDArrayGetDType)); }
   MXStorageType storage_type() const { return static_cast<MXStorageType>(query(MXNDArrayGetStorageType)); }
   bool is_read_only() const { return query(MXNDArrayIsReadOnly) != 0; }
+  /// Whether the array is dense and row-major with no gaps, as `data()` needs.
+  bool is_contiguous() const { return query(MXNDArrayIsContiguous) != 0; }
   Context context() const {
     Context context;
     check(MXNDArrayGetContext(handle_, &context.dev_type, &context.dev_id));
@@ -89,9 +100,18 @@ class ArrayRef {
 
   void wait_to_read() const { check(MXNDArrayWaitToRead(handle_)); }
   void wait_to_write() const { check(MXNDArrayWaitToWrite(handle_)); }
+  /// The timed waits take any `std::chrono` duration, and return false if it runs out.
+  [[nodiscard]] bool wait_to_read_for(std::chrono::duration<double, std::milli> timeout) const {
+    return detail::wait_for(timeout, MXNDArrayWaitToReadFor, handle_);
+  }
+  [[nodiscard]] bool wait_to_write_for(std::chrono::duration<double, std::milli> timeout) const {
+    return detail::wait_for(timeout, MXNDArrayWaitToWriteFor, handle_);
+  }
 
   /// A new handle to the same array.
   Array share() const;
+  /// `share()` if the array is contiguous, and otherwise a contiguous copy of a dense array. The copy is queued.
+  Array contiguous() const;
   /// The next four methods make views, which may outlive this array.
   Array at(int64_t row) const;
   Array slice(int64_t begin, int64_t end) const;
@@ -217,6 +237,11 @@ class Array : public ArrayRef {
 };
 
 inline Array ArrayRef::share() const { return Array::from_call(MXShallowCopyNDArray, handle_); }
+inline Array ArrayRef::contiguous() const {
+  if (is_contiguous()) return share();
+  Context where = context();
+  return Array::from_call(MXNDArrayCopy, handle_, where.dev_type, where.dev_id, dtype());
+}
 inline Array ArrayRef::at(int64_t row) const { return Array::from_call(MXNDArrayAt64, handle_, row); }
 inline Array ArrayRef::slice(int64_t begin, int64_t end) const {
   return Array::from_call(MXNDArraySlice64, handle_, begin, end);

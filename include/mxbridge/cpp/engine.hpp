@@ -14,9 +14,13 @@ namespace mxbridge {
 
 /// Waits for all work that was pushed so far.
 inline void wait_all() { check(MXNDArrayWaitAll()); }
+/// As `wait_all`, but returns false if the time runs out.
+[[nodiscard]] inline bool wait_all_for(std::chrono::duration<double, std::milli> timeout) {
+  return detail::wait_for(timeout, MXNDArrayWaitAllFor);
+}
 
 struct PushOptions {
-  /// The operation's name in error messages.
+  /// The operation's name in error messages, state dumps and traces.
   const char *name = nullptr;
   int priority = 0;
   MXFnProperty property = MXFnProperty_Normal;

@@ -15,6 +15,7 @@ use crate::capi::types::MXContext;
 use crate::context::Context;
 use crate::engine::{self, Decision, RequestId, Work};
 use crate::error::{Error, Result, error};
+use crate::platform::sanitizers::{self, Token};
 use crate::storage::{CallbackGpuWork, SharedStorage};
 
 /// A function that is done when it returns. `run_ctx` points to an `MXRunContext`, which is valid until then.
@@ -77,13 +78,21 @@ impl Param {
     ///
     /// Any thread must be able to use `value`, and to call `deleter` on it once.
     pub unsafe fn new(value: *mut c_void, deleter: EngineFuncParamDeleter) -> Self {
-        Self { value, deleter }
+        let param = Self { value, deleter };
+        sanitizers::release(param.token());
+        param
+    }
+
+    /// Orders the deleter, for a race detector, after the push and after both ends of an asynchronous operation.
+    fn token(&self) -> Token {
+        Token::for_number(self.value.addr())
     }
 }
 
 impl Drop for Param {
     fn drop(&mut self) {
         if let Some(deleter) = self.deleter {
+            sanitizers::acquire(self.token());
             // SAFETY: `Param::new` requires that this one call is valid.
             run_nested(|| unsafe { deleter(self.value) });
         }
@@ -94,21 +103,8 @@ impl Drop for Param {
 pub struct Call {
     pub param: Param,
     pub context: Context,
-    pub name: Name,
     pub storages: SmallVec<[SharedStorage; 2]>,
     pub gpu_work: Option<Arc<CallbackGpuWork>>,
-}
-
-/// The name that the user gave a callback, for error messages.
-pub struct Name(pub SmallVec<[u8; 24]>);
-
-impl Name {
-    fn annotate(&self, error: Error) -> Error {
-        match String::from_utf8_lossy(&self.0) {
-            name if name.is_empty() => error.about("an engine operation failed"),
-            name => error.about(format_args!("the engine operation {name:?} failed")),
-        }
-    }
 }
 
 fn run_context(context: Context, stream: *mut c_void) -> MXRunContext {
@@ -155,7 +151,7 @@ impl Call {
                     failure.set(failure.take().or(outcome.err()));
                 }
             }
-            failure.into_inner().map_or(Ok(()), |error| Err(call.name.annotate(error)))
+            failure.into_inner().map_or(Ok(()), Err)
         })))
     }
 
@@ -165,7 +161,7 @@ impl Call {
     pub unsafe fn into_async(self, function: EngineAsyncFunc) -> Result<Work> {
         extern "C" fn on_start(_: *mut c_void, _: *mut c_void, _: *const c_void) {}
         let function = function.ok_or_else(|| error!(Value, "async_func is NULL"))?;
-        let Self { param, context, name, storages, gpu_work } = self;
+        let Self { param, context, storages, gpu_work } = self;
         let shared = Arc::new(AsyncArguments { arguments: OnceCell::new(), param });
         let until_completed = (shared.clone(), storages, gpu_work.clone());
         let start = move |id: RequestId| {
@@ -183,6 +179,7 @@ impl Call {
                 run_nested(|| unsafe {
                     function(erase(run_context), erase(on_start), erase(on_complete), shared.param.value)
                 });
+                sanitizers::release(shared.param.token());
                 SYNC_FAILURE.set(outer);
             };
             match gpu_work {
@@ -193,8 +190,9 @@ impl Call {
         };
         let finish = move |outcome: Result<()>| {
             until_completed.2.iter().for_each(|work| work.end());
+            sanitizers::release(until_completed.0.param.token());
             drop(until_completed);
-            outcome.map_err(|error| name.annotate(error))
+            outcome
         };
         Ok(Work::Async { start: Box::new(start), finish: Box::new(finish) })
     }

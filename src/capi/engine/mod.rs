@@ -15,8 +15,9 @@ use crate::context::Context;
 use crate::engine::{self, Access, Task, Work};
 use crate::error::{Result, ensure};
 use crate::handle::{Handle, Kind};
+use crate::observe::{Label, Name};
 use crate::storage::{CallbackGpuWork, SharedStorage};
-use callback::{Call, EngineAsyncFunc, EngineFuncParamDeleter, EngineSyncFunc, Name, Param};
+use callback::{Call, EngineAsyncFunc, EngineFuncParamDeleter, EngineSyncFunc, Param};
 
 /// Points to an `MXContext`.
 pub type ContextHandle = *const c_void;
@@ -69,7 +70,7 @@ impl Push<'_> {
             false => unsafe { pointer(self.prop_handle.cast(), "prop_handle")?.read() },
         };
         let name = self.opr_name.optional().map_or(Ok(c""), |name| name.c_str("opr_name"))?;
-        let name = Name(SmallVec::from_slice(name.to_bytes()));
+        let label = Label::new(Name::Given(SmallVec::from_slice(name.to_bytes())));
         let (context, no_skip) = (Context::new(dev_type, dev_id)?, FnProperty::NoSkip as c_int);
         ensure!(
             (0..=no_skip).contains(&property),
@@ -91,9 +92,9 @@ impl Push<'_> {
         // `SmallVec::clone` takes several times as long.
         let mut kept = Storages::new();
         storages.iter().for_each(|storage| kept.push(storage.clone()));
-        let work = into_work(Call { param: self.param, context, name, storages: kept, gpu_work })?;
+        let work = into_work(Call { param: self.param, context, storages: kept, gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callback: true };
-        if self.wait { engine::push_and_wait(&uses, task) } else { engine::push(&uses, task) }?;
+        if self.wait { engine::push_and_wait(&uses, label, task) } else { engine::push(&uses, label, task) }?;
         storages[reads..].iter().for_each(|storage| storage.note_write(usize::MAX));
         Ok(())
     }

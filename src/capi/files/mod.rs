@@ -13,10 +13,11 @@ use std::ffi::c_int;
 
 use super::args::StrPtr;
 use crate::error::Result;
+use crate::handle::Handle;
 use crate::io::arrays::{FileFormat, Metadata, Settings, parse_metadata};
 
-pub fn live_handles() -> usize {
-    piecewise::live_handles() + records::live_handles()
+pub fn live_handles() -> impl Iterator<Item = Handle> {
+    piecewise::live_handles().chain(records::live_handles())
 }
 
 fn settings(format: c_int, metadata: StrPtr) -> Result<Settings> {

@@ -5,16 +5,17 @@ use std::ptr;
 
 use super::settings;
 use crate::capi::args::{OutPtr, StrPtr, dims, list};
-use crate::capi::errors::guard;
+use crate::capi::errors::{guard, guard_as};
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::handle::declare_table;
+use crate::handle::{Handle, declare_table};
 use crate::io::arrays::{Entry, Reader, Writer};
 use crate::io::{Exclusive, Source, try_collect};
 use crate::layout::checked_size;
 use crate::ndarray::StorageType;
+use crate::observe::Category;
 
 /// A file of arrays that is open for reading.
 pub type NDArrayReaderHandle = *mut c_void;
@@ -52,8 +53,8 @@ unsafe impl Sync for ListedReader {}
 declare_table!(static READERS: ListedReader as FileReader);
 declare_table!(static WRITERS: Exclusive<Writer> as FileWriter);
 
-pub fn live_handles() -> usize {
-    READERS.live() + WRITERS.live()
+pub fn live_handles() -> impl Iterator<Item = Handle> {
+    READERS.live().chain(WRITERS.live())
 }
 
 impl MXNDArrayInfo {
@@ -160,7 +161,7 @@ pub extern "C" fn MXNDArrayReaderGetMetadata(handle: NDArrayReaderHandle, out_js
 /// Free `*out` with `MXNDArrayFree`. It may outlive the reader.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayReaderRead(handle: NDArrayReaderHandle, index: usize, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(|| new_array(out, || READERS.get(handle)?.reader.read(index)))
+    guard_as(Category::File, || new_array(out, || READERS.get(handle)?.reader.read(index)))
 }
 
 /// Closes the file and ends the handle. NULL is accepted.
@@ -228,7 +229,7 @@ unsafe fn create_writer(
 /// can only be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWriterWrite(handle: NDArrayWriterHandle, array: NDArrayHandle) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         let array = ARRAYS.get(array).map_err(|error| error.about("array"))?;
         WRITERS.get(handle)?.with(|writer| writer.write(&array))
     })

@@ -11,7 +11,7 @@ use crate::capi::errors::guard;
 use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::types::RecordIOHandle;
 use crate::error::Result;
-use crate::handle::declare_table;
+use crate::handle::{Handle, declare_table};
 use crate::io::records::{PerThread, Record, RecordBuffer, RecordReader, RecordWriter};
 use crate::io::{Exclusive, reentered};
 
@@ -26,8 +26,8 @@ declare_table!(static WRITERS: Exclusive<RecordWriter> as RecordWriter);
 
 thread_local!(static BUFFER: RefCell<RecordBuffer> = RefCell::default());
 
-pub fn live_handles() -> usize {
-    READERS.live() + WRITERS.live()
+pub fn live_handles() -> impl Iterator<Item = Handle> {
+    READERS.live().chain(WRITERS.live())
 }
 
 /// Starts an empty RecordIO file at `uri`, or opens the pipe that is there. Free `*out` with `MXRecordIOWriterFree`.

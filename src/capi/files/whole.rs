@@ -6,7 +6,7 @@ use std::ptr;
 
 use super::settings;
 use crate::capi::args::{OutPtr, StrPtr, list};
-use crate::capi::errors::guard;
+use crate::capi::errors::guard_as;
 use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::tables::{ARRAYS, new_array};
@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::io::arrays::{self, FileFormat, Reader};
 use crate::io::{Source, try_collect};
 use crate::ndarray::{NDArray, StorageType};
+use crate::observe::Category;
 
 /// The lists that this thread's last load returned.
 #[derive(Default)]
@@ -59,7 +60,7 @@ pub unsafe extern "C" fn MXNDArrayLegacySave(
     args: *mut NDArrayHandle,
     keys: *mut StrPtr,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         // SAFETY: each list is NULL or has `num_args` items.
         let (path, arrays) = unsafe { (fname.path("fname")?, named(num_args, args, keys)?) };
         arrays::save(path, FileFormat::Params, &arrays, is_numpy_shape())
@@ -76,7 +77,7 @@ pub unsafe extern "C" fn MXNDArraySave(
     args: *mut NDArrayHandle,
     keys: *mut StrPtr,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         // SAFETY: each list is NULL or has `num_args` items.
         let (path, arrays) = unsafe { (fname.path("fname")?, named(num_args, args, keys)?) };
         let is_npy = matches!(&arrays[..], [(None, only)] if only.storage_type() == StorageType::Dense);
@@ -95,7 +96,7 @@ pub unsafe extern "C" fn MXNDArraySaveAs(
     args: *mut NDArrayHandle,
     keys: *mut StrPtr,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         // SAFETY: each list is NULL or has `num_args` items.
         let (path, arrays) = unsafe { (fname.path("fname")?, named(num_args, args, keys)?) };
         arrays::save(path, FileFormat::from_flag(format)?, &arrays, false)
@@ -112,7 +113,7 @@ pub unsafe extern "C" fn MXNDArraySaveWithMetadata(
     keys: *mut StrPtr,
     metadata: StrPtr,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         // SAFETY: each list is NULL or has `num_args` items.
         let (path, arrays, settings) =
             unsafe { (fname.path("fname")?, named(num_args, args, keys)?, settings(format, metadata)?) };
@@ -165,7 +166,9 @@ pub extern "C" fn MXNDArrayLoad(
     out_name_size: OutPtr<u32>,
     out_names: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    guard(|| load(|| Source::open(fname.path("fname")?), out_size, out_arr, out_name_size, out_names))
+    guard_as(Category::File, || {
+        load(|| Source::open(fname.path("fname")?), out_size, out_arr, out_name_size, out_names)
+    })
 }
 
 /// As `MXNDArrayLoad`, from the `size` bytes of a file's content. The arrays are copies.
@@ -180,7 +183,7 @@ pub unsafe extern "C" fn MXNDArrayLoadFromBuffer(
 ) -> c_int {
     // SAFETY: the buffer is NULL or has `size` bytes.
     let open = || unsafe { list(ndarray_buffer.cast(), size, "ndarray_buffer") }.map(Source::buffer);
-    guard(|| load(open, out_size, out_arr, out_name_size, out_names))
+    guard_as(Category::File, || load(open, out_size, out_arr, out_name_size, out_names))
 }
 
 /// Waits for writes to the array, and encodes it as it would be inside a `.params` file. Any `MXDType` is allowed.
@@ -192,7 +195,7 @@ pub extern "C" fn MXNDArraySaveRawBytes(
     out_size: OutPtr<usize>,
     out_buf: OutPtr<*const c_char>,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         let (out_size, out_buf) = (out_size.check("out_size")?, out_buf.check("out_buf")?);
         let bytes = arrays::to_raw_bytes(&*ARRAYS.get(handle)?, is_numpy_shape())?;
         let (start, size) = (bytes.as_ptr(), bytes.len());
@@ -215,5 +218,5 @@ pub unsafe extern "C" fn MXNDArrayLoadFromRawBytes(
     out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: `buf` is NULL or has `size` bytes.
-    guard(|| unsafe { new_array(out, || arrays::from_raw_bytes(list(buf.cast(), size, "buf")?)) })
+    guard_as(Category::File, || unsafe { new_array(out, || arrays::from_raw_bytes(list(buf.cast(), size, "buf")?)) })
 }

@@ -7,10 +7,11 @@ mod update;
 use std::ffi::{c_char, c_int};
 
 use super::args::{OutPtr, StrPtr};
-use super::errors::guard;
+use super::errors::{guard, guard_as};
 use super::tables::STORES;
 use super::types::KVStoreHandle;
 use crate::kvstore::KvStore;
+use crate::observe::Category;
 
 /// Makes an empty store. Free `*out` with `MXKVStoreFree`.
 ///
@@ -25,7 +26,7 @@ use crate::kvstore::KvStore;
 /// finalized unless the program has started it. With no launcher there is one rank.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreCreate(r#type: StrPtr, out: OutPtr<KVStoreHandle>) -> c_int {
-    guard(|| {
+    guard_as(Category::Store, || {
         let name = r#type.to_str("type")?;
         out.set_with("out", || Ok(STORES.reserve()?.fill(KvStore::new(name)?).into()))
     })
@@ -60,7 +61,7 @@ pub extern "C" fn MXKVStoreGetGroupSize(handle: KVStoreHandle, ret: OutPtr<c_int
 /// Returns once every process that shares the store has called it. It does not wait for queued work.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreBarrier(handle: KVStoreHandle) -> c_int {
-    guard(|| STORES.get(handle)?.barrier())
+    guard_as(Category::Store, || STORES.get(handle)?.barrier())
 }
 
 /// Gives 1: every process is a worker.

@@ -3,12 +3,13 @@
 use std::ffi::c_int;
 
 use crate::capi::args::{StrPtr, list};
-use crate::capi::errors::guard;
+use crate::capi::errors::guard_as;
 use crate::capi::tables::{ARRAYS, STORES};
 use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
 use crate::error::Result;
 use crate::kvstore::{Key, Pairs};
 use crate::ndarray::Array;
+use crate::observe::Category;
 
 /// A key as C passes it.
 trait RawKey: Copy {
@@ -94,7 +95,7 @@ pub unsafe extern "C" fn MXKVStoreInit(
     vals: *mut NDArrayHandle,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(values_only((num, keys, vals))) })
+    guard_as(Category::Store, || unsafe { STORES.get(handle)?.broadcast(values_only((num, keys, vals))) })
 }
 
 /// As `MXKVStoreInit`, with string keys.
@@ -106,7 +107,7 @@ pub unsafe extern "C" fn MXKVStoreInitEx(
     vals: *mut NDArrayHandle,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(values_only((num, keys, vals))) })
+    guard_as(Category::Store, || unsafe { STORES.get(handle)?.broadcast(values_only((num, keys, vals))) })
 }
 
 /// Sums the values of each key, in the order given, and applies the sum. A key may repeat.
@@ -124,7 +125,7 @@ pub unsafe extern "C" fn MXKVStorePush(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(values_only((num, keys, vals))) })
+    guard_as(Category::Store, || unsafe { STORES.get(handle)?.push_pull(values_only((num, keys, vals))) })
 }
 
 /// As `MXKVStorePush`, with string keys.
@@ -137,7 +138,7 @@ pub unsafe extern "C" fn MXKVStorePushEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(values_only((num, keys, vals))) })
+    guard_as(Category::Store, || unsafe { STORES.get(handle)?.push_pull(values_only((num, keys, vals))) })
 }
 
 /// Queues a copy of each key's value into its output. A key may repeat. A sparse output gets the value in its own
@@ -153,7 +154,7 @@ pub unsafe extern "C" fn MXKVStorePull(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, false) })
+    guard_as(Category::Store, || unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, false) })
 }
 
 /// As `MXKVStorePull`, with string keys.
@@ -166,7 +167,7 @@ pub unsafe extern "C" fn MXKVStorePullEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, false) })
+    guard_as(Category::Store, || unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, false) })
 }
 
 /// As `MXKVStorePull`, but with `ignore_sparse` a sparse output is left as it is.
@@ -180,7 +181,9 @@ pub unsafe extern "C" fn MXKVStorePullWithSparse(
     ignore_sparse: CBool,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, ignore_sparse.get()) })
+    guard_as(Category::Store, || unsafe {
+        STORES.get(handle)?.pull(single_list((num, keys, vals))?, ignore_sparse.get())
+    })
 }
 
 /// As `MXKVStorePullWithSparse`, with string keys.
@@ -194,7 +197,9 @@ pub unsafe extern "C" fn MXKVStorePullWithSparseEx(
     ignore_sparse: CBool,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.pull(single_list((num, keys, vals))?, ignore_sparse.get()) })
+    guard_as(Category::Store, || unsafe {
+        STORES.get(handle)?.pull(single_list((num, keys, vals))?, ignore_sparse.get())
+    })
 }
 
 /// Gives each row_sparse output the rows of its key's row_sparse value that its `row_ids` name, and no
@@ -213,7 +218,7 @@ pub unsafe extern "C" fn MXKVStorePullRowSparse(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
+    guard_as(Category::Store, || unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
 }
 
 /// As `MXKVStorePullRowSparse`, with string keys.
@@ -227,7 +232,7 @@ pub unsafe extern "C" fn MXKVStorePullRowSparseEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
+    guard_as(Category::Store, || unsafe { pull_rows(handle, (num, keys, vals), row_ids) })
 }
 
 /// `MXKVStorePush` of `vals`, and then `MXKVStorePull` into `outs`. The two may share memory: every value is
@@ -244,7 +249,9 @@ pub unsafe extern "C" fn MXKVStorePushPull(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard_as(Category::Store, || unsafe {
+        STORES.get(handle)?.push_pull(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs)))
+    })
 }
 
 /// As `MXKVStorePushPull`, with string keys.
@@ -260,7 +267,9 @@ pub unsafe extern "C" fn MXKVStorePushPullEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.push_pull(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard_as(Category::Store, || unsafe {
+        STORES.get(handle)?.push_pull(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs)))
+    })
 }
 
 /// `MXKVStoreInit` with `vals`, and then `MXKVStorePull` into `outs`.
@@ -276,7 +285,9 @@ pub unsafe extern "C" fn MXKVStoreBroadcast(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard_as(Category::Store, || unsafe {
+        STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs)))
+    })
 }
 
 /// As `MXKVStoreBroadcast`, with string keys.
@@ -292,5 +303,7 @@ pub unsafe extern "C" fn MXKVStoreBroadcastEx(
     #[expect(unused_variables)] priority: c_int,
 ) -> c_int {
     // SAFETY: each list is NULL or has as many items as its count says.
-    guard(|| unsafe { STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs))) })
+    guard_as(Category::Store, || unsafe {
+        STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs)))
+    })
 }

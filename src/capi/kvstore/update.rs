@@ -6,13 +6,15 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use crate::capi::args::{StrPtr, list};
-use crate::capi::errors::guard;
+use crate::capi::errors::{guard, guard_as};
 use crate::capi::tables::{ARRAYS, STORES};
 use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
 use crate::error::{Result, ensure, error};
 use crate::interrupt;
 use crate::kvstore::{Key, UpdateFailure, Updater};
 use crate::ndarray::Array;
+use crate::observe::Category;
+use crate::platform::sanitizers::{self, Token};
 
 /// Applies `recv`, the sum of a push, to `local`, the stored value. It owns both handles, and must free them.
 ///
@@ -56,7 +58,7 @@ impl Updater for Callbacks {
         let (recv, local) = (first.fill(pushed.into()).into(), second.fill(stored.into()).into());
         let outer = OUTCOME.replace(Some(ManuallyDrop::new(Ok(()))));
         // SAFETY: the caller who set the functions keeps them, and their argument, valid.
-        interrupt::suppressed(|| unsafe {
+        let call = || unsafe {
             match (key, self.by_string, self.by_integer) {
                 (Key::String(name), Some(update), _) => {
                     let name = CString::new(&**name).expect("it came from a C string");
@@ -66,7 +68,10 @@ impl Updater for Callbacks {
                 (Key::Integer(key), _, Some(update)) => update(*key, recv, local, self.argument),
                 _ => unreachable!("the key was checked"),
             }
-        });
+        };
+        // The store's lock orders one call of an updater after another.
+        sanitizers::acquire(Token::every_call());
+        interrupt::suppressed(|| sanitizers::shown(call));
         let outcome = OUTCOME.replace(outer).map_or(Ok(()), ManuallyDrop::into_inner);
         let about_key = |failure: UpdateFailure| {
             let error = failure.error.about(format_args!("the updater failed for key {key}"));
@@ -162,7 +167,7 @@ pub unsafe extern "C" fn MXKVStoreSetOptimizer(
 /// failure of a queued step that nobody has been told of yet.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: StrPtr) -> c_int {
-    guard(|| STORES.get(handle)?.save_optimizer_states(fname.path("fname")?))
+    guard_as(Category::Store, || STORES.get(handle)?.save_optimizer_states(fname.path("fname")?))
 }
 
 /// Replaces what the optimizer remembers with a saved state. Init the keys and set the same optimizer first.
@@ -171,5 +176,5 @@ pub extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: Str
 /// distributed store every rank must load the same state before the next push.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreLoadOptimizerStates(handle: KVStoreHandle, fname: StrPtr) -> c_int {
-    guard(|| STORES.get(handle)?.load_optimizer_states(fname.path("fname")?))
+    guard_as(Category::Store, || STORES.get(handle)?.load_optimizer_states(fname.path("fname")?))
 }

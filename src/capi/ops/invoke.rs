@@ -15,6 +15,8 @@ use crate::capi::types::{AtomicSymbolCreator, NDArrayHandle};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::ndarray::NDArray;
+use crate::observe::profiler::Span;
+use crate::observe::{Activity, Category, Name};
 use crate::ops::{self, Bound, Given, Registry};
 
 type List<T> = SmallVec<[T; 4]>;
@@ -70,6 +72,8 @@ pub unsafe extern "C" fn MXImperativeInvoke(
 ) -> c_int {
     guard(|| {
         let operator = &Registry::get().operators[index_of(creator)?];
+        let _activity = Activity::begin(&operator.name);
+        let _span = Span::begin(Category::Operator, || Name::Static(&operator.name));
         // SAFETY: each pointer is NULL, or to what this function's description says.
         let outcome = (|| unsafe {
             let count_out = OutPtr::new(num_outputs).check("num_outputs")?;

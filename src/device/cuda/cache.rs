@@ -48,6 +48,12 @@ impl Cache {
         self.free_bytes + self.on_default_streams
     }
 
+    /// The bytes of all blocks, and of those among them that were exported.
+    pub fn bytes(&self) -> (usize, usize) {
+        let exported = self.exported.iter().map(|(block, _)| block.bytes).sum();
+        (self.free_bytes + exported, exported)
+    }
+
     pub fn has_exported(&self, is_wanted: impl Fn(&Block, ConsumerStreams) -> bool) -> bool {
         self.exported.iter().any(|(block, consumers)| is_wanted(block, *consumers))
     }

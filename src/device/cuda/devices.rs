@@ -13,7 +13,7 @@ use super::capture::Capture;
 use super::context::RawContext;
 use super::current::{self, CurrentStream};
 use super::driver_error::{Check, DriverError, NO_DEVICE};
-use super::{Drain, Gpu, Space, StreamId, driver};
+use super::{Drain, Gpu, PoolUsage, Space, StreamId, driver};
 use crate::error::{Result, ensure, error};
 
 /// The first driver that reads our PTX.
@@ -104,6 +104,13 @@ fn started_slots() -> impl Iterator<Item = &'static DeviceSlot> {
 /// The devices that are in use. Does not start the driver.
 pub fn open_gpus() -> impl Iterator<Item = Gpu> {
     started_slots().filter_map(|slot| slot.state.read().gpu.clone())
+}
+
+/// The pool of `space` on each device that is in use. A device that is changing its context, which may take long, is
+/// left out.
+pub fn pool_usage(space: Space) -> impl Iterator<Item = (i32, PoolUsage)> {
+    started_slots()
+        .filter_map(move |slot| slot.state.try_read()?.gpu.as_ref().map(|gpu| (gpu.id(), gpu.pool(space).usage())))
 }
 
 /// The calling thread's stream on a device. Makes no context.

@@ -12,6 +12,8 @@ use parking_lot::{Mutex, RwLock};
 use super::context::{RawContext, in_relaxed_capture_mode};
 use super::driver_error::{Check, DriverError, NOT_READY};
 use super::{StreamId, driver};
+use crate::observe::Category;
+use crate::observe::waits::{Blocked, Cause};
 
 /// The work that an event was recorded after.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +47,7 @@ impl Event {
     }
 
     pub fn wait(self) -> Result<(), DriverError> {
+        let _blocked = Blocked::on_gpu();
         // SAFETY: the event is alive.
         unsafe { sys::cuEventSynchronize(self.handle) }.check()
     }
@@ -133,6 +136,8 @@ impl EventPool {
     /// Waits for all work in the context, whoever queued it.
     pub fn drain(&self) -> Result<(), DriverError> {
         let (_entered, sequenced) = (self.context.enter()?, self.count());
+        let _blocked =
+            Blocked::begin(Category::Drain, "drain", Cause::Known("all work on a GPU, other libraries' included"));
         CurrentContext::synchronize().check()?;
         self.drained.fetch_max(sequenced, Ordering::Release);
         Ok(())

@@ -30,7 +30,7 @@ mod trimmer;
 
 pub use context::{pop_context, push_context};
 pub use devices::{
-    attach, count, current_stream, detach, device_of_context, device_of_stream, empty_cache, open_gpus,
+    attach, count, current_stream, detach, device_of_context, device_of_stream, empty_cache, open_gpus, pool_usage,
     set_current_stream,
 };
 pub use gpu::Gpu;
@@ -38,7 +38,7 @@ pub use history::Role;
 pub use kernel::Kernel;
 pub use own_stream::CallbackStream;
 pub use pointer::locate;
-pub use pool::Drain;
+pub use pool::{Drain, PoolUsage};
 pub use region::{Region, Space, Unfinished};
 pub use stream::Stream;
 pub use stream_id::StreamId;

@@ -36,6 +36,16 @@ pub enum Drain {
     Forbidden,
 }
 
+/// How much freed memory a pool holds.
+#[derive(serde::Serialize)]
+pub struct PoolUsage {
+    pub bytes: usize,
+    /// The part that cannot be used again until the work of its consumers is known to be over.
+    pub exported_bytes: usize,
+    /// `None` for a pool that has never allocated.
+    pub bound: Option<usize>,
+}
+
 pub struct Pool {
     space: Space,
     /// This lock is never held across a driver call, which may wait for a stream callback that is freeing an array.
@@ -72,6 +82,12 @@ impl Pool {
             in_relaxed_capture_mode(|| mem_get_info().check()).map(|(_, total)| total / 8)
         };
         self.bound.get_or_try_init(compute).copied()
+    }
+
+    /// Makes no driver call.
+    pub fn usage(&self) -> PoolUsage {
+        let (bytes, exported_bytes) = self.cache.lock().bytes();
+        PoolUsage { bytes, exported_bytes, bound: self.bound.get().copied() }
     }
 
     /// Returns a block of at least `bytes`. If `key` names the stream that will use it first, the block may still have

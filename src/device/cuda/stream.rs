@@ -13,6 +13,7 @@ use super::event::Covers;
 use super::sync_point::{SyncPoint, SyncPoints};
 use super::{Drain, Gpu, Region, Role, Space, StreamId, driver};
 use crate::error::Result;
+use crate::observe::waits::Blocked;
 
 /// A stream while work is being enqueued on it. Its context is current.
 pub struct Stream<'a> {
@@ -182,6 +183,7 @@ impl<'a> Stream<'a> {
 
 /// Waits on the host for all work on `stream`. Its context must be current.
 pub fn synchronize(stream: StreamId) -> Result<(), DriverError> {
+    let _blocked = Blocked::on_gpu();
     // SAFETY: a `StreamId` names a live stream.
     let wait = || in_relaxed_capture_mode(|| unsafe { sys::cuStreamSynchronize(stream.handle()) }.check());
     // Callers free memory after this wait, so it is tried again if it fails in a context that is still running.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::devices;
-use crate::platform;
+use crate::platform::{self, sanitizers::Hidden};
 
 /// How long a block must be unused before it is freed. A block that is reused sooner belongs to a loop, and freeing it
 /// would make the loop wait for the device.
@@ -40,6 +40,7 @@ pub fn wake() {
 }
 
 fn run() {
+    let _hidden = Hidden::begin();
     while IS_WANTED.swap(false, SeqCst) {
         thread::sleep(IDLE_TIME / 4);
         let is_exiting = IS_EXITING.lock();

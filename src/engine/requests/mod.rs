@@ -2,6 +2,7 @@
 
 mod fork;
 mod poison;
+mod report;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,9 +13,11 @@ use super::failures::{Failure, Failures};
 use super::graph::{Graph, RequestId};
 use super::task::{Decision, Finish, Task, Work};
 use super::variable::Use;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure};
+use crate::observe::Label;
 
 pub use poison::Report;
+pub use report::{Operation, Stage};
 
 /// The approximate bookkeeping cost of one queued task.
 const REQUEST_BYTES: usize = 256;
@@ -30,6 +33,8 @@ enum Status {
     Queued(Task),
     /// A thread holds the grant, or is running the task.
     Active,
+    /// The call of this asynchronous task's function, which may return before or after the task is completed.
+    Starting(RequestId),
     /// An asynchronous task that has started and is not completed yet.
     InFlight(Finish),
     /// An inline task that has ended. Its pusher has yet to take the outcome.
@@ -39,6 +44,8 @@ enum Status {
 #[derive(Default)]
 pub struct Request {
     status: Status,
+    /// `None` for a plain wait, and for a grant that needed no waiting and so is brief.
+    label: Option<Label>,
     /// `Some` for a task and `None` for a grant, since `wait_all` waits only for tasks.
     epoch: Option<Epoch>,
     /// Whether the pusher runs the task on its own thread, and returns the outcome.
@@ -61,7 +68,7 @@ pub struct CurrentTask {
 /// The function that a thread must call, with the lock released, for a task that it has started.
 pub enum Start {
     Sync(Box<dyn FnOnce(Decision) -> Result<()> + Send>, Decision),
-    /// `start` may return before or after its task is completed, so a separate request, `call`, stands for that call.
+    /// A separate request, `call`, stands for the call of `start`.
     Async {
         start: Box<dyn FnOnce(RequestId) + Send>,
         call: RequestId,
@@ -110,11 +117,11 @@ pub struct RequestTable {
 }
 
 impl RequestTable {
-    fn add(&mut self, uses: &[Use], status: Status, epoch: Option<Epoch>) -> RequestId {
-        self.in_progress += usize::from(matches!(status, Status::Active));
+    fn add(&mut self, uses: &[Use], label: Option<Label>, status: Status, epoch: Option<Epoch>) -> RequestId {
+        self.in_progress += usize::from(status.is_in_progress());
         let is_callback = matches!(status, Status::Queued(Task { is_callback: true, .. }));
         self.callbacks += usize::from(is_callback);
-        self.graph.add(uses, Request { status, epoch, is_callback, ..Request::default() })
+        self.graph.add(uses, Request { status, label, epoch, is_callback, ..Request::default() })
     }
 
     fn request_mut(&mut self, id: RequestId) -> &mut Request {
@@ -134,9 +141,9 @@ impl RequestTable {
         }
     }
 
-    pub fn push(&mut self, uses: &[Use], task: Task, pusher: Option<CurrentTask>) {
+    pub fn push(&mut self, uses: &[Use], label: Label, task: Task, pusher: Option<CurrentTask>) {
         let (priority, epoch) = (task.priority, self.epochs.enter(pusher.and_then(|pusher| pusher.epoch)));
-        let id = self.add(uses, Status::Queued(task), Some(epoch));
+        let id = self.add(uses, Some(label), Status::Queued(task), Some(epoch));
         self.graph.count_memory(uses);
         if self.graph.is_ready(id) {
             self.ready.push((priority, Reverse(id)));
@@ -145,13 +152,18 @@ impl RequestTable {
 
     /// Adds a request that is granted at once. Returns `None` if it would wait, or if a variable is poisoned.
     pub fn try_acquire(&mut self, uses: &[Use]) -> Option<RequestId> {
-        self.graph.is_grantable(uses).then(|| self.add(uses, Status::Active, None))
+        self.graph.is_grantable(uses).then(|| self.add(uses, None, Status::Active, None))
     }
 
     /// Adds a request for a thread to wait on. Fails if the request depends on the thread's `current` task.
-    pub fn add_waiter(&mut self, uses: &[Use], current: Option<CurrentTask>) -> Result<RequestId> {
+    pub fn add_waiter(
+        &mut self,
+        uses: &[Use],
+        label: Option<Label>,
+        current: Option<CurrentTask>,
+    ) -> Result<RequestId> {
         let Some(task) = current else {
-            return Ok(self.add(uses, Status::Waiting, None));
+            return Ok(self.add(uses, label, Status::Waiting, None));
         };
         ensure!(
             !self.graph.touches(task.id, uses),
@@ -159,7 +171,7 @@ impl RequestTable {
             "an engine function cannot wait for its own array, which it already holds; \
              use MXNDArrayGetData, or push the rest of the work"
         );
-        let id = self.add(uses, Status::Waiting, None);
+        let id = self.add(uses, label, Status::Waiting, None);
         if self.depends_on(WaitTarget::Grant(id), task) {
             self.retire(id);
             bail!(Deadlock, "an engine function cannot wait for an array whose pending work waits for that function");
@@ -184,10 +196,11 @@ impl RequestTable {
     pub fn add_waiter_or_push(
         &mut self,
         uses: &[Use],
+        label: Label,
         task: Task,
         current: Option<CurrentTask>,
     ) -> Option<(RequestId, Task)> {
-        let id = self.add(uses, Status::Waiting, None);
+        let id = self.add(uses, Some(label), Status::Waiting, None);
         let blocking_callback = |ahead, request: &Request| match request.is_callback {
             true => Some(ahead),
             false => request.waits_for.filter(|callback| self.graph.get(*callback).is_some()),
@@ -292,8 +305,8 @@ impl RequestTable {
             (Work::Sync(run), _) => Start::Sync(run, decision),
             (Work::Async { start, finish }, Decision::Run) => {
                 request.status = Status::InFlight(finish);
-                let epoch = self.epochs.enter(running.epoch);
-                let call = self.add(&[], Status::Active, Some(epoch));
+                let (label, epoch) = (request.label.clone(), self.epochs.enter(running.epoch));
+                let call = self.add(&[], label, Status::Starting(id), Some(epoch));
                 self.set_callback(call, task.is_callback);
                 Start::Async { start, call }
             }
@@ -328,7 +341,7 @@ impl RequestTable {
     pub fn finish(&mut self, id: RequestId, outcome: Result<()>) {
         let Some(request) = self.graph.get_mut(id) else { return };
         if let Err(error) = outcome {
-            request.failure = Some(self.failures.add(error));
+            request.failure = Some(self.failures.add(request.blame(error)));
         }
         request.has_succeeded = request.failure.is_none();
         if request.is_inline {
@@ -371,8 +384,20 @@ impl RequestTable {
     }
 }
 
+impl Request {
+    /// Names a callback in its error. Built-in work words its own errors.
+    #[cold]
+    fn blame(&self, error: Error) -> Error {
+        match self.label.as_ref().filter(|_| self.is_callback).map(|label| &label.name) {
+            None => error,
+            Some(name) if name.is_empty() => error.about("an engine operation failed"),
+            Some(name) => error.about(format_args!("the engine operation {:?} failed", name.text())),
+        }
+    }
+}
+
 impl Status {
     fn is_in_progress(&self) -> bool {
-        matches!(self, Self::Active | Self::InFlight(_))
+        matches!(self, Self::Active | Self::Starting(_) | Self::InFlight(_))
     }
 }

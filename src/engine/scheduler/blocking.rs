@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::super::graph::RequestId;
 use super::super::requests::{WaitOutcome, WaitTarget};
-use super::super::sync::{spin_until, with_thread};
+use super::super::sync::{list_wait, spin_until, with_thread};
 use super::{Locked, Scheduler, State, current_task};
 use crate::error::Result;
 use crate::{interrupt, nesting, platform};
@@ -41,7 +41,7 @@ impl Scheduler {
         waits.any(|wait| state.requests.depends_on(wait.target, task))
     }
 
-    /// As [`Self::block_interruptibly`], and lists the wait for [`Self::is_waiting_for_this_task`].
+    /// As [`Self::block_interruptibly`], and lists the wait for observers and [`Self::is_waiting_for_this_task`].
     pub(super) fn wait_for_target(
         &'static self,
         mut state: Locked<'static>,
@@ -53,6 +53,7 @@ impl Scheduler {
         let entry = Wait { thread: platform::thread_number(), depth: nesting::depth(), target };
         // A wait with a deadline cannot deadlock.
         state.waits.extend(deadline.is_none().then_some(entry));
+        let _listed = (!done(&state)).then(|| list_wait(target));
         let id = if let WaitTarget::Grant(id) = target { Some(id) } else { None };
         let (mut state, woken) = self.block_interruptibly(state, id, may_run, deadline, done);
         state.waits.retain(|other| *other != entry);

@@ -9,6 +9,7 @@ use super::blocking::MayRun;
 use super::{Locked, Scheduler, State, current_task};
 use crate::error::{Result, ensure};
 use crate::interrupt;
+use crate::observe::Label;
 
 impl Scheduler {
     /// Acquires a grant if that needs no waiting and no variable is poisoned.
@@ -21,7 +22,7 @@ impl Scheduler {
     pub fn acquire(&'static self, uses: &[Use]) -> Result<RequestId> {
         loop {
             let mut state = self.lock();
-            let id = state.requests.add_waiter(uses, current_task())?;
+            let id = state.requests.add_waiter(uses, Some(Label::built_in()), current_task())?;
             let (mut state, woken) = self.await_grant(state, id, uses, None)?;
             if woken == WaitOutcome::Done {
                 let outcome = state.requests.begin_grant(id, Report::EachVariable);
@@ -38,7 +39,7 @@ impl Scheduler {
     pub fn wait(&'static self, uses: &[Use], deadline: Option<Instant>, report: Report) -> Result<bool> {
         loop {
             let mut state = self.lock();
-            let id = state.requests.add_waiter(uses, current_task())?;
+            let id = state.requests.add_waiter(uses, None, current_task())?;
             let (mut state, woken) = self.await_grant(state, id, uses, deadline)?;
             let outcome = match woken {
                 WaitOutcome::Done => state.requests.begin_grant(id, report).map(|()| true),

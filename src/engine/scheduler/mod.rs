@@ -12,11 +12,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::graph::RequestId;
-use super::requests::{CurrentTask, RequestTable, Start, WaitOutcome};
-use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
+use super::requests::{CurrentTask, Operation, RequestTable, Stage, Start, WaitOutcome, WaitTarget};
+use super::sync::{Condvar, Mutex, MutexGuard, list_wait, spin_until, with_thread};
 use super::task::Task;
 use super::variable::{Access, Use, Var, VarKey};
 use crate::error::{Result, catch_panic};
+use crate::observe::Label;
 
 use backpressure::MemoryLimit;
 use blocking::{MayRun, Wait};
@@ -137,9 +138,9 @@ impl Scheduler {
         }
     }
 
-    pub fn push(&'static self, uses: &[Use], task: Task) -> Result<()> {
+    pub fn push(&'static self, uses: &[Use], label: Label, task: Task) -> Result<()> {
         let mut state = self.make_room(self.lock_as(Side::Pusher))?;
-        state.requests.push(uses, task, current_task());
+        state.requests.push(uses, label, task, current_task());
         if state.workers.pushers_run_tasks && current_task().is_none() {
             state = self.work_as_pusher(state);
         }
@@ -147,10 +148,10 @@ impl Scheduler {
         Ok(())
     }
 
-    pub fn push_and_wait(&'static self, uses: &[Use], task: Task) -> Result<()> {
+    pub fn push_and_wait(&'static self, uses: &[Use], label: Label, task: Task) -> Result<()> {
         loop {
             let mut state = self.lock();
-            let id = state.requests.add_waiter(uses, current_task())?;
+            let id = state.requests.add_waiter(uses, Some(label.clone()), current_task())?;
             state.requests.set_callback(id, task.is_callback);
             if let (state, WaitOutcome::Done) = self.await_grant(state, id, uses, None)? {
                 return self.run_inline(state, id, uses, task);
@@ -158,13 +159,14 @@ impl Scheduler {
         }
     }
 
-    pub fn run_or_push(&'static self, uses: &[Use], mut task: Task) -> Result<()> {
+    pub fn run_or_push(&'static self, uses: &[Use], label: Label, mut task: Task) -> Result<()> {
         loop {
             let mut state = self.lock();
             if state.requests.has_callbacks() {
                 state = self.make_room(state)?;
             }
-            let Some((id, unqueued)) = state.requests.add_waiter_or_push(uses, task, current_task()) else {
+            let Some((id, unqueued)) = state.requests.add_waiter_or_push(uses, label.clone(), task, current_task())
+            else {
                 self.notify(&mut state);
                 return Ok(());
             };
@@ -180,7 +182,9 @@ impl Scheduler {
     fn run_inline(&'static self, mut state: Locked<'static>, id: RequestId, uses: &[Use], task: Task) -> Result<()> {
         state.requests.attach_inline(id, task, current_task());
         let state = self.run(state, id);
+        let listed = (!state.requests.is_finished(id)).then(|| list_wait(WaitTarget::Grant(id)));
         let (mut state, _) = self.block(state, MayRun::Nothing, None, |state| state.requests.is_finished(id));
+        drop(listed);
         let outcome = state.requests.take_outcome(id);
         self.release_locked(&mut state, id, uses);
         outcome
@@ -212,6 +216,14 @@ impl Scheduler {
 
     pub fn has_callbacks(&self) -> bool {
         self.lock().requests.has_callbacks()
+    }
+
+    pub fn operations(&self) -> Vec<Operation> {
+        self.lock().requests.operations()
+    }
+
+    pub fn holding_up(&self, target: WaitTarget) -> Option<(Label, Stage)> {
+        self.lock().requests.holding_up(target)
     }
 
     pub fn forget(&self, key: VarKey) {

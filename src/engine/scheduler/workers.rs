@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::super::sync::{spin_until, thread, with_thread};
 use super::{Locked, Scheduler, State};
+use crate::platform::sanitizers::Hidden;
 
 /// An idle worker spins for this long before it sleeps, which saves a busy pusher the system call that wakes it.
 const SPIN: Duration = Duration::from_micros(100);
@@ -114,6 +115,7 @@ impl Scheduler {
     }
 
     fn work(&'static self, generation: u64) {
+        let _hidden = Hidden::begin();
         with_thread(|thread| {
             thread.is_worker.set(true);
             thread.is_engine_thread.set(true);

@@ -155,7 +155,7 @@ impl Dense {
     }
 
     /// The total size of the elements in bytes, for a scalar dtype.
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.layout.size() * (usize::from(self.dtype.bits()) / 8)
     }
 
