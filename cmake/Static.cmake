@@ -15,9 +15,10 @@ add_custom_command(OUTPUT "${MXBRIDGE_STATIC_FILE}"
   COMMAND "${CMAKE_COMMAND}" -E make_directory "${PROJECT_BINARY_DIR}/static"
   COMMAND "${CMAKE_LINKER}" --relocatable --gc-sections --strip-debug --force-group-allocation ${roots}
           "${MXBRIDGE_RAW_ARCHIVE}" -o "${object}"
-  # Rust's standard library carries bitcode, which a linker plug-in of another LLVM version would fail to read.
-  COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=mxbridge_* --remove-section=.llvmbc
-          --remove-section=.llvmcmd "${object}"
+  # Code that was dropped leaves undefined driver symbols behind. Rust's standard library carries bitcode, which a
+  # linker plug-in of another LLVM version would fail to read.
+  COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=mxbridge_* --strip-unneeded-symbol=cu*
+          --remove-section=.llvmbc --remove-section=.llvmcmd "${object}"
   COMMAND "${CMAKE_AR}" crsD "${MXBRIDGE_STATIC_FILE}" "${object}"
   DEPENDS "${MXBRIDGE_RAW_ARCHIVE}"
   COMMENT "Making the static library"

@@ -14,3 +14,11 @@ def run(*command, env=None, **options):
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, f"{' '.join(command)} exited {done.returncode}\n{done.stdout}{done.stderr}"
     return done.stdout
+
+
+def build_c(source, output, library, *options):
+    """Compiles a C or C++ file with our headers, and links it to `library` unless that is None."""
+    compiler = ["c++", "-std=c++17"] if source.suffix == ".cpp" else ["cc"]
+    link = [library, f"-Wl,-rpath,{library.parent}"] if library else []
+    run(*compiler, f"-I{ROOT}/include", source, "-o", output, *options, *link)
+    return output

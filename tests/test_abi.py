@@ -2,9 +2,10 @@
 
 import itertools
 import re
+from pathlib import Path
 
 import pytest
-from programs import ROOT, run
+from programs import ROOT, build_c, run
 
 INCLUDE = ROOT / "include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.h"))
@@ -24,6 +25,7 @@ def preprocessed(compiler, include, *headers, options=("-P",)):
 def prototypes(include, *headers):
     """Maps each function to its C++ declaration."""
     text = " ".join(preprocessed(CXX11, include, *headers).split())
+    text = re.sub(r'__attribute__\(\(visibility\("default"\)\)\) | __asm__\([^)]*\)', "", text)
     pattern = r"(?<=[;{}]) ?((?:const )?\w+[ *]+((?:MX|NN)\w+) ?\([^;]*\))(?=;)"
     return {name: declaration for declaration, name in re.findall(pattern, text)}
 
@@ -73,6 +75,9 @@ DLPACK_FIELDS = {
     "DLTensor": "data device ndim dtype shape strides byte_offset",
     "DLManagedTensor": "dl_tensor manager_ctx deleter",
     "DLManagedTensorVersioned": "version manager_ctx deleter flags dl_tensor",
+    "DLPackExchangeAPIHeader": "version prev_api",
+    "DLPackExchangeAPI": "header managed_tensor_allocator managed_tensor_from_py_object_no_sync "
+    "managed_tensor_to_py_object_no_sync dltensor_from_py_object_no_sync current_work_stream",
 }
 
 
@@ -91,6 +96,54 @@ def test_dlpack_layouts_and_constants_are_the_official_ones(official_dlpack, tmp
         return run(tmp_path / "layout").splitlines()
 
     assert measured(ours) == measured(official_dlpack)
+
+
+def test_each_field_has_the_official_type_in_cpp(official_dlpack, tmp_path):
+    fields = [f"{struct}::{field}" for struct, names in DLPACK_FIELDS.items() for field in names.split()]
+    types = [*(f"decltype({field})" for field in fields), "std::underlying_type<DLDeviceType>::type"]
+    body = "".join(f"puts(typeid({each}).name());" for each in types)
+
+    def named(header):
+        source = including("cstdio", "type_traits", "typeinfo", header) + f"int main() {{ {body} }}"
+        run(*CXX11, "-", "-o", tmp_path / "types", input=source)
+        return run(tmp_path / "types").split()
+
+    assert named(INCLUDE / "mxbridge/dlpack.h") == named(official_dlpack)
+
+
+def test_pytorchs_header_is_the_one_in_use_in_either_order():
+    include = Path(pytest.importorskip("torch").__file__).with_name("include")
+    use = "DLDeviceType kind(DLDevice device, DLPackExchangeAPI *) { return device.device_type; }\n"
+    for order in itertools.permutations(["ATen/dlpack.h", "mxbridge/dlpack.h"]):
+        text = run(*CXX11, "-E", "-I", INCLUDE, "-isystem", include, "-", input=including(*order) + use)
+        assert "enum DLDeviceType" not in text
+        run(*CXX11, "-fsyntax-only", "-", input=text)
+    run(*CXX11, *STRICT, "-DTORCH_STABLE_ONLY", "-I", INCLUDE, "-I", include, "-", input=including("mxbridge/dlpack.h"))
+
+
+def test_a_header_from_before_dlpack_1_is_completed_unless_it_is_too_old(official_dlpack, mxnet2, tmp_path):
+    # PyTorch had such a header until 2.8.
+    text = official_dlpack.read_text()
+    plain = "".join(re.findall(r"(?s)typedef (?:enum|struct) (?:\w+ )?{[^}]*} DL(?:Dev\w+|Data\w+|Tensor|ManagedTensor);", run("cc", "-E", "-P", "-", input=text)))
+    (tmp_path / "ATen").mkdir()
+    guard = "#ifndef DLPACK_DLPACK_H_\n#define DLPACK_DLPACK_H_\n#define DLPACK_VERSION 80\n#include <stdint.h>\n"
+    (tmp_path / "ATen/dlpack.h").write_text(f"{guard}{plain}\n#endif\n")
+    for order in itertools.permutations(["ATen/dlpack.h", "mxbridge/mxbridge.hpp"]):
+        run("c++", "-xc++", "-std=c++17", "-fsyntax-only", "-I", INCLUDE, "-I", tmp_path, "-", input=including(*order))
+    with pytest.raises(AssertionError, match=r"older than 0\.8"):
+        run(*C99, "-fsyntax-only", "-I", INCLUDE, "-I", mxnet2.include, "-", input=including("mxbridge/dlpack.h"))
+
+
+def test_the_version_macros_are_the_librarys_and_hidden_visibility_does_no_harm(library_path, tmp_path):
+    source = '#pragma GCC visibility push(hidden)\n#include <mxnet/c_api.h>\n#pragma GCC visibility pop\n#include <stdio.h>\n'
+    source += """int main(void) {
+      const char *version;
+      MXBridgeGetVersion(&version);
+      printf("%s %s %d.%d.%d", version, MXBRIDGE_VERSION_STRING, MXBRIDGE_VERSION_MAJOR, MXBRIDGE_VERSION_MINOR,
+             MXBRIDGE_VERSION_PATCH);
+    }"""
+    (tmp_path / "main.c").write_text(source)
+    assert len(set(run(build_c(tmp_path / "main.c", tmp_path / "main", library_path)).split())) == 1
 
 
 def typedefs(include):
@@ -125,7 +178,7 @@ def test_mxnets_macros_and_plain_typedefs_are_kept(mxnet2):
 
 def test_the_library_exports_exactly_what_the_headers_declare(ours, library_path):
     symbols = run("nm", "--dynamic", "--defined-only", "--format=posix", library_path)
-    assert {line.split()[0] for line in symbols.splitlines()} == ours.keys()
+    assert {line.split()[0] for line in symbols.splitlines()} == {*ours, *(f"mxbridge_{name}" for name in ours)}
 
 
 def test_the_library_has_the_stated_soname_and_needs_only_the_c_runtime(library_path):

@@ -1,8 +1,9 @@
 """Every code block of the README and the docs works as printed, and every link and test that they name exists.
 
 A page's Python, shell and whole C programs run in order in one directory, and a `text` block right after one is what it
-prints. Code that is no whole program must be an excerpt of a file that the suite builds. A line that would install or
-test the project from inside its own tests is only checked here: `tests/python/test_install.py` and CI run those.
+prints, with … for any text. A block whose first line is a comment with a file's name is saved as that file. Other code
+that is no whole program must be an excerpt of a file that the suite builds. A line that would install or test the
+project from inside its own tests is only checked here: `tests/python/test_install.py` and CI run those.
 """
 
 import os
@@ -54,6 +55,8 @@ def as_python(block):
     """Python source that does what the block says."""
     if block.language == "python":
         return block.code
+    if file := re.match(r"(?://|/\*) (\w+\.c(?:pp)?)( \*/)?\n", block.code):
+        return f"import pathlib; pathlib.Path({file[1]!r}).write_text({block.code!r})"
     if block.language == "sh":
         script = "\n".join(line for line in block.code.splitlines() if not is_set_up(line))
     elif block.language == "c" and "main(" in block.code:
@@ -82,7 +85,8 @@ def test_the_code_works_as_printed(page, tmp_path):
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}
     printed = run(sys.executable, "-uc", "\n".join(steps), cwd=tmp_path, env=env).split(END_OF_BLOCK)
     for block, output in zip(blocks, printed[:-1], strict=True):
-        assert block.output in (None, output), block.code
+        pattern = ".*" if block.output is None else ".*".join(map(re.escape, block.output.split("…")))
+        assert re.fullmatch(pattern, output, re.DOTALL), f"{block.code}\nprinted\n{output}"
 
 
 def anchors(page):

@@ -25,13 +25,21 @@ def test_find_package_works_from_a_moved_prefix(installed_prefix, tmp_path):
     assert f"{installed_prefix}/lib/{SONAME}" in run("ldd", tmp_path / "consumer")
 
 
+def test_the_static_library_and_the_stand_ins_have_targets(installed_prefix, tmp_path):
+    run("cmake", "-S", CONSUMERS / "components", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={installed_prefix}")
+    run("cmake", "--build", tmp_path)
+    printed = [run(tmp_path / name) for name in ("static", "mxnet1", "mxnet2")]
+    assert printed == ["rank 2\n", "10901\n", "20000\n"]
+    assert "libmxbridge" not in run("ldd", tmp_path / "static")
+
+
 def test_a_new_major_version_changes_what_find_package_accepts_and_no_file_name(library_path, tmp_path):
     source, build, prefix = tmp_path / "source", tmp_path / "build", tmp_path / "prefix"
     source.mkdir()
     for name in ["CMakeLists.txt", "LICENSE", "SONAME", "cmake", "include"]:
         (source / name).symlink_to(ROOT / name)
     (source / "Cargo.toml").write_text(VERSION_LINE.sub('version = "7.1.0"', (ROOT / "Cargo.toml").read_text()))
-    options = [f"-DMXBRIDGE_PREBUILT={library_path}", "-DMXBRIDGE_BUILD_TESTS=OFF", "-DMXBRIDGE_BUILD_COMPAT=OFF"]
+    options = [f"-DMXBRIDGE_PREBUILT={library_path}", "-DMXBRIDGE_BUILD_TESTS=OFF", "-DMXBRIDGE_BUILD_COMPAT=OFF", "-DMXBRIDGE_BUILD_STATIC=OFF"]
     run("cmake", "-S", source, "-B", build, *options)
     run("cmake", "--install", build, "--prefix", prefix)
     installed = {path.name: path.resolve().name for path in prefix.glob("lib/libmxbridge*")}
@@ -69,7 +77,7 @@ def test_add_subdirectory_builds_with_cargo(library_path, tmp_path):
 
 def test_the_package_names_no_path_of_the_build(installed_prefix):
     files = [*installed_prefix.rglob("*.cmake"), *installed_prefix.rglob("*.pc")]
-    assert len(files) == 3
+    assert len(files) == 4
     for file in files:
         assert str(ROOT) not in file.read_text()
         assert str(installed_prefix.parent) not in file.read_text()

@@ -162,3 +162,10 @@ TEST(several_results_come_only_from_all) {
   CHECK(results.size() == 2 && holds(results[0], {2}) && holds(results[1], {1}));
   THROWS(Value, "2 results", update(inputs, params));
 }
+
+TEST(only_an_array_that_is_not_contiguous_is_copied) {
+  Array matrix = Array::from_values<float>({2, 2}, {1, 2, 3, 4}), transposed = matrix.transpose();
+  CHECK(matrix.is_contiguous() && matrix.contiguous().data() == matrix.data() && !transposed.is_contiguous());
+  Array copy = transposed.contiguous();
+  CHECK(copy.is_contiguous() && holds(copy, {1, 3, 2, 4}));
+}

@@ -1,5 +1,6 @@
 // Tests the C++ layer's `push`, `push_async` and `Completion`.
 #include <future>
+#include <thread>
 
 #include "throws.h"
 
@@ -88,4 +89,26 @@ TEST(no_pointer_in_a_completion_object_looks_like_an_address) {
   };
   Context context = cpu();
   OK(MXEnginePushAsyncND(inspect, nullptr, nullptr, &context, nullptr, 0, nullptr, 0, nullptr, 0, "", true));
+}
+
+TEST(a_timed_wait_tells_whether_the_work_is_over) {
+  using namespace std::chrono_literals;
+  Array array = vector_of({0});
+  std::promise<Completion> started;
+  push_async(cpu(), array, {}, [&](Completion &done) { started.set_value(std::move(done)); }, {"reader"});
+  Completion done = started.get_future().get();
+  CHECK(array.wait_to_read_for(0s) && !array.wait_to_write_for(100us) && !wait_all_for(-1h));
+  CHECK(dump_state().find("\"name\":\"reader\"") != std::string::npos);
+  auto later = std::async(std::launch::async, [&] { std::this_thread::sleep_for(20ms), done.complete(); });
+  CHECK(array.wait_to_write_for(std::chrono::hours::max()) && wait_all_for(60.5s));
+}
+
+TEST(a_profiler_records_its_own_scope_only) {
+  for (const char *name : {"first", "second"}) {
+    Profiler profiler("");
+    Range range(name);
+  }
+  Range after("third");
+  std::string table = Profiler::statistics();
+  CHECK(table.find("second") != table.npos && table.find("first") == table.npos && table.find("third") == table.npos);
 }

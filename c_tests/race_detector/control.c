@@ -21,7 +21,7 @@ TEST(two_readers_that_write_are_a_race) {
   OK(MXNDArrayFree(array));
 }
 
-/* An operator reads with the library's own loads, which only an instrumented build reports. */
+/* An instrumented library's own loads are seen, and a shipped one declares them. */
 TEST(an_operator_beside_an_undeclared_writer_is_a_race) {
   NDArrayHandle array = counting(DIMS(4)), *sum = NULL;
   void *add;

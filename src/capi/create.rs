@@ -34,7 +34,7 @@ pub unsafe extern "C" fn MXNDArrayCreate(
     out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: `shape` is NULL or has `ndim` items.
-    guard(|| new_array(out, || create(&unsafe { dims(shape, ndim, "shape") }?, dev_type, dev_id, dtype)))
+    guard(move || new_array(out, || create(&unsafe { dims(shape, ndim, "shape") }?, dev_type, dev_id, dtype)))
 }
 
 /// As `MXNDArrayCreate`, with 64-bit extents.
@@ -49,7 +49,7 @@ pub unsafe extern "C" fn MXNDArrayCreate64(
     out: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: `shape` is NULL or has `ndim` items.
-    guard(|| new_array(out, || create(&unsafe { dims(shape, ndim, "shape") }?, dev_type, dev_id, dtype)))
+    guard(move || new_array(out, || create(&unsafe { dims(shape, ndim, "shape") }?, dev_type, dev_id, dtype)))
 }
 
 /// Makes a none array, which gets its shape, dtype and device when it is first an operator's output.
@@ -65,5 +65,8 @@ pub extern "C" fn MXNDArrayCreateNone(out: OutPtr<NDArrayHandle>) -> c_int {
 /// The memory lives on for as long as a view, an export or queued work needs it.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayFree(handle: NDArrayHandle) -> c_int {
-    guard(|| ARRAYS.free(handle))
+    guard(
+        #[inline(always)]
+        move || ARRAYS.free(handle),
+    )
 }

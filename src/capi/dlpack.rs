@@ -30,6 +30,7 @@ pub enum MXImportFlag {
     StreamLasts = 16,
 }
 
+#[inline(always)]
 fn export<M: Managed>(handle: NDArrayHandle, out_dlpack: OutPtr<*mut c_void>) -> Result<()> {
     let out = out_dlpack.check("out_dlpack")?;
     out.set(dlpack::export::<M>(ARRAYS.get(handle)?)?.cast());
@@ -77,7 +78,11 @@ unsafe fn call_deleter<M: Managed>(tensor: *mut c_void) -> Result<()> {
 /// `MXNDArrayWaitToWrite` first.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayToDLPack(handle: NDArrayHandle, out_dlpack: OutPtr<DLManagedTensorHandle>) -> c_int {
-    guard_as(Category::Handover, || export::<DLManagedTensor>(handle, out_dlpack))
+    guard_as(
+        Category::Handover,
+        #[inline(always)]
+        move || export::<DLManagedTensor>(handle, out_dlpack),
+    )
 }
 
 /// Makes an array over the memory of a `DLManagedTensor`, with no copy, whatever its strides and offset.
@@ -98,7 +103,11 @@ pub unsafe extern "C" fn MXNDArrayFromDLPack(
     out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns.
-    guard_as(Category::Handover, || unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) })
+    guard_as(
+        Category::Handover,
+        #[inline(always)]
+        move || unsafe { import::<DLManagedTensor>(dlpack, transient_handle, out_handle) },
+    )
 }
 
 /// As `MXNDArrayFromDLPack`, for a caller that knows more than the struct says. `flags` are `MXImportFlag`s.
@@ -173,7 +182,11 @@ pub extern "C" fn MXNDArrayToDLPackVersioned(
     handle: NDArrayHandle,
     out_dlpack: OutPtr<DLManagedTensorVersionedHandle>,
 ) -> c_int {
-    guard_as(Category::Handover, || export::<DLManagedTensorVersioned>(handle, out_dlpack))
+    guard_as(
+        Category::Handover,
+        #[inline(always)]
+        move || export::<DLManagedTensorVersioned>(handle, out_dlpack),
+    )
 }
 
 /// As `MXNDArrayFromDLPack`, taking a `DLManagedTensorVersioned` of any version 1.x.
@@ -186,7 +199,11 @@ pub unsafe extern "C" fn MXNDArrayFromDLPackVersioned(
     out_handle: OutPtr<NDArrayHandle>,
 ) -> c_int {
     // SAFETY: the caller passes NULL or a tensor that it owns.
-    guard_as(Category::Handover, || unsafe { import::<DLManagedTensorVersioned>(dlpack, transient_handle, out_handle) })
+    guard_as(
+        Category::Handover,
+        #[inline(always)]
+        move || unsafe { import::<DLManagedTensorVersioned>(dlpack, transient_handle, out_handle) },
+    )
 }
 
 /// As `MXNDArrayCallDLPackDeleter`, for a `DLManagedTensorVersioned` of any version.

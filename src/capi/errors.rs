@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
 
 use crate::error::{Error, ErrorDetail, ErrorKind, Result, catch_panic};
-use crate::observe::{Activity, Call, Category, Name};
+use crate::observe::{self, Activity, Category, Name};
 
 thread_local! {
     static KIND: Cell<ErrorKind> = const { Cell::new(ErrorKind::None) };
@@ -23,10 +23,24 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
 /// As [`guard`], for a function that has a category of its own in a trace.
 ///
 /// The engine's work for a store, a copy or a file is named after the function too.
+///
+/// `body` is called in two places, and so is not inlined unless it says so. The shortest calls pass an
+/// `#[inline(always)] move` closure, which saves each about ten instructions.
 #[inline(always)]
 pub fn guard_as<Body: FnOnce() -> Result<()>>(category: Category, body: Body) -> c_int {
     let function = std::any::type_name::<Body>();
-    let _call = Call::begin(category, function);
+    if observe::is_on() {
+        #[expect(
+            clippy::redundant_closure,
+            reason = "another type keeps this path's `catch_panic` apart, so both are inlined"
+        )]
+        return observe::call(category, function, move || run(category, function, move || body()));
+    }
+    run(category, function, body)
+}
+
+#[inline(always)]
+fn run(category: Category, function: &'static str, body: impl FnOnce() -> Result<()>) -> c_int {
     let names_work = matches!(category, Category::Store | Category::Copy | Category::File);
     let _activity = names_work.then(|| Activity::begin(function));
     match catch_panic(body) {

@@ -70,7 +70,7 @@ pub extern "C" fn MXNDArrayGetShape(
     out_pdata: OutPtr<*const c_int>,
 ) -> c_int {
     let narrow = |extent| fit_int(extent, "an extent", "MXNDArrayGetShape64");
-    guard(|| get_shape(handle, out_dim, out_pdata, &SHAPE, narrow))
+    guard(move || get_shape(handle, out_dim, out_pdata, &SHAPE, narrow))
 }
 
 /// As `MXNDArrayGetShape`, with 64-bit extents.
@@ -80,7 +80,7 @@ pub extern "C" fn MXNDArrayGetShape64(
     out_dim: OutPtr<c_int>,
     out_pdata: OutPtr<*const i64>,
 ) -> c_int {
-    guard(|| get_shape(handle, out_dim, out_pdata, &SHAPE_64, Ok))
+    guard(move || get_shape(handle, out_dim, out_pdata, &SHAPE_64, Ok))
 }
 
 /// Gives the number of axes of a dense array and their strides, which count elements and may be negative or

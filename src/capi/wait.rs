@@ -23,13 +23,13 @@ fn wait_for(timeout_ms: u32, done: OutPtr<c_int>, wait: impl FnOnce(Option<Insta
 /// its own arrays, or one that depends on the function in any other way, is an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToRead(handle: NDArrayHandle) -> c_int {
-    guard_as(Category::Wait, || ARRAYS.get(handle)?.wait(Access::Read, None).map(drop))
+    guard_as(Category::Wait, move || ARRAYS.get(handle)?.wait(Access::Read, None).map(drop))
 }
 
 /// As `MXNDArrayWaitToRead`, and also waits for earlier reads.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
-    guard_as(Category::Wait, || ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
+    guard_as(Category::Wait, move || ARRAYS.get(handle)?.wait(Access::Write, None).map(drop))
 }
 
 /// Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are

@@ -14,7 +14,7 @@ use crate::engine;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Pinned, declare_table};
 use crate::ndarray::{Dense, NDArray};
-use crate::observe::{Call, Category};
+use crate::observe::{self, Category};
 
 declare_table!(pub(super) static EXPORTS: Export as Export, Export::drop_inline);
 
@@ -39,6 +39,7 @@ impl Export {
 }
 
 /// Returns a struct that keeps the array's memory alive until its deleter is called.
+#[inline(always)]
 pub fn export<M: Managed>(array: Pinned<NDArray>) -> Result<*mut M> {
     const { assert!(size_of::<M>() <= size_of::<DLManagedTensorVersioned>() && align_of::<M>() <= 8) };
     let dense = array.dense()?;
@@ -89,11 +90,13 @@ fn flags_of(array: &Dense) -> u64 {
 
 /// The deleter of our exports. It ignores a second call, since a deleter cannot report an error.
 pub(super) unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
-    let _call = Call::begin(Category::Handover, "export deleter");
-    if let Some(managed) = NonNull::new(managed) {
-        // SAFETY: the consumer passes our struct, or a copy of it.
-        let _ = EXPORTS.remove(unsafe { M::manager(managed) }.context);
+    let Some(managed) = NonNull::new(managed) else { return };
+    // SAFETY: the consumer passes our struct, or a copy of it.
+    let handle = unsafe { M::manager(managed) }.context;
+    if observe::is_on() {
+        return observe::call(Category::Handover, "export deleter", move || _ = EXPORTS.remove(handle));
     }
+    let _ = EXPORTS.remove(handle);
 }
 
 /// The export's handle, if this `manager_ctx` and deleter belong to one of our exports.

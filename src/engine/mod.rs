@@ -126,6 +126,7 @@ impl Drop for Grant<'_> {
 }
 
 /// Waits for earlier requests that conflict with these uses. Returns `false` if the deadline comes first.
+#[inline]
 pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     if uses.iter().all(|used| used.var.is_known_idle()) {
         observed::follow(uses);
@@ -134,6 +135,7 @@ pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
     wait_in_queue(uses, deadline, Report::EachVariable)
 }
 
+#[inline(never)]
 fn wait_in_queue(uses: &[Use], deadline: Option<Instant>, report: Report) -> Result<bool> {
     let outcome = scheduler().wait(uses, deadline, report);
     if !matches!(outcome, Ok(false)) {

@@ -45,7 +45,7 @@ fn every_task() -> Token {
 #[inline(always)]
 pub fn follow(uses: &[Use]) {
     if sanitizers::detects_races() {
-        uses.iter().for_each(|used| Tokens::of(used).acquire());
+        for_each(uses, Tokens::acquire);
     }
 }
 
@@ -53,8 +53,14 @@ pub fn follow(uses: &[Use]) {
 #[inline(always)]
 pub fn precede(uses: &[Use]) {
     if sanitizers::detects_races() {
-        uses.iter().for_each(|used| Tokens::of(used).release());
+        for_each(uses, Tokens::release);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn for_each(uses: &[Use], tell: fn(&Tokens)) {
+    uses.iter().for_each(|used| tell(&Tokens::of(used)));
 }
 
 pub fn follow_all_tasks() {

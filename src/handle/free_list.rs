@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use super::global_list::{self, BATCH, Batch};
 use super::slot::Slot;
 use super::{Handle, TableValue};
+use crate::observe::origins;
 
 /// A slot with its free-list link. All zeros is a vacant node. The alignment prevents false sharing between threads.
 #[repr(C, align(64))]
@@ -97,11 +98,12 @@ impl<T: TableValue> FreeList<T> {
         len.set(len.get() + 1);
     }
 
-    /// Registers the exit guard on a thread's first push. On a full list or an exiting thread, gives a batch away.
+    /// Registers the exit guard on a thread's first push. On a full list or an exiting thread, gives a batch away. So it
+    /// does while origins are kept, which are recorded where an empty list is refilled.
     #[cold]
     fn make_room(&self) {
         let is_first = self.top.get().is_some_and(|top| top.next.get().is_none());
-        if is_first && T::register_exit_guard() {
+        if is_first && !origins::are_kept() && T::register_exit_guard() {
             self.room.set(CAPACITY - 1);
         } else {
             self.give_batch();

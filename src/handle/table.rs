@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::free_list::{FreeList, Node};
 use super::recycle::recycle;
-use super::{Handle, INDICES, TableValue, generation, global_list};
+use super::{Handle, INDICES, Kind, TableValue, generation, global_list};
 use crate::error::{Error, Result, error};
 use crate::observe::origins;
 use crate::platform::{self, PageSize};
@@ -99,9 +99,19 @@ impl<T: TableValue> Table<T> {
         (!nodes.is_null()).then(|| unsafe { &*nodes.add(index as usize % SEGMENT_NODES) })
     }
 
-    /// Takes a batch of slots from the global list. Returns one, and puts the rest on this thread's free list.
+    /// Gets a slot when this thread's free list is empty. While origins are kept it always is, so they cost nothing
+    /// otherwise.
     #[cold]
     fn refill(&self) -> Result<&'static Node<T>> {
+        let node = self.take_batch()?;
+        if origins::are_kept() && T::KIND != Kind::Storage {
+            origins::record(node.base_handle.get().slot());
+        }
+        Ok(node)
+    }
+
+    /// Takes a batch of slots from the global list. Returns one, and puts the rest on this thread's free list.
+    fn take_batch(&self) -> Result<&'static Node<T>> {
         let no_memory = || error!(Memory, "out of memory: cannot allocate more handles");
         let batch = global_list::take(T::KIND).ok_or_else(no_memory)?;
         let (first_generation, mut last) = (generation::first(), None);
@@ -157,9 +167,6 @@ impl<T: TableValue> Reservation<T> {
     pub fn fill_in_place<R>(self, value: T, prepare: impl FnOnce(Handle, &T) -> R) -> R {
         let node = ManuallyDrop::new(self).0;
         let base = node.base_handle.get();
-        if origins::are_kept() {
-            origins::record(base.slot());
-        }
         // SAFETY: a reserved slot is vacant, and only this thread has it.
         unsafe { node.slot.fill(value, |stamp, value| prepare(Handle(stamp | base.0), value)) }
     }

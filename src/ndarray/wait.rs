@@ -13,7 +13,7 @@ impl Dense {
     /// Waits until the caller may read, or write, the elements. Fails if the array is poisoned.
     pub fn wait(&self, access: Access, deadline: Option<Instant>) -> Result<bool> {
         Ok(engine::wait(&[self.used_for(access)], deadline)?
-            && self.storage().wait_for_gpu_interruptibly(access, deadline)?)
+            && (self.storage().region().is_none() || self.storage().wait_for_gpu_interruptibly(access, deadline)?))
     }
 }
 

@@ -61,46 +61,31 @@ pub fn stop_threads() {
     profiler::stop_thread();
 }
 
-/// A call of a C function, from the program's point of view. It ends when this is dropped.
-pub struct Call(Option<Box<ObservedCall>>);
+/// Runs a call that the program has made into the library, for observers. `function` is as in [`Name::Static`].
+#[cold]
+#[inline(never)]
+pub fn call<R>(category: Category, function: &'static str, body: impl FnOnce() -> R) -> R {
+    let _call = Call::begin(category, function);
+    body()
+}
 
-struct ObservedCall {
-    span: Option<Span>,
+/// The fields are dropped in this order.
+struct Call {
+    _span: Option<Span>,
     outer_function: Option<&'static str>,
-    hidden: Hidden,
+    _hidden: Hidden,
 }
 
 impl Call {
-    /// `function` is as in [`Name::Static`].
-    #[inline(always)]
-    pub fn begin(category: Category, function: &'static str) -> Self {
-        Self(is_on().then(|| ObservedCall::begin(category, function)))
+    #[inline(never)]
+    fn begin(category: Category, function: &'static str) -> Self {
+        let (_hidden, outer_function) = (Hidden::begin(), origins::set_function(Some(function)));
+        Self { _span: Span::begin(category, || Name::Static(function)), outer_function, _hidden }
     }
 }
 
 impl Drop for Call {
-    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(call) = self.0.take() {
-            call.end();
-        }
-    }
-}
-
-impl ObservedCall {
-    #[cold]
-    fn begin(category: Category, function: &'static str) -> Box<Self> {
-        let hidden = Hidden::begin();
-        let outer_function = origins::set_function(Some(function));
-        Box::new(Self { span: Span::begin(category, || Name::Static(function)), outer_function, hidden })
-    }
-
-    #[cold]
-    #[expect(clippy::boxed_local, reason = "freeing the box stays out of the caller's code")]
-    fn end(self: Box<Self>) {
-        let Self { span, outer_function, hidden } = *self;
-        drop(span);
-        origins::set_function(outer_function);
-        drop(hidden);
+        origins::set_function(self.outer_function);
     }
 }

@@ -11,6 +11,17 @@ def test_what_is_left_out_raises_an_error(stand_in):
     stand_in.python("refusals.py")
 
 
+def test_the_profiler_gives_what_scripts_read_from_mxnets(stand_in, tmp_path):
+    printed = stand_in.python("profiled.py", tmp_path / "ours.json")
+    assert "[3, 3, None]" in printed and printed == stand_in.bundled_python("profiled.py", tmp_path / "theirs.json")
+
+
+def test_mxnets_variable_profiles_the_whole_run(stand_in, tmp_path):
+    use = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).MXNDArrayWaitAll()"
+    run(sys.executable, "-c", use, stand_in.library, cwd=tmp_path, env={"MXNET_PROFILER_AUTOSTART": 1})
+    assert "MXNDArrayWaitAll" in (tmp_path / "profile.json").read_text()
+
+
 def test_a_missing_operator_is_named_once_for_a_client_that_ignores_the_status(stand_in):
     program = """
         import ctypes, os, sys

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint, c_void_p
@@ -14,6 +15,7 @@ from programs import ROOT, run
 
 VALUE_ERROR, HANDLE_ERROR, UNSUPPORTED, SYSTEM_ERROR = 1, 2, 8, 10
 FILE_NOT_FOUND = 1
+UNFORWARDED = {"MXDLPackCapsuleDestructor"}
 ERROR_CALLS = ["MXGetLastError", "MXGetLastErrorKind", "MXGetLastErrorDetail", "NNGetLastError", "NNAPISetLastError"]
 
 
@@ -35,7 +37,7 @@ def check_fails(library, result, words, kind=VALUE_ERROR, detail=0):
 
 def test_every_function_of_mxnet_and_of_mxbridge_is_exported_and_nothing_else(stand_in, library_path):
     exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", stand_in.library).split()
-    assert set(exported) == symbols(stand_in.wheel.library).keys() | symbols(library_path).keys()
+    assert set(exported) == symbols(stand_in.wheel.library).keys() | symbols(library_path).keys() - UNFORWARDED
 
 
 @pytest.mark.parametrize("registry", REGISTRIES)
@@ -58,7 +60,7 @@ def test_forwarded_functions_have_the_types_of_the_1_x_header(stand_ins, mxnet1,
         return {name: whole for whole, name in re.findall(r"(int (MX\w+) ?\([^;]*\);)", text)}
 
     theirs, letters = prototypes(mxnet1.include), symbols(stand_ins[1].library)
-    forwarded = [name for name in symbols(library_path) if letters[name] == "W" and name in theirs]
+    forwarded = [name for name in symbols(library_path) if name in theirs and letters[name] == "W"]
     assert len(forwarded) > 70
     # C accepts a second declaration only if its type is the same.
     source = "#include <mxnet/c_api.h>\n" + "\n".join(theirs[name] for name in forwarded)
@@ -72,10 +74,46 @@ def test_a_program_built_with_the_1_x_header_runs_as_on_mxnet(installed_prefix, 
     outputs = {}
     for name, search in {"ours": directory, "theirs": mxnet1.library.parent}.items():
         env = {"LD_LIBRARY_PATH": search}
-        assert ("libmxbridge" in run("ldd", program, env=env)) == (name == "ours")
+        assert f"{search}/libmxnet.so" in run("ldd", program, env=env)
         outputs[name] = run(program, tmp_path / name, env=env), (tmp_path / name).read_bytes()
     assert "pushed: [2] [3] -1 -2 -3 -4 -5 -6\ndeleted 1\n" in outputs["ours"][0]
     assert outputs["ours"] == outputs["theirs"]
+
+
+WAIT = """
+import ctypes, sys
+library = ctypes.CDLL(sys.argv[1])
+library.MXGetLastError.restype = ctypes.c_char_p
+print(library.MXNDArrayWaitAll(), library.MXGetLastError().decode())
+"""
+
+
+def test_a_symbolic_link_to_a_stand_in_works_and_a_copy_says_why_not(stand_in, installed_prefix, tmp_path):
+    installed = installed_prefix / f"lib/mxbridge-compat/mxnet{stand_in.version}/libmxnet.so"
+    (tmp_path / "link.so").symlink_to(installed)
+    assert run(sys.executable, "-c", WAIT, "./link.so", cwd=tmp_path) == "0 \n"
+    printed = run(sys.executable, "-c", WAIT, shutil.copy(installed, tmp_path))
+    assert re.match(r"-1 MXNDArrayWaitAll: libmxbridge.so.0: cannot open .* do not copy it", printed)
+
+
+# The types for which MXNet's OpWrapperGenerator.py has a C++ type.
+GENERATOR_TYPE = re.compile(
+    r"(NDArray-or-Symbol(\[\])?|\{.*'\}|string|Shape\(tuple\)|(boolean|int|float|double|Shape) or None|boolean|float"
+    r"|double|(int|long)( \(non-negative\))?|tuple of <(float)?>)(,.*)?"
+)
+
+
+def test_a_generator_of_wrappers_gets_each_operator_once_with_types_that_it_knows(old):
+    count, creators, names = c_uint(), POINTER(c_void_p)(), []
+    assert old.MXSymbolListAtomicSymbolCreators(byref(count), byref(creators)) == 0
+    for creator in creators[: count.value]:
+        name, text, size, types, others = c_char_p(), c_char_p(), c_uint(), *(POINTER(c_char_p)() for _ in range(2))
+        results = map(byref, [name, text, size, others, types, others, text, text])
+        assert old.MXSymbolGetAtomicSymbolInfo(c_void_p(creator), *results) == 0
+        names.append(name.value)
+        if not name.value.startswith(b"_"):
+            assert [each for each in types[: size.value] if not GENERATOR_TYPE.fullmatch(each.decode())] == [], name
+    assert len(names) == len(set(names)) > 500
 
 
 def test_all_three_libraries_share_handles(old, stand_ins, library_path):

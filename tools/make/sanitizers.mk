@@ -38,11 +38,12 @@ test-valgrind: build venv peers ## Run the C tests under Valgrind
 	    --overwrite MemoryCheckCommandOptions='$(VALGRIND)' \
 	    || { cat $(CMAKE_DIR)/Testing/Temporary/MemoryChecker.*.log; false; }
 
-# The library is instrumented too, or the detector would not see its locks and atomics.
+# The first run checks the library's own code, which is instrumented. The second has the library as it is shipped.
 test-tsan: ONLY := races engine_order engine_exposed engine_faults engine_random engine_unwritten \
-    engine_interrupts race_control
-test-tsan: venv peers ## Run the threaded C tests, and the library, under ThreadSanitizer
+    engine_interrupts race_control state profiler
+test-tsan: build venv peers ## Run the threaded C tests under ThreadSanitizer, on both kinds of library
 	c_tests/race_detector/build-library build/tsan
 	$(call cmake-build,build/cmake-tsan,-DMXBRIDGE_SANITIZE=thread \
 	    -DMXBRIDGE_PREBUILT=$(abspath build/tsan/library/libmxbridge.so))
 	TSAN_OPTIONS=halt_on_error=1 $(CTEST) --test-dir build/cmake-tsan
+	LD_LIBRARY_PATH=$(LIBRARY_DIR) TSAN_OPTIONS=halt_on_error=1 $(CTEST) --test-dir build/cmake-tsan

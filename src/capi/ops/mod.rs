@@ -60,7 +60,13 @@ fn describe(operator: &Operator) -> [Strings; 4] {
             Some("") => "optional, default=''".into(),
             Some(default) => format!("optional, default={default}"),
         };
-        (parameter.name, format!("{}, {usage}", parameter.mxnet_type), parameter.about)
+        // MXNet's generator of C++ wrappers knows these two types only under the names that MXNet 1.x gives them.
+        let mxnet_type = match &*parameter.mxnet_type {
+            "tuple of <int or None>" => "Shape(tuple)",
+            "long or None" => "int or None",
+            other => other,
+        };
+        (parameter.name, format!("{mxnet_type}, {usage}"), parameter.about)
     });
     let (names, types, abouts): (Vec<_>, Vec<String>, Vec<_>) = inputs.chain(parameters).collect();
     let own = [&*operator.name, &operator.about, if operator.takes_num_args { "num_args" } else { "" }, ""];

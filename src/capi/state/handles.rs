@@ -20,7 +20,7 @@ pub struct Live {
     kind: &'static str,
     #[serde(flatten)]
     pub array: ArrayType,
-    /// The size of the array's elements, with a sparse array's index. Views and exports count theirs again.
+    /// The size of the array's elements, or of a sparse array's stored values. Views and exports count theirs again.
     pub bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     origin: Option<Arc<Origin>>,
@@ -49,9 +49,9 @@ impl Live {
             context: Some(array.context().to_string()),
             storage_type: Some(array.storage_type().to_string()),
         };
+        let bits = usize::from(array.dtype().bits()) * usize::from(array.dtype().lanes());
+        self.bytes = array.values().layout().size().saturating_mul(bits).div_ceil(8);
         let _ = array.try_for_each_part(|part| {
-            let bits = usize::from(part.dtype().bits()) * usize::from(part.dtype().lanes());
-            self.bytes = self.bytes.saturating_add(part.layout().size().saturating_mul(bits).div_ceil(8));
             self.variables.push(part.storage().var().key());
             Ok(())
         });

@@ -180,9 +180,9 @@ impl Scheduler {
     /// Runs a task under a ready request, and waits for it to end. The wait ignores interrupts, because the task may
     /// use the pusher's stack.
     fn run_inline(&'static self, mut state: Locked<'static>, id: RequestId, uses: &[Use], task: Task) -> Result<()> {
+        let listed = task.is_callback.then(|| list_wait(WaitTarget::Grant(id)));
         state.requests.attach_inline(id, task, current_task());
         let state = self.run(state, id);
-        let listed = (!state.requests.is_finished(id)).then(|| list_wait(WaitTarget::Grant(id)));
         let (mut state, _) = self.block(state, MayRun::Nothing, None, |state| state.requests.is_finished(id));
         drop(listed);
         let outcome = state.requests.take_outcome(id);
