@@ -124,7 +124,12 @@ def test_pytorchs_header_is_the_one_in_use_in_either_order():
 def test_a_header_from_before_dlpack_1_is_completed_unless_it_is_too_old(official_dlpack, mxnet2, tmp_path):
     # PyTorch had such a header until 2.8.
     text = official_dlpack.read_text()
-    plain = "".join(re.findall(r"(?s)typedef (?:enum|struct) (?:\w+ )?{[^}]*} DL(?:Dev\w+|Data\w+|Tensor|ManagedTensor);", run("cc", "-E", "-P", "-", input=text)))
+    plain = "".join(
+        re.findall(
+            r"(?s)typedef (?:enum|struct) (?:\w+ )?{[^}]*} DL(?:Dev\w+|Data\w+|Tensor|ManagedTensor);",
+            run("cc", "-E", "-P", "-", input=text),
+        )
+    )
     (tmp_path / "ATen").mkdir()
     guard = "#ifndef DLPACK_DLPACK_H_\n#define DLPACK_DLPACK_H_\n#define DLPACK_VERSION 80\n#include <stdint.h>\n"
     (tmp_path / "ATen/dlpack.h").write_text(f"{guard}{plain}\n#endif\n")
@@ -135,7 +140,7 @@ def test_a_header_from_before_dlpack_1_is_completed_unless_it_is_too_old(officia
 
 
 def test_the_version_macros_are_the_librarys_and_hidden_visibility_does_no_harm(library_path, tmp_path):
-    source = '#pragma GCC visibility push(hidden)\n#include <mxnet/c_api.h>\n#pragma GCC visibility pop\n#include <stdio.h>\n'
+    source = "#pragma GCC visibility push(hidden)\n#include <mxnet/c_api.h>\n#pragma GCC visibility pop\n#include <stdio.h>\n"
     source += """int main(void) {
       const char *version;
       MXBridgeGetVersion(&version);

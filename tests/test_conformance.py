@@ -14,7 +14,12 @@ def build(source, headers, library, directory):
     """Builds with mxnet/c_api.h from `headers`, and with our dlpack.h, since MXNet's predates DLPack 1.0."""
     (directory / "mxnet").symlink_to(headers / "mxnet")
     program = directory / "program"
-    link = [library, f"-Wl,-rpath,{library.parent}", "-pthread", *["-DMXBRIDGE_PLAIN_NAMES"] * ("mxnet" in library.name)]
+    link = [
+        library,
+        f"-Wl,-rpath,{library.parent}",
+        "-pthread",
+        *["-DMXBRIDGE_PLAIN_NAMES"] * ("mxnet" in library.name),
+    ]
     run("cc", "-Wall", "-Werror", "-I", directory, "-I", OUR_HEADERS, SOURCES / source, "-o", program, *link)
     return program
 

@@ -65,7 +65,9 @@ def test_a_plug_in_and_its_host_each_reach_their_own_library(plug_in, libmxnet, 
 
 
 def test_one_program_may_link_both_libraries_with_libmxnet_first(library_path, mxnet1, tmp_path):
-    (tmp_path / "a.c").write_text("#include <mxnet/c_api.h>\nint main() { int v; MXGetVersion(&v); return v != VERSION; }")
+    (tmp_path / "a.c").write_text(
+        "#include <mxnet/c_api.h>\nint main() { int v; MXGetVersion(&v); return v != VERSION; }"
+    )
     libmxnet = ["-Wl,--no-as-needed", mxnet1.library, f"-Wl,-rpath,{mxnet1.library.parent}"]
     run(build_c(tmp_path / "a.c", tmp_path / "a", library_path, "-DVERSION=20000", *libmxnet))
     run(build_c(tmp_path / "a.c", tmp_path / "a", library_path, "-DVERSION=10901", "-DMXBRIDGE_PLAIN_NAMES", *libmxnet))

@@ -39,7 +39,12 @@ def test_a_new_major_version_changes_what_find_package_accepts_and_no_file_name(
     for name in ["CMakeLists.txt", "LICENSE", "SONAME", "cmake", "include"]:
         (source / name).symlink_to(ROOT / name)
     (source / "Cargo.toml").write_text(VERSION_LINE.sub('version = "7.1.0"', (ROOT / "Cargo.toml").read_text()))
-    options = [f"-DMXBRIDGE_PREBUILT={library_path}", "-DMXBRIDGE_BUILD_TESTS=OFF", "-DMXBRIDGE_BUILD_COMPAT=OFF", "-DMXBRIDGE_BUILD_STATIC=OFF"]
+    options = [
+        f"-DMXBRIDGE_PREBUILT={library_path}",
+        "-DMXBRIDGE_BUILD_TESTS=OFF",
+        "-DMXBRIDGE_BUILD_COMPAT=OFF",
+        "-DMXBRIDGE_BUILD_STATIC=OFF",
+    ]
     run("cmake", "-S", source, "-B", build, *options)
     run("cmake", "--install", build, "--prefix", prefix)
     installed = {path.name: path.resolve().name for path in prefix.glob("lib/libmxbridge*")}

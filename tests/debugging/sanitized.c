@@ -94,8 +94,8 @@ TEST(a_completion_and_a_deleter_follow_both_threads) {
   NDArrayHandle array = filled(4, "0");
   for (int i = 0; i < 6; i++) {
     bool waits = i >= 4;
-    OK(MXEnginePushAsyncND(start_transfer, calloc(1, sizeof(Transfer)), free_transfer, &cpu, NULL, 0, &array, !waits, NULL,
-                           0, NULL, waits));
+    OK(MXEnginePushAsyncND(start_transfer, calloc(1, sizeof(Transfer)), free_transfer, &cpu, NULL, 0, &array, !waits,
+                           NULL, 0, NULL, waits));
     OK(MXNDArrayWaitToRead(array));
     value++;
     AFTER_EVENTS(i + 1);

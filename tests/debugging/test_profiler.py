@@ -64,8 +64,13 @@ def test_each_kind_of_work_is_on_its_thread(trace):
 
 
 def test_stream_dependencies_and_drains_are_recorded(script, simulated_driver, trace):
-    script("a = mx.ones(4, ctx=mx.gpu()); a.__dlpack__(stream=2); mx.waitall()", MXBRIDGE_TRACE=trace, **simulated_driver)
-    assert {(span["cat"], span["name"]) for span in events(trace)} >= {("handover", "MXPushStreamDep64"), ("drain", "drain")}
+    script(
+        "a = mx.ones(4, ctx=mx.gpu()); a.__dlpack__(stream=2); mx.waitall()", MXBRIDGE_TRACE=trace, **simulated_driver
+    )
+    assert {(span["cat"], span["name"]) for span in events(trace)} >= {
+        ("handover", "MXPushStreamDep64"),
+        ("drain", "drain"),
+    }
 
 
 def test_a_queued_operator_counts_once_with_its_kernels_time_and_without_its_wait(trace):
@@ -103,7 +108,13 @@ def test_tasks_that_overlap_or_change_threads_leave_the_threads_track(trace):
     domain = new("MXProfileCreateDomain", b"mine")
     first, second, moved = (new("MXProfileCreateTask", domain, name) for name in (b"first", b"second", b"moved"))
     with mx.profiler.Profile(trace):
-        for function, task in [("Start", first), ("Start", second), ("Stop", first), ("Stop", second), ("Start", moved)]:
+        for function, task in [
+            ("Start", first),
+            ("Start", second),
+            ("Stop", first),
+            ("Stop", second),
+            ("Start", moved),
+        ]:
             call(f"MXProfileDuration{function}", task)
         thread = threading.Thread(target=call, args=("MXProfileDurationStop", moved))
         thread.start()
@@ -235,4 +246,6 @@ def test_a_range_reaches_a_tool_through_nvidias_library(script, tmp_path, trace)
 
 
 def test_a_range_succeeds_without_nvtx(script):
-    assert "NVTX ranges are dropped: MXBRIDGE_NVTX_LIBRARY names no" in script(RANGE, MXBRIDGE_NVTX_LIBRARY="/missing.so")
+    assert "NVTX ranges are dropped: MXBRIDGE_NVTX_LIBRARY names no" in script(
+        RANGE, MXBRIDGE_NVTX_LIBRARY="/missing.so"
+    )

@@ -16,7 +16,9 @@ CORRECT = [name for name in TESTS if not name.startswith("wrong_")]
 def programs(library_path, tmp_path_factory):
     options = ["-g", "-pthread", f"-I{ROOT}/c_tests"]
     return {
-        sanitizer: build_c(SOURCE, tmp_path_factory.mktemp(sanitizer) / "a", library_path, f"-fsanitize={sanitizer}", *options)
+        sanitizer: build_c(
+            SOURCE, tmp_path_factory.mktemp(sanitizer) / "a", library_path, f"-fsanitize={sanitizer}", *options
+        )
         for sanitizer in ("thread", "address")
     }
 

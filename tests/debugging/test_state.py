@@ -77,7 +77,12 @@ def test_a_blocked_call_is_listed_under_its_name_with_its_thread():
 def test_each_kind_of_handle_is_described(tmp_path):
     before = {handle["handle"] for handle in mx.dump_state().handles}
     dense = mx.zeros((2, 5), dtype="float16")
-    kept = [np.from_dlpack(dense), mx.eye(3).tostype("csr"), mx.kv.create(), mx.recordio.MXRecordIO(tmp_path / "a.rec", "w")]
+    kept = [
+        np.from_dlpack(dense),
+        mx.eye(3).tostype("csr"),
+        mx.kv.create(),
+        mx.recordio.MXRecordIO(tmp_path / "a.rec", "w"),
+    ]
     handles = [handle for handle in mx.dump_state().handles if handle["handle"] not in before]
     fields = ["kind", "shape", "dtype", "context", "storage_type", "bytes"]
     assert sorted(([handle[field] for field in fields] for handle in handles), key=str) == [
@@ -139,7 +144,9 @@ def test_a_slow_wait_names_the_lost_completion_once(script, wait):
         {WAITS[wait]}
     """
     cause = r'the operation "send\\u\{1b\}", which has started, but has not been completed'
-    assert re.fullmatch(rf"mxbridge: thread \d+ has waited 0.2 s for {cause}; .*\n", script(program, MXBRIDGE_SLOW_WAIT_MS=200))
+    assert re.fullmatch(
+        rf"mxbridge: thread \d+ has waited 0.2 s for {cause}; .*\n", script(program, MXBRIDGE_SLOW_WAIT_MS=200)
+    )
 
 
 def test_a_slow_wait_is_reported_even_if_the_waiting_thread_runs_the_operation(script):
