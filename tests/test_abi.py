@@ -140,8 +140,9 @@ def test_a_header_from_before_dlpack_1_is_completed_unless_it_is_too_old(officia
 
 
 def test_the_version_macros_are_the_librarys_and_hidden_visibility_does_no_harm(library_path, tmp_path):
-    source = "#pragma GCC visibility push(hidden)\n#include <mxnet/c_api.h>\n#pragma GCC visibility pop\n#include <stdio.h>\n"
-    source += """int main(void) {
+    source = "#pragma GCC visibility push(hidden)\n#include <mxnet/c_api.h>\n#pragma GCC visibility pop\n"
+    source += """#include <stdio.h>
+    int main(void) {
       const char *version;
       MXBridgeGetVersion(&version);
       printf("%s %s %d.%d.%d", version, MXBRIDGE_VERSION_STRING, MXBRIDGE_VERSION_MAJOR, MXBRIDGE_VERSION_MINOR,

@@ -26,7 +26,7 @@ class Profile:
     """Runs the process's profiler for a `with` block, at whose end it waits for queued work.
 
     The trace goes to `filename`, if there is one. With `all_calls`, every C call is recorded. After the block,
-    `statistics` maps each category and name to its count and times in ms, and printing this object gives them as a table.
+    `statistics` maps each category and name to its count and times in ms. Printing this object gives a table.
     """
 
     # The block that is open in each process. A forked child's profiler starts stopped.

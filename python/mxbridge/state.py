@@ -20,7 +20,7 @@ _MOST_ROWS = 40
 
 @dataclass(frozen=True, repr=False)
 class State:
-    """The lists of `MXDumpState`. Printing it gives a table of each, with the first 40 operations and largest handles."""
+    """The lists of `MXDumpState`. It prints as tables, of the 40 oldest operations and 40 largest handles."""
 
     operations: list[dict[str, Any]]
     waits: list[dict[str, Any]]
@@ -39,7 +39,7 @@ class State:
 
 
 def dump_state() -> State:
-    """Describes the unfinished operations, blocked threads, live handles and pools. It works while other threads hang."""
+    """Describes unfinished operations, blocked threads, live handles and pools, even while other threads hang."""
     with ResultScope():
         text = fetch(c_char_p, c.MXDumpState)
     return State(**json.loads(text or b""))

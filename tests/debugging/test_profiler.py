@@ -160,7 +160,7 @@ def test_a_long_trace_goes_to_the_file_as_it_grows_and_loses_nothing(trace):
     with mx.profiler.Profile(trace):
         for _ in range(30_000):
             mx.profiler.mark("step")
-        assert 10_000 < len(events(trace, "i"))
+        assert len(events(trace, "i")) > 10_000
     assert len(events(trace, "i")) == 30_000
 
 
@@ -223,12 +223,14 @@ TOOL = """
 #include <stdio.h>
 static int push(const nvtxEventAttributes_t *range) {
   int is_valid = range->size == sizeof *range && range->messageType == NVTX_MESSAGE_TYPE_ASCII;
-  return fprintf(stderr, "push %s %x %d\\n", range->message.ascii, range->color, is_valid && range->colorType == NVTX_COLOR_ARGB);
+  is_valid &= range->colorType == NVTX_COLOR_ARGB;
+  return fprintf(stderr, "push %s %x %d\\n", range->message.ascii, range->color, is_valid);
 }
 static int pop(void) { return fprintf(stderr, "pop\\n"); }
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   NvtxFunctionTable table;
-  ((const NvtxExportTableCallbacks *)get_table(NVTX_ETID_CALLBACKS))->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, NULL);
+  const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
+  callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, NULL);
   *table[NVTX_CBID_CORE_RangePushEx] = (NvtxFunctionPointer)push;
   *table[NVTX_CBID_CORE_RangePop] = (NvtxFunctionPointer)pop;
   return 1;

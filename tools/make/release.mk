@@ -17,7 +17,8 @@ wheel tarball: venv $(call stamp,$(DIST_REQUIREMENTS))
 wheel tarball: export CC := $(CURDIR)/tools/dist/cc
 wheel tarball: export CARGO_TARGET_$(shell uname -m | tr a-z A-Z)_UNKNOWN_LINUX_GNU_LINKER := $(CURDIR)/tools/dist/cc
 wheel tarball: export CARGO_TARGET_DIR := $(DIST_TARGET)
-# Messages of panics name source files, and a release must not name the builder's home.
+# Debugging information and messages of panics name source files, and a release must not name the builder's.
+wheel tarball: export CFLAGS := -g0
 wheel tarball: export RUSTFLAGS := --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
 wheel tarball: export DIST_PYTHON := $(VENV)/bin/python
 
