@@ -135,8 +135,10 @@ def test_a_header_from_before_dlpack_1_is_completed_unless_it_is_too_old(officia
     (tmp_path / "ATen/dlpack.h").write_text(f"{guard}{plain}\n#endif\n")
     for order in itertools.permutations(["ATen/dlpack.h", "mxbridge/mxbridge.hpp"]):
         run("c++", "-xc++", "-std=c++17", "-fsyntax-only", "-I", INCLUDE, "-I", tmp_path, "-", input=including(*order))
+    beside_mxnet = [*C99, "-fsyntax-only", "-I", INCLUDE, "-I", mxnet2.include, "-"]
+    run(*beside_mxnet, input=including("mxbridge/dlpack.h"))
     with pytest.raises(AssertionError, match=r"older than 0\.8"):
-        run(*C99, "-fsyntax-only", "-I", INCLUDE, "-I", mxnet2.include, "-", input=including("mxbridge/dlpack.h"))
+        run(*beside_mxnet, input=including("dlpack/dlpack.h", "mxbridge/dlpack.h"))
 
 
 def test_the_version_macros_are_the_librarys_and_hidden_visibility_does_no_harm(library_path, tmp_path):

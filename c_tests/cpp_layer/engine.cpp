@@ -107,6 +107,7 @@ TEST(a_profiler_records_its_own_scope_only) {
   for (const char *name : {"first", "second"}) {
     Profiler profiler("");
     Range range(name);
+    THROWS(Value, "already running", Profiler(""));
   }
   Range after("third");
   std::string table = Profiler::statistics();

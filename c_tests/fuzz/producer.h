@@ -105,7 +105,7 @@ inline void spoil(DLTensor &tensor) {
   };
   const std::function<void()> faults[] = {
       [&] { tensor.ndim = one_in(2) ? -1 : 65; },
-      [&] { tensor.device.device_type = one_in(2) ? kDLVulkan : 99; },
+      [&] { tensor.device.device_type = one_in(2) ? kDLVulkan : static_cast<DLDeviceType>(99); },
       [&] { tensor.dtype.code = 200; },
       [&] { tensor.dtype.bits = 0; },
       [&] { tensor.dtype.lanes = 0; },

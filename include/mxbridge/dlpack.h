@@ -8,7 +8,8 @@
  */
 
 #if !defined(DLPACK_DLPACK_H_) && !defined(MXBRIDGE_NO_INCLUDES) && defined(__has_include)
-#if __has_include(<dlpack/dlpack.h>)
+/* Beside mshadow lies MXNet's copy, which is too old. */
+#if __has_include(<dlpack/dlpack.h>) && !__has_include(<mshadow/tensor.h>)
 #include <dlpack/dlpack.h>
 /* PyTorch's header is an error in a build for its stable ABI. */
 #elif __has_include(<ATen/dlpack.h>) && !defined(TORCH_STABLE_ONLY) && !defined(TORCH_TARGET_VERSION)
@@ -109,7 +110,8 @@ typedef struct DLManagedTensor {
 } DLManagedTensor;
 
 #elif !defined(DLPACK_MAJOR_VERSION) && DLPACK_VERSION < 80
-#error "The dlpack.h in use is older than 0.8. Use a newer one, or use it without mxbridge/dlpack.h."
+#error \
+    "A dlpack.h older than 0.8, such as MXNet's, was included first. Keep it and mxbridge/dlpack.h in separate files."
 #endif
 
 /* The rest came with DLPack 1.0 and later. It also completes the 0.8 header that older PyTorch releases have. */

@@ -1072,7 +1072,8 @@ MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle)
 
 /**
  * Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
- * still pending.
+ * still pending. For one that is running on mxbridge's own thread it waits 0.2 s at most, since that deleter may need a
+ * lock that the caller holds.
  *
  * It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
  * still fail. From an engine function it is an error.
@@ -2206,9 +2207,10 @@ MXNET_DLL int MXDumpState(const char **json)
  * Replaces the profiler's settings. One that is left out gets its default.
  *
  * `filename` is the trace, "profile.json" by default, or empty to keep only statistics. `profile_imperative`,
- * `profile_memory` and `profile_api` say whether to record operators, the bytes in arrays, and every other C call. Each
- * is true by default, and if `profile_all` is. With `continuous_dump`, which is the default, the file is brought up to
- * date every `dump_period` seconds, 1 by default. `profile_symbolic` and `aggregate_stats` change nothing.
+ * `profile_memory` and `profile_api` say whether to record operators, the bytes in arrays, and every other C call.
+ * Each is true by default, and if `profile_all` is. With `continuous_dump`, which is the default, the file is brought
+ * up to date every `dump_period` seconds, 1 by default. `profile_symbolic` and `aggregate_stats` change nothing. With
+ * `fresh`, which MXNet lacks, this call fails if the profiler is running, and otherwise clears the statistics.
  *
  * The next start begins a new trace. While the profiler runs, only another `filename` does.
  */
@@ -2216,7 +2218,8 @@ MXNET_DLL int MXSetProfilerConfig(int num_params, const char *const *keys, const
     MXBRIDGE_SYMBOL(MXSetProfilerConfig);
 
 /**
- * Starts the profiler with 1, or stops it with 0. A start creates the trace file, unless the trace is still open.
+ * Starts the profiler with 1, or stops it with 0. A start ends any pause. The first after `MXSetProfilerConfig` creates
+ * the trace file, and later ones add to it.
  *
  * Work that is pushed while the profiler runs is recorded whenever it runs, until the final dump.
  */

@@ -90,7 +90,6 @@ MXNDArrayCreateFromSharedMem = declare('MXNDArrayCreateFromSharedMem', c_int, c_
 MXDumpState = declare('MXDumpState', POINTER(c_char_p))
 MXSetProfilerConfig = declare('MXSetProfilerConfig', c_int, POINTER(c_char_p), POINTER(c_char_p))
 MXSetProfilerState = declare('MXSetProfilerState', c_int)
-MXProfilePause = declare('MXProfilePause', c_int)
 MXDumpProfile = declare('MXDumpProfile', c_int)
 MXAggregateProfileStatsPrint = declare('MXAggregateProfileStatsPrint', POINTER(c_char_p), c_int, c_int, c_int, c_int)
 MXProfileCreateDomain = declare('MXProfileCreateDomain', c_char_p, POINTER(c_void_p))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import json
+import operator
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from ctypes import c_char_p, c_int64, c_void_p
-from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable
+from ctypes import c_char_p, c_void_p
+from functools import cache, wraps
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
 from mxbridge import _c_api as c
 from mxbridge._buffers import c_path, c_string
-from mxbridge._library import fetch, integers
+from mxbridge._library import fetch
 from mxbridge._native import ResultScope, wait_all
-from mxbridge.errors import MXNetValueError
+from mxbridge.errors import MXNetTypeError, MXNetValueError
 
 if TYPE_CHECKING:
     from mxbridge._buffers import Path
@@ -22,50 +23,55 @@ if TYPE_CHECKING:
 __all__ = ["Profile", "count", "mark", "task"]
 
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Rows = dict[str, dict[str, float]]
+
+
 class Profile:
     """Runs the process's profiler for a `with` block, at whose end it waits for queued work.
 
-    The trace goes to `filename`, if there is one. With `all_calls`, every C call is recorded. After the block,
-    `statistics` maps each category and name to its count and times in ms. Printing this object gives a table.
+    The trace goes to `filename`, if there is one. With `all_calls`, every C call is recorded. After the block, printing
+    this object gives a table of its attributes.
     """
 
-    # The block that is open in each process. A forked child's profiler starts stopped.
-    _open: ClassVar[dict[int, Profile]] = {}
-
     def __init__(self, filename: Path | None = None, *, all_calls: bool = False) -> None:
-        self._settings = {b"filename": c_path(filename or ""), b"profile_api": b"1" if all_calls else b"0"}
-        self._table = ""
-        self.statistics: dict[str, dict[str, dict[str, float]]] = {}
+        self._settings = {b"filename": c_path(filename or ""), b"profile_api": b"%d" % all_calls, b"fresh": b"1"}
+        self._table, self._process = "Profile: its results come at the end of its with block", 0
+        self.statistics: dict[str, _Rows] = {}
+        """For each category and name, the count and the times in ms."""
+        self.counters: dict[str, _Rows] = {}
+        """For each domain and counter, the number of its changes and its levels."""
+        self.memory: _Rows = {}
+        """The same for the kB in each device's arrays."""
 
     def __enter__(self) -> Profile:
-        if os.getpid() in self._open:
-            raise MXNetValueError("a Profile is already running, and a process has only one profiler")
-        keys, values = ((c_char_p * 2)(*texts) for texts in (self._settings, self._settings.values()))
-        c.MXSetProfilerConfig(2, keys, values)
-        _statistics(reset=True)
-        c.MXProfilePause(0)
+        keys, values = ((c_char_p * 3)(*texts) for texts in (self._settings, self._settings.values()))
+        c.MXSetProfilerConfig(3, keys, values)
         c.MXSetProfilerState(1)
-        self._open[os.getpid()] = self
+        self._process = os.getpid()
         return self
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
-        if self._open.pop(os.getpid(), None) is None:
+        # A forked child's profiler starts stopped.
+        if os.getpid() != self._process:
             return
         try:
             # After an exception, such as Ctrl-C during a hang, the work may never end.
             if exception_type is None:
                 wait_all()
         finally:
-            self._table, self.statistics = _statistics(), json.loads(_statistics(as_json=True))["Time"]
+            self._table, sections = _statistics(as_json=False).rstrip(), json.loads(_statistics(as_json=True))
+            self.statistics, self.counters = sections["Time"], sections["Counter"]
+            self.memory = sections["Memory"].get("Device Storage", {})
             c.MXDumpProfile(1)
 
     def __repr__(self) -> str:
-        return self._table.rstrip() or "Profile: nothing has been recorded"
+        return self._table
 
 
-def _statistics(*, as_json: bool = False, reset: bool = False) -> str:
+def _statistics(*, as_json: bool) -> str:
     with ResultScope():
-        c.MXAggregateProfileStatsPrint(text := c_char_p(), reset, as_json, 0, 0)
+        c.MXAggregateProfileStatsPrint(text := c_char_p(), False, as_json, 0, 0)
         return (text.value or b"").decode()
 
 
@@ -74,16 +80,38 @@ def _domain() -> int | None:
     return fetch(c_void_p, c.MXProfileCreateDomain, b"python")
 
 
-@contextmanager
-def task(name: str) -> Iterator[None]:
-    """Times a `with` block, or each call of a function that it decorates."""
-    handle = fetch(c_void_p, c.MXProfileCreateTask, _domain(), c_string(name, "name"))
-    try:
+class task:
+    """Times a `with` block, or each call of a function, coroutine function or generator function that it decorates."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._c_name = name, c_string(name, "name")
+        self._started: list[int | None] = []
+
+    def __enter__(self) -> None:
+        self._started.append(handle := fetch(c_void_p, c.MXProfileCreateTask, _domain(), self._c_name))
         c.MXProfileDurationStart(handle)
-        yield
-    finally:
-        c.MXProfileDurationStop(handle)
+
+    def __exit__(self, *_: object) -> None:
+        c.MXProfileDurationStop(handle := self._started.pop())
         c.MXProfileDestroyHandle(handle)
+
+    def __call__(self, function: _Function) -> _Function:
+        def plain(*arguments: Any, **keywords: Any) -> Any:
+            with task(self._name):
+                return function(*arguments, **keywords)
+
+        async def coroutine(*arguments: Any, **keywords: Any) -> Any:
+            with task(self._name):
+                return await function(*arguments, **keywords)
+
+        def generator(*arguments: Any, **keywords: Any) -> Any:
+            with task(self._name):
+                return (yield from function(*arguments, **keywords))
+
+        if inspect.isasyncgenfunction(function):
+            raise MXNetTypeError("task cannot decorate an asynchronous generator; use a with block inside it")
+        timed = generator if inspect.isgeneratorfunction(function) else plain
+        return cast(_Function, wraps(function)(coroutine if inspect.iscoroutinefunction(function) else timed))
 
 
 def mark(name: str) -> None:
@@ -93,7 +121,10 @@ def mark(name: str) -> None:
 
 def count(name: str, value: int) -> None:
     """Adds a point to the trace's graph of that name."""
-    (number,) = integers(c_int64, [value], "value")
+    if not isinstance(value, SupportsIndex):
+        raise MXNetTypeError(f"value is {value!r}, but a counter holds integers; scale it and round it")
+    if not -(2**63) <= (number := operator.index(value)) < 2**63:
+        raise MXNetValueError(f"value is {value}, but a counter holds 64 bits")
     handle = fetch(c_void_p, c.MXProfileCreateCounter, _domain(), c_string(name, "name"))
     try:
         c.MXProfileSetCounter(handle, number)

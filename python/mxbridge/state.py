@@ -28,11 +28,11 @@ class State:
     pools: list[dict[str, Any]]
 
     def __repr__(self) -> str:
-        largest = sorted(self.handles, key=lambda handle: -handle["bytes"])
+        largest = sorted(self.handles, key=lambda handle: -handle["storage_bytes"])
         tables = [
             _table("operations", ["id", "name", "stage", "age", "waits for", "arrays"], self.operations, _operation),
             _table("waits", ["thread", "age", "waits for"], self.waits, _wait),
-            _table("handles", ["handle", "kind", "array", "size"], largest, _handle),
+            _table("handles", ["handle", "kind", "array", "size", "storage"], largest, _handle),
             _table("pools", ["context", "size", "bound"], self.pools, _pool),
         ]
         return "\n\n".join(tables)
@@ -69,7 +69,8 @@ def _wait(wait: dict[str, Any]) -> Iterable[object]:
 
 
 def _handle(handle: dict[str, Any]) -> Iterable[object]:
-    return handle["handle"], handle["kind"], _array(handle), "" if handle["shape"] is None else size(handle["bytes"])
+    yield from (handle["handle"], handle["kind"], _array(handle))
+    yield from ("" if handle["shape"] is None else size(handle[field]) for field in ("bytes", "storage_bytes"))
 
 
 def _pool(pool: dict[str, Any]) -> Iterable[object]:

@@ -3,13 +3,14 @@
 use std::ffi::c_int;
 
 use super::args::{OutPtr, dims};
-use super::errors::guard;
+use super::errors::{guard, guard_with};
 use super::tables::{ARRAYS, new_array};
 use super::types::NDArrayHandle;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::ndarray::{Dense, NDArray};
+use crate::observe::Category;
 use crate::storage::FirstUser;
 
 /// Inlining this saves 3% of the instructions of making and freeing an array.
@@ -65,7 +66,9 @@ pub extern "C" fn MXNDArrayCreateNone(out: OutPtr<NDArrayHandle>) -> c_int {
 /// The memory lives on for as long as a view, an export or queued work needs it.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayFree(handle: NDArrayHandle) -> c_int {
-    guard(
+    guard_with(
+        Category::Api,
+        move || _ = ARRAYS.get(handle).map(|array| array.note_last_use()),
         #[inline(always)]
         move || ARRAYS.free(handle),
     )

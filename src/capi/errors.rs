@@ -23,20 +23,26 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
 /// As [`guard`], for a function that has a category of its own in a trace.
 ///
 /// The engine's work for a store, a copy or a file is named after the function too.
+#[inline(always)]
+pub fn guard_as(category: Category, body: impl FnOnce() -> Result<()>) -> c_int {
+    guard_with(category, || (), body)
+}
+
+/// As [`guard_as`], and first calls `if_observed` if any observer is on.
 ///
-/// `body` is called in two places, and so is not inlined unless it says so. The shortest calls pass an
+/// `body` is called in two places, and so is not inlined unless it says so. The calls of a DLPack round trip pass an
 /// `#[inline(always)] move` closure, which saves each about ten instructions.
 #[inline(always)]
-pub fn guard_as<Body: FnOnce() -> Result<()>>(category: Category, body: Body) -> c_int {
+pub fn guard_with<Body: FnOnce() -> Result<()>>(category: Category, if_observed: impl FnOnce(), body: Body) -> c_int {
     let function = std::any::type_name::<Body>();
-    if observe::is_on() {
-        #[expect(
-            clippy::redundant_closure,
-            reason = "another type keeps this path's `catch_panic` apart, so both are inlined"
-        )]
-        return observe::call(category, function, move || run(category, function, move || body()));
+    if !observe::is_on() {
+        return run(category, function, body);
     }
-    run(category, function, body)
+    let observed_body = move || {
+        if_observed();
+        body()
+    };
+    observe::call(category, function, move || run(category, function, observed_body))
 }
 
 #[inline(always)]

@@ -67,9 +67,10 @@ fn set_state(state: c_int) -> Result<()> {
 /// Replaces the profiler's settings. One that is left out gets its default.
 ///
 /// `filename` is the trace, "profile.json" by default, or empty to keep only statistics. `profile_imperative`,
-/// `profile_memory` and `profile_api` say whether to record operators, the bytes in arrays, and every other C call. Each
-/// is true by default, and if `profile_all` is. With `continuous_dump`, which is the default, the file is brought up to
-/// date every `dump_period` seconds, 1 by default. `profile_symbolic` and `aggregate_stats` change nothing.
+/// `profile_memory` and `profile_api` say whether to record operators, the bytes in arrays, and every other C call.
+/// Each is true by default, and if `profile_all` is. With `continuous_dump`, which is the default, the file is brought
+/// up to date every `dump_period` seconds, 1 by default. `profile_symbolic` and `aggregate_stats` change nothing. With
+/// `fresh`, which MXNet lacks, this call fails if the profiler is running, and otherwise clears the statistics.
 ///
 /// The next start begins a new trace. While the profiler runs, only another `filename` does.
 #[unsafe(no_mangle)]
@@ -78,7 +79,8 @@ pub unsafe extern "C" fn MXSetProfilerConfig(num_params: c_int, keys: *const Str
     guard(|| unsafe { configure(num_params, keys, vals) })
 }
 
-/// Starts the profiler with 1, or stops it with 0. A start creates the trace file, unless the trace is still open.
+/// Starts the profiler with 1, or stops it with 0. A start ends any pause. The first after `MXSetProfilerConfig` creates
+/// the trace file, and later ones add to it.
 ///
 /// Work that is pushed while the profiler runs is recorded whenever it runs, until the final dump.
 #[unsafe(no_mangle)]

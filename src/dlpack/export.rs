@@ -94,9 +94,14 @@ pub(super) unsafe extern "C" fn delete_export<M: Managed>(managed: *mut M) {
     // SAFETY: the consumer passes our struct, or a copy of it.
     let handle = unsafe { M::manager(managed) }.context;
     if observe::is_on() {
-        return observe::call(Category::Handover, "export deleter", move || _ = EXPORTS.remove(handle));
+        return observe::call(Category::Handover, "export deleter", move || _ = remove_observed(handle.into()));
     }
     let _ = EXPORTS.remove(handle);
+}
+
+fn remove_observed(export: Handle) -> Result<()> {
+    EXPORTS.get(export)?.array.note_last_use();
+    EXPORTS.remove(export)
 }
 
 /// The export's handle, if this `manager_ctx` and deleter belong to one of our exports.
@@ -115,7 +120,7 @@ pub unsafe fn call_deleter<M: Managed>(managed: NonNull<M>) -> Result<()> {
     // SAFETY: `managed` points to a live struct.
     let manager = unsafe { M::manager(managed) };
     if let Some(handle) = own_export(&manager) {
-        return EXPORTS.remove(handle);
+        return if observe::is_on() { remove_observed(handle) } else { EXPORTS.remove(handle) };
     }
     if let Some(deleter) = manager.deleter {
         // SAFETY: the caller owns the tensor and gives it up, so this is the deleter's only call.

@@ -1,4 +1,4 @@
-//! Creates the process's scheduler from the environment's settings, and hooks it into `fork`, exit and the list of waits.
+//! Creates the process's scheduler from the environment's settings, and hooks it into the rest of the process.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;

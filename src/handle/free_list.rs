@@ -7,6 +7,7 @@ use super::global_list::{self, BATCH, Batch};
 use super::slot::Slot;
 use super::{Handle, TableValue};
 use crate::observe::origins;
+use crate::platform::sanitizers::Hidden;
 
 /// A slot with its free-list link. All zeros is a vacant node. The alignment prevents false sharing between threads.
 #[repr(C, align(64))]
@@ -98,8 +99,9 @@ impl<T: TableValue> FreeList<T> {
         len.set(len.get() + 1);
     }
 
-    /// Registers the exit guard on a thread's first push. On a full list or an exiting thread, gives a batch away. So it
-    /// does while origins are kept, which are recorded where an empty list is refilled.
+    /// Registers the exit guard on a thread's first push. On a full list or an exiting thread, gives a batch away.
+    ///
+    /// It also does so while origins are kept, since they are recorded where an empty list is refilled.
     #[cold]
     fn make_room(&self) {
         let is_first = self.top.get().is_some_and(|top| top.next.get().is_none());
@@ -118,6 +120,7 @@ impl<T: TableValue> FreeList<T> {
 
 impl<T: TableValue> Drop for ExitGuard<T> {
     fn drop(&mut self) {
+        let _hidden = Hidden::begin();
         T::with_free_list(|list| {
             while !list.is_empty() {
                 list.give_batch();

@@ -12,7 +12,7 @@ use super::recycle::recycle;
 use super::{Handle, INDICES, Kind, TableValue, generation, global_list};
 use crate::error::{Error, Result, error};
 use crate::observe::origins;
-use crate::platform::{self, PageSize};
+use crate::platform::{self, PageSize, sanitizers};
 
 const SEGMENT_NODES: usize = 8192;
 const SEGMENTS: usize = INDICES as usize / SEGMENT_NODES;
@@ -136,6 +136,8 @@ impl<T: TableValue> Table<T> {
         if published.is_err() {
             // SAFETY: another thread published its segment first, so these pages were never shared.
             unsafe { platform::unmap_pages(pages, bytes) };
+        } else {
+            sanitizers::add_root(pages.addr().get()..pages.addr().get() + bytes);
         }
         self.node(index)
     }

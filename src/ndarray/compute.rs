@@ -245,11 +245,12 @@ impl<'a> Operands<'a> {
 
 type BoxedKernel = Box<dyn FnOnce(&[View], &[ViewMut]) -> Result<()> + Send>;
 
-/// Shows a host kernel's access to a race detector. The gaps of a strided array may be in use, so it is left out.
+/// Shows a host kernel's access to a sanitizer. The gaps of a strided array may be in use, so it is left out.
 fn note_access(array: &Dense, access: Access) {
-    if sanitizers::detects_races() && !array.context().is_gpu() && array.layout().is_contiguous() {
+    if sanitizers::watches_heap() && !array.context().is_gpu() && array.layout().is_contiguous() {
         let start = array.data().addr();
         sanitizers::note_access(start..start + array.bytes(), access == Access::Write);
+        array.storage().note_last_use();
     }
 }
 

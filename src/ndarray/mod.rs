@@ -104,6 +104,16 @@ impl NDArray {
         self.get().map_or(StorageType::Undefined, Array::storage_type)
     }
 
+    /// Calls `Storage::note_last_use` for each part.
+    pub fn note_last_use(&self) {
+        let _ = self.get().map(|array| {
+            array.try_for_each_part(|part| {
+                part.storage().note_last_use();
+                Ok(())
+            })
+        });
+    }
+
     /// Does what `drop` does. `handle/recycle.rs` says why it exists.
     #[inline(always)]
     pub fn drop_inline(self) {

@@ -23,6 +23,7 @@ enum Observer {
     RaceDetector = 1,
     Origins = 2,
     Profiler = 4,
+    WholeRun = 8,
 }
 
 static OBSERVERS: AtomicU8 = AtomicU8::new(0);
@@ -49,7 +50,6 @@ pub fn is_on() -> bool {
 
 /// Turns on what the environment asks for. Call it when the library is loaded.
 pub fn start() {
-    platform::in_forked_child(profiler::stop_in_child);
     Observer::RaceDetector.set(sanitizers::detects_races());
     Observer::Origins.set(platform::setting("MXBRIDGE_REPORT_LEAKS").is_some_and(|value| value > 0));
     profiler::start_from_environment();
@@ -58,7 +58,7 @@ pub fn start() {
 /// Ends this module's threads. The next wait starts the one for slow waits again.
 pub fn stop_threads() {
     waits::stop_thread();
-    profiler::stop_thread();
+    profiler::stop_threads();
 }
 
 /// Runs a call that the program has made into the library, for observers. `function` is as in [`Name::Static`].

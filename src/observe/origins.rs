@@ -69,7 +69,8 @@ fn name_frames(addresses: &[usize]) -> Origin {
     let function = Name::Static(FUNCTION.get().unwrap_or("mxbridge")).text().into_owned();
     let frames: Vec<_> = addresses.iter().filter(|address| **address != 0).flat_map(|&at| frames_at(at)).collect();
     let first_outside = frames.iter().position(|frame| frame.0 == function).map_or(0, |entry| entry + 1);
-    let outside = &frames[first_outside..];
+    let in_cpp_layer = frames[first_outside..].iter().take_while(|frame| frame.1.contains("/mxbridge/cpp/")).count();
+    let outside = &frames[first_outside + in_cpp_layer..];
     let end = outside.iter().position(|frame| frame.0 == "main").map_or(outside.len(), |main| main + 1);
     let stack = outside[..end].iter().take(KEPT_FRAMES).map(|(name, place)| format!("{name} at {place}")).collect();
     Origin { function, stack }

@@ -115,7 +115,7 @@ fn report_slow_waits() -> Duration {
     for wait in due {
         if let Some(cause) = wait.cause() {
             let (thread, seconds) = (wait.thread, slow.as_secs_f64());
-            platform::warn(format_args!("thread {thread} has waited {seconds} s for {cause}; MXDumpState shows more"));
+            platform::warn(format_args!("thread {thread} has waited {seconds} s for {cause}; a state dump shows more"));
         }
     }
     next

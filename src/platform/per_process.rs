@@ -15,9 +15,16 @@ pub(super) fn note_fork() {
 ///
 /// The parent's value may be locked by, or count on, threads that the child does not have, so the child leaks it.
 pub struct PerProcess<T> {
-    current: AtomicPtr<(u32, T)>,
+    current: AtomicPtr<Made<T>>,
     make: fn() -> T,
     shares: PhantomData<T>,
+}
+
+struct Made<T> {
+    epoch: u32,
+    value: T,
+    /// The parent's value, which stays reachable so that a leak checker does not report it.
+    _inherited: *mut Made<T>,
 }
 
 impl<T> PerProcess<T> {
@@ -29,7 +36,7 @@ impl<T> PerProcess<T> {
         let current = self.current.load(Ordering::Acquire);
         // SAFETY: a published value is never freed.
         match unsafe { current.as_ref() } {
-            Some((epoch, value)) if *epoch == FORK_EPOCH.load(Ordering::Relaxed) => value,
+            Some(Made { epoch, value, .. }) if *epoch == FORK_EPOCH.load(Ordering::Relaxed) => value,
             _ => self.replace(current),
         }
     }
@@ -40,8 +47,12 @@ impl<T> PerProcess<T> {
     }
 
     #[cold]
-    fn replace(&self, stale: *mut (u32, T)) -> &T {
-        let fresh = Box::into_raw(Box::new((FORK_EPOCH.load(Ordering::Relaxed), (self.make)())));
+    fn replace(&self, stale: *mut Made<T>) -> &T {
+        let fresh = Box::into_raw(Box::new(Made {
+            epoch: FORK_EPOCH.load(Ordering::Relaxed),
+            value: (self.make)(),
+            _inherited: stale,
+        }));
         if self.current.compare_exchange(stale, fresh, Ordering::Release, Ordering::Relaxed).is_err() {
             // SAFETY: another thread published first, so `fresh` is still ours alone.
             drop(unsafe { Box::from_raw(fresh) });

@@ -5,7 +5,7 @@
 //! with [`release`] and [`acquire`]. Stating more than that order would hide the program's own races.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{c_char, c_int, c_void};
 use std::ops::Range;
 use std::ptr::without_provenance;
 use std::sync::atomic::AtomicU64;
@@ -17,17 +17,20 @@ use super::loader::SharedLibrary;
 type OnRange = unsafe extern "C" fn(*const c_void, usize);
 
 struct RaceDetector {
-    ignore_begin: unsafe extern "C" fn(),
-    ignore_end: unsafe extern "C" fn(),
+    /// These two take a file and a line for their messages. clang exports no other pair that ignores accesses.
+    ignore_begin: unsafe extern "C" fn(*const c_char, c_int),
+    ignore_end: unsafe extern "C" fn(*const c_char, c_int),
     acquire: unsafe extern "C" fn(*const c_void),
     release: unsafe extern "C" fn(*const c_void),
-    read_range: OnRange,
-    write_range: OnRange,
 }
 
 static RACE_DETECTOR: OnceBox<RaceDetector> = OnceBox::new();
+/// Either sanitizer's functions that check a read and a write.
+static CHECKS: OnceBox<[OnRange; 2]> = OnceBox::new();
 /// AddressSanitizer's function that makes memory an error to touch.
 static POISON: OnceBox<OnRange> = OnceBox::new();
+/// LeakSanitizer's function that has it look for pointers in some memory.
+static ADD_ROOT: OnceBox<OnRange> = OnceBox::new();
 
 /// Looks for a sanitizer's runtime in the process.
 pub(super) fn detect() {
@@ -35,29 +38,41 @@ pub(super) fn detect() {
     // SAFETY: each field has the signature of its function.
     let find_race_detector = || unsafe {
         Ok::<_, String>(RaceDetector {
-            ignore_begin: program.function("__tsan_ignore_thread_begin")?,
-            ignore_end: program.function("__tsan_ignore_thread_end")?,
             acquire: program.function("__tsan_acquire")?,
             release: program.function("__tsan_release")?,
-            read_range: program.function("__tsan_read_range")?,
-            write_range: program.function("__tsan_write_range")?,
+            ignore_begin: program.function("AnnotateIgnoreWritesBegin")?,
+            ignore_end: program.function("AnnotateIgnoreWritesEnd")?,
         })
     };
+    // SAFETY: each of the functions below takes an address and a size.
+    let on_range = |name| unsafe { program.function::<OnRange>(name) };
     // A build that is instrumented for races is there to have its own code checked.
-    if !cfg!(instrumented) {
-        let _ = RACE_DETECTOR.get_or_try_init(|| find_race_detector().map(Box::new));
-    }
-    // SAFETY: the function takes an address and a size.
-    let _ = POISON.get_or_try_init(|| unsafe { program.function("__asan_poison_memory_region") }.map(Box::new));
+    let checks = if !cfg!(instrumented) && RACE_DETECTOR.get_or_try_init(|| find_race_detector().map(Box::new)).is_ok()
+    {
+        ["__tsan_read_range", "__tsan_write_range"]
+    } else {
+        let _ = ADD_ROOT.get_or_try_init(|| on_range("__lsan_register_root_region").map(Box::new));
+        if POISON.get_or_try_init(|| on_range("__asan_poison_memory_region").map(Box::new)).is_err() {
+            return;
+        }
+        ["__asan_loadN", "__asan_storeN"]
+    };
+    let _ = CHECKS.get_or_try_init(|| Ok::<_, String>(Box::new([on_range(checks[0])?, on_range(checks[1])?])));
 }
 
 pub fn detects_races() -> bool {
     RACE_DETECTOR.get().is_some()
 }
 
-/// Whether a sanitizer has to see each array's memory come from `malloc` and go to `free`.
+/// Whether a sanitizer checks accesses. It then has to see each array's memory come from `malloc` and go to `free`.
 pub fn watches_heap() -> bool {
-    detects_races() || POISON.get().is_some()
+    CHECKS.get().is_some()
+}
+
+/// Tells LeakSanitizer that these mapped pages, which it would not search, hold pointers to the heap.
+pub fn add_root(memory: Range<usize>) {
+    // SAFETY: the call changes only the sanitizer's own records.
+    ADD_ROOT.get().inspect(|add| unsafe { add(without_provenance(memory.start), memory.len()) });
 }
 
 /// Tells AddressSanitizer that nothing may touch this part of a heap block.
@@ -84,13 +99,6 @@ impl Token {
         static PLACES: [AtomicU64; 1021] = [const { AtomicU64::new(0) }; 1021];
         Self::of(&PLACES[number % PLACES.len()])
     }
-
-    /// The token that a thread releases whenever it passes from the program's code into the library's. Acquire it
-    /// before calling a function that follows every earlier use of something, such as a tensor's deleter.
-    pub fn every_call() -> Self {
-        static PLACE: AtomicU64 = AtomicU64::new(0);
-        Self::of(&PLACE)
-    }
 }
 
 /// Orders what this thread has done so far before what any thread does after it acquires the token.
@@ -106,12 +114,12 @@ pub fn acquire(token: Token) {
     RACE_DETECTOR.get().inspect(|detector| unsafe { (detector.acquire)(without_provenance(token.0)) });
 }
 
-/// Shows the race detector a kernel's access, so that it reports a program which touches the memory with no wait.
+/// Has the sanitizer check a kernel's access: for a race with the program, or for memory that the program has freed.
 pub fn note_access(memory: Range<usize>, is_write: bool) {
-    let Some(detector) = RACE_DETECTOR.get() else { return };
-    let note = if is_write { detector.write_range } else { detector.read_range };
-    // SAFETY: the call changes only the sanitizer's own records.
-    shown(|| unsafe { note(without_provenance(memory.start), memory.len()) });
+    if let Some(checks) = CHECKS.get().filter(|_| !memory.is_empty()) {
+        // SAFETY: the call uses only the sanitizer's own records.
+        shown(|| unsafe { checks[usize::from(is_write)](without_provenance(memory.start), memory.len()) });
+    }
 }
 
 /// Hides this thread's accesses from the race detector, or shows them. Returns whether they were hidden before.
@@ -120,11 +128,9 @@ fn set_hidden(is_hidden: bool) -> bool {
     thread_local!(static IS_HIDDEN: Cell<bool> = const { Cell::new(false) });
     let was_hidden = IS_HIDDEN.replace(is_hidden);
     if let Some(detector) = RACE_DETECTOR.get().filter(|_| is_hidden != was_hidden) {
-        if is_hidden {
-            release(Token::every_call());
-        }
+        let switch = if is_hidden { detector.ignore_begin } else { detector.ignore_end };
         // SAFETY: `IS_HIDDEN` makes the two calls alternate.
-        unsafe { if is_hidden { (detector.ignore_begin)() } else { (detector.ignore_end)() } }
+        unsafe { switch(c"mxbridge".as_ptr(), 0) };
     }
     was_hidden
 }

@@ -40,6 +40,11 @@ impl ForeignOwner {
         Self { deleter: deleter.map(|function| Deleter { function, argument }), flags }
     }
 
+    /// The token that a race detector's threads release before the deleter.
+    pub(super) fn token(&self) -> Option<Token> {
+        self.deleter.as_ref().map(Deleter::token)
+    }
+
     /// Does what `drop` does. `handle/recycle.rs` says why it exists.
     #[inline(always)]
     pub(super) fn drop_inline(self) {
@@ -107,11 +112,16 @@ impl Deleter {
         if sanitizers::detects_races() { self.call_after_every_use() } else { self.call_function() }
     }
 
-    /// Tells a race detector that the deleter follows whatever any thread did before it let go of the memory.
+    fn token(&self) -> Token {
+        Token::for_number(self.argument.addr())
+    }
+
+    /// Tells a race detector that the deleter follows each thread's last use of the memory, and precedes a flush.
     #[cold]
     fn call_after_every_use(self) {
-        sanitizers::acquire(Token::every_call());
+        sanitizers::acquire(self.token());
         sanitizers::shown(|| self.call_function());
+        sanitizers::release(release::token());
     }
 
     fn call_function(self) {

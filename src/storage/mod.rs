@@ -1,6 +1,7 @@
 //! Defines storage: the allocation behind arrays, with its owner and its engine variable.
 
 mod callback;
+mod counted;
 #[allow(unsafe_code)]
 mod deleter;
 mod gpu;
@@ -18,16 +19,15 @@ use crate::device::host::{self, HostBlock};
 use crate::engine::{Access, Effect, OwnedVar, Use, Var};
 use crate::error::Result;
 use crate::handle::{Pinned, declare_table};
-use crate::observe::profiler;
 use crate::platform::sanitizers::{self, Token};
 use crate::platform::{Mapping, PageSize};
 
 pub use callback::CallbackGpuWork;
+use counted::Counted;
+pub use counted::allocated_bytes;
 pub use deleter::ForeignOwner;
 use gpu::GpuMemory;
 pub use gpu::{Consumer, change_context, enqueue, wait_for_gpus};
-
-static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 declare_table!(static STORAGES: Storage as Storage, Storage::drop_inline);
 
@@ -45,27 +45,6 @@ pub struct Storage {
     /// The number of bytes for which no write has been pushed yet. It means nothing once the memory is exposed.
     unfilled: AtomicUsize,
     owner: Owner,
-}
-
-/// A number of bytes that count towards [`allocated_bytes`] until this is dropped.
-#[derive(Default)]
-struct Counted(usize);
-
-impl Counted {
-    fn new(bytes: usize) -> Self {
-        ALLOCATED_BYTES.fetch_add(bytes, Relaxed);
-        profiler::note_memory(allocated_bytes);
-        Self(bytes)
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        if self.0 > 0 {
-            ALLOCATED_BYTES.fetch_sub(self.0, Relaxed);
-            profiler::note_memory(allocated_bytes);
-        }
-    }
 }
 
 /// What keeps a storage's memory alive, and frees it when dropped.
@@ -94,13 +73,13 @@ fn allocate_with_cuda(bytes: usize, context: Context, first_user: FirstUser) -> 
     let stream = (context.is_gpu() && first_user == FirstUser::Library).then(|| gpu.current_stream());
     let region = Region::allocate(gpu, gpu::space_of(context), bytes, stream, gpu::drain_permission())?;
     // A race detector does not see a pooled block change hands.
-    sanitizers::acquire(Token::every_call());
+    sanitizers::acquire(Token::for_number(region.data().addr()));
     Ok((region.data().expose_provenance(), Owner::Cuda(Box::new(GpuMemory { region, foreign_owner: None, bytes }))))
 }
 
 impl Storage {
     fn allocated(start: usize, bytes: usize, context: Context, owner: Owner) -> Self {
-        let (counted, is_exposed) = (Counted::new(bytes), matches!(owner, Owner::Shared(_)).into());
+        let (counted, is_exposed) = (Counted::new(bytes, context), matches!(owner, Owner::Shared(_)).into());
         Self { counted, is_exposed, unfilled: bytes.into(), ..Self::external(start..start + bytes, context, owner) }
     }
 
@@ -259,6 +238,15 @@ impl Storage {
         }
     }
 
+    /// Tells a race detector that this thread's accesses so far come before the memory's deleter, or its next use.
+    #[inline]
+    pub fn note_last_use(&self) {
+        if sanitizers::detects_races() {
+            let token = self.foreign_owner().and_then(ForeignOwner::token);
+            sanitizers::release(token.unwrap_or(Token::for_number(self.range.start)));
+        }
+    }
+
     /// The DLPack flags of the import that mean nothing to mxbridge, and are copied to exports.
     pub fn foreign_flags(&self) -> u64 {
         self.foreign_owner().map_or(0, |owner| owner.flags)
@@ -282,11 +270,6 @@ impl Storage {
             Owner::Shared(segment) => drop(segment),
         }
     }
-}
-
-/// The bytes of all storage that mxbridge allocated and that is still in use.
-pub fn allocated_bytes() -> usize {
-    ALLOCATED_BYTES.load(Relaxed)
 }
 
 /// Gives the memory that is pooled for `context` back to the system.

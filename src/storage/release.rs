@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use super::deleter::Deleter;
 use crate::device::cuda::{self, Unfinished};
-use crate::platform::{self, PerProcess, sanitizers::Hidden};
+use crate::platform::sanitizers::{self, Hidden, Token};
+use crate::platform::{self, PerProcess};
 
 /// How long another thread waits for a deleter that the release thread is running. The wait needs a limit, because the
 /// deleter may need a lock that the waiting thread holds.
@@ -136,7 +137,9 @@ pub(super) fn defer(deleter: Deleter, work: Option<(Unfinished, usize)>) {
     }
     if state.thread.is_none() && !state.is_stopped {
         extern "C" fn at_exit() {
+            let _hidden = Hidden::begin();
             stop();
+            sanitizers::acquire(token());
         }
         // If the thread cannot be started, the deleter waits for the next `flush`.
         state.thread = thread::Builder::new().name("mxbridge-release".into()).spawn(|| releaser.serve()).ok();
@@ -176,6 +179,11 @@ pub(super) fn limit_pending(bound: usize) {
     drop(releaser.await_thread(releaser.lock(), has_calls_to_make));
 }
 
+/// The token with which a race detector sees that [`flush`] follows the deleters.
+pub(super) fn token() -> Token {
+    Token::of(&RELEASER)
+}
+
 /// Calls the deleters that are still queued and have no GPU work to wait for, on this thread.
 pub fn flush() {
     let releaser = RELEASER.get();
@@ -183,6 +191,7 @@ pub fn flush() {
     let next = || releaser.lock().queue.pop_front();
     std::iter::from_fn(next).for_each(Deleter::call);
     drop(releaser.await_thread(releaser.lock(), |state| state.is_calling));
+    sanitizers::acquire(token());
 }
 
 /// Ends the thread for good: a deleter that it called while an interpreter exits could abort the process. Deleters

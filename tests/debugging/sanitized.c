@@ -1,4 +1,6 @@
 /* A program's own plain memory under a sanitizer. A test whose name starts with `wrong_` has a fault to be reported. */
+#include <sys/wait.h>
+
 #include "engine/pushing.h"
 
 static float value;
@@ -103,7 +105,21 @@ TEST(a_completion_and_a_deleter_follow_both_threads) {
   FREE(array);
 }
 
-static void free_tensor(DLManagedTensor *tensor) { free(tensor->dl_tensor.data); }
+static int deleted;
+
+static void free_tensor(DLManagedTensor *tensor) {
+  free(tensor->dl_tensor.data);
+  deleted++;
+  note_event();
+}
+
+/* An array of `length` elements over a heap block that has two. */
+static NDArrayHandle imported(int64_t length) {
+  DLManagedTensor tensor = {{calloc(2, 4), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &length, NULL, 0}, NULL, free_tensor};
+  NDArrayHandle array;
+  OK(MXNDArrayFromDLPack(&tensor, true, &array));
+  return array;
+}
 
 static void *use_and_free(void *view) {
   ++*(float *)data_of(view);
@@ -113,15 +129,44 @@ static void *use_and_free(void *view) {
 }
 
 TEST(a_tensors_deleter_follows_every_thread_that_used_it) {
-  int64_t length = 2;
-  DLManagedTensor tensor = {{calloc(2, 4), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &length, NULL, 0}, NULL, free_tensor};
-  NDArrayHandle array, view;
-  OK(MXNDArrayFromDLPack(&tensor, true, &array));
+  NDArrayHandle array = imported(2), view;
   OK(MXNDArraySlice64(array, 1, 2, &view));
   pthread_t thread = start(use_and_free, view);
   AFTER_EVENTS(1);
   FREE(array);
   pthread_join(thread, NULL);
+}
+
+static void *use_and_delete(void *tensor) {
+  ++*(float *)((DLManagedTensor *)tensor)->dl_tensor.data;
+  ((DLManagedTensor *)tensor)->deleter(tensor);
+  note_event();
+  return NULL;
+}
+
+TEST(a_deferred_deleter_follows_a_consumer_and_a_function_and_precedes_a_wait_for_all) {
+  NDArrayHandle array = imported(2), other = filled(1, "0");
+  pthread_t thread = start(use_and_delete, export(array));
+  AFTER_EVENTS(1);
+  Gate gate;
+  hold(&gate, other, WRITE);
+  OK(MXEnginePushSyncND(change, (float *)data_of(array) + 1, NULL, &cpu, &other, 1, &array, 1, NULL, 0, NULL));
+  FREE(array, other);
+  open_gate(&gate);
+  AFTER_EVENTS(3);
+  OK(MXNDArrayWaitAll());
+  CHECK_EQ(deleted, 1);
+  pthread_join(thread, NULL);
+}
+
+TEST(what_the_library_keeps_is_no_leak) {
+  ProfileHandle domain;
+  OK(MXProfileCreateDomain("never freed", &domain));
+  FREE(blank(4));
+  int status = 0;
+  if (fork() != 0) wait(&status);
+  FREE(blank(4));
+  exit(status != 0);
 }
 
 static void *make_and_fill(void *unused) {
@@ -130,9 +175,8 @@ static void *make_and_fill(void *unused) {
 }
 
 TEST(memory_passes_between_threads_that_share_nothing) {
-  pthread_t thread = start(make_and_fill, NULL);
-  make_and_fill(NULL);
-  pthread_join(thread, NULL);
+  pthread_t threads[] = {start(make_and_fill, NULL), start(make_and_fill, NULL), start(make_and_fill, NULL)};
+  for (int i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
 }
 
 static void update(int key, NDArrayHandle pushed, NDArrayHandle stored, void *count) {
@@ -173,7 +217,7 @@ TEST(wrong_race_after_a_wait_on_another_array) {
   push_write(change, &value, filled(4, "0"));
   AFTER_EVENTS(1);
   linger();
-  FREE(plus_one(other));
+  FREE(plus_one(other), imported(2));
   OK(MXNDArrayWaitToWrite(other));
   value++;
 }
@@ -211,3 +255,5 @@ TEST(wrong_use_after_free_of_a_small_array) { use_after_free(4); }
 TEST(wrong_use_after_free_of_a_large_array) { use_after_free(1 << 22); }
 
 TEST(wrong_use_past_the_end) { ((volatile float *)data_of(blank(3)))[3] = 1; }
+
+TEST(wrong_use_past_the_end_by_an_operator) { plus_one(imported(1000)); }

@@ -1,5 +1,6 @@
 """What the profiler records, and the file that it writes."""
 
+import asyncio
 import json
 import sys
 import threading
@@ -67,6 +68,7 @@ def test_stream_dependencies_and_drains_are_recorded(script, simulated_driver, t
     script(
         "a = mx.ones(4, ctx=mx.gpu()); a.__dlpack__(stream=2); mx.waitall()", MXBRIDGE_TRACE=trace, **simulated_driver
     )
+    assert "Memory: gpu/0" in {event["name"] for event in events(trace, "C")}
     assert {(span["cat"], span["name"]) for span in events(trace)} >= {
         ("handover", "MXPushStreamDep64"),
         ("drain", "drain"),
@@ -100,6 +102,7 @@ def test_tasks_counters_and_markers_are_recorded_under_their_names(trace):
     counters = [(event["name"], event["args"]["value"]) for event in events(trace, "C")]
     assert counters[0] == ("loss", -3) and counters[1][1] - counters[2][1] == 1000
     assert [(event["name"], event["s"]) for event in events(trace, "i")] == [("here", "p")]
+    assert profile.counters["python"]["loss"]["Min"] == -3 and counters[1][0] in profile.memory
     assert profile.statistics["python"][name]["Count"] == 1
     assert '  é "\\\\n\\u{1b} ' in str(profile)
 
@@ -192,6 +195,62 @@ def test_a_forked_child_leaves_its_parents_trace_alone_and_may_have_its_own(scri
     assert [(event["name"], event["pid"] == event["tid"]) for event in events(trace.with_name("child.json"), "i")] == [
         ("child", True)
     ]
+
+
+def test_the_trace_of_the_whole_run_outlasts_a_profile_and_has_a_file_for_each_process(script, tmp_path):
+    program = """
+        import os
+        mx.profiler.mark("before")
+        with mx.profiler.Profile("inner.json"):
+            mx.profiler.mark("inside")
+        if os.fork() == 0:
+            mx.profiler.mark("child")
+            raise SystemExit
+        os.wait()
+        mx.profiler.mark("after")
+    """
+    assert script(program, MXBRIDGE_TRACE="run-%p.json") == ""
+    marks = {path.name: [event["name"] for event in events(path, "i")] for path in tmp_path.glob("*.json")}
+    assert marks.pop("inner.json") == ["inside"] and sorted(marks.values()) == [
+        ["before", "inside", "after"],
+        ["child"],
+    ]
+
+
+def test_a_start_ends_a_pause_and_adds_to_a_finished_trace(trace):
+    with mx.profiler.Profile(trace):
+        mx.profiler.mark("first")
+        call("MXProfilePause", 1)
+    for name, expected in [("second", ["first", "second"]), ("third", ["third"])]:
+        call("MXSetProfilerState", 1)
+        mx.profiler.mark(name)
+        call("MXDumpProfile", 1)
+        assert [event["name"] for event in events(trace, "i")] == expected
+        trace.rename(trace.with_name(name))
+
+
+def test_a_task_times_all_of_what_it_decorates_and_a_wait_counts_once():
+    timed = mx.profiler.task("step")
+
+    @timed
+    async def coroutine():
+        await asyncio.sleep(0.02)
+
+    @timed
+    def generator():
+        yield time.sleep(0.02)
+
+    with mx.profiler.Profile() as profile:
+        asyncio.run(coroutine()), list(generator()), timed(time.sleep)(0.02)
+        with timed, timed:
+            time.sleep(0.02)
+        push(b"slow", lambda: time.sleep(0.02))
+    step = profile.statistics["python"]["step"]
+    assert step["Count"] == 5 and step["Min"] >= 20 and list(profile.statistics["wait"]) == ["MXNDArrayWaitAll"]
+    with pytest.raises(TypeError, match="must be a str"):
+        mx.profiler.task(generator)
+    with pytest.raises(TypeError, match="holds integers"):
+        mx.profiler.count("loss", 0.5)
 
 
 def test_a_second_profiler_is_refused_and_the_first_goes_on(script, trace):

@@ -76,7 +76,7 @@ def test_a_blocked_call_is_listed_under_its_name_with_its_thread():
 
 def test_each_kind_of_handle_is_described(tmp_path):
     before = {handle["handle"] for handle in mx.dump_state().handles}
-    dense = mx.zeros((2, 5), dtype="float16")
+    dense = mx.zeros((3, 5), dtype="float16")[1:]
     kept = [
         np.from_dlpack(dense),
         mx.eye(3).tostype("csr"),
@@ -84,13 +84,13 @@ def test_each_kind_of_handle_is_described(tmp_path):
         mx.recordio.MXRecordIO(tmp_path / "a.rec", "w"),
     ]
     handles = [handle for handle in mx.dump_state().handles if handle["handle"] not in before]
-    fields = ["kind", "shape", "dtype", "context", "storage_type", "bytes"]
+    fields = ["kind", "shape", "dtype", "context", "storage_type", "bytes", "storage_bytes"]
     assert sorted(([handle[field] for field in fields] for handle in handles), key=str) == [
-        ["array", [2, 5], "float16", "cpu(0)", "dense", 20],
-        ["array", [3, 3], "float32", "cpu(0)", "csr", 12],
-        ["export", [2, 5], "float16", "cpu(0)", "dense", 20],
-        ["kvstore", None, None, None, None, 0],
-        ["record_writer", None, None, None, None, 0],
+        ["array", [2, 5], "float16", "cpu(0)", "dense", 20, 30],
+        ["array", [3, 3], "float32", "cpu(0)", "csr", 12, 12],
+        ["export", [2, 5], "float16", "cpu(0)", "dense", 20, 30],
+        ["kvstore", None, None, None, None, 0, 0],
+        ["record_writer", None, None, None, None, 0, 0],
     ]
     kept[-1].close()
 
@@ -113,7 +113,7 @@ def test_a_name_stays_text_in_the_json_and_in_the_table():
     table = str(mx.dump_state())
     gate.open()
     assert re.search(r'operations: 1\n +id +name.*\n +\d+ +a "b"\\n\\x1b\[31m.* and 46 more\n', table)
-    assert re.search(r"array +\(1,\) float32 on cpu\(0\) +4 B\n  and \d+ more\n", table)
+    assert re.search(r"array +\(1,\) float32 on cpu\(0\) +4 B +4 B\n  and \d+ more\n", table)
 
 
 def test_a_dump_of_a_long_queue_lists_each_dependency_once():
@@ -200,12 +200,12 @@ def test_the_leaks_of_an_unloaded_plug_in_are_listed_with_their_lines(library_pa
     assert run("sh", "-c", command) == ""
     arrays, export = run("sh", "-c", command, env={"MXBRIDGE_REPORT_LEAKS": 1}).split("mxbridge: live at exit: ")[1:]
     assert arrays.splitlines()[:3] == [
-        "3 handles of 1200 bytes, such as array (100,) float32 on cpu(0), made by MXNDArrayCreate64",
+        "3 handles on 1200 bytes, such as array (100,) float32 on cpu(0), made by MXNDArrayCreate64",
         f"    in forget at {tmp_path}/leaky.cpp:7",
         f"    in run at {tmp_path}/leaky.cpp:10",
     ]
-    assert export.startswith("1 handle of 2 bytes, export (2,) uint8 on cpu(0), made by MXNDArrayToDLPackVersioned\n")
-    assert re.search(rf"in run at .*leaky.cpp:11\n    in main at {host}\+0x\w+\n$", export)
+    assert export.startswith("1 handle on 2 bytes, export (2,) uint8 on cpu(0), made by MXNDArrayToDLPackVersioned\n")
+    assert re.search(rf"Versioned\n    in run at .*leaky.cpp:11\n    in main at {host}\+0x\w+\n$", export)
 
 
 def test_an_operation_that_never_ended_is_listed_at_exit(script):

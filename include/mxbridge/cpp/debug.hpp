@@ -15,14 +15,15 @@ namespace mxbridge {
 inline std::string dump_state() { return detail::result_of<const char *>(MXDumpState); }
 
 /// Runs the process's profiler until `finish` or the end of the scope. Neither waits for queued work.
+///
+/// The constructor throws if the profiler is already running.
 class Profiler {
  public:
   /// An empty `trace_file` keeps only statistics. With `all_calls`, every C call is recorded.
   explicit Profiler(const std::string &trace_file, bool all_calls = false) {
-    const char *keys[] = {"filename", "profile_api"}, *values[] = {trace_file.c_str(), all_calls ? "1" : "0"};
-    check(MXSetProfilerConfig(2, keys, values));
-    statistics(/*as_json=*/false, /*reset=*/true);
-    check(MXProfilePause(0));
+    const char *keys[] = {"filename", "profile_api", "fresh"};
+    const char *values[] = {trace_file.c_str(), all_calls ? "1" : "0", "1"};
+    check(MXSetProfilerConfig(3, keys, values));
     check(MXSetProfilerState(1));
   }
   Profiler(const Profiler &) = delete;
@@ -37,9 +38,9 @@ class Profiler {
   }
 
   /// The count and the times of each name so far, the most time first.
-  static std::string statistics(bool as_json = false, bool reset = false) {
+  static std::string statistics(bool as_json = false) {
     const char *text;
-    check(MXAggregateProfileStatsPrint(&text, reset, as_json, /*sort_by=*/0, /*ascending=*/0));
+    check(MXAggregateProfileStatsPrint(&text, /*reset=*/0, as_json, /*sort_by=*/0, /*ascending=*/0));
     return text;
   }
 

@@ -141,6 +141,7 @@ impl Call {
                 let outer = SYNC_FAILURE.replace(&raw const failure);
                 // SAFETY: `into_sync` requires that this call is valid, and the run context outlives it.
                 run_nested(|| unsafe { function((&raw mut run_context).cast(), call.param.value) });
+                call.storages.iter().for_each(|storage| storage.note_last_use());
                 SYNC_FAILURE.set(outer);
             };
             match &call.gpu_work {
@@ -190,6 +191,7 @@ impl Call {
         };
         let finish = move |outcome: Result<()>| {
             until_completed.2.iter().for_each(|work| work.end());
+            until_completed.1.iter().for_each(|storage| storage.note_last_use());
             sanitizers::release(until_completed.0.param.token());
             drop(until_completed);
             outcome

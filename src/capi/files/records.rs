@@ -7,13 +7,14 @@ use std::ptr;
 use parking_lot::Mutex;
 
 use crate::capi::args::{Out, OutPtr, StrPtr, list};
-use crate::capi::errors::guard;
+use crate::capi::errors::{guard, guard_as};
 use crate::capi::returned::{thread_is_exiting, with_result_buffer};
 use crate::capi::types::RecordIOHandle;
 use crate::error::Result;
 use crate::handle::{Handle, declare_table};
 use crate::io::records::{PerThread, Record, RecordBuffer, RecordReader, RecordWriter};
 use crate::io::{Exclusive, reentered};
+use crate::observe::Category;
 
 /// A reader with the last record that `MXRecordIOReaderReadRecord` gave each thread.
 struct BufferedReader {
@@ -58,7 +59,7 @@ pub extern "C" fn MXRecordIOWriterFree(handle: RecordIOHandle) -> c_int {
 /// Appends `size` bytes, fewer than 2^29, as one record. Nothing is buffered: a reader can see it on return.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXRecordIOWriterWriteRecord(handle: RecordIOHandle, buf: *const c_char, size: usize) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         // SAFETY: `buf` is NULL or has `size` bytes.
         let record = unsafe { list(buf.cast(), size, "buf") }?;
         WRITERS.get(handle)?.with(|writer| writer.write(record).map(drop))
@@ -74,7 +75,7 @@ pub unsafe extern "C" fn MXRecordIOWriterAppendRecord(
     size: usize,
     pos: OutPtr<usize>,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         // SAFETY: `buf` is NULL or has `size` bytes.
         let record = unsafe { list(buf.cast(), size, "buf") }?;
         pos.set_with("pos", || Ok(WRITERS.get(handle)?.with(|writer| writer.write(record))? as usize))
@@ -117,7 +118,7 @@ pub extern "C" fn MXRecordIOReaderReadRecord(
     buf: OutPtr<*const c_char>,
     size: OutPtr<usize>,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         let results = (buf.check("buf")?, size.check("size")?);
         let buffered = READERS.get(handle)?;
         let buffer = buffered.buffers.get_or_default();
@@ -135,7 +136,7 @@ pub extern "C" fn MXRecordIOReaderReadNextRecord(
     buf: OutPtr<*const c_char>,
     size: OutPtr<usize>,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         let results = (buf.check("buf")?, size.check("size")?);
         let reader = &READERS.get(handle)?.reader;
         with_thread_buffer(|buffer| reader.read_next(buffer).map(|record| set_results(record, results)))
@@ -154,7 +155,7 @@ pub extern "C" fn MXRecordIOReaderReadRecordAt(
     size: OutPtr<usize>,
     next: OutPtr<usize>,
 ) -> c_int {
-    guard(|| {
+    guard_as(Category::File, || {
         let (buf, size, next) = (buf.check("buf")?, size.check("size")?, next.check("next")?);
         let reader = &READERS.get(handle)?.reader;
         with_thread_buffer(|buffer| {

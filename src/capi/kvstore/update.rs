@@ -46,6 +46,12 @@ thread_local! {
     static OUTCOME: Cell<Option<ManuallyDrop<Outcome>>> = const { Cell::new(None) };
 }
 
+impl Callbacks {
+    fn token(&self) -> Token {
+        Token::for_number(self.argument.addr())
+    }
+}
+
 impl Updater for Callbacks {
     fn check(&self, key: &Key) -> Result<()> {
         let is_callable = self.by_integer.is_some() || matches!(key, Key::String(_));
@@ -70,8 +76,9 @@ impl Updater for Callbacks {
             }
         };
         // The store's lock orders one call of an updater after another.
-        sanitizers::acquire(Token::every_call());
+        sanitizers::acquire(self.token());
         interrupt::suppressed(|| sanitizers::shown(call));
+        sanitizers::release(self.token());
         let outcome = OUTCOME.replace(outer).map_or(Ok(()), ManuallyDrop::into_inner);
         let about_key = |failure: UpdateFailure| {
             let error = failure.error.about(format_args!("the updater failed for key {key}"));
@@ -82,6 +89,7 @@ impl Updater for Callbacks {
 }
 
 fn set_updater(handle: KVStoreHandle, callbacks: Callbacks) -> Result<()> {
+    sanitizers::release(callbacks.token());
     let is_any = callbacks.by_integer.is_some() || callbacks.by_string.is_some();
     STORES.get(handle)?.set_updater(is_any.then(|| Arc::new(callbacks) as _));
     Ok(())

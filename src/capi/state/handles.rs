@@ -22,6 +22,11 @@ pub struct Live {
     pub array: ArrayType,
     /// The size of the array's elements, or of a sparse array's stored values. Views and exports count theirs again.
     pub bytes: usize,
+    /// The size of the memory that the handle keeps alive, which for a view is the whole storage.
+    storage_bytes: usize,
+    /// The address and the size of each storage.
+    #[serde(skip)]
+    storages: Vec<(usize, usize)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     origin: Option<Arc<Origin>>,
     #[serde(skip)]
@@ -52,7 +57,10 @@ impl Live {
         let bits = usize::from(array.dtype().bits()) * usize::from(array.dtype().lanes());
         self.bytes = array.values().layout().size().saturating_mul(bits).div_ceil(8);
         let _ = array.try_for_each_part(|part| {
-            self.variables.push(part.storage().var().key());
+            let storage = &**part.storage();
+            self.variables.push(storage.var().key());
+            self.storages.push((std::ptr::from_ref(storage).addr(), storage.range().len()));
+            self.storage_bytes = self.storage_bytes.saturating_add(storage.range().len());
             Ok(())
         });
     }
@@ -70,8 +78,17 @@ impl Live {
             Kind::ProfilerObject => ("profiler_object", None),
             Kind::Variable | Kind::Operator | Kind::Storage | Kind::ProfilerDomain => return None,
         };
-        let (origin, variables) = (origins::of(handle.slot()), Vec::new());
-        let mut live = Self { handle: handle.to_string(), kind, array: ArrayType::NONE, bytes: 0, origin, variables };
+        let (origin, storages, variables) = (origins::of(handle.slot()), Vec::new(), Vec::new());
+        let mut live = Self {
+            handle: handle.to_string(),
+            kind,
+            array: ArrayType::NONE,
+            bytes: 0,
+            storage_bytes: 0,
+            storages,
+            origin,
+            variables,
+        };
         array.as_deref().and_then(|array| array.get()).inspect(|array| live.describe(array));
         Some(live)
     }
@@ -102,14 +119,17 @@ pub fn report_leaks() {
     for live in &handles {
         live.origin.iter().for_each(|origin| by_origin.entry(&**origin).or_default().push(live));
     }
-    let bytes = |group: &[&Live]| group.iter().fold(0_usize, |sum, live| sum.saturating_add(live.bytes));
+    let bytes = |group: &[&Live]| {
+        let storages: BTreeMap<_, _> = group.iter().flat_map(|live| live.storages.iter().copied()).collect();
+        storages.into_values().fold(0, usize::saturating_add)
+    };
     let mut groups: Vec<_> = by_origin.into_iter().collect();
-    groups.sort_by_key(|(_, group)| std::cmp::Reverse(bytes(group)));
+    groups.sort_by_cached_key(|(_, group)| std::cmp::Reverse(bytes(group)));
     for (Origin { function, stack }, group) in groups {
         let (count, size, first) = (counted(group.len(), "handle"), counted(bytes(&group), "byte"), group[0].summary());
         let such_as = if group.len() > 1 { "such as " } else { "" };
         let stack: String = stack.iter().map(|frame| format!("\n    in {}", printable(frame))).collect();
-        warn(format_args!("live at exit: {count} of {size}, {such_as}{first}, made by {function}{stack}"));
+        warn(format_args!("live at exit: {count} on {size}, {such_as}{first}, made by {function}{stack}"));
     }
     let operations = engine::operations();
     for operation in operations.iter().take(LISTED_OPERATIONS) {

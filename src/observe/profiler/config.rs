@@ -5,13 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Category;
+use super::{Category, EVERYTHING};
 use crate::error::{Result, bail, ensure, error};
 
 const KEYS: &str = "filename, profile_all, profile_imperative, profile_memory, profile_api, profile_symbolic, \
-                    continuous_dump, dump_period, aggregate_stats and profile_process";
+                    continuous_dump, dump_period, aggregate_stats, profile_process and fresh";
 
-const EVERYTHING: u32 = !Category::Profiler.bit();
 const DEFAULT_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Config {
@@ -21,11 +20,18 @@ pub struct Config {
     pub(super) categories: u32,
     /// How often the trace is written out while the profiler runs.
     pub(super) dump_period: Option<Duration>,
+    /// Whether these settings are refused while the profiler runs, and otherwise clear its statistics.
+    pub(super) is_fresh: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { path: Some("profile.json".into()), categories: EVERYTHING, dump_period: Some(DEFAULT_PERIOD) }
+        Self {
+            path: Some("profile.json".into()),
+            categories: EVERYTHING,
+            dump_period: Some(DEFAULT_PERIOD),
+            is_fresh: false,
+        }
     }
 }
 
@@ -36,13 +42,9 @@ fn trace_path(path: &Path) -> Result<Option<PathBuf>> {
 }
 
 impl Config {
-    pub(super) fn without_api_calls(path: &Path) -> Result<Self> {
-        Ok(Self { path: trace_path(path)?, categories: EVERYTHING & !Category::Api.bit(), ..Self::default() })
-    }
-
     pub fn parse(settings: &[(&str, &CStr)]) -> Result<Self> {
         let (mut filename, mut period) = (Path::new("profile.json"), DEFAULT_PERIOD);
-        let (mut left_out, mut is_all, mut is_continuous) = (0, false, true);
+        let (mut left_out, mut is_all, mut is_continuous, mut is_fresh) = (0, false, true, false);
         for &(key, value) in settings {
             let text = value.to_string_lossy();
             let flag = || match text.trim().to_ascii_lowercase().as_str() {
@@ -58,10 +60,11 @@ impl Config {
                 "profile_memory" => left_out |= unless_set(Category::Memory)?,
                 "profile_api" => left_out |= unless_set(Category::Api)?,
                 "continuous_dump" => is_continuous = flag()?,
+                "fresh" => is_fresh = flag()?,
                 "dump_period" => {
                     let seconds =
                         text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                    let refuse = || error!(Value, "dump_period is {text:?}, but it must be 0.001 seconds or more");
+                    let refuse = || error!(Value, "dump_period is {text:?}, but it must be from 0.001 to 1e18 seconds");
                     period = seconds.filter(|seconds| seconds.as_millis() > 0).ok_or_else(refuse)?;
                 }
                 "profile_process" => {
@@ -74,6 +77,6 @@ impl Config {
             }
         }
         let categories = if is_all { EVERYTHING } else { EVERYTHING & !left_out };
-        Ok(Self { path: trace_path(filename)?, categories, dump_period: is_continuous.then_some(period) })
+        Ok(Self { path: trace_path(filename)?, categories, dump_period: is_continuous.then_some(period), is_fresh })
     }
 }

@@ -5,6 +5,7 @@ mod spans;
 mod statistics;
 mod trace_file;
 mod user;
+mod whole_run;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -65,14 +66,78 @@ impl Category {
         1 << self as u32
     }
 
+    /// Returns `None` if nobody records the category now.
     #[inline(always)]
-    fn is_recorded(self) -> bool {
-        RECORDED.load(Relaxed) & self.bit() != 0
+    fn audience(self) -> Option<Audience> {
+        let audience = || Audience { profiler: RECORDED.has(self), whole_run: whole_run::RECORDED.has(self) };
+        super::is_on().then(audience).filter(|audience| audience.profiler || audience.whole_run)
     }
 }
 
-/// The bits of the categories that are being recorded. It is 0 while the profiler is stopped or paused.
-static RECORDED: AtomicU32 = AtomicU32::new(0);
+const EVERYTHING: u32 = !Category::Profiler.bit();
+
+/// The categories that the profiler, or the trace of the whole run, is recording.
+struct Recorded {
+    bits: AtomicU32,
+    observer: Observer,
+}
+
+impl Recorded {
+    const fn new(observer: Observer) -> Self {
+        Self { bits: AtomicU32::new(0), observer }
+    }
+
+    fn set(&self, bits: u32) {
+        self.bits.store(bits, Relaxed);
+        self.observer.set(bits != 0);
+    }
+
+    fn has(&self, category: Category) -> bool {
+        self.bits.load(Relaxed) & category.bit() != 0
+    }
+}
+
+/// Who gets an event. It is settled when the work begins.
+#[derive(Clone, Copy)]
+struct Audience {
+    profiler: bool,
+    whole_run: bool,
+}
+
+impl Audience {
+    fn record(self, event: Event) {
+        if self.profiler {
+            lock().trace.iter_mut().for_each(|trace| trace.add(&event));
+        }
+        if self.whole_run {
+            whole_run::record(&event);
+        }
+    }
+
+    fn count(self, section: Section, category: &str, name: &str, value: f64) {
+        if self.profiler {
+            lock().statistics.add(section, category, name, value);
+        }
+    }
+
+    /// Records the new level of a counter. `change` makes or reads it, under a lock that keeps the events in order.
+    fn record_level(
+        self,
+        section: Section,
+        category: &str,
+        name: &str,
+        change: impl FnOnce() -> Result<i64>,
+    ) -> Result<()> {
+        static ORDER: PerProcess<Mutex<()>> = PerProcess::new(Mutex::default);
+        let (_in_order, level) = (ORDER.get().lock(), change()?);
+        self.count(section, category, name, level as f64);
+        self.record(Event::now(category, name, Phase::Counter(level)));
+        Ok(())
+    }
+}
+
+/// It is empty while the profiler is stopped or paused.
+static RECORDED: Recorded = Recorded::new(Observer::Profiler);
 
 #[derive(Default)]
 struct Profiler {
@@ -80,10 +145,11 @@ struct Profiler {
     is_running: bool,
     is_paused: bool,
     has_run: bool,
-    /// The trace stays open from a start until a final dump, a new configuration or the exit.
+    /// The trace is open from a start until a final dump, a new configuration or the exit.
     trace: Option<TraceFile>,
+    /// The trace of the last final dump. A start with no new configuration adds to it.
+    finished: Option<TraceFile>,
     statistics: Statistics,
-    started: user::Started,
     /// Writes the trace out periodically.
     writer: Option<Timer>,
 }
@@ -95,16 +161,11 @@ fn lock() -> MutexGuard<'static, Profiler> {
     PROFILER.get().lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn set_recorded(bits: u32) {
-    RECORDED.store(bits, Relaxed);
-    Observer::Profiler.set(bits != 0);
-}
-
 /// Makes a change of state, and brings the recorded categories and the periodic writer in line with it.
 fn change(make: impl FnOnce(&mut Profiler) -> Result<()>) -> Result<()> {
     let mut profiler = lock();
     let outcome = make(&mut profiler);
-    set_recorded(if profiler.is_running && !profiler.is_paused { profiler.config.categories } else { 0 });
+    profiler.publish();
     let period = profiler.config.dump_period.filter(|_| profiler.is_running && profiler.trace.is_some());
     let new_writer = period.and_then(|period| Timer::start("mxbridge-trace", period, write_out));
     let old_writer = std::mem::replace(&mut profiler.writer, new_writer);
@@ -121,52 +182,51 @@ fn write_out() -> Duration {
 }
 
 impl Profiler {
+    fn publish(&self) {
+        RECORDED.set(if self.is_running && !self.is_paused { self.config.categories } else { 0 });
+    }
+
     fn finish_trace(&mut self) -> Result<()> {
-        self.trace.take().map_or(Ok(()), TraceFile::finish)
-    }
-
-    fn stop(&mut self) {
-        (self.is_running, self.started) = Default::default();
-    }
-
-    fn record(&mut self, event: Event) {
-        self.trace.iter_mut().for_each(|trace| trace.add(&event));
-    }
-
-    fn record_value(&mut self, section: Section, category: &str, name: &str, value: i64) {
-        self.statistics.add(section, category, name, value as f64);
-        self.record(Event::now(category, name, Phase::Counter(value)));
+        self.trace.take().map_or(Ok(()), |trace| self.finished.insert(trace).finish())
     }
 }
 
 /// Replaces all settings. It ends the trace, unless the profiler is running and the file's name stays the same.
 pub fn configure(config: Config) -> Result<()> {
     change(|profiler| {
+        ensure!(
+            !(config.is_fresh && profiler.is_running),
+            Value,
+            "the profiler is already running, and a process has only one"
+        );
         let mut outcome = Ok(());
         if !(profiler.is_running && profiler.config.path == config.path) {
             let next = config.path.as_deref().filter(|_| profiler.is_running).map(TraceFile::create).transpose()?;
             outcome = profiler.finish_trace();
-            profiler.trace = next;
+            (profiler.trace, profiler.finished) = (next, None);
+        }
+        if config.is_fresh {
+            profiler.statistics = Statistics::default();
         }
         profiler.config = config;
         outcome
     })
 }
 
-/// Starts to record. The trace file is created now, so that a bad path is refused before the work to be measured.
+/// Starts to record, and ends any pause. The file is opened now, so that a bad path is refused before the work.
 pub fn start() -> Result<()> {
     change(|profiler| {
-        if profiler.trace.is_none() {
-            profiler.trace = profiler.config.path.as_deref().map(TraceFile::create).transpose()?;
+        if let (None, Some(path)) = (&profiler.trace, &profiler.config.path) {
+            profiler.trace = Some(TraceFile::continue_or_create(path, &mut profiler.finished)?);
         }
-        (profiler.is_running, profiler.has_run) = (true, true);
+        (profiler.is_running, profiler.has_run, profiler.is_paused) = (true, true, false);
         Ok(())
     })
 }
 
 pub fn stop() -> Result<()> {
     change(|profiler| {
-        profiler.stop();
+        profiler.is_running = false;
         profiler.trace.as_mut().map_or(Ok(()), TraceFile::flush)
     })
 }
@@ -174,7 +234,7 @@ pub fn stop() -> Result<()> {
 pub fn set_paused(is_paused: bool) {
     let mut profiler = lock();
     profiler.is_paused = is_paused;
-    set_recorded(if profiler.is_running && !is_paused { profiler.config.categories } else { 0 });
+    profiler.publish();
 }
 
 /// Writes out the events so far. With `is_final`, it also stops the profiler and closes the trace.
@@ -184,7 +244,7 @@ pub fn dump(is_final: bool) -> Result<()> {
         if !is_final {
             return profiler.trace.as_mut().map_or(Ok(()), TraceFile::flush);
         }
-        profiler.stop();
+        profiler.is_running = false;
         profiler.finish_trace()
     })
 }
@@ -199,36 +259,40 @@ pub fn statistics(format: Format, order: Order, reset: bool) -> String {
     text
 }
 
-/// Records how many bytes the live arrays have. `bytes` is called in the order of the events.
+/// Records how many bytes a device's live arrays have. `device` gives its name, and `bytes` reads the number.
 #[inline(always)]
-pub fn note_memory(bytes: fn() -> usize) {
+pub fn note_memory(device: impl FnOnce() -> String, bytes: impl FnOnce() -> usize) {
     #[cold]
-    fn record(bytes: fn() -> usize) {
-        lock().record_value(Section::Memory, Category::Memory.name(), "bytes in arrays", bytes() as i64);
+    #[inline(never)]
+    fn record(device: impl FnOnce() -> String, bytes: impl FnOnce() -> usize) {
+        if let Some(audience) = Category::Memory.audience() {
+            let name = format!("Memory: {}", device());
+            let _ = audience.record_level(Section::Memory, Category::Memory.name(), &name, || Ok(bytes() as i64));
+        }
     }
-    if Category::Memory.is_recorded() {
-        record(bytes);
+    if super::is_on() {
+        record(device, bytes);
     }
 }
 
 pub(super) fn start_from_environment() {
-    let Some(path) = std::env::var_os("MXBRIDGE_TRACE").filter(|path| !path.is_empty()) else { return };
-    if let Err(error) = Config::without_api_calls(path.as_ref()).and_then(configure).and_then(|()| start()) {
-        platform::warn(format_args!("ignoring MXBRIDGE_TRACE: {error}"));
+    extern "C" fn in_child() {
+        RECORDED.set(0);
+        whole_run::note_fork();
     }
+    platform::in_forked_child(in_child);
+    whole_run::start();
 }
 
-pub(super) extern "C" fn stop_in_child() {
-    set_recorded(0);
-}
-
-pub(super) fn stop_thread() {
+pub(super) fn stop_threads() {
     let writer = lock().writer.take();
     writer.into_iter().for_each(Timer::stop);
+    whole_run::stop_thread();
 }
 
-/// Completes the trace of a program that exits with no final dump.
+/// Completes the traces of a program that exits with no final dump.
 pub fn finish_at_exit() {
+    whole_run::finish();
     if PROFILER.is_made()
         && let Err(error) = lock().finish_trace()
     {

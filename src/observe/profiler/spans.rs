@@ -11,37 +11,36 @@ use std::time::{Duration, Instant};
 
 use super::super::Name;
 use super::trace_file::{Event, Phase};
-use super::{Category, Section, lock};
+use super::{Audience, Category, Section};
 
 /// One run of something, which goes into the statistics when its last span has ended.
 struct Run {
+    audience: Audience,
     category: Category,
     name: Name,
-    nanoseconds: AtomicU64,
+    /// `None` for a run that the statistics leave out.
+    nanoseconds: Option<AtomicU64>,
 }
 
 impl Run {
-    fn new(category: Category, name: Name) -> Arc<Self> {
-        Arc::new(Self { category, name, nanoseconds: 0.into() })
+    fn new(audience: Audience, category: Category, name: Name) -> Self {
+        Self { audience, category, name, nanoseconds: Some(0.into()) }
     }
 
     fn add(&self, time: Duration) {
-        self.nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+        self.nanoseconds.iter().for_each(|total| _ = total.fetch_add(time.as_nanos() as u64, Relaxed));
     }
 
     fn record(&self, time: Instant, phase: Phase) {
-        lock().record(Event { category: self.category.name(), name: &self.name.text(), time, phase });
+        self.audience.record(Event { category: self.category.name(), name: &self.name.text(), time, phase });
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        lock().statistics.add(
-            Section::Time,
-            self.category.name(),
-            &self.name.text(),
-            *self.nanoseconds.get_mut() as f64,
-        );
+        if let Some(total) = self.nanoseconds.take() {
+            self.audience.count(Section::Time, self.category.name(), &self.name.text(), total.into_inner() as f64);
+        }
     }
 }
 
@@ -53,6 +52,14 @@ thread_local!(static INNERMOST: Cell<ManuallyDrop<Innermost>> = const { Cell::ne
 
 fn replace_innermost(span: Innermost) -> Innermost {
     ManuallyDrop::into_inner(INNERMOST.replace(ManuallyDrop::new(span)))
+}
+
+/// The run of this thread's innermost span, if it is in that category.
+fn innermost_in(category: Category) -> Option<Arc<Run>> {
+    let innermost = replace_innermost(None);
+    let run = innermost.as_ref().filter(|span| span.0.category == category).map(|span| span.0.clone());
+    replace_innermost(innermost);
+    run
 }
 
 /// A stretch of this thread's time, which ends when this is dropped. Spans on a thread must nest.
@@ -70,12 +77,17 @@ impl Span {
     /// Returns `None` unless the category is being recorded.
     #[inline(always)]
     pub fn begin(category: Category, name: impl FnOnce() -> Name) -> Option<Self> {
-        category.is_recorded().then(|| Self::of_new_run(category, name()))
+        category.audience().map(|audience| Self::of_new_run(audience, category, name()))
     }
 
     #[cold]
-    fn of_new_run(category: Category, name: Name) -> Self {
-        Self::of(Run::new(category, name), None, true)
+    fn of_new_run(audience: Audience, category: Category, name: Name) -> Self {
+        let mut run = Run::new(audience, category, name);
+        // A wait function's time already includes the time for which it blocks.
+        if category == Category::Wait && innermost_in(category).is_some() {
+            run.nanoseconds = None;
+        }
+        Self::of(run.into(), None, true)
     }
 
     fn of(run: Arc<Run>, queued: Option<Duration>, counts: bool) -> Self {
@@ -100,6 +112,7 @@ impl Drop for Span {
 
 /// A task that was pushed while the profiler was recording. It is traced whenever it runs.
 pub struct TracedTask {
+    audience: Audience,
     name: Name,
     /// The run of the operator that pushed the task. Any other task starts a run of its own.
     run: OnceLock<Arc<Run>>,
@@ -110,16 +123,13 @@ pub struct TracedTask {
 
 impl TracedTask {
     pub fn new(name: &Name) -> Option<Self> {
-        let innermost = replace_innermost(None);
-        let operator = innermost.as_ref().map(|span| span.0.clone()).filter(|run| run.category == Category::Operator);
-        replace_innermost(innermost);
-        let (name, started) = (name.clone(), OnceLock::new());
-        let run = operator.map_or_else(OnceLock::new, OnceLock::from);
-        Category::Engine.is_recorded().then(|| Self { name, run, pushed: Instant::now(), started })
+        let audience = Category::Engine.audience()?;
+        let run = innermost_in(Category::Operator).map_or_else(OnceLock::new, OnceLock::from);
+        Some(Self { audience, name: name.clone(), run, pushed: Instant::now(), started: OnceLock::new() })
     }
 
     fn run(&self) -> &Arc<Run> {
-        self.run.get_or_init(|| Run::new(Category::Engine, self.name.clone()))
+        self.run.get_or_init(|| Run::new(self.audience, Category::Engine, self.name.clone()).into())
     }
 
     /// The span of a synchronous task's function.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::platform::printable;
+
 /// Beyond this many names, as when each step has its own, new ones share a row so that memory stays bounded.
 const MAX_ROWS: usize = 10_000;
 const OTHERS: &str = "(others)";
@@ -148,11 +150,13 @@ fn json(section: Section, rows: &[(&str, &Row)]) -> String {
 
 fn table(section: Section, category: &str, rows: &[(&str, &Row)]) -> String {
     let ((_, unit, scale), columns) = (section.describe(), section.columns());
+    let width = rows.iter().map(|row| printable(row.0).chars().count() + 2).fold(36, usize::max).min(80);
     let line = |name: &str, count: &str, cell: &dyn Fn(SortBy) -> String| {
         let cells: String = columns.iter().map(|&column| format!(" {:>13}", cell(column))).collect();
-        format!("{:<36} {count:>9}{cells}\n", crate::platform::printable(name))
+        format!("{:<width$} {count:>9}{cells}\n", printable(name))
     };
-    let heading = line(category, "Count", &|column| format!("{column:?}{unit}"));
+    let title = if matches!(section, Section::Counter) { format!("{category}, counters") } else { category.into() };
+    let heading = line(&title, "Count", &|column| format!("{column:?}{unit}"));
     let row = |&(name, row): &(&str, &Row)| {
         line(&format!("  {name}"), &row.count.to_string(), &|column| format!("{:.4}", row.get(column) / scale))
     };

@@ -67,25 +67,35 @@ fn microseconds(duration: Duration) -> impl std::fmt::Display {
     format!("{}.{:03}", duration.as_micros(), duration.subsec_nanos() % 1000)
 }
 
+/// Opens and locks the file, and gives its length.
+fn open(path: &Path) -> Result<(File, u64)> {
+    let refuse = |why| cannot_write(path, why);
+    // Without `O_NONBLOCK`, opening a pipe would wait for its reader.
+    let mut options = OpenOptions::new();
+    let file = options.write(true).create(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(refuse)?;
+    let metadata = file.metadata().map_err(refuse)?;
+    if path != Path::new("/dev/null") {
+        ensure!(metadata.is_file(), Value, "cannot write the trace to {path:?}, which is not a regular file");
+        let is_taken = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        ensure!(!is_taken, System, "another profiler is writing its trace to {path:?}; each needs a file of its own");
+    }
+    Ok((file, metadata.len()))
+}
+
 impl TraceFile {
     pub fn create(path: &Path) -> Result<Self> {
-        let refuse = |why| cannot_write(path, why);
-        // Without `O_NONBLOCK`, opening a pipe would wait for its reader.
-        let mut options = OpenOptions::new();
-        let file = options.write(true).create(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(refuse)?;
-        let is_file = file.metadata().map_err(refuse)?.is_file();
-        ensure!(
-            is_file || path == Path::new("/dev/null"),
-            Value,
-            "cannot write the trace to {path:?}, which is not a regular file"
-        );
-        if is_file {
-            ensure!(
-                !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
-                System,
-                "another profiler is writing its trace to {path:?}; give each process a file of its own"
-            );
-            file.set_len(0).map_err(refuse)?;
+        Self::continue_or_create(path, &mut None)
+    }
+
+    /// Goes on with the `finished` trace if the file at `path` is still as that left it.
+    pub fn continue_or_create(path: &Path, finished: &mut Option<Self>) -> Result<Self> {
+        let (file, length) = open(path)?;
+        let is_intact = |trace: &Self| trace.failure.is_none() && trace.offset + CLOSING.len() as u64 == length;
+        if let Some(trace) = finished.take().filter(is_intact) {
+            return Ok(Self { file, ..trace });
+        }
+        if length > 0 {
+            file.set_len(0).map_err(|why| cannot_write(path, why))?;
         }
         let (process, start, named_threads) = (std::process::id(), Instant::now(), HashSet::new());
         let name = std::env::args_os().next().unwrap_or_default();
@@ -159,9 +169,9 @@ impl TraceFile {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// As [`Self::flush`], and lets another profiler have the file.
+    pub fn finish(&mut self) -> Result<()> {
         let outcome = self.flush();
-        // A forked child that still has the descriptor would otherwise keep the lock.
         let _ = self.file.unlock();
         outcome
     }

@@ -2,19 +2,23 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::spans::next_async_id;
 use super::trace_file::{Event, Phase};
-use super::{Category, Section, lock};
+use super::{Audience, Category, Section};
 use crate::error::{Result, error};
-use crate::platform::threads;
+use crate::platform::{PerProcess, threads};
 
-/// The intervals that were started while the profiler was recording, and have not been stopped. The latest is last.
-#[derive(Default)]
-pub(super) struct Started(Vec<Start>);
+/// The intervals that were started while they were being recorded, and have not been stopped. The latest is last.
+fn started() -> MutexGuard<'static, Vec<Start>> {
+    static STARTED: PerProcess<Mutex<Vec<Start>>> = PerProcess::new(Mutex::default);
+    STARTED.get().lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 struct Start {
+    audience: Audience,
     interval: u64,
     thread: i32,
     time: Instant,
@@ -33,37 +37,38 @@ impl Interval {
     }
 
     pub fn start(&self) {
-        if Category::User.is_recorded() {
-            lock().started.0.push(Start { interval: self.number, thread: threads::id(), time: Instant::now() });
+        if let Some(audience) = Category::User.audience() {
+            started().push(Start { audience, interval: self.number, thread: threads::id(), time: Instant::now() });
         }
     }
 
     /// Ends this thread's latest start, or else another thread's.
     pub fn stop(&self) {
-        let (now, thread, mut profiler) = (Instant::now(), threads::id(), lock());
-        let started = &mut profiler.started.0;
+        let (now, thread, mut started) = (Instant::now(), threads::id(), started());
         let own = started.iter().rposition(|start| start.interval == self.number && start.thread == thread);
         let Some(position) = own.or_else(|| started.iter().position(|start| start.interval == self.number)) else {
             return;
         };
         // A viewer can draw a span on a thread's track only if it nests with the others there.
         let nests = own.is_some() && started[position + 1..].iter().all(|later| later.thread != thread);
-        let (start, Self { domain: category, name, .. }) = (started.remove(position).time, self);
+        let (Start { audience, time: start, .. }, Self { domain: category, name, .. }) =
+            (started.remove(position), self);
+        drop(started);
         let duration = now.saturating_duration_since(start);
-        profiler.statistics.add(Section::Time, category, name, duration.as_nanos() as f64);
+        audience.count(Section::Time, category, name, duration.as_nanos() as f64);
         if nests {
-            profiler.record(Event { category, name, time: start, phase: Phase::Span { duration, queued: None } });
+            audience.record(Event { category, name, time: start, phase: Phase::Span { duration, queued: None } });
         } else {
             let id = next_async_id();
-            profiler.record(Event { category, name, time: start, phase: Phase::AsyncBegin(id) });
-            profiler.record(Event { category, name, time: now, phase: Phase::AsyncEnd(id) });
+            audience.record(Event { category, name, time: start, phase: Phase::AsyncBegin(id) });
+            audience.record(Event { category, name, time: now, phase: Phase::AsyncEnd(id) });
         }
     }
 }
 
 impl Drop for Interval {
     fn drop(&mut self) {
-        lock().started.0.retain(|start| start.interval != self.number);
+        started().retain(|start| start.interval != self.number);
     }
 }
 
@@ -81,14 +86,15 @@ impl Counter {
 
     /// Fails, and changes nothing, if `next` gives `None`.
     pub fn update(&self, next: impl Fn(i64) -> Option<i64>) -> Result<()> {
-        // The lock keeps the events in the order of the changes.
-        let profiler = Category::User.is_recorded().then(lock);
         let overflow = |value| error!(Value, "the counter {:?} is {value}, and would not fit in 64 bits", self.name);
-        let before = self.value.fetch_update(Relaxed, Relaxed, &next).map_err(overflow)?;
-        if let Some((mut profiler, value)) = profiler.zip(next(before)) {
-            profiler.record_value(Section::Counter, &self.domain, &self.name, value);
+        let change = || {
+            let before = self.value.fetch_update(Relaxed, Relaxed, &next).map_err(overflow)?;
+            Ok(next(before).unwrap_or(before))
+        };
+        match Category::User.audience() {
+            Some(audience) => audience.record_level(Section::Counter, &self.domain, &self.name, change),
+            None => change().map(drop),
         }
-        Ok(())
     }
 }
 
@@ -102,8 +108,8 @@ pub enum Scope {
 }
 
 pub fn mark(domain: &str, name: &str, scope: Scope) {
-    if Category::User.is_recorded() {
-        lock().record(Event::now(domain, name, Phase::Marker(scope)));
+    if let Some(audience) = Category::User.audience() {
+        audience.record(Event::now(domain, name, Phase::Marker(scope)));
     }
 }
 
@@ -114,7 +120,7 @@ thread_local! {
 
 /// Begins an interval that this thread's next [`pop_range`] ends.
 pub fn push_range(name: impl FnOnce() -> String) {
-    let interval = Category::User.is_recorded().then(|| Interval::new("nvtx".into(), name()));
+    let interval = Category::User.audience().map(|_| Interval::new("nvtx".into(), name()));
     interval.iter().for_each(Interval::start);
     let _ = RANGES.try_with(|ranges| ranges.borrow_mut().push(interval));
 }

@@ -27,7 +27,12 @@ profiler.dump()
 
 statistics = json.loads(profiler.dumps(format="json", sort_by="count"))
 times = statistics["Time"]
-print(statistics["Unit"], list(statistics["Memory"]), "MXNET_C_API" in times, "sqrt" in profiler.dumps(reset=True))
+print(
+    statistics["Unit"],
+    list(statistics["Memory"]["Device Storage"]),
+    "MXNET_C_API" in times,
+    "sqrt" in profiler.dumps(reset=True),
+)
 print([times["operator"].get(name, {}).get("Count") for name in ("sqrt", "_plus_scalar", "exp")])
 print(sorted(times["mine"]["task"]), "sqrt" in profiler.dumps())
 with open(sys.argv[1]) as trace:
