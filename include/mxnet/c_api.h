@@ -1072,8 +1072,8 @@ MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle handle)
 
 /**
  * Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
- * still pending. For one that is running on mxbridge's own thread it waits 0.2 s at most, since that deleter may need a
- * lock that the caller holds.
+ * still pending. For one that is running on mxbridge's own thread it waits 0.2 s at most, since that deleter may need
+ * a lock that the caller holds.
  *
  * It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
  * still fail. From an engine function it is an error.
@@ -2218,8 +2218,8 @@ MXNET_DLL int MXSetProfilerConfig(int num_params, const char *const *keys, const
     MXBRIDGE_SYMBOL(MXSetProfilerConfig);
 
 /**
- * Starts the profiler with 1, or stops it with 0. A start ends any pause. The first after `MXSetProfilerConfig` creates
- * the trace file, and later ones add to it.
+ * Starts the profiler with 1, or stops it with 0. A start ends any pause. The first after `MXSetProfilerConfig`
+ * creates the trace file, and later ones add to it.
  *
  * Work that is pushed while the profiler runs is recorded whenever it runs, until the final dump.
  */

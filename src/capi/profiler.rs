@@ -79,8 +79,8 @@ pub unsafe extern "C" fn MXSetProfilerConfig(num_params: c_int, keys: *const Str
     guard(|| unsafe { configure(num_params, keys, vals) })
 }
 
-/// Starts the profiler with 1, or stops it with 0. A start ends any pause. The first after `MXSetProfilerConfig` creates
-/// the trace file, and later ones add to it.
+/// Starts the profiler with 1, or stops it with 0. A start ends any pause. The first after `MXSetProfilerConfig`
+/// creates the trace file, and later ones add to it.
 ///
 /// Work that is pushed while the profiler runs is recorded whenever it runs, until the final dump.
 #[unsafe(no_mangle)]

@@ -33,8 +33,8 @@ pub extern "C" fn MXNDArrayWaitToWrite(handle: NDArrayHandle) -> c_int {
 }
 
 /// Waits for all work pushed so far and for the work that it pushes, then calls the producers' deleters that are
-/// still pending. For one that is running on mxbridge's own thread it waits 0.2 s at most, since that deleter may need a
-/// lock that the caller holds.
+/// still pending. For one that is running on mxbridge's own thread it waits 0.2 s at most, since that deleter may need
+/// a lock that the caller holds.
 ///
 /// It fails with the oldest error that no wait has reported. Afterwards only arrays that never got their values
 /// still fail. From an engine function it is an error.
