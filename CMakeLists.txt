@@ -7,7 +7,7 @@ project(mxbridge VERSION ${crate_version} LANGUAGES C)
 
 option(MXBRIDGE_BUILD_TESTS "Build c_tests/ and examples/, and run them under ctest" ${PROJECT_IS_TOP_LEVEL})
 option(MXBRIDGE_BUILD_COMPAT "Build the stand-ins for MXNet's libmxnet.so" ${PROJECT_IS_TOP_LEVEL})
-option(MXBRIDGE_BUILD_STATIC "Build the static library" ON)
+option(MXBRIDGE_BUILD_STATIC "Build the static library" ${PROJECT_IS_TOP_LEVEL})
 option(MXBRIDGE_WERROR "Treat warnings in compat/ as errors" OFF)
 option(MXBRIDGE_INSTALL "Install the library, its headers and its package files" ON)
 set(MXBRIDGE_CARGO_PROFILE release CACHE STRING "Cargo's profile: release or dev")

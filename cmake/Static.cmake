@@ -13,12 +13,12 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE
 
 add_custom_command(OUTPUT "${MXBRIDGE_STATIC_FILE}"
   COMMAND "${CMAKE_COMMAND}" -E make_directory "${PROJECT_BINARY_DIR}/static"
-  COMMAND "${CMAKE_LINKER}" --relocatable --gc-sections --strip-debug --force-group-allocation ${roots}
+  COMMAND "${CMAKE_LINKER}" --relocatable --gc-sections --strip-debug ${roots}
           "${MXBRIDGE_RAW_ARCHIVE}" -o "${object}"
   # Code that was dropped leaves undefined driver symbols behind. Rust's standard library carries bitcode, which a
-  # linker plug-in of another LLVM version would fail to read.
+  # linker plug-in of another LLVM version would fail to read, and a section group that another Rust library has too.
   COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=mxbridge_* --strip-unneeded-symbol=cu*
-          --remove-section=.llvmbc --remove-section=.llvmcmd "${object}"
+          --remove-section=.llvmbc --remove-section=.llvmcmd --remove-section=.group "${object}"
   COMMAND "${CMAKE_AR}" crsD "${MXBRIDGE_STATIC_FILE}" "${object}"
   DEPENDS "${MXBRIDGE_RAW_ARCHIVE}"
   COMMENT "Making the static library"

@@ -81,6 +81,15 @@ def test_the_static_library_defines_only_the_headers_symbols(installed_prefix, l
     assert defined("--extern-only", installed_prefix / "lib/libmxbridge.a") == ours
 
 
+def test_the_static_library_links_beside_another_rust_library(installed_prefix, tmp_path):
+    source = '#[no_mangle] pub extern "C" fn other() -> bool { std::panic::catch_unwind(|| panic!()).is_err() }'
+    run("rustc", "--crate-type=staticlib", "-o", tmp_path / "libother.a", "-", input=source)
+    main = "#include <mxnet/c_api.h>\nbool other(void);\nint main() { return !other() || MXNDArrayWaitAll(); }"
+    (tmp_path / "main.c").write_text(main)
+    for archives in itertools.permutations([tmp_path / "libother.a", installed_prefix / "lib/libmxbridge.a"]):
+        run(build_c(tmp_path / "main.c", tmp_path / "main", None, *archives, "-pthread", "-ldl", "-lm"))
+
+
 @pytest.fixture(scope="module")
 def example():
     spec = importlib.util.spec_from_file_location("exchange", ROOT / "examples/exchange.py")

@@ -1,4 +1,4 @@
-//! Creates the process's scheduler from the environment's settings, and hooks it into the rest of the process.
+//! Creates the process's scheduler from the environment's settings, and hooks it into `fork` and exit.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -6,11 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::graph::RequestId;
-use super::requests::WaitTarget;
 use super::scheduler::{Paused, Scheduler};
-use crate::observe::Category;
-use crate::observe::waits::{Blocked, Cause};
+use crate::observe::waits;
 use crate::platform::{self, sanitizers::Hidden};
 
 const DEFAULT_QUEUE_MIB: usize = 256;
@@ -53,23 +50,8 @@ fn new_scheduler() -> Box<Scheduler> {
     configured_scheduler()
 }
 
-/// Lists this thread as blocked on `target`, until the result is dropped.
-pub fn list_wait(target: WaitTarget) -> Blocked {
-    let cause = match target {
-        WaitTarget::Grant(id) => {
-            Cause::LookUp(|id| cause_of(WaitTarget::Grant(RequestId::from_words(id))), id.to_words())
-        }
-        WaitTarget::AllBefore(epoch) => Cause::LookUp(|[epoch, _]| cause_of(WaitTarget::AllBefore(epoch)), [epoch, 0]),
-    };
-    Blocked::begin(Category::Wait, "wait", cause)
-}
-
-fn cause_of(target: WaitTarget) -> Option<String> {
-    let (label, stage) = scheduler().holding_up(target)?;
-    Some(format!("the operation {:?}, which {stage}", label.name.text()))
-}
-
 fn configured_scheduler() -> Box<Scheduler> {
+    waits::add_engine(|is_wanted| SCHEDULER.get().map_or_else(Vec::new, |scheduler| scheduler.waits(is_wanted)));
     let queue_mib = platform::setting("MXBRIDGE_QUEUE_MIB").unwrap_or(DEFAULT_QUEUE_MIB);
     Box::new(Scheduler::new(worker_limit(), queue_mib.max(1).saturating_mul(1 << 20)))
 }

@@ -16,8 +16,6 @@ mod sync {
         work(&THREAD.with(Clone::clone))
     }
 
-    pub fn list_wait(_: super::requests::WaitTarget) -> impl Sized {}
-
     pub fn spin_until(_: Duration, _: Duration, _: impl Fn() -> bool) -> bool {
         false
     }

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use once_cell::race::OnceBool;
 
-pub use super::global::list_wait;
 use super::scheduler::Thread;
 use crate::platform;
 

@@ -12,7 +12,7 @@ use crate::engine::{self, Access};
 use crate::error::{Result, bail, ensure};
 use crate::ndarray::Dense;
 use crate::observe::Category;
-use crate::observe::waits::{Blocked, Cause};
+use crate::observe::waits::Blocked;
 use crate::platform::{self, PerProcess};
 use crate::{interrupt, nesting};
 
@@ -100,11 +100,7 @@ impl Lock {
     /// Waits for the lock. `reentry` applies until the guard is dropped.
     pub fn acquire(&self, reentry: Reentry) -> Result<Guard<'_>> {
         if !table().try_acquire(self.request(), reentry)? {
-            let _blocked = Blocked::begin(
-                Category::Wait,
-                "wait for store",
-                Cause::Known("a store that another thread is updating"),
-            );
+            let _blocked = Blocked::begin(Category::Wait, "wait for store", "a store that another thread is updating");
             interrupt::in_slices(None, |deadline| engine::block_in_place(|| self.acquire_before(deadline, reentry)))?;
         }
         Ok(Guard(self))

@@ -90,11 +90,11 @@ fn state() -> Vec<u8> {
     let mut by_size: Vec<_> = handles.iter().rev().collect();
     by_size.sort_by_key(|live| live.bytes);
     let holders = by_size.into_iter().flat_map(|live| live.variables.iter().map(move |key| (*key, live))).collect();
-    let wait = |wait: waits::Wait| Some(Wait { thread: wait.thread, age: seconds(wait.age()), cause: wait.cause()? });
+    let wait = |(id, cause): (waits::WaitId, String)| Wait { thread: id.thread, age: seconds(id.age()), cause };
 
     let mut json = Vec::new();
     write_list(&mut json, "operations", operations.into_iter().map(|each| operation(each, &holders)));
-    write_list(&mut json, "waits", waits::list().into_iter().filter_map(wait));
+    write_list(&mut json, "waits", waits::list(&|_| true).into_iter().map(wait));
     write_list(&mut json, "handles", handles.iter());
     write_list(&mut json, "pools", pools());
     json.extend(b"\n}\n");

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::error::Result;
 use crate::interrupt;
 use crate::observe::Category;
-use crate::observe::waits::{Blocked, Cause};
+use crate::observe::waits::Blocked;
 
 /// How long a wait spins before it pauses. A rank that has a core of its own mostly answers within this time.
 const SPIN: Duration = Duration::from_micros(30);
@@ -51,9 +51,8 @@ fn poll(mut is_done: impl FnMut() -> bool, pause: impl Fn(Duration)) {
     while !is_done() {
         let waited = start.get_or_insert_with(Instant::now).elapsed();
         if waited > SPIN {
-            blocked.get_or_insert_with(|| {
-                Blocked::begin(Category::Wait, "wait for ranks", Cause::Known("another rank of the store"))
-            });
+            blocked
+                .get_or_insert_with(|| Blocked::begin(Category::Wait, "wait for ranks", "another rank of the store"));
             pause(waited);
         }
     }

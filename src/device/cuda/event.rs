@@ -13,7 +13,7 @@ use super::context::{RawContext, in_relaxed_capture_mode};
 use super::driver_error::{Check, DriverError, NOT_READY};
 use super::{StreamId, driver};
 use crate::observe::Category;
-use crate::observe::waits::{Blocked, Cause};
+use crate::observe::waits::Blocked;
 
 /// The work that an event was recorded after.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,8 +136,7 @@ impl EventPool {
     /// Waits for all work in the context, whoever queued it.
     pub fn drain(&self) -> Result<(), DriverError> {
         let (_entered, sequenced) = (self.context.enter()?, self.count());
-        let _blocked =
-            Blocked::begin(Category::Drain, "drain", Cause::Known("all work on a GPU, other libraries' included"));
+        let _blocked = Blocked::begin(Category::Drain, "drain", "all work on a GPU, other libraries' included");
         CurrentContext::synchronize().check()?;
         self.drained.fetch_max(sequenced, Ordering::Release);
         Ok(())

@@ -88,7 +88,7 @@ impl RequestTable {
     }
 
     /// The operation at the head of the chain that a wait for `target` hangs on.
-    pub fn holding_up(&self, target: WaitTarget) -> Option<(Label, Stage)> {
+    pub fn holding_up(&self, target: WaitTarget) -> Option<(&Label, Stage)> {
         let is_head = |id, request: &Request| self.is_operation(request) && self.graph.is_ready(id);
         let head_ahead_of = |id| match self.graph.get(id) {
             Some(request) if is_head(id, request) => Some(id),
@@ -103,6 +103,6 @@ impl RequestTable {
             }
         })?;
         let request = self.graph.get(head)?;
-        Some((request.label.clone()?, self.stage(head, request, &self.starting())))
+        Some((request.label.as_ref()?, self.stage(head, request, &self.starting())))
     }
 }

@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::super::graph::RequestId;
 use super::super::requests::{WaitOutcome, WaitTarget};
-use super::super::sync::{list_wait, spin_until, with_thread};
+use super::super::sync::{spin_until, with_thread};
 use super::{Locked, Scheduler, State, current_task};
 use crate::error::Result;
+use crate::observe::profiler::Span;
+use crate::observe::waits::WaitId;
+use crate::observe::{Category, Name};
 use crate::{interrupt, nesting, platform};
 
 /// A waiter spins for this long before it sleeps, which is about what sleeping and waking would cost.
@@ -25,20 +28,48 @@ pub enum MayRun {
     AnyBuiltIn,
 }
 
-/// A wait in progress, identified by its thread's number and nesting depth.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A wait in progress, with its thread's number and nesting depth.
 pub struct Wait {
+    id: WaitId,
     thread: usize,
     depth: usize,
     target: WaitTarget,
+    /// Whether the wait counts in the search for a deadlock. One with a deadline does not.
+    may_deadlock: bool,
+}
+
+/// A wait that is in [`State::waits`], and its span in a trace.
+pub struct Listed(WaitId, #[expect(dead_code, reason = "it ends when it is dropped")] Option<Span>);
+
+impl State {
+    pub(super) fn list_wait(&mut self, target: WaitTarget, may_deadlock: bool) -> Listed {
+        let (id, thread, depth) = (WaitId::begin(), platform::thread_number(), nesting::depth());
+        self.waits.push(Wait { id, thread, depth, target, may_deadlock });
+        Listed(id, Span::begin(Category::Wait, || Name::Static("wait")))
+    }
+
+    pub(super) fn end_wait(&mut self, listed: Listed) {
+        self.waits.retain(|wait| wait.id != listed.0);
+    }
 }
 
 impl Scheduler {
     pub fn is_waiting_for_this_task(&self, thread: usize, depth: usize) -> bool {
         let Some(task) = current_task() else { return false };
         let state = self.lock();
-        let mut waits = state.waits.iter().filter(|wait| wait.thread == thread && wait.depth >= depth);
+        let mut waits =
+            state.waits.iter().filter(|wait| wait.may_deadlock && wait.thread == thread && wait.depth >= depth);
         waits.any(|wait| state.requests.depends_on(wait.target, task))
+    }
+
+    /// The waits that are wanted, each with the operation that holds it up.
+    pub fn waits(&self, is_wanted: &dyn Fn(WaitId) -> bool) -> Vec<(WaitId, String)> {
+        let state = self.lock();
+        let describe = |wait: &Wait| {
+            let (label, stage) = state.requests.holding_up(wait.target)?;
+            Some((wait.id, format!("the operation {:?}, which {stage}", label.name.text())))
+        };
+        state.waits.iter().filter(|wait| is_wanted(wait.id)).filter_map(describe).collect()
     }
 
     /// As [`Self::block_interruptibly`], and lists the wait for observers and [`Self::is_waiting_for_this_task`].
@@ -50,13 +81,10 @@ impl Scheduler {
         deadline: Option<Instant>,
         done: impl Fn(&State) -> bool,
     ) -> (Locked<'static>, Result<WaitOutcome>) {
-        let entry = Wait { thread: platform::thread_number(), depth: nesting::depth(), target };
-        // A wait with a deadline cannot deadlock.
-        state.waits.extend(deadline.is_none().then_some(entry));
-        let _listed = (!done(&state)).then(|| list_wait(target));
+        let listed = (!done(&state)).then(|| state.list_wait(target, deadline.is_none()));
         let id = if let WaitTarget::Grant(id) = target { Some(id) } else { None };
         let (mut state, woken) = self.block_interruptibly(state, id, may_run, deadline, done);
-        state.waits.retain(|other| *other != entry);
+        listed.into_iter().for_each(|listed| state.end_wait(listed));
         (state, woken)
     }
 

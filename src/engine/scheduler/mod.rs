@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::graph::RequestId;
-use super::requests::{CurrentTask, Operation, RequestTable, Stage, Start, WaitOutcome, WaitTarget};
-use super::sync::{Condvar, Mutex, MutexGuard, list_wait, spin_until, with_thread};
+use super::requests::{CurrentTask, Operation, RequestTable, Start, WaitOutcome, WaitTarget};
+use super::sync::{Condvar, Mutex, MutexGuard, spin_until, with_thread};
 use super::task::Task;
 use super::variable::{Access, Use, Var, VarKey};
 use crate::error::{Result, catch_panic};
@@ -72,7 +72,7 @@ struct State {
     memory_limit: MemoryLimit,
     /// The number of threads asleep on `waiter_wakeup`.
     sleepers: usize,
-    /// The waits in progress that have no deadline, for deadlock detection.
+    /// The waits in progress, for deadlock detection and for observers.
     waits: Vec<Wait>,
     /// The number of pauses in force. While there are any, no task starts and nothing is granted to a thread.
     pauses: usize,
@@ -180,11 +180,11 @@ impl Scheduler {
     /// Runs a task under a ready request, and waits for it to end. The wait ignores interrupts, because the task may
     /// use the pusher's stack.
     fn run_inline(&'static self, mut state: Locked<'static>, id: RequestId, uses: &[Use], task: Task) -> Result<()> {
-        let listed = task.is_callback.then(|| list_wait(WaitTarget::Grant(id)));
+        let listed = task.is_callback.then(|| state.list_wait(WaitTarget::Grant(id), false));
         state.requests.attach_inline(id, task, current_task());
         let state = self.run(state, id);
         let (mut state, _) = self.block(state, MayRun::Nothing, None, |state| state.requests.is_finished(id));
-        drop(listed);
+        listed.into_iter().for_each(|listed| state.end_wait(listed));
         let outcome = state.requests.take_outcome(id);
         self.release_locked(&mut state, id, uses);
         outcome
@@ -220,10 +220,6 @@ impl Scheduler {
 
     pub fn operations(&self) -> Vec<Operation> {
         self.lock().requests.operations()
-    }
-
-    pub fn holding_up(&self, target: WaitTarget) -> Option<(Label, Stage)> {
-        self.lock().requests.holding_up(target)
     }
 
     pub fn forget(&self, key: VarKey) {
