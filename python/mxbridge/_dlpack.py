@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
     from mxbridge._ndarray import NDArray
 
-VERSION = (_constants.DLPACK_MAJOR_VERSION, _constants.DLPACK_MINOR_VERSION)
+# The version that the library's tensors follow. The header declares a later one.
+VERSION = (_constants.DLPACK_MAJOR_VERSION, 1)
 
 
 def is_capsule(value: object) -> bool:

@@ -15,7 +15,7 @@ use crate::capsule;
 use crate::exchange::{self, Table};
 use crate::gil::call;
 use crate::package::package;
-use crate::sys::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+use crate::tensor::OUR_VERSION;
 
 /// An array over the memory of a DLPack producer or capsule, whatever its layout.
 ///
@@ -155,7 +155,7 @@ fn request_without_stream<'py>(source: &Object<'py>) -> PyResult<Object<'py>> {
     let py = source.py();
     let [keywords, version] = MAX_VERSION.get_or_try_init(|| {
         let keywords = PyTuple::new(py, [name!(py, "max_version")])?;
-        let version = PyTuple::new(py, [DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION])?;
+        let version = PyTuple::new(py, [OUR_VERSION.major, OUR_VERSION.minor])?;
         PyResult::Ok(Box::new([keywords.unbind(), version.unbind()]))
     })?;
     let (name, arguments) = (name!(py, "__dlpack__"), [source.as_ptr(), version.as_ptr()]);

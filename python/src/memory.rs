@@ -13,7 +13,7 @@ use crate::gil::with_gil;
 use crate::library::error;
 use crate::stream::Stream;
 use crate::sys::*;
-use crate::tensor::{ImportOptions, Tensor};
+use crate::tensor::{ImportOptions, OUR_VERSION, Tensor};
 
 /// How NumPy's `PyArrayObject` starts, in 1.x and 2.x alike. Extensions read these fields inline, so they are fixed.
 #[repr(C)]
@@ -115,7 +115,7 @@ pub unsafe fn borrow_memory<'py>(
     }
     let guard = if make_read_only { ReadOnlyGuard::new(&owner)? } else { None };
     let managed = DLManagedTensorVersioned {
-        version: DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: DLPACK_MINOR_VERSION },
+        version: OUR_VERSION,
         manager_ctx: std::ptr::null_mut(),
         deleter: Some(deleter),
         flags: if read_only && guard.is_none() { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 },

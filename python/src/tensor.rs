@@ -10,6 +10,9 @@ use crate::gil::preserving_exception;
 use crate::library::{Failure, Handle, fetch, mx};
 use crate::sys::*;
 
+/// The version that the library's tensors follow. The header declares a later one.
+pub const OUR_VERSION: DLPackVersion = DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 1 };
+
 /// What the importer knows of a tensor beyond its struct: the arguments of `MXNDArrayFromDLPackWithFlags`.
 #[derive(Clone, Copy)]
 pub struct ImportOptions {

@@ -31,7 +31,7 @@ pub fn guard_as(category: Category, body: impl FnOnce() -> Result<()>) -> c_int 
 /// As [`guard_as`], and first calls `if_observed` if any observer is on.
 ///
 /// `body` is called in two places, and so is not inlined unless it says so. The calls of a DLPack round trip pass an
-/// `#[inline(always)] move` closure, which saves each about ten instructions.
+/// `#[inline(always)] move` closure, which saves each about ten instructions. Other short calls use `move` alone.
 #[inline(always)]
 pub fn guard_with<Body: FnOnce() -> Result<()>>(category: Category, if_observed: impl FnOnce(), body: Body) -> c_int {
     let function = std::any::type_name::<Body>();

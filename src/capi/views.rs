@@ -55,13 +55,13 @@ pub extern "C" fn MXNDArraySlice64(
 /// Free `*out` with `MXNDArrayFree`. It may outlive `handle`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayAt(handle: NDArrayHandle, idx: u32, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(move || new_view(handle, out, |array| row(array, idx.into())))
+    guard(|| new_view(handle, out, |array| row(array, idx.into())))
 }
 
 /// As `MXNDArrayAt`, with a 64-bit index.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayAt64(handle: NDArrayHandle, idx: i64, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(move || new_view(handle, out, |array| row(array, idx)))
+    guard(|| new_view(handle, out, |array| row(array, idx)))
 }
 
 /// As `MXNDArrayReshape64`, with `int` extents and `reverse` false.
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn MXNDArrayReshape(
 ) -> c_int {
     // SAFETY: `dims` is NULL or has `ndim` items.
     let request = || unsafe { args::dims(dims, ndim, "dims") };
-    guard(move || new_view(handle, out, |array| array.reshape_by_request(&request()?, false)))
+    guard(|| new_view(handle, out, |array| array.reshape_by_request(&request()?, false)))
 }
 
 /// Makes a view with another shape of the same size. It fails, and never copies, if the strides allow no such
@@ -93,17 +93,17 @@ pub unsafe extern "C" fn MXNDArrayReshape64(
 ) -> c_int {
     // SAFETY: `dims` is NULL or has `ndim` items.
     let request = || unsafe { args::dims(dims, ndim, "dims") };
-    guard(move || new_view(handle, out, |array| array.reshape_by_request(&request()?, reverse.get())))
+    guard(|| new_view(handle, out, |array| array.reshape_by_request(&request()?, reverse.get())))
 }
 
 /// Makes another handle to the same array. Free `*out` with `MXNDArrayFree`. It may outlive `src`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXShallowCopyNDArray(src: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(move || new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(src)?))))
+    guard(|| new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(src)?))))
 }
 
 /// The same as `MXShallowCopyNDArray`, since there is no autograd graph to detach from.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXNDArrayDetach(handle: NDArrayHandle, out: OutPtr<NDArrayHandle>) -> c_int {
-    guard(move || new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(handle)?))))
+    guard(|| new_array(out, || Ok(NDArray::clone(&*ARRAYS.get(handle)?))))
 }

@@ -72,7 +72,7 @@ BREAKS = {
         "changed c typedef EngineFuncParamDeleter",
     ),
     "removed function": (
-        (HEADER, "MXNET_DLL int MXRandomSeed(int seed);", ""),
+        (HEADER, "MXNET_DLL int MXRandomSeed(int seed)\n    MXBRIDGE_SYMBOL(MXRandomSeed);", ""),
         "removed c function MXRandomSeed: int (int)",
     ),
     "fields swapped": (

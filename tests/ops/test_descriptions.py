@@ -9,7 +9,7 @@ def meaning(type_info):
     """A type and its default, if it has one, without the details in which MXNet itself varies."""
     kind, *default = re.split(r", ?(?:required$|optional, default=)", type_info.replace("-or-Symbol", ""))
     # MXNet has no name for this one type.
-    kind = kind or "long or None"
+    kind = kind or "int or None"
     kind = "dtype" if re.search("'(float|int)32'", kind) else re.sub("<.*>", "<>", kind)
     default = [text.strip("'") for text in default if text]
     if kind == "Shape(tuple)":

@@ -60,9 +60,9 @@ fn describe(operator: &Operator) -> [Strings; 4] {
             Some("") => "optional, default=''".into(),
             Some(default) => format!("optional, default={default}"),
         };
-        // MXNet's generator of C++ wrappers knows these two types only under the names that MXNet 1.x gives them.
+        // MXNet's generator of C++ wrappers knows these two types only under other names.
         let mxnet_type = match &*parameter.mxnet_type {
-            "tuple of <int or None>" => "Shape(tuple)",
+            "tuple of <int or None>" => "tuple of <>",
             "long or None" => "int or None",
             other => other,
         };
