@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{NonNull, null_mut};
 
+use once_cell::race::OnceBox;
+
 use super::errors::guard;
 use crate::dlpack::{self, DLManagedTensor, DLManagedTensorVersioned, Managed};
 use crate::error::{Result, error};
@@ -61,9 +63,11 @@ impl Python {
 /// A destructor written with ctypes would turn that exception into a `SystemError`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXDLPackCapsuleDestructor(capsule: *mut c_void) {
+    static PYTHON: OnceBox<Python> = OnceBox::new();
     // SAFETY: Python calls a destructor with its capsule and with the GIL, and DLPack gives these names their meaning.
     guard(|| unsafe {
-        let python = Python::find().map_err(|why| error!(Unsupported, "this process runs no Python: {why}"))?;
+        let found = PYTHON.get_or_try_init(|| Python::find().map(Box::new));
+        let python = found.map_err(|why| error!(Unsupported, "this process runs no Python: {why}"))?;
         python.delete::<DLManagedTensor>(capsule, c"dltensor")?;
         python.delete::<DLManagedTensorVersioned>(capsule, c"dltensor_versioned")
     });
