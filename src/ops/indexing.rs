@@ -108,7 +108,7 @@ parameters! {
         /// Where the slice begins, as in Python.
         begin: i64 as "long",
         /// Where the slice ends, as in Python.
-        end: Option<i64> as "long or None",
+        end: Option<i64>,
     }
 
     struct SliceLike {

@@ -60,10 +60,9 @@ fn describe(operator: &Operator) -> [Strings; 4] {
             Some("") => "optional, default=''".into(),
             Some(default) => format!("optional, default={default}"),
         };
-        // MXNet's generator of C++ wrappers knows these two types only under other names.
+        // MXNet's generator of C++ wrappers knows this type only under another name.
         let mxnet_type = match &*parameter.mxnet_type {
             "tuple of <int or None>" => "tuple of <>",
-            "long or None" => "int or None",
             other => other,
         };
         (parameter.name, format!("{mxnet_type}, {usage}"), parameter.about)
