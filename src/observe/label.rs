@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::{nesting, platform};
+use crate::nesting;
+use crate::platform::CoarseInstant;
 
 #[derive(Clone)]
 pub enum Name {
@@ -34,22 +34,18 @@ impl Name {
 #[derive(Clone)]
 pub struct Label {
     pub name: Name,
-    since_ns: u64,
+    pub since: CoarseInstant,
 }
 
 impl Label {
     pub fn new(name: Name) -> Self {
-        Self { name, since_ns: platform::coarse_clock_ns() }
+        Self { name, since: CoarseInstant::now() }
     }
 
     /// The label for built-in work, which is named after this thread's [`Activity`].
     pub fn built_in() -> Self {
         let (name, depth) = ACTIVITY.get();
         Self::new(Name::Static(if depth == nesting::depth() { name } else { NO_ACTIVITY.0 }))
-    }
-
-    pub fn age(&self) -> Duration {
-        Duration::from_nanos(platform::coarse_clock_ns().saturating_sub(self.since_ns))
     }
 }
 

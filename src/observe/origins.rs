@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Name, Observer};
 use crate::platform::{PerProcess, loader};
@@ -29,10 +29,6 @@ struct Origins {
 
 static ORIGINS: PerProcess<Mutex<Origins>> = PerProcess::new(Mutex::default);
 
-fn lock() -> MutexGuard<'static, Origins> {
-    ORIGINS.get().lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 thread_local!(static FUNCTION: Cell<Option<&'static str>> = const { Cell::new(None) });
 
 /// Sets the C function that this thread is in, and returns the previous one.
@@ -53,16 +49,16 @@ pub fn record(slot: u32) {
         addresses.push(frame.ip().addr());
         addresses.len() < CAPTURED_FRAMES
     });
-    let known = lock().by_stack.get(&addresses).cloned();
+    let known = ORIGINS.lock().by_stack.get(&addresses).cloned();
     // Naming takes the dynamic loader's lock, whose holder may be making a handle in a constructor.
     let origin = known.unwrap_or_else(|| Arc::new(name_frames(&addresses)));
-    let mut origins = lock();
+    let mut origins = ORIGINS.lock();
     origins.by_stack.insert(addresses, origin.clone());
     origins.by_slot.insert(slot, origin);
 }
 
 pub fn of(slot: u32) -> Option<Arc<Origin>> {
-    are_kept().then(|| lock().by_slot.get(&slot).cloned()).flatten()
+    are_kept().then(|| ORIGINS.lock().by_slot.get(&slot).cloned()).flatten()
 }
 
 fn name_frames(addresses: &[usize]) -> Origin {

@@ -12,7 +12,7 @@ use once_cell::race::OnceBox;
 use super::profiler::Span;
 use super::{Category, Name};
 use crate::platform::threads::{self, Timer};
-use crate::platform::{self, PerProcess};
+use crate::platform::{self, CoarseInstant, PerProcess};
 
 const DEFAULT_SLOW_MS: usize = 60_000;
 
@@ -21,7 +21,7 @@ const DEFAULT_SLOW_MS: usize = 60_000;
 pub struct WaitId {
     pub thread: i32,
     number: u32,
-    since_ns: u64,
+    pub since: CoarseInstant,
 }
 
 impl WaitId {
@@ -32,11 +32,7 @@ impl WaitId {
             start_thread();
         }
         let number = COUNT.replace(COUNT.get().wrapping_add(1));
-        Self { thread: threads::id(), number, since_ns: platform::coarse_clock_ns() }
-    }
-
-    pub fn age(self) -> Duration {
-        Duration::from_nanos(platform::coarse_clock_ns().saturating_sub(self.since_ns))
+        Self { thread: threads::id(), number, since: CoarseInstant::now() }
     }
 }
 
@@ -107,7 +103,7 @@ pub fn list(is_wanted: &dyn Fn(WaitId) -> bool) -> Vec<(WaitId, String)> {
     let (blocked, mut waits) = (lock().blocked.clone(), Vec::new());
     waits.extend(blocked.into_iter().filter(|(id, _)| is_wanted(*id)).map(|(id, cause)| (id, cause.into())));
     waits.extend(ENGINE.get().into_iter().flat_map(|source| source(is_wanted)));
-    waits.sort_by_key(|(id, _)| id.since_ns);
+    waits.sort_by_key(|(id, _)| id.since);
     waits
 }
 
@@ -116,11 +112,13 @@ fn report_slow_waits() -> Duration {
     let (slow, reported) = (WAITS.get().slow, std::mem::take(&mut lock().reported));
     let (next, slow_waits) = (Cell::new(slow), RefCell::new(Vec::new()));
     let is_due = |id: WaitId| {
-        match slow.saturating_sub(id.age()) {
-            Duration::ZERO => slow_waits.borrow_mut().push(id),
-            left => next.set(next.get().min(left)),
+        let left = slow.saturating_sub(id.since.elapsed());
+        if !left.is_zero() {
+            next.set(next.get().min(left));
+            return false;
         }
-        slow_waits.borrow().last() == Some(&id) && !reported.contains(&id)
+        slow_waits.borrow_mut().push(id);
+        !reported.contains(&id)
     };
     for (WaitId { thread, .. }, cause) in list(&is_due) {
         let seconds = slow.as_secs_f64();

@@ -60,12 +60,23 @@ pub fn printable(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
-/// A monotonic time that is a few milliseconds coarse, and takes a quarter as long to read as `Instant::now`.
-pub fn coarse_clock_ns() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call writes one `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+/// A monotonic time that is a few milliseconds coarse, and takes a quarter as long to read as an `Instant`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CoarseInstant {
+    nanoseconds: u64,
+}
+
+impl CoarseInstant {
+    pub fn now() -> Self {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call writes one `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+        Self { nanoseconds: time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64 }
+    }
+
+    pub fn elapsed(self) -> Duration {
+        Duration::from_nanos(Self::now().nanoseconds.saturating_sub(self.nanoseconds))
+    }
 }
 
 /// A small number that no other call in this process gets, even one in another copy of the library.

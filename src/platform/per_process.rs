@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A counter that is higher in a forked child than in its parent.
 static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
@@ -25,6 +26,13 @@ struct Made<T> {
     value: T,
     /// The parent's value, which stays reachable so that a leak checker does not report it.
     _inherited: *mut Made<T>,
+}
+
+impl<T> PerProcess<Mutex<T>> {
+    /// Locks this process's value, even if a thread has panicked while it held the lock.
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.get().lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl<T> PerProcess<T> {

@@ -5,7 +5,6 @@ mod handles;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int};
-use std::time::Duration;
 
 use serde::Serialize;
 
@@ -16,6 +15,7 @@ use crate::device::cuda::{self, PoolUsage, Space};
 use crate::device::host;
 use crate::engine::{self, Access, Stage, VarKey};
 use crate::observe::{Category, waits};
+use crate::platform::CoarseInstant;
 pub use handles::report_leaks;
 use handles::{ArrayType, Live};
 
@@ -52,8 +52,8 @@ struct Pool {
     usage: PoolUsage,
 }
 
-fn seconds(age: Duration) -> f64 {
-    age.as_millis() as f64 / 1000.0
+fn seconds_since(start: CoarseInstant) -> f64 {
+    start.elapsed().as_millis() as f64 / 1000.0
 }
 
 fn operation<'a>(operation: engine::Operation, holders: &HashMap<VarKey, &'a Live>) -> Operation<'a> {
@@ -64,7 +64,7 @@ fn operation<'a>(operation: engine::Operation, holders: &HashMap<VarKey, &'a Liv
         None => Operand { access, handle: None, array: &FREED },
     };
     let arrays = variables.into_iter().map(operand).collect();
-    Operation { id, name: label.name.text().into(), stage, age: seconds(label.age()), waits_for, arrays }
+    Operation { id, name: label.name.text().into(), stage, age: seconds_since(label.since), waits_for, arrays }
 }
 
 fn pools() -> impl Iterator<Item = Pool> {
@@ -90,7 +90,7 @@ fn state() -> Vec<u8> {
     let mut by_size: Vec<_> = handles.iter().rev().collect();
     by_size.sort_by_key(|live| live.bytes);
     let holders = by_size.into_iter().flat_map(|live| live.variables.iter().map(move |key| (*key, live))).collect();
-    let wait = |(id, cause): (waits::WaitId, String)| Wait { thread: id.thread, age: seconds(id.age()), cause };
+    let wait = |(id, cause): (waits::WaitId, String)| Wait { thread: id.thread, age: seconds_since(id.since), cause };
 
     let mut json = Vec::new();
     write_list(&mut json, "operations", operations.into_iter().map(|each| operation(each, &holders)));

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::statistics::Section;
 use super::trace_file::{Event, Phase};
-use super::{RECORDED, lock, whole_run};
+use super::{PROFILER, RECORDED, whole_run};
 use crate::error::Result;
 use crate::observe::{self, Observer};
 use crate::platform::PerProcess;
@@ -94,7 +94,7 @@ pub(super) struct Audience {
 impl Audience {
     pub(super) fn record(self, event: Event) {
         if self.profiler {
-            lock().trace.iter_mut().for_each(|trace| trace.add(&event));
+            PROFILER.lock().trace.iter_mut().for_each(|trace| trace.add(&event));
         }
         if self.whole_run {
             whole_run::record(&event);
@@ -103,7 +103,7 @@ impl Audience {
 
     pub(super) fn count(self, section: Section, category: &str, name: &str, value: f64) {
         if self.profiler {
-            lock().statistics.add(section, category, name, value);
+            PROFILER.lock().statistics.add(section, category, name, value);
         }
     }
 
@@ -116,7 +116,7 @@ impl Audience {
         change: impl FnOnce() -> Result<i64>,
     ) -> Result<()> {
         static ORDER: PerProcess<Mutex<()>> = PerProcess::new(Mutex::default);
-        let (_in_order, level) = (ORDER.get().lock(), change()?);
+        let (_in_order, level) = (ORDER.lock(), change()?);
         self.count(section, category, name, level as f64);
         self.record(Event::now(category, name, Phase::Counter(level)));
         Ok(())

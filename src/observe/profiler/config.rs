@@ -11,6 +11,7 @@ use crate::error::{Result, bail, ensure, error};
 const KEYS: &str = "filename, profile_all, profile_imperative, profile_memory, profile_api, profile_symbolic, \
                     continuous_dump, dump_period, aggregate_stats, profile_process and fresh";
 
+const DEFAULT_FILE: &str = "profile.json";
 const DEFAULT_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Config {
@@ -27,7 +28,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            path: Some("profile.json".into()),
+            path: Some(DEFAULT_FILE.into()),
             categories: EVERYTHING,
             dump_period: Some(DEFAULT_PERIOD),
             is_fresh: false,
@@ -43,7 +44,7 @@ fn trace_path(path: &Path) -> Result<Option<PathBuf>> {
 
 impl Config {
     pub fn parse(settings: &[(&str, &CStr)]) -> Result<Self> {
-        let (mut filename, mut period) = (Path::new("profile.json"), DEFAULT_PERIOD);
+        let (mut filename, mut period) = (Path::new(DEFAULT_FILE), DEFAULT_PERIOD);
         let (mut left_out, mut is_all, mut is_continuous, mut is_fresh) = (0, false, true, false);
         for &(key, value) in settings {
             let text = value.to_string_lossy();

@@ -8,7 +8,7 @@ mod trace_file;
 mod user;
 mod whole_run;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::Observer;
@@ -46,13 +46,9 @@ struct Profiler {
 /// No other lock is taken under this one. A forked child has a new profiler, which leaves the parent's file alone.
 static PROFILER: PerProcess<Mutex<Profiler>> = PerProcess::new(Mutex::default);
 
-fn lock() -> MutexGuard<'static, Profiler> {
-    PROFILER.get().lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Makes a change of state, and brings the recorded categories and the periodic writer in line with it.
 fn change(make: impl FnOnce(&mut Profiler) -> Result<()>) -> Result<()> {
-    let mut profiler = lock();
+    let mut profiler = PROFILER.lock();
     let outcome = make(&mut profiler);
     profiler.publish();
     let period = profiler.config.dump_period.filter(|_| profiler.is_running && profiler.trace.is_some());
@@ -65,7 +61,7 @@ fn change(make: impl FnOnce(&mut Profiler) -> Result<()>) -> Result<()> {
 
 /// Returns the time until it is next due.
 fn write_out() -> Duration {
-    let mut profiler = lock();
+    let mut profiler = PROFILER.lock();
     profiler.trace.iter_mut().for_each(TraceFile::write_out);
     profiler.config.dump_period.unwrap_or(Duration::MAX)
 }
@@ -121,7 +117,7 @@ pub fn stop() -> Result<()> {
 }
 
 pub fn set_paused(is_paused: bool) {
-    let mut profiler = lock();
+    let mut profiler = PROFILER.lock();
     profiler.is_paused = is_paused;
     profiler.publish();
 }
@@ -139,7 +135,7 @@ pub fn dump(is_final: bool) -> Result<()> {
 }
 
 pub fn statistics(format: Format, order: Order, reset: bool) -> String {
-    let mut profiler = lock();
+    let mut profiler = PROFILER.lock();
     profiler.trace.iter_mut().for_each(TraceFile::write_out);
     let text = profiler.statistics.print(format, order);
     if reset {
@@ -158,7 +154,7 @@ pub(super) fn start_from_environment() {
 }
 
 pub(super) fn stop_threads() {
-    let writer = lock().writer.take();
+    let writer = PROFILER.lock().writer.take();
     writer.into_iter().for_each(Timer::stop);
     whole_run::stop_thread();
 }
@@ -167,7 +163,7 @@ pub(super) fn stop_threads() {
 pub fn finish_at_exit() {
     whole_run::finish();
     if PROFILER.is_made()
-        && let Err(error) = lock().finish_trace()
+        && let Err(error) = PROFILER.lock().finish_trace()
     {
         platform::warn(error);
     }

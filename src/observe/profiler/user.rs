@@ -1,8 +1,8 @@
 //! The intervals, counters, markers and ranges that a program adds to its own trace.
 
 use std::cell::RefCell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::spans::next_async_id;
@@ -12,10 +12,7 @@ use crate::error::{Result, error};
 use crate::platform::{PerProcess, threads};
 
 /// The intervals that were started while they were being recorded, and have not been stopped. The latest is last.
-fn started() -> MutexGuard<'static, Vec<Start>> {
-    static STARTED: PerProcess<Mutex<Vec<Start>>> = PerProcess::new(Mutex::default);
-    STARTED.get().lock().unwrap_or_else(PoisonError::into_inner)
-}
+static STARTED: PerProcess<Mutex<Vec<Start>>> = PerProcess::new(Mutex::default);
 
 struct Start {
     audience: Audience,
@@ -38,13 +35,13 @@ impl Interval {
 
     pub fn start(&self) {
         if let Some(audience) = Category::User.audience() {
-            started().push(Start { audience, interval: self.number, thread: threads::id(), time: Instant::now() });
+            STARTED.lock().push(Start { audience, interval: self.number, thread: threads::id(), time: Instant::now() });
         }
     }
 
     /// Ends this thread's latest start, or else another thread's.
     pub fn stop(&self) {
-        let (now, thread, mut started) = (Instant::now(), threads::id(), started());
+        let (now, thread, mut started) = (Instant::now(), threads::id(), STARTED.lock());
         let own = started.iter().rposition(|start| start.interval == self.number && start.thread == thread);
         let Some(position) = own.or_else(|| started.iter().position(|start| start.interval == self.number)) else {
             return;
@@ -68,7 +65,7 @@ impl Interval {
 
 impl Drop for Interval {
     fn drop(&mut self) {
-        started().retain(|start| start.interval != self.number);
+        STARTED.lock().retain(|start| start.interval != self.number);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use once_cell::race::OnceBox;
@@ -31,10 +31,6 @@ struct WholeRun {
 }
 
 static WHOLE_RUN: PerProcess<Mutex<WholeRun>> = PerProcess::new(Mutex::default);
-
-fn lock() -> MutexGuard<'static, WholeRun> {
-    WHOLE_RUN.get().lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn find_process_id(pattern: &[u8]) -> Option<usize> {
     pattern.windows(PROCESS_ID.len()).rposition(|part| part == PROCESS_ID)
@@ -67,7 +63,7 @@ impl WholeRun {
 }
 
 fn write_out() -> Duration {
-    lock().trace.iter_mut().for_each(TraceFile::write_out);
+    WHOLE_RUN.lock().trace.iter_mut().for_each(TraceFile::write_out);
     PERIOD
 }
 
@@ -76,14 +72,14 @@ pub(super) fn start() {
     if let Some(path) = std::env::var_os("MXBRIDGE_TRACE").and_then(|path| std::path::absolute(path).ok()) {
         PATTERN.get_or_init(|| Box::new(path.as_os_str().as_bytes().into()));
         RECORDED.set(EVERYTHING & !Category::Api.bit());
-        lock().trace();
+        WHOLE_RUN.lock().trace();
     }
 }
 
 pub(super) fn record(event: &Event) {
     // A span may have begun in the parent of a child that is not traced.
     if Observer::WholeRun.is_on() {
-        lock().trace().into_iter().for_each(|trace| trace.add(event));
+        WHOLE_RUN.lock().trace().into_iter().for_each(|trace| trace.add(event));
     }
 }
 
@@ -96,7 +92,7 @@ pub(super) fn note_fork() {
 
 pub(super) fn stop_thread() {
     if Observer::WholeRun.is_on() {
-        let writer = lock().writer.take();
+        let writer = WHOLE_RUN.lock().writer.take();
         writer.into_iter().for_each(Timer::stop);
         write_out();
     }
@@ -104,7 +100,7 @@ pub(super) fn stop_thread() {
 
 pub(super) fn finish() {
     if Observer::WholeRun.is_on()
-        && let Some(Err(error)) = lock().trace.as_mut().map(TraceFile::flush)
+        && let Some(Err(error)) = WHOLE_RUN.lock().trace.as_mut().map(TraceFile::flush)
     {
         platform::warn(error);
     }
