@@ -38,7 +38,14 @@ mod ops;
 
 mod io;
 
+mod lock;
+mod settings;
+
+mod optimizer;
+
 mod collective;
+
+mod table;
 
 mod kvstore;
 

@@ -15,5 +15,6 @@
 #include <mxbridge/cpp/kvstore.hpp>
 #include <mxbridge/cpp/model.hpp>
 #include <mxbridge/cpp/operator.hpp>
+#include <mxbridge/cpp/table.hpp>
 
 #endif

@@ -297,6 +297,18 @@ MXBRIDGE_ENUM(MXIndexKind) {
 };
 
 /**
+ * How a look-up in a table combines the rows of a bag.
+ */
+MXBRIDGE_ENUM(MXPooling) {
+  /**
+   * There are no bags, and each id gives its row.
+   */
+  MXPooling_None = 0,
+  MXPooling_Sum = 1,
+  MXPooling_Mean = 2,
+};
+
+/**
  * The values of a `dtype` argument. Those below 64 are MXNet's own.
  */
 MXBRIDGE_ENUM(MXDType) {
@@ -481,6 +493,39 @@ typedef void (MXKVStoreUpdater)(int key, NDArrayHandle recv, NDArrayHandle local
  * As `MXKVStoreUpdater`, for string keys. `key` is valid until it returns.
  */
 typedef void (MXKVStoreStrUpdater)(const char *key, NDArrayHandle recv, NDArrayHandle local, void *handle);
+
+/**
+ * An embedding table. Whoever is given one frees it once, with `MXTableFree`.
+ */
+typedef void *TableHandle;
+
+/**
+ * The numbers of a table.
+ */
+typedef struct MXTableInfo {
+  /**
+   * The number of elements in a row.
+   */
+  int64_t dim;
+  /**
+   * The number of rows that this process holds.
+   */
+  uint64_t num_rows;
+  /**
+   * The number of updates so far.
+   */
+  uint64_t steps;
+  /**
+   * This process's number among those that share the table, from 0.
+   */
+  int rank;
+  int group_size;
+} MXTableInfo;
+
+/**
+ * What an update needs to know of a look-up. Whoever is given one frees it once, with `MXTableLookupFree`.
+ */
+typedef void *TableLookupHandle;
 
 /**
  * A file of arrays that is open for reading.
@@ -1843,6 +1888,19 @@ int MXKVStoreBroadcastEx(KVStoreHandle handle,
     MXBRIDGE_SYMBOL(MXKVStoreBroadcastEx);
 
 /**
+ * Sums each dense array of `vals` over the ranks, into the array at the same position of `outs`, which may be itself.
+ *
+ * It has no key, and no updater or optimizer sees it. Every rank must call it, with the same shapes and dtypes in the
+ * same order, and all get the same bits. With one rank it copies.
+ */
+MXNET_DLL
+int MXKVStoreAllReduce(KVStoreHandle handle,
+                       uint32_t num,
+                       const NDArrayHandle *vals,
+                       const NDArrayHandle *outs)
+    MXBRIDGE_SYMBOL(MXKVStoreAllReduce);
+
+/**
  * Has each later push call `updater` once for each key, in place of any updater or optimizer before. NULL
  * unsets it.
  *
@@ -1878,13 +1936,14 @@ MXNET_DLL int MXKVStoreFailUpdate(const char *message, bool skip_later_keys)
     MXBRIDGE_SYMBOL(MXKVStoreFailUpdate);
 
 /**
- * Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
- * before.
+ * Has each later push queue a step of "sgd", "adam", "adamw" or "adagrad", in place of any updater or
+ * optimizer before.
  *
- * The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd
- * also takes momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update,
- * which is the default, a row_sparse sum changes only its own rows. A float16 or bfloat16 key gets float32 state,
- * and a float32 master copy in which the steps add up.
+ * The settings are text. All take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd also takes
+ * momentum, adam and adamw take beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update, which is the
+ * default, a row_sparse sum changes only its own rows. A row_sparse key and its state hold only the rows that were
+ * initialized or pushed. A float16 or bfloat16 key gets float32 state, and a float32 master copy in which the steps
+ * add up.
  *
  * Setting the same optimizer again, as with a new learning rate, keeps the settings that are not named, and what it
  * remembers for each key. The text "None" gives a setting its default, which for clip_gradient is no clipping.
@@ -1914,6 +1973,179 @@ MXNET_DLL int MXKVStoreSaveOptimizerStates(KVStoreHandle handle, const char *fna
  */
 MXNET_DLL int MXKVStoreLoadOptimizerStates(KVStoreHandle handle, const char *fname)
     MXBRIDGE_SYMBOL(MXKVStoreLoadOptimizerStates);
+
+/**
+ * Saves the keys, their values, the optimizer with its settings, and its state, as one safetensors file.
+ *
+ * It waits for the work that is queued, makes no second copy of host arrays, and leaves an existing file whole until
+ * the new one is. It involves no other rank, since all hold the same.
+ */
+MXNET_DLL int MXKVStoreSaveCheckpoint(KVStoreHandle handle, const char *fname)
+    MXBRIDGE_SYMBOL(MXKVStoreSaveCheckpoint);
+
+/**
+ * Restores what `MXKVStoreSaveCheckpoint` saved, on the host. The keys need no init. A key that the store has must be
+ * in the file, with the same shape and dtype.
+ *
+ * If the saved store was using no optimizer, this one keeps its updater or optimizer. In a distributed store every
+ * rank must call this, and read the same content.
+ */
+MXNET_DLL int MXKVStoreLoadCheckpoint(KVStoreHandle handle, const char *fname)
+    MXBRIDGE_SYMBOL(MXKVStoreLoadCheckpoint);
+
+/**
+ * Makes a table that maps 64-bit ids to rows of `dim` float32, and holds only the rows that were updated or set. Free
+ * `*out` with `MXTableFree`. Its optimizer is "sgd" until you set another.
+ *
+ * The options are text. A row starts as normally distributed numbers with the deviation init_std (default 1), which
+ * depend on seed (default 0) and its id alone. With num_ids, an id must be at least 0 and less than that. The row of
+ * padding_id starts as zeros, is never updated, and is left out of bags.
+ *
+ * With `sharded`, each row is held by one rank of an MPI job, as for a store of type "dist_sync". Every rank must then
+ * make the same calls in the same order to create the table, look up, update, set rows, save, load, export and import.
+ * Each returns once the ranks have met, and an error in one rank's arguments fails it on all.
+ *
+ * Rows are on the host, but the arrays of a call may have any layout and device. A call waits for its inputs and runs
+ * on the calling thread. Calls on one table run one at a time.
+ */
+MXNET_DLL
+int MXTableCreate(int64_t dim,
+                  bool sharded,
+                  uint32_t num_params,
+                  const char **keys,
+                  const char **vals,
+                  TableHandle *out)
+    MXBRIDGE_SYMBOL(MXTableCreate);
+
+/**
+ * Ends a handle. NULL is accepted. It waits for no other rank. If they go on to use the table, that fails.
+ */
+MXNET_DLL int MXTableFree(TableHandle handle)
+    MXBRIDGE_SYMBOL(MXTableFree);
+
+/**
+ * Gives a table's numbers. It involves no other rank.
+ */
+MXNET_DLL int MXTableGetInfo(TableHandle handle, struct MXTableInfo *out)
+    MXBRIDGE_SYMBOL(MXTableGetInfo);
+
+/**
+ * Gives a table's options, its optimizer with all settings, and its counts of steps, as JSON. The text is valid until
+ * this thread next calls this function or `MXTableExport`. It involves no other rank.
+ */
+MXNET_DLL int MXTableDescribe(TableHandle handle, const char **out)
+    MXBRIDGE_SYMBOL(MXTableDescribe);
+
+/**
+ * Chooses the optimizer, with the names and settings of `MXKVStoreSetOptimizer`. A table also has "rowwise_adagrad",
+ * which takes the settings of "adagrad" and keeps one number for each row.
+ *
+ * Setting the same optimizer again, as with a new learning rate, keeps its state and the settings that are not named.
+ * An optimizer with another kind of state starts afresh. Every rank must set the same before the next update.
+ */
+MXNET_DLL
+int MXTableSetOptimizer(TableHandle handle,
+                        const char *name,
+                        uint32_t num_params,
+                        const char **keys,
+                        const char **vals)
+    MXBRIDGE_SYMBOL(MXTableSetOptimizer);
+
+/**
+ * Writes the rows of `ids` to `out`, a floating-point array. It adds no row to the table.
+ *
+ * `ids` has an integer dtype, and may be empty. `pooling` is an `MXPooling`. Without pooling, `out` has the shape of
+ * `ids` and then the row's axis. With pooling, it has a row for each bag, which is zeros for an empty bag. `offsets`
+ * says where each bag starts in `ids`, which then has one axis. If it is NULL, the last axis of `ids` is a bag.
+ * `weights` is NULL, or in a sum has a factor for each id.
+ *
+ * To train, pass `lookup`, give `*lookup` to `MXTableUpdate`, and free it with `MXTableLookupFree`. To infer, pass NULL.
+ */
+MXNET_DLL
+int MXTableLookup(TableHandle handle,
+                  NDArrayHandle ids,
+                  NDArrayHandle offsets,
+                  NDArrayHandle weights,
+                  int pooling,
+                  NDArrayHandle out,
+                  TableLookupHandle *lookup)
+    MXBRIDGE_SYMBOL(MXTableLookup);
+
+/**
+ * Ends a handle. NULL is accepted.
+ */
+MXNET_DLL int MXTableLookupFree(TableLookupHandle lookup)
+    MXBRIDGE_SYMBOL(MXTableLookupFree);
+
+/**
+ * Runs one step of the optimizer on the rows of some look-ups, and adds those rows that the table lacks.
+ *
+ * `grads[i]` is the gradient of the result of `lookups[i]`. A row's gradients are summed over the look-ups and over the
+ * ranks, and applied once. Every rank names the same look-ups, in any order, even one in which it had no ids.
+ */
+MXNET_DLL
+int MXTableUpdate(TableHandle handle,
+                  uint32_t num,
+                  const TableLookupHandle *lookups,
+                  const NDArrayHandle *grads)
+    MXBRIDGE_SYMBOL(MXTableUpdate);
+
+/**
+ * Sets the rows of `ids`, and leaves their optimizer state. `rows` has the shape of `ids` and then the row's axis.
+ *
+ * Any rank may give any ids. Where an id repeats, the last row of the last rank stays.
+ */
+MXNET_DLL int MXTableSetRows(TableHandle handle, NDArrayHandle ids, NDArrayHandle rows)
+    MXBRIDGE_SYMBOL(MXTableSetRows);
+
+/**
+ * Saves the rows, their state, the options, the optimizer and the counts of steps, as one safetensors file.
+ *
+ * It needs a few MiB of memory, and an existing file stays whole until the new one is. Every rank names the same path,
+ * and rank 0 writes it.
+ */
+MXNET_DLL int MXTableSaveCheckpoint(TableHandle handle, const char *fname)
+    MXBRIDGE_SYMBOL(MXTableSaveCheckpoint);
+
+/**
+ * Replaces all that `MXTableSaveCheckpoint` saves with the content of a checkpoint, from any number of ranks.
+ *
+ * The table must have the same dim and padding_id, and keeps its num_ids. Every rank names the same path, and rank 0
+ * reads it.
+ */
+MXNET_DLL int MXTableLoadCheckpoint(TableHandle handle, const char *fname)
+    MXBRIDGE_SYMBOL(MXTableLoadCheckpoint);
+
+/**
+ * Gives every rank a copy of the whole table: what `MXTableDescribe` gives, and three new host arrays for you to free.
+ *
+ * `*ids` is int64, and in no particular order. `*rows` and `*state` have a row of float32 for each id.
+ */
+MXNET_DLL
+int MXTableExport(TableHandle handle,
+                  const char **description,
+                  NDArrayHandle *ids,
+                  NDArrayHandle *rows,
+                  NDArrayHandle *state)
+    MXBRIDGE_SYMBOL(MXTableExport);
+
+/**
+ * As `MXTableLoadCheckpoint`, from what `MXTableExport` gave. The arguments of rank 0 count.
+ */
+MXNET_DLL
+int MXTableImport(TableHandle handle,
+                  const char *description,
+                  NDArrayHandle ids,
+                  NDArrayHandle rows,
+                  NDArrayHandle state)
+    MXBRIDGE_SYMBOL(MXTableImport);
+
+/**
+ * Takes this rank's turn in whichever call the other ranks make next on a table, and fails it with `message`. It
+ * always returns -1. It is for a binding that has refused a call's arguments.
+ */
+MXNET_DLL int MXTableFailCall(TableHandle handle, const char *message)
+    MXBRIDGE_SYMBOL(MXTableFailCall);
 
 /**
  * Saves arrays as a `.params` file. `keys` has a different name for each, or is NULL.

@@ -40,6 +40,7 @@ _native.register(
 # The names that are imported on first use, each with its submodule.
 _LAZY = {
     "Model": "model",
+    "Table": "table",
     "cpu_shared": "shared",
     "cuda": "cuda",
     "dump_state": "state",
@@ -53,6 +54,7 @@ _LAZY = {
     "recordio": "recordio",
     "save": "files",
     "sparse": "sparse",
+    "torch": "torch",
 }
 
 TYPE_CHECKING = False
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
     from mxbridge.model import Model
     from mxbridge.shared import cpu_shared
     from mxbridge.state import dump_state
+    from mxbridge.table import Table
 else:
 
     def __getattr__(name: str) -> object:
@@ -72,7 +75,8 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY})
+        # Tools that visit every name must not import PyTorch.
+        return sorted({*globals(), *_LAZY.keys() - {"torch"}})
 
 
 __all__ = [
@@ -80,6 +84,7 @@ __all__ = [
     "MXNetError",
     "Model",
     "NDArray",
+    "Table",
     "arange",
     "array",
     "asarray",

@@ -6,6 +6,15 @@ from ctypes import POINTER, Structure, c_bool, c_char_p, c_int, c_int64, c_size_
 
 from mxbridge._library import declare
 
+class MXTableInfo(Structure):
+    _fields_ = (
+        ('dim', c_int64),
+        ('num_rows', c_uint64),
+        ('steps', c_uint64),
+        ('rank', c_int),
+        ('group_size', c_int),
+    )
+
 class MXNDArrayInfo(Structure):
     _fields_ = (
         ('name', c_char_p),
@@ -72,10 +81,27 @@ MXKVStorePushPull = declare('MXKVStorePushPull', c_void_p, c_uint32, POINTER(c_i
 MXKVStorePushPullEx = declare('MXKVStorePushPullEx', c_void_p, c_uint32, POINTER(c_char_p), c_uint32, POINTER(c_char_p), POINTER(c_void_p), POINTER(c_void_p), c_int)
 MXKVStoreBroadcast = declare('MXKVStoreBroadcast', c_void_p, c_uint32, POINTER(c_int), c_uint32, POINTER(c_int), POINTER(c_void_p), POINTER(c_void_p), c_int)
 MXKVStoreBroadcastEx = declare('MXKVStoreBroadcastEx', c_void_p, c_uint32, POINTER(c_char_p), c_uint32, POINTER(c_char_p), POINTER(c_void_p), POINTER(c_void_p), c_int)
+MXKVStoreAllReduce = declare('MXKVStoreAllReduce', c_void_p, c_uint32, POINTER(c_void_p), POINTER(c_void_p))
 MXKVStoreSetUpdaterEx = declare('MXKVStoreSetUpdaterEx', c_void_p, c_void_p, c_void_p, c_void_p)
 MXKVStoreSetOptimizer = declare('MXKVStoreSetOptimizer', c_void_p, c_char_p, c_uint32, POINTER(c_char_p), POINTER(c_char_p))
 MXKVStoreSaveOptimizerStates = declare('MXKVStoreSaveOptimizerStates', c_void_p, c_char_p)
 MXKVStoreLoadOptimizerStates = declare('MXKVStoreLoadOptimizerStates', c_void_p, c_char_p)
+MXKVStoreSaveCheckpoint = declare('MXKVStoreSaveCheckpoint', c_void_p, c_char_p)
+MXKVStoreLoadCheckpoint = declare('MXKVStoreLoadCheckpoint', c_void_p, c_char_p)
+MXTableCreate = declare('MXTableCreate', c_int64, c_bool, c_uint32, POINTER(c_char_p), POINTER(c_char_p), POINTER(c_void_p))
+MXTableFree = declare('MXTableFree', c_void_p)
+MXTableGetInfo = declare('MXTableGetInfo', c_void_p, POINTER(MXTableInfo))
+MXTableDescribe = declare('MXTableDescribe', c_void_p, POINTER(c_char_p))
+MXTableSetOptimizer = declare('MXTableSetOptimizer', c_void_p, c_char_p, c_uint32, POINTER(c_char_p), POINTER(c_char_p))
+MXTableLookup = declare('MXTableLookup', c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_void_p, POINTER(c_void_p))
+MXTableLookupFree = declare('MXTableLookupFree', c_void_p)
+MXTableUpdate = declare('MXTableUpdate', c_void_p, c_uint32, POINTER(c_void_p), POINTER(c_void_p))
+MXTableSetRows = declare('MXTableSetRows', c_void_p, c_void_p, c_void_p)
+MXTableSaveCheckpoint = declare('MXTableSaveCheckpoint', c_void_p, c_char_p)
+MXTableLoadCheckpoint = declare('MXTableLoadCheckpoint', c_void_p, c_char_p)
+MXTableExport = declare('MXTableExport', c_void_p, POINTER(c_char_p), POINTER(c_void_p), POINTER(c_void_p), POINTER(c_void_p))
+MXTableImport = declare('MXTableImport', c_void_p, c_char_p, c_void_p, c_void_p, c_void_p)
+MXTableFailCall = declare('MXTableFailCall', c_void_p, c_char_p)
 MXNDArraySaveWithMetadata = declare('MXNDArraySaveWithMetadata', c_char_p, c_int, c_uint32, POINTER(c_void_p), POINTER(c_char_p), c_char_p)
 MXNDArrayLoad = declare('MXNDArrayLoad', c_char_p, POINTER(c_uint32), POINTER(POINTER(c_void_p)), POINTER(c_uint32), POINTER(POINTER(c_char_p)))
 MXNDArrayLoadFromBuffer = declare('MXNDArrayLoadFromBuffer', c_void_p, c_size_t, POINTER(c_uint32), POINTER(POINTER(c_void_p)), POINTER(c_uint32), POINTER(POINTER(c_char_p)))

@@ -19,11 +19,11 @@ from typing import Any
 from mxbridge import _c_api as c
 from mxbridge import _producers, sparse
 from mxbridge._foreign_arguments import ForeignArguments
-from mxbridge._interchange import asarray
+from mxbridge._c_arguments import Setting, as_ndarray, c_path, c_settings, c_text
 from mxbridge._library import fetch, handles, integers
 from mxbridge._native import updater_arguments
 from mxbridge._ndarray import NDArray
-from mxbridge.errors import CopyRequiredError, MXNetError, MXNetTypeError, MXNetValueError
+from mxbridge.errors import MXNetError, MXNetTypeError, MXNetValueError
 
 __all__ = ["KVStore", "create"]
 
@@ -39,16 +39,6 @@ _PULL = c.MXKVStorePullWithSparse, c.MXKVStorePullWithSparseEx
 _PULL_ROWS = c.MXKVStorePullRowSparse, c.MXKVStorePullRowSparseEx
 _PUSH_PULL = c.MXKVStorePushPull, c.MXKVStorePushPullEx
 _BROADCAST = c.MXKVStoreBroadcast, c.MXKVStoreBroadcastEx
-
-
-def _text(text: str | bytes, name: str) -> bytes:
-    """Encodes a C string. A NUL is refused, since C would stop there and use another key or file."""
-    if not isinstance(text, str | bytes):
-        raise MXNetTypeError(f"{name} is a {type(text).__name__}, but it must be a str")
-    encoded = text.encode() if isinstance(text, str) else text
-    if b"\0" in encoded:
-        raise MXNetValueError(f"{name} is {text!r}, but it cannot hold a NUL")
-    return encoded
 
 
 def _flatten(nested: Any) -> Iterator[Any]:
@@ -71,24 +61,22 @@ def _id_arrays(nested: Any) -> Iterator[NDArray]:
 
 
 def _as_ndarray(given: Any, is_output: bool) -> NDArray:
-    if isinstance(given, NDArray):
-        return given
-    if sparse._is_sparse(given):
-        if is_output:
-            raise MXNetTypeError("a sparse output must be mxbridge's, since a pull gives it new parts")
-        return sparse.asarray(given)
-    if _producers.is_torch(given):
-        given = _producers.detached(given)
-    elif isinstance(given, int | float):
+    if isinstance(given, int | float):
         raise MXNetTypeError("a list stands for several arrays, and a number is not one; use mxbridge.array")
-    try:
-        return asarray(given, copy=False if is_output else None)
-    except CopyRequiredError as error:
-        reason = str(error).removeprefix("copy is False, but ")
-        raise CopyRequiredError(f"this {type(given).__name__} cannot be an output: {reason}") from None
+    return as_ndarray(given, is_output)
 
 
-class _Pairs:
+class _Arrays:
+    """A call's arrays as a C list."""
+
+    def __init__(self, given: list[Any], *, are_outputs: bool) -> None:
+        self.foreign = ForeignArguments()
+        self.arrays = [self.foreign.add(_as_ndarray(array, are_outputs), array) for array in given]
+        self.count, self.handles = len(given), handles(self.arrays)
+        self.written_tensors = list(filter(_producers.is_torch, given)) if are_outputs else []
+
+
+class _Pairs(_Arrays):
     """A call's keys and arrays as C lists, with a key for each array."""
 
     def __init__(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> None:
@@ -100,14 +88,11 @@ class _Pairs:
         pairs = [(key, given) for key, group in groups for given in _flatten(group)]
         self.are_strings = any(isinstance(key, str) for key in _flatten(key))
         self.keys: Any = self._c_keys([key for key, _ in pairs])
-        self.foreign = ForeignArguments()
-        self.arrays = [self.foreign.add(_as_ndarray(given, are_outputs), given) for _, given in pairs]
-        self.count, self.handles = len(pairs), handles(self.arrays)
-        self.written_tensors = [given for _, given in pairs if _producers.is_torch(given)] if are_outputs else []
+        super().__init__([given for _, given in pairs], are_outputs=are_outputs)
 
     def _c_keys(self, keys: list[Any]) -> Any:
         if self.are_strings and all(isinstance(key, str) for key in keys):
-            return (c_char_p * len(keys))(*(_text(key, "a key") for key in keys))
+            return (c_char_p * len(keys))(*(c_text(key, "a key") for key in keys))
         if self.are_strings or not all(hasattr(key, "__index__") for key in keys):
             raise MXNetTypeError(f"the keys are {keys}, but they must be all integers or all strings")
         return integers(c_int, map(operator.index, keys), "key")
@@ -157,7 +142,7 @@ class KVStore:
     def __init__(self, name: str = "local") -> None:
         self.handle = c_void_p()
         """The `KVStoreHandle`. It is valid while this object lives, and must not be freed."""
-        c.MXKVStoreCreate(_text(name, "name"), self.handle)
+        c.MXKVStoreCreate(c_text(name, "name"), self.handle)
         # At exit a daemon thread may still be pushing, and the system takes the memory back anyway.
         weakref.finalize(self, c.MXKVStoreFree, self.handle).atexit = False
         self._updater = _CheckedUpdater()
@@ -210,6 +195,19 @@ class KVStore:
         values = self._collective_pairs(key, value)
         self._call_with_both(_BROADCAST, values, self._collective_pairs(key, out, are_outputs=True))
 
+    def allreduce(self, value: Any, out: Any = None) -> None:
+        """Sums a dense array, or each of a list, over all ranks: in place, or into `out`.
+
+        It needs no key, and no updater or optimizer sees it.
+        """
+        with self._checking_arguments():
+            values = _Arrays(list(_flatten(value)), are_outputs=out is None)
+            outputs = values if out is None else _Arrays(list(_flatten(out)), are_outputs=True)
+            if values.count != outputs.count:
+                raise MXNetValueError(f"there are {values.count} values for {outputs.count} outputs")
+        used = dict.fromkeys((values, outputs))
+        self._run(c.MXKVStoreAllReduce, (values.count, values.handles, outputs.handles), *used)
+
     def row_sparse_pull(self, key: Keys, out: Any, priority: int = 0, row_ids: Any = None) -> None:
         """Gives each row-sparse output only the rows that its ids name, in any order and with any repeats.
 
@@ -239,30 +237,43 @@ class KVStore:
 
     _set_updater = set_updater
 
-    def set_optimizer(self, optimizer: str, **settings: float | bool | None) -> None:
-        """Has each push run a step of "sgd", "adam" or "adagrad" inside the library, in place of an updater.
+    def set_optimizer(self, optimizer: str, **settings: Setting) -> None:
+        """Has each push run a step of "sgd", "adam", "adamw" or "adagrad" inside the library, in place of an updater.
 
         All take `learning_rate`, `wd`, `rescale_grad`, `clip_gradient` and `lazy_update`. "sgd" also takes
-        `momentum`, "adam" takes `beta1`, `beta2` and `epsilon`, and "adagrad" takes `epsilon`. Setting the
+        `momentum`, both Adams take `beta1`, `beta2` and `epsilon`, and "adagrad" takes `epsilon`. Setting the
         same optimizer again, as with a new learning rate, keeps its state and the settings that are not named.
         None gives a setting its default, so `clip_gradient=None` turns clipping off.
         """
-        names = (c_char_p * len(settings))(*(_text(name, "a setting") for name in settings))
-        values = (c_char_p * len(settings))(*(_text(str(value), "a setting") for value in settings.values()))
-        c.MXKVStoreSetOptimizer(self.handle, _text(optimizer, "optimizer"), len(settings), names, values)
+        c.MXKVStoreSetOptimizer(self.handle, c_text(optimizer, "optimizer"), *c_settings(settings))
 
     def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Writes what the optimizer remembers for each key. The values and the settings are not included."""
-        c.MXKVStoreSaveOptimizerStates(self.handle, _text(os.fsencode(fname), "fname"))
+        c.MXKVStoreSaveOptimizerStates(self.handle, c_path(fname))
 
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Reads a file from `save_optimizer_states` into a store that has the same keys and optimizer."""
-        c.MXKVStoreLoadOptimizerStates(self.handle, _text(os.fsencode(fname), "fname"))
+        c.MXKVStoreLoadOptimizerStates(self.handle, c_path(fname))
+
+    def save_checkpoint(self, fname: str | os.PathLike[str]) -> None:
+        """Writes the keys, their values, and the optimizer with its settings and state. Any one rank may do so."""
+        c.MXKVStoreSaveCheckpoint(self.handle, c_path(fname))
+
+    def load_checkpoint(self, fname: str | os.PathLike[str]) -> None:
+        """Restores what `save_checkpoint` wrote, on every rank. The keys need no `init`."""
+        with self._checking_arguments():
+            path = c_path(fname)
+        c.MXKVStoreLoadCheckpoint(self.handle, path)
 
     def _collective_pairs(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> _Pairs:
-        """`_Pairs` for a call that every rank makes."""
-        try:
+        with self._checking_arguments():
             return _Pairs(key, arrays, are_outputs=are_outputs)
+
+    @contextlib.contextmanager
+    def _checking_arguments(self) -> Iterator[None]:
+        """A block before a call that every rank makes."""
+        try:
+            yield
         except Exception:
             # The other ranks would wait, and match this rank's next call with the failed one. An invalid push makes
             # their calls fail too.
@@ -277,7 +288,7 @@ class KVStore:
         arguments = (values.count, values.keys, outs.count, outs.keys, values.handles, outs.handles, 0)
         self._run(variants[values.are_strings], arguments, *dict.fromkeys((values, outs)))
 
-    def _run(self, function: Callable[..., None], arguments: tuple[object, ...], *used: _Pairs) -> None:
+    def _run(self, function: Callable[..., None], arguments: tuple[object, ...], *used: _Arrays) -> None:
         """Makes a call. If an updater fails it, the updater's own exception is raised in place of the library's."""
         outer, raised = _pushes.raised, list[BaseException]()
         try:

@@ -90,6 +90,9 @@ pub const MXIndexKind_Position: c_int = 0;
 pub const MXIndexKind_Slice: c_int = 1;
 pub const MXIndexKind_NewAxis: c_int = 2;
 pub const MXIndexKind_Ellipsis: c_int = 3;
+pub const MXPooling_None: c_int = 0;
+pub const MXPooling_Sum: c_int = 1;
+pub const MXPooling_Mean: c_int = 2;
 pub const MXDType_Float32: c_int = 0;
 pub const MXDType_Float64: c_int = 1;
 pub const MXDType_Float16: c_int = 2;
@@ -156,6 +159,8 @@ pub type AtomicSymbolCreator = usize;
 pub type KVStoreHandle = *mut c_void;
 pub type MXKVStoreUpdater = Option<unsafe extern "C" fn(key: c_int, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void)>;
 pub type MXKVStoreStrUpdater = Option<unsafe extern "C" fn(key: *const c_char, recv: NDArrayHandle, local: NDArrayHandle, handle: *mut c_void)>;
+pub type TableHandle = *mut c_void;
+pub type TableLookupHandle = *mut c_void;
 pub type NDArrayReaderHandle = *mut c_void;
 pub type NDArrayWriterHandle = *mut c_void;
 pub type RecordIOHandle = usize;
@@ -267,6 +272,16 @@ pub struct MXEngineCallback {
     pub callback: Option<unsafe extern "C" fn(engine: *mut c_void, param: *mut c_void, error: *const c_void)>,
     pub engine: *mut c_void,
     pub param: *mut c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MXTableInfo {
+    pub dim: i64,
+    pub num_rows: u64,
+    pub steps: u64,
+    pub rank: c_int,
+    pub group_size: c_int,
 }
 
 #[repr(C)]

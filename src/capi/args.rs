@@ -130,6 +130,25 @@ pub unsafe fn list<'a, T>(start: *const T, count: impl TryInto<usize> + Display 
     }
 }
 
+/// Pairs each setting's name with its text.
+///
+/// # Safety
+///
+/// Each list must be NULL, or hold `count` items for `'a`.
+pub unsafe fn settings<'a>(
+    count: u32,
+    keys: *const StrPtr<'a>,
+    vals: *const StrPtr<'a>,
+) -> Result<Vec<(&'a str, &'a str)>> {
+    // SAFETY: each list is NULL or has `count` items.
+    let (keys, vals) = unsafe { (list(keys, count, "keys")?, list(vals, count, "vals")?) };
+    let pair = |(key, value): (&StrPtr<'a>, &StrPtr<'a>)| {
+        let key = key.to_str("a setting's key")?;
+        Ok((key, value.to_str(key)?))
+    };
+    keys.iter().zip(vals).map(pair).collect()
+}
+
 /// Reads extents of any integer type.
 ///
 /// # Safety

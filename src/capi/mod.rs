@@ -48,6 +48,8 @@ mod ops;
 
 mod kvstore;
 
+mod embedding;
+
 mod files;
 
 mod shared;

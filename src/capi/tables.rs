@@ -13,7 +13,8 @@ declare_table!(pub static STORES: KvStore as KvStore);
 
 /// Everything that the program has yet to free.
 pub fn live_handles() -> impl Iterator<Item = Handle> {
-    let others = STORES.live().chain(super::files::live_handles()).chain(super::profiler::live_handles());
+    let others = STORES.live().chain(super::embedding::live_handles());
+    let others = others.chain(super::files::live_handles()).chain(super::profiler::live_handles());
     #[cfg(feature = "models")]
     let others = others.chain(super::models::live_handles());
     ARRAYS.live().chain(dlpack::live_exports()).chain(others)

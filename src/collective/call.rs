@@ -8,11 +8,14 @@
 //! another round, perhaps after an all-gather of row counts. So an interrupted rank can send its [`LeaveNotice`]
 //! without knowing what the other ranks go on to do.
 
+use std::fmt::Display;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::mpi::{AllGather, Communicator, sleep_interruptibly};
+use super::watch::Wait;
 use super::{Client, Fingerprint};
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorDetail, ErrorKind, Result, error};
 use crate::interrupt;
 use crate::ndarray::{Dense, with_bytes};
 
@@ -23,9 +26,23 @@ pub struct Header {
     /// The checksum of the rank's fingerprint, or the length of a text that the rank is about to broadcast.
     value: u64,
     /// The kind of the rank's error, or 0.
-    failure: u32,
+    failure: u16,
+    failure_detail: u16,
     has_rows: u16,
     has_left: u16,
+}
+
+impl Header {
+    /// Decodes another rank's error, so that all ranks raise the same exception.
+    fn to_error(self, message: impl Display) -> Error {
+        use ErrorKind::*;
+        let kinds =
+            [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Format, Operation, Deadlock];
+        let kind = kinds.into_iter().find(|kind| *kind as u16 == self.failure).unwrap_or(Internal);
+        let details = [ErrorDetail::FileNotFound, ErrorDetail::GraphCapture];
+        let detail = details.into_iter().find(|detail| *detail as u16 == self.failure_detail);
+        Error::new(kind, message).with_detail(detail.unwrap_or(ErrorDetail::None))
+    }
 }
 
 /// The conclusion from one round's headers. Where several ranks qualify, it names the lowest.
@@ -46,10 +63,19 @@ impl RoundResult {
     }
 }
 
+/// How a call that waits long finds out that it never can end.
+#[derive(Clone, Copy)]
+pub(super) struct Watcher<'a> {
+    /// A number that the process group has on all ranks.
+    pub group: u64,
+    pub check: &'a dyn Fn(&mut Wait) -> Result<()>,
+}
+
 /// One collective call in progress.
 pub struct Call<'a> {
     pub communicator: &'a Communicator,
     client: &'a Client,
+    watcher: Watcher<'a>,
     /// Whether any rank has a row-sparse item, as the latest [`Self::agree`] found.
     has_rows: bool,
     pub(super) close_reason: Option<CloseReason>,
@@ -59,13 +85,13 @@ pub struct Call<'a> {
 pub enum CloseReason {
     /// Another rank has left, as all ranks now know.
     RankLeft(Error),
-    /// This rank was interrupted, and has yet to tell the others.
-    Interrupted(LeaveNotice),
+    /// This rank was interrupted or found a deadlock, and has yet to tell the others.
+    StoppedWaiting(LeaveNotice),
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn new(communicator: &'a Communicator, client: &'a Client) -> Self {
-        Self { communicator, client, has_rows: false, close_reason: None }
+    pub(super) fn new(communicator: &'a Communicator, client: &'a Client, watcher: Watcher<'a>) -> Self {
+        Self { communicator, client, watcher, has_rows: false, close_reason: None }
     }
 
     /// Runs a round, which waits for all ranks. It fails on every rank if any has left or passes an error, or if the
@@ -76,13 +102,17 @@ impl<'a> Call<'a> {
         let header = match &own {
             Ok(own) => Header { value: own.checksum.finish(), has_rows: own.has_rows.into(), ..Header::zeroed() },
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error.clone()),
-            Err(error) => Header { failure: error.kind() as u32, ..Header::zeroed() },
+            Err(error) => {
+                Header { failure: error.kind() as u16, failure_detail: error.detail() as u16, ..Header::zeroed() }
+            }
         };
         let item_count = own.as_ref().map_or(0, |own| own.item_count);
         let mut round = self.communicator.start_all_gather(&[header]);
-        if let Err(interrupt) = sleep_interruptibly(|| round.is_done()) {
-            self.close_reason = Some(CloseReason::Interrupted(LeaveNotice::AfterRound { round, item_count }));
-            return Err(interrupt);
+        let mut wait = Wait::new(self.watcher.group, own.as_ref().map_or("has failed", |own| own.action));
+        let is_done = || Ok(round.is_done() || (wait.is_due() && (self.watcher.check)(&mut wait).map(|()| false)?));
+        if let Err(cause) = sleep_interruptibly(is_done) {
+            self.close_reason = Some(CloseReason::StoppedWaiting(LeaveNotice::AfterRound { round, item_count }));
+            return Err(cause);
         }
         let headers = round.wait();
         match RoundResult::of(headers) {
@@ -90,7 +120,7 @@ impl<'a> Call<'a> {
             RoundResult::Failed(rank) => {
                 let message = self.broadcast_text(rank, own.as_ref().err().map(Error::to_string).unwrap_or_default());
                 own?;
-                Err(Error::new(kind_of(headers[rank].failure), format_args!("on rank {rank}: {}", message?)))
+                Err(headers[rank].to_error(format_args!("on rank {rank}: {}", message?)))
             }
             RoundResult::DiffersFromFirst(rank) => Err(self.disagreement(rank, &own?)?),
             RoundResult::Agreed { has_rows } => {
@@ -98,6 +128,12 @@ impl<'a> Call<'a> {
                 Ok(())
             }
         }
+    }
+
+    /// Runs a later round of the call, which spreads any rank's error and cannot be interrupted.
+    pub fn confirm<T>(&mut self, own: Result<T>) -> Result<T> {
+        let ready = own.as_ref().map(|_| Fingerprint::new("is ready")).map_err(Clone::clone);
+        interrupt::suppressed(|| self.agree(ready)).and(own)
     }
 
     fn note_rank_left(&mut self, rank: usize) -> Error {
@@ -109,7 +145,7 @@ impl<'a> Call<'a> {
     }
 
     /// Gives every rank the `text` of the rank `sender`.
-    fn broadcast_text(&mut self, sender: usize, text: String) -> Result<String> {
+    pub(super) fn broadcast_text(&mut self, sender: usize, text: String) -> Result<String> {
         let mut text = if self.communicator.rank() == sender { text.into_bytes() } else { Vec::new() };
         let mut round = self.communicator.start_all_gather(&[Header { value: text.len() as u64, ..Header::zeroed() }]);
         let headers = round.wait();
@@ -154,7 +190,7 @@ impl<'a> Call<'a> {
                 let (inputs, outputs) = plan.arrays();
                 with_bytes(&Vec::from_iter(&inputs), &Vec::from_iter(&outputs), |inputs, outputs| {
                     has_sent_header = true;
-                    self.agree(Ok(Fingerprint::new("is ready")))?;
+                    self.confirm(Ok(()))?;
                     plan.run(self.communicator, inputs, outputs);
                     Ok(())
                 })?;
@@ -208,11 +244,4 @@ impl LeaveNotice {
             }
         }
     }
-}
-
-/// Decodes another rank's kind of error, so that all ranks raise the same exception.
-fn kind_of(code: u32) -> ErrorKind {
-    use ErrorKind::*;
-    let kinds = [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Operation, Deadlock];
-    kinds.into_iter().find(|kind| *kind as u32 == code).unwrap_or(Internal)
 }

@@ -6,12 +6,15 @@ use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use super::Client;
-use super::call::{Call, CloseReason, LeaveNotice};
+use super::call::{Call, CloseReason, LeaveNotice, Watcher};
 use super::mpi::{Communicator, PendingCommunicator, sleep_interruptibly, sleep_until};
+use super::watch::Wait;
 use crate::error::{Error, Result, bail, ensure};
 
 /// Only a thread that may call MPI may run a call on a channel, close it, or drop it while it is open.
 pub struct Channel {
+    /// The number of channels that were opened before this one.
+    number: u64,
     /// The error for later calls, once the channel is abandoned.
     why_abandoned: OnceBox<Error>,
     is_in_call: AtomicBool,
@@ -44,8 +47,13 @@ impl State {
 }
 
 impl Channel {
-    pub fn new(pending: PendingCommunicator) -> Self {
-        Self { why_abandoned: OnceBox::new(), is_in_call: false.into(), state: Mutex::new(State::Opening(pending)) }
+    pub fn new(number: u64, pending: PendingCommunicator) -> Self {
+        Self {
+            number,
+            why_abandoned: OnceBox::new(),
+            is_in_call: false.into(),
+            state: Mutex::new(State::Opening(pending)),
+        }
     }
 
     /// Waits until the channel is open. The other ranks must be opening it too.
@@ -53,9 +61,14 @@ impl Channel {
         sleep_until(|| self.state.lock().poll_opening());
     }
 
-    /// Runs one collective call, and fails if another is running. After an interrupt the caller must abandon the
-    /// channel.
-    pub fn run<T>(&self, client: &Client, work: impl FnOnce(&mut Call) -> Result<T>) -> Result<T> {
+    /// Runs one collective call, and fails if another is running. After an interrupt, or if the channel
+    /// [is leaving](Self::is_leaving), the caller must abandon it. A long wait ends if `check` fails.
+    pub fn run<T>(
+        &self,
+        client: &Client,
+        check: &dyn Fn(&mut Wait) -> Result<()>,
+        work: impl FnOnce(&mut Call) -> Result<T>,
+    ) -> Result<T> {
         ensure!(
             !self.is_in_call.swap(true, Relaxed),
             Deadlock,
@@ -63,28 +76,39 @@ impl Channel {
              call again once that has returned",
             client.noun
         );
-        let outcome = self.run_in(&mut self.state.lock(), client, work);
+        let outcome = self.run_in(&mut self.state.lock(), client, Watcher { group: self.number, check }, work);
         self.is_in_call.store(false, Relaxed);
         outcome
     }
 
-    fn run_in<T>(&self, state: &mut State, client: &Client, work: impl FnOnce(&mut Call) -> Result<T>) -> Result<T> {
+    fn run_in<T>(
+        &self,
+        state: &mut State,
+        client: &Client,
+        watcher: Watcher,
+        work: impl FnOnce(&mut Call) -> Result<T>,
+    ) -> Result<T> {
         if let Some(why) = self.why_abandoned.get() {
             return Err(why.clone());
         }
-        sleep_interruptibly(|| state.poll_opening())?;
+        sleep_interruptibly(|| Ok(state.poll_opening()))?;
         let State::Open(communicator) = state else { bail!(Internal, "a closed channel was not abandoned") };
-        let mut call = Call::new(communicator, client);
+        let mut call = Call::new(communicator, client, watcher);
         let outcome = work(&mut call);
         match call.close_reason {
             Some(CloseReason::RankLeft(why)) => {
                 self.abandon(why);
                 state.close(None);
             }
-            Some(CloseReason::Interrupted(notice)) => state.close(Some(notice)),
+            Some(CloseReason::StoppedWaiting(notice)) => state.close(Some(notice)),
             None => {}
         }
         outcome
+    }
+
+    /// Whether this rank has stopped waiting for a round that is still in flight.
+    pub fn is_leaving(&self) -> bool {
+        self.state.try_lock().is_some_and(|state| matches!(*state, State::Leaving(..)))
     }
 
     pub fn is_in_call(&self) -> bool {

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::ndarray::{Array, Dense, with_bytes};
+use crate::ndarray::{Dense, with_bytes};
 
 /// Equal input gives an equal sum in all processes that run one build of the library.
 #[derive(Default)]
@@ -21,13 +21,6 @@ impl Checksum {
             self.add(bytes[0]);
             Ok(())
         })
-    }
-
-    pub fn add_array(&mut self, array: &Array) -> Result<()> {
-        if let Array::Sparse(sparse) = array {
-            self.add(sparse.entries()?.rows.listed());
-        }
-        self.add_dense(&array.values())
     }
 
     pub fn finish(&self) -> u64 {

@@ -6,11 +6,11 @@ use std::hash::Hash;
 use super::Checksum;
 
 /// Ranks with another protocol version disagree on every call. Change it with any message's layout or order.
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 
 /// What a rank is about to do. The ranks exchange only its checksum, and its description if the checksums differ.
 pub struct Fingerprint<'a> {
-    action: &'a str,
+    pub(super) action: &'a str,
     pub(super) checksum: Checksum,
     pub(super) item_count: usize,
     /// Whether any item is row-sparse on this rank.

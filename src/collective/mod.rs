@@ -6,6 +6,8 @@
 //! 2. [`Call::count_rows`] exchanges the sizes of any row-sparse values.
 //! 3. [`Call::transfer`] checks that every rank has its memory, and only then moves the data. [`DenseSums`] and
 //!    [`RowSum`] are ready-made parts of a [`Transfer`].
+//!
+//! [`Ranks`] has the steps of a call that sends each rank something else, and works in a process that is alone too.
 
 #[allow(unsafe_code)]
 mod mpi;
@@ -17,7 +19,9 @@ mod call;
 mod channel;
 mod checksum;
 mod fingerprint;
+mod ranks;
 mod session;
+mod watch;
 
 mod dense;
 mod reduce;
@@ -29,6 +33,7 @@ pub use checksum::Checksum;
 pub use dense::{DenseSums, Term};
 pub use fingerprint::Fingerprint;
 pub use mpi::Communicator;
+pub use ranks::Ranks;
 pub use session::ProcessGroup;
 pub use sparse::RowSum;
 

@@ -3,12 +3,14 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::channel::Channel;
 use super::mpi::{Library, sleep_until};
+use super::watch::{Wait, Watch};
 use super::{Call, Client, Fingerprint, launcher, search};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::interrupt;
@@ -77,6 +79,10 @@ struct Session {
     world: Arc<Channel>,
     /// `world` and each group's channel. A channel stays listed until all ranks know that it is closed.
     channels: Mutex<Vec<Arc<Channel>>>,
+    /// The number of channels that have been opened.
+    opened: AtomicU64,
+    /// It starts with the first group.
+    watch: Mutex<Option<Watch>>,
 }
 
 impl Session {
@@ -88,8 +94,9 @@ impl Session {
         }
         check_usable(library, client)?;
         library.before_finalize(|| SESSION.get().into_iter().for_each(Self::close_all));
-        let ((rank, size), world) = (library.rank_and_size(), Arc::new(Channel::new(library.duplicate_world())));
-        Ok(Self { library, rank, size, channels: Mutex::new(vec![world.clone()]), world })
+        let ((rank, size), world) = (library.rank_and_size(), Arc::new(Channel::new(0, library.duplicate_world())));
+        let (channels, opened, watch) = (Mutex::new(vec![world.clone()]), AtomicU64::new(1), Mutex::new(None));
+        Ok(Self { library, rank, size, channels, world, opened, watch })
     }
 
     fn open_channel(&self, client: &Client) -> Result<Arc<Channel>> {
@@ -97,8 +104,9 @@ impl Session {
         self.run(&self.world, client, |call| {
             call.agree(Ok(Fingerprint::new(&format!("creates a {}", client.noun))))?;
             // A rank that was interrupted in the first round says so in the second.
-            interrupt::suppressed(|| call.agree(Ok(Fingerprint::new("is ready"))))?;
-            let channel = Arc::new(Channel::new(call.communicator.duplicate()));
+            call.confirm(Ok(()))?;
+            self.watch.lock().get_or_insert_with(|| Watch::new(call.communicator.duplicate().wait()));
+            let channel = Arc::new(Channel::new(self.opened.fetch_add(1, Relaxed), call.communicator.duplicate()));
             self.channels.lock().push(channel.clone());
             channel.finish_opening();
             Ok(channel)
@@ -107,10 +115,19 @@ impl Session {
 
     fn run<T>(&self, channel: &Arc<Channel>, client: &Client, work: impl FnOnce(&mut Call) -> Result<T>) -> Result<T> {
         check_usable(self.library, client)?;
-        channel.run(client, work).inspect_err(|error| match error.kind() {
-            ErrorKind::Interrupted => self.leave(channel, error),
-            _ => self.close_abandoned(),
+        channel.run(client, &|wait| self.check_wait(wait), work).inspect_err(|error| {
+            if error.kind() == ErrorKind::Interrupted || channel.is_leaving() {
+                self.leave(channel, error);
+            } else {
+                self.close_abandoned();
+            }
         })
+    }
+
+    /// Fails if the ranks wait for each other. A rank that is in two calls at once may end either, and so is not stuck.
+    fn check_wait(&self, wait: &mut Wait) -> Result<()> {
+        let calls = self.channels.lock().iter().filter(|channel| channel.is_in_call()).count();
+        self.watch.lock().iter_mut().filter(|_| calls == 1).try_for_each(|watch| watch.check(wait))
     }
 
     /// Abandons a channel because of a failure on this rank, and makes sure that the other ranks find out.
@@ -151,7 +168,11 @@ impl Session {
         for channel in self.channels.lock().iter() {
             channel.abandon(error!(System, "MPI has been finalized"));
         }
-        sleep_until(|| self.poll_close_all());
+        let mut watch = self.watch.lock().take();
+        sleep_until(|| {
+            watch.take_if(|watch| watch.poll_close());
+            self.poll_close_all() && watch.is_none()
+        });
     }
 }
 

@@ -2,7 +2,6 @@
 
 use crate::context::{Context, DeviceType};
 use crate::error::Result;
-use crate::kernels::sparse::list_for;
 use crate::ndarray::Dense;
 
 /// The host context through which arrays on `context` are sent and received: pinned memory for a GPU.
@@ -13,11 +12,4 @@ pub fn host_for(context: Context) -> Context {
 /// The array, or a copy of it, contiguous and on the host.
 pub fn on_host(array: &Dense) -> Result<Dense> {
     Ok(array.contiguous_on(host_for(array.context()))?.into_owned())
-}
-
-/// A receive buffer for `count` row ids.
-pub fn zeroed_ids(count: usize) -> Result<Vec<i64>> {
-    let mut ids = list_for(count)?;
-    ids.resize(count, 0);
-    Ok(ids)
 }

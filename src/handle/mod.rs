@@ -112,10 +112,12 @@ pub enum Kind {
     Model = 17,
     Predictor = 18,
     ArrayList = 19,
+    Table = 21,
+    TableLookup = 22,
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 15] = [
+    const NAMES: [(Self, &str); 17] = [
         (Self::Array, "an NDArray"),
         (Self::Export, "an exported DLPack tensor"),
         (Self::Variable, "an engine variable"),
@@ -131,6 +133,8 @@ impl Kind {
         (Self::Model, "a model"),
         (Self::Predictor, "a predictor"),
         (Self::ArrayList, "an NDList"),
+        (Self::Table, "an embedding table"),
+        (Self::TableLookup, "a table's look-up"),
     ];
 
     /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so

@@ -3,6 +3,7 @@
 //! Files are read with `pread` and never mapped, so one that shrinks meanwhile gives an error and no `SIGBUS`.
 
 pub mod arrays;
+pub mod checkpoint;
 mod cursor;
 mod exclusive;
 mod identify;

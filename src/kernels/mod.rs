@@ -5,6 +5,7 @@ mod convert;
 mod copy;
 mod element;
 pub mod elementwise;
+pub mod embedding;
 mod generate;
 pub mod gpu;
 mod index;

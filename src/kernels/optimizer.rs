@@ -29,7 +29,7 @@ pub struct Step {
 impl Step {
     /// These settings as they apply in step `number`, counting from 1: with Adam's bias correction.
     pub fn nth(self, number: u64) -> Self {
-        let Rule::Adam { beta1, beta2, .. } = self.rule else { return self };
+        let (Rule::Adam { beta1, beta2, .. } | Rule::AdamW { beta1, beta2, .. }) = self.rule else { return self };
         let number = number as f64;
         Self { lr: self.lr * (1.0 - beta2.powf(number)).sqrt() / (1.0 - beta1.powf(number)), ..self }
     }

@@ -43,6 +43,14 @@ pub fn for_each_range(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usiz
     }
 }
 
+/// Calls `work` on each piece, which may hold a part of a mutable slice. Each touches about `piece_bytes` of memory.
+pub fn for_each<P: Send>(pieces: impl Iterator<Item = P>, piece_bytes: usize, work: impl Fn(P) + Sync) {
+    let pieces: Vec<_> = pieces.map(|piece| Mutex::new(Some(piece))).collect();
+    for_each_range(pieces.len(), piece_bytes, &|range| {
+        pieces[range].iter().filter_map(|piece| piece.lock().take()).for_each(&work);
+    });
+}
+
 fn run_in_parallel(count: usize, item_bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     let Some(pool) = pool() else { return work(0..count) };
     // A few pieces per thread even out a late start, and keep each thread on long runs of memory.

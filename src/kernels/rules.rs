@@ -94,32 +94,53 @@ macro_rules! rules {
             }
         }
 
-        /// Applies a step to slices of one length. Only the rule's own states are touched.
-        #[multiversion(targets("x86_64+avx2"))]
-        #[allow(unused, clippy::unused_unit, reason = "a rule uses only some of its variables, and may keep no state")]
-        pub(super) fn update_slices<T: Float>(step: &Step, grads: &[T], weights: &mut [T], states: [&mut [T]; STATES]) {
-            let [$lr, early_wd, wd, rescale, bound] = step.shared_factors().map(T::from_f64);
-            let (factors, len) = (step.rule.number_and_factors().1.map(T::from_f64), weights.len());
-            let grads = &grads[..len];
-            match step.rule {$(
-                Rule::$name { .. } => {
-                    let [$($setting,)* $($($factor,)+)? ..] = factors;
-                    let [$($state,)* ..] = states;
-                    $(let $state = &mut $state[..len];)*
-                    for i in 0..len {
-                        let (mut $weight, mut $spare) = (weights[i], T::ZERO);
-                        let $grad = clip(grads[i] * rescale + early_wd * $weight, -bound, bound) + wd * $weight;
-                        ($($state[i],)*) = {
-                            $(let mut $state = $state[i];)*
-                            $($statements)+
-                            ($($state,)*)
-                        };
-                        weights[i] = $weight;
-                    }
-                })+
+        impl<T: Float> Factors<T> {
+            /// Applies the step to slices of one length. Only the rule's own states are touched.
+            #[inline(always)]
+            #[allow(unused, clippy::unused_unit, reason = "a rule uses only some variables, and may keep no state")]
+            pub fn update(&self, grads: &[T], weights: &mut [T], states: [&mut [T]; STATES]) {
+                let ([$lr, early_wd, wd, rescale, bound], factors, len) = (self.shared, self.own, weights.len());
+                let grads = &grads[..len];
+                match self.rule {$(
+                    Rule::$name { .. } => {
+                        let [$($setting,)* $($($factor,)+)? ..] = factors;
+                        let [$($state,)* ..] = states;
+                        $(let $state = &mut $state[..len];)*
+                        for i in 0..len {
+                            let (mut $weight, mut $spare) = (weights[i], T::ZERO);
+                            let $grad = clip(grads[i] * rescale + early_wd * $weight, -bound, bound) + wd * $weight;
+                            ($($state[i],)*) = {
+                                $(let mut $state = $state[i];)*
+                                $($statements)+
+                                ($($state,)*)
+                            };
+                            weights[i] = $weight;
+                        }
+                    })+
+                }
             }
         }
     };
+}
+
+/// A step's numbers in the working type, for a loop that applies it to many short slices.
+pub(super) struct Factors<T> {
+    rule: Rule,
+    /// As [`Step::shared_factors`] lists them.
+    pub shared: [T; 5],
+    pub own: [T; OWN_FACTORS],
+}
+
+impl<T: Float> Factors<T> {
+    pub fn new(step: &Step) -> Self {
+        let (shared, own) = (step.shared_factors(), step.rule.number_and_factors().1);
+        Self { rule: step.rule, shared: shared.map(T::from_f64), own: own.map(T::from_f64) }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn update_slices<T: Float>(step: &Step, grads: &[T], weights: &mut [T], states: [&mut [T]; STATES]) {
+    Factors::new(step).update(grads, weights, states);
 }
 
 fn padded<const N: usize>(factors: [f64; N]) -> [f64; OWN_FACTORS] {

@@ -4,10 +4,9 @@
 //! A call reads all its values, and then writes its outputs from first to last. To keep that order for such aliases,
 //! each output's write is made to follow the earlier work on its aliases, and their later work to follow the write.
 
-use super::Pairs;
 use crate::engine::{self, Access, Task};
 use crate::error::Result;
-use crate::ndarray::Dense;
+use crate::ndarray::{Array, Dense};
 use crate::observe::Label;
 use crate::storage;
 
@@ -16,11 +15,14 @@ use crate::storage;
 pub struct Aliases(Vec<Dense>);
 
 impl Aliases {
-    pub fn among(values: &Pairs, outputs: &Pairs) -> Self {
-        if outputs.is_empty() {
+    pub fn among<'a>(
+        values: impl Iterator<Item = &'a Array>,
+        outputs: impl ExactSizeIterator<Item = &'a Array>,
+    ) -> Self {
+        if outputs.len() == 0 {
             return Self::default();
         }
-        let parts = values.iter().chain(outputs).map(|(_, array)| array.values());
+        let parts = values.chain(outputs).map(Array::values);
         let mut exposed: Vec<_> =
             parts.filter(|part| part.storage().is_exposed()).map(|part| part.into_owned()).collect();
         exposed.sort_by_key(|array| array.storage().range().start);

@@ -1,163 +1,206 @@
-//! Saves and loads an optimizer's state, as a file of arrays named `<key>:<state>`.
+//! Saves and loads all that a store holds. Each array is written as it lies in memory, so none is copied first.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::entry::Entry;
-use super::lock::Reentry;
-use super::optimizer::{Optimizer, State};
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Entry, State, Value};
+use super::keys::Keys;
+use super::packed::Packed;
+use super::slots::Slots;
+use super::state_file::{MASTER, name_of};
 use super::update::Policy;
-use super::{Key, KvStore};
+use super::{Key, KvStore, UpdateConfig, try_rcu};
 use crate::collective::Checksum;
 use crate::context::Context;
-use crate::dtype::Scalar;
-use crate::error::{Result, bail, ensure, error};
-use crate::io::Source;
-use crate::io::arrays::{self, FileFormat, Reader};
-use crate::kernels::Element;
-use crate::kernels::sparse::Ids;
-use crate::ndarray::{Array, Dense, NDArray, compute_now};
-use crate::ops::launch;
+use crate::error::{Result, ensure, error};
+use crate::io::arrays::{self, FileFormat, Reader, Settings};
+use crate::io::checkpoint::{self, Description};
+use crate::io::display_path;
+use crate::layout::{Dims, Tuple, check_rank};
+use crate::lock::Reentry;
+use crate::ndarray::sparse::{Entries, Format, array_of, listed_rows};
+use crate::ndarray::{Array, Dense, NDArray, Sparse, StorageType};
+use crate::optimizer::{Optimizer, Recipe, state_named};
 
-/// The name of an int64 array of one element: how many steps the key has had.
-const STEPS: &str = "steps";
+const VALUE: &str = "value";
 
-/// The name of [`Entry::master`].
-const MASTER: &str = "master";
-
-fn name_of(entry: &Entry, state: &str) -> CString {
-    let name = match &entry.key {
-        Key::Integer(number) => format!("{number}:{state}"),
-        Key::String(name) => format!("{name}:{state}"),
-    };
-    CString::new(name).expect("the key came from a C string")
+#[derive(Serialize, Deserialize)]
+struct StoreDescription {
+    /// In the order of their init.
+    keys: Vec<KeyDescription>,
+    /// The latest optimizer, which an updater may have replaced.
+    optimizer: Option<Recipe>,
+    is_optimizer_in_use: bool,
 }
 
-/// All that a file holds for one key.
-struct KeyState {
-    state: Option<Arc<State>>,
-    master: Option<Arc<Dense>>,
+impl Description for StoreDescription {
+    const KIND: &str = "store";
 }
 
-impl KeyState {
-    /// The arrays to save, with their names. The key's queued steps must have finished.
-    fn arrays(&self) -> Result<Vec<(&'static str, Dense)>> {
-        let mut arrays = Vec::new();
-        if let Some(state) = &self.state {
-            let steps = Dense::empty(&[1], Scalar::Int64, Context::CPU)?;
-            launch::fill(Element::new(state.steps.load(Relaxed)), &steps)?;
-            arrays.extend(state.names.iter().copied().zip(state.arrays.clone()).chain([(STEPS, steps)]));
+#[derive(Serialize, Deserialize)]
+struct KeyDescription {
+    key: Key,
+    shape: Vec<i64>,
+    storage_type: i32,
+    /// The count of steps and the names of the state's arrays, if the key has had a step.
+    state: Option<(u64, Vec<String>)>,
+    has_master: bool,
+    /// For each of the key's arrays that lacks rows, the array that lists its rows. Several may share one.
+    rows: Vec<(String, String)>,
+}
+
+/// Describes a key, and adds its arrays to `file`. The key's queued steps must have finished.
+fn describe(entry: &Entry, file: &mut Vec<(CString, NDArray)>) -> Result<KeyDescription> {
+    let (value, state, master) = (entry.value(), entry.state.load_full(), entry.master.load_full());
+    let weight = value.to_packed()?;
+    let states = state.iter().flat_map(|state| state.names.iter().copied().zip(&state.arrays));
+    let (mut rows, mut lists) = (Vec::new(), HashMap::new());
+    for (name, array) in [(VALUE, &weight)].into_iter().chain(states).chain(master.as_deref().map(|it| (MASTER, it))) {
+        file.push((name_of(&entry.key, name)?, array.used()?.into()));
+        let Some(slots) = &array.slots else { continue };
+        let own_list = format!("{name}_rows");
+        let list = lists.entry(Arc::as_ptr(slots)).or_insert(own_list.clone());
+        if *list == own_list {
+            file.push((name_of(&entry.key, list)?, array_of(&slots.rows()?, Context::CPU)?.into()));
         }
-        arrays.extend(self.master.as_deref().map(|master| (MASTER, master.clone())));
-        Ok(arrays)
+        rows.push((name.into(), list.clone()));
     }
+    let state = state.map(|state| (state.steps.load(Relaxed), state.names.iter().map(|&name| name.into()).collect()));
+    let (key, shape, storage_type) = (entry.key.clone(), entry.shape.to_vec(), value.storage_type() as i32);
+    Ok(KeyDescription { key, shape, storage_type, state, has_master: master.is_some(), rows })
+}
+
+/// What a checkpoint holds, checked and in memory.
+struct Loaded {
+    entries: Vec<Entry>,
+    optimizer: Option<Arc<Optimizer>>,
+    is_optimizer_in_use: bool,
+    /// 0 unless the store is distributed.
+    checksum: u64,
 }
 
 impl KvStore {
-    fn optimizer(&self) -> Result<Arc<Optimizer>> {
-        match &self.config.load().policy {
-            Policy::Optimizer(optimizer) => Ok(optimizer.clone()),
-            _ => bail!(Value, "the store has no optimizer; set one first"),
-        }
-    }
-
-    /// Other threads' steps wait during the save, so the file is consistent without a second copy in memory.
-    pub fn save_optimizer_states(&self, path: &Path) -> Result<()> {
-        let optimizer = self.optimizer()?;
-        let arrays_with_state = || {
-            let keys = self.keys.load_full();
-            let has_state = |entry: &&Entry| entry.state.load().is_some() || entry.master.load().is_some();
-            keys.entries().into_iter().filter(has_state).flat_map(Entry::arrays).collect()
+    /// Other threads' updates wait during the save, so the file is consistent.
+    pub fn save_checkpoint(&self, path: &Path) -> Result<()> {
+        let all_arrays = || self.keys.load().entries().into_iter().flat_map(Entry::arrays).collect();
+        let _guard = self.update_lock.acquire_when_readable(Reentry::Refused, all_arrays)?;
+        let (keys, config, mut file) = (self.keys.load_full(), self.config.load_full(), Vec::new());
+        let description = StoreDescription {
+            keys: keys.entries().into_iter().map(|entry| describe(entry, &mut file)).collect::<Result<_>>()?,
+            optimizer: config.last_optimizer.as_ref().map(|optimizer| optimizer.recipe.clone()),
+            is_optimizer_in_use: matches!(config.policy, Policy::Optimizer(_)),
         };
-        let _guard = self.update_lock.acquire_when_readable(Reentry::Refused, arrays_with_state)?;
-        let mut named = Vec::new();
-        for entry in self.keys.load_full().entries() {
-            let arrays = KeyState { state: optimizer.state_of(entry), master: entry.master.load_full() }.arrays()?;
-            named.extend(arrays.into_iter().map(|(state, array)| (name_of(entry, state), NDArray::from(array))));
-        }
-        let named: Vec<_> = named.iter().map(|(name, array)| (Some(&**name), array.clone())).collect();
-        arrays::save(path, FileFormat::Params, &named, false)
+        let named = Vec::from_iter(file.iter().map(|(name, array)| (Some(&**name), array.clone())));
+        let (format, metadata) = (FileFormat::Safetensors, description.to_metadata());
+        arrays::save_with(path, &named, &Settings { format, is_numpy_shape: false, metadata })
     }
 
-    /// A key that the file lacks starts afresh.
-    pub fn load_optimizer_states(&self, path: &Path) -> Result<()> {
-        let (optimizer, keys, reader) = (self.optimizer()?, self.keys.load_full(), Reader::new(Source::open(path)?)?);
-        let names = reader.entries().map(|(listed, _)| listed.name.clone().unwrap_or_default());
-        let mut file = RemainingArrays { indices: names.zip(0..).collect(), reader: &reader };
-        let entries = keys.entries();
-        let loaded = entries.iter().map(|entry| file.take_key(entry, &optimizer)).collect::<Result<Vec<_>>>()?;
-        if let Some(name) = file.indices.keys().next() {
-            bail!(Key, "the file has {name:?}, which is no state of this store's keys and optimizer");
+    /// Every rank reads the file, and the ranks then check that they have read the same.
+    pub fn load_checkpoint(&self, path: Result<&Path>) -> Result<()> {
+        let loaded = path.and_then(|path| {
+            let (reader, description) = checkpoint::open(path)?;
+            self.read(&reader, description).map_err(|error| error.about(display_path(path)))
+        });
+        self.run_collective(loaded, |loaded| {
+            self.group.agree_on_checkpoint(loaded.as_ref().map(|loaded| loaded.checksum).map_err(Clone::clone))?;
+            let Loaded { entries, optimizer, is_optimizer_in_use, .. } = loaded?;
+            self.group.finish_or_leave(|| {
+                let _guard = self.update_lock.acquire(Reentry::Refused)?;
+                try_rcu(&self.keys, |before| before.replaced_by(&entries))?;
+                self.config.rcu(|before| match (&optimizer, &before.policy) {
+                    (Some(saved), _) if is_optimizer_in_use => UpdateConfig::of_optimizer(saved.clone()),
+                    (_, Policy::Optimizer(own)) => UpdateConfig::of_optimizer(own.clone()),
+                    (saved, policy) => UpdateConfig { policy: policy.clone(), last_optimizer: saved.clone() },
+                });
+                self.loaded_state.store(0, Relaxed);
+                Ok(())
+            })
+        })
+    }
+
+    fn read(&self, reader: &Reader, description: StoreDescription) -> Result<Loaded> {
+        let optimizer = description.optimizer.as_ref().map(|recipe| Self::supported(recipe.build()?)).transpose()?;
+        let names = reader.entries().map(|(entry, _)| entry.name.clone().unwrap_or_default());
+        let mut file = File { reader, indices: names.zip(0..).collect(), checksum: None };
+        if self.is_distributed() {
+            file.checksum.insert(Checksum::default()).add(description.to_json());
         }
-        let checksum = if self.is_distributed() { checksum_of(&loaded)? } else { 0 };
-        let _guard = self.update_lock.acquire(Reentry::Refused)?;
-        for (entry, KeyState { state, master }) in entries.iter().zip(loaded) {
-            entry.state.store(state);
-            entry.master.store(master);
-        }
-        self.loaded_state.store(checksum, Relaxed);
-        Ok(())
+        let read_key = |it: &KeyDescription| file.key(it).map_err(|error| error.about(format_args!("key {}", it.key)));
+        let entries = description.keys.iter().map(read_key).collect::<Result<Vec<_>>>()?;
+        Keys::replaced_by(&self.keys.load(), &entries)?;
+        let checksum = file.checksum.map_or(0, |checksum| checksum.finish());
+        Ok(Loaded { entries, optimizer, is_optimizer_in_use: description.is_optimizer_in_use, checksum })
     }
 }
 
-/// The checksum of a loaded state. It is never 0, which means that no state was loaded.
-fn checksum_of(keys: &[KeyState]) -> Result<u64> {
-    let mut checksum = Checksum::default();
-    for (number, key) in keys.iter().enumerate() {
-        for (name, array) in key.arrays()? {
-            checksum.add((number, name));
-            checksum.add_dense(&array)?;
-        }
-    }
-    Ok(checksum.finish().max(1))
-}
-
-/// The arrays of a file that have not been matched to a key yet.
-struct RemainingArrays<'a> {
+struct File<'a> {
     reader: &'a Reader<'a>,
-    indices: BTreeMap<CString, usize>,
+    indices: HashMap<CString, usize>,
+    /// Of all that has been read.
+    checksum: Option<Checksum>,
 }
 
-impl RemainingArrays<'_> {
-    fn take(&mut self, name: &CString) -> Result<Array> {
-        let missing = || error!(Key, "the file has no {name:?}; was it saved with another optimizer?");
-        self.reader.read(self.indices.remove(name).ok_or_else(missing)?)?.array().cloned()
+impl File<'_> {
+    fn array(&mut self, key: &Key, name: &str) -> Result<Dense> {
+        let name = name_of(key, name)?;
+        let array = self.reader.read(*self.indices.get(&name).ok_or_else(|| checkpoint::missing(&name))?)?;
+        self.checksum.iter_mut().try_for_each(|checksum| checksum.add_dense(array.dense()?))?;
+        array.dense().cloned()
     }
 
-    /// Takes a key's state array, made contiguous and of the state's dtype. The file may hold it in the key's dtype.
-    fn take_like(&mut self, entry: &Entry, state: &str) -> Result<Dense> {
-        let (name, scalar) = (name_of(entry, state), entry.state_scalar());
-        let array = self.take(&name)?;
-        let stored_as = if array.dtype() == scalar.into() { scalar } else { entry.scalar };
-        entry.check_like(&array, stored_as, format_args!("the file's {name:?}"))?;
-        let array = array.dense()?;
-        if stored_as == scalar && array.layout().is_contiguous() {
-            return Ok(array.clone());
+    fn key(&mut self, description: &KeyDescription) -> Result<Entry> {
+        let KeyDescription { key, shape, storage_type, state, has_master, rows } = description;
+        check_rank(shape.len() as i64)?;
+        let is_dense = *storage_type == StorageType::Dense as i32;
+        let format = (!is_dense).then(|| Format::from_flag(*storage_type)).transpose()?;
+        let mut lists = HashMap::new();
+        // A state is row-sparse or dense, whatever the value is.
+        let mut read = |name: &str, format: Option<Format>| {
+            let (data, list) = (self.array(key, name)?, rows.iter().find(|pair| pair.0 == name).map(|pair| &pair.1));
+            let (mut slots, mut expected) = (None, Dims::from(&shape[..]));
+            if let Some(format) = format.or(list.map(|_| Format::RowSparse)) {
+                format.check(shape, data.scalar()?)?;
+                let bound = format.table_rows(shape);
+                if let Some(list) = list {
+                    let listed = match lists.get(&(list, bound)) {
+                        Some(shared) => Arc::clone(shared),
+                        None => Arc::new(Slots::of_rows(listed_rows(&self.array(key, list)?, bound)?)?),
+                    };
+                    lists.insert((list, bound), listed.clone());
+                    slots = Some(listed);
+                }
+                expected = format.values_shape(shape, slots.as_ref().map_or(bound as usize, |slots| slots.len()));
+            }
+            let (found, expected) = (Tuple(data.shape()), Tuple(&expected));
+            ensure!(found.0 == expected.0, Format, "its {name} has shape {found}, but it must have {expected}");
+            Ok(Packed { slots, data })
+        };
+        let value = match (read(VALUE, format)?, format) {
+            (Packed { slots: None, data }, Some(format)) => {
+                Array::Sparse(Sparse::from_entries(format, shape, Entries::whole(data))?).into()
+            }
+            (packed @ Packed { slots: Some(_), .. }, Some(Format::RowSparse)) => Value::Packed(packed),
+            (packed, format) => packed.to_array(format.unwrap_or(Format::RowSparse), shape)?.into(),
+        };
+        let entry = Entry::new(key.clone(), 0, shape, value)?;
+        let mut read_state = |name: &str| {
+            let (array, wanted) = (read(name, None)?, entry.state_scalar());
+            ensure!(array.data.dtype() == wanted.into(), Format, "its {name} must have dtype {wanted}");
+            Ok(array)
+        };
+        if let Some((steps, names)) = state {
+            let names = state_named(names).ok_or_else(|| error!(Format, "no optimizer has the state {names:?}"))?;
+            let arrays = names.iter().map(|name| read_state(name)).collect::<Result<_>>()?;
+            entry.state.store(Some(Arc::new(State { steps: Arc::new((*steps).into()), names, arrays })));
         }
-        let converted = Dense::empty(&entry.shape, scalar, Context::CPU)?;
-        launch::copy(array, &converted)?;
-        Ok(converted)
+        entry
+            .master
+            .store((*has_master && entry.needs_master()).then(|| read_state(MASTER)).transpose()?.map(Arc::new));
+        Ok(entry)
     }
-
-    fn take_key(&mut self, entry: &Entry, optimizer: &Optimizer) -> Result<KeyState> {
-        let has_master = entry.needs_master() && self.indices.contains_key(&name_of(entry, MASTER));
-        let master = has_master.then(|| self.take_like(entry, MASTER).map(Arc::new)).transpose()?;
-        let (counter, names) = (name_of(entry, STEPS), optimizer.state_names());
-        if !self.indices.contains_key(&counter) {
-            return Ok(KeyState { state: None, master });
-        }
-        let steps = read_count(&self.take(&counter)?).map_err(|error| error.about(format_args!("{counter:?}")))?;
-        let arrays = names.iter().map(|state| self.take_like(entry, state)).collect::<Result<_>>()?;
-        Ok(KeyState { state: Some(Arc::new(State { steps: Arc::new(steps.into()), names, arrays })), master })
-    }
-}
-
-fn read_count(array: &Array) -> Result<u64> {
-    let array = array.dense()?;
-    ensure!(array.layout().size() == 1, Format, "it must be one number");
-    Ok(compute_now(&[array], &[], |views, _| Ids { view: views[0], bound: i64::MAX, noun: "step count" }.list())?[0]
-        as u64)
 }

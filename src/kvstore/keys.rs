@@ -4,13 +4,16 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use rpds::HashTrieMapSync;
+use serde::{Deserialize, Serialize};
 
 use super::Pairs;
 use super::entry::Entry;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
+use crate::layout::Tuple;
 use crate::ndarray::Array;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Key {
     Integer(i32),
     String(Arc<str>),
@@ -61,10 +64,33 @@ impl Keys {
         for (key, value) in values {
             keys.check_kind(key)?;
             ensure!(!keys.0.contains_key(key), Key, "key {key} is already initialized; push to change its value");
-            let entry = Entry::new(key.clone(), keys.0.size(), value.clone())?;
+            let entry = Entry::new(key.clone(), keys.0.size(), value.shape(), value.clone().into())?;
             keys.0.insert_mut(key.clone(), Arc::new(entry));
         }
         Ok(keys)
+    }
+
+    /// A snapshot of the `saved` entries, among which each of these keys must be. Those keep their numbers.
+    pub fn replaced_by(&self, saved: &[Entry]) -> Result<Self> {
+        let (mut keys, mut new_numbers) = (Self::default(), self.0.size()..);
+        for entry @ Entry { key, shape, scalar, .. } in saved {
+            keys.check_kind(key)?;
+            ensure!(!keys.0.contains_key(key), Format, "key {key} is listed twice");
+            let own = self.0.get(key);
+            if let Some(own) = own.filter(|own| (&own.shape, own.scalar) != (shape, *scalar)) {
+                let (found, held) =
+                    (format!("{} {scalar}", Tuple(shape)), format!("{} {}", Tuple(&own.shape), own.scalar));
+                bail!(Value, "key {key} was saved as {found}, but the store holds it as {held}");
+            }
+            let number = own.map(|own| own.number).or_else(|| new_numbers.next()).unwrap_or_default();
+            keys.0.insert_mut(key.clone(), Arc::new(entry.numbered(number)));
+        }
+        match self.entries().into_iter().find(|own| !keys.0.contains_key(&own.key)) {
+            Some(own) => {
+                bail!(Key, "the checkpoint lacks the store's key {}; load it first, and init that key after", own.key)
+            }
+            None => Ok(keys),
+        }
     }
 
     fn check_kind(&self, key: &Key) -> Result<()> {

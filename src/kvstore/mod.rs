@@ -6,17 +6,19 @@
 //! for a callback that needs the same lock.
 
 mod aliases;
+mod all_reduce;
 mod checkpoint;
 mod dist;
 mod entry;
 mod keys;
-mod lock;
 mod nested;
-mod optimizer;
+mod packed;
 mod placement;
 mod pull;
 mod push;
-mod settings;
+mod slots;
+mod state_file;
+mod step;
 mod update;
 
 use std::ffi::CStr;
@@ -28,12 +30,12 @@ use arc_swap::ArcSwap;
 use crate::collective::Checksum;
 use crate::engine::{self, Access};
 use crate::error::{Error, ErrorKind, Result, bail, ensure};
+use crate::lock::{Lock, Reentry};
 use crate::ndarray::{Array, Dense};
+use crate::optimizer::Optimizer;
 use aliases::Aliases;
 use dist::{Group, PushConfig};
 use keys::Keys;
-use lock::{Lock, Reentry};
-use optimizer::Optimizer;
 use placement::Placement;
 use push::Total;
 use update::Policy;
@@ -79,6 +81,12 @@ struct UpdateConfig {
     last_optimizer: Option<Arc<Optimizer>>,
 }
 
+impl UpdateConfig {
+    fn of_optimizer(optimizer: Arc<Optimizer>) -> Self {
+        Self { policy: Policy::Optimizer(optimizer.clone()), last_optimizer: Some(optimizer) }
+    }
+}
+
 impl KvStore {
     pub fn new(type_name: &str) -> Result<Self> {
         let known = TYPES.iter().find(|known| known.0.to_bytes().eq_ignore_ascii_case(type_name.as_bytes()));
@@ -89,8 +97,8 @@ impl KvStore {
             placement: Placement::new(sums_on_gpu),
             keys: ArcSwap::default(),
             config: ArcSwap::from_pointee(UpdateConfig { policy: Policy::Replace, last_optimizer: None }),
-            update_lock: Lock::default(),
-            collective_lock: Lock::default(),
+            update_lock: Lock { noun: "store" },
+            collective_lock: Lock { noun: "store" },
             loaded_state: AtomicU64::new(0),
         })
     }
@@ -120,9 +128,18 @@ impl KvStore {
     /// If the last optimizer had the same name, the settings that are not given stay as they were.
     pub fn set_optimizer(&self, name: &str, settings: &[(&str, &str)]) -> Result<()> {
         try_rcu(&self.config, |before| {
-            let optimizer = Arc::new(Optimizer::new(name, settings, before.last_optimizer.as_deref())?);
-            Ok(UpdateConfig { policy: Policy::Optimizer(optimizer.clone()), last_optimizer: Some(optimizer) })
+            Self::supported(Optimizer::new(name, settings, before.last_optimizer.as_deref())?)
+                .map(UpdateConfig::of_optimizer)
         })
+    }
+
+    fn supported(optimizer: Optimizer) -> Result<Arc<Optimizer>> {
+        ensure!(
+            !optimizer.is_row_wise(),
+            Unsupported,
+            r#"only a table has "rowwise_adagrad"; in a store, use "adagrad""#
+        );
+        Ok(Arc::new(optimizer))
     }
 
     /// Runs a collective call, given this rank's part of it as `own`. An interrupt cannot wait until the other ranks
@@ -153,7 +170,7 @@ impl KvStore {
         let (mut outputs, mut aliases) = (Vec::new(), Aliases::default());
         let copies = arguments.and_then(|(values, given)| {
             self.keys.load().with(&values)?.outputs(given.clone(), false)?;
-            (aliases, outputs) = (Aliases::among(&values, &given), given);
+            (aliases, outputs) = (Aliases::among(arrays(&values), arrays(&given)), given);
             let copy = |(key, value): (Key, Array)| {
                 let copy = self.initial_copy(&value);
                 Ok((key.clone(), copy.map_err(|error| error.about(format_args!("the value for key {key}")))?))
@@ -164,7 +181,7 @@ impl KvStore {
             let values = self.group.broadcast_initial(copies)?;
             try_rcu(&self.keys, |before| before.with(&values))
         })?;
-        pull::whole(&self.keys.load_full().outputs(outputs, false)?, &aliases)
+        pull::whole(&self.keys.load_full().outputs(outputs, false)?, &aliases, &self.update_lock)
     }
 
     /// The store's own copy of an initial value. The copy is skipped if queued work on the value fails, so in that case
@@ -190,7 +207,7 @@ impl KvStore {
         let (keys, config) = (self.keys.load_full(), self.config.load_full());
         let (policy, mut outputs, mut aliases) = (&config.policy, Vec::new(), Aliases::default());
         let totals = arguments.and_then(|(values, given)| {
-            (aliases, outputs) = (Aliases::among(&values, &given), keys.outputs(given, false)?);
+            (aliases, outputs) = (Aliases::among(arrays(&values), arrays(&given)), keys.outputs(given, false)?);
             push::sum_locally(&keys, values, policy, &self.placement, self.is_distributed())
         });
         self.run_collective(totals, |totals| {
@@ -200,11 +217,11 @@ impl KvStore {
                 Policy::Replace => self.group.finish_or_leave(|| update::replace(totals)),
                 Policy::Updater(updater) => self.run_updater(&**updater, totals),
                 Policy::Optimizer(optimizer) => self.group.finish_or_leave(|| {
-                    optimizer.step(totals, &self.update_lock, || self.confirm_loaded_state(loaded_state))
+                    step::run(optimizer, totals, &self.update_lock, || self.confirm_loaded_state(loaded_state))
                 }),
             }
         })?;
-        pull::whole(&outputs, &aliases)
+        pull::whole(&outputs, &aliases, &self.update_lock)
     }
 
     /// Notes that the ranks have compared the checksum of their loaded state. Fails if another state was loaded since.
@@ -222,25 +239,29 @@ impl KvStore {
         let entries: Vec<_> = totals.iter().map(|total| total.entry.clone()).collect();
         // Work that the updater queued may still fail, on this rank alone.
         let outcome = update::run_updater(updater, totals, &self.update_lock, &self.group).and_then(|()| {
-            let values: Vec<_> = entries.iter().map(|entry| entry.value().values().into_owned()).collect();
+            let values: Vec<_> = entries.iter().map(|entry| entry.value().data()).collect();
             engine::wait(&Vec::from_iter(values.iter().map(|value| value.used_for(Access::Read))), None).map(drop)
         });
         self.group.confirm_update(outcome, || {
             let mut checksum = Checksum::default();
-            entries.iter().try_for_each(|entry| checksum.add_array(&entry.value()))?;
+            entries.iter().try_for_each(|entry| entry.value().to_packed()?.add_to(&mut checksum))?;
             Ok(checksum.finish())
         })
     }
 
     pub fn pull(&self, outputs: Pairs, ignore_sparse: bool) -> Result<()> {
-        let aliases = Aliases::among(&Pairs::new(), &outputs);
-        pull::whole(&self.keys.load_full().outputs(outputs, ignore_sparse)?, &aliases)
+        let aliases = Aliases::among(std::iter::empty(), arrays(&outputs));
+        pull::whole(&self.keys.load_full().outputs(outputs, ignore_sparse)?, &aliases, &self.update_lock)
     }
 
     /// Each output gets the rows that the array of ids at the same position names.
     pub fn pull_rows(&self, outputs: Pairs, row_ids: &[Dense]) -> Result<()> {
-        pull::rows(&self.keys.load_full().outputs(outputs, false)?, row_ids)
+        pull::rows(&self.keys.load_full().outputs(outputs, false)?, row_ids, &self.update_lock)
     }
+}
+
+fn arrays(pairs: &Pairs) -> impl ExactSizeIterator<Item = &Array> {
+    pairs.iter().map(|pair| &pair.1)
 }
 
 /// `ArcSwap::rcu` for a `change` that can fail. It tries again if another thread replaced the value meanwhile.

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::dist::Group;
-use super::entry::Entry;
-use super::lock::{Lock, Reentry};
-use super::optimizer::Optimizer;
+use super::entry::{Entry, Value};
 use super::push::{Total, apply_to_all_keys};
-use super::{Key, nested};
+use super::{Key, nested, step};
 use crate::engine::{self, Access};
 use crate::error::{Error, Result};
 use crate::interrupt;
+use crate::lock::{Lock, Reentry};
 use crate::ndarray::sparse::Sum;
 use crate::ndarray::{Array, Dense, Sparse};
+use crate::optimizer::Optimizer;
 
 /// A caller's function that changes a stored value, given the sum of what was pushed.
 pub trait Updater: Send + Sync {
@@ -48,7 +48,7 @@ impl Policy {
         match self {
             Self::Replace => Ok(()),
             Self::Updater(updater) => updater.check(&entry.key),
-            Self::Optimizer(_) => Optimizer::check(entry),
+            Self::Optimizer(_) => step::check(entry),
         }
     }
 
@@ -77,7 +77,7 @@ enum Replacement {
 impl Replacement {
     fn new(total: Total) -> Result<Self> {
         Ok(match &*total.entry.value() {
-            Array::Dense(stored)
+            Value::Plain(Array::Dense(stored))
                 if total.rows.is_none() && !total.owns_term && stored.context() == total.sum.context() =>
             {
                 Self::Overwrite(total.sum, stored.clone())
@@ -111,10 +111,10 @@ pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group
     for (_, sum) in &sums {
         engine::wait(&[sum.values().used_for(Access::Read)], None)?;
     }
-    let is_elsewhere = |(entry, sum): &&(Arc<Entry>, Array)| entry.value().context() != sum.context();
-    let to_move = || sums.iter().filter(is_elsewhere).map(|(entry, _)| entry.value().values().into_owned()).collect();
+    let must_move = |(entry, sum): &&(Arc<Entry>, Array)| entry.must_move_to(sum.context());
+    let to_move = || sums.iter().filter(must_move).map(|(entry, _)| entry.value().data()).collect();
     let _guard = lock.acquire_when_readable(Reentry::Allowed, to_move)?;
-    interrupt::suppressed(|| sums.iter().try_for_each(|(entry, sum)| entry.value_on(sum.context()).map(drop)))?;
+    interrupt::suppressed(|| sums.iter().try_for_each(|(entry, sum)| entry.array_on(sum.context()).map(drop)))?;
     let mut outcome = Ok(());
     for (entry, sum) in sums {
         let updated = nested::updating(&entry, group, || update(updater, &entry, sum));
@@ -129,9 +129,9 @@ pub fn run_updater(updater: &dyn Updater, totals: Vec<Total>, lock: &Lock, group
 }
 
 fn update(updater: &dyn Updater, entry: &Entry, sum: Array) -> Result<(), UpdateFailure> {
-    let stored = entry.value();
-    let call = || updater.update(&entry.key, entry.number, sum, (*stored).clone());
-    let Array::Sparse(table) = &*stored else { return call() };
+    let stored = entry.array_on(sum.context())?;
+    let call = || updater.update(&entry.key, entry.number, sum, stored.clone());
+    let Array::Sparse(table) = &stored else { return call() };
     let before = table.entries()?;
     let outcome = call();
     // An index that the updater set or viewed is validated here, once, and not by every pull. The check also finds new

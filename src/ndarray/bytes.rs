@@ -2,6 +2,7 @@
 
 use std::slice;
 
+use super::compute::Outputs;
 use super::{Dense, compute_now};
 use crate::error::Result;
 use crate::kernels::View;
@@ -14,7 +15,7 @@ fn length(view: &View) -> usize {
 /// Waits for a grant on contiguous host arrays, and runs `work` on their bytes. `work` must not wait for other arrays.
 pub fn with_bytes<R>(
     inputs: &[&Dense],
-    outputs: &[&Dense],
+    outputs: impl Outputs,
     work: impl FnOnce(Vec<&[u8]>, Vec<&mut [u8]>) -> Result<R>,
 ) -> Result<R> {
     compute_now(inputs, outputs, |inputs, outputs| {

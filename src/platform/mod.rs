@@ -3,6 +3,7 @@
 #[cfg(feature = "models")]
 pub mod environment;
 pub mod files;
+mod growing;
 pub mod loader;
 mod pages;
 mod per_process;
@@ -16,6 +17,7 @@ use std::ffi::{c_int, c_void};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
+pub use growing::GrowingArray;
 pub use pages::{Mapping, PageSize, map_pages, populate, unmap_pages};
 pub use per_process::PerProcess;
 pub use shared_mappings::SharedMappings;

@@ -21,13 +21,17 @@ fn map(bytes: usize, flags: libc::c_int, number: RawFd) -> io::Result<*mut libc:
 /// Maps zeroed pages.
 pub fn map_pages(bytes: usize, size: PageSize) -> Option<NonNull<u8>> {
     let pages = map(bytes, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1).ok()?;
+    advise(pages, bytes, size);
+    NonNull::new(pages.cast())
+}
+
+fn advise(pages: *mut libc::c_void, bytes: usize, size: PageSize) {
     let advice = match size {
         PageSize::Small => libc::MADV_NOHUGEPAGE,
         PageSize::Huge => libc::MADV_HUGEPAGE,
     };
-    // SAFETY: the range was just mapped, and the advice changes no content.
+    // SAFETY: the advice changes no content.
     unsafe { libc::madvise(pages, bytes, advice) };
-    NonNull::new(pages.cast())
 }
 
 /// Faults in the pages under `bytes` with one call, which is cheaper than a fault for each. It is only a hint, and
@@ -64,6 +68,17 @@ impl Mapping {
     /// Maps the first `bytes` of the file descriptor `number`. Writes are shared with every process that maps it.
     pub fn shared(number: RawFd, bytes: usize) -> io::Result<Self> {
         Ok(Self { start: map(bytes, libc::MAP_SHARED, number)?.expose_provenance(), bytes })
+    }
+
+    /// Extends a [zeroed](Self::zeroed) mapping, perhaps at another address. The kernel moves its pages and copies none.
+    pub(super) fn grow(&mut self, bytes: usize, size: PageSize) -> Option<()> {
+        let old = ptr::with_exposed_provenance_mut(self.start);
+        // SAFETY: `self` owns the mapping, and takes its new address below.
+        let pages = unsafe { libc::mremap(old, self.bytes, bytes, libc::MREMAP_MAYMOVE) };
+        (pages != libc::MAP_FAILED).then(|| {
+            advise(pages, bytes, size);
+            (self.start, self.bytes) = (pages.expose_provenance(), bytes);
+        })
     }
 
     pub fn range(&self) -> Range<usize> {

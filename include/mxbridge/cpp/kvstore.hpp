@@ -74,6 +74,17 @@ class KVStore {
     check(call(MXKVStorePullRowSparse, MXKVStorePullRowSparseEx, keys, outputs, row_ids.handles(), 0));
   }
 
+  /// Sums each value over the ranks, into the output at its position. No updater or optimizer sees it.
+  void all_reduce(Arrays values, Arrays outputs) const {
+    if (values.size() != outputs.size()) {
+      detail::refuse(MXErrorKind_Value, "there are %zu values for %zu outputs", values.size(), outputs.size());
+    }
+    check(MXKVStoreAllReduce(get(), static_cast<uint32_t>(values.size()), values.handles(), outputs.handles()));
+  }
+
+  void save_checkpoint(const std::string &path) const { check(MXKVStoreSaveCheckpoint(get(), path.c_str())); }
+  void load_checkpoint(const std::string &path) { check(MXKVStoreLoadCheckpoint(get(), path.c_str())); }
+
   /// Setting the same optimizer again keeps the settings that `params` omits. The value "None" resets a setting.
   void set_optimizer(const char *name, List<Param> params = {}) {
     detail::ParamLists lists(params);

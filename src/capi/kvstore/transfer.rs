@@ -307,3 +307,22 @@ pub unsafe extern "C" fn MXKVStoreBroadcastEx(
         STORES.get(handle)?.broadcast(values_and_outputs((vnum, vkeys, vals), (onum, okeys, outs)))
     })
 }
+
+/// Sums each dense array of `vals` over the ranks, into the array at the same position of `outs`, which may be itself.
+///
+/// It has no key, and no updater or optimizer sees it. Every rank must call it, with the same shapes and dtypes in the
+/// same order, and all get the same bits. With one rank it copies.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn MXKVStoreAllReduce(
+    handle: KVStoreHandle,
+    num: u32,
+    vals: *const NDArrayHandle,
+    outs: *const NDArrayHandle,
+) -> c_int {
+    guard_as(Category::Store, || {
+        // SAFETY: each list is NULL or has `num` items.
+        let read = |handles, name| unsafe { arrays(handles, num, name, |array| Ok(array.clone())) };
+        let pairs = read(vals, "vals").and_then(|vals| Ok(vals.into_iter().zip(read(outs, "outs")?).collect()));
+        STORES.get(handle)?.all_reduce(pairs)
+    })
+}

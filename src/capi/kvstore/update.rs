@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use crate::capi::args::{StrPtr, list};
+use crate::capi::args::{StrPtr, settings};
 use crate::capi::errors::{guard, guard_as};
 use crate::capi::tables::{ARRAYS, STORES};
 use crate::capi::types::{CBool, KVStoreHandle, NDArrayHandle};
@@ -140,13 +140,14 @@ pub extern "C" fn MXKVStoreFailUpdate(message: StrPtr, skip_later_keys: CBool) -
     })
 }
 
-/// Has each later push queue a step of "sgd", "adam" or "adagrad", in place of any updater or optimizer
-/// before.
+/// Has each later push queue a step of "sgd", "adam", "adamw" or "adagrad", in place of any updater or
+/// optimizer before.
 ///
-/// The settings are text. All three take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd
-/// also takes momentum, adam takes beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update,
-/// which is the default, a row_sparse sum changes only its own rows. A float16 or bfloat16 key gets float32 state,
-/// and a float32 master copy in which the steps add up.
+/// The settings are text. All take learning_rate, wd, rescale_grad, clip_gradient and lazy_update. sgd also takes
+/// momentum, adam and adamw take beta1, beta2 and epsilon, and adagrad takes epsilon. With lazy_update, which is the
+/// default, a row_sparse sum changes only its own rows. A row_sparse key and its state hold only the rows that were
+/// initialized or pushed. A float16 or bfloat16 key gets float32 state, and a float32 master copy in which the steps
+/// add up.
 ///
 /// Setting the same optimizer again, as with a new learning rate, keeps the settings that are not named, and what it
 /// remembers for each key. The text "None" gives a setting its default, which for clip_gradient is no clipping.
@@ -159,14 +160,7 @@ pub unsafe extern "C" fn MXKVStoreSetOptimizer(
     vals: *mut StrPtr,
 ) -> c_int {
     // SAFETY: each list is NULL or has `num_params` items.
-    guard(|| unsafe {
-        let (store, mut settings) = (STORES.get(handle)?, Vec::new());
-        for (&key, &value) in list(keys, num_params, "keys")?.iter().zip(list(vals, num_params, "vals")?) {
-            let key = key.to_str("a setting's key")?;
-            settings.push((key, value.to_str(key)?));
-        }
-        store.set_optimizer(name.to_str("name")?, &settings)
-    })
+    guard(|| STORES.get(handle)?.set_optimizer(name.to_str("name")?, &unsafe { settings(num_params, keys, vals) }?))
 }
 
 /// Saves what the optimizer remembers for each key, as a `.params` file. It waits for the steps that are queued.
@@ -185,4 +179,23 @@ pub extern "C" fn MXKVStoreSaveOptimizerStates(handle: KVStoreHandle, fname: Str
 #[unsafe(no_mangle)]
 pub extern "C" fn MXKVStoreLoadOptimizerStates(handle: KVStoreHandle, fname: StrPtr) -> c_int {
     guard_as(Category::Store, || STORES.get(handle)?.load_optimizer_states(fname.path("fname")?))
+}
+
+/// Saves the keys, their values, the optimizer with its settings, and its state, as one safetensors file.
+///
+/// It waits for the work that is queued, makes no second copy of host arrays, and leaves an existing file whole until
+/// the new one is. It involves no other rank, since all hold the same.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXKVStoreSaveCheckpoint(handle: KVStoreHandle, fname: StrPtr) -> c_int {
+    guard_as(Category::Store, || STORES.get(handle)?.save_checkpoint(fname.path("fname")?))
+}
+
+/// Restores what `MXKVStoreSaveCheckpoint` saved, on the host. The keys need no init. A key that the store has must be
+/// in the file, with the same shape and dtype.
+///
+/// If the saved store was using no optimizer, this one keeps its updater or optimizer. In a distributed store every
+/// rank must call this, and read the same content.
+#[unsafe(no_mangle)]
+pub extern "C" fn MXKVStoreLoadCheckpoint(handle: KVStoreHandle, fname: StrPtr) -> c_int {
+    guard_as(Category::Store, || STORES.get(handle)?.load_checkpoint(fname.path("fname")))
 }

@@ -71,6 +71,8 @@ impl Live {
             Kind::Array => ("array", Some(ARRAYS.get(handle).ok()?)),
             Kind::Export => ("export", Some(dlpack::exported_array(handle).ok()?)),
             Kind::KvStore => ("kvstore", None),
+            Kind::Table => ("table", None),
+            Kind::TableLookup => ("table_lookup", None),
             Kind::RecordReader => ("record_reader", None),
             Kind::RecordWriter => ("record_writer", None),
             Kind::FileReader => ("file_reader", None),

@@ -150,6 +150,16 @@ impl Drop for Communicator {
 }
 
 impl PendingCommunicator {
+    /// Waits, with no interrupt. The other ranks must be waiting too.
+    pub fn wait(mut self) -> Communicator {
+        let mut done = None;
+        sleep_until(|| {
+            done = self.poll();
+            done.is_some()
+        });
+        done.expect("the wait has ended")
+    }
+
     /// Returns the communicator the first time that the duplication is found done.
     pub fn poll(&mut self) -> Option<Communicator> {
         let library = self.library;

@@ -33,17 +33,14 @@ pub fn sleep_until(is_done: impl FnMut() -> bool) {
     poll(is_done, pause);
 }
 
-/// As [`sleep_until`], but an interrupt ends the wait.
-pub fn sleep_interruptibly(mut is_done: impl FnMut() -> bool) -> Result<()> {
-    let (mut throttle, mut outcome) = (interrupt::Throttle::default(), Ok(()));
+/// As [`sleep_until`], but an interrupt ends the wait, and so does an error of `is_done`.
+pub fn sleep_interruptibly(mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
+    let (mut throttle, mut outcome) = (interrupt::Throttle::default(), Ok(false));
     sleep_until(|| {
-        if is_done() {
-            return true;
-        }
-        outcome = throttle.check();
-        outcome.is_err()
+        outcome = is_done().and_then(|is_done| if is_done { Ok(true) } else { throttle.check().map(|()| false) });
+        !matches!(outcome, Ok(false))
     });
-    outcome
+    outcome.map(drop)
 }
 
 fn poll(mut is_done: impl FnMut() -> bool, pause: impl Fn(Duration)) {
@@ -51,8 +48,7 @@ fn poll(mut is_done: impl FnMut() -> bool, pause: impl Fn(Duration)) {
     while !is_done() {
         let waited = start.get_or_insert_with(Instant::now).elapsed();
         if waited > SPIN {
-            blocked
-                .get_or_insert_with(|| Blocked::begin(Category::Wait, "wait for ranks", "another rank of the store"));
+            blocked.get_or_insert_with(|| Blocked::begin(Category::Wait, "wait for ranks", "another rank"));
             pause(waited);
         }
     }

@@ -12,12 +12,13 @@ mod memory;
 pub(super) mod npy;
 pub(super) mod npz;
 pub(super) mod params;
+mod pieces;
 mod reader;
 mod safetensors;
 mod writer;
 
 use std::collections::HashSet;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fmt::{self, Display};
 
 use smallvec::{SmallVec, smallvec};
@@ -29,6 +30,7 @@ use crate::error::{Error, ErrorKind, Result, error};
 use crate::layout::{Dims, Tuple, checked_size};
 use crate::ndarray::{NDArray, StorageType};
 
+pub use pieces::PieceWriter;
 pub use reader::{Reader, from_raw_bytes};
 pub use safetensors::{Metadata, parse_metadata};
 pub use writer::{Settings, Writer, save, save_with, to_raw_bytes};
@@ -88,6 +90,10 @@ pub struct Entry {
 impl Entry {
     pub fn none() -> Self {
         Self { name: None, storage_type: StorageType::Undefined, scalar: Scalar::Float32, shape: Dims::new() }
+    }
+
+    pub fn dense(name: &CStr, scalar: Scalar, shape: &[i64]) -> Self {
+        Self { name: Some(name.into()), storage_type: StorageType::Dense, scalar, shape: shape.into() }
     }
 
     fn of(array: &NDArray) -> Result<Self> {

@@ -83,6 +83,13 @@ impl<'a> Reader<'a> {
         Ok(self.read_range(index..index + 1, |_| Context::CPU)?.remove(0))
     }
 
+    /// Fills `target` from `offset` bytes into an array of a safetensors file.
+    pub fn read_piece(&self, index: usize, offset: u64, target: &mut [u8]) -> Result<()> {
+        let part = &self.listing.arrays[index].parts[0];
+        assert!(self.format == FileFormat::Safetensors && offset + target.len() as u64 <= part.bytes);
+        self.source.read_exact(target, part.offset + offset).map_err(|error| error.about(self.source.name()))
+    }
+
     /// Reads all arrays. As in MXNet, one that was saved from a GPU goes back there if that GPU exists.
     ///
     /// Fails if a member would be skipped, since a caller who saved the arrays again would lose that member.

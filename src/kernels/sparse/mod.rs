@@ -16,6 +16,7 @@ pub use lines::Lines;
 pub use product::Product;
 pub use row_map::RowMap;
 pub use rows::Rows;
+pub use sort::sort_by_row;
 pub(super) use sum::RowBuffers;
 pub use sum::sum_rows;
 
@@ -32,5 +33,12 @@ pub fn list_for<T>(count: usize) -> Result<Vec<T>> {
 pub fn list_of<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     let mut list = list_for(items.len())?;
     list.extend(items);
+    Ok(list)
+}
+
+/// As [`list_of`], for `count` zeros.
+pub fn zeroed_list<T: Clone + Default>(count: usize) -> Result<Vec<T>> {
+    let mut list = list_for(count)?;
+    list.resize(count, T::default());
     Ok(list)
 }

@@ -50,15 +50,13 @@ impl RowMap {
         if held == wanted {
             return Ok(Self::Identity);
         }
-        check_addressable(1, held.len())?;
-        let from = |position: Option<usize>| position.map_or(SourceRow::ZEROS, |at| SourceRow::new(0, at));
-        list_of(held.positions_of(wanted).map(from)).map(Self::Gather)
+        Self::take(held.len(), held.positions_of(wanted))
     }
 
-    /// Takes the rows at `positions`, in any order, from a source that has `held` rows.
-    pub fn take(held: usize, positions: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
+    /// Takes the rows at `positions`, in any order, from a source that has `held` rows. `None` gives zeros.
+    pub fn take(held: usize, positions: impl ExactSizeIterator<Item: Into<Option<usize>>>) -> Result<Self> {
         check_addressable(1, held)?;
-        list_of(positions.map(|position| SourceRow::new(0, position))).map(Self::Gather)
+        list_of(positions.map(|at| at.into().map_or(SourceRow::ZEROS, |at| SourceRow::new(0, at)))).map(Self::Gather)
     }
 
     /// The rows that any of the sources has, and how to sum them.

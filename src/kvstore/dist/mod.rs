@@ -4,6 +4,7 @@
 
 mod init;
 mod push;
+mod sums;
 
 use std::fmt::{self, Display};
 
@@ -12,8 +13,10 @@ use super::push::Total;
 use crate::collective::{Client, Fingerprint, ProcessGroup};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::interrupt;
+use crate::ndarray::Dense;
 use init::Broadcast;
 use push::Push;
+use sums::Sums;
 
 /// The ranks that share a store. It holds no process group if this process is the only rank.
 ///
@@ -57,6 +60,20 @@ impl Group {
         let Some(ranks) = &self.0 else { return totals };
         let push = ranks.run(|call| Push::run(call, totals, config))?;
         self.finish_or_leave(|| push.into_totals())
+    }
+
+    /// Sums each array over all ranks. A process that is alone gets its own arrays back.
+    pub fn sum_arrays(&self, values: Result<Vec<Dense>>) -> Result<Vec<Dense>> {
+        let Some(ranks) = &self.0 else { return values };
+        ranks.run(|call| Sums::run(call, values))?.into_arrays()
+    }
+
+    /// Fails on all ranks unless each has read a checkpoint with this checksum.
+    pub fn agree_on_checkpoint(&self, checksum: Result<u64>) -> Result<()> {
+        let detail = checksum.map(|checksum| format!("checksum {checksum:016x}"));
+        self.agree(
+            detail.as_ref().map_err(Clone::clone).map(|it| Fingerprint::new("loads a checkpoint").with_detail(it)),
+        )
     }
 
     /// Fails on all ranks if the updater of a push failed on any. The ranks then compare the `checksum` of the pushed

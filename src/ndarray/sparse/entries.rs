@@ -33,8 +33,12 @@ impl Entries {
         Ok(Self { rows, values })
     }
 
-    /// A copy on `context` of the values at `positions`, which may be in any order and repeat.
-    pub fn values_at(&self, positions: impl ExactSizeIterator<Item = usize>, context: Context) -> Result<Dense> {
+    /// A copy on `context` of the values at `positions`, which may be in any order and repeat. `None` gives zeros.
+    pub fn values_at(
+        &self,
+        positions: impl ExactSizeIterator<Item: Into<Option<usize>>>,
+        context: Context,
+    ) -> Result<Dense> {
         let count = positions.len();
         self.gather(RowMap::take(self.rows.len(), positions)?, count, context)
     }

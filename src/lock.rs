@@ -16,9 +16,11 @@ use crate::observe::waits::Blocked;
 use crate::platform::{self, PerProcess};
 use crate::{interrupt, nesting};
 
-/// The table identifies a lock by its address, so the type must not be zero-sized.
-#[derive(Default)]
-pub struct Lock(#[expect(dead_code)] u8);
+/// A lock is identified by its address.
+pub struct Lock {
+    /// The object that the lock guards, as in "another call on the {noun}".
+    pub noun: &'static str,
+}
 
 /// Whether the thread that owns a lock may take it again. An updater does so by calling its own store, and a signal
 /// handler could do so during any wait.
@@ -74,12 +76,13 @@ impl Table {
     }
 
     /// Returns `false` if another thread owns the lock.
-    fn try_acquire(&mut self, request: Request, reentry: Reentry) -> Result<bool> {
+    fn try_acquire(&mut self, lock: &Lock, reentry: Reentry) -> Result<bool> {
+        let (request, noun) = (lock.request(), lock.noun);
         match self.held.iter().rfind(|held| held.request.lock == request.lock) {
             Some(latest) if latest.request.thread != request.thread => return Ok(false),
             Some(latest) if latest.reentry == Reentry::Refused => bail!(
                 Deadlock,
-                "this thread is in the middle of another call on the store, as when a signal handler runs; \
+                "this thread is in the middle of another call on the {noun}, as when a signal handler runs; \
                  call again once that has returned"
             ),
             _ => self.held.push(Acquisition { request, reentry, depth: nesting::depth() }),
@@ -99,16 +102,17 @@ impl Lock {
 
     /// Waits for the lock. `reentry` applies until the guard is dropped.
     pub fn acquire(&self, reentry: Reentry) -> Result<Guard<'_>> {
-        if !table().try_acquire(self.request(), reentry)? {
-            let _blocked = Blocked::begin(Category::Wait, "wait for store", "a store that another thread is updating");
+        if !table().try_acquire(self, reentry)? {
+            let _blocked =
+                Blocked::begin(Category::Wait, "wait for lock", "a store or table that another thread is using");
             interrupt::in_slices(None, |deadline| engine::block_in_place(|| self.acquire_before(deadline, reentry)))?;
         }
         Ok(Guard(self))
     }
 
     fn acquire_before(&self, deadline: Instant, reentry: Reentry) -> Result<bool> {
-        let (request, mut table) = (self.request(), table());
-        while !table.try_acquire(request, reentry)? {
+        let (request, noun, mut table) = (self.request(), self.noun, table());
+        while !table.try_acquire(self, reentry)? {
             ensure!(
                 table.wait_chain(request.lock).all(|held| held.request.thread != request.thread),
                 Deadlock,
@@ -121,8 +125,8 @@ impl Lock {
             ensure!(
                 !table.wait_chain(request.lock).last().is_some_and(waits_for_us),
                 Deadlock,
-                "the store's updater is running on another thread, and waits for this engine function; \
-                 push to the store outside the function, or do not wait for it in the updater"
+                "another thread is in a call on the {noun}, as in an updater, and waits for this engine function; \
+                 call the {noun} outside the function, or do not wait for the function there"
             );
             let Some(remaining) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
             table.waiting.push(request);

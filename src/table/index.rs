@@ -1,0 +1,145 @@
+//! Numbers a shard's ids in the order in which they were added. An id's number is its *slot*.
+//!
+//! It is a hash table with chains that grows by linear hashing (Litwin, 1980): each new id splits two buckets. A table
+//! that doubles would stop one step for a time in proportion to all ids, and hold two copies of itself meanwhile.
+
+use crate::error::{Result, ensure};
+use crate::kernels::SplitMix64;
+use crate::kernels::sparse::list_of;
+use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
+use crate::platform::{self, GrowingArray};
+
+/// The slot of an id that the index lacks.
+pub const ABSENT: u32 = u32::MAX;
+const BUCKETS_PER_ID: usize = 2;
+
+/// A slot plus one, so that zeroed memory ends a chain.
+type Link = u32;
+
+pub struct Index {
+    len: usize,
+    /// By slot.
+    ids: GrowingArray<i64>,
+    /// By slot: the next one in the same bucket.
+    next: GrowingArray<Link>,
+    /// By bucket: the first slot in it.
+    heads: GrowingArray<Link>,
+    /// A random key, so that nobody can choose ids that share a bucket.
+    key: u64,
+}
+
+impl Index {
+    pub fn new() -> Self {
+        let (ids, next, heads) = Default::default();
+        Self { len: 0, ids, next, heads, key: platform::random_bits() }
+    }
+
+    pub fn ids(&self) -> &[i64] {
+        &self.ids[..self.len]
+    }
+
+    /// Makes room for `count` ids in all.
+    pub fn reserve(&mut self, count: usize) -> Result<()> {
+        ensure!(count < ABSENT as usize, Memory, "a process holds fewer than 2^32 rows of a table; use more ranks");
+        self.ids.reserve(count)?;
+        self.next.reserve(count)?;
+        self.heads.reserve(count * BUCKETS_PER_ID)
+    }
+
+    fn bucket(&self, id: i64, buckets: usize) -> usize {
+        let whole = buckets.next_power_of_two();
+        let bucket = SplitMix64(id.cast_unsigned() ^ self.key).bits(0) as usize & (whole - 1);
+        if bucket < buckets { bucket } else { bucket - whole / 2 }
+    }
+
+    fn head(&self, id: i64) -> Link {
+        if self.len == 0 { 0 } else { self.heads[self.bucket(id, self.len * BUCKETS_PER_ID)] }
+    }
+
+    fn search(&self, mut link: Link, id: i64) -> u32 {
+        while link != 0 && self.ids[link as usize - 1] != id {
+            link = self.next[link as usize - 1];
+        }
+        link.wrapping_sub(1)
+    }
+
+    /// The slot of each id. The work takes two passes, so that the cache misses of many ids overlap.
+    pub fn find(&self, ids: &[i64]) -> Result<Vec<u32>> {
+        let mut found = list_of(ids.iter().map(|id| self.head(*id)))?;
+        for (position, id) in ids.iter().enumerate() {
+            found.get(position + ROWS_AHEAD).inspect(|link| self.prefetch(**link));
+            found[position] = self.search(found[position], *id);
+        }
+        Ok(found)
+    }
+
+    fn prefetch(&self, link: Link) {
+        let slot = link.saturating_sub(1) as usize;
+        prefetch(self.ids.as_ptr().wrapping_add(slot).cast(), 1);
+        prefetch(self.next.as_ptr().wrapping_add(slot).cast(), 1);
+    }
+
+    /// The slot of `id`, which is the next one if the id is new. There must be room for it.
+    pub fn add(&mut self, id: i64) -> usize {
+        let found = self.search(self.head(id), id);
+        if found != ABSENT {
+            return found as usize;
+        }
+        let (slot, buckets) = (self.len, self.len * BUCKETS_PER_ID);
+        (buckets.max(1)..buckets + BUCKETS_PER_ID).for_each(|bucket| self.open_bucket(bucket));
+        (self.ids[slot], self.len) = (id, slot + 1);
+        self.link(slot, buckets + BUCKETS_PER_ID);
+        slot
+    }
+
+    /// Adds the last bucket, and moves its ids there from the bucket that held them.
+    fn open_bucket(&mut self, bucket: usize) {
+        let split = bucket - (1 << bucket.ilog2());
+        self.heads.get(split + 4 * ROWS_AHEAD).inspect(|link| self.prefetch(**link));
+        let mut link = std::mem::take(&mut self.heads[split]);
+        while let Some(slot) = (link as usize).checked_sub(1) {
+            link = self.next[slot];
+            self.link(slot, bucket + 1);
+        }
+    }
+
+    fn link(&mut self, slot: usize, buckets: usize) {
+        let bucket = self.bucket(self.ids[slot], buckets);
+        self.next[slot] = std::mem::replace(&mut self.heads[bucket], slot as Link + 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(100))]
+
+        #[test]
+        fn slots_are_the_positions_in_a_list(ids in vec(prop_oneof![-40..40_i64, any::<i64>()], 0..300)) {
+            let (mut index, mut list) = (Index::new(), Vec::new());
+            let position = |list: &[i64], id| list.iter().position(|listed| *listed == id);
+            for (count, &id) in ids.iter().enumerate() {
+                index.reserve(list.len() + 1).unwrap();
+                if !list.contains(&id) {
+                    list.push(id);
+                }
+                prop_assert_eq!(Some(index.add(id)), position(&list, id));
+                if count % 37 == 0 {
+                    let expected = ids.iter().map(|id| position(&list, *id).map_or(ABSENT, |slot| slot as u32));
+                    prop_assert!(expected.eq(index.find(&ids).unwrap()));
+                }
+            }
+            prop_assert_eq!(index.ids(), list);
+        }
+    }
+
+    #[test]
+    fn a_process_holds_fewer_than_2_to_the_32_rows() {
+        assert!(Index::new().reserve(ABSENT as usize).unwrap_err().to_string().contains("more ranks"));
+    }
+}

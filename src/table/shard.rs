@@ -1,0 +1,175 @@
+//! The rows that one process holds, with their optimizer and its state.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::cast_slice;
+
+use super::index::{ABSENT, Index};
+use super::options::Options;
+use crate::error::{Result, ensure};
+use crate::kernels::embedding::{RowStep, RowSums, Term};
+use crate::kernels::sparse::{list_for, list_of, sort_by_row, zeroed_list};
+use crate::optimizer::Optimizer;
+use crate::platform::GrowingArray;
+
+const PIECE_BYTES: usize = 1 << 20;
+
+pub struct Shard {
+    pub options: Arc<Options>,
+    optimizer: Optimizer,
+    /// The number of updates that the table has had.
+    pub steps: u64,
+    /// The number of those that the optimizer's state has seen.
+    pub state_steps: u64,
+    index: Index,
+    /// By slot.
+    rows: GrowingArray<f32>,
+    /// By slot. A row that has had no update has zeros, which take no memory.
+    state: GrowingArray<f32>,
+}
+
+/// Where the rows of some ids are: source 0 is [`Shard::rows`], and source 1 is `new_rows`.
+pub struct Found {
+    pub terms: Vec<Term>,
+    /// The first values of the rows that the shard lacks.
+    pub new_rows: Vec<f32>,
+}
+
+/// An update that has all its memory, and so cannot fail.
+pub struct Update {
+    new_ids: Vec<i64>,
+    /// The slots to update, which ascend. The new ids will take the last of them.
+    slots: Vec<u32>,
+    gradients: RowSums,
+}
+
+/// The number of elements in the state of a row.
+fn state_width(optimizer: &Optimizer, dim: usize) -> usize {
+    if optimizer.is_row_wise() { 1 } else { optimizer.state_names.len() * dim }
+}
+
+impl Shard {
+    pub fn new(options: Arc<Options>, optimizer: Optimizer) -> Result<Self> {
+        check_optimizer(&optimizer)?;
+        let (rows, state) = Default::default();
+        Ok(Self { options, optimizer, steps: 0, state_steps: 0, index: Index::new(), rows, state })
+    }
+
+    pub fn len(&self) -> usize {
+        self.index.ids().len()
+    }
+
+    pub fn rows(&self) -> &[f32] {
+        &self.rows
+    }
+
+    pub fn optimizer(&self) -> &Optimizer {
+        &self.optimizer
+    }
+
+    pub fn state_width(&self) -> usize {
+        state_width(&self.optimizer, self.options.dim)
+    }
+
+    /// What must be the same on all ranks for their shards to train as one table.
+    pub fn describe_optimizer(&self) -> String {
+        format!("{} after {} steps", self.optimizer.description, self.state_steps)
+    }
+
+    /// The bytes of one id, one row and its state.
+    pub fn widths(&self) -> [usize; 3] {
+        [size_of::<i64>(), self.options.dim * size_of::<f32>(), self.state_width() * size_of::<f32>()]
+    }
+
+    /// How many rows a save or a load moves at a time.
+    pub fn rows_in_piece(&self) -> usize {
+        PIECE_BYTES.div_ceil(self.widths().iter().sum())
+    }
+
+    /// The state starts afresh unless the new optimizer keeps the same kind.
+    pub fn set_optimizer(&mut self, optimizer: Optimizer) -> Result<()> {
+        check_optimizer(&optimizer)?;
+        if optimizer.state_names != self.optimizer.state_names {
+            let mut state = GrowingArray::default();
+            state.reserve(self.len() * state_width(&optimizer, self.options.dim))?;
+            (self.state, self.state_steps) = (state, 0);
+        }
+        self.optimizer = optimizer;
+        Ok(())
+    }
+
+    /// Makes room for `more` new rows.
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        let count = self.len() + more;
+        self.index.reserve(count)?;
+        self.rows.reserve(count * self.options.dim)?;
+        self.state.reserve(count * self.state_width())
+    }
+
+    pub fn find(&self, ids: &[i64]) -> Result<Found> {
+        let (slots, mut new_ids) = (self.index.find(ids)?, list_for(ids.len())?);
+        let terms = list_of(slots.into_iter().zip(ids).map(|(slot, &id)| {
+            if slot != ABSENT {
+                return Term { source: 0, row: slot, factor: 1.0 };
+            }
+            new_ids.push(id);
+            Term { source: 1, row: new_ids.len() as u32 - 1, factor: 1.0 }
+        }))?;
+        let mut new_rows = zeroed_list(new_ids.len() * self.options.dim)?;
+        self.options.initialize(&new_ids, &mut new_rows);
+        Ok(Found { terms, new_rows })
+    }
+
+    /// Sets a row, and its state unless `state` is empty. There must be room for a new row.
+    pub fn set(&mut self, id: i64, row: &[f32], state: &[f32]) {
+        let slot = self.index.add(id);
+        self.rows[slot * row.len()..][..row.len()].copy_from_slice(row);
+        self.state[slot * state.len()..][..state.len()].copy_from_slice(state);
+    }
+
+    /// The ids, rows and state in these slots.
+    pub fn bytes(&self, slots: Range<usize>) -> [&[u8]; 3] {
+        let elements = |width| slots.start * width..slots.end * width;
+        let (rows, state) = (&self.rows[elements(self.options.dim)], &self.state[elements(self.state_width())]);
+        [cast_slice(&self.index.ids()[slots]), cast_slice(rows), cast_slice(state)]
+    }
+
+    /// Plans an update of the distinct `ids`. Each term of a gradient comes with the position of its id.
+    pub fn plan(&mut self, ids: &[i64], terms: impl Iterator<Item = (usize, Term)> + Clone) -> Result<Update> {
+        let (mut new_ids, mut order) = (list_for(ids.len())?, list_for(ids.len())?);
+        for (position, (slot, &id)) in self.index.find(ids)?.into_iter().zip(ids).enumerate() {
+            if Some(id) != self.options.padding_id {
+                let slot = if slot == ABSENT { (self.len() + new_ids.len()) as u32 } else { slot };
+                new_ids.extend((slot as usize >= self.len()).then_some(id));
+                order.push((slot, position as u32));
+            }
+        }
+        self.reserve(new_ids.len())?;
+        sort_by_row(&mut order, |item| item.0.into())?;
+        let mut numbers = list_of(std::iter::repeat_n(ABSENT, ids.len()))?;
+        order.iter().zip(0..).for_each(|(item, number)| numbers[item.1 as usize] = number);
+        let terms = terms.filter_map(|(at, term)| (numbers[at] != ABSENT).then_some((numbers[at] as usize, term)));
+        let gradients = RowSums::grouped(order.len(), terms)?;
+        Ok(Update { new_ids, slots: list_of(order.iter().map(|item| item.0))?, gradients })
+    }
+
+    /// Applies the latest plan. Its terms are rows of `sources`.
+    pub fn apply(&mut self, Update { new_ids, slots, gradients }: Update, sources: &[&[f32]]) {
+        let (width, first_new) = (self.options.dim, self.len());
+        for id in &new_ids {
+            self.index.add(*id);
+        }
+        self.options.initialize(&new_ids, &mut self.rows[first_new * width..][..new_ids.len() * width]);
+        (self.steps, self.state_steps) = (self.steps.saturating_add(1), self.state_steps.saturating_add(1));
+        let (step, is_row_wise) = (self.optimizer.step.nth(self.state_steps), self.optimizer.is_row_wise());
+        let state_width = self.state_width();
+        RowStep { step, width, state_width, is_row_wise, rows: &slots, gradients: &gradients, sources }
+            .apply(&mut self.rows, &mut self.state);
+    }
+}
+
+fn check_optimizer(optimizer: &Optimizer) -> Result<()> {
+    ensure!(optimizer.is_lazy, Value, "lazy_update is false, but a table updates only the rows that were looked up");
+    Ok(())
+}
