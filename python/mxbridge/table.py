@@ -30,7 +30,7 @@ _numbers = itertools.count()
 
 def _plain_integers(given: Any, name: str) -> Any:
     """Numbers as int64, since the default float32 would round them. One from 2^63 on keeps its bits, as a uint64 does."""
-    if not isinstance(given, int | np.integer | Sequence):
+    if not isinstance(given, (int, np.integer, list, tuple, range)):
         return given
     items = np.asarray(given, object)
     if not all(isinstance(item, int | np.integer) and not isinstance(item, bool) for item in items.flat):
@@ -177,9 +177,9 @@ class Table:
                 if out is None:
                     bags = ids.shape if pooling is None else ids.shape[:-1] if offsets is None else offsets.shape
                     out = empty((*bags, self._dim), ids.context if ids.context.device_type == "gpu" else cpu())
-                target = foreign.add(as_ndarray(out, is_output=True), out)
+                target = _shared(foreign, out, is_output=True)
             c.MXTableLookup(self.handle, ids, offsets, weights, _POOLINGS[pooling], target, kept)
-        if _producers.is_torch(out):
+        if target is not out and _producers.is_torch(out):
             _producers.increment_version(out)
         return out
 
@@ -253,5 +253,11 @@ class Table:
             raise
 
 
-def _shared(foreign: ForeignArguments, given: Any) -> NDArray:
-    return foreign.add(as_ndarray(given, is_output=False), given)
+def _shared(foreign: ForeignArguments, given: Any, is_output: bool = False) -> NDArray:
+    if isinstance(given, NDArray):
+        return given
+    # A table is done with a host array at the end of a call, so the usual one needs none of the slower steps.
+    array = _native.import_fast(given)
+    if array is not None and array._context()[0] == _constants.MXDeviceType_Cpu:
+        return array
+    return foreign.add(as_ndarray(given, is_output), given)

@@ -10,7 +10,7 @@ use super::{Mapping, PageSize};
 use crate::error::{Result, error};
 
 /// An array of this size gets huge pages. The unused part of its last one is then a small share of it.
-const HUGE_FROM: usize = 16 << 20;
+const HUGE_FROM: usize = 8 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 /// A multiple of every system's page size.
 const LEAST_BYTES: usize = 64 << 10;
@@ -42,7 +42,14 @@ impl<T: Pod> GrowingArray<T> {
         let (unit, size) = if bytes < HUGE_FROM { (LEAST_BYTES, PageSize::Small) } else { (HUGE_PAGE, PageSize::Huge) };
         let bytes = bytes.checked_next_multiple_of(unit)?;
         match &mut self.mapping {
-            Some(mapping) => mapping.grow(bytes, size),
+            Some(mapping) => {
+                let held = mapping.range().len();
+                mapping.grow(bytes, size)?;
+                if (held + 1..=bytes).contains(&HUGE_FROM) {
+                    mapping.collapse(held);
+                }
+                Some(())
+            }
             None => Mapping::zeroed(bytes, size).map(|mapping| self.mapping = Some(mapping)),
         }
     }

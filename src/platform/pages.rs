@@ -81,6 +81,13 @@ impl Mapping {
         })
     }
 
+    /// Turns the small pages among the first `bytes` into huge ones. It is only a hint, and Linux before 6.1 ignores it.
+    pub(super) fn collapse(&self, bytes: usize) {
+        const MADV_COLLAPSE: libc::c_int = 25;
+        // SAFETY: the advice changes no content.
+        unsafe { libc::madvise(ptr::with_exposed_provenance_mut(self.start), bytes, MADV_COLLAPSE) };
+    }
+
     pub fn range(&self) -> Range<usize> {
         self.start..self.start + self.bytes
     }

@@ -29,7 +29,8 @@ fn read<T: bytemuck::Pod + Default>(array: &Dense, scalar: Scalar) -> Result<Vec
     let (mut list, layout) = (zeroed_list(array.layout().size())?, Layout::contiguous(array.shape())?);
     let copy = array.context().is_gpu().then(|| array.duplicate(Context::CPU)).transpose()?;
     compute_now(&[copy.as_ref().unwrap_or(array)], &[], |views, _| {
-        kernels::cast(&views[0], &ViewMut::from_slice(&mut list, scalar, &layout));
+        let copy = if views[0].scalar() == scalar { kernels::copy } else { kernels::cast };
+        copy(&views[0], &ViewMut::from_slice(&mut list, scalar, &layout));
         Ok(())
     })?;
     Ok(list)

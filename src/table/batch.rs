@@ -77,12 +77,11 @@ impl Batch {
         self.is_mean
     }
 
-    /// The terms of the distinct ids' gradients, each with its id's position. `source` is the result's gradient.
-    pub fn gradient_terms(&self, source: u32) -> impl Iterator<Item = (usize, Term)> + Clone {
+    /// For each id of the bags, its term in its row's gradient. `source` is the result's gradient.
+    pub fn gradient_terms(&self, source: u32) -> impl Iterator<Item = Term> {
         self.starts.windows(2).zip(0..).flat_map(move |(bag, row)| {
             let share = if self.is_mean { 1.0 / (bag[1] - bag[0]) as f32 } else { 1.0 };
-            let term = move |item| Term { source, row, factor: share * self.weight(item) };
-            (bag[0]..bag[1]).map(move |item| (self.distinct.positions[item] as usize, term(item)))
+            (bag[0]..bag[1]).map(move |item| Term { source, row, factor: share * self.weight(item) })
         })
     }
 }

@@ -1,9 +1,6 @@
 //! Lists of ids: finding the distinct ones, and sorting them by the rank that owns them.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, Hasher};
-
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::kernels::SplitMix64;
 use crate::kernels::sparse::{list_for, list_of, zeroed_list};
 use crate::platform;
@@ -29,17 +26,37 @@ impl Distinct {
         let count = lists.iter().map(|list| list.len()).sum();
         check_count(count)?;
         let (mut ids, mut positions) = (list_for(count)?, list_for(count)?);
-        let mut seen = HashMap::with_hasher(IdHasher(platform::random_bits()));
-        seen.try_reserve(count).map_err(|_| error!(Memory, "out of memory: cannot list {count} ids"))?;
+        // An open hash table of positions plus one. It fits in a cache where a `HashMap` of the ids would not, and takes
+        // half the time. Its key is random, so that nobody can choose ids that collide.
+        let mut seen: Vec<u32> = zeroed_list((2 * count).next_power_of_two())?;
+        let (mask, key) = (seen.len() - 1, platform::random_bits());
         for list in lists {
-            positions.extend(list.iter().map(|&id| {
-                *seen.entry(id).or_insert_with(|| {
-                    ids.push(id);
-                    ids.len() as u32 - 1
-                })
+            positions.extend(list.iter().map(|&id: &i64| {
+                let mut place = SplitMix64(id.cast_unsigned() ^ key).bits(0) as usize & mask;
+                while let Some(position) = seen[place].checked_sub(1) {
+                    if ids[position as usize] == id {
+                        return position;
+                    }
+                    place = (place + 1) & mask;
+                }
+                ids.push(id);
+                seen[place] = ids.len() as u32;
+                seen[place] - 1
             }));
         }
         Ok(Self { ids, positions })
+    }
+
+    /// The same as [`Self::of`] the lists that these were made of.
+    pub fn merged(all: &[&Self]) -> Result<Self> {
+        let of_ids = Self::of(&Vec::from_iter(all.iter().map(|one| &one.ids[..])))?;
+        let (mut rest, mut positions) =
+            (&of_ids.positions[..], list_for(all.iter().map(|one| one.positions.len()).sum())?);
+        for one in all {
+            let own = rest.split_off(..one.ids.len()).expect("each id has a position");
+            positions.extend(one.positions.iter().map(|position| own[*position as usize]));
+        }
+        Ok(Self { ids: of_ids.ids, positions })
     }
 
     /// Sorts the ids by their owners, and returns how many each rank has.
@@ -80,27 +97,5 @@ impl ByOwner {
             sorted[*place as usize * width..][..width].copy_from_slice(&items[position * width..][..width]);
         }
         Ok(sorted)
-    }
-}
-
-/// Hashes one id, under a random key. The standard hasher would take most of a look-up's time.
-#[derive(Clone, Copy)]
-struct IdHasher(u64);
-
-impl BuildHasher for IdHasher {
-    type Hasher = Self;
-
-    fn build_hasher(&self) -> Self {
-        *self
-    }
-}
-
-impl Hasher for IdHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 ^= u64::from_ne_bytes(bytes.try_into().expect("an id has 64 bits"));
-    }
-
-    fn finish(&self) -> u64 {
-        SplitMix64(self.0).bits(0)
     }
 }

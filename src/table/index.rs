@@ -3,15 +3,20 @@
 //! It is a hash table with chains that grows by linear hashing (Litwin, 1980): each new id splits two buckets. A table
 //! that doubles would stop one step for a time in proportion to all ids, and hold two copies of itself meanwhile.
 
+use std::iter::zip;
+use std::ptr;
+
 use crate::error::{Result, ensure};
-use crate::kernels::SplitMix64;
-use crate::kernels::sparse::list_of;
+use crate::kernels::sparse::zeroed_list;
+use crate::kernels::{SplitMix64, parallel};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 use crate::platform::{self, GrowingArray};
 
 /// The slot of an id that the index lacks.
 pub const ABSENT: u32 = u32::MAX;
 const BUCKETS_PER_ID: usize = 2;
+/// The number of ids that are searched for together.
+const PIECE: usize = 256;
 
 /// A slot plus one, so that zeroed memory ends a chain.
 type Link = u32;
@@ -26,6 +31,13 @@ pub struct Index {
     heads: GrowingArray<Link>,
     /// A random key, so that nobody can choose ids that share a bucket.
     key: u64,
+}
+
+/// The slots of some ids.
+pub struct Search {
+    pub slots: Vec<u32>,
+    /// The key and the length of the index at the time. While it has both, the slots are right.
+    version: (u64, usize),
 }
 
 impl Index {
@@ -49,7 +61,7 @@ impl Index {
     fn bucket(&self, id: i64, buckets: usize) -> usize {
         let whole = buckets.next_power_of_two();
         let bucket = SplitMix64(id.cast_unsigned() ^ self.key).bits(0) as usize & (whole - 1);
-        if bucket < buckets { bucket } else { bucket - whole / 2 }
+        std::hint::select_unpredictable(bucket < buckets, bucket, bucket & ((whole - 1) / 2))
     }
 
     fn head(&self, id: i64) -> Link {
@@ -63,20 +75,47 @@ impl Index {
         link.wrapping_sub(1)
     }
 
-    /// The slot of each id. The work takes two passes, so that the cache misses of many ids overlap.
-    pub fn find(&self, ids: &[i64]) -> Result<Vec<u32>> {
-        let mut found = list_of(ids.iter().map(|id| self.head(*id)))?;
-        for (position, id) in ids.iter().enumerate() {
-            found.get(position + ROWS_AHEAD).inspect(|link| self.prefetch(**link));
-            found[position] = self.search(found[position], *id);
+    pub fn is_current(&self, search: &Search) -> bool {
+        search.version == (self.key, self.len)
+    }
+
+    pub fn find(&self, ids: &[i64]) -> Result<Search> {
+        /// An id's cache misses take about as long as copying this many bytes.
+        const COST: usize = 256;
+        let mut slots = zeroed_list(ids.len())?;
+        let pieces = zip(ids.chunks(PIECE), slots.chunks_mut(PIECE));
+        parallel::for_each(pieces, PIECE * COST, |(ids, slots)| self.find_piece(ids, slots));
+        Ok(Search { slots, version: (self.key, self.len) })
+    }
+
+    /// Follows the chains of all ids side by side, a link at a time, so that their cache misses overlap.
+    fn find_piece(&self, ids: &[i64], slots: &mut [u32]) {
+        if self.len == 0 {
+            return slots.fill(ABSENT);
         }
-        Ok(found)
+        // For each id that is still open, its position and its next link.
+        let mut open: [_; PIECE] = std::array::from_fn(|position| (position, &0));
+        for (id, (_, link)) in zip(ids, &mut open) {
+            *link = &self.heads[self.bucket(*id, self.len * BUCKETS_PER_ID)];
+            prefetch(ptr::from_ref(*link).cast(), 1);
+        }
+        let mut count = ids.len();
+        while count > 0 {
+            open[..count].iter().for_each(|(_, link)| self.prefetch(**link));
+            for item in 0..std::mem::take(&mut count) {
+                let (position, link) = open[item];
+                slots[position] = link.wrapping_sub(1);
+                if *link != 0 && self.ids[*link as usize - 1] != ids[position] {
+                    open[count] = (position, &self.next[*link as usize - 1]);
+                    prefetch(ptr::from_ref(open[count].1).cast(), 1);
+                    count += 1;
+                }
+            }
+        }
     }
 
     fn prefetch(&self, link: Link) {
-        let slot = link.saturating_sub(1) as usize;
-        prefetch(self.ids.as_ptr().wrapping_add(slot).cast(), 1);
-        prefetch(self.next.as_ptr().wrapping_add(slot).cast(), 1);
+        prefetch(self.ids.as_ptr().wrapping_add(link.saturating_sub(1) as usize).cast(), 1);
     }
 
     /// The slot of `id`, which is the next one if the id is new. There must be room for it.
@@ -120,7 +159,7 @@ mod tests {
         #![proptest_config(crate::seeded(100))]
 
         #[test]
-        fn slots_are_the_positions_in_a_list(ids in vec(prop_oneof![-40..40_i64, any::<i64>()], 0..300)) {
+        fn slots_are_the_positions_in_a_list(ids in vec(prop_oneof![-40..40_i64, any::<i64>()], 0..600)) {
             let (mut index, mut list) = (Index::new(), Vec::new());
             let position = |list: &[i64], id| list.iter().position(|listed| *listed == id);
             for (count, &id) in ids.iter().enumerate() {
@@ -131,7 +170,7 @@ mod tests {
                 prop_assert_eq!(Some(index.add(id)), position(&list, id));
                 if count % 37 == 0 {
                     let expected = ids.iter().map(|id| position(&list, *id).map_or(ABSENT, |slot| slot as u32));
-                    prop_assert!(expected.eq(index.find(&ids).unwrap()));
+                    prop_assert!(expected.eq(index.find(&ids).unwrap().slots));
                 }
             }
             prop_assert_eq!(index.ids(), list);

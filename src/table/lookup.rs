@@ -1,10 +1,12 @@
 //! Look-ups. None changes the table: an id that has no row yet gives the value that its row will start with.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Table;
 use super::arrays::Floats;
 use super::batch::{Batch, Query};
+use super::ids::check_count;
+use super::index::Search;
 use super::shard::{Found, Shard};
 use crate::collective::Ranks;
 use crate::error::Result;
@@ -19,6 +21,8 @@ pub struct Lookup {
     /// How many look-ups the table had before it, which is the same on all ranks.
     pub(super) number: u64,
     pub(super) batch: Batch,
+    /// Where the batch's distinct ids were, unless the table is sharded.
+    pub(super) search: Option<Search>,
     /// It is empty unless the table is sharded.
     pub(super) route: Route,
 }
@@ -43,17 +47,18 @@ impl Table {
         });
         let (lookup, result, out) = self.run(prepared, |ranks, shard, prepared| {
             let (result, mut batch, out) = ranks.agree(prepared, "makes a look-up", |_| String::new())?;
-            let number = next(&self.lookups);
-            let mut route = Route::default();
-            if ranks.size() == 1 {
-                let Found { terms, new_rows } = shard.find(&batch.distinct.ids)?;
+            let number = self.lookups.fetch_add(1, Relaxed);
+            let (search, route) = if ranks.size() == 1 {
+                let Found { search, terms, new_rows } = shard.find(&batch.distinct.ids)?;
                 self.pool(&batch, |position| terms[position as usize], &[shard.rows(), &new_rows], &result)?;
+                (Some(search), Route::default())
             } else {
-                route = send_ids(ranks, &mut batch)?;
+                let route = send_ids(ranks, &mut batch)?;
                 let rows = ranks.all_to_all(read(shard, &route.requested), self.dim(), &route.received, &route.sent)?;
                 self.pool(&batch, |row| Term { row, ..Term::default() }, &[&rows], &result)?;
-            }
-            Ok((Lookup { table: self.identity, number, batch, route }, result, out))
+                (None, route)
+            };
+            Ok((Lookup { table: self.identity, number, batch, search, route }, result, out))
         })?;
         result.copy_to(&out).map(|()| lookup)
     }
@@ -64,11 +69,6 @@ impl Table {
     }
 }
 
-/// The next number of a counter.
-pub fn next(counter: &AtomicU64) -> u64 {
-    counter.fetch_add(1, Relaxed)
-}
-
 fn send_ids(ranks: &mut Ranks, batch: &mut Batch) -> Result<Route> {
     let sent = ranks.confirm(batch.distinct.sort_by_owner(ranks.size()))?;
     let received = ranks.exchange_counts(&sent)?;
@@ -77,8 +77,8 @@ fn send_ids(ranks: &mut Ranks, batch: &mut Batch) -> Result<Route> {
 }
 
 fn read(shard: &Shard, ids: &[i64]) -> Result<Vec<f32>> {
-    super::ids::check_count(ids.len())?;
-    let (Found { terms, new_rows }, dim) = (shard.find(ids)?, shard.options.dim);
+    check_count(ids.len())?;
+    let (Found { terms, new_rows, .. }, dim) = (shard.find(ids)?, shard.options.dim);
     let mut rows = zeroed_list(ids.len() * dim)?;
     RowSums { starts: list_of(0..ids.len() + 1)?, terms }.compute(&[shard.rows(), &new_rows], dim, false, &mut rows);
     Ok(rows)

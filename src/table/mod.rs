@@ -17,7 +17,7 @@ mod save;
 mod shard;
 mod update;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::collective::{Client, ProcessGroup, Ranks};
@@ -57,7 +57,7 @@ impl Table {
             ranks.agree(options, "creates a table", |options| format!("dim={}, {}", options.dim, options.settings))
         })?);
         let shard = Mutex::new(Shard::new(options.clone(), Optimizer::new("sgd", &[], None)?)?);
-        let (identity, lock) = (lookup::next(&TABLES), Lock { noun: TABLE.noun });
+        let (identity, lock) = (TABLES.fetch_add(1, Relaxed), Lock { noun: TABLE.noun });
         Ok(Self { identity, options, group, lock, shard, lookups: AtomicU64::new(0) })
     }
 

@@ -36,7 +36,12 @@ impl Options {
             settings: read.finish("a table")?,
         };
         ensure!(options.num_ids.is_none_or(|count| count >= 0), Value, "num_ids cannot be negative");
-        ensure!(options.init_std.is_sign_positive(), Value, "init_std is {}, but it cannot be negative", options.init_std);
+        ensure!(
+            options.init_std.is_sign_positive(),
+            Value,
+            "init_std is {}, but it cannot be negative",
+            options.init_std
+        );
         options.check_ids(options.padding_id.as_slice()).map_err(|error| error.about("padding_id"))?;
         Ok(options)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice;
 
-use super::index::{ABSENT, Index};
+use super::index::{ABSENT, Index, Search};
 use super::options::Options;
 use crate::error::{Result, ensure};
 use crate::kernels::embedding::{RowStep, RowSums, Term};
@@ -31,6 +31,7 @@ pub struct Shard {
 
 /// Where the rows of some ids are: source 0 is [`Shard::rows`], and source 1 is `new_rows`.
 pub struct Found {
+    pub search: Search,
     pub terms: Vec<Term>,
     /// The first values of the rows that the shard lacks.
     pub new_rows: Vec<f32>,
@@ -108,8 +109,8 @@ impl Shard {
     }
 
     pub fn find(&self, ids: &[i64]) -> Result<Found> {
-        let (slots, mut new_ids) = (self.index.find(ids)?, list_for(ids.len())?);
-        let terms = list_of(slots.into_iter().zip(ids).map(|(slot, &id)| {
+        let (search, mut new_ids) = (self.index.find(ids)?, list_for(ids.len())?);
+        let terms = list_of(search.slots.iter().zip(ids).map(|(&slot, &id)| {
             if slot != ABSENT {
                 return Term { source: 0, row: slot, factor: 1.0 };
             }
@@ -118,7 +119,7 @@ impl Shard {
         }))?;
         let mut new_rows = zeroed_list(new_ids.len() * self.options.dim)?;
         self.options.initialize(&new_ids, &mut new_rows);
-        Ok(Found { terms, new_rows })
+        Ok(Found { search, terms, new_rows })
     }
 
     /// Sets a row, and its state unless `state` is empty. There must be room for a new row.
@@ -135,10 +136,21 @@ impl Shard {
         [cast_slice(&self.index.ids()[slots]), cast_slice(rows), cast_slice(state)]
     }
 
-    /// Plans an update of the distinct `ids`. Each term of a gradient comes with the position of its id.
-    pub fn plan(&mut self, ids: &[i64], terms: impl Iterator<Item = (usize, Term)> + Clone) -> Result<Update> {
+    /// Plans an update of the distinct `ids`. `positions` says to which id's gradient each of the `terms` belongs. An
+    /// `earlier` search for the same ids may spare another.
+    pub fn plan(
+        &mut self,
+        ids: &[i64],
+        earlier: Option<&Search>,
+        positions: &[u32],
+        terms: impl Iterator<Item = Term>,
+    ) -> Result<Update> {
         let (mut new_ids, mut order) = (list_for(ids.len())?, list_for(ids.len())?);
-        for (position, (slot, &id)) in self.index.find(ids)?.into_iter().zip(ids).enumerate() {
+        let search = match earlier {
+            Some(search) if self.index.is_current(search) => search,
+            _ => &self.index.find(ids)?,
+        };
+        for (position, (&slot, &id)) in search.slots.iter().zip(ids).enumerate() {
             if Some(id) != self.options.padding_id {
                 let slot = if slot == ABSENT { (self.len() + new_ids.len()) as u32 } else { slot };
                 new_ids.extend((slot as usize >= self.len()).then_some(id));
@@ -147,10 +159,11 @@ impl Shard {
         }
         self.reserve(new_ids.len())?;
         sort_by_row(&mut order, |item| item.0.into())?;
-        let mut numbers = list_of(std::iter::repeat_n(ABSENT, ids.len()))?;
+        // The padding id's terms go to one more sum, which is never computed.
+        let mut numbers = list_of(std::iter::repeat_n(order.len() as u32, ids.len()))?;
         order.iter().zip(0..).for_each(|(item, number)| numbers[item.1 as usize] = number);
-        let terms = terms.filter_map(|(at, term)| (numbers[at] != ABSENT).then_some((numbers[at] as usize, term)));
-        let gradients = RowSums::grouped(order.len(), terms)?;
+        let numbers = list_of(positions.iter().map(|position| numbers[*position as usize]))?;
+        let gradients = RowSums::grouped(order.len() + 1, &numbers, terms)?;
         Ok(Update { new_ids, slots: list_of(order.iter().map(|item| item.0))?, gradients })
     }
 

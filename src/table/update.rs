@@ -4,7 +4,7 @@ use super::Table;
 use super::arrays::Floats;
 use super::ids::Distinct;
 use super::lookup::Lookup;
-use super::shard::{Shard, Update};
+use super::shard::Shard;
 use crate::collective::Ranks;
 use crate::error::{Result, ensure};
 use crate::kernels::embedding::{RowSums, Term};
@@ -36,12 +36,13 @@ impl Table {
 }
 
 fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
-    let update = match gradients {
-        [(Lookup { batch, .. }, _)] => shard.plan(&batch.distinct.ids, batch.gradient_terms(0))?,
-        _ => {
-            let lists = Vec::from_iter(gradients.iter().map(|gradient| &gradient.0.batch.distinct.ids[..]));
-            plan_merged(shard, &lists, |source| gradients[source as usize].0.batch.gradient_terms(source))?
-        }
+    let batches = || gradients.iter().map(|gradient| &gradient.0.batch);
+    let terms = batches().zip(0..).flat_map(|(batch, source)| batch.gradient_terms(source));
+    let update = if let [(Lookup { batch, search, .. }, _)] = gradients {
+        shard.plan(&batch.distinct.ids, search.as_ref(), &batch.distinct.positions, terms)?
+    } else {
+        let merged = Distinct::merged(&Vec::from_iter(batches().map(|batch| &batch.distinct)))?;
+        shard.plan(&merged.ids, None, &merged.positions, terms)?
     };
     Floats::read_all(&Vec::from_iter(gradients.iter().map(|gradient| &gradient.1)), |sources| {
         shard.apply(update, sources);
@@ -53,10 +54,10 @@ fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
 fn update_sharded(ranks: &mut Ranks, shard: &mut Shard, gradients: Result<Vec<Gradient>>) -> Result<()> {
     let planned = gradients.and_then(|gradients| {
         let lists = Vec::from_iter(gradients.iter().map(|gradient| &gradient.0.route.requested[..]));
-        let rows_of = |source: u32| {
-            (0..lists[source as usize].len()).map(move |row| (row, Term { source, row: row as u32, factor: 1.0 }))
-        };
-        Ok((plan_merged(shard, &lists, rows_of)?, gradients))
+        let rows_of =
+            |(list, source): (&&[i64], _)| (0..list.len() as u32).map(move |row| Term { source, row, factor: 1.0 });
+        let Distinct { ids, positions } = Distinct::of(&lists)?;
+        Ok((shard.plan(&ids, None, &positions, lists.iter().zip(0..).flat_map(rows_of))?, gradients))
     });
     let (update, gradients) = ranks.agree(planned, "updates the table", |(_, gradients)| {
         let numbers = Vec::from_iter(gradients.iter().map(|gradient| gradient.0.number));
@@ -74,23 +75,8 @@ fn update_sharded(ranks: &mut Ranks, shard: &mut Shard, gradients: Result<Vec<Gr
     Ok(())
 }
 
-/// Plans an update from several lists of ids. `terms_of` gives a list's terms, each with a position in that list.
-fn plan_merged<I>(shard: &mut Shard, lists: &[&[i64]], terms_of: impl Fn(u32) -> I + Clone) -> Result<Update>
-where
-    I: Iterator<Item = (usize, Term)> + Clone,
-{
-    let merged = Distinct::of(lists)?;
-    let mut rest = &merged.positions[..];
-    let positions = Vec::from_iter(lists.iter().map(|list| rest.split_off(..list.len()).expect("each id has one")));
-    let terms = positions
-        .iter()
-        .zip(0..)
-        .flat_map(|(positions, source)| terms_of(source).map(|(position, term)| (positions[position] as usize, term)));
-    shard.plan(&merged.ids, terms)
-}
-
 fn sum_by_id((Lookup { batch, .. }, gradient): &Gradient, dim: usize) -> Result<Vec<f32>> {
-    let sums = RowSums::grouped(batch.distinct.ids.len(), batch.gradient_terms(0))?;
+    let sums = RowSums::grouped(batch.distinct.ids.len(), &batch.distinct.positions, batch.gradient_terms(0))?;
     let mut rows = zeroed_list(sums.count() * dim)?;
     Floats::read_all(&[gradient], |sources| {
         sums.compute(sources, dim, false, &mut rows);

@@ -5,9 +5,11 @@ import dis
 import importlib
 import inspect
 import pkgutil
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
+from unittest.mock import MagicMock
 
 import mxbridge
 
@@ -110,7 +112,14 @@ def of_module(module: ModuleType) -> Iterator[tuple[str, str]]:
             yield name, signature(value) if callable(value) else "attribute"
 
 
+def stand_in_for_pytorch() -> None:
+    """Lets `mxbridge.torch` be read without PyTorch, whose version must not change the facts."""
+    torch = sys.modules["torch"] = MagicMock()
+    torch.nn.Module, torch.autograd.Function, torch.Tensor = (type(name, (), {}) for name in ("Module", "Function", "Tensor"))
+
+
 def of_package() -> dict[str, str]:
+    stand_in_for_pytorch()
     # The modules of the command line are no API. Their flags are.
     names = [found.name for found in pkgutil.iter_modules(mxbridge.__path__) if found.name != "commands"]
     modules = [mxbridge, *(importlib.import_module(f"mxbridge.{name}") for name in filter(is_public, names))]

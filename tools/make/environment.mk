@@ -11,6 +11,7 @@ stamp = $(VENV)/.installed-$(firstword $(shell cat $(1) | cksum))
 REQUIREMENTS := $(wildcard tools/requirements/*.txt)
 TORCH_REQUIREMENTS := tools/requirements/extra/torch.txt
 FRONTEND_REQUIREMENTS := tools/requirements/extra/mxnet-frontend.txt
+FBGEMM_REQUIREMENTS := tools/requirements/extra/fbgemm.txt
 
 .PHONY: venv torch peers
 
@@ -45,3 +46,11 @@ $(call stamp,$(FRONTEND_REQUIREMENTS)): | $(VENV)/bin/uv
 	    $(VENV)/bin/uv pip install --quiet --python $(PEERS)/frontend -r $(FRONTEND_REQUIREMENTS) && \
 	    touch $@; \
 	else echo "No Python 3.8 to 3.11: tests of MXNet's Python frontends will be skipped."; fi
+
+# FBGEMM is built for one version of PyTorch, so the benchmark runs it in an environment of its own.
+$(call stamp,$(FBGEMM_REQUIREMENTS)): | $(VENV)/bin/uv
+	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(PEERS)/fbgemm
+	$(VENV)/bin/uv pip install --quiet --python $(PEERS)/fbgemm -r $(FBGEMM_REQUIREMENTS)
+	@touch $@
+
+bench: torch $(call stamp,$(FBGEMM_REQUIREMENTS))

@@ -115,13 +115,16 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
     def _look_up(self, ids: Any, bags: Any, offsets: Any = None, pooling: Any = None, weights: Any = None) -> Any:
         """Takes tensors on the host, and gives float32 there. `bags` is the result's shape without the row's axis."""
         result = torch.empty((*bags, self.embedding_dim), dtype=torch.float32, device="cpu")
-        if not (self.training and self.placeholder.requires_grad and torch.is_grad_enabled()):
-            return self.table.lookup(ids, offsets, pooling=pooling, weights=weights, out=result)
-        _, lookup = self.table.forward(ids, offsets, pooling=pooling, weights=weights, out=result)
-        return TrainedLookup.apply(self.placeholder, self.table, lookup, [result])
+        table, placeholder = self.table, self.placeholder
+        if not (self.training and placeholder.requires_grad and torch.is_grad_enabled()):
+            table.lookup(ids, offsets, pooling=pooling, weights=weights, out=result)
+            return result
+        _, lookup = table.forward(ids, offsets, pooling=pooling, weights=weights, out=result)
+        return TrainedLookup.apply(placeholder, table, lookup, [result])
 
     def _placed(self, result: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-        return result.to(self.placeholder.device if ids.is_cpu else ids.device, self.placeholder.dtype)
+        like = self.placeholder
+        return result.to(like.device if ids.is_cpu else ids.device, like.dtype)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         destination.update({prefix + key: torch.from_numpy(array) for key, array in self.table.state_dict().items()})

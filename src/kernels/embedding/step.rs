@@ -1,9 +1,10 @@
-//! An optimizer's step on scattered rows. Each row's gradient is summed and applied at once, and is never stored.
+//! An optimizer's step on scattered rows. A few rows' gradients are summed and applied at a time, inside the cache.
 
 use std::iter::zip;
 
 use multiversion::multiversion;
 
+use super::sums::compute_piece;
 use super::{RowSums, rows_in_piece};
 use crate::kernels::number::Number;
 use crate::kernels::rules::Factors;
@@ -13,7 +14,7 @@ use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 pub struct RowStep<'a> {
     pub step: Step,
     pub width: usize,
-    /// The numbers that each row's state has: the rule's states side by side, or with `is_row_wise` one number.
+    /// The numbers that each row's state has: the rule's states, at most two, side by side, or with `is_row_wise` one number.
     pub state_width: usize,
     /// Whether AdaGrad's history adds up the mean square of each row's gradient.
     pub is_row_wise: bool,
@@ -50,20 +51,25 @@ impl RowStep<'_> {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn apply_to_piece(step: &RowStep, factors: &Factors<f32>, Piece { first, rows, weights, states }: Piece) {
-    let (width, state_width, mut gradient) = (step.width, step.state_width, vec![0.0; step.width]);
-    for (number, row) in rows.iter().enumerate() {
-        if let Some(ahead) = rows.get(number + ROWS_AHEAD).map(|ahead| (ahead - rows[0]) as usize) {
-            prefetch(weights[ahead * width..].as_ptr().cast(), width * size_of::<f32>());
-            prefetch(states[ahead * state_width..].as_ptr().cast(), state_width * size_of::<f32>());
-        }
-        step.gradients.compute_one(first + number, step.sources, &mut gradient);
+    let (width, state_width, mut gradients) = (step.width, step.state_width, vec![0.0; rows.len() * step.width]);
+    let (first_weight, first_state) = (weights.as_ptr(), states.as_ptr());
+    let prefetch_row = |row: &u32| {
+        let row = (row - rows[0]) as usize;
+        prefetch(first_weight.wrapping_add(row * width).cast(), width * size_of::<f32>());
+        prefetch(first_state.wrapping_add(row * state_width).cast(), state_width * size_of::<f32>());
+    };
+    rows.iter().take(ROWS_AHEAD).for_each(prefetch_row);
+    // The sums have a loop of their own, since its mispredicted branches would stop the rule's loop from running ahead.
+    compute_piece(step.gradients, step.sources, width, false, first, &mut gradients);
+    for (number, (row, gradient)) in zip(rows, gradients.chunks_exact_mut(width)).enumerate() {
+        rows.get(number + ROWS_AHEAD).inspect(|ahead| prefetch_row(ahead));
         let row = (row - rows[0]) as usize;
         let (weight, state) = (&mut weights[row * width..][..width], &mut states[row * state_width..][..state_width]);
         if step.is_row_wise {
-            row_wise_adagrad(factors, &mut gradient, weight, &mut state[0]);
+            row_wise_adagrad(factors, gradient, weight, &mut state[0]);
         } else {
-            let mut arrays = state.chunks_exact_mut(width);
-            factors.update(&gradient, weight, std::array::from_fn(|_| arrays.next().unwrap_or_default()));
+            let (first, second) = state.split_at_mut(width.min(state_width));
+            factors.update(gradient, weight, [first, second, &mut []]);
         }
     }
 }

@@ -23,16 +23,17 @@ pub struct RowSums {
 }
 
 impl RowSums {
-    /// Makes `count` sums from terms that each come with the number of their sum. A sum keeps its terms' order.
-    pub fn grouped(count: usize, terms: impl Iterator<Item = (usize, Term)> + Clone) -> Result<Self> {
-        // A counting sort. `starts[i + 1]` is where the next term of sum `i` goes, and so ends as that sum's end.
-        let mut starts = zeroed_list::<usize>(count + 1)?;
-        terms.clone().for_each(|(sum, _)| starts[sum + 1] += 1);
-        let total = starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
-        let mut sorted = zeroed_list(total)?;
-        terms.for_each(|(sum, term)| {
-            sorted[starts[sum + 1]] = term;
-            starts[sum + 1] += 1;
+    /// Makes `count` sums, given the number of each term's sum. A sum keeps its terms' order.
+    pub fn grouped(count: usize, numbers: &[u32], terms: impl Iterator<Item = Term>) -> Result<Self> {
+        // A counting sort. `ends[i]` is where the next term of sum `i` goes, and so becomes that sum's end.
+        let (mut starts, mut sorted) = (zeroed_list::<usize>(count + 1)?, zeroed_list(numbers.len())?);
+        let ends = &mut starts[1..];
+        numbers.iter().for_each(|number| ends[*number as usize] += 1);
+        ends.iter_mut().fold(0, |total, end| total + std::mem::replace(end, total));
+        terms.enumerate().for_each(|(item, term)| {
+            let end = &mut ends[numbers[item] as usize];
+            sorted[*end] = term;
+            *end += 1;
         });
         Ok(Self { starts, terms: sorted })
     }
@@ -57,39 +58,42 @@ impl RowSums {
     }
 
     #[inline(always)]
-    pub(super) fn compute_one(&self, number: usize, sources: &[&[f32]], out: &mut [f32]) {
-        let mut column = 0;
-        self.compute_columns::<64>(number, sources, &mut column, out);
-        self.compute_columns::<32>(number, sources, &mut column, out);
-        self.compute_columns::<8>(number, sources, &mut column, out);
-        self.compute_columns::<1>(number, sources, &mut column, out);
-    }
-
-    /// Computes blocks of `N` columns from `column` on, while they fit. A block's sums stay in registers.
-    #[inline(always)]
-    fn compute_columns<const N: usize>(&self, number: usize, sources: &[&[f32]], column: &mut usize, out: &mut [f32]) {
+    fn compute_one(&self, number: usize, sources: &[&[f32]], out: &mut [f32]) {
         let (terms, width) = (self.starts[number]..self.starts[number + 1], out.len());
-        for block in out[*column..].as_chunks_mut::<N>().0 {
-            let start = |term: &Term| term.row as usize * width + *column;
-            // Adding to -0 changes no number, while adding to 0 would change -0.
-            let mut sums = [if terms.is_empty() { 0.0 } else { -0.0 }; N];
-            for position in terms.clone() {
-                if let Some(ahead) = self.terms.get(position + ROWS_AHEAD) {
-                    let row = sources[ahead.source as usize].as_ptr().wrapping_add(start(ahead));
-                    prefetch(row.cast(), size_of::<[f32; N]>());
-                }
-                let term = &self.terms[position];
-                let row = &sources[term.source as usize][start(term)..][..N];
-                sums.iter_mut().zip(row).for_each(|(sum, element)| *sum += term.factor * element);
+        if terms.is_empty() {
+            out.fill(0.0);
+        }
+        for position in terms.clone() {
+            if let Some(ahead) = self.terms.get(position + 2 * ROWS_AHEAD) {
+                let row = sources[ahead.source as usize].as_ptr().wrapping_add(ahead.row as usize * width);
+                prefetch(row.cast(), size_of_val(out));
             }
-            *block = sums;
-            *column += N;
+            let Term { source, row, factor } = self.terms[position];
+            let row = &sources[source as usize][row as usize * width..][..width];
+            if position == terms.start {
+                combine(out, row, |_, element| factor * element);
+            } else {
+                combine(out, row, |sum, element| sum + factor * element);
+            }
         }
     }
 }
 
+#[inline(always)]
+fn combine(sums: &mut [f32], row: &[f32], function: impl Fn(f32, f32) -> f32) {
+    sums.iter_mut().zip(row).for_each(|(sum, element)| *sum = function(*sum, *element));
+}
+
+/// Writes the sums from number `first` on to `out`.
 #[multiversion(targets("x86_64+avx2"))]
-fn compute_piece(sums: &RowSums, sources: &[&[f32]], width: usize, is_mean: bool, first: usize, out: &mut [f32]) {
+pub(super) fn compute_piece(
+    sums: &RowSums,
+    sources: &[&[f32]],
+    width: usize,
+    is_mean: bool,
+    first: usize,
+    out: &mut [f32],
+) {
     for (number, row) in (first..).zip(out.chunks_exact_mut(width)) {
         sums.compute_one(number, sources, row);
         if is_mean {
