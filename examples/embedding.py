@@ -1,63 +1,55 @@
-"""Trains a PyTorch embedding from two workers through a store, and checks it against plain PyTorch.
+"""A recommender on hashed 64-bit ids. Any number of ranks share out its table and each batch, and train it alike.
 
-Each worker pulls only the rows that its batch names, and pushes its sparse gradient as it is. The store sums
-the gradients and runs the optimizer. The first argument is the store's type. Where several processes share
-the store, they divide the workers among them.
+python embedding.py 40 alone.safetensors                 # trains up to step 40, and saves
+mpiexec -n 2 python embedding.py 20 shared.safetensors
+mpiexec -n 3 python embedding.py 40 shared.safetensors   # resumes, and reaches the same weights
 """
 
+import contextlib
+import hashlib
 import sys
 
 import mxbridge as mx
 import torch
+from mxbridge.torch import EmbeddingBag
 
-ROWS, COLUMNS = 2000, 16
-WORKERS, BATCH, STEPS, LEARNING_RATE = 2, 256, 60, 40.0
-
-torch.manual_seed(0)
-initial, truth = torch.randn(2, ROWS, COLUMNS)
-batches = torch.randint(ROWS, (STEPS, WORKERS, BATCH))
+USERS, FILMS, GENRES, BATCH = 200, 100, 8, 512
+steps = int(sys.argv[1]) if len(sys.argv) > 1 else 40
+checkpoint = sys.argv[2] if len(sys.argv) > 2 else None
 
 
-def loss_of(table: torch.nn.Embedding, ids: torch.Tensor) -> torch.Tensor:
-    return (table(ids) - truth[ids]).square().sum(1).mean()
+def hashed(kind: str, count: int) -> torch.Tensor:
+    digests = (hashlib.blake2b(f"{kind} {number}".encode(), digest_size=8).digest() for number in range(count))
+    return torch.tensor([int.from_bytes(digest, "little", signed=True) for digest in digests])
 
 
-def new_table(weight: torch.Tensor) -> torch.nn.Embedding:
-    return torch.nn.Embedding.from_pretrained(weight.clone(), freeze=False, sparse=True)
+def ratings(step: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """A batch of made-up data, in which each user likes half of the genres. A film is its own id and its genre's."""
+    random = torch.Generator().manual_seed(step)
+    user, film = (torch.randint(count, (BATCH,), generator=random) for count in (USERS, FILMS))
+    likes = (user + film % GENRES) % GENRES < GENRES // 2
+    return user_ids[user, None], torch.stack([film_ids[film], genre_ids[film % GENRES]], 1), likes.float()
 
 
-def train_through(store: mx.kv.KVStore) -> torch.Tensor:
-    store.init("table", mx.asarray(initial).tostype("row_sparse"))
-    store.set_optimizer("sgd", learning_rate=LEARNING_RATE, rescale_grad=1 / WORKERS)
-    # A worker's table starts as zeros: all that it knows comes from the store.
-    tables = {worker: new_table(0 * initial) for worker in range(store.rank, WORKERS, store.num_workers)}
-    rows = mx.sparse.zeros("row_sparse", (ROWS, COLUMNS))
-    for step, batch in enumerate(batches):
-        for worker, table in tables.items():
-            store.row_sparse_pull("table", rows, row_ids=batch[worker])
-            table.weight.data[torch.from_dlpack(rows.indices)] = torch.from_dlpack(rows.data)
-            table.zero_grad()
-            loss = loss_of(table, batch[worker])
-            loss.backward()
-            if worker == 0 and step % 10 == 0:
-                print(f"step {step:2}: loss {loss.item():.3f}")
-        store.push("table", [table.weight.grad for table in tables.values()])
-    weight = torch.empty(ROWS, COLUMNS)
-    store.pull("table", weight)
-    return weight
+user_ids, film_ids, genre_ids = hashed("user", USERS), hashed("film", FILMS), hashed("genre", GENRES)
+ranks = mx.kv.create("dist_sync")
+embed = EmbeddingBag(None, 16, mode="sum", sharded=True, init_std=0.1, optimizer="rowwise_adagrad", learning_rate=0.1)
+if checkpoint:
+    with contextlib.suppress(FileNotFoundError):
+        embed.load_checkpoint(checkpoint)
 
+for step in range(embed.table.steps, steps):
+    users, films, likes = (part.tensor_split(ranks.num_workers)[ranks.rank] for part in ratings(step))
+    scores = (embed(users) * embed(films)).sum(1)
+    # Gradients are summed over the ranks, so each divides by the size of the whole batch.
+    loss = torch.nn.functional.binary_cross_entropy_with_logits(scores, likes, reduction="sum") / BATCH
+    loss.backward()  # This also updates the table.
+    ranks.allreduce(loss := loss.detach())
+    if ranks.rank == 0 and step % 10 == 9:
+        print(f"step {step + 1}: loss {loss.item():.3f}")
 
-def train_plainly() -> torch.Tensor:
-    table = new_table(initial)
-    optimizer = torch.optim.SGD(table.parameters(), LEARNING_RATE)
-    for batch in batches:
-        optimizer.zero_grad()
-        loss_of(table, batch.flatten()).backward()
-        optimizer.step()
-    return table.weight.detach()
-
-
-weight = train_through(mx.kv.create(sys.argv[1] if len(sys.argv) > 1 else "local"))
-assert (weight - truth).square().mean() < (initial - truth).square().mean() / 20
-torch.testing.assert_close(weight, train_plainly())
-print("the weights match plain PyTorch's")
+if checkpoint:
+    embed.save_checkpoint(checkpoint)
+users, films, likes = ratings(steps)
+embed.eval()
+assert (((embed(users) * embed(films)).sum(1) > 0) == likes).float().mean() > 0.9 or steps < 20

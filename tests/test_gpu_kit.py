@@ -41,6 +41,7 @@ def test_every_part_runs_on_the_simulator_and_says_so(kit):
         "JAX",
         "mx.np",
         "the store",
+        "tables",
         "compute-sanitizer",
     ):
         assert re.search(f"(?m)^passed +{part}", table), part

@@ -1,4 +1,5 @@
 // Tests the C++ layer's key-value store.
+#include "../scratch.h"
 #include "throws.h"
 
 static bool stores(const KVStore &store, Keys key, float value) {
@@ -92,4 +93,16 @@ TEST(an_updaters_exception_fails_a_push_that_c_made) {
   int key = 1;
   NDArrayHandle value = one.get();
   FAILS(MXKVStorePush(store.get(), 1, &key, &value, 0), "no good");
+}
+
+TEST(a_checkpoint_restores_keys_and_an_all_reduce_needs_none) {
+  Array two = vector_of({2}), sum = Array::empty({1});
+  KVStore store, resumed;
+  store.init("key", two);
+  store.save_checkpoint("store");
+  resumed.load_checkpoint("store");
+  CHECK(unlink("store") == 0);
+  resumed.all_reduce(two, sum);
+  CHECK(stores(resumed, "key", 2) && holds(sum, {2}));
+  THROWS(Value, "2 values for 1 outputs", store.all_reduce({two, two}, sum));
 }

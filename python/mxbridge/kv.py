@@ -18,8 +18,8 @@ from typing import Any
 
 from mxbridge import _c_api as c
 from mxbridge import _producers, sparse
-from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._c_arguments import Setting, as_ndarray, c_path, c_settings, c_text
+from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._library import fetch, handles, integers
 from mxbridge._native import updater_arguments
 from mxbridge._ndarray import NDArray

@@ -194,7 +194,9 @@ class Table:
                 if not all(isinstance(item, Lookup) for item in lookups):
                     raise MXNetTypeError("lookup must be the second result of `forward`, or a list of those")
                 if not isinstance(gradients, list | tuple) or len(gradients) != len(lookups):
-                    raise MXNetValueError(f"there are {len(lookups)} look-ups, so a list of as many gradients is needed")
+                    raise MXNetValueError(
+                        f"there are {len(lookups)} look-ups, so a list of as many gradients is needed"
+                    )
                 arrays = [_shared(foreign, given) for given in gradients]
                 kept = (c_void_p * len(lookups))(*(item._handle for item in lookups))
             c.MXTableUpdate(self.handle, len(arrays), kept, handles(arrays))

@@ -1,6 +1,6 @@
 //! Saves and loads all that a store holds. Each array is written as it lies in memory, so none is copied first.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 use std::path::Path;
 use std::sync::Arc;
@@ -47,11 +47,16 @@ struct KeyDescription {
     key: Key,
     shape: Vec<i64>,
     storage_type: i32,
-    /// The count of steps and the names of the state's arrays, if the key has had a step.
-    state: Option<(u64, Vec<String>)>,
+    state: Option<StateDescription>,
     has_master: bool,
     /// For each of the key's arrays that lacks rows, the array that lists its rows. Several may share one.
-    rows: Vec<(String, String)>,
+    rows: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StateDescription {
+    steps: u64,
+    names: Vec<String>,
 }
 
 /// Describes a key, and adds its arrays to `file`. The key's queued steps must have finished.
@@ -59,7 +64,7 @@ fn describe(entry: &Entry, file: &mut Vec<(CString, NDArray)>) -> Result<KeyDesc
     let (value, state, master) = (entry.value(), entry.state.load_full(), entry.master.load_full());
     let weight = value.to_packed()?;
     let states = state.iter().flat_map(|state| state.names.iter().copied().zip(&state.arrays));
-    let (mut rows, mut lists) = (Vec::new(), HashMap::new());
+    let (mut rows, mut lists) = (BTreeMap::new(), HashMap::new());
     for (name, array) in [(VALUE, &weight)].into_iter().chain(states).chain(master.as_deref().map(|it| (MASTER, it))) {
         file.push((name_of(&entry.key, name)?, array.used()?.into()));
         let Some(slots) = &array.slots else { continue };
@@ -68,9 +73,12 @@ fn describe(entry: &Entry, file: &mut Vec<(CString, NDArray)>) -> Result<KeyDesc
         if *list == own_list {
             file.push((name_of(&entry.key, list)?, array_of(&slots.rows()?, Context::CPU)?.into()));
         }
-        rows.push((name.into(), list.clone()));
+        rows.insert(name.into(), list.clone());
     }
-    let state = state.map(|state| (state.steps.load(Relaxed), state.names.iter().map(|&name| name.into()).collect()));
+    let state = state.map(|state| StateDescription {
+        steps: state.steps.load(Relaxed),
+        names: state.names.iter().map(|&name| name.into()).collect(),
+    });
     let (key, shape, storage_type) = (entry.key.clone(), entry.shape.to_vec(), value.storage_type() as i32);
     Ok(KeyDescription { key, shape, storage_type, state, has_master: master.is_some(), rows })
 }
@@ -158,10 +166,11 @@ impl File<'_> {
         check_rank(shape.len() as i64)?;
         let is_dense = *storage_type == StorageType::Dense as i32;
         let format = (!is_dense).then(|| Format::from_flag(*storage_type)).transpose()?;
+        ensure!(!is_dense || !rows.contains_key(VALUE), Format, "it is dense, but lacks rows");
         let mut lists = HashMap::new();
         // A state is row-sparse or dense, whatever the value is.
         let mut read = |name: &str, format: Option<Format>| {
-            let (data, list) = (self.array(key, name)?, rows.iter().find(|pair| pair.0 == name).map(|pair| &pair.1));
+            let (data, list) = (self.array(key, name)?, rows.get(name));
             let (mut slots, mut expected) = (None, Dims::from(&shape[..]));
             if let Some(format) = format.or(list.map(|_| Format::RowSparse)) {
                 format.check(shape, data.scalar()?)?;
@@ -193,7 +202,7 @@ impl File<'_> {
             ensure!(array.data.dtype() == wanted.into(), Format, "its {name} must have dtype {wanted}");
             Ok(array)
         };
-        if let Some((steps, names)) = state {
+        if let Some(StateDescription { steps, names }) = state {
             let names = state_named(names).ok_or_else(|| error!(Format, "no optimizer has the state {names:?}"))?;
             let arrays = names.iter().map(|name| read_state(name)).collect::<Result<_>>()?;
             entry.state.store(Some(Arc::new(State { steps: Arc::new((*steps).into()), names, arrays })));

@@ -56,7 +56,7 @@ pub fn entries(shard: &Shard, count: usize) -> [Entry; 3] {
     let [count, dim, state_width] = [count, shard.options.dim, shard.state_width()].map(|extent| extent as i64);
     [
         Entry::dense(c"ids", Scalar::Int64, &[count]),
-        Entry::dense(c"rows", Scalar::Float32, &[count, dim]),
+        Entry::dense(c"weight", Scalar::Float32, &[count, dim]),
         Entry::dense(c"state", Scalar::Float32, &[count, state_width]),
     ]
 }

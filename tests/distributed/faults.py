@@ -103,7 +103,7 @@ def check_no_memory_for_the_sum(store):
 
 def check_a_rank_that_cannot_apply_a_push_leaves(store):
     shape = (1 << 20, 80)
-    store.init(0, mx.sparse.zeros("row_sparse", shape))
+    store.init(0, mx.zeros(shape))
     row = mx.sparse.row_sparse_array((mx.ones((1, 80)), [0]), shape=shape)
     store.set_optimizer("sgd", lazy_update=False)
     if is_last(store):

@@ -20,5 +20,13 @@ def check_gpu_values_are_staged(store):
             pair.push(lambda rank, step=step: values(rank, step))
 
 
+def check_sums_and_tables_take_gpu_arrays(store):
+    context, table = mx.cpu() if store.rank % 2 else mx.gpu(0), mx.Table(2, sharded=True, init_std=0, learning_rate=-1)
+    rows, lookup = table.forward(mx.array([5, 6], context, "int64"))
+    table.update(lookup, rows + 1)
+    store.allreduce(rows := table.lookup(mx.array([5], context, "int64")))
+    assert rows.context == context and rows.tolist() == [[store.num_workers**2] * 2]
+
+
 if __name__ == "__main__":
     run_checks(globals())

@@ -1,6 +1,6 @@
 """Runs a job on one of the MPIs that `make mpi` unpacked, over shared memory and the loopback interface only.
 
-python tests/distributed/launch.py mpich 2 python examples/embedding.py dist_sync
+python tests/distributed/launch.py mpich 2 python examples/embedding.py
 """
 
 import functools

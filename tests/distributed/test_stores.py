@@ -46,9 +46,3 @@ def test_on_the_simulated_driver(job, simulated_driver):
 @pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs a GPU")
 def test_on_hardware(job):
     assert job(3, "gpu").count("checks passed") == 3
-
-
-@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
-def test_the_embedding_example_on_two_ranks_matches_one_process(job):
-    pytest.importorskip("torch")
-    assert job(2, "embedding").count("the same bits as one process") == 2

@@ -3,11 +3,13 @@
 import ctypes
 import os
 import sys
+import tempfile
 from types import SimpleNamespace
 
 import mxbridge as mx
 import numpy as np
 from kvstore.defining import check_rows_pulled
+from kvstore.growing import check_against_a_whole_key
 from kvstore.half_precision import check_against_float32
 from kvstore.random_programs import Program
 from kvstore.random_training import Training
@@ -77,6 +79,12 @@ def random_training_runs_on_mixed_devices_match_the_model():
         Training(seed, [mx.cpu(), mx.cpu(), gpu(0), gpu(1)]).run()
 
 
+def keys_that_lack_rows_grow_on_a_device():
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(4):
+            check_against_a_whole_key(seed, ["float32", "float16"][seed // 2], [mx.cpu(), gpu(1)], f"{folder}/saved")
+
+
 def two_imports_of_one_buffer_are_read_and_written_in_order():
     store, array = mx.kv.create("device"), mx.ones(1000, gpu(0))
     store.init([0, 1], [mx.zeros(1000, gpu(1)), mx.full(1000, 5, gpu(0))])
@@ -134,6 +142,7 @@ ON_ANY_DRIVER = [
     optimizers_step_as_on_the_host,
     half_precision_keys_hold_what_float32_keys_would,
     random_training_runs_on_mixed_devices_match_the_model,
+    keys_that_lack_rows_grow_on_a_device,
     two_imports_of_one_buffer_are_read_and_written_in_order,
     a_device_store_spreads_its_keys_and_a_local_one_sums_on_the_host,
 ]

@@ -115,7 +115,9 @@ def of_module(module: ModuleType) -> Iterator[tuple[str, str]]:
 def stand_in_for_pytorch() -> None:
     """Lets `mxbridge.torch` be read without PyTorch, whose version must not change the facts."""
     torch = sys.modules["torch"] = MagicMock()
-    torch.nn.Module, torch.autograd.Function, torch.Tensor = (type(name, (), {}) for name in ("Module", "Function", "Tensor"))
+    torch.nn.Module, torch.autograd.Function, torch.Tensor = (
+        type(name, (), {}) for name in ("Module", "Function", "Tensor")
+    )
 
 
 def of_package() -> dict[str, str]:

@@ -39,7 +39,7 @@ def pack(kit: Path, library: Path, programs: Path) -> None:
         copy_binary(programs / name, kit / "bin" / name)
 
     copy((file for file in HERE.glob("*.py") if file.stem not in ("pack", "run")), HERE, kit / "checks")
-    helpers = [tests / "programs.py", *tests.glob("ops/*.py"), *tests.glob("kvstore/*.py")]
+    helpers = [tests / "programs.py", *tests.glob("ops/*.py"), *tests.glob("kvstore/*.py"), *tests.glob("tables/*.py")]
     copy((file for file in helpers if not file.stem.startswith(("test_", "conftest"))), tests, kit / "checks")
     shutil.copy(HERE / "run.py", kit / "run")
 

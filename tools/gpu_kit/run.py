@@ -155,7 +155,12 @@ class Kit:
             yield from self.suite(title, [*PYTHON, "-m", "handovers", group])
         yield from self.suite("mx.np on the stand-in", [*PYTHON, "-m", "mxnet_np"])
         yield from self.timing()
-        titles = {"ops": "kernels against the host", "ops.BY_NUMPYS_RULES": "NumPy's rules", "kvstore": "the store"}
+        titles = {
+            "ops": "kernels against the host",
+            "ops.BY_NUMPYS_RULES": "NumPy's rules",
+            "kvstore": "the store",
+            "tables": "tables",
+        }
         for module, title in titles.items():
             yield from self.suite(title, [*PYTHON, "-m", "kernels", module])
         yield from self.sanitized()
