@@ -9,6 +9,8 @@ use crate::settings::{Reader, Settings};
 /// The names of the arrays that an optimizer keeps. Optimizers with equal names can take over each other's state.
 pub type StateNames = &'static [&'static str];
 
+const NAMES: &str = r#""sgd", "adam", "adamw" or "adagrad", or in a table "rowwise_adagrad""#;
+
 const NO_STATE: StateNames = &[];
 const MOMENTUM: StateNames = &["momentum"];
 const MOMENTS: StateNames = &["mean", "variance"];
@@ -59,10 +61,7 @@ impl Optimizer {
                 let rule = Rule::AdaGrad { epsilon: read.number("epsilon", 1e-6)?, inner_epsilon: 0.0 };
                 (rule, 0.01, if lower_case == "adagrad" { HISTORY } else { ROW_HISTORY })
             }
-            _ => bail!(
-                Key,
-                r#"there is no optimizer {name:?}; use "sgd", "adam", "adamw" or "adagrad", or in a table "rowwise_adagrad""#
-            ),
+            _ => bail!(Key, "there is no optimizer {name:?}; use {NAMES}"),
         };
         let mut step = Step {
             rule,

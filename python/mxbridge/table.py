@@ -190,6 +190,7 @@ class Table:
         """
         with ForeignArguments() as foreign:
             with self._checking_arguments():
+                lookups: Any
                 lookups, gradients = (lookup, gradient) if isinstance(lookup, list | tuple) else ([lookup], [gradient])
                 if not all(isinstance(item, Lookup) for item in lookups):
                     raise MXNetTypeError("lookup must be the second result of `forward`, or a list of those")

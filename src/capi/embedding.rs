@@ -136,7 +136,7 @@ pub unsafe extern "C" fn MXTableSetOptimizer(
 /// says where each bag starts in `ids`, which then has one axis. If it is NULL, the last axis of `ids` is a bag.
 /// `weights` is NULL, or in a sum has a factor for each id.
 ///
-/// To train, pass `lookup`, give `*lookup` to `MXTableUpdate`, and free it with `MXTableLookupFree`. To infer, pass NULL.
+/// `lookup` is NULL for inference. To train, give `*lookup` to `MXTableUpdate`, and free it with `MXTableLookupFree`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXTableLookup(
     handle: TableHandle,
@@ -170,8 +170,8 @@ pub extern "C" fn MXTableLookupFree(lookup: TableLookupHandle) -> c_int {
 
 /// Runs one step of the optimizer on the rows of some look-ups, and adds those rows that the table lacks.
 ///
-/// `grads[i]` is the gradient of the result of `lookups[i]`. A row's gradients are summed over the look-ups and over the
-/// ranks, and applied once. Every rank names the same look-ups, in any order, even one in which it had no ids.
+/// `grads[i]` is the gradient of the result of `lookups[i]`. A row's gradients are summed over the look-ups and over
+/// the ranks, and applied once. Every rank names the same look-ups, in any order, even one in which it had no ids.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXTableUpdate(
     handle: TableHandle,

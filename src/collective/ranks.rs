@@ -1,7 +1,7 @@
 //! The steps of a collective call that sends each rank something else. In a process that is alone they send nothing.
 //!
-//! A call starts with [`Ranks::agree`]. Each later step takes this rank's part as a `Result` and starts with a round, so
-//! an error on one rank ends the call on all.
+//! A call starts with [`Ranks::agree`]. Each later step takes this rank's part as a `Result` and starts with a round,
+//! so an error on one rank ends the call on all.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 

@@ -67,7 +67,7 @@ impl KvStore {
         }
     }
 
-    /// Other threads' steps wait during the save, so the file is consistent. A state that lacks rows is saved as row-sparse.
+    /// Other threads' steps wait during the save, so the file is consistent. State that lacks rows is row-sparse there.
     pub fn save_optimizer_states(&self, path: &Path) -> Result<()> {
         let optimizer = self.optimizer()?;
         let arrays_with_state = || {

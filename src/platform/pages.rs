@@ -70,7 +70,7 @@ impl Mapping {
         Ok(Self { start: map(bytes, libc::MAP_SHARED, number)?.expose_provenance(), bytes })
     }
 
-    /// Extends a [zeroed](Self::zeroed) mapping, perhaps at another address. The kernel moves its pages and copies none.
+    /// Extends a [zeroed](Self::zeroed) mapping, perhaps at another address. Its pages are moved, and not copied.
     pub(super) fn grow(&mut self, bytes: usize, size: PageSize) -> Option<()> {
         let old = ptr::with_exposed_provenance_mut(self.start);
         // SAFETY: `self` owns the mapping, and takes its new address below.
@@ -81,7 +81,7 @@ impl Mapping {
         })
     }
 
-    /// Turns the small pages among the first `bytes` into huge ones. It is only a hint, and Linux before 6.1 ignores it.
+    /// Turns the small pages among the first `bytes` into huge ones. It is a hint, which Linux before 6.1 ignores.
     pub(super) fn collapse(&self, bytes: usize) {
         const MADV_COLLAPSE: libc::c_int = 25;
         // SAFETY: the advice changes no content.

@@ -1,7 +1,9 @@
 //! The ids of one look-up, checked and divided into bags. Without pooling, each id is a bag.
 
+use std::iter::{repeat_n, zip};
+
 use super::arrays::{read_floats, read_integers};
-use super::ids::{Distinct, check_count};
+use super::ids::check_count;
 use super::options::Options;
 use crate::error::{Result, bail, ensure, error};
 use crate::kernels::embedding::{RowSums, Term};
@@ -37,7 +39,7 @@ pub struct Query {
 }
 
 pub struct Batch {
-    pub distinct: Distinct,
+    pub ids: Vec<i64>,
     /// Bag `i` has the ids at `starts[i]..starts[i + 1]`.
     starts: Vec<usize>,
     weights: Option<Vec<f32>>,
@@ -59,17 +61,12 @@ impl Batch {
         if let Some(padding_id) = options.padding_id.filter(|_| *pooling != Pooling::None) {
             remove(padding_id, &mut ids, &mut weights, &mut starts);
         }
-        Ok(Self { distinct: Distinct::of(&[&ids])?, starts, weights, is_mean: *pooling == Pooling::Mean, shape })
+        Ok(Self { ids, starts, weights, is_mean: *pooling == Pooling::Mean, shape })
     }
 
-    fn weight(&self, item: usize) -> f32 {
-        self.weights.as_ref().map_or(1.0, |weights| weights[item])
-    }
-
-    /// The sums that make the result, given where the row of each distinct id is.
-    pub fn sums(&self, row_at: impl Fn(u32) -> Term) -> Result<RowSums> {
-        let term = |(item, &position): (usize, &u32)| Term { factor: self.weight(item), ..row_at(position) };
-        let terms = list_of(self.distinct.positions.iter().enumerate().map(term))?;
+    /// The sums that make the result, given the row of each id.
+    pub fn sums(&self, mut terms: Vec<Term>) -> Result<RowSums> {
+        zip(&mut terms, self.weights.iter().flatten()).for_each(|(term, weight)| term.factor = *weight);
         Ok(RowSums { starts: list_of(self.starts.iter().copied())?, terms })
     }
 
@@ -77,12 +74,16 @@ impl Batch {
         self.is_mean
     }
 
-    /// For each id of the bags, its term in its row's gradient. `source` is the result's gradient.
-    pub fn gradient_terms(&self, source: u32) -> impl Iterator<Item = Term> {
-        self.starts.windows(2).zip(0..).flat_map(move |(bag, row)| {
-            let share = if self.is_mean { 1.0 / (bag[1] - bag[0]) as f32 } else { 1.0 };
-            (bag[0]..bag[1]).map(move |item| Term { source, row, factor: share * self.weight(item) })
-        })
+    /// Appends each id's term in the gradient of its row. `source` is the gradient of the result.
+    pub fn push_gradient_terms(&self, source: u32, terms: &mut Vec<Term>) {
+        for (bag, row) in self.starts.windows(2).zip(0..) {
+            let (items, term) = (bag[0]..bag[1], |factor| Term { source, row, factor });
+            match &self.weights {
+                Some(weights) => terms.extend(weights[items].iter().copied().map(term)),
+                None if self.is_mean => terms.extend(repeat_n(term(1.0 / items.len() as f32), items.len())),
+                None => terms.extend(repeat_n(term(1.0), items.len())),
+            }
+        }
     }
 }
 

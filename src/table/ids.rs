@@ -21,42 +21,27 @@ pub struct Distinct {
 }
 
 impl Distinct {
-    /// The ids of the lists, one list after another, come in the order in which they first appear.
-    pub fn of(lists: &[&[i64]]) -> Result<Self> {
-        let count = lists.iter().map(|list| list.len()).sum();
-        check_count(count)?;
-        let (mut ids, mut positions) = (list_for(count)?, list_for(count)?);
-        // An open hash table of positions plus one. It fits in a cache where a `HashMap` of the ids would not, and takes
-        // half the time. Its key is random, so that nobody can choose ids that collide.
-        let mut seen: Vec<u32> = zeroed_list((2 * count).next_power_of_two())?;
+    /// The ids come in the order in which they first appear.
+    pub fn of(list: &[i64]) -> Result<Self> {
+        check_count(list.len())?;
+        let mut ids: Vec<i64> = list_for(list.len())?;
+        // An open hash table of positions plus one, which is a quarter of the size of a `HashMap` of the ids. Its key
+        // is random, so that nobody can choose ids that collide.
+        let mut seen: Vec<u32> = zeroed_list((2 * list.len()).next_power_of_two())?;
         let (mask, key) = (seen.len() - 1, platform::random_bits());
-        for list in lists {
-            positions.extend(list.iter().map(|&id: &i64| {
-                let mut place = SplitMix64(id.cast_unsigned() ^ key).bits(0) as usize & mask;
-                while let Some(position) = seen[place].checked_sub(1) {
-                    if ids[position as usize] == id {
-                        return position;
-                    }
-                    place = (place + 1) & mask;
+        let positions = list_of(list.iter().map(|&id| {
+            let mut place = SplitMix64(id.cast_unsigned() ^ key).bits(0) as usize & mask;
+            while let Some(position) = seen[place].checked_sub(1) {
+                if ids[position as usize] == id {
+                    return position;
                 }
-                ids.push(id);
-                seen[place] = ids.len() as u32;
-                seen[place] - 1
-            }));
-        }
+                place = (place + 1) & mask;
+            }
+            ids.push(id);
+            seen[place] = ids.len() as u32;
+            seen[place] - 1
+        }))?;
         Ok(Self { ids, positions })
-    }
-
-    /// The same as [`Self::of`] the lists that these were made of.
-    pub fn merged(all: &[&Self]) -> Result<Self> {
-        let of_ids = Self::of(&Vec::from_iter(all.iter().map(|one| &one.ids[..])))?;
-        let (mut rest, mut positions) =
-            (&of_ids.positions[..], list_for(all.iter().map(|one| one.positions.len()).sum())?);
-        for one in all {
-            let own = rest.split_off(..one.ids.len()).expect("each id has a position");
-            positions.extend(one.positions.iter().map(|position| own[*position as usize]));
-        }
-        Ok(Self { ids: of_ids.ids, positions })
     }
 
     /// Sorts the ids by their owners, and returns how many each rank has.

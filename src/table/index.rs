@@ -6,14 +6,15 @@
 use std::iter::zip;
 use std::ptr;
 
+use super::ids::{Distinct, check_count};
 use crate::error::{Result, ensure};
-use crate::kernels::sparse::zeroed_list;
+use crate::kernels::sparse::{list_for, zeroed_list};
 use crate::kernels::{SplitMix64, parallel};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 use crate::platform::{self, GrowingArray};
 
 /// The slot of an id that the index lacks.
-pub const ABSENT: u32 = u32::MAX;
+const ABSENT: u32 = u32::MAX;
 const BUCKETS_PER_ID: usize = 2;
 /// The number of ids that are searched for together.
 const PIECE: usize = 256;
@@ -33,10 +34,12 @@ pub struct Index {
     key: u64,
 }
 
-/// The slots of some ids.
+/// The slots of a list of ids, with those that the new ids will get if they are added next.
 pub struct Search {
     pub slots: Vec<u32>,
-    /// The key and the length of the index at the time. While it has both, the slots are right.
+    /// Each new id once, in the order of the slots.
+    pub new_ids: Vec<i64>,
+    /// The key and the length of the index at the time. While it has both, the search is right.
     version: (u64, usize),
 }
 
@@ -52,7 +55,7 @@ impl Index {
 
     /// Makes room for `count` ids in all.
     pub fn reserve(&mut self, count: usize) -> Result<()> {
-        ensure!(count < ABSENT as usize, Memory, "a process holds fewer than 2^32 rows of a table; use more ranks");
+        check_len(count)?;
         self.ids.reserve(count)?;
         self.next.reserve(count)?;
         self.heads.reserve(count * BUCKETS_PER_ID)
@@ -79,13 +82,23 @@ impl Index {
         search.version == (self.key, self.len)
     }
 
-    pub fn find(&self, ids: &[i64]) -> Result<Search> {
+    /// `never_added` is no new id. If the index lacks it, its slot is [`ABSENT`], which is above all others.
+    pub fn find(&self, ids: &[i64], never_added: Option<i64>) -> Result<Search> {
         /// An id's cache misses take about as long as copying this many bytes.
         const COST: usize = 256;
+        check_count(ids.len())?;
         let mut slots = zeroed_list(ids.len())?;
         let pieces = zip(ids.chunks(PIECE), slots.chunks_mut(PIECE));
         parallel::for_each(pieces, PIECE * COST, |(ids, slots)| self.find_piece(ids, slots));
-        Ok(Search { slots, version: (self.key, self.len) })
+        let is_new = |(id, slot): (&i64, &u32)| *slot == ABSENT && Some(*id) != never_added;
+        let mut absent = list_for(ids.len())?;
+        absent.extend(zip(ids, &slots).filter(|item| is_new(*item)).map(|item| *item.0));
+        let Distinct { ids: new_ids, positions } = Distinct::of(&absent)?;
+        check_len(self.len + new_ids.len())?;
+        for (position, (_, slot)) in zip(positions, zip(ids, &mut slots).filter(|(id, slot)| is_new((id, slot)))) {
+            *slot = self.len as u32 + position;
+        }
+        Ok(Search { slots, new_ids, version: (self.key, self.len) })
     }
 
     /// Follows the chains of all ids side by side, a link at a time, so that their cache misses overlap.
@@ -148,8 +161,15 @@ impl Index {
     }
 }
 
+fn check_len(count: usize) -> Result<()> {
+    ensure!(count < ABSENT as usize, Memory, "a process holds fewer than 2^32 rows of a table; use more ranks");
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use proptest::collection::vec;
     use proptest::prelude::*;
 
@@ -161,17 +181,19 @@ mod tests {
         #[test]
         fn slots_are_the_positions_in_a_list(ids in vec(prop_oneof![-40..40_i64, any::<i64>()], 0..600)) {
             let (mut index, mut list) = (Index::new(), Vec::new());
-            let position = |list: &[i64], id| list.iter().position(|listed| *listed == id);
-            for (count, &id) in ids.iter().enumerate() {
+            let mut numbers = HashMap::new();
+            let mut number = |id: &i64| {
+                let next = numbers.len() as u32;
+                *numbers.entry(*id).or_insert(next)
+            };
+            let slots = Vec::from_iter(ids.iter().map(&mut number));
+            for (position, &id) in ids.iter().enumerate() {
+                if position % 37 == 0 {
+                    prop_assert_eq!(&index.find(&ids, None).unwrap().slots, &slots);
+                }
                 index.reserve(list.len() + 1).unwrap();
-                if !list.contains(&id) {
-                    list.push(id);
-                }
-                prop_assert_eq!(Some(index.add(id)), position(&list, id));
-                if count % 37 == 0 {
-                    let expected = ids.iter().map(|id| position(&list, *id).map_or(ABSENT, |slot| slot as u32));
-                    prop_assert!(expected.eq(index.find(&ids).unwrap().slots));
-                }
+                list.extend((!list.contains(&id)).then_some(id));
+                prop_assert_eq!(index.add(id), slots[position] as usize);
             }
             prop_assert_eq!(index.ids(), list);
         }

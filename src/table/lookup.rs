@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Table;
 use super::arrays::Floats;
 use super::batch::{Batch, Query};
-use super::ids::check_count;
+use super::ids::Distinct;
 use super::index::Search;
 use super::shard::{Found, Shard};
 use crate::collective::Ranks;
@@ -21,7 +21,7 @@ pub struct Lookup {
     /// How many look-ups the table had before it, which is the same on all ranks.
     pub(super) number: u64,
     pub(super) batch: Batch,
-    /// Where the batch's distinct ids were, unless the table is sharded.
+    /// Where the batch's ids were, unless the table is sharded.
     pub(super) search: Option<Search>,
     /// It is empty unless the table is sharded.
     pub(super) route: Route,
@@ -30,7 +30,9 @@ pub struct Lookup {
 /// Which ids went where. The gradients go the same way, and so travel without their ids.
 #[derive(Default)]
 pub struct Route {
-    /// For each rank, how many of the batch's distinct ids it owns. Those are sorted by owner.
+    /// For each of the batch's ids, its position among the distinct ones, which are sent in the order of their owners.
+    pub positions: Vec<u32>,
+    /// For each rank, how many of those it owns.
     pub sent: Vec<usize>,
     /// For each rank, how many rows it asked this one for.
     pub received: Vec<usize>,
@@ -46,16 +48,17 @@ impl Table {
             Ok((Floats::for_output(&out, &batch.shape)?, batch, out))
         });
         let (lookup, result, out) = self.run(prepared, |ranks, shard, prepared| {
-            let (result, mut batch, out) = ranks.agree(prepared, "makes a look-up", |_| String::new())?;
+            let (result, batch, out) = ranks.agree(prepared, "makes a look-up", |_| String::new())?;
             let number = self.lookups.fetch_add(1, Relaxed);
             let (search, route) = if ranks.size() == 1 {
-                let Found { search, terms, new_rows } = shard.find(&batch.distinct.ids)?;
-                self.pool(&batch, |position| terms[position as usize], &[shard.rows(), &new_rows], &result)?;
+                let Found { search, terms, new_rows } = shard.find(&batch.ids)?;
+                self.pool(&batch, terms, &[shard.rows(), &new_rows], &result)?;
                 (Some(search), Route::default())
             } else {
-                let route = send_ids(ranks, &mut batch)?;
+                let route = send_ids(ranks, &batch.ids)?;
                 let rows = ranks.all_to_all(read(shard, &route.requested), self.dim(), &route.received, &route.sent)?;
-                self.pool(&batch, |row| Term { row, ..Term::default() }, &[&rows], &result)?;
+                let terms = list_of(route.positions.iter().map(|&row| Term { source: 0, row, factor: 1.0 }))?;
+                self.pool(&batch, terms, &[&rows], &result)?;
                 (None, route)
             };
             Ok((Lookup { table: self.identity, number, batch, search, route }, result, out))
@@ -63,21 +66,21 @@ impl Table {
         result.copy_to(&out).map(|()| lookup)
     }
 
-    fn pool(&self, batch: &Batch, row_at: impl Fn(u32) -> Term, sources: &[&[f32]], result: &Floats) -> Result<()> {
-        let sums = batch.sums(row_at)?;
+    fn pool(&self, batch: &Batch, terms: Vec<Term>, sources: &[&[f32]], result: &Floats) -> Result<()> {
+        let sums = batch.sums(terms)?;
         result.overwrite(|result| sums.compute(sources, self.dim(), batch.is_mean(), result))
     }
 }
 
-fn send_ids(ranks: &mut Ranks, batch: &mut Batch) -> Result<Route> {
-    let sent = ranks.confirm(batch.distinct.sort_by_owner(ranks.size()))?;
+fn send_ids(ranks: &mut Ranks, ids: &[i64]) -> Result<Route> {
+    let sorted = Distinct::of(ids).and_then(|mut distinct| Ok((distinct.sort_by_owner(ranks.size())?, distinct)));
+    let (sent, Distinct { ids, positions }) = ranks.confirm(sorted)?;
     let received = ranks.exchange_counts(&sent)?;
-    let requested = ranks.all_to_all(Ok(&batch.distinct.ids), 1, &sent, &received)?;
-    Ok(Route { sent, received, requested })
+    let requested = ranks.all_to_all(Ok(ids), 1, &sent, &received)?;
+    Ok(Route { positions, sent, received, requested })
 }
 
 fn read(shard: &Shard, ids: &[i64]) -> Result<Vec<f32>> {
-    check_count(ids.len())?;
     let (Found { terms, new_rows, .. }, dim) = (shard.find(ids)?, shard.options.dim);
     let mut rows = zeroed_list(ids.len() * dim)?;
     RowSums { starts: list_of(0..ids.len() + 1)?, terms }.compute(&[shard.rows(), &new_rows], dim, false, &mut rows);

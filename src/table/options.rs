@@ -52,7 +52,7 @@ impl Options {
         bail!(Index, "id {id} is out of range: it must be at least 0 and less than {bound}")
     }
 
-    /// Writes the first value of each id's row.
+    /// Writes the first value of each id's row. None may be the padding id.
     pub fn initialize(&self, ids: &[i64], rows: &mut [f32]) {
         /// Drawing a number takes about as long as copying this many bytes.
         const COST: usize = 24;
@@ -60,7 +60,7 @@ impl Options {
         let pieces = zip(ids.chunks(count), rows.chunks_mut(count * self.dim));
         parallel::for_each(pieces, count * self.dim * COST, |(ids, rows)| {
             for (&id, row) in zip(ids, rows.chunks_exact_mut(self.dim)) {
-                normal_row(self.seed, id, if Some(id) == self.padding_id { 0.0 } else { self.init_std }, row);
+                normal_row(self.seed, id, self.init_std, row);
             }
         });
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice;
 
-use super::index::{ABSENT, Index, Search};
+use super::index::{Index, Search};
 use super::options::Options;
 use crate::error::{Result, ensure};
 use crate::kernels::embedding::{RowStep, RowSums, Term};
-use crate::kernels::sparse::{list_for, list_of, sort_by_row, zeroed_list};
+use crate::kernels::sparse::{list_of, zeroed_list};
 use crate::optimizer::Optimizer;
 use crate::platform::GrowingArray;
 
@@ -40,7 +40,7 @@ pub struct Found {
 /// An update that has all its memory, and so cannot fail.
 pub struct Update {
     new_ids: Vec<i64>,
-    /// The slots to update, which ascend. The new ids will take the last of them.
+    /// The slots to update, which ascend. Those of the new ids are last.
     slots: Vec<u32>,
     gradients: RowSums,
 }
@@ -109,16 +109,15 @@ impl Shard {
     }
 
     pub fn find(&self, ids: &[i64]) -> Result<Found> {
-        let (search, mut new_ids) = (self.index.find(ids)?, list_for(ids.len())?);
-        let terms = list_of(search.slots.iter().zip(ids).map(|(&slot, &id)| {
-            if slot != ABSENT {
-                return Term { source: 0, row: slot, factor: 1.0 };
-            }
-            new_ids.push(id);
-            Term { source: 1, row: new_ids.len() as u32 - 1, factor: 1.0 }
+        let (search, held) = (self.index.find(ids, self.options.padding_id)?, self.len() as u32);
+        // One more row of zeros stands for the padding id.
+        let (count, dim) = (search.new_ids.len(), self.options.dim);
+        let mut new_rows = zeroed_list((count + 1) * dim)?;
+        self.options.initialize(&search.new_ids, &mut new_rows[..count * dim]);
+        let terms = list_of(search.slots.iter().map(|&slot| match slot.checked_sub(held) {
+            None => Term { source: 0, row: slot, factor: 1.0 },
+            Some(new) => Term { source: 1, row: new.min(count as u32), factor: 1.0 },
         }))?;
-        let mut new_rows = zeroed_list(new_ids.len() * self.options.dim)?;
-        self.options.initialize(&new_ids, &mut new_rows);
         Ok(Found { search, terms, new_rows })
     }
 
@@ -136,35 +135,21 @@ impl Shard {
         [cast_slice(&self.index.ids()[slots]), cast_slice(rows), cast_slice(state)]
     }
 
-    /// Plans an update of the distinct `ids`. `positions` says to which id's gradient each of the `terms` belongs. An
-    /// `earlier` search for the same ids may spare another.
-    pub fn plan(
-        &mut self,
-        ids: &[i64],
-        earlier: Option<&Search>,
-        positions: &[u32],
-        terms: impl Iterator<Item = Term>,
-    ) -> Result<Update> {
-        let (mut new_ids, mut order) = (list_for(ids.len())?, list_for(ids.len())?);
+    /// Plans an update, given ids that may repeat, each with a term of its row's gradient. An `earlier` search for the
+    /// same ids may spare another.
+    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<&Search>) -> Result<Update> {
+        let padding_id = self.options.padding_id;
         let search = match earlier {
             Some(search) if self.index.is_current(search) => search,
-            _ => &self.index.find(ids)?,
+            _ => &self.index.find(ids, padding_id)?,
         };
-        for (position, (&slot, &id)) in search.slots.iter().zip(ids).enumerate() {
-            if Some(id) != self.options.padding_id {
-                let slot = if slot == ABSENT { (self.len() + new_ids.len()) as u32 } else { slot };
-                new_ids.extend((slot as usize >= self.len()).then_some(id));
-                order.push((slot, position as u32));
-            }
+        self.reserve(search.new_ids.len())?;
+        let mut keys = list_of(search.slots.iter().enumerate().map(|(item, slot)| (*slot, item as u32)))?;
+        if let Some(padding_id) = padding_id {
+            keys.retain(|key| ids[key.1 as usize] != padding_id);
         }
-        self.reserve(new_ids.len())?;
-        sort_by_row(&mut order, |item| item.0.into())?;
-        // The padding id's terms go to one more sum, which is never computed.
-        let mut numbers = list_of(std::iter::repeat_n(order.len() as u32, ids.len()))?;
-        order.iter().zip(0..).for_each(|(item, number)| numbers[item.1 as usize] = number);
-        let numbers = list_of(positions.iter().map(|position| numbers[*position as usize]))?;
-        let gradients = RowSums::grouped(order.len() + 1, &numbers, terms)?;
-        Ok(Update { new_ids, slots: list_of(order.iter().map(|item| item.0))?, gradients })
+        let (slots, gradients) = RowSums::grouped(keys, terms)?;
+        Ok(Update { new_ids: list_of(search.new_ids.iter().copied())?, slots, gradients })
     }
 
     /// Applies the latest plan. Its terms are rows of `sources`.

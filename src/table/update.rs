@@ -1,14 +1,15 @@
 //! An update: one step of the optimizer, on the gradients of any number of look-ups, summed over all ranks.
 
+use std::slice;
+
 use super::Table;
 use super::arrays::Floats;
-use super::ids::Distinct;
 use super::lookup::Lookup;
 use super::shard::Shard;
 use crate::collective::Ranks;
 use crate::error::{Result, ensure};
 use crate::kernels::embedding::{RowSums, Term};
-use crate::kernels::sparse::zeroed_list;
+use crate::kernels::sparse::{list_for, list_of, zeroed_list};
 use crate::ndarray::Dense;
 
 /// A look-up, and the gradient of its result.
@@ -36,13 +37,10 @@ impl Table {
 }
 
 fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
-    let batches = || gradients.iter().map(|gradient| &gradient.0.batch);
-    let terms = batches().zip(0..).flat_map(|(batch, source)| batch.gradient_terms(source));
-    let update = if let [(Lookup { batch, search, .. }, _)] = gradients {
-        shard.plan(&batch.distinct.ids, search.as_ref(), &batch.distinct.positions, terms)?
-    } else {
-        let merged = Distinct::merged(&Vec::from_iter(batches().map(|batch| &batch.distinct)))?;
-        shard.plan(&merged.ids, None, &merged.positions, terms)?
+    let terms = terms_of(gradients)?;
+    let update = match gradients {
+        [(lookup, _)] => shard.plan(&lookup.batch.ids, &terms, lookup.search.as_ref())?,
+        _ => shard.plan(&joined(gradients.iter().map(|gradient| &gradient.0.batch.ids))?, &terms, None)?,
     };
     Floats::read_all(&Vec::from_iter(gradients.iter().map(|gradient| &gradient.1)), |sources| {
         shard.apply(update, sources);
@@ -53,11 +51,13 @@ fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
 /// Each rank sums its gradients by id, and sends the sums to the owners, who add them in rank order.
 fn update_sharded(ranks: &mut Ranks, shard: &mut Shard, gradients: Result<Vec<Gradient>>) -> Result<()> {
     let planned = gradients.and_then(|gradients| {
-        let lists = Vec::from_iter(gradients.iter().map(|gradient| &gradient.0.route.requested[..]));
-        let rows_of =
-            |(list, source): (&&[i64], _)| (0..list.len() as u32).map(move |row| Term { source, row, factor: 1.0 });
-        let Distinct { ids, positions } = Distinct::of(&lists)?;
-        Ok((shard.plan(&ids, None, &positions, lists.iter().zip(0..).flat_map(rows_of))?, gradients))
+        let lists = gradients.iter().map(|gradient| &gradient.0.route.requested);
+        let ids = joined(lists.clone())?;
+        let mut terms = list_for(ids.len())?;
+        for (list, source) in lists.zip(0..) {
+            terms.extend((0..list.len() as u32).map(|row| Term { source, row, factor: 1.0 }));
+        }
+        Ok((shard.plan(&ids, &terms, None)?, gradients))
     });
     let (update, gradients) = ranks.agree(planned, "updates the table", |(_, gradients)| {
         let numbers = Vec::from_iter(gradients.iter().map(|gradient| gradient.0.number));
@@ -75,10 +75,25 @@ fn update_sharded(ranks: &mut Ranks, shard: &mut Shard, gradients: Result<Vec<Gr
     Ok(())
 }
 
-fn sum_by_id((Lookup { batch, .. }, gradient): &Gradient, dim: usize) -> Result<Vec<f32>> {
-    let sums = RowSums::grouped(batch.distinct.ids.len(), &batch.distinct.positions, batch.gradient_terms(0))?;
+fn joined<'a>(lists: impl Iterator<Item = &'a Vec<i64>> + Clone) -> Result<Vec<i64>> {
+    let mut all = list_for(lists.clone().map(Vec::len).sum())?;
+    lists.for_each(|list| all.extend_from_slice(list));
+    Ok(all)
+}
+
+/// A term for each id of each look-up. Its source is that look-up's gradient.
+fn terms_of(gradients: &[Gradient]) -> Result<Vec<Term>> {
+    let mut terms = list_for(gradients.iter().map(|gradient| gradient.0.batch.ids.len()).sum())?;
+    gradients.iter().zip(0..).for_each(|(gradient, source)| gradient.0.batch.push_gradient_terms(source, &mut terms));
+    Ok(terms)
+}
+
+/// The gradient of each id that the look-up sent, in that order.
+fn sum_by_id(gradient @ (lookup, values): &Gradient, dim: usize) -> Result<Vec<f32>> {
+    let keys = list_of(lookup.route.positions.iter().enumerate().map(|(item, position)| (*position, item as u32)))?;
+    let (_, sums) = RowSums::grouped(keys, &terms_of(slice::from_ref(gradient))?)?;
     let mut rows = zeroed_list(sums.count() * dim)?;
-    Floats::read_all(&[gradient], |sources| {
+    Floats::read_all(&[values], |sources| {
         sums.compute(sources, dim, false, &mut rows);
         Ok(rows)
     })

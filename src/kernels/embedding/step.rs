@@ -14,7 +14,7 @@ use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 pub struct RowStep<'a> {
     pub step: Step,
     pub width: usize,
-    /// The numbers that each row's state has: the rule's states, at most two, side by side, or with `is_row_wise` one number.
+    /// The length of a row's state: up to two of the rule's states side by side, or with `is_row_wise` one number.
     pub state_width: usize,
     /// Whether AdaGrad's history adds up the mean square of each row's gradient.
     pub is_row_wise: bool,

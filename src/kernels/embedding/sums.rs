@@ -5,7 +5,7 @@ use multiversion::multiversion;
 use super::rows_in_piece;
 use crate::error::Result;
 use crate::kernels::parallel;
-use crate::kernels::sparse::zeroed_list;
+use crate::kernels::sparse::{list_of, sort_by_row, zeroed_list};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 
 /// One row of one of the sources, times a factor.
@@ -23,19 +23,19 @@ pub struct RowSums {
 }
 
 impl RowSums {
-    /// Makes `count` sums, given the number of each term's sum. A sum keeps its terms' order.
-    pub fn grouped(count: usize, numbers: &[u32], terms: impl Iterator<Item = Term>) -> Result<Self> {
-        // A counting sort. `ends[i]` is where the next term of sum `i` goes, and so becomes that sum's end.
-        let (mut starts, mut sorted) = (zeroed_list::<usize>(count + 1)?, zeroed_list(numbers.len())?);
-        let ends = &mut starts[1..];
-        numbers.iter().for_each(|number| ends[*number as usize] += 1);
-        ends.iter_mut().fold(0, |total, end| total + std::mem::replace(end, total));
-        terms.enumerate().for_each(|(item, term)| {
-            let end = &mut ends[numbers[item] as usize];
-            sorted[*end] = term;
-            *end += 1;
-        });
-        Ok(Self { starts, terms: sorted })
+    /// Makes a sum for each key, of that key's terms in their order. `keys` pairs a key with the position of a term,
+    /// and the positions ascend. Also returns the sums' keys, which ascend.
+    pub fn grouped(mut keys: Vec<(u32, u32)>, terms: &[Term]) -> Result<(Vec<u32>, Self)> {
+        sort_by_row(&mut keys, |pair| pair.0.into())?;
+        let (mut starts, mut count) = (zeroed_list(keys.len() + 1)?, usize::from(!keys.is_empty()));
+        for (position, pairs) in (1..).zip(keys.windows(2)) {
+            starts[count] = position;
+            count += usize::from(pairs[0].0 != pairs[1].0);
+        }
+        starts[count] = keys.len();
+        starts.truncate(count + 1);
+        let distinct = list_of(starts[..count].iter().map(|start| keys[*start].0))?;
+        Ok((distinct, Self { starts, terms: list_of(keys.iter().map(|pair| terms[pair.1 as usize]))? }))
     }
 
     pub fn count(&self) -> usize {
