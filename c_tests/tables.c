@@ -81,7 +81,7 @@ TEST(a_refused_call_keeps_nothing) {
   FAILS(MXTableSaveCheckpoint(table, NULL), "fname is NULL");
   FAILS(MXTableExport(table, &text, &part, &part, NULL), "state is NULL");
   FAILS(MXTableImport(table, "{", ids, out, out), "description is corrupt");
-  FAILS(MXTableFailCall(table, "as asked"), "as asked");
+  FAILS(MXTableFailCall(table, MXErrorKind_Value, "as asked"), "as asked");
   OK(MXTableDescribe(table, &text));
   CHECK(!none && !unset && strstr(text, "\"steps\":0"));
   OK(MXTableFree(table));

@@ -42,6 +42,16 @@ pub enum ErrorKind {
     Interrupted = 15,
 }
 
+impl ErrorKind {
+    /// Decodes the kind of a failure that another rank or a binding reports. An interrupt is none of those.
+    pub fn of_failure(code: i32) -> Self {
+        use ErrorKind::*;
+        let kinds =
+            [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Format, Operation, Deadlock];
+        kinds.into_iter().find(|kind| *kind as i32 == code).unwrap_or(Internal)
+    }
+}
+
 /// Narrows an `MXErrorKind`, for a program that handles one cause specially. Later releases may add details.
 #[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

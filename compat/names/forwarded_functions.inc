@@ -150,7 +150,7 @@ FUNCTION(MXTableSaveCheckpoint, (TableHandle handle, const char *fname), (handle
 FUNCTION(MXTableLoadCheckpoint, (TableHandle handle, const char *fname), (handle, fname))
 FUNCTION(MXTableExport, (TableHandle handle, const char **description, NDArrayHandle *ids, NDArrayHandle *rows, NDArrayHandle *state), (handle, description, ids, rows, state))
 FUNCTION(MXTableImport, (TableHandle handle, const char *description, NDArrayHandle ids, NDArrayHandle rows, NDArrayHandle state), (handle, description, ids, rows, state))
-FUNCTION(MXTableFailCall, (TableHandle handle, const char *message), (handle, message))
+FUNCTION(MXTableFailCall, (TableHandle handle, int kind, const char *message), (handle, kind, message))
 FUNCTION(MXNDArrayLegacySave, (const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys), (fname, num_args, args, keys))
 FUNCTION(MXNDArraySave, (const char *fname, uint32_t num_args, NDArrayHandle *args, const char **keys), (fname, num_args, args, keys))
 FUNCTION(MXNDArraySaveAs, (const char *fname, int format, uint32_t num_args, NDArrayHandle *args, const char **keys), (fname, format, num_args, args, keys))

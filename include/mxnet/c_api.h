@@ -2003,7 +2003,8 @@ MXNET_DLL int MXKVStoreLoadCheckpoint(KVStoreHandle handle, const char *fname)
  *
  * With `sharded`, each row is held by one rank of an MPI job, as for a store of type "dist_sync". Every rank must then
  * make the same calls in the same order to create the table, look up, update, set rows, save, load, export and import.
- * Each returns once the ranks have met, and an error in one rank's arguments fails it on all.
+ * Each returns once the ranks have met, and an error in one rank's arguments fails it on all. With the option
+ * mean_over_ranks, an update takes the mean of the ranks' gradients, and not their sum.
  *
  * Rows are on the host, but the arrays of a call may have any layout and device. A call waits for its inputs and runs
  * on the calling thread. Calls on one table run one at a time.
@@ -2059,7 +2060,7 @@ int MXTableSetOptimizer(TableHandle handle,
  * says where each bag starts in `ids`, which then has one axis. If it is NULL, the last axis of `ids` is a bag.
  * `weights` is NULL, or in a sum has a factor for each id.
  *
- * To train, pass `lookup`, give `*lookup` to `MXTableUpdate`, and free it with `MXTableLookupFree`. To infer, pass NULL.
+ * `lookup` is NULL for inference. To train, give `*lookup` to `MXTableUpdate`, and free it with `MXTableLookupFree`.
  */
 MXNET_DLL
 int MXTableLookup(TableHandle handle,
@@ -2080,8 +2081,9 @@ MXNET_DLL int MXTableLookupFree(TableLookupHandle lookup)
 /**
  * Runs one step of the optimizer on the rows of some look-ups, and adds those rows that the table lacks.
  *
- * `grads[i]` is the gradient of the result of `lookups[i]`. A row's gradients are summed over the look-ups and over the
- * ranks, and applied once. Every rank names the same look-ups, in any order, even one in which it had no ids.
+ * `grads[i]` is the gradient of the result of `lookups[i]`. A row's gradients are summed over the look-ups and over
+ * the ranks, and applied once. Every rank names the same look-ups, in any order, even one in which it had no ids.
+ * A row whose gradient is infinite or NaN is left as it is.
  */
 MXNET_DLL
 int MXTableUpdate(TableHandle handle,
@@ -2110,8 +2112,8 @@ MXNET_DLL int MXTableSaveCheckpoint(TableHandle handle, const char *fname)
 /**
  * Replaces all that `MXTableSaveCheckpoint` saves with the content of a checkpoint, from any number of ranks.
  *
- * The table must have the same dim and padding_id, and keeps its num_ids. Every rank names the same path, and rank 0
- * reads it.
+ * The table must have the same dim and padding_id, and keeps its num_ids and mean_over_ranks. Every rank names the
+ * same path, and rank 0 reads it.
  */
 MXNET_DLL int MXTableLoadCheckpoint(TableHandle handle, const char *fname)
     MXBRIDGE_SYMBOL(MXTableLoadCheckpoint);
@@ -2141,10 +2143,12 @@ int MXTableImport(TableHandle handle,
     MXBRIDGE_SYMBOL(MXTableImport);
 
 /**
- * Takes this rank's turn in whichever call the other ranks make next on a table, and fails it with `message`. It
- * always returns -1. It is for a binding that has refused a call's arguments.
+ * Takes this rank's turn in whichever call the other ranks make next on a table, and fails it with `message` and the
+ * `MXErrorKind` `kind`. With a NULL handle, that call is the creation of a sharded table.
+ *
+ * It is for a binding that has refused a call's arguments, and always returns -1.
  */
-MXNET_DLL int MXTableFailCall(TableHandle handle, const char *message)
+MXNET_DLL int MXTableFailCall(TableHandle handle, int kind, const char *message)
     MXBRIDGE_SYMBOL(MXTableFailCall);
 
 /**

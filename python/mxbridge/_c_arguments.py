@@ -27,10 +27,11 @@ def c_path(fname: str | os.PathLike[str]) -> bytes:
     return c_text(os.fsencode(fname), "fname")
 
 
-def c_settings(settings: Mapping[str, object]) -> tuple[int, Any, Any]:
+def c_settings(settings: Mapping[str, Any]) -> tuple[int, Any, Any]:
     """The count, the names and the values' texts."""
     names = (c_char_p * len(settings))(*(c_text(name, "a setting") for name in settings))
-    values = (c_char_p * len(settings))(*(c_text(str(value), "a setting") for value in settings.values()))
+    texts = (str(value.item() if _producers.is_torch(value) else value) for value in settings.values())
+    values = (c_char_p * len(settings))(*(c_text(text, "a setting") for text in texts))
     return len(settings), names, values
 
 

@@ -1,12 +1,13 @@
 """Embedding tables, for any framework. `mxbridge.torch` has them as PyTorch modules."""
 
 import contextlib
+import functools
 import itertools
 import json
 import operator
 import os
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_int64, c_void_p
 from typing import Any
 
@@ -25,11 +26,16 @@ __all__ = ["Lookup", "Table"]
 
 _POOLINGS = {None: _constants.MXPooling_None, "sum": _constants.MXPooling_Sum, "mean": _constants.MXPooling_Mean}
 _STATE_KEYS = ("ids", "weight", "state", "description")
+_ERROR_KINDS = [
+    (TypeError, _constants.MXErrorKind_Type),
+    (KeyError, _constants.MXErrorKind_Key),
+    (ValueError, _constants.MXErrorKind_Value),
+]
 _numbers = itertools.count()
 
 
 def _plain_integers(given: Any, name: str) -> Any:
-    """Numbers as int64, since the default float32 would round them. One from 2^63 on keeps its bits, as a uint64 does."""
+    """Numbers as int64, since the default float32 would round them. One from 2^63 on keeps its bits."""
     if not isinstance(given, (int, np.integer, list, tuple, range)):
         return given
     items = np.asarray(given, object)
@@ -43,14 +49,13 @@ def _plain_integers(given: Any, name: str) -> Any:
 class Lookup:
     """What `Table.update` needs to know of a look-up. `Table.forward` makes it."""
 
-    # On the class, because a look-up may outlive the module's globals.
-    _free = staticmethod(c.MXTableLookupFree)
+    # Python code in `__del__` would lose an exception from a signal handler, such as Ctrl-C's. With these, none runs.
+    _free: Callable[[], object] = int
+    __del__ = property(operator.attrgetter("_free"))
 
     def __init__(self) -> None:
         self._handle = c_void_p()
-
-    def __del__(self) -> None:
-        self._free(self._handle)
+        self._free = functools.partial(c.MXTableLookupFree, self._handle)
 
     def __reduce__(self) -> Any:
         raise MXNetTypeError("a Lookup cannot be pickled or copied")
@@ -64,7 +69,8 @@ class Table:
     and is left out of bags. `optimizer` and `settings` are those of `set_optimizer`.
 
     With `sharded`, each row is held by one rank of an MPI job, and every rank must make the same calls in the same
-    order. Only the properties and `set_optimizer` involve no other rank.
+    order. Only the properties and `set_optimizer` involve no other rank. Gradients are summed over the ranks,
+    or averaged with `mean_over_ranks`.
     """
 
     def __init__(
@@ -77,20 +83,28 @@ class Table:
         seed: int = 0,
         init_std: float = 1.0,
         padding_id: int | None = None,
+        mean_over_ranks: bool = False,
         **settings: Setting,
     ) -> None:
         self.handle = c_void_p()
         """The `TableHandle`. It is valid while this object lives, and must not be freed."""
-        self._dim, self._is_sharded = integers(c_int64, [operator.index(dim)], "dim")[0], bool(sharded)
-        self._number = next(_numbers)
+        self._number, self._updates, self._is_sharded = next(_numbers), 0, bool(sharded)
         options = {"num_ids": num_ids, "seed": seed, "init_std": init_std, "padding_id": padding_id}
-        c.MXTableCreate(self._dim, self._is_sharded, *c_settings(options), self.handle)
+        with self._checking_arguments():
+            self._dim = integers(c_int64, [operator.index(dim)], "dim")[0]
+            listed = c_settings(options | {"mean_over_ranks": mean_over_ranks})
+            if sharded:
+                # A table of this rank's own checks the optimizer while the other ranks can still be told.
+                Table(1).set_optimizer(optimizer, **settings)
+        c.MXTableCreate(self._dim, self._is_sharded, *listed, self.handle)
         # At exit a daemon thread may still be using it, and the system takes the memory back anyway.
         weakref.finalize(self, c.MXTableFree, self.handle).atexit = False
         self.set_optimizer(optimizer, **settings)
 
     def __repr__(self) -> str:
-        return f"Table(dim={self.dim}, num_rows={self.num_rows}, optimizer={self.optimizer!r})"
+        return (
+            f"Table(dim={self.dim}, num_rows={self.num_rows}, optimizer={self.optimizer!r}, sharded={self._is_sharded})"
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {"version": 1, "sharded": self._is_sharded, "arrays": self.state_dict()}
@@ -178,7 +192,9 @@ class Table:
                     bags = ids.shape if pooling is None else ids.shape[:-1] if offsets is None else offsets.shape
                     out = empty((*bags, self._dim), ids.context if ids.context.device_type == "gpu" else cpu())
                 target = _shared(foreign, out, is_output=True)
-            c.MXTableLookup(self.handle, ids, offsets, weights, _POOLINGS[pooling], target, kept)
+            # Given an array and not its handle, ctypes would run Python code, and turn Ctrl-C there into its own error.
+            inputs = [None if array is None else array._handle for array in (ids, offsets, weights)]
+            c.MXTableLookup(self.handle, *inputs, _POOLINGS[pooling], target._handle, kept)
         if target is not out and _producers.is_torch(out):
             _producers.increment_version(out)
         return out
@@ -201,13 +217,14 @@ class Table:
                 arrays = [_shared(foreign, given) for given in gradients]
                 kept = (c_void_p * len(lookups))(*(item._handle for item in lookups))
             c.MXTableUpdate(self.handle, len(arrays), kept, handles(arrays))
+        self._updates += 1
 
     def set_rows(self, ids: Any, rows: Any) -> None:
         """Sets the rows of `ids`, and leaves their optimizer state. Any rank may give any ids, or none."""
         with ForeignArguments() as foreign:
             with self._checking_arguments():
                 arrays = _shared(foreign, _plain_integers(ids, "ids")), _shared(foreign, rows)
-            c.MXTableSetRows(self.handle, *arrays)
+            c.MXTableSetRows(self.handle, *handles(arrays))
 
     def save_checkpoint(self, fname: str | os.PathLike[str]) -> None:
         """Writes the whole table, with its optimizer and counts of steps, to one file. Rank 0 does the writing."""
@@ -236,23 +253,27 @@ class Table:
         return dict(zip(_STATE_KEYS, [*(arrays.pop(0)[order] for _ in made), description], strict=True))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """As `load_checkpoint`, from what `state_dict` gave. Rank 0's arrays count."""
+        """As `load_checkpoint`, from what `state_dict` gave. Every rank passes one, and rank 0's counts."""
         with ForeignArguments() as foreign:
             with self._checking_arguments():
                 if missing := [key for key in _STATE_KEYS if key not in state]:
                     raise MXNetKeyError(f"the state has no {missing[0]!r}")
                 *arrays, description = (_shared(foreign, state[key]) for key in _STATE_KEYS)
                 text = c_text(description.astype("uint8").asnumpy().tobytes(), "the description")
-            c.MXTableImport(self.handle, text, *arrays)
+            c.MXTableImport(self.handle, text, *handles(arrays))
 
     @contextlib.contextmanager
     def _checking_arguments(self) -> Iterator[None]:
-        """A block before a call that every rank makes. If it raises, the other ranks' call fails too, and does not wait."""
+        """A block before a call that every rank makes. If it raises, the other ranks' call fails too."""
         try:
             yield
         except Exception as error:
-            with contextlib.suppress(MXNetError):
-                c.MXTableFailCall(self.handle, f"{type(error).__name__}: {error}".encode(errors="replace"))
+            kind = next(
+                (kind for base, kind in _ERROR_KINDS if isinstance(error, base)), _constants.MXErrorKind_Operation
+            )
+            if self._is_sharded:
+                with contextlib.suppress(MXNetError):
+                    c.MXTableFailCall(self.handle, kind, str(error).encode(errors="replace"))
             raise
 
 

@@ -8,7 +8,7 @@ use super::errors::{guard, guard_as};
 use super::returned::keep_text;
 use super::tables::ARRAYS;
 use super::types::{CBool, NDArrayHandle};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::handle::{Handle, declare_table};
 use crate::ndarray::Dense;
 use crate::observe::Category;
@@ -57,7 +57,8 @@ fn optional(handle: NDArrayHandle, name: &str) -> Result<Option<Dense>> {
 ///
 /// With `sharded`, each row is held by one rank of an MPI job, as for a store of type "dist_sync". Every rank must then
 /// make the same calls in the same order to create the table, look up, update, set rows, save, load, export and import.
-/// Each returns once the ranks have met, and an error in one rank's arguments fails it on all.
+/// Each returns once the ranks have met, and an error in one rank's arguments fails it on all. With the option
+/// mean_over_ranks, an update takes the mean of the ranks' gradients, and not their sum.
 ///
 /// Rows are on the host, but the arrays of a call may have any layout and device. A call waits for its inputs and runs
 /// on the calling thread. Calls on one table run one at a time.
@@ -172,6 +173,7 @@ pub extern "C" fn MXTableLookupFree(lookup: TableLookupHandle) -> c_int {
 ///
 /// `grads[i]` is the gradient of the result of `lookups[i]`. A row's gradients are summed over the look-ups and over
 /// the ranks, and applied once. Every rank names the same look-ups, in any order, even one in which it had no ids.
+/// A row whose gradient is infinite or NaN is left as it is.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXTableUpdate(
     handle: TableHandle,
@@ -214,8 +216,8 @@ pub extern "C" fn MXTableSaveCheckpoint(handle: TableHandle, fname: StrPtr) -> c
 
 /// Replaces all that `MXTableSaveCheckpoint` saves with the content of a checkpoint, from any number of ranks.
 ///
-/// The table must have the same dim and padding_id, and keeps its num_ids. Every rank names the same path, and rank 0
-/// reads it.
+/// The table must have the same dim and padding_id, and keeps its num_ids and mean_over_ranks. Every rank names the
+/// same path, and rank 0 reads it.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXTableLoadCheckpoint(handle: TableHandle, fname: StrPtr) -> c_int {
     guard_as(Category::Store, || TABLES.get(handle)?.load(fname.path("fname")))
@@ -261,9 +263,14 @@ pub extern "C" fn MXTableImport(
     })
 }
 
-/// Takes this rank's turn in whichever call the other ranks make next on a table, and fails it with `message`. It
-/// always returns -1. It is for a binding that has refused a call's arguments.
+/// Takes this rank's turn in whichever call the other ranks make next on a table, and fails it with `message` and the
+/// `MXErrorKind` `kind`. With a NULL handle, that call is the creation of a sharded table.
+///
+/// It is for a binding that has refused a call's arguments, and always returns -1.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXTableFailCall(handle: TableHandle, message: StrPtr) -> c_int {
-    guard_as(Category::Store, || TABLES.get(handle)?.fail_call(message.to_failure()))
+pub extern "C" fn MXTableFailCall(handle: TableHandle, kind: c_int, message: StrPtr) -> c_int {
+    guard_as(Category::Store, || {
+        let error = Error::new(ErrorKind::of_failure(kind), message.to_failure());
+        if handle.is_null() { Table::new(Err(error), true).map(drop) } else { TABLES.get(handle)?.fail_call(error) }
+    })
 }

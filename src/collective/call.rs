@@ -35,10 +35,7 @@ pub struct Header {
 impl Header {
     /// Decodes another rank's error, so that all ranks raise the same exception.
     fn to_error(self, message: impl Display) -> Error {
-        use ErrorKind::*;
-        let kinds =
-            [Value, Handle, Index, Type, Key, Memory, Buffer, Unsupported, Device, System, Format, Operation, Deadlock];
-        let kind = kinds.into_iter().find(|kind| *kind as u16 == self.failure).unwrap_or(Internal);
+        let kind = ErrorKind::of_failure(self.failure.into());
         let details = [ErrorDetail::FileNotFound, ErrorDetail::GraphCapture];
         let detail = details.into_iter().find(|detail| *detail as u16 == self.failure_detail);
         Error::new(kind, message).with_detail(detail.unwrap_or(ErrorDetail::None))

@@ -26,8 +26,10 @@ struct Report {
 }
 
 impl Report {
-    fn action(&self) -> String {
-        String::from_utf8_lossy(&self.action).trim_end_matches('\0').into()
+    /// Completes the sentence "rank 1 ...".
+    fn describe(&self) -> String {
+        let action = String::from_utf8_lossy(&self.action).trim_end_matches('\0').to_owned();
+        if self.group == 0 { action } else { format!("{action} in number {}", self.group) }
     }
 }
 
@@ -86,10 +88,10 @@ impl Watch {
         let Some((other, second)) = waiting.find(|(_, report)| report.group != first.group) else { return Ok(()) };
         bail!(
             Deadlock,
-            "the ranks wait for each other in different stores or tables: rank {rank} {}, but rank {other} {}; \
-             every rank must make the same calls in the same order",
-            first.action(),
-            second.action()
+            "the ranks wait for each other in different stores or tables: rank {rank} {}, but rank {other} {}, \
+             counting in the order of their making; every rank must make the same calls in the same order",
+            first.describe(),
+            second.describe()
         )
     }
 

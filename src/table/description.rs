@@ -32,7 +32,7 @@ impl TableDescription {
         Self { dim: shard.options.dim as i64, options, optimizer, steps: shard.steps, state_steps: shard.state_steps }
     }
 
-    /// An empty shard, to replace one that has the options `own`. It keeps their `num_ids`.
+    /// An empty shard, to replace one that has the options `own`. It keeps their `num_ids` and `mean_over_ranks`.
     pub fn new_shard(&self, own: &Options) -> Result<Shard> {
         let (mut given, num_ids) = (self.options.pairs(), text_of(own.num_ids));
         let saved = Options::new(self.dim, &given)?;
@@ -40,7 +40,7 @@ impl TableDescription {
         ensure!(found == held, Value, "the saved rows have {found} elements, but this table's have {held}");
         let (found, held) = (text_of(saved.padding_id), text_of(own.padding_id));
         ensure!(found == held, Value, "the saved table's padding id is {found}, but this table's is {held}");
-        given.push(("num_ids", &num_ids));
+        given.extend([("num_ids", &*num_ids), ("mean_over_ranks", if own.mean_over_ranks { "true" } else { "false" })]);
         let mut shard = Shard::new(Arc::new(Options::new(self.dim, &given)?), self.optimizer.build()?)?;
         (shard.steps, shard.state_steps) = (self.steps, self.state_steps);
         Ok(shard)

@@ -17,6 +17,8 @@ pub struct Options {
     pub num_ids: Option<i64>,
     /// The id whose row starts as zeros, is never updated, and is left out of bags.
     pub padding_id: Option<i64>,
+    /// Whether an update takes the mean of the ranks' gradients, and not their sum.
+    pub mean_over_ranks: bool,
     seed: u64,
     init_std: f32,
     /// The options but `dim`, as text.
@@ -31,6 +33,7 @@ impl Options {
             dim: dim as usize,
             num_ids: read.integer("num_ids", "an int64")?,
             padding_id: read.integer("padding_id", "an int64")?,
+            mean_over_ranks: read.flag("mean_over_ranks", false)?,
             seed: read.integer("seed", "an integer from 0 to 2^64 - 1")?.unwrap_or(0),
             init_std: read.number("init_std", 1.0)? as f32,
             settings: read.finish("a table")?,

@@ -152,15 +152,18 @@ impl Shard {
         Ok(Update { new_ids: list_of(search.new_ids.iter().copied())?, slots, gradients })
     }
 
-    /// Applies the latest plan. Its terms are rows of `sources`.
-    pub fn apply(&mut self, Update { new_ids, slots, gradients }: Update, sources: &[&[f32]]) {
+    /// Applies the latest plan. Its terms are rows of `sources`, which have come from this many `ranks`.
+    pub fn apply(&mut self, Update { new_ids, slots, gradients }: Update, sources: &[&[f32]], ranks: usize) {
         let (width, first_new) = (self.options.dim, self.len());
         for id in &new_ids {
             self.index.add(*id);
         }
         self.options.initialize(&new_ids, &mut self.rows[first_new * width..][..new_ids.len() * width]);
         (self.steps, self.state_steps) = (self.steps.saturating_add(1), self.state_steps.saturating_add(1));
-        let (step, is_row_wise) = (self.optimizer.step.nth(self.state_steps), self.optimizer.is_row_wise());
+        let (mut step, is_row_wise) = (self.optimizer.step.nth(self.state_steps), self.optimizer.is_row_wise());
+        if self.options.mean_over_ranks {
+            step.rescale_grad /= ranks as f64;
+        }
         let state_width = self.state_width();
         RowStep { step, width, state_width, is_row_wise, rows: &slots, gradients: &gradients, sources }
             .apply(&mut self.rows, &mut self.state);

@@ -43,7 +43,7 @@ fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
         _ => shard.plan(&joined(gradients.iter().map(|gradient| &gradient.0.batch.ids))?, &terms, None)?,
     };
     Floats::read_all(&Vec::from_iter(gradients.iter().map(|gradient| &gradient.1)), |sources| {
-        shard.apply(update, sources);
+        shard.apply(update, sources, 1);
         Ok(())
     })
 }
@@ -71,7 +71,7 @@ fn update_sharded(ranks: &mut Ranks, shard: &mut Shard, gradients: Result<Vec<Gr
         ranks.all_to_all(sum_by_id(gradient, dim), dim, &route.sent, &route.received)
     };
     let received = gradients.iter().map(send).collect::<Result<Vec<_>>>()?;
-    shard.apply(update, &Vec::from_iter(received.iter().map(Vec::as_slice)));
+    shard.apply(update, &Vec::from_iter(received.iter().map(Vec::as_slice)), ranks.size());
     Ok(())
 }
 

@@ -22,18 +22,22 @@ class Model(torch.nn.Module):
 
 
 def train(model, share, scale):
-    optimizer = torch.optim.SGD(model.parameters(), 0.01 * scale)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
     for step in range(4):
         optimizer.zero_grad()
-        model(share(step, torch.randint(30, (8, 3), generator=torch.manual_seed(step)))).backward()
+        ids = share(step, torch.randint(30, (8, 3), generator=torch.manual_seed(step)))
+        (scale * model(ids)).backward()
         optimizer.step()
 
 
 if __name__ == "__main__":
     rank = mx.kv.create("dist_sync").rank
     torch.distributed.init_process_group("gloo", f"file://{os.environ['FOLDER']}/gloo", rank=rank, world_size=2)
-    shared, alone = Model(rank, sharded=True, learning_rate=0.05), Model(0, learning_rate=0.05)
-    # In the first step, rank 0 has no ids. PyTorch takes the mean of the dense gradients, and not their sum.
+    shared, alone = (
+        Model(rank, sharded=True, mean_over_ranks=True, learning_rate=0.05),
+        Model(0, mean_over_ranks=True, learning_rate=0.05),
+    )
+    # In the first step, rank 0 has no ids. Gradients are averaged, so each rank's loss counts twice.
     train(torch.nn.parallel.DistributedDataParallel(shared), lambda step, ids: ids.tensor_split([2 * step])[rank], 2)
     train(alone, lambda step, ids: ids, 1)
     torch.testing.assert_close(shared.state_dict(), alone.state_dict())

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import mxbridge as mx
@@ -45,6 +46,13 @@ def check_checkpoints_pass_between_numbers_of_ranks(store):
     for table in shared, resumed, imported:
         train(table, range(3, 6))
     assert contents(resumed) == contents(shared) == contents(imported) and resumed.num_rows == shared.num_rows
+
+
+def check_a_mean_over_ranks_is_one_over_those_that_there_are_now(store):
+    table = mx.Table(1, sharded=True, mean_over_ranks=True)
+    table.load_state_dict(mx.Table(1, init_std=0, learning_rate=-1).state_dict())
+    table.update(table.forward([5])[1], [[store.rank]])
+    assert abs(table.lookup(5).item() - (store.num_workers - 1) / 2) < 1e-6
 
 
 def check_sums_have_the_bits_of_a_local_push(store):
@@ -111,12 +119,14 @@ def check_one_ranks_fault_fails_all_and_changes_nothing(store):
         table.save_checkpoint(FOLDER / "absent/saved")
 
     refused(IndexError, "id 100 is out of range", look, lambda: table.lookup([100]))
-    refused(mx.MXNetError, "ids must hold integers", look, lambda: table.lookup([0.5]))
+    refused(TypeError, "ids must hold integers", look, lambda: table.lookup([0.5]))
     refused(ValueError, "gradient 0 has shape", update, lambda: table.update(first, ONES.T))
     refused(IndexError, "id -1", lambda: table.set_rows([7, 8], ONES), lambda: table.set_rows([-1, 8], ONES))
     refused(FileNotFoundError, "absent", load, load)
     refused(FileNotFoundError, "absent/saved", save, save)
     refused(ValueError, "dim is 0", lambda: mx.Table(3, sharded=True), lambda: mx.Table(0, sharded=True))
+    for kind, words, wrong in (TypeError, "'float' object", {"dim": 3.0}), (ValueError, '"lr"', {"dim": 3, "lr": 1}):
+        refused(kind, words, lambda: mx.Table(3, sharded=True), partial(mx.Table, sharded=True, **wrong))
     if not last:
         return
     refused(ValueError, f"rank 0 updates the table, but rank {last} makes a look-up", update, look)
@@ -163,7 +173,7 @@ def check_ranks_that_wait_in_different_objects_get_an_error(store):
     if store.num_workers in (1, 4):
         return
     table, other = mx.Table(3, sharded=True), mx.kv.create("dist_sync")
-    with fails(mx.MXNetError, f"wait for each other.*rank 0 makes a look-up, but rank {store.num_workers - 1} sums"):
+    with fails(mx.MXNetError, f"wait for each other.*rank 0 makes a look-up .*, but rank {store.num_workers - 1} sums"):
         store.allreduce(ONES) if is_last(store) else table.lookup([1])
     # A rank that is only late is no error.
     time.sleep(2.5 * is_last(store))

@@ -212,3 +212,15 @@ def test_importing_the_package_does_not_import_pytorch():
         "-c",
         "import sys, inspect, mxbridge; inspect.getmembers(mxbridge); sys.exit('torch' in sys.modules)",
     )
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "rowwise_adagrad"])
+def test_a_row_whose_gradient_is_not_finite_is_skipped(optimizer):
+    table, twin = (mx.Table(9, optimizer=optimizer, clip_gradient=5) for _ in range(2))
+    gradient = np.ones((3, 9))
+    gradient[0, 8], gradient[2, 0] = np.nan, -np.inf
+    table.update(table.forward([1, 2, 3])[1], gradient)
+    twin.update(twin.forward([2])[1], gradient[1:2])
+    assert (
+        np.array_equal(table.lookup([1, 2, 3]), twin.lookup([1, 2, 3])) and not table.state_dict()["state"][::2].any()
+    )

@@ -2,6 +2,8 @@
 
 import copy
 import io
+import signal
+import sys
 
 import mxbridge as mx
 import pytest
@@ -10,6 +12,7 @@ torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
 from mxbridge.torch import Embedding, EmbeddingBag  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
@@ -202,7 +205,61 @@ def test_misuse_is_named():
         (ValueError, 'no setting "max_norm"', lambda: Embedding(20, 6, max_norm=1)),
         (IndexError, "padding_id", lambda: Embedding(20, 6, padding_idx=-21)),
         (AttributeError, "set_rows", lambda: torch.nn.init.zeros_(bag.weight)),
+        (AttributeError, "set_rows", lambda: setattr(bag, "weight", torch.nn.Parameter(MATRIX))),
+        (AttributeError, "padding_idx is fixed", lambda: setattr(bag, "padding_idx", 1)),
+        (RuntimeError, 'no "ids"', lambda: Embedding(None, 6).load_state_dict({"weight": MATRIX})),
+        (RuntimeError, "shared memory", lambda: Embedding(20, 6).share_memory()(ALL)),
+        (RuntimeError, "traced or exported", lambda: make_fx(bag)(ALL[None])),
+        (RuntimeError, "traced or exported", lambda: torch.export.export(bag, (ALL[None],))),
     ]:
         with pytest.raises(kind, match=words):
             call()
     assert mx.torch.Embedding is Embedding
+
+
+def test_a_nested_input_gives_a_nested_result_and_a_module_may_start_on_the_meta_device():
+    with torch.device("meta"):
+        module = Embedding(20, 6, sparse=True, learning_rate=torch.ones((), device="cpu"))
+    module.load_state_dict({"weight": MATRIX}, assign=True)
+    result = module(*FORMS["nested"]())
+    assert_close(result.unbind(), (MATRIX[2:6], MATRIX[:0], MATRIX[3:4]))
+    result.values().sum().backward()
+    assert_close(rows_of(module)[3], MATRIX[3] - 2)
+
+
+def test_a_look_up_is_freed_by_the_last_backward_pass():
+    def lookups():
+        return sum(handle["kind"] == "table_lookup" for handle in mx.dump_state().handles)
+
+    module, before = Embedding(20, 6), lookups()
+    loss = module(ALL).sum()
+    loss.backward(retain_graph=True)
+    assert lookups() == before + 1
+    loss.backward()
+    assert lookups() == before and module.table.steps == 2
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        loss.backward()
+
+
+def test_a_checkpointed_look_up_that_would_be_repeated_on_other_rows_is_an_error():
+    module, scale = Embedding(20, 6), torch.ones(6, requires_grad=True)
+    losses = [checkpoint(lambda x: (module(ALL) * x).square().sum(), scale, use_reentrant=False) for _ in range(2)]
+    losses[0].backward()
+    with pytest.raises(RuntimeError, match="add the losses"):
+        losses[1].backward()
+
+
+def test_an_exception_from_a_signal_handler_always_arrives_as_it_is(monkeypatch):
+    module, lost = Embedding(20, 6), []
+    module(ALL).sum().backward()
+    monkeypatch.setattr(sys, "unraisablehook", lambda error: lost.append(error) or signal.setitimer(timer, 0.001))
+    timer, before = signal.ITIMER_VIRTUAL, signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(200):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(timer, 0.001)
+                while True:
+                    module(ALL).sum().backward()
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert not lost

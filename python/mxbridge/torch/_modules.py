@@ -17,6 +17,12 @@ _Module = TypeVar("_Module", bound="_TableModule")
 # A matrix is copied into a table this many elements at a time, which bounds the memory that the copy takes.
 _PIECE_ELEMENTS = 1 << 20
 
+# A copy of the rows would let `torch.nn.init` and tied weights seem to work.
+_NO_WEIGHT = (
+    "the module has no weight tensor; read rows with table.lookup(ids), and set them with table.set_rows(ids, rows), "
+    "init_std or from_pretrained"
+)
+
 
 class _TableModule(torch.nn.Module):  # type: ignore[misc]
     """What both modules share.
@@ -35,6 +41,8 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         sharded: bool = False,
         seed: int = 0,
         init_std: float = 1.0,
+        mean_over_ranks: bool = False,
+        sparse: bool = True,
         device: Any = None,
         dtype: Any = None,
         **settings: Setting,
@@ -51,6 +59,7 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
             seed=seed,
             init_std=init_std,
             padding_id=padding_idx,
+            mean_over_ranks=mean_over_ranks,
             **settings,
         )
         self.placeholder = torch.nn.Parameter(torch.zeros(1, device=device, dtype=dtype))
@@ -73,9 +82,11 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         return module
 
     def _set_matrix(self, matrix: torch.Tensor) -> None:
-        step, is_first = max(1, _PIECE_ELEMENTS // self.embedding_dim), self.table.rank == 0
+        step, rows = max(1, _PIECE_ELEMENTS // self.embedding_dim), torch.empty(0, self.embedding_dim, device="cpu")
         for start in range(0, len(matrix), step):
-            rows = matrix[start : start + step if is_first else start].detach().to("cpu", torch.float32)
+            if self.table.rank == 0:
+                with self.table._checking_arguments():
+                    rows = matrix[start : start + step].detach().to("cpu", torch.float32)
             self.table.set_rows(torch.arange(start, start + len(rows), device="cpu"), rows)
 
     @property
@@ -101,16 +112,20 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
         if name == "weight":
-            # A copy would let `torch.nn.init` and tied weights seem to work.
-            raise AttributeError(
-                "the module has no weight tensor; read rows with table.lookup(ids), and set them with "
-                "table.set_rows(ids, rows), init_std or from_pretrained"
-            )
+            raise AttributeError(_NO_WEIGHT)
         return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            raise AttributeError(_NO_WEIGHT)
+        if name in ("num_embeddings", "embedding_dim", "padding_idx") and getattr(self, name, value) != value:
+            raise AttributeError(f"{name} is fixed when the module is made")
+        super().__setattr__(name, value)
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}, optimizer={self.table.optimizer!r}"
+        training = f"optimizer={self.table.optimizer!r}, sharded={self.table._is_sharded}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}, {training}"
 
     def _look_up(self, ids: Any, bags: Any, offsets: Any = None, pooling: Any = None, weights: Any = None) -> Any:
         """Takes tensors on the host, and gives float32 there. `bags` is the result's shape without the row's axis."""
@@ -119,6 +134,9 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         if not (self.training and placeholder.requires_grad and torch.is_grad_enabled()):
             table.lookup(ids, offsets, pooling=pooling, weights=weights, out=result)
             return result
+        if placeholder.is_cpu and placeholder.is_shared():
+            with table._checking_arguments():
+                raise MXNetError("a table cannot be trained in shared memory; use threads, or sharded=True with MPI")
         _, lookup = table.forward(ids, offsets, pooling=pooling, weights=weights, out=result)
         return TrainedLookup.apply(placeholder, table, lookup, [result])
 
@@ -133,7 +151,7 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
         self,
         state_dict: Mapping[str, Any],
         prefix: str,
-        local_metadata: object,
+        local_metadata: Mapping[str, Any],
         strict: bool,
         missing_keys: list[str],
         unexpected_keys: list[str],
@@ -154,12 +172,24 @@ class _TableModule(torch.nn.Module):  # type: ignore[misc]
                 self.table.load_state_dict({key: torch.as_tensor(given[key], device="cpu") for key in _STATE_KEYS})
         except MXNetError as error:
             error_msgs.append(f"{prefix}weight: {error}")
+        if local_metadata.get("assign_to_params_buffers") and self.placeholder.is_meta:
+            zero = torch.zeros_like(self.placeholder, device=given["weight"].device)
+            self.placeholder = torch.nn.Parameter(zero, self.placeholder.requires_grad)
 
     def _check_matrix(self, matrix: torch.Tensor) -> None:
-        rows = len(matrix) if self.num_embeddings is None and matrix.dim() else self.num_embeddings
+        shape = (self.num_embeddings, self.embedding_dim)
         with self.table._checking_arguments():
-            if matrix.shape != (rows, self.embedding_dim):
-                raise MXNetValueError(f"its shape is {tuple(matrix.shape)}, and not {(rows, self.embedding_dim)}")
+            if self.num_embeddings is None:
+                raise MXNetValueError('the state has no "ids", so it does not say whose rows these are')
+            if matrix.shape != shape:
+                raise MXNetValueError(f"its shape is {tuple(matrix.shape)}, and not {shape}")
+
+
+def _check_not_traced() -> None:
+    """A trace would hold the empty result, and not the look-up that fills it."""
+    is_in_make_fx = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    if is_in_make_fx or torch.jit.is_tracing() or torch.compiler.is_compiling():
+        raise MXNetError("a table cannot be traced or exported; copy its rows into one of PyTorch's modules first")
 
 
 def _on_host(tensor: torch.Tensor, name: str) -> torch.Tensor:
@@ -171,15 +201,20 @@ def _on_host(tensor: torch.Tensor, name: str) -> torch.Tensor:
 class Embedding(_TableModule):
     """As `torch.nn.Embedding`, but it holds only the rows that were trained, and updates them itself in `backward`.
 
-    With `num_embeddings=None` it takes any int64 id. `optimizer`, `sharded`, `seed`, `init_std` and `settings` are those
-    of `mxbridge.Table`, and `table` is that table. In `eval` mode it is not updated.
+    With `num_embeddings=None` it takes any int64 id. `sparse` is ignored. The arguments that PyTorch lacks are those of
+    `mxbridge.Table`, and `table` is that table. In `eval` mode it is not updated.
     """
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_dynamo_compiling():
             return torch.compiler.disable(self.forward)(input)
         with self.table._checking_arguments():
+            _check_not_traced()
             ids = _on_host(input, "input")
+        if ids.is_nested:
+            return torch.nested.nested_tensor_from_jagged(
+                self.forward(input.values()), input.offsets(), input.lengths()
+            )
         return self._placed(self._look_up(ids, ids.shape), input)
 
 
@@ -207,9 +242,10 @@ class EmbeddingBag(_TableModule):
     def forward(
         self, input: torch.Tensor, offsets: torch.Tensor | None = None, per_sample_weights: torch.Tensor | None = None
     ) -> torch.Tensor:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_dynamo_compiling():
             return torch.compiler.disable(self.forward)(input, offsets, per_sample_weights)
         with self.table._checking_arguments():
+            _check_not_traced()
             ids, offsets, weights = self._bags(input, offsets, per_sample_weights)
         if self.mode == "max" or (weights is not None and weights.requires_grad):
             return self._placed(self._pool_in_pytorch(ids, offsets, weights), input)
@@ -224,6 +260,7 @@ class EmbeddingBag(_TableModule):
         if weights is not None and self.mode != "sum":
             raise MXNetValueError(f'per_sample_weights need mode "sum", but it is {self.mode!r}')
         if ids.is_nested:
+            ids, weights = ids.contiguous(), None if weights is None else weights.contiguous()
             ids, offsets, weights = ids.values(), ids.offsets(), None if weights is None else weights.values()
         elif ids.dim() != (2 if offsets is None else 1):
             raise MXNetValueError(f"input has shape {tuple(ids.shape)}; give one axis with offsets, or two without")

@@ -34,6 +34,7 @@ struct Piece<'a> {
 }
 
 impl RowStep<'_> {
+    /// Skips a row whose gradient is not finite. Nobody sees the gradient before the step, and the row would be lost.
     pub fn apply<'a>(&'a self, mut weights: &'a mut [f32], mut states: &'a mut [f32]) {
         let (count, mut passed) = (rows_in_piece(self.width), 0);
         let pieces = zip((0..).step_by(count), self.rows.chunks(count)).map(|(first, rows)| {
@@ -63,6 +64,10 @@ fn apply_to_piece(step: &RowStep, factors: &Factors<f32>, Piece { first, rows, w
     compute_piece(step.gradients, step.sources, width, false, first, &mut gradients);
     for (number, (row, gradient)) in zip(rows, gradients.chunks_exact_mut(width)).enumerate() {
         rows.get(number + ROWS_AHEAD).inspect(|ahead| prefetch_row(ahead));
+        // The test has no early exit, so that it is vectorised.
+        if !gradient.iter().fold(true, |all, element| all & element.is_finite()) {
+            continue;
+        }
         let row = (row - rows[0]) as usize;
         let (weight, state) = (&mut weights[row * width..][..width], &mut states[row * state_width..][..state_width]);
         if step.is_row_wise {
