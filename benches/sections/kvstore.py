@@ -142,6 +142,17 @@ def sparse_push(name: str, rows: int, optimizer: str | None = None, operator: st
     return store.timer(store.keyed("Push", [store.sparse(shape, each) for each in gradient_rows(rows)], 0))
 
 
+def push_to_an_empty_key(optimizer: str) -> Timer:
+    """Each gradient first comes alone, so that the key has its rows out of order."""
+    store, shape = Store(OURS), (ROWS, COLUMNS)
+    store.keyed("Init", [store.sparse(shape)])()
+    store.call("MXKVStoreSetOptimizer", store.handle, optimizer.encode(), 0, None, None)
+    gradients = [store.sparse(shape, each) for each in gradient_rows(ROWS)]
+    for gradient in gradients:
+        store.keyed("Push", [gradient], 0)()
+    return store.timer(store.keyed("Push", gradients, 0))
+
+
 def sparse_pull(name: str, rows: int) -> Timer:
     store, shape = Store(name), (rows, COLUMNS)
     store.init_with_ones(shape)
@@ -213,3 +224,5 @@ def rows() -> Iterator[Row]:
     ]:
         timers = both(sparse_push, ROWS, optimizer, operator, states)
         yield Row(f"push those four gradients with {optimizer}", compare(timers), {"MXNet": 3})
+    timers = {OURS: push_to_an_empty_key("Adam"), "whole key": timers[OURS]}
+    yield Row("that push, to a key that has only those rows", compare(timers))

@@ -2,10 +2,11 @@
 
 A step is a forward pass, a backward pass and AdaGrad's update, on 2,048 bags of 10 ids that are summed. The table has
 1,000,000 rows of 64 float32. The id of rank r is drawn with a probability in proportion to 1/r, the ranks are shuffled
-over the table, and the steps cycle through 64 batches that have run once before. PyTorch's is
-`EmbeddingBag(sparse=True)` with `optim.Adagrad`. FBGEMM's is its fused table for the CPU, in the PyTorch that it needs.
-Each runs in a process of its own, and they take turns. Memory is the peak growth of the resident set, and its peer is
-the bytes of the rows and their state. "Worst" is the moment with the highest ratio, from 50,000 rows on.
+over the table, and the steps cycle through 64 batches that have run once before. To add rows, ours is emptied every 32
+steps. PyTorch's is `EmbeddingBag(sparse=True)` with `optim.Adagrad`. FBGEMM's is its fused table for the CPU, in the
+PyTorch that it needs. Each runs in a process of its own, and they take turns. Memory is the peak growth of the resident
+set, and its peer is the bytes of the rows and their state. "Worst" is the moment with the highest ratio, from 50,000
+rows on.
 """
 
 import contextlib
@@ -44,8 +45,8 @@ def fill(table: Any, rows: int) -> Iterator[int]:
         yield min(rows, start + step)
 
 
-def make_step(peer: str, optimizer: str, rows: int, trains: bool) -> Callable[[], None]:
-    torch = importlib.import_module("torch")
+def make_step(peer: str, optimizer: str, rows: int, mode: str) -> Callable[[], None]:
+    torch, trains = importlib.import_module("torch"), mode != "infer"
     offsets, finish = torch.arange(0, BAGS * LENGTH + 1, LENGTH), None
     if peer == "FBGEMM":
         fbgemm = importlib.import_module("fbgemm_gpu.split_table_batched_embeddings_ops_training")
@@ -58,11 +59,14 @@ def make_step(peer: str, optimizer: str, rows: int, trains: bool) -> Callable[[]
     else:
         ours = importlib.import_module("mxbridge.torch")
         module = ours.EmbeddingBag(rows, COLUMNS, "sum", optimizer=optimizer, include_last_offset=True)
+        empty = module.state_dict()
         list(fill(module.table, rows))
     batches, gradient = itertools.cycle(torch.from_numpy(skewed_batches())), torch.randn(BAGS, COLUMNS)
     torch.set_grad_enabled(trains)
 
     def step() -> None:
+        if mode == "grow" and peer == OURS and module.table.steps >= BATCHES // 2:
+            module.load_state_dict(empty)
         result = module(next(batches), offsets)
         if trains:
             result.backward(gradient)
@@ -75,7 +79,7 @@ def make_step(peer: str, optimizer: str, rows: int, trains: bool) -> Callable[[]
 
 def serve_timer(peer: str, optimizer: str, rows: str, mode: str) -> None:
     """Reads counts of steps, and prints the seconds that they took."""
-    run = timer(make_step(peer, optimizer, int(rows), mode == "train"))
+    run = timer(make_step(peer, optimizer, int(rows), mode))
     run(BATCHES)
     for line in sys.stdin:
         print(run(int(line)), flush=True)
@@ -130,6 +134,7 @@ def memory(*launcher: str) -> list[int]:
 def rows() -> Iterator[Row]:
     everyone = dict.fromkeys([OURS, "PyTorch", "FBGEMM"], ROWS)
     yield Row("a step", times(everyone, "adagrad", "train"), {"PyTorch": 4, "FBGEMM": 1})
+    yield Row("a step that adds about 5,000 rows", times(everyone, "adagrad", "grow"))
     both = dict.fromkeys([OURS, "FBGEMM"], ROWS)
     yield Row("a step of row-wise AdaGrad", times(both, "rowwise_adagrad", "train"), {"FBGEMM": 1})
     yield Row("its look-up alone", times(everyone, "adagrad", "infer"))

@@ -22,12 +22,15 @@ pub struct Packed {
 }
 
 impl Packed {
-    /// Shares the array's memory.
+    /// Shares the array's memory. It waits for the array only if that lacks rows.
     pub fn of(array: &Array) -> Result<Self> {
-        let Array::Sparse(sparse) = array else { return Ok(Self { slots: None, data: array.dense()?.clone() }) };
-        let Entries { rows, values } = sparse.entries()?;
-        let lacks_rows = rows.len() as i64 != sparse.format().table_rows(sparse.shape());
-        Ok(Self { slots: lacks_rows.then(|| Arc::new(Slots::ascending(rows))), data: values })
+        match array {
+            Array::Sparse(sparse) if sparse.values().shape() != &sparse.format().table_shape(sparse.shape())[..] => {
+                let Entries { rows, values } = sparse.entries()?;
+                Ok(Self { slots: Some(Arc::new(Slots::ascending(rows))), data: values })
+            }
+            _ => Ok(Self { slots: None, data: array.values().into_owned() }),
+        }
     }
 
     /// The data without the room to grow.

@@ -1,12 +1,12 @@
 //! Look-ups. None changes the table: an id that has no row yet gives the value that its row will start with.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Table;
 use super::arrays::Floats;
 use super::batch::{Batch, Query};
 use super::ids::Distinct;
-use super::index::Search;
 use super::shard::{Found, Shard};
 use crate::collective::Ranks;
 use crate::error::Result;
@@ -22,7 +22,7 @@ pub struct Lookup {
     pub(super) number: u64,
     pub(super) batch: Batch,
     /// Where the batch's ids were, unless the table is sharded.
-    pub(super) search: Option<Search>,
+    pub(super) found: Option<Arc<Found>>,
     /// It is empty unless the table is sharded.
     pub(super) route: Route,
 }
@@ -50,10 +50,10 @@ impl Table {
         let (lookup, result, out) = self.run(prepared, |ranks, shard, prepared| {
             let (result, batch, out) = ranks.agree(prepared, "makes a look-up", |_| String::new())?;
             let number = self.lookups.fetch_add(1, Relaxed);
-            let (search, route) = if ranks.size() == 1 {
-                let Found { search, terms, new_rows } = shard.find(&batch.ids)?;
-                self.pool(&batch, terms, &[shard.rows(), &new_rows], &result)?;
-                (Some(search), Route::default())
+            let (found, route) = if ranks.size() == 1 {
+                let found = shard.find(&batch.ids)?;
+                self.pool(&batch, found.terms()?, &[shard.rows(), &found.new_rows], &result)?;
+                (Some(Arc::new(found)), Route::default())
             } else {
                 let route = send_ids(ranks, &batch.ids)?;
                 let rows = ranks.all_to_all(read(shard, &route.requested), self.dim(), &route.received, &route.sent)?;
@@ -61,7 +61,7 @@ impl Table {
                 self.pool(&batch, terms, &[&rows], &result)?;
                 (None, route)
             };
-            Ok((Lookup { table: self.identity, number, batch, search, route }, result, out))
+            Ok((Lookup { table: self.identity, number, batch, found, route }, result, out))
         })?;
         result.copy_to(&out).map(|()| lookup)
     }
@@ -81,8 +81,9 @@ fn send_ids(ranks: &mut Ranks, ids: &[i64]) -> Result<Route> {
 }
 
 fn read(shard: &Shard, ids: &[i64]) -> Result<Vec<f32>> {
-    let (Found { terms, new_rows, .. }, dim) = (shard.find(ids)?, shard.options.dim);
-    let mut rows = zeroed_list(ids.len() * dim)?;
-    RowSums { starts: list_of(0..ids.len() + 1)?, terms }.compute(&[shard.rows(), &new_rows], dim, false, &mut rows);
+    let (found, dim) = (shard.find(ids)?, shard.options.dim);
+    let (mut rows, sums) =
+        (zeroed_list(ids.len() * dim)?, RowSums { starts: list_of(0..ids.len() + 1)?, terms: found.terms()? });
+    sums.compute(&[shard.rows(), &found.new_rows], dim, false, &mut rows);
     Ok(rows)
 }

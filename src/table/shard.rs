@@ -9,6 +9,7 @@ use super::index::{Index, Search};
 use super::options::Options;
 use crate::error::{Result, ensure};
 use crate::kernels::embedding::{RowStep, RowSums, Term};
+use crate::kernels::parallel;
 use crate::kernels::sparse::{list_of, zeroed_list};
 use crate::optimizer::Optimizer;
 use crate::platform::GrowingArray;
@@ -31,16 +32,27 @@ pub struct Shard {
 
 /// Where the rows of some ids are: source 0 is [`Shard::rows`], and source 1 is `new_rows`.
 pub struct Found {
-    pub search: Search,
-    pub terms: Vec<Term>,
-    /// The first values of the rows that the shard lacks.
+    search: Search,
+    /// The number of rows that the shard had.
+    held: u32,
+    /// The first values of the rows that the shard lacks, and then a row of zeros for the padding id.
     pub new_rows: Vec<f32>,
+}
+
+impl Found {
+    /// The row of each id.
+    pub fn terms(&self) -> Result<Vec<Term>> {
+        list_of(self.search.slots.iter().map(|&slot| match slot.checked_sub(self.held) {
+            None => Term { source: 0, row: slot, factor: 1.0 },
+            Some(new) => Term { source: 1, row: new.min(self.search.new_ids.len() as u32), factor: 1.0 },
+        }))
+    }
 }
 
 /// An update that has all its memory, and so cannot fail.
 pub struct Update {
-    new_ids: Vec<i64>,
-    /// The slots to update, which ascend. Those of the new ids are last.
+    found: Arc<Found>,
+    /// The slots to update, which ascend.
     slots: Vec<u32>,
     gradients: RowSums,
 }
@@ -109,16 +121,11 @@ impl Shard {
     }
 
     pub fn find(&self, ids: &[i64]) -> Result<Found> {
-        let (search, held) = (self.index.find(ids, self.options.padding_id)?, self.len() as u32);
-        // One more row of zeros stands for the padding id.
+        let search = self.index.find(ids, self.options.padding_id)?;
         let (count, dim) = (search.new_ids.len(), self.options.dim);
         let mut new_rows = zeroed_list((count + 1) * dim)?;
         self.options.initialize(&search.new_ids, &mut new_rows[..count * dim]);
-        let terms = list_of(search.slots.iter().map(|&slot| match slot.checked_sub(held) {
-            None => Term { source: 0, row: slot, factor: 1.0 },
-            Some(new) => Term { source: 1, row: new.min(count as u32), factor: 1.0 },
-        }))?;
-        Ok(Found { search, terms, new_rows })
+        Ok(Found { search, held: self.len() as u32, new_rows })
     }
 
     /// Sets a row, and its state unless `state` is empty. There must be room for a new row.
@@ -137,36 +144,46 @@ impl Shard {
 
     /// Plans an update, given ids that may repeat, each with a term of its row's gradient. An `earlier` search for the
     /// same ids may spare another.
-    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<&Search>) -> Result<Update> {
-        let padding_id = self.options.padding_id;
-        let search = match earlier {
-            Some(search) if self.index.is_current(search) => search,
-            _ => &self.index.find(ids, padding_id)?,
+    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<&Arc<Found>>) -> Result<Update> {
+        let found = match earlier {
+            Some(found) if self.index.is_current(&found.search) => found.clone(),
+            _ => Arc::new(self.find(ids)?),
         };
+        let search = &found.search;
         self.reserve(search.new_ids.len())?;
         let mut keys = list_of(search.slots.iter().enumerate().map(|(item, slot)| (*slot, item as u32)))?;
-        if let Some(padding_id) = padding_id {
+        if let Some(padding_id) = self.options.padding_id {
             keys.retain(|key| ids[key.1 as usize] != padding_id);
         }
         let (slots, gradients) = RowSums::grouped(keys, terms)?;
-        Ok(Update { new_ids: list_of(search.new_ids.iter().copied())?, slots, gradients })
+        Ok(Update { found, slots, gradients })
     }
 
     /// Applies the latest plan. Its terms are rows of `sources`, which have come from this many `ranks`.
-    pub fn apply(&mut self, Update { new_ids, slots, gradients }: Update, sources: &[&[f32]], ranks: usize) {
-        let (width, first_new) = (self.options.dim, self.len());
-        for id in &new_ids {
-            self.index.add(*id);
-        }
-        self.options.initialize(&new_ids, &mut self.rows[first_new * width..][..new_ids.len() * width]);
+    pub fn apply(&mut self, Update { found, slots, gradients }: Update, sources: &[&[f32]], ranks: usize) {
+        self.add(&found.search.new_ids, &found.new_rows);
         (self.steps, self.state_steps) = (self.steps.saturating_add(1), self.state_steps.saturating_add(1));
         let (mut step, is_row_wise) = (self.optimizer.step.nth(self.state_steps), self.optimizer.is_row_wise());
         if self.options.mean_over_ranks {
             step.rescale_grad /= ranks as f64;
         }
-        let state_width = self.state_width();
+        let (width, state_width) = (self.options.dim, self.state_width());
         RowStep { step, width, state_width, is_row_wise, rows: &slots, gradients: &gradients, sources }
             .apply(&mut self.rows, &mut self.state);
+    }
+
+    /// Adds new ids, for which there is room. The index takes one thread, so another writes the rows meanwhile.
+    fn add(&mut self, ids: &[i64], rows: &[f32]) {
+        let new = |width| self.len() * width..(self.len() + ids.len()) * width;
+        let (new_rows, new_state, bytes) = (new(self.options.dim), new(self.state_width()), self.widths());
+        let mut index = || ids.iter().for_each(|id| _ = self.index.add(*id));
+        let mut write = || {
+            self.rows[new_rows.clone()].copy_from_slice(&rows[..new_rows.len()]);
+            // The state is zeros already, but a page that is first read and then written takes two faults.
+            self.state[new_state.clone()].fill(0.0);
+        };
+        let tasks: [&mut (dyn FnMut() + Send); 2] = [&mut index, &mut write];
+        parallel::for_each(tasks.into_iter(), ids.len() * bytes.iter().sum::<usize>(), |task| task());
     }
 }
 

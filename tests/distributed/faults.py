@@ -102,9 +102,9 @@ def check_no_memory_for_the_sum(store):
 
 
 def check_a_rank_that_cannot_apply_a_push_leaves(store):
-    shape = (1 << 20, 80)
-    store.init(0, mx.zeros(shape))
-    row = mx.sparse.row_sparse_array((mx.ones((1, 80)), [0]), shape=shape)
+    untouched = np.zeros((1 << 20, 80), "float32")
+    store.init(0, untouched)
+    row = mx.sparse.row_sparse_array((mx.ones((1, 80)), [0]), shape=untouched.shape)
     store.set_optimizer("sgd", lazy_update=False)
     if is_last(store):
         with short_of_memory(store), fails(MemoryError, "out of memory"):
