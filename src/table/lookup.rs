@@ -1,7 +1,8 @@
 //! Look-ups. None changes the table: an id that has no row yet gives the value that its row will start with.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
 
 use super::Table;
 use super::arrays::Floats;
@@ -21,8 +22,8 @@ pub struct Lookup {
     /// How many look-ups the table had before it, which is the same on all ranks.
     pub(super) number: u64,
     pub(super) batch: Batch,
-    /// Where the batch's ids were, unless the table is sharded.
-    pub(super) found: Option<Arc<Found>>,
+    /// Where the batch's ids were, unless the table is sharded. The first update takes it, under the table's lock.
+    pub(super) found: Mutex<Option<Found>>,
     /// It is empty unless the table is sharded.
     pub(super) route: Route,
 }
@@ -53,7 +54,7 @@ impl Table {
             let (found, route) = if ranks.size() == 1 {
                 let found = shard.find(&batch.ids)?;
                 self.pool(&batch, found.terms()?, &[shard.rows(), &found.new_rows], &result)?;
-                (Some(Arc::new(found)), Route::default())
+                (Some(found), Route::default())
             } else {
                 let route = send_ids(ranks, &batch.ids)?;
                 let rows = ranks.all_to_all(read(shard, &route.requested), self.dim(), &route.received, &route.sent)?;
@@ -61,7 +62,7 @@ impl Table {
                 self.pool(&batch, terms, &[&rows], &result)?;
                 (None, route)
             };
-            Ok((Lookup { table: self.identity, number, batch, found, route }, result, out))
+            Ok((Lookup { table: self.identity, number, batch, found: found.into(), route }, result, out))
         })?;
         result.copy_to(&out).map(|()| lookup)
     }

@@ -51,7 +51,7 @@ impl Found {
 
 /// An update that has all its memory, and so cannot fail.
 pub struct Update {
-    found: Arc<Found>,
+    found: Found,
     /// The slots to update, which ascend.
     slots: Vec<u32>,
     gradients: RowSums,
@@ -144,11 +144,9 @@ impl Shard {
 
     /// Plans an update, given ids that may repeat, each with a term of its row's gradient. An `earlier` search for the
     /// same ids may spare another.
-    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<&Arc<Found>>) -> Result<Update> {
-        let found = match earlier {
-            Some(found) if self.index.is_current(&found.search) => found.clone(),
-            _ => Arc::new(self.find(ids)?),
-        };
+    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<Found>) -> Result<Update> {
+        let current = earlier.filter(|found| self.index.is_current(&found.search));
+        let found = current.map_or_else(|| self.find(ids), Ok)?;
         let search = &found.search;
         self.reserve(search.new_ids.len())?;
         let mut keys = list_of(search.slots.iter().enumerate().map(|(item, slot)| (*slot, item as u32)))?;

@@ -39,7 +39,7 @@ impl Table {
 fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
     let terms = terms_of(gradients)?;
     let update = match gradients {
-        [(lookup, _)] => shard.plan(&lookup.batch.ids, &terms, lookup.found.as_ref())?,
+        [(lookup, _)] => shard.plan(&lookup.batch.ids, &terms, lookup.found.lock().take())?,
         _ => shard.plan(&joined(gradients.iter().map(|gradient| &gradient.0.batch.ids))?, &terms, None)?,
     };
     Floats::read_all(&Vec::from_iter(gradients.iter().map(|gradient| &gradient.1)), |sources| {

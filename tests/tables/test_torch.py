@@ -1,6 +1,7 @@
 """`mxbridge.torch`, against PyTorch's own modules and optimizers."""
 
 import copy
+import gc
 import io
 import signal
 import sys
@@ -252,6 +253,7 @@ def test_a_checkpointed_look_up_that_would_be_repeated_on_other_rows_is_an_error
 def test_an_exception_from_a_signal_handler_always_arrives_as_it_is(monkeypatch):
     module, lost = Embedding(20, 6), []
     module(ALL).sum().backward()
+    gc.collect()  # Other tests have left objects with finalizers of their own.
     monkeypatch.setattr(sys, "unraisablehook", lambda error: lost.append(error) or signal.setitimer(timer, 0.001))
     timer, before = signal.ITIMER_VIRTUAL, signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
