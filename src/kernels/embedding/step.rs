@@ -9,7 +9,7 @@ use super::{RowSums, rows_in_piece};
 use crate::kernels::number::Number;
 use crate::kernels::rules::Factors;
 use crate::kernels::{Step, parallel};
-use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
+use crate::platform::prefetch::{ROWS_AHEAD, prefetch_for_write};
 
 pub struct RowStep<'a> {
     pub step: Step,
@@ -56,8 +56,8 @@ fn apply_to_piece(step: &RowStep, factors: &Factors<f32>, Piece { first, rows, w
     let (first_weight, first_state) = (weights.as_ptr(), states.as_ptr());
     let prefetch_row = |row: &u32| {
         let row = (row - rows[0]) as usize;
-        prefetch(first_weight.wrapping_add(row * width).cast(), width * size_of::<f32>());
-        prefetch(first_state.wrapping_add(row * state_width).cast(), state_width * size_of::<f32>());
+        prefetch_for_write(first_weight.wrapping_add(row * width).cast(), width * size_of::<f32>());
+        prefetch_for_write(first_state.wrapping_add(row * state_width).cast(), state_width * size_of::<f32>());
     };
     rows.iter().take(ROWS_AHEAD).for_each(prefetch_row);
     // The sums have a loop of their own, since its mispredicted branches would stop the rule's loop from running ahead.
