@@ -54,7 +54,6 @@ _LAZY = {
     "recordio": "recordio",
     "save": "files",
     "sparse": "sparse",
-    "torch": "torch",
 }
 
 TYPE_CHECKING = False
@@ -75,8 +74,7 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        # Tools that visit every name must not import PyTorch.
-        return sorted({*globals(), *_LAZY.keys() - {"torch"}})
+        return sorted({*globals(), *_LAZY})
 
 
 __all__ = [

@@ -3,7 +3,6 @@
 import copy
 import json
 import pickle
-import resource
 import signal
 import subprocess
 import sys
@@ -102,21 +101,15 @@ def test_a_file_that_does_not_fit_is_named_and_changes_nothing(tmp_path):
 def test_a_save_that_ends_early_leaves_the_last_checkpoint_whole(kind, is_killed, tmp_path):
     # A write beyond the limit ends the process there and then, unless its signal is ignored.
     program = f"""
-import signal, numpy as np, mxbridge as mx
+import resource, signal, numpy as np, mxbridge as mx
 table, store, rows = mx.Table(64), mx.kv.create(), np.ones((20_000, 64), "float32")
 {kind}.save_checkpoint("saved")
 print(open("saved", "rb").read().hex(), flush=True)
 table.set_rows(np.arange(len(rows)), rows), store.init(0, rows)
+resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20)), resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if is_killed else "SIG_IGN"})
 {kind}.save_checkpoint("saved")
 """
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-    done = subprocess.run(
-        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, preexec_fn=limit, check=False
-    )
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == -signal.SIGXFSZ if is_killed else "cannot write: File too large" in done.stderr
     assert [path.read_bytes().hex() for path in tmp_path.iterdir()] == [done.stdout.strip()]

@@ -215,7 +215,6 @@ def test_misuse_is_named():
     ]:
         with pytest.raises(kind, match=words):
             call()
-    assert mx.torch.Embedding is Embedding
 
 
 def test_a_nested_input_gives_a_nested_result_and_a_module_may_start_on_the_meta_device():
