@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{Call, Fingerprint, ProcessGroup};
 use crate::error::Result;
-use crate::kernels::sparse::zeroed_list;
+use crate::io::zeros;
 
 pub struct Ranks<'a, 'call>(Option<&'a mut Call<'call>>);
 
@@ -75,7 +75,7 @@ impl Ranks<'_, '_> {
         sent: &[usize],
         received: &[usize],
     ) -> Result<Vec<T>> {
-        let buffers = own.and_then(|own| Ok((own, zeroed_list::<T>(received.iter().sum::<usize>() * width)?)));
+        let buffers = own.and_then(|own| Ok((own, zeros::<T>(received.iter().sum::<usize>() * width)?)));
         let ((own, mut all), row_bytes) = (self.confirm(buffers)?, width * size_of::<T>());
         let (mut from, mut to) = (cast_slice::<T, u8>(own.as_ref()), cast_slice_mut::<T, u8>(&mut all));
         let sends = sent.iter().map(|rows| from.split_off(..rows * row_bytes).expect("the rows were counted"));

@@ -6,7 +6,8 @@ use super::mpi::Communicator;
 use super::staging::host_for;
 use crate::context::Context;
 use crate::error::Result;
-use crate::kernels::sparse::{Rows, list_of, zeroed_list};
+use crate::io::zeros;
+use crate::kernels::sparse::{Rows, list_of};
 use crate::layout::Dims;
 use crate::ndarray::Dense;
 use crate::ndarray::sparse::{Entries, Sum};
@@ -25,7 +26,7 @@ pub struct RowSum {
 impl RowSum {
     /// `counts` has the number of rows on each rank, and `context` is where the caller wants the sum.
     pub fn new(own: Entries, rank: usize, counts: &[usize], context: Context) -> Result<Self> {
-        let ids = |from| if from == rank { list_of(own.rows.iter()) } else { zeroed_list(counts[from]) };
+        let ids = |from| if from == rank { list_of(own.rows.iter()) } else { zeros(counts[from]) };
         let ids = (0..counts.len()).map(ids).collect::<Result<_>>()?;
         let mut shape = Dims::from(own.values.shape());
         shape[0] = (counts.iter().sum::<usize>() - counts[rank]) as i64;

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use crate::error::{Result, error};
-use crate::kernels::sparse::{Rows, list_for, list_of, sort_by_row, zeroed_list};
+use crate::io::zeros;
+use crate::kernels::sparse::{Rows, list_for, list_of, sort_by_row};
 
 pub struct Slots {
     runs: Vec<Run>,
@@ -67,7 +68,7 @@ impl Slots {
 
     /// The row in each slot.
     pub fn rows(&self) -> Result<Vec<i64>> {
-        let mut rows = zeroed_list(self.len)?;
+        let mut rows = zeros(self.len)?;
         self.runs.iter().flat_map(|run| run.rows.iter().zip(run.slots())).for_each(|(row, slot)| rows[slot] = row);
         Ok(rows)
     }
@@ -78,7 +79,7 @@ impl Slots {
     }
 
     pub fn find(&self, wanted: &Rows) -> Result<Vec<Option<usize>>> {
-        let mut found: Vec<Option<usize>> = zeroed_list(wanted.len())?;
+        let mut found: Vec<Option<usize>> = zeros(wanted.len())?;
         for run in &self.runs {
             for (slot, position) in found.iter_mut().zip(run.rows.positions_of(wanted)) {
                 *slot = slot.or(position.map(|position| run.slot(position)));

@@ -89,7 +89,7 @@ struct Gradient {
 impl Gradient {
     fn new(Total { entry, rows, sum, .. }: Total) -> Result<Self> {
         let context = sum.context();
-        Ok(Self { entry, context, rows, values: sum.only_term().cloned().map_or_else(|| sum.compute(), Ok)? })
+        Ok(Self { entry, context, rows, values: sum.only_term_or_compute()? })
     }
 
     /// The arrays to wait for before the step. There are none if the step can be queued behind their work. It cannot if

@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::engine::{self, Access};
 use crate::error::{Result, ensure};
-use crate::kernels::sparse::zeroed_list;
+use crate::io::zeros;
 use crate::kernels::{self, ViewMut};
 use crate::layout::{Layout, Tuple};
 use crate::ndarray::{Dense, Overwrite, compute_now, with_bytes};
@@ -26,7 +26,7 @@ pub fn read_floats(array: &Dense, name: &str, shape: &[i64]) -> Result<Vec<f32>>
 }
 
 fn read<T: bytemuck::Pod + Default>(array: &Dense, scalar: Scalar) -> Result<Vec<T>> {
-    let (mut list, layout) = (zeroed_list(array.layout().size())?, Layout::contiguous(array.shape())?);
+    let (mut list, layout) = (zeros(array.layout().size())?, Layout::contiguous(array.shape())?);
     let copy = array.context().is_gpu().then(|| array.duplicate(Context::CPU)).transpose()?;
     compute_now(&[copy.as_ref().unwrap_or(array)], &[], |views, _| {
         let copy = if views[0].scalar() == scalar { kernels::copy } else { kernels::cast };

@@ -1,8 +1,9 @@
 //! Lists of ids: finding the distinct ones, and sorting them by the rank that owns them.
 
 use crate::error::{Result, ensure};
+use crate::io::zeros;
 use crate::kernels::SplitMix64;
-use crate::kernels::sparse::{list_for, list_of, zeroed_list};
+use crate::kernels::sparse::{list_for, list_of};
 use crate::platform;
 
 /// The most ids in one call, repeats included. A position then fits in 32 bits.
@@ -27,7 +28,7 @@ impl Distinct {
         let mut ids: Vec<i64> = list_for(list.len())?;
         // An open hash table of positions plus one, which is a quarter of the size of a `HashMap` of the ids. Its key
         // is random, so that nobody can choose ids that collide.
-        let mut seen: Vec<u32> = zeroed_list((2 * list.len()).next_power_of_two())?;
+        let mut seen: Vec<u32> = zeros((2 * list.len()).next_power_of_two())?;
         let (mask, key) = (seen.len() - 1, platform::random_bits());
         let positions = list_of(list.iter().map(|&id| {
             let mut place = SplitMix64(id.cast_unsigned() ^ key).bits(0) as usize & mask;
@@ -77,7 +78,7 @@ impl ByOwner {
 
     /// Sorts a list that has `width` items for each id.
     pub fn sort<T: Copy + Default>(&self, items: &[T], width: usize) -> Result<Vec<T>> {
-        let mut sorted = zeroed_list(items.len())?;
+        let mut sorted = zeros(items.len())?;
         for (position, place) in self.places.iter().enumerate() {
             sorted[*place as usize * width..][..width].copy_from_slice(&items[position * width..][..width]);
         }

@@ -8,7 +8,8 @@ use std::ptr;
 
 use super::ids::{Distinct, check_count};
 use crate::error::{Result, ensure};
-use crate::kernels::sparse::{list_for, zeroed_list};
+use crate::io::zeros;
+use crate::kernels::sparse::list_for;
 use crate::kernels::{SplitMix64, parallel};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 use crate::platform::{self, GrowingArray};
@@ -87,7 +88,7 @@ impl Index {
         /// An id's cache misses take about as long as copying this many bytes.
         const COST: usize = 256;
         check_count(ids.len())?;
-        let mut slots = zeroed_list(ids.len())?;
+        let mut slots = zeros(ids.len())?;
         let pieces = zip(ids.chunks(PIECE), slots.chunks_mut(PIECE));
         parallel::for_each(pieces, PIECE * COST, |(ids, slots)| self.find_piece(ids, slots));
         let is_new = |(id, slot): (&i64, &u32)| *slot == ABSENT && Some(*id) != never_added;

@@ -11,12 +11,11 @@ use super::description::{TableDescription, entries};
 use super::ids::{ByOwner, check_count};
 use super::shard::Shard;
 use crate::collective::Ranks;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::interrupt::Throttle;
 use crate::io::arrays::Reader;
 use crate::io::checkpoint::{self, Description};
-use crate::io::{display_path, quoted};
-use crate::kernels::sparse::zeroed_list;
+use crate::io::{display_path, quoted, zeros};
 use crate::layout::{Dims, Tuple};
 use crate::ndarray::Dense;
 
@@ -53,10 +52,10 @@ impl Piece {
 }
 
 /// A whole table on rank 0, whose arrays fit its description.
-struct Saved<'a> {
+struct Saved {
     description: TableDescription,
     count: usize,
-    read: Box<dyn Fn(Range<usize>) -> Result<Piece> + 'a>,
+    read: Box<dyn Fn(Range<usize>) -> Result<Piece>>,
 }
 
 impl Table {
@@ -95,7 +94,7 @@ impl Table {
         self.replace(saved.map(|saved| (self.rank() == 0).then_some(saved)), "the arrays")
     }
 
-    fn in_file(&self, reader: Reader<'static>, description: TableDescription) -> Result<Saved<'static>> {
+    fn in_file(&self, reader: Reader<'static>, description: TableDescription) -> Result<Saved> {
         let empty = description.new_shard(&self.options)?;
         let find = |name| reader.entries().enumerate().find(|(_, (entry, _))| entry.name.as_deref() == Some(name));
         let count = find(c"ids").and_then(|(_, (ids, _))| ids.shape.first()).map_or(0, |count| *count as usize);
@@ -107,9 +106,9 @@ impl Table {
             indices.push(index);
         }
         let read = move |rows: Range<usize>| {
-            let floats = |width| zeroed_list(rows.len() * width);
+            let floats = |width| zeros(rows.len() * width);
             let mut piece = Piece {
-                ids: zeroed_list(rows.len())?,
+                ids: zeros(rows.len())?,
                 rows: floats(empty.options.dim)?,
                 state: floats(empty.state_width())?,
             };
@@ -123,7 +122,7 @@ impl Table {
         Ok(Saved { description, count, read: Box::new(read) })
     }
 
-    fn in_arrays(&self, description: &str, [ids, rows, state]: [Dense; 3]) -> Result<Saved<'static>> {
+    fn in_arrays(&self, description: &str, [ids, rows, state]: [Dense; 3]) -> Result<Saved> {
         let (description, count) = (TableDescription::from_json(description)?, ids.layout().size());
         ensure!(ids.shape().len() == 1, Value, "ids has shape {}, but it must have one axis", Tuple(ids.shape()));
         let [_, wanted_rows, wanted_state] = entries(&description.new_shard(&self.options)?, count);
@@ -157,7 +156,7 @@ impl Table {
                 let piece = throttle.check().and_then(|()| saved.as_ref().map_or(Ok(Piece::default()), read));
                 let piece = ranks.agree(piece, "loads rows", |_| String::new())?;
                 let piece = piece.distribute(ranks, self.dim(), new.state_width())?;
-                ranks.confirm(add_new(&piece, &mut new).map_err(|error: Error| error.about(name)))?;
+                ranks.confirm(add_new(&piece, &mut new).map_err(|error| error.about(name)))?;
             }
             *shard = new;
             Ok(())

@@ -11,8 +11,9 @@ use super::ids::Distinct;
 use super::shard::{Found, Shard};
 use crate::collective::Ranks;
 use crate::error::Result;
+use crate::io::zeros;
 use crate::kernels::embedding::{RowSums, Term};
-use crate::kernels::sparse::{list_of, zeroed_list};
+use crate::kernels::sparse::list_of;
 use crate::ndarray::Dense;
 
 /// What an update needs to know of a look-up.
@@ -84,7 +85,7 @@ fn send_ids(ranks: &mut Ranks, ids: &[i64]) -> Result<Route> {
 fn read(shard: &Shard, ids: &[i64]) -> Result<Vec<f32>> {
     let (found, dim) = (shard.find(ids)?, shard.options.dim);
     let (mut rows, sums) =
-        (zeroed_list(ids.len() * dim)?, RowSums { starts: list_of(0..ids.len() + 1)?, terms: found.terms()? });
+        (zeros(ids.len() * dim)?, RowSums { starts: list_of(0..ids.len() + 1)?, terms: found.terms()? });
     sums.compute(&[shard.rows(), &found.new_rows], dim, false, &mut rows);
     Ok(rows)
 }

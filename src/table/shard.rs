@@ -8,9 +8,10 @@ use bytemuck::cast_slice;
 use super::index::{Index, Search};
 use super::options::Options;
 use crate::error::{Result, ensure};
+use crate::io::zeros;
 use crate::kernels::embedding::{RowStep, RowSums, Term};
 use crate::kernels::parallel;
-use crate::kernels::sparse::{list_of, zeroed_list};
+use crate::kernels::sparse::list_of;
 use crate::optimizer::Optimizer;
 use crate::platform::GrowingArray;
 
@@ -123,7 +124,7 @@ impl Shard {
     pub fn find(&self, ids: &[i64]) -> Result<Found> {
         let search = self.index.find(ids, self.options.padding_id)?;
         let (count, dim) = (search.new_ids.len(), self.options.dim);
-        let mut new_rows = zeroed_list((count + 1) * dim)?;
+        let mut new_rows = zeros((count + 1) * dim)?;
         self.options.initialize(&search.new_ids, &mut new_rows[..count * dim]);
         Ok(Found { search, held: self.len() as u32, new_rows })
     }

@@ -8,8 +8,9 @@ use super::lookup::Lookup;
 use super::shard::Shard;
 use crate::collective::Ranks;
 use crate::error::{Result, ensure};
+use crate::io::zeros;
 use crate::kernels::embedding::{RowSums, Term};
-use crate::kernels::sparse::{list_for, list_of, zeroed_list};
+use crate::kernels::sparse::{list_for, list_of};
 use crate::ndarray::Dense;
 
 /// A look-up, and the gradient of its result.
@@ -92,7 +93,7 @@ fn terms_of(gradients: &[Gradient]) -> Result<Vec<Term>> {
 fn sum_by_id(gradient @ (lookup, values): &Gradient, dim: usize) -> Result<Vec<f32>> {
     let keys = list_of(lookup.route.positions.iter().enumerate().map(|(item, position)| (*position, item as u32)))?;
     let (_, sums) = RowSums::grouped(keys, &terms_of(slice::from_ref(gradient))?)?;
-    let mut rows = zeroed_list(sums.count() * dim)?;
+    let mut rows = zeros(sums.count() * dim)?;
     Floats::read_all(&[values], |sources| {
         sums.compute(sources, dim, false, &mut rows);
         Ok(rows)

@@ -5,7 +5,7 @@ use multiversion::multiversion;
 use super::rows_in_piece;
 use crate::error::Result;
 use crate::kernels::parallel;
-use crate::kernels::sparse::{list_of, sort_by_row, zeroed_list};
+use crate::kernels::sparse::{list_of, sort_by_row};
 use crate::platform::prefetch::{ROWS_AHEAD, prefetch};
 
 /// One row of one of the sources, times a factor.
@@ -27,7 +27,7 @@ impl RowSums {
     /// and the positions ascend. Also returns the sums' keys, which ascend.
     pub fn grouped(mut keys: Vec<(u32, u32)>, terms: &[Term]) -> Result<(Vec<u32>, Self)> {
         sort_by_row(&mut keys, |pair| pair.0.into())?;
-        let (mut starts, mut count) = (zeroed_list(keys.len() + 1)?, usize::from(!keys.is_empty()));
+        let (mut starts, mut count) = (list_of(std::iter::repeat_n(0, keys.len() + 1))?, usize::from(!keys.is_empty()));
         for (position, pairs) in (1..).zip(keys.windows(2)) {
             starts[count] = position;
             count += usize::from(pairs[0].0 != pairs[1].0);

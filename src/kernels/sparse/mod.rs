@@ -35,10 +35,3 @@ pub fn list_of<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     list.extend(items);
     Ok(list)
 }
-
-/// As [`list_of`], for `count` zeros.
-pub fn zeroed_list<T: Clone + Default>(count: usize) -> Result<Vec<T>> {
-    let mut list = list_for(count)?;
-    list.resize(count, T::default());
-    Ok(list)
-}

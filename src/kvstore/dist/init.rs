@@ -5,7 +5,8 @@ use bytemuck::cast_slice_mut;
 use crate::collective::staging::{host_for, on_host};
 use crate::collective::{Call, Communicator, Fingerprint, Transfer};
 use crate::error::Result;
-use crate::kernels::sparse::{Rows, list_of, zeroed_list};
+use crate::io::zeros;
+use crate::kernels::sparse::{Rows, list_of};
 use crate::kvstore::{Key, Pairs};
 use crate::layout::Tuple;
 use crate::ndarray::sparse::Entries;
@@ -44,7 +45,7 @@ impl Value {
             Some((_, counts)) => {
                 let (table, host) = (own.sparse()?, host_for(own.context()));
                 let shape = table.format().values_shape(table.shape(), counts[0]);
-                (zeroed_list(counts[0])?, Dense::empty(&shape, table.scalar(), host)?)
+                (zeros(counts[0])?, Dense::empty(&shape, table.scalar(), host)?)
             }
         };
         Ok(Self { key, own, ids, on_host })

@@ -50,7 +50,7 @@ impl Push {
         for (index, (Total { entry, rows, sum, .. }, counts)) in totals.into_iter().zip(counts).enumerate() {
             let context = sum.context();
             // A single term that is already contiguous and on the host is sent from where it is.
-            let values = on_host(&sum.only_term().cloned().map_or_else(|| sum.compute(), Ok)?)?;
+            let values = on_host(&sum.only_term_or_compute()?)?;
             match (rows, counts) {
                 (None, _) => dense.push(Term { index, value: values, context }),
                 (Some(rows), Some(counts)) => {

@@ -52,6 +52,11 @@ impl Sum {
         matches!((&self.row_map, self.terms.len()), (RowMap::Identity, 1)).then(|| &self.terms[0])
     }
 
+    /// The one term itself, or else the sum, queued into a new array.
+    pub fn only_term_or_compute(self) -> Result<Dense> {
+        self.only_term().cloned().map_or_else(|| self.compute(), Ok)
+    }
+
     /// Queues the sum into a new array.
     pub fn compute(self) -> Result<Dense> {
         let result = Dense::empty(&self.shape, self.terms[0].scalar()?, self.context)?;
