@@ -39,7 +39,15 @@ int refuse_aloud(const char *function, const char *feature, atomic_bool *was_pri
 int relay(const char *function, MXErrorKind kind, MXErrorDetail detail, const char *message);
 
 /* Fails if only MXNet has the operator, and otherwise returns 0. */
-int refuse_absent_operator(AtomicSymbolCreator creator);
+int refuse_absent_operator(const char *function, AtomicSymbolCreator creator);
+
+int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char **name);
+
+/* Fails if the thread is in training mode, and otherwise returns 0. */
+int refuse_training(const char *function);
+
+/* As refuse_training, for an operator that with these values of its parameters would train differently. */
+int refuse_training_of(AtomicSymbolCreator creator, int count, const char **values);
 
 /* The operator of libmxbridge that has this version's rules for `creator`. */
 AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator);
@@ -58,6 +66,17 @@ int refuse_packed_function(void *function);
 
 /* Stores a function's only result, and gives its status. For a NULL pointer, `value` is not evaluated. */
 #define SET_RESULT(pointer, value) ((pointer) ? (*(pointer) = (value), 0) : FAIL_FOR_NULL(pointer))
+
+/* The parameters with which each function of shapes gives its results, and those as arguments. */
+#define SHAPE_RESULTS(Size, Rank, Extent)                                                              \
+  Size *in_size, const Rank **in_ndim, const Extent ***in_data, Size *out_size, const Rank **out_ndim, \
+      const Extent ***out_data, Size *aux_size, const Rank **aux_ndim, const Extent ***aux_data, int *complete
+#define PASS_SHAPE_RESULTS(Extent)                                                             \
+  in_size, (const int **)in_ndim, (const Extent ***)in_data, out_size, (const int **)out_ndim, \
+      (const Extent ***)out_data, aux_size, (const int **)aux_ndim, (const Extent ***)aux_data, complete
+
+/* A partial inference is the same call, but always says that it is complete. */
+static inline int as_partial(int status, int *complete) { return status ? status : SET_RESULT(complete, 1); }
 
 /* Whether `handle` is the address of an item of `names`. Such addresses are the handles of what we only list. */
 static inline bool is_listed(const void *handle, const char *const *names, size_t count) {

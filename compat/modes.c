@@ -2,10 +2,11 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "compat.h"
 
-/* The training mode is stored only to be read back: no operator of ours depends on it. */
+/* The training mode may be on for array code, which does not depend on it. A network then refuses to run. */
 static _Thread_local bool is_training;
 
 int MXAutogradIsTraining(bool *curr) { return SET_RESULT(curr, is_training); }
@@ -14,6 +15,31 @@ int MXAutogradSetIsTraining(int value, int *prev) {
   REQUIRE(prev);
   *prev = is_training;
   is_training = value;
+  return 0;
+}
+
+int refuse_training(const char *function) {
+  return is_training ? refuse(function, "training mode; leave autograd.train_mode for inference") : 0;
+}
+
+int refuse_training_of(AtomicSymbolCreator creator, int count, const char **values) {
+  const char *name;
+  if (!is_training || MXSymbolGetAtomicSymbolName(creator, &name)) return 0;
+  bool depends = strstr(name, "BatchNorm") || strcmp(name, "Dropout") == 0 || strcmp(name, "RNN") == 0;
+  for (int i = 0; values && i < count; i++) depends |= values[i] && strcmp(values[i], "rrelu") == 0;
+  return depends ? refuse_training(name) : 0;
+}
+
+/* Gluon marks each parameter by default. Nothing is ever recorded, so the gradients stay as they are. */
+int MXAutogradMarkVariables(uint32_t num_var, NDArrayHandle *var_handles, uint32_t *reqs_array,
+                            NDArrayHandle *grad_handles) {
+  REQUIRE(var_handles);
+  REQUIRE(reqs_array);
+  REQUIRE(grad_handles);
+  for (uint32_t i = 0; i < num_var; i++) {
+    int storage_type;
+    if (bridge_MXNDArrayGetStorageType(var_handles[i], &storage_type)) return -1;
+  }
   return 0;
 }
 

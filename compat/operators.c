@@ -72,6 +72,10 @@ int MXSymbolListAtomicSymbolCreators(uint32_t *out_size, AtomicSymbolCreator **o
   return 0;
 }
 
+int NNListUniqueOps(uint32_t *out_size, OpHandle **out_array) {
+  return MXSymbolListAtomicSymbolCreators(out_size, out_array);
+}
+
 /*
  * The arguments reported for an absent operator. The frontends build a Python signature from them, so there are enough
  * for any call by position to reach our error instead of a TypeError.
@@ -126,10 +130,10 @@ int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char **name) 
   return NNGetOpInfo(creator, name, &text, &count, &list, &list, &list, NULL);
 }
 
-int refuse_absent_operator(AtomicSymbolCreator creator) {
+int refuse_absent_operator(const char *function, AtomicSymbolCreator creator) {
   if (!is_absent(creator)) return 0;
   static atomic_bool was_refused[COUNT(NAMES)];
   char feature[128];
   snprintf(feature, sizeof feature, "operator %s", *(const char **)creator);
-  return refuse_aloud("MXImperativeInvoke", feature, &was_refused[(const char **)creator - NAMES]);
+  return refuse_aloud(function, feature, &was_refused[(const char **)creator - NAMES]);
 }

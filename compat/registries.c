@@ -1,11 +1,13 @@
 /*
  * Lists the iterators, datasets and packed functions that the frontends enumerate during `import mxnet`.
  *
- * Only the names exist, so that the import succeeds and a use fails with our message. The exception is the packed
- * functions that mxnet2/packed.c serves. A handle is the address of the list item that holds its name.
+ * Mostly only the names exist, so that the import succeeds and a use fails with our message. The exceptions are the
+ * iterators of libmxbridge, and the packed functions that mxnet2/packed.c serves.
+ * A handle is the address of the list item that holds its name.
  */
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "compat.h"
@@ -72,13 +74,63 @@ static int describe(const char *function, const Registry *registry, void *creato
 
 LIST(MXListFunctions, legacy_functions)
 LIST(MXListDataIters, iterators)
-DESCRIBE(MXDataIterGetIterInfo, iterators)
 #if MXNET_MAJOR == 2
 LIST(MXListDatasets, datasets)
 DESCRIBE(MXDatasetGetDatasetInfo, datasets)
 LIST(MXListBatchifyFunctions, batchifiers)
 DESCRIBE(MXBatchifyFunctionGetFunctionInfo, batchifiers)
 #endif
+
+/* The iterator of libmxbridge that serves a listed one, or NULL. `dtype` gets the one that the name implies, or NULL.
+ */
+static DataIterCreator served_by(DataIterCreator creator, const char **dtype) {
+  if (!is_listed(creator, iterators.names, iterators.count)) return NULL;
+  const char *wanted = *(const char **)creator, *name, *text, **list;
+  *dtype = strcmp(wanted, "ImageRecordUInt8Iter") == 0  ? "uint8"
+           : strcmp(wanted, "ImageRecordInt8Iter") == 0 ? "int8"
+                                                        : NULL;
+  uint32_t count = 0, size;
+  DataIterCreator *ours;
+  bridge_MXListDataIters(&count, &ours);
+  for (uint32_t i = 0; i < count; i++) {
+    if (bridge_MXDataIterGetIterInfo(ours[i], &name, &text, &size, &list, &list, &list)) return NULL;
+    if (strcmp(name, *dtype ? "ImageRecordIter" : wanted) == 0) return ours[i];
+  }
+  return NULL;
+}
+
+int MXDataIterGetIterInfo(DataIterCreator creator, const char **name, const char **description, uint32_t *num_args,
+                          const char ***names, const char ***types, const char ***descriptions) {
+  if (describe(__func__, &iterators, creator, name, description, num_args, names, types, descriptions)) return -1;
+  const char *dtype, *own_name;
+  DataIterCreator ours = served_by(creator, &dtype);
+  return ours ? bridge_MXDataIterGetIterInfo(ours, &own_name, description, num_args, names, types, descriptions) : 0;
+}
+
+int MXDataIterCreateIter(DataIterCreator creator, uint32_t num_param, const char **keys, const char **vals,
+                         DataIterHandle *out) {
+  if (!is_listed(creator, iterators.names, iterators.count)) {
+    return fail(MXErrorKind_Handle, "%s: creator is not one of those listed", __func__);
+  }
+  const char *dtype;
+  DataIterCreator ours = served_by(creator, &dtype);
+  if (!ours) {
+    char feature[128];
+    snprintf(feature, sizeof feature, "%s; it has ImageRecordIter and CSVIter", *(const char **)creator);
+    return refuse(__func__, feature);
+  }
+  if (!dtype || !keys || !vals) return bridge_MXDataIterCreateIter(ours, num_param, keys, vals, out);
+  /* Of two equal keys, the first counts. */
+  size_t count = (size_t)num_param + 1;
+  const char **all = malloc(2 * count * sizeof *all);
+  if (!all) return fail(MXErrorKind_Memory, "%s: out of memory", __func__);
+  all[0] = "dtype", all[count] = dtype;
+  memcpy(all + 1, keys, num_param * sizeof *all);
+  memcpy(all + count + 1, vals, num_param * sizeof *all);
+  int status = bridge_MXDataIterCreateIter(ours, count, all, all + count, out);
+  free(all);
+  return status;
+}
 
 static const char *PACKED_FUNCTIONS[] = {
 #define NAME(name) #name,

@@ -53,6 +53,9 @@ mod kvstore;
 mod image;
 
 #[cfg(feature = "models")]
+mod iterators;
+
+#[cfg(feature = "models")]
 mod graph;
 
 #[cfg(feature = "models")]

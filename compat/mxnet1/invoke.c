@@ -34,7 +34,8 @@ AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator) {
 int MXImperativeInvokeEx(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
                          NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
                          const int **out_stypes) {
-  if (refuse_absent_operator(creator)) return -1;
+  if (refuse_absent_operator("MXImperativeInvoke", creator)) return -1;
+  if (refuse_training_of(creator, num_params, param_vals)) return -1;
   return bridge_MXImperativeInvoke(in_this_version(creator), num_inputs, inputs, num_outputs, outputs, num_params,
                                    param_keys, param_vals, out_stypes);
 }
@@ -43,4 +44,28 @@ REDEFINE(MXImperativeInvoke, AtomicSymbolCreator creator, int num_inputs, NDArra
          NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals) {
   return MXImperativeInvokeEx(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals,
                               NULL);
+}
+
+int MXCreateCachedOpEX(SymbolHandle handle, int num_flags, const char **keys, const char **vals, CachedOpHandle *out,
+                       bool thread_safe) {
+  return bridge_MXCreateCachedOp(handle, num_flags, keys, vals, out, thread_safe);
+}
+
+int MXCreateCachedOpEx(SymbolHandle handle, int num_flags, const char **keys, const char **vals, CachedOpHandle *out) {
+  return bridge_MXCreateCachedOp(handle, num_flags, keys, vals, out, false);
+}
+
+REDEFINE(MXCreateCachedOp, SymbolHandle handle, CachedOpHandle *out) {
+  return bridge_MXCreateCachedOp(handle, 0, NULL, NULL, out, false);
+}
+
+int MXInvokeCachedOpEx(CachedOpHandle handle, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
+                       NDArrayHandle **outputs, const int **out_stypes) {
+  if (refuse_training("MXInvokeCachedOp")) return -1;
+  return bridge_MXInvokeCachedOp(handle, num_inputs, inputs, MXDeviceType_Cpu, 0, num_outputs, outputs, out_stypes);
+}
+
+REDEFINE(MXInvokeCachedOp, CachedOpHandle handle, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
+         NDArrayHandle **outputs) {
+  return MXInvokeCachedOpEx(handle, num_inputs, inputs, num_outputs, outputs, NULL);
 }

@@ -15,7 +15,7 @@ int MXNDArrayIsDeferredCompute(int *curr) { return SET_RESULT(curr, 0); }
 
 int MXNDArraySetIsDeferredCompute(int deferred_compute_enabled, int *prev) {
   REQUIRE(prev);
-  if (deferred_compute_enabled) return refuse(__func__, "symbols");
+  if (deferred_compute_enabled) return refuse(__func__, "deferred computation");
   *prev = 0;
   return 0;
 }

@@ -73,16 +73,11 @@ typedef const void *FunctionHandle;
 typedef void *AtomicSymbolHandle;
 typedef void *BatchifyFunctionCreator;
 typedef void *BatchifyFunctionHandle;
-typedef void *CachedOpHandle;
 typedef void *CudaKernelHandle;
 typedef void *CudaModuleHandle;
-typedef void *DataIterCreator;
-typedef void *DataIterHandle;
 typedef void *DatasetCreator;
 typedef void *DatasetHandle;
-typedef void *ExecutorHandle;
 typedef void *RtcHandle;
-typedef void *SymbolHandle;
 
 /**
  * The values of a `dev_type` argument.
@@ -611,6 +606,35 @@ typedef struct MXModelInput {
    */
   int dtype;
 } MXModelInput;
+
+/**
+ * One or more outputs of a graph, with all that they depend on. Symbols share their nodes, and any thread may use
+ * one. Whoever is given one frees it once, with `MXSymbolFree`.
+ */
+typedef void *SymbolHandle;
+
+/**
+ * A symbol with an array bound to each variable, for inference. Whoever is given one frees it once, with
+ * `MXExecutorFree`.
+ */
+typedef void *ExecutorHandle;
+
+/**
+ * A symbol that is called as a function of all its variables. Any thread may call one. Whoever is given one frees it
+ * once, with `MXFreeCachedOp`.
+ */
+typedef void *CachedOpHandle;
+
+/**
+ * A kind of data iterator. It is never freed.
+ */
+typedef void *DataIterCreator;
+
+/**
+ * A data iterator. Threads take turns with it, and a forked child cannot use it. Whoever is given one frees it once,
+ * with `MXDataIterFree`.
+ */
+typedef void *DataIterHandle;
 
 /**
  * A domain, task, frame, event or counter of the profiler.
@@ -1593,7 +1617,8 @@ MXNET_DLL int MXEngineFailSync(const char *message)
     MXBRIDGE_SYMBOL(MXEngineFailSync);
 
 /**
- * Lists the name and the aliases of every operator. mxbridge owns the list, which stays valid for ever.
+ * Lists the name and the aliases of every operator, on arrays or in graphs. mxbridge owns the list, which stays
+ * valid for ever.
  */
 MXNET_DLL int MXListAllOpNames(uint32_t *out_size, const char ***out_array)
     MXBRIDGE_SYMBOL(MXListAllOpNames);
@@ -1637,6 +1662,8 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator,
  *
  * An error that depends on the data, such as an index out of bounds, comes from this call if the operator
  * ran at once, and otherwise from the next wait on its output.
+ *
+ * An operator that only graphs have, such as Convolution, runs on ONNX Runtime as a graph of one node.
  */
 MXNET_DLL
 int MXImperativeInvoke(AtomicSymbolCreator creator,
@@ -2570,6 +2597,521 @@ int MXModelDescribe(const char *symbol_fname,
  */
 MXNET_DLL int MXModelSetRuntimeDirectory(const char *directory)
     MXBRIDGE_SYMBOL(MXModelSetRuntimeDirectory);
+
+/**
+ * Makes a variable, which stands for an input or a weight.
+ */
+MXNET_DLL int MXSymbolCreateVariable(const char *name, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCreateVariable);
+
+/**
+ * Makes an operator with these parameters, which `MXSymbolCompose` then gives its inputs. A key such as
+ * `__lr_mult__` is kept as an attribute.
+ */
+MXNET_DLL
+int MXSymbolCreateAtomicSymbol(AtomicSymbolCreator creator,
+                               uint32_t num_param,
+                               const char **keys,
+                               const char **vals,
+                               SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCreateAtomicSymbol);
+
+/**
+ * As `MXSymbolCreateAtomicSymbol`, with the names and rules of the MXNet whose `MXGetVersion` gives `version`, such
+ * as 10901. A saved graph states the latest version of its nodes.
+ */
+MXNET_DLL
+int MXSymbolCreateAtomicSymbolOfVersion(int version,
+                                        AtomicSymbolCreator creator,
+                                        uint32_t num_param,
+                                        const char **keys,
+                                        const char **vals,
+                                        SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCreateAtomicSymbolOfVersion);
+
+/**
+ * Gives an operator its name and its inputs, by position if `keys` is NULL. An input that is left out becomes a new
+ * variable, such as "fc1_weight". In any other symbol, it replaces variables. `name` may be NULL.
+ *
+ * Only `sym` changes: symbols that were made from it earlier stay as they are.
+ */
+MXNET_DLL
+int MXSymbolCompose(SymbolHandle sym,
+                    const char *name,
+                    uint32_t num_args,
+                    const char **keys,
+                    SymbolHandle *args)
+    MXBRIDGE_SYMBOL(MXSymbolCompose);
+
+/**
+ * Makes a symbol that has the outputs of all these.
+ */
+MXNET_DLL int MXSymbolCreateGroup(uint32_t num_symbols, SymbolHandle *symbols, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCreateGroup);
+
+/**
+ * Makes a copy that shares no node, so that its attributes change apart.
+ */
+MXNET_DLL int MXSymbolCopy(SymbolHandle symbol, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCopy);
+
+/**
+ * Makes another handle for the same nodes.
+ */
+MXNET_DLL int MXShallowCopySymbol(SymbolHandle src, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXShallowCopySymbol);
+
+/**
+ * Makes a copy without the operators `amp_cast` and `amp_multicast`.
+ */
+MXNET_DLL int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle *ret_sym_handle)
+    MXBRIDGE_SYMBOL(MXSymbolRemoveAmpCast);
+
+/**
+ * Makes an operator that has no inputs, with the parameters of the one that gives the symbol's outputs.
+ */
+MXNET_DLL int MXGenAtomicSymbolFromSymbol(SymbolHandle sym_handle, SymbolHandle *ret_sym_handle)
+    MXBRIDGE_SYMBOL(MXGenAtomicSymbolFromSymbol);
+
+/**
+ * Loads a `-symbol.json` of any MXNet from 0.8 on. It may hold operators that mxbridge lacks: such a symbol can be
+ * listed, cut and saved, and inferring or binding it names them.
+ */
+MXNET_DLL int MXSymbolCreateFromFile(const char *fname, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCreateFromFile);
+
+/**
+ * As `MXSymbolCreateFromFile`, from the file's text.
+ */
+MXNET_DLL int MXSymbolCreateFromJSON(const char *json, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolCreateFromJSON);
+
+/**
+ * Saves a `-symbol.json` that MXNet loads. A file that was at `fname` stays whole unless the call succeeds.
+ */
+MXNET_DLL int MXSymbolSaveToFile(SymbolHandle symbol, const char *fname)
+    MXBRIDGE_SYMBOL(MXSymbolSaveToFile);
+
+/**
+ * Gives the text that `MXSymbolSaveToFile` writes. It is valid until this thread calls this function again.
+ */
+MXNET_DLL int MXSymbolSaveToJSON(SymbolHandle symbol, const char **out_json)
+    MXBRIDGE_SYMBOL(MXSymbolSaveToJSON);
+
+/**
+ * Frees a symbol's handle. Other symbols and executors keep the nodes that they need. NULL is allowed.
+ */
+MXNET_DLL int MXSymbolFree(SymbolHandle symbol)
+    MXBRIDGE_SYMBOL(MXSymbolFree);
+
+/**
+ * Lists the variables that are inputs, weights or labels, in the order of their first use.
+ *
+ * mxbridge owns each list and text that a function of symbols gives. It is valid until this thread calls the same
+ * function again.
+ */
+MXNET_DLL int MXSymbolListArguments(SymbolHandle symbol, uint32_t *out_size, const char ***out_str_array)
+    MXBRIDGE_SYMBOL(MXSymbolListArguments);
+
+/**
+ * Lists the other variables, such as a batch normalization's moving mean.
+ */
+MXNET_DLL int MXSymbolListAuxiliaryStates(SymbolHandle symbol, uint32_t *out_size, const char ***out_str_array)
+    MXBRIDGE_SYMBOL(MXSymbolListAuxiliaryStates);
+
+/**
+ * Lists all variables if `option` is 0, the arguments if it is 1, or the auxiliary states if it is 2.
+ */
+MXNET_DLL int NNSymbolListInputNames(SymbolHandle symbol, int option, uint32_t *out_size, const char ***out_str_array)
+    MXBRIDGE_SYMBOL(NNSymbolListInputNames);
+
+/**
+ * As `NNSymbolListInputNames`, with a new symbol for each variable, which the caller frees.
+ */
+MXNET_DLL
+int NNSymbolListInputVariables(SymbolHandle symbol,
+                               int option,
+                               uint32_t *out_size,
+                               SymbolHandle **out_sym_array)
+    MXBRIDGE_SYMBOL(NNSymbolListInputVariables);
+
+/**
+ * Lists the outputs' names, such as "fc1_output".
+ */
+MXNET_DLL int MXSymbolListOutputs(SymbolHandle symbol, uint32_t *out_size, const char ***out_str_array)
+    MXBRIDGE_SYMBOL(MXSymbolListOutputs);
+
+/**
+ * Gives the number of outputs.
+ */
+MXNET_DLL int MXSymbolGetNumOutputs(SymbolHandle symbol, uint32_t *output_count)
+    MXBRIDGE_SYMBOL(MXSymbolGetNumOutputs);
+
+/**
+ * Makes a symbol of one output.
+ */
+MXNET_DLL int MXSymbolGetOutput(SymbolHandle symbol, uint32_t index, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolGetOutput);
+
+/**
+ * Makes a symbol whose outputs are those of every node, variables included.
+ */
+MXNET_DLL int MXSymbolGetInternals(SymbolHandle symbol, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolGetInternals);
+
+/**
+ * Makes a symbol whose outputs are all variables: the arguments and the auxiliary states, in the order of their
+ * first use.
+ */
+MXNET_DLL int MXSymbolGetInputs(SymbolHandle symbol, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolGetInputs);
+
+/**
+ * Makes a symbol whose outputs are the inputs of the last nodes. That of a variable has none.
+ */
+MXNET_DLL int MXSymbolGetChildren(SymbolHandle symbol, SymbolHandle *out)
+    MXBRIDGE_SYMBOL(MXSymbolGetChildren);
+
+/**
+ * Gives the name of the node that has the outputs. For a group, `*success` is 0 and `*out` is NULL.
+ */
+MXNET_DLL int MXSymbolGetName(SymbolHandle symbol, const char **out, int *success)
+    MXBRIDGE_SYMBOL(MXSymbolGetName);
+
+/**
+ * As `MXSymbolGetName`, for a parameter or an attribute, which the node may lack.
+ */
+MXNET_DLL int MXSymbolGetAttr(SymbolHandle symbol, const char *key, const char **out, int *success)
+    MXBRIDGE_SYMBOL(MXSymbolGetAttr);
+
+/**
+ * Sets an attribute of the node that has the outputs, for every symbol that holds that node. A variable's
+ * `__shape__` and `__dtype__` are used in inference.
+ */
+MXNET_DLL int MXSymbolSetAttr(SymbolHandle symbol, const char *key, const char *value)
+    MXBRIDGE_SYMBOL(MXSymbolSetAttr);
+
+/**
+ * Lists `*out_size` pairs of a key and a value, for the node that has the first output.
+ */
+MXNET_DLL int MXSymbolListAttrShallow(SymbolHandle symbol, uint32_t *out_size, const char ***out)
+    MXBRIDGE_SYMBOL(MXSymbolListAttrShallow);
+
+/**
+ * As `MXSymbolListAttrShallow`, for every node. A key is the node's name, a `$`, and its own key.
+ */
+MXNET_DLL int MXSymbolListAttr(SymbolHandle symbol, uint32_t *out_size, const char ***out)
+    MXBRIDGE_SYMBOL(MXSymbolListAttr);
+
+/**
+ * Gives a text for a person, with a line for each node.
+ */
+MXNET_DLL int MXSymbolPrint(SymbolHandle symbol, const char **out_str)
+    MXBRIDGE_SYMBOL(MXSymbolPrint);
+
+/**
+ * Infers the shapes of the arguments, the outputs and the auxiliary states from those of some variables.
+ *
+ * Shape `i` is `arg_shape_data[arg_ind_ptr[i]]` up to `arg_ind_ptr[i + 1]`. It belongs to the variable `keys[i]`, or
+ * to argument `i` if `keys` is NULL. `*complete` is 0 if anything stays unknown. In the legacy shape mode, an unknown
+ * extent is 0 and an unknown shape has 0 axes; in NumPy's, both are -1. Shapes that contradict are an error.
+ */
+MXNET_DLL
+int MXSymbolInferShape64(SymbolHandle sym,
+                         uint32_t num_args,
+                         const char **keys,
+                         const int64_t *arg_ind_ptr,
+                         const int64_t *arg_shape_data,
+                         size_t *in_shape_size,
+                         const int **in_shape_ndim,
+                         const int64_t ***in_shape_data,
+                         size_t *out_shape_size,
+                         const int **out_shape_ndim,
+                         const int64_t ***out_shape_data,
+                         size_t *aux_shape_size,
+                         const int **aux_shape_ndim,
+                         const int64_t ***aux_shape_data,
+                         int *complete)
+    MXBRIDGE_SYMBOL(MXSymbolInferShape64);
+
+/**
+ * As `MXSymbolInferShape64`, and fails for an extent that does not fit in an int.
+ */
+MXNET_DLL
+int MXSymbolInferShape(SymbolHandle sym,
+                       uint32_t num_args,
+                       const char **keys,
+                       const uint32_t *arg_ind_ptr,
+                       const int *arg_shape_data,
+                       uint32_t *in_shape_size,
+                       const int **in_shape_ndim,
+                       const int ***in_shape_data,
+                       uint32_t *out_shape_size,
+                       const int **out_shape_ndim,
+                       const int ***out_shape_data,
+                       uint32_t *aux_shape_size,
+                       const int **aux_shape_ndim,
+                       const int ***aux_shape_data,
+                       int *complete)
+    MXBRIDGE_SYMBOL(MXSymbolInferShape);
+
+/**
+ * As `MXSymbolInferShape64`, for dtypes. Each is an `MXDType`, or -1 if it is unknown.
+ */
+MXNET_DLL
+int MXSymbolInferType(SymbolHandle sym,
+                      uint32_t num_args,
+                      const char **keys,
+                      const int *arg_type_data,
+                      uint32_t *in_type_size,
+                      const int **in_type_data,
+                      uint32_t *out_type_size,
+                      const int **out_type_data,
+                      uint32_t *aux_type_size,
+                      const int **aux_type_data,
+                      int *complete)
+    MXBRIDGE_SYMBOL(MXSymbolInferType);
+
+/**
+ * Binds arrays to a symbol's arguments and auxiliary states, in the order in which those are listed. The executor
+ * shares their memory, and each run sees what they hold then.
+ *
+ * The call checks their shapes and dtypes, and does not open ONNX Runtime. `arg_grad_store` and `grad_req_type` may be
+ * NULL. A gradient is kept for a reshape and never written, since there is no backward pass.
+ */
+MXNET_DLL
+int MXExecutorBind(SymbolHandle symbol_handle,
+                   int dev_type,
+                   int dev_id,
+                   uint32_t len,
+                   NDArrayHandle *in_args,
+                   NDArrayHandle *arg_grad_store,
+                   uint32_t *grad_req_type,
+                   uint32_t aux_states_len,
+                   NDArrayHandle *aux_states,
+                   ExecutorHandle *out)
+    MXBRIDGE_SYMBOL(MXExecutorBind);
+
+/**
+ * Infers the shapes and dtypes of a symbol's variables, and binds an array of zeros to each. The caller gets a new
+ * handle for each argument, gradient and auxiliary state, and frees them. The lists are valid until this thread calls
+ * this function again.
+ *
+ * Shapes are listed as for `MXSymbolInferShape64`. If `provided_arg_dtypes` is NULL, an argument that declares no
+ * dtype is float32. `provided_grad_req_types` is NULL, or has one of "null", "write" and "add": for all arguments if
+ * the length is 0, and otherwise for each name or, with no names, each argument. A gradient is NULL for "null".
+ *
+ * The executor takes the auxiliary states and the `shared_arg_name_list` from `shared_exec_handle`, unless that is
+ * NULL. Unless `*shared_buffer_len` is -1, any other argument views the shared buffer of its name if that is large
+ * enough. The updated lists then have all buffers, old and new, with new handles.
+ *
+ * All arrays are dense and on one device, so the storage types and the groups of contexts have no effect.
+ */
+MXNET_DLL
+int MXExecutorSimpleBindEx64(SymbolHandle symbol_handle,
+                             int dev_type,
+                             int dev_id,
+                             uint32_t num_g2c_keys,
+                             const char **g2c_keys,
+                             const int *g2c_dev_types,
+                             const int *g2c_dev_ids,
+                             uint32_t provided_grad_req_list_len,
+                             const char **provided_grad_req_names,
+                             const char **provided_grad_req_types,
+                             uint32_t num_provided_arg_shapes,
+                             const char **provided_arg_shape_names,
+                             const int64_t *provided_arg_shape_data,
+                             const uint32_t *provided_arg_shape_idx,
+                             uint32_t num_provided_arg_dtypes,
+                             const char **provided_arg_dtype_names,
+                             const int *provided_arg_dtypes,
+                             uint32_t num_provided_arg_stypes,
+                             const char **provided_arg_stype_names,
+                             const int *provided_arg_stypes,
+                             uint32_t num_shared_arg_names,
+                             const char **shared_arg_name_list,
+                             int *shared_buffer_len,
+                             const char **shared_buffer_name_list,
+                             NDArrayHandle *shared_buffer_handle_list,
+                             const char ***updated_shared_buffer_name_list,
+                             NDArrayHandle **updated_shared_buffer_handle_list,
+                             uint32_t *num_in_args,
+                             NDArrayHandle **in_args,
+                             NDArrayHandle **arg_grads,
+                             uint32_t *num_aux_states,
+                             NDArrayHandle **aux_states,
+                             ExecutorHandle shared_exec_handle,
+                             ExecutorHandle *out)
+    MXBRIDGE_SYMBOL(MXExecutorSimpleBindEx64);
+
+/**
+ * Makes an executor like `shared_exec` for other shapes of some arguments. The two share their weights, and what ONNX
+ * Runtime has prepared. An array that shrinks becomes a view of the old one, and the results are as for
+ * `MXExecutorSimpleBindEx64`.
+ *
+ * An array that the outputs need may grow only with `allow_up_sizing`, and is then new and holds zeros. Its shape may
+ * change without being given only with `partial_shaping`. The groups of contexts have no effect.
+ */
+MXNET_DLL
+int MXExecutorReshapeEx(int partial_shaping,
+                        int allow_up_sizing,
+                        int dev_type,
+                        int dev_id,
+                        uint32_t num_map_keys,
+                        const char **map_keys,
+                        const int *map_dev_types,
+                        const int *map_dev_ids,
+                        uint32_t num_provided_arg_shapes,
+                        const char **provided_arg_shape_names,
+                        const int *provided_arg_shape_data,
+                        const uint32_t *provided_arg_shape_idx,
+                        uint32_t *num_in_args,
+                        NDArrayHandle **in_args,
+                        NDArrayHandle **arg_grads,
+                        uint32_t *num_aux_states,
+                        NDArrayHandle **aux_states,
+                        ExecutorHandle shared_exec,
+                        ExecutorHandle *out)
+    MXBRIDGE_SYMBOL(MXExecutorReshapeEx);
+
+/**
+ * Computes the outputs from what the bound arrays hold. `is_train` must be 0. The order of the run is as for
+ * `MXModelRun`.
+ */
+MXNET_DLL int MXExecutorForward(ExecutorHandle handle, int is_train)
+    MXBRIDGE_SYMBOL(MXExecutorForward);
+
+/**
+ * Gives a new handle for each output, which the caller frees. Each run writes the same arrays, and they hold zeros
+ * before the first. The list is valid until this thread calls this function again.
+ */
+MXNET_DLL int MXExecutorOutputs(ExecutorHandle handle, uint32_t *out_size, NDArrayHandle **out)
+    MXBRIDGE_SYMBOL(MXExecutorOutputs);
+
+/**
+ * As `MXSymbolPrint`, for the executor's symbol, with the size of its outputs.
+ */
+MXNET_DLL int MXExecutorPrint(ExecutorHandle handle, const char **out_str)
+    MXBRIDGE_SYMBOL(MXExecutorPrint);
+
+/**
+ * Frees an executor. Its arrays live for as long as they have handles. NULL is allowed.
+ */
+MXNET_DLL int MXExecutorFree(ExecutorHandle handle)
+    MXBRIDGE_SYMBOL(MXExecutorFree);
+
+/**
+ * Makes a cached operator of the symbol as it is now. It fails if the outputs need an operator that mxbridge lacks.
+ *
+ * The flag "param_indices", as in "[1, 2]", says which inputs are weights. Those are made constants for as long as they
+ * do not change, which is only a matter of speed. Other flags, and `thread_safe`, have no effect.
+ */
+MXNET_DLL
+int MXCreateCachedOp(SymbolHandle handle,
+                     int num_flags,
+                     const char **keys,
+                     const char **vals,
+                     CachedOpHandle *out,
+                     bool thread_safe DEFAULT(false))
+    MXBRIDGE_SYMBOL(MXCreateCachedOp);
+
+/**
+ * Runs a cached operator on an array for each variable, in the order of `MXSymbolGetInputs`, at any size that its
+ * graph allows. It runs on the first input's device, and on the default one only if there is no input.
+ *
+ * The outputs are as for `MXImperativeInvoke`, and the order of the run is as for `MXModelRun`.
+ */
+MXNET_DLL
+int MXInvokeCachedOp(CachedOpHandle handle,
+                     int num_inputs,
+                     NDArrayHandle *inputs,
+                     int default_dev_type,
+                     int default_dev_id,
+                     int *num_outputs,
+                     NDArrayHandle **outputs,
+                     const int **out_stypes)
+    MXBRIDGE_SYMBOL(MXInvokeCachedOp);
+
+/**
+ * Frees a cached operator. Runs that were started still finish. NULL is allowed.
+ */
+MXNET_DLL int MXFreeCachedOp(CachedOpHandle handle)
+    MXBRIDGE_SYMBOL(MXFreeCachedOp);
+
+/**
+ * Lists the kinds of iterators: CSVIter and ImageRecordIter. The list is valid until this thread calls this function
+ * again.
+ */
+MXNET_DLL int MXListDataIters(uint32_t *out_size, DataIterCreator **out_array)
+    MXBRIDGE_SYMBOL(MXListDataIters);
+
+/**
+ * Describes a kind of iterator and its parameters. mxbridge owns the strings and lists, which stay valid for ever.
+ */
+MXNET_DLL
+int MXDataIterGetIterInfo(DataIterCreator creator,
+                          const char **name,
+                          const char **description,
+                          uint32_t *num_args,
+                          const char ***arg_names,
+                          const char ***arg_type_infos,
+                          const char ***arg_descriptions)
+    MXBRIDGE_SYMBOL(MXDataIterGetIterInfo);
+
+/**
+ * Opens an iterator, at the start of its first epoch. Values are written as Python prints them, and a key that is no
+ * parameter is ignored. An augmentation that mxbridge lacks is an error.
+ */
+MXNET_DLL
+int MXDataIterCreateIter(DataIterCreator handle,
+                         uint32_t num_param,
+                         const char **keys,
+                         const char **vals,
+                         DataIterHandle *out)
+    MXBRIDGE_SYMBOL(MXDataIterCreateIter);
+
+/**
+ * Reads the next batch. `*out` is 1, or 0 at the end of the epoch. After an error, it fails until
+ * `MXDataIterBeforeFirst`.
+ */
+MXNET_DLL int MXDataIterNext(DataIterHandle handle, int *out)
+    MXBRIDGE_SYMBOL(MXDataIterNext);
+
+/**
+ * Starts a new epoch, which has every sample.
+ */
+MXNET_DLL int MXDataIterBeforeFirst(DataIterHandle handle)
+    MXBRIDGE_SYMBOL(MXDataIterBeforeFirst);
+
+/**
+ * Gives a new handle for the batch's data, on the CPU. Later batches leave the array as it is.
+ */
+MXNET_DLL int MXDataIterGetData(DataIterHandle handle, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXDataIterGetData);
+
+/**
+ * As `MXDataIterGetData`, for the labels. With one for each sample, they are a vector.
+ */
+MXNET_DLL int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle *out)
+    MXBRIDGE_SYMBOL(MXDataIterGetLabel);
+
+/**
+ * Gives each sample's id, or its row's number. The list is valid until this thread calls this function again.
+ */
+MXNET_DLL int MXDataIterGetIndex(DataIterHandle handle, uint64_t **out_index, uint64_t *out_size)
+    MXBRIDGE_SYMBOL(MXDataIterGetIndex);
+
+/**
+ * Gives the number of samples at the batch's end that only fill it up.
+ */
+MXNET_DLL int MXDataIterGetPadNum(DataIterHandle handle, int *pad)
+    MXBRIDGE_SYMBOL(MXDataIterGetPadNum);
+
+/**
+ * Frees an iterator, and closes its files. NULL is allowed.
+ */
+MXNET_DLL int MXDataIterFree(DataIterHandle handle)
+    MXBRIDGE_SYMBOL(MXDataIterFree);
 
 /**
  * Describes the library's state as a JSON object. It waits for nothing, so it works while other threads hang.

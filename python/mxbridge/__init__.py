@@ -44,6 +44,7 @@ _LAZY = {
     "cpu_shared": "shared",
     "cuda": "cuda",
     "dump_state": "state",
+    "enable_mxnet": "_frontend",
     "files": "files",
     "image": "image",
     "kv": "kv",
@@ -59,6 +60,7 @@ _LAZY = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mxbridge import cuda, files, image, kv, profiler, random, recordio, sparse
+    from mxbridge._frontend import enable_mxnet
     from mxbridge.files import load, load_frombuffer, save
     from mxbridge.model import Model
     from mxbridge.shared import cpu_shared
@@ -93,6 +95,7 @@ __all__ = [
     "current_context",
     "dump_state",
     "empty",
+    "enable_mxnet",
     "errors",
     "eye",
     "files",

@@ -99,7 +99,12 @@ pub extern "C" fn MXGetLiveByteCount(out: OutPtr<u64>) -> c_int {
 /// Gives the freed memory that is pooled for a device back to the system.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXStorageEmptyCache(dev_type: c_int, dev_id: c_int) -> c_int {
-    guard(|| storage::empty_pool(Context::new(dev_type, dev_id)?))
+    guard(|| {
+        let context = Context::new(dev_type, dev_id)?;
+        #[cfg(feature = "models")]
+        crate::inference::forget_operators();
+        storage::empty_pool(context)
+    })
 }
 
 /// Limits the threads that one large operation uses, for the whole process.

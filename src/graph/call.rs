@@ -138,6 +138,7 @@ impl<'a> Call<'a> {
             self.name(index),
             needed()
         );
+        self.pass.equate(&found, shape);
         Ok(input)
     }
 
@@ -153,13 +154,15 @@ impl<'a> Call<'a> {
 
     /// Refuses `input`, which is at `index`, unless it has this dtype.
     pub fn check_dtype(&self, index: usize, input: Tensor, dtype: Scalar) -> Result<()> {
-        ensure!(input.dtype == dtype, Type, "{} has dtype {}, but {dtype} is needed", self.name(index), input.dtype);
+        let fits = input.dtype == dtype || self.pass.ignores_dtypes;
+        ensure!(fits, Type, "{} has dtype {}, but {dtype} is needed", self.name(index), input.dtype);
         Ok(())
     }
 
     /// Refuses `input`, which is at `index`, unless it has a floating-point dtype.
     pub fn check_float(&self, index: usize, input: Tensor) -> Result<()> {
-        ensure!(input.dtype.is_float(), Type, "{} has dtype {}, but a float is needed", self.name(index), input.dtype);
+        let fits = input.dtype.is_float() || self.pass.ignores_dtypes;
+        ensure!(fits, Type, "{} has dtype {}, but a float is needed", self.name(index), input.dtype);
         Ok(())
     }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Entry, Graph, Node, listed};
 use crate::error::{Error, Result, ensure, error};
-use crate::io::{excerpt, quoted};
+use crate::io::quoted;
 
 /// The most outputs of all nodes together. A few bytes of a file can ask for any number.
-const MAX_OUTPUTS: usize = 1 << 20;
+pub(super) const MAX_OUTPUTS: usize = 1 << 20;
 
 impl Graph {
     /// The graph of the outputs that have these names, or of its own if there are none. Labels are left out.
@@ -72,7 +72,7 @@ impl Graph {
         error!(Key, "the graph has no output {}; {which} ones are {shown}, and {advice}", quoted(name.as_bytes()))
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let mut lacking = BTreeMap::<_, Vec<_>>::new();
         for node in self.nodes.iter().filter(|node| node.operator.is_some() && node.parameters().is_none()) {
             lacking.entry(node.operator_label()).or_default().push(quoted(node.name.as_bytes()));
@@ -88,13 +88,5 @@ impl Graph {
             ensure!(index < count, Format, "output {index} of {node} is used, but in inference it has only {count}");
         }
         self.internals().map(drop)
-    }
-}
-
-impl Node {
-    /// The operator's name for a person, with the type of a custom one.
-    pub(super) fn operator_label(&self) -> String {
-        let name = excerpt(self.operator.as_deref().unwrap_or_default());
-        self.attributes.get("op_type").map_or(name.clone(), |custom| format!("{name}({})", excerpt(custom)))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Given, Graph, Shape};
+use super::{Given, Graph, Node, Shape, listed};
 use crate::dtype::Scalar;
 use crate::error::Result;
 
@@ -40,6 +40,20 @@ impl Array {
 }
 
 impl Graph {
+    /// A line for each node, as in `fc_output = FullyConnected(data, fc_weight, no_bias=True, num_hidden=8)`.
+    pub fn to_text(&self) -> String {
+        let line = |node: &Node| {
+            let Some(operator) = &node.operator else { return format!("variable {}\n", node.name) };
+            let outputs = node.outputs().map_or(1, |outputs| outputs.count());
+            let outputs = listed((0..outputs).map(|index| node.output_name(index)));
+            let parameters = node.attributes.iter().map(|(key, text)| format!("{key}={text}"));
+            let arguments: Vec<_> = node.inputs.iter().map(|&input| self.name_of(input)).chain(parameters).collect();
+            format!("{outputs} = {operator}({})\n", arguments.join(", "))
+        };
+        let heads = self.output_names().map(|name| format!("output {name}\n"));
+        self.nodes.iter().map(line).chain(heads).collect()
+    }
+
     /// Describes what [`Self::cut`] would keep. If any input is `given`, all shapes and dtypes are inferred.
     pub fn describe(&self, outputs: &[&str], given: &[(&str, Option<Shape>, Option<Scalar>)]) -> Result<Description> {
         let graph = if given.is_empty() { self.needed_for(outputs)? } else { self.cut(outputs)? };

@@ -129,6 +129,17 @@ impl Dim {
         }
     }
 
+    /// The named extent, with its value, for which this one is `value`. It solves only `a * name + b`.
+    pub(super) fn solve(&self, value: i64) -> Option<(&str, i64)> {
+        let [only] = &self.factors[..] else { return None };
+        let factor = value.checked_div(self.coefficient).filter(|factor| factor * self.coefficient == value)?;
+        match only.formula() {
+            Formula::Named(name) => (factor > 0).then_some((name, factor)),
+            Formula::Binary("Add", open, fixed) => open.solve(factor.checked_sub(fixed.fixed()?)?),
+            _ => None,
+        }
+    }
+
     /// Whether the extent is fixed and below `least`. An open one is checked when its value is known.
     pub fn is_below(&self, least: i64) -> bool {
         self.fixed().is_some_and(|extent| extent < least)

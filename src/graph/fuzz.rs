@@ -6,7 +6,7 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::{Given, Graph, Shape};
+use super::{Given, Graph, Shape, Symbol};
 use crate::error::Result;
 
 const SAMPLE: &str = r#"{"nodes": [
@@ -25,6 +25,11 @@ const PIECES: &[&str] =
 /// The shape of the first output.
 fn translate(text: &[u8]) -> Result<String> {
     let graph = Graph::parse(text)?;
+    let saved = Symbol::from(&graph).to_graph(false).to_json();
+    assert_eq!(Symbol::from(&Graph::parse(saved.as_bytes()).unwrap()).to_graph(false).to_json(), saved);
+    let _ = graph.infer_shapes(graph.variables().map(|_| Some([-1, 3, -1, 8][..].into())).take(1).collect());
+    let _ = graph.infer_dtypes(Vec::new());
+    let graph = graph.with_merged_variables()?;
     graph.describe(&[], &[])?;
     let given = |name: &str| Given::Input(Shape::parse("N,3,8,8").ok().filter(|_| name == "data"), None);
     let translation = graph.cut(&[])?.translate(&given)?;

@@ -1,16 +1,16 @@
-//! Reads a `-symbol.json` of any MXNet from 0.8 on, with the upgrades that MXNet applies to old ones.
+//! Reads a `-symbol.json` of any MXNet from 0.8 on, with the upgrades that MXNet applies to old ones, and writes one.
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
+use super::node::{Attributes, as_note};
+use super::signature::is_auxiliary;
 use super::{Entry, Graph, Node};
-use crate::dtype::Scalar;
-use crate::error::{Error, Result, bail, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::io::{Source, excerpt, quoted, read_json};
-use crate::layout::Dims;
-use crate::ops::parse::Parse;
 
 /// The largest file. Real ones have a few megabytes at most.
 const MAX_BYTES: usize = 256 << 20;
@@ -18,14 +18,6 @@ const EXPECTED: &str = "an MXNet graph (-symbol.json)";
 
 /// The version of a file that states none.
 const OLDEST: i64 = 800;
-
-/// Settings for training, which old files hold among the parameters, alone or as in `weight_lr_mult`.
-const TRAINING_KEYS: &str = "ctx_group lr_mult wd_mult force_mirroring mirror_stage profiler_scope";
-
-/// The endings by which MXNet's initializers tell a weight from an input.
-const WEIGHT_ENDINGS: &str = "weight bias gamma beta moving_mean moving_var running_mean running_var parameters";
-
-type Attributes = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with \"nodes\" and \"heads\"")]
@@ -53,6 +45,18 @@ struct SavedNode {
     param: Option<Attributes>,
     #[serde(default, alias = "attr")]
     attrs: Attributes,
+    subgraphs: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct WrittenNode<'a> {
+    op: &'a str,
+    name: &'a str,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    attrs: BTreeMap<&'a str, &'a str>,
+    inputs: Vec<[usize; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subgraphs: Option<&'a RawValue>,
 }
 
 /// A node, one of its outputs and, from 0.9 on, a version that matters only to training.
@@ -61,7 +65,12 @@ struct SavedNode {
 struct SavedEntry(usize, usize, #[serde(default)] IgnoredAny);
 
 impl Graph {
+    /// Reads a model's graph, in which variables that have the same name are one.
     pub fn read(source: &Source) -> Result<Self> {
+        Self::read_as_saved(source)?.with_merged_variables()
+    }
+
+    pub(super) fn read_as_saved(source: &Source) -> Result<Self> {
         let graph = read_json(source, MAX_BYTES, EXPECTED).and_then(|text| Self::parse(&text));
         graph.map_err(|error| error.about(source.name()))
     }
@@ -89,7 +98,6 @@ impl Graph {
         ensure!(!heads.is_empty(), Format, "the graph has no outputs");
         let mut graph = Self { nodes, heads, version, has_numpy_shapes };
         graph.upgrade();
-        graph.merge_variables();
         graph.reachable(&graph.heads, |node| node.inputs.len())
     }
 
@@ -119,7 +127,7 @@ impl Graph {
     }
 
     /// Makes variables that have the same name one, since weights and inputs are found by name.
-    fn merge_variables(&mut self) {
+    pub(super) fn with_merged_variables(mut self) -> Result<Self> {
         let mut first_by_name = HashMap::new();
         let merged = |(position, node): (usize, &Node)| match node.operator {
             None => *first_by_name.entry(node.name.clone()).or_insert(position),
@@ -129,6 +137,37 @@ impl Graph {
         for entry in self.nodes.iter_mut().flat_map(|node| &mut node.inputs).chain(&mut self.heads) {
             entry.node = merged[entry.node];
         }
+        self.reachable(&self.heads, |node| node.inputs.len())
+    }
+
+    /// The text of a `-symbol.json`, with a line for each node.
+    pub fn to_json(&self) -> String {
+        fn text(value: impl Serialize) -> String {
+            serde_json::to_string(&value).expect("all keys are texts")
+        }
+        let line = |node: &Node| {
+            let names = node.input_names(node.inputs.len());
+            // The third number counts the writes of an input, and training writes an auxiliary state.
+            let writes = |position: usize| names.get(position).is_some_and(|name| is_auxiliary(name)).into();
+            let input = |(position, input): (usize, &Entry)| [input.node, input.index, writes(position)];
+            text(WrittenNode {
+                op: node.operator.as_deref().unwrap_or("null"),
+                name: &node.name,
+                attrs: node.all_attributes().collect(),
+                inputs: node.inputs.iter().enumerate().map(input).collect(),
+                subgraphs: node.subgraphs.as_deref(),
+            })
+        };
+        let nodes = self.nodes.iter().map(line).collect::<Vec<_>>().join(",\n    ");
+        let variables = text(Vec::from_iter(self.variable_positions().map(|(position, _)| position)));
+        let heads = text(Vec::from_iter(self.heads.iter().map(|head| [head.node, head.index, 0])));
+        let mut attributes = BTreeMap::from([("mxnet_version", ("int", self.version))]);
+        attributes.extend(self.has_numpy_shapes.then_some(("is_np_shape", ("int", 1))));
+        let attributes = text(attributes);
+        format!(
+            "{{\n  \"nodes\": [\n    {nodes}\n  ],\n  \"arg_nodes\": {variables},\n  \"heads\": {heads},\n  \
+             \"attrs\": {attributes}\n}}"
+        )
     }
 }
 
@@ -140,25 +179,11 @@ fn refuse_json(error: serde_json::Error) -> Error {
 }
 
 fn node(saved: SavedNode, inputs: Vec<Entry>) -> Result<Node> {
-    ensure!(!saved.name.contains('\0'), Format, "its name contains a NUL");
-    if saved.op == "null" {
-        ensure!(inputs.is_empty(), Format, "it is a variable, but has inputs");
-        let declared_shape = attribute::<Option<Dims>>(&saved.attrs, "__shape__")?.flatten();
-        let flag = attribute::<i64>(&saved.attrs, "__dtype__")?.filter(|flag| *flag != -1);
-        let declared_dtype = flag.map(|flag| Scalar::from_flag(flag.try_into().unwrap_or(-1))).transpose()?;
-        // Gluon gives each of its parameters a rate, whatever the name.
-        let is_weight = WEIGHT_ENDINGS.split(' ').any(|ending| saved.name.ends_with(ending))
-            || (saved.attrs.contains_key("__lr_mult__") && !saved.name.starts_with("data"));
-        return Ok(Node { name: saved.name, declared_shape, declared_dtype, is_weight, ..Node::default() });
-    }
-    let mut attributes = saved.param.unwrap_or(saved.attrs);
-    attributes.retain(|name, _| !name.starts_with("__") && !TRAINING_KEYS.split(' ').any(|key| name.ends_with(key)));
-    Ok(Node { name: saved.name, operator: Some(saved.op), inputs, attributes, ..Node::default() })
-}
-
-fn attribute<T: Parse>(attributes: &Attributes, name: &str) -> Result<Option<T>> {
-    match attributes.get(name).map(|text| (text, T::parse(text.trim()))) {
-        Some((text, None)) => bail!(Format, "{name} is {}, but it must be {}", quoted(text.as_bytes()), T::expected()),
-        found => Ok(found.and_then(|(_, value)| value)),
-    }
+    let operator = Some(saved.op).filter(|name| name != "null");
+    ensure!(operator.is_some() || inputs.is_empty(), Format, "it is a variable, but has inputs");
+    let attributes = match saved.param.filter(|_| operator.is_some()) {
+        Some(parameters) => saved.attrs.into_iter().map(|(key, text)| (as_note(key), text)).chain(parameters).collect(),
+        None => saved.attrs,
+    };
+    Ok(Node { inputs, subgraphs: saved.subgraphs, ..Node::new(saved.name, operator, attributes)? })
 }

@@ -1,31 +1,35 @@
-//! MXNet's saved graphs as plain data: reading them, inferring their shapes, and translating them to ONNX.
+//! MXNet's graphs as plain data: building, reading and writing them, inferring their shapes, and translating them to ONNX.
 
 mod call;
 mod cut;
 mod describe;
 mod dim;
+mod infer;
 mod json;
+mod node;
 pub mod onnx;
 mod operator;
 mod operators;
 mod shape;
+mod signature;
+mod symbol;
 mod translate;
 
 #[cfg(test)]
 mod fuzz;
 
-use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::collections::HashSet;
 
-use crate::dtype::Scalar;
 use crate::error::{Result, bail};
-use crate::io::{excerpt, quoted};
-use crate::layout::Dims;
-use operator::{Outputs, Parameters};
+use crate::io::quoted;
 
 pub use dim::Dim;
+pub use infer::{Inferred, PartialShape};
+pub use node::Node;
 pub use operator::Registry;
 pub use shape::Shape;
+pub use signature::Signature;
+pub use symbol::Symbol;
 pub use translate::{Given, Translation};
 
 /// One output of a node.
@@ -35,21 +39,8 @@ struct Entry {
     index: usize,
 }
 
-#[derive(Clone, Default)]
-pub struct Node {
-    pub name: String,
-    /// `None` for a variable, which is an input or a weight.
-    operator: Option<String>,
-    inputs: Vec<Entry>,
-    attributes: BTreeMap<String, String>,
-    /// What the file says of a variable. The shape may have open extents.
-    declared_shape: Option<Dims>,
-    pub declared_dtype: Option<Scalar>,
-    /// Whether a variable looks like a weight, so that parameters which lack it are at fault.
-    pub is_weight: bool,
-}
-
 /// The nodes that the heads depend on. Each comes after its inputs, in the order in which MXNet lists them.
+#[derive(Clone)]
 pub struct Graph {
     nodes: Vec<Node>,
     heads: Vec<Entry>,
@@ -58,41 +49,47 @@ pub struct Graph {
     has_numpy_shapes: bool,
 }
 
-impl Node {
-    /// `None` for a variable, and for an operator that we lack.
-    fn parameters(&self) -> Option<Parameters<'_>> {
-        Some(Parameters { node: self, operator: Registry::get().find(self.operator.as_ref()?)? })
-    }
-
-    fn outputs(&self) -> Result<Outputs> {
-        self.parameters().map_or(Ok(Outputs::ONE), |parameters| {
-            parameters.check().and_then(|()| (parameters.operator.outputs)(&parameters))
-        })
-    }
-
-    fn full_name(&self, part: &str) -> String {
-        if self.name.is_empty() { part.into() } else { format!("{}_{part}", self.name) }
-    }
-}
-
-impl Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.operator {
-            Some(operator) => write!(f, "node {} ({})", quoted(self.name.as_bytes()), excerpt(operator)),
-            None => write!(f, "variable {}", quoted(self.name.as_bytes())),
-        }
-    }
-}
-
 impl Graph {
     fn variable_positions(&self) -> impl Iterator<Item = (usize, &str)> {
         let variables = self.nodes.iter().enumerate().filter(|(_, node)| node.operator.is_none());
         variables.map(|(position, node)| (position, &node.name[..]))
     }
 
-    /// The inputs and weights. No two have the same name.
+    /// The inputs and weights. In a graph that is to be translated, no two have the same name.
     pub fn variables(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.operator.is_none())
+    }
+
+    /// For each variable, whether some operator takes it as an input whose name `is_wanted`.
+    pub fn variables_used_as(&self, is_wanted: fn(&str) -> bool) -> Vec<bool> {
+        let mut used = HashSet::new();
+        for node in &self.nodes {
+            let named = node.input_names(node.inputs.len()).into_iter().zip(&node.inputs);
+            used.extend(named.filter(|(name, _)| is_wanted(name)).map(|(_, input)| input.node));
+        }
+        self.variable_positions().map(|(position, _)| used.contains(&position)).collect()
+    }
+
+    /// For each variable, whether MXNet calls it an auxiliary state and not an argument.
+    pub fn auxiliary_states(&self) -> Vec<bool> {
+        self.variables_used_as(signature::is_auxiliary)
+    }
+
+    /// Renames each variable whose name an earlier one has. A symbol may have several of one name.
+    pub fn with_distinct_variables(mut self) -> Self {
+        let mut taken = HashSet::new();
+        for (position, node) in self.nodes.iter_mut().enumerate().filter(|(_, node)| node.operator.is_none()) {
+            while !taken.insert(node.name.clone()) {
+                node.name = format!("{}#{position}", node.name);
+            }
+        }
+        self
+    }
+
+    /// Forgets the variables' shapes and dtypes, for a caller that has an array for each.
+    pub fn without_declarations(mut self) -> Self {
+        self.nodes.iter_mut().for_each(|node| (node.declared_shape, node.declared_dtype) = (None, None));
+        self
     }
 
     /// Refuses a name that no variable has.
@@ -108,13 +105,8 @@ impl Graph {
         self.heads.iter().map(|&head| self.name_of(head))
     }
 
-    /// The name under which MXNet lists an output.
     fn name_of(&self, Entry { node, index }: Entry) -> String {
-        let node = &self.nodes[node];
-        match node.operator {
-            None => node.name.clone(),
-            Some(_) => node.full_name(&node.outputs().unwrap_or(Outputs::ONE).name(index)),
-        }
+        self.nodes[node].output_name(index)
     }
 
     /// The graph of what `heads` depend on, through the first `input_count` inputs of each node.

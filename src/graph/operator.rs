@@ -72,7 +72,7 @@ impl Operator {
     }
 
     /// Each parameter's name and default.
-    fn parameters(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
+    pub(super) fn parameters(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
         let split = |word: &'static str| word.split_once('=').map_or((word, None), |(name, text)| (name, Some(text)));
         self.parameters.split_ascii_whitespace().map(split)
     }
@@ -146,6 +146,11 @@ impl<'a> Parameters<'a> {
 
     pub fn is_given(&self, name: &str) -> bool {
         self.node.attributes.contains_key(name)
+    }
+
+    /// As [`Self::text`], or `None` if the operator has no such parameter.
+    pub fn optional_text(&self, name: &str) -> Option<&'a str> {
+        self.operator.parameters().any(|(known, _)| known == name).then(|| self.text(name))
     }
 
     /// The operator's name in the file, for a function that serves several.

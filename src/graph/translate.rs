@@ -75,6 +75,10 @@ pub(super) struct Pass<'a> {
     pub graph: &'a Graph,
     pub net: &'a Net,
     pub truncations: Cell<usize>,
+    /// Whether only shapes are asked for, so that any dtype will do.
+    pub ignores_dtypes: bool,
+    /// The open extents that were found to equal a number.
+    pub equations: RefCell<Vec<(Dim, i64)>>,
     given: &'a dyn Fn(&str) -> Given<'a>,
     states: RefCell<Vec<State<'a>>>,
     /// The positions of the nodes to try next.
@@ -85,13 +89,7 @@ impl Graph {
     /// The graph must be one that [`Graph::cut`] made.
     pub fn translate<'g>(&self, given: &dyn Fn(&str) -> Given<'g>) -> Result<Translation> {
         let (net, given) = (Net::default(), |name: &str| given(name));
-        let mut states: Vec<_> = self.nodes.iter().map(|_| State::default()).collect();
-        for (position, node) in self.nodes.iter().enumerate() {
-            node.inputs.iter().for_each(|input| states[input.node].consumers.push(position));
-        }
-        self.heads.iter().for_each(|head| states[head.node].is_head = true);
-        let queue = RefCell::new((0..self.nodes.len()).collect());
-        let pass = Pass { graph: self, net: &net, truncations: 0.into(), given: &given, states: states.into(), queue };
+        let pass = Pass::new(self, &net, &given);
         pass.run()?;
 
         let port = |entry: Entry| {
@@ -108,9 +106,33 @@ impl Graph {
 }
 
 impl<'a> Pass<'a> {
-    fn run(&'a self) -> Result<()> {
+    pub fn new(graph: &'a Graph, net: &'a Net, given: &'a dyn Fn(&str) -> Given<'a>) -> Self {
+        let mut states: Vec<_> = graph.nodes.iter().map(|_| State::default()).collect();
+        for (position, node) in graph.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|input| states[input.node].consumers.push(position));
+        }
+        graph.heads.iter().for_each(|head| states[head.node].is_head = true);
+        let (states, queue) = (states.into(), RefCell::new((0..graph.nodes.len()).collect()));
+        Self {
+            graph,
+            net,
+            truncations: 0.into(),
+            ignores_dtypes: false,
+            equations: vec![].into(),
+            given,
+            states,
+            queue,
+        }
+    }
+
+    pub fn run(&'a self) -> Result<()> {
         // Variables come first, so that no node waits for one whose shape is given.
         self.graph.variable_positions().try_for_each(|(position, _)| self.visit(position))?;
+        self.resume()
+    }
+
+    /// Tries the queued nodes. After an error, another call goes on with the rest.
+    pub fn resume(&'a self) -> Result<()> {
         while let Some(position) = { self.queue.borrow_mut().pop_first() } {
             self.visit(position)?;
         }
@@ -119,7 +141,7 @@ impl<'a> Pass<'a> {
 
     fn visit(&'a self, position: usize) -> Result<()> {
         let node = &self.graph.nodes[position];
-        if self.states.borrow()[position].outputs.is_some() {
+        if self.is_settled(position) {
             return Ok(());
         }
         self.net.enter(&node.name);
@@ -127,12 +149,29 @@ impl<'a> Pass<'a> {
             Some(parameters) => Call::run(self, position, parameters),
             None => self.variable(position, node).map(|value| value.map(|value| vec![value])),
         };
-        if let Some(outputs) = outputs.map_err(|error| error.about(node))? {
-            let state = &mut self.states.borrow_mut()[position];
-            state.outputs = Some(outputs);
-            self.queue.borrow_mut().extend(&state.consumers);
-        }
+        outputs.map_err(|error| error.about(node))?.into_iter().for_each(|outputs| self.settle(position, outputs));
         Ok(())
+    }
+
+    /// Gives a node its outputs, and queues the nodes that use them.
+    pub fn settle(&self, position: usize, outputs: Vec<(Tensor<'a>, Shape)>) {
+        let state = &mut self.states.borrow_mut()[position];
+        state.outputs = Some(outputs);
+        self.queue.borrow_mut().extend(&state.consumers);
+    }
+
+    pub fn is_settled(&self, position: usize) -> bool {
+        self.states.borrow()[position].outputs.is_some()
+    }
+
+    /// Notes that two shapes are equal.
+    pub fn equate(&self, found: &[Dim], needed: &[Dim]) {
+        let equation = |(a, b): (&Dim, &Dim)| match (a.fixed(), b.fixed()) {
+            (None, Some(value)) => Some((a.clone(), value)),
+            (Some(value), None) => Some((b.clone(), value)),
+            _ => None,
+        };
+        self.equations.borrow_mut().extend(found.iter().zip(needed).filter_map(equation));
     }
 
     fn variable(&self, position: usize, node: &Node) -> Result<Option<(Tensor<'a>, Shape)>> {

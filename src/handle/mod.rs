@@ -114,10 +114,15 @@ pub enum Kind {
     ArrayList = 19,
     Table = 21,
     TableLookup = 22,
+    Symbol = 23,
+    Executor = 25,
+    CachedOp = 26,
+    Iterator = 27,
+    IteratorCreator = 29,
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 17] = [
+    const NAMES: [(Self, &str); 22] = [
         (Self::Array, "an NDArray"),
         (Self::Export, "an exported DLPack tensor"),
         (Self::Variable, "an engine variable"),
@@ -135,6 +140,11 @@ impl Kind {
         (Self::ArrayList, "an NDList"),
         (Self::Table, "an embedding table"),
         (Self::TableLookup, "a table's look-up"),
+        (Self::Symbol, "a symbol"),
+        (Self::Executor, "an executor"),
+        (Self::CachedOp, "a cached operator"),
+        (Self::Iterator, "a data iterator"),
+        (Self::IteratorCreator, "a creator of data iterators"),
     ];
 
     /// How many more slots must be freed before a freed one is used again. An export's struct lies in its slot, so

@@ -20,4 +20,9 @@ mod taps;
 #[cfg(test)]
 mod fuzz;
 
+pub use border::Border;
+pub use color::Order;
+pub use decode::{Channels, Decoder, Options};
 pub use operators::declare;
+pub use resize::{Interpolation, resize};
+pub use shape::{MAX_PIXELS, MAX_SIDE, Shape};

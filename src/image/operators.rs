@@ -2,8 +2,6 @@
 //!
 //! Each waits for its input and works on the calling thread, so a bad image fails the call that was given it.
 
-use std::ffi::CString;
-
 use smallvec::SmallVec;
 
 use super::border::Border;
@@ -16,11 +14,11 @@ use super::shape::{MAX_SIDE, Shape};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
-use crate::io::{Source, local_path, zeros};
+use crate::io::{FileName, Source, zeros};
 use crate::kernels::Element;
 use crate::layout::Tuple;
 use crate::ndarray::{Dense, with_bytes};
-use crate::ops::call::{Call, new_array};
+use crate::ops::call::{Call, array_of_bytes, new_array};
 use crate::ops::infer::{ArrayType, InputType, Inputs};
 use crate::ops::operator::{Input, input};
 use crate::ops::parameters::parameters;
@@ -147,8 +145,6 @@ parameters! {
 /// MXNet's `flag`, which cannot ask for the file's own channels.
 pub struct GrayOrColor(Channels);
 
-pub struct FileName(CString);
-
 /// The item that an integer picks, where the first has the code `first`.
 fn by_code<T: Copy>(text: &str, first: i64, items: &[T]) -> Option<T> {
     items.get(usize::try_from(i64::parse(text)?.checked_sub(first)?).ok()?).copied()
@@ -171,22 +167,6 @@ parse!(Border, "int", "0 (constant), 1 (edge), 2 (mirror), 3 (wrap) or 4 (mirror
 });
 
 choice!(Format { "jpeg" => Jpeg, "png" => Png });
-
-impl Parse for FileName {
-    const KEEPS_SPACE: bool = true;
-
-    fn mxnet_type() -> String {
-        "string".into()
-    }
-
-    fn expected() -> String {
-        "a path".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        CString::new(text).ok().map(Self)
-    }
-}
 
 fn order(is_rgb: bool) -> Order {
     if is_rgb { Order::Rgb } else { Order::Bgr }
@@ -221,12 +201,7 @@ fn shape_of(image: InputType) -> Result<Shape> {
 }
 
 fn vector_of(bytes: &[u8]) -> Result<Dense> {
-    new_array(&[bytes.len() as i64], Scalar::Uint8, Context::CPU, |vector| {
-        with_bytes(&[], &[vector], |_, mut vector| {
-            vector[0].copy_from_slice(bytes);
-            Ok(())
-        })
-    })
+    array_of_bytes(&[bytes.len() as i64], Scalar::Uint8, bytes)
 }
 
 fn decoded(bytes: &[u8], options: Options) -> Result<Dense> {
@@ -268,7 +243,7 @@ impl DecodeAny {
 
 impl Read {
     fn run(&self, call: &Call) -> Result<()> {
-        let file = Source::open(local_path(&self.filename.0)?)?;
+        let file = Source::open(self.filename.path()?)?;
         let start = |length: usize| {
             let mut bytes = zeros(length.min(file.length as usize))?;
             file.read_exact(&mut bytes, 0).map(|()| bytes)

@@ -6,7 +6,7 @@ use crate::error::{Result, ensure};
 pub const MAX_SIDE: usize = 1 << 20;
 
 /// The most pixels that a file may declare. The largest cameras write 200 million.
-const MAX_PIXELS: usize = 1 << 28;
+pub const MAX_PIXELS: usize = 1 << 28;
 
 /// Rows of pixels with no gaps, where each pixel has one sample for each channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

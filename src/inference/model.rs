@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use super::Weights;
-use super::session::{Placement, Session};
+use super::session::{Placement, Session, Threads};
 use super::sessions::{Sessions, Signature};
 use crate::context::Context;
 use crate::device::cuda::Gpu;
@@ -49,11 +49,14 @@ pub(super) struct Plan {
 }
 
 pub struct Model {
-    graph: Graph,
+    graph: Arc<Graph>,
     pub(super) weights: HashMap<String, Constant>,
     pub input_names: Vec<String>,
     pub(super) declared_dtypes: Vec<Option<Scalar>>,
     pub context: Context,
+    /// Whether an input is converted to the dtype that the graph needs. Otherwise it must have that.
+    converts_inputs: bool,
+    threads: Threads,
     /// The latest comes first.
     plans: PerProcess<Mutex<VecDeque<Arc<Plan>>>>,
     /// A forked child starts its own sessions, since it lacks the threads of its parent's.
@@ -74,20 +77,32 @@ impl Model {
         if context.is_gpu() {
             Gpu::get(context.id)?;
         }
+        let exact = Self::exact(graph.into(), weights, context, Threads::Own);
+        Ok(Self { input_names, declared_dtypes, converts_inputs: true, ..exact })
+    }
+
+    /// A model of a graph that is cut. Its inputs are the variables that are no weights, and keep their dtypes.
+    pub(super) fn exact(
+        graph: Arc<Graph>,
+        weights: HashMap<String, Constant>,
+        context: Context,
+        threads: Threads,
+    ) -> Self {
+        let inputs = graph.variables().filter(|node| !weights.contains_key(&node.name));
+        let (input_names, declared_dtypes) = inputs.map(|node| (node.name.clone(), None)).unzip();
         let (plans, sessions) = (PerProcess::new(Mutex::default), PerProcess::new(Mutex::default));
-        Ok(Self { graph, weights, input_names, declared_dtypes, context: plain(context), plans, sessions })
+        let context = plain(context);
+        Self { graph, weights, input_names, declared_dtypes, context, converts_inputs: false, threads, plans, sessions }
     }
 
     /// A model that also gives what [`Graph::with_internals`] adds.
     pub(super) fn with_internals(&self, variables: bool) -> Result<Self> {
+        let graph = self.graph.with_internals(variables)?;
         Ok(Self {
-            graph: self.graph.with_internals(variables)?,
-            weights: self.weights.clone(),
             input_names: self.input_names.clone(),
             declared_dtypes: self.declared_dtypes.clone(),
-            context: self.context,
-            plans: PerProcess::new(Mutex::default),
-            sessions: PerProcess::new(Mutex::default),
+            converts_inputs: self.converts_inputs,
+            ..Self::exact(graph.into(), self.weights.clone(), self.context, self.threads)
         })
     }
 
@@ -130,7 +145,8 @@ impl Model {
                     |(input, chosen): (&Input, &(Dims, Scalar))| Input { dtype: Some(chosen.1), ..input.clone() };
                 self.translate(&inputs.iter().zip(&similar.inputs).map(input).collect::<Vec<_>>())
             }
-            None => self.translate_for(inputs),
+            None if self.converts_inputs => self.translate_for(inputs),
+            None => self.translate(inputs),
         }
         .map_err(|error| self.with_input_shapes(error, inputs))?;
         let [inputs, outputs] = [&translation.inputs, &translation.outputs].map(|ports| {
@@ -186,7 +202,7 @@ impl Model {
     }
 
     fn session(&self, plan: &Plan, placement: Placement) -> Result<Arc<Session>> {
-        self.sessions.lock().find_or_start(plan, placement, |inputs| self.translate(inputs))
+        self.sessions.lock().find_or_start(plan, placement, self.threads, |inputs| self.translate(inputs))
     }
 
     fn gpu_session(&self, plan: &Plan, launch: Launch) -> Result<Arc<Session>> {
@@ -205,21 +221,28 @@ impl Model {
             self.listed_inputs()
         );
         let plan = self.plan_for(arrays)?;
-        let inputs = arrays.iter().zip(&plan.inputs).map(|(array, input)| self.staged(array, input.1));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let outputs = plan.outputs.iter().map(|(shape, dtype)| Dense::empty(shape, *dtype, self.context));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        self.run_plan(&plan, arrays, &outputs).map(|()| outputs)
+    }
+
+    /// As [`Self::run`], into contiguous arrays on the model's context that have the results' shapes and dtypes.
+    pub(super) fn run_into(&self, arrays: &[Dense], outputs: &[Dense]) -> Result<()> {
+        self.run_plan(&*self.plan_for(arrays)?, arrays, outputs)
+    }
+
+    fn run_plan(&self, plan: &Plan, arrays: &[Dense], outputs: &[Dense]) -> Result<()> {
+        let inputs = arrays.iter().zip(&plan.inputs).map(|(array, input)| self.staged(array, input.1));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let (reads, writes): (Vec<_>, Vec<_>) = (inputs.iter().map(AsRef::as_ref).collect(), outputs.iter().collect());
         if outputs.iter().all(|output| output.layout().is_empty()) {
-            return Ok(outputs);
+            return Ok(());
         }
         if self.context.is_gpu() {
-            compute_on_gpu(&reads, &writes, |launch| self.gpu_session(&plan, launch)?.launch(launch))?;
-        } else {
-            let session = self.session(&plan, None)?;
-            compute_on_caller(&reads, &writes, move |inputs, outputs| session.run(inputs, outputs))?;
+            return compute_on_gpu(&reads, &writes, |launch| self.gpu_session(plan, launch)?.launch(launch));
         }
-        Ok(outputs)
+        let session = self.session(plan, None)?;
+        compute_on_caller(&reads, &writes, move |inputs, outputs| session.run(inputs, outputs))
     }
 
     /// The array itself if ONNX Runtime can read it where it is, and otherwise a copy.

@@ -1,6 +1,6 @@
 //! Finds and opens ONNX Runtime, and wraps the conventions of its C API.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::path::{Path, PathBuf};
 use std::{fs, ptr};
 
@@ -10,6 +10,7 @@ use ort_sys::{OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtStatusPtr};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::excerpt;
+use crate::kernels::parallel;
 use crate::platform::environment;
 use crate::platform::loader::{Dependency, SharedLibrary, usual_directories};
 
@@ -72,6 +73,8 @@ pub struct Runtime {
     pub api: &'static OrtApi,
     /// It is never released, since a session may be in use while the process exits.
     pub environment: *mut OrtEnv,
+    /// The process in which the environment started its threads.
+    process: u32,
 }
 
 // SAFETY: the table is constant, and ONNX Runtime lets any thread use an environment.
@@ -90,17 +93,28 @@ impl Runtime {
             }
             let chosen = ONNX_RUNTIME.load_from_setting()?;
             let Library(api) = chosen.map_or_else(|| ONNX_RUNTIME.search(candidates(), |_| true, ""), Ok)?;
-            let mut runtime = Self { api, environment: ptr::null_mut() };
+            let mut runtime = Self { api, environment: ptr::null_mut(), process: std::process::id() };
             // Every error also comes back from its call, so the runtime need not print any.
             let level = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL;
-            // SAFETY: the name is a C string, and the first call makes the environment that the second takes.
+            // SAFETY: the name is a C string, and each call takes the objects that the earlier ones made.
             unsafe {
-                let status = (api.CreateEnv)(level, c"mxbridge".as_ptr(), &mut runtime.environment);
+                let threads = runtime.create(api.ReleaseThreadingOptions, |out| (api.CreateThreadingOptions)(out))?;
+                runtime.check((api.SetGlobalIntraOpNumThreads)(threads.pointer, parallel::threads() as c_int))?;
+                runtime.check((api.SetGlobalInterOpNumThreads)(threads.pointer, 1))?;
+                runtime
+                    .check((api.SetGlobalSpinControl)(threads.pointer, std::env::var_os("SPIN").is_some().into()))?;
+                let create = api.CreateEnvWithGlobalThreadPools;
+                let status = create(level, c"mxbridge".as_ptr(), threads.pointer, &mut runtime.environment);
                 runtime.check(status)?;
                 runtime.check((api.DisableTelemetryEvents)(runtime.environment))?;
             }
             Ok(Box::new(runtime))
         })
+    }
+
+    /// Whether the environment's threads are there. A forked child lacks them.
+    pub fn has_shared_threads(&self) -> bool {
+        self.process == std::process::id()
     }
 
     /// Turns a call's status into a result.

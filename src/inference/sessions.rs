@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Input;
 use super::model::Plan;
-use super::session::{Placement, Session};
+use super::session::{Placement, Session, Threads};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::{Dim, Translation};
@@ -75,6 +75,7 @@ impl Sessions {
         &mut self,
         plan: &Plan,
         placement: Placement,
+        threads: Threads,
         translate: impl Fn(&[Input]) -> Result<Translation>,
     ) -> Result<Arc<Session>> {
         let exact = plan.has_empty_array.then(|| Pattern::exact(&plan.inputs));
@@ -83,7 +84,7 @@ impl Sessions {
         let found = self.0.iter().position(|kept| kept.placement == placement && suits(&kept.pattern));
         let kept = match found.and_then(|position| self.0.remove(position)) {
             Some(kept) => kept,
-            None => self.start(plan, placement, translate)?,
+            None => self.start(plan, placement, threads, translate)?,
         };
         self.0.push_front(kept);
         Ok(self.0[0].session.clone())
@@ -93,12 +94,17 @@ impl Sessions {
         &mut self,
         plan: &Plan,
         placement: Placement,
+        threads: Threads,
         translate: impl Fn(&[Input]) -> Result<Translation>,
     ) -> Result<Kept> {
         let inputs = &plan.inputs;
         let is_similar = |kept: &Kept| kept.placement == placement && kept.pattern.has_ranks_and_dtypes_of(inputs);
         let start = |pattern: Pattern, translation: Translation| {
-            Ok(Kept { pattern, placement, session: Session::start(translation.into_onnx(), placement)?.into() })
+            Ok(Kept {
+                pattern,
+                placement,
+                session: Session::start(translation.into_onnx(), placement, threads)?.into(),
+            })
         };
         if let Some(position) = self.0.iter().position(is_similar).filter(|_| !plan.has_empty_array) {
             let pattern = self.0[position].pattern.widened(inputs);

@@ -73,7 +73,7 @@ impl<'a> Weights<'a> {
     }
 }
 
-fn copy_out(array: &Dense) -> Result<Constant> {
+pub(super) fn copy_out(array: &Dense) -> Result<Constant> {
     let dtype = array.scalar()?;
     ensure!(dtype.is_mxnet(), Type, "it has dtype {dtype}, which MXNet lacks");
     with_bytes(&[&*array.contiguous_on(Context::CPU)?], &[], |inputs, _| {

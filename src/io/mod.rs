@@ -6,6 +6,8 @@ pub mod arrays;
 pub mod checkpoint;
 mod cursor;
 mod exclusive;
+#[cfg(feature = "models")]
+mod file_name;
 mod identify;
 #[cfg(feature = "models")]
 mod json;
@@ -29,12 +31,16 @@ use crate::error::{Error, Result, bail, error};
 use messages::{corrupt, os_error, truncated};
 
 pub use exclusive::{Exclusive, reentered};
+#[cfg(feature = "models")]
+pub use file_name::FileName;
 pub use identify::identify;
 #[cfg(feature = "models")]
 pub use json::read_json;
 pub use messages::{display_path, excerpt, quoted};
 pub use output::save_pieces;
 pub use source::Source;
+#[cfg(feature = "models")]
+pub use source::Stream;
 
 /// Converts one of MXNet's URIs to a path. Only plain paths and `file://` are supported.
 pub fn local_path(uri: &CStr) -> Result<&Path> {

@@ -133,7 +133,7 @@ impl<'a> Source<'a> {
         outcome.into_inner()
     }
 
-    pub(super) fn stream(&self, position: u64) -> Stream<'a> {
+    pub fn stream(&self, position: u64) -> Stream<'a> {
         Stream { source: self.clone(), position }
     }
 }

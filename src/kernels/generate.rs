@@ -83,7 +83,7 @@ impl SplitMix64 {
     }
 
     /// Uniform below `bound`, which is at most 2^64. It scales a fraction of 128 bits, so its bias is below 2^-64.
-    fn below(self, number: usize, bound: u128) -> u64 {
+    pub fn below(self, number: usize, bound: u128) -> u64 {
         let [high, low] = [0, 1].map(|half| u128::from(self.bits(2 * number + half)) * bound);
         ((high + (low >> 64)) >> 64) as u64
     }
@@ -96,7 +96,7 @@ impl SplitMix64 {
     }
 
     /// Uniform in [0, 1).
-    fn unit(self, number: usize) -> f64 {
+    pub fn unit(self, number: usize) -> f64 {
         (self.bits(number) >> 11).cast_signed() as f64 / (1_u64 << 53) as f64
     }
 }

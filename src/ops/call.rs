@@ -227,6 +227,19 @@ pub fn new_array(
     array.storage().produce(|| compute(&array)).map(|()| array)
 }
 
+/// A new host array that starts with these bytes, and has zeros after them.
+#[cfg(feature = "models")]
+pub fn array_of_bytes(shape: &[i64], scalar: Scalar, bytes: &[u8]) -> Result<Dense> {
+    new_array(shape, scalar, Context::CPU, |array| {
+        crate::ndarray::with_bytes(&[], &[array], |_, mut array| {
+            let (given, rest) = array[0].split_at_mut(bytes.len());
+            given.copy_from_slice(bytes);
+            rest.fill(0);
+            Ok(())
+        })
+    })
+}
+
 /// The same device, with pinned and shared host memory taken as ordinary.
 pub fn plain(context: Context) -> Context {
     Context { device_type: if context.is_gpu() { DeviceType::Gpu } else { DeviceType::Cpu }, ..context }

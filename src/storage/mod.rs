@@ -8,6 +8,7 @@ mod gpu;
 pub mod release;
 #[allow(unsafe_code)]
 mod shared;
+mod stamp;
 
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -28,6 +29,7 @@ pub use counted::allocated_bytes;
 pub use deleter::ForeignOwner;
 use gpu::GpuMemory;
 pub use gpu::{Consumer, change_context, enqueue, wait_for_gpus};
+use stamp::Stamp;
 
 declare_table!(static STORAGES: Storage as Storage, Storage::drop_inline);
 
@@ -44,6 +46,7 @@ pub struct Storage {
     is_exposed: AtomicBool,
     /// The number of bytes for which no write has been pushed yet. It means nothing once the memory is exposed.
     unfilled: AtomicUsize,
+    stamp: Stamp,
     owner: Owner,
 }
 
@@ -84,8 +87,8 @@ impl Storage {
     }
 
     fn external(range: Range<usize>, context: Context, owner: Owner) -> Self {
-        let (var, counted, unfilled) = Default::default();
-        Self { range, context, var, counted, is_exposed: true.into(), unfilled, owner }
+        let (var, counted, unfilled, stamp) = Default::default();
+        Self { range, context, var, counted, is_exposed: true.into(), unfilled, stamp, owner }
     }
 
     /// Allocates uninitialized memory.
@@ -194,9 +197,17 @@ impl Storage {
     /// Notes that a write of `bytes` has been pushed or done. Once such writes add up to the storage's size, it counts
     /// as having contents, so that a later failed write poisons it only until the failure is reported.
     pub fn note_write(&self, bytes: usize) {
+        self.stamp.clear();
         if self.unfilled.load(Relaxed) > 0 {
             let _ = self.unfilled.fetch_update(Relaxed, Relaxed, |unfilled| Some(unfilled.saturating_sub(bytes)));
         }
+    }
+
+    /// A number for the present contents, which no other contents ever have, and whether an earlier call got it too.
+    /// `None` if code outside the engine may write them unnoticed.
+    #[cfg(feature = "models")]
+    pub fn stamp(&self) -> Option<(u64, bool)> {
+        if self.is_exposed() { None } else { self.stamp.get() }
     }
 
     /// Runs `steps`, which pushes several writes that together make the first contents of new memory. If any of those
@@ -221,6 +232,7 @@ impl Storage {
     /// Notes that a caller was given the raw address, other than in a callback task with a grant on the storage.
     pub fn note_address_given(&self) {
         self.note_write(usize::MAX);
+        self.stamp.give_up();
         match self.region() {
             // Pinned memory does not become exposed. Callers fill it through its address in order to get asynchronous
             // copies, and a copy of exposed memory would have to finish before it returns.

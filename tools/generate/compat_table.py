@@ -20,9 +20,18 @@ DIFFERENT = {
     "Refuses a stream that does not fit": "MXGetCurrentStream",
     "Waits on the host for a stream above 2": "MXPushStreamDep",
     "Loads files of either shape mode": "MXNDArrayLoad MXNDArrayLoadFromBuffer MXNDArrayLoadFromRawBytes",
-    "Only [our operators](operators.md) run": "MXImperativeInvoke MXImperativeInvokeEx",
+    "Only our operators [on arrays](operators.md) and [in graphs](graph-operators.md)": "MXImperativeInvoke "
+    "MXImperativeInvokeEx MXSymbolCreateAtomicSymbol NNSymbolCreateAtomicSymbol",
+    "No training mode": "MXExecutorForward MXInvokeCachedOp MXInvokeCachedOpEx",
+    "Dense arrays on one device": "MXExecutorSimpleBind MXExecutorSimpleBindEx MXExecutorSimpleBindEx64",
+    "One device": "MXExecutorBindX MXExecutorBindEX",
+    "A label may follow the batch": "MXExecutorReshape MXExecutorReshapeEx",
+    "Another layout of the text": "MXSymbolPrint NNSymbolPrint MXExecutorPrint MXSymbolSaveToJSON MXSymbolSaveToFile",
+    "[Two kinds](images.md#imagerecorditer)": "MXListDataIters MXDataIterGetIterInfo MXDataIterCreateIter",
+    "Every epoch starts at the first sample": "MXDataIterBeforeFirst",
+    "Can be on, and then stops networks": "MXAutogradSetIsTraining",
     "Describes only our operators' arguments": "MXSymbolGetAtomicSymbolInfo NNGetOpInfo",
-    "Lists an operator that we lack once for each alias": "MXSymbolListAtomicSymbolCreators",
+    "Lists an operator that we lack once for each alias": "MXSymbolListAtomicSymbolCreators NNListUniqueOps",
     "[Our events](debugging.md#the-profiler); no servers": "MXSetProfilerConfig MXSetProcessProfilerConfig "
     "MXSetProcessProfilerState MXProcessProfilePause MXDumpProcessProfile",
     "Always has statistics; counters have a section of their own": "MXAggregateProfileStatsPrint "
@@ -37,13 +46,13 @@ DIFFERENT = {
     "Checks shapes and dtypes; keeps a copy": "MXKVStorePush MXKVStorePushEx MXKVStorePushPull MXKVStorePushPullEx",
     "Refuses a row id out of range": "MXKVStorePullRowSparse MXKVStorePullRowSparseEx",
     "Takes `MXNDArrayGetEngineVar`'s variables": "MXEnginePushSync MXEnginePushAsync",
-    "Kept, with no effect": "MXEngineSetBulkSize MXAutogradSetIsTraining",
+    "Kept, with no effect": "MXEngineSetBulkSize",
     "Only turns it off": "MXAutogradSetIsRecording MXNDArraySetIsDeferredCompute",
     "Always NULL": "MXNDArrayGetGrad",
     "Never flushes, and reports that": "MXSetFlushDenorms",
-    "Accepted, with no effect": "MXCustomOpRegister MXSetProfilerScope",
+    "Accepted, with no effect": "MXCustomOpRegister MXSetProfilerScope MXAutogradMarkVariables",
     "An empty list": "MXListFunctions",
-    "Names only; using one fails": "MXListDataIters MXDataIterGetIterInfo MXListDatasets "
+    "Names only; using one fails": "MXListDatasets "
     "MXDatasetGetDatasetInfo MXListBatchifyFunctions MXBatchifyFunctionGetFunctionInfo",
     "Only [some packed functions](#mxnp) run": "MXNetFuncCall MXNetFuncListGlobalNames MXNetFuncGetGlobal",
     "Only for the arguments and results of those": "MXNetObjectFree MXNetObjectGetTypeIndex MXNetObjectTypeKey2Index",

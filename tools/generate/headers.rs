@@ -12,11 +12,12 @@ mod dtypes;
 mod output;
 
 /// MXNet's default arguments for C++, which cbindgen cannot express: a function's prefix, a parameter and its value.
-const DEFAULTS: [(&str, &str, &str); 5] = [
+const DEFAULTS: [(&str, &str, &str); 6] = [
     ("MXEnginePush", "prop_handle", "NULL"),
     ("MXEnginePush", "priority", "0"),
     ("MXEnginePush", "opr_name", "NULL"),
     ("MXEnginePush", "wait", "false"),
+    ("MXCreateCachedOp", "thread_safe", "false"),
     ("MXSymbolGetAtomicSymbolInfo", "return_type", "NULL"),
 ];
 

@@ -6,4 +6,5 @@ generate: venv ## Regenerate all derived files: headers, bindings, PTX, wrappers
 	$(MAKE) headers
 	MXBRIDGE_WRITE=1 $(CARGO) test --quiet --lib generate::the_
 	python -m generate.bindings
+	python -m generate.signatures
 	$(MAKE) ptx compat-lists abi-accept

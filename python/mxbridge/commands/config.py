@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from mxbridge import _library, _onnx_runtime
+from mxbridge import _frontend, _library, _onnx_runtime
 
 PACKAGE = Path(_library.PREFIX).resolve()
 MXNET_VERSIONS = ("1", "2")
@@ -28,18 +28,10 @@ def _installed(relative: str) -> Path:
     raise FileNotFoundError(f"{PACKAGE} has no {relative}; a package that pip installed has it")
 
 
-def _libmxnet(version: str) -> Path:
-    """The `libmxnet.so` beside the library in use, to which it forwards."""
-    path = _libdir() / f"mxbridge-compat/mxnet{version}/libmxnet.so"
-    if not path.exists():
-        raise FileNotFoundError(f"{path} is missing; in a checkout, `make compat` builds it")
-    return path
-
-
 def _libmxnet_answer(version: str) -> Callable[[], object]:
     if version not in MXNET_VERSIONS:
         raise argparse.ArgumentTypeError(f"MXNet's major version is 1 or 2, not {version!r}")
-    return partial(_libmxnet, version)
+    return partial(_frontend.stand_in, version)
 
 
 def _onnxruntime() -> Path:

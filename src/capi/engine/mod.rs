@@ -94,9 +94,12 @@ impl Push<'_> {
         storages.iter().for_each(|storage| kept.push(storage.clone()));
         let work = into_work(Call { param: self.param, context, storages: kept, gpu_work })?;
         let task = Task { work, priority: self.priority, never_skip: property == no_skip, is_callback: true };
-        if self.wait { engine::push_and_wait(&uses, label, task) } else { engine::push(&uses, label, task) }?;
-        storages[reads..].iter().for_each(|storage| storage.note_write(usize::MAX));
-        Ok(())
+        let outcome =
+            if self.wait { engine::push_and_wait(&uses, label, task) } else { engine::push(&uses, label, task) };
+        // A function that failed may have changed the contents too, but has produced none.
+        let written = if outcome.is_ok() { usize::MAX } else { 0 };
+        storages[reads..].iter().for_each(|storage| storage.note_write(written));
+        outcome
     }
 
     /// Appends the storages of the arrays that are read, or of those that are written.

@@ -81,7 +81,13 @@ impl Live {
             Kind::Model => ("model", None),
             Kind::Predictor => ("predictor", None),
             Kind::ArrayList => ("array_list", None),
-            Kind::Variable | Kind::Operator | Kind::Storage | Kind::ProfilerDomain => return None,
+            Kind::Symbol => ("symbol", None),
+            Kind::Executor => ("executor", None),
+            Kind::CachedOp => ("cached_op", None),
+            Kind::Iterator => ("iterator", None),
+            Kind::Variable | Kind::Operator | Kind::IteratorCreator | Kind::Storage | Kind::ProfilerDomain => {
+                return None;
+            }
         };
         let (origin, storages, variables) = (origins::of(handle.slot()), Vec::new(), Vec::new());
         let mut live = Self {

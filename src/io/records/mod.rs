@@ -7,11 +7,15 @@
 mod decode;
 mod per_thread;
 mod reader;
+#[cfg(feature = "models")]
+mod starts;
 mod writer;
 
 pub use decode::{Record, RecordBuffer};
 pub use per_thread::PerThread;
 pub use reader::RecordReader;
+#[cfg(feature = "models")]
+pub use starts::{first_start, list_starts};
 pub use writer::RecordWriter;
 #[cfg(test)]
 pub(super) use writer::write_record;

@@ -8,6 +8,7 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("_image_to_tensor _npx__image_to_tensor", "", to_tensor);
     ops.declare("_image_normalize _npx__image_normalize", "mean=0 std=1", normalize);
     ops.declare("_image_crop _npx__image_crop", "x y width height", crop);
+    ops.declare("_image_resize _npx__image_resize", "size=() keep_ratio=0 interp=1", resize);
     ops.declare("_image_flip_left_right _npx__image_flip_left_right", "", |op| flip_image(op, 1));
     ops.declare("_image_flip_top_bottom _npx__image_flip_top_bottom", "", |op| flip_image(op, 0));
 }
@@ -55,6 +56,44 @@ fn crop(op: &Call) -> Result<()> {
         (x, shape[axis]) = (x.slice(axis, start, end), extent.into());
     }
     op.output(x, shape)
+}
+
+/// The height and the width after `_image_resize`.
+fn resized(op: &Call, height: &Dim, width: &Dim) -> Result<[i64; 2]> {
+    let size = op.ints("size")?;
+    let is_valid = matches!(size.len(), 1 | 2) && size.iter().all(|side| (1..=1 << 20).contains(side));
+    op.require(is_valid, "size", "a side, or a width and a height, each from 1 to 1048576")?;
+    if size.len() == 2 || !op.flag("keep_ratio")? {
+        return Ok([size[size.len() - 1], size[0]]);
+    }
+    let [height, width] = [height, width].map(|side| side.must_be_fixed("with keep_ratio, the image's size"));
+    let sides = [height?, width?];
+    Ok(sides.map(|side| side.saturating_mul(size[0]) / sides[0].min(sides[1]).max(1)))
+}
+
+/// OpenCV's `resize`, in floats.
+fn resize(op: &Call) -> Result<()> {
+    let (x, shape, first) = images(op)?;
+    let [height, width] = resized(op, &shape[first], &shape[first + 1])?;
+    let (mode, coordinates) = match op.int("interp")? {
+        0 => ("nearest", "asymmetric"),
+        1 => ("linear", "half_pixel"),
+        2 => ("cubic", "half_pixel"),
+        _ => return Err(op.refuse("interp", "0 (nearest), 1 (linear) or 2 (cubic); mx.image.imresize has the others")),
+    };
+    let batch = if first == 0 { x.unsqueeze(&[0]) } else { x };
+    let (count, channels) = (product(&shape[..first]), &shape[first + 2]);
+    let planes = batch.cast(Scalar::Float32).transpose(&[0, 3, 1, 2]);
+    let y = (planes.node("Resize").optional(None).optional(None))
+        .input(op.net.extents(&shape![count, channels, height, width]))
+        .set("mode", mode)
+        .set("coordinate_transformation_mode", coordinates)
+        .set("nearest_mode", "floor")
+        .output();
+    let y = if x.dtype.is_float() { y } else { (y + 0.5).apply("Floor") };
+    let y = if x.dtype == Scalar::Uint8 { y.clip(0.0, 255.0) } else { y };
+    let y = y.transpose(&[0, 2, 3, 1]).cast(x.dtype);
+    op.output(if first == 0 { y.squeeze(&[0]) } else { y }, shape.with(first, height).with(first + 1, width))
 }
 
 fn flip_image(op: &Call, axis: usize) -> Result<()> {

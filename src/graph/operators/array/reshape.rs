@@ -4,8 +4,14 @@ use crate::error::{bail, error};
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
-    let copies = "_copy identity _copyto _npi_copyto _np_copy _npi_copy _CrossDeviceCopy _identity_with_attr_like_rhs";
+    let copies = "_copy identity _copyto _npi_copyto _np_copy _npi_copy _CrossDeviceCopy";
     ops.declare(copies, "", |op| op.map(|x| x)).uses_inputs(1);
+    ops.declare("_identity_with_attr_like_rhs", "", |op| {
+        let known = op.known(0).map(|(x, shape)| Hint::Shape(shape, x.dtype));
+        known.or_else(|| op.wanted()).into_iter().for_each(|hint| op.hint(1, hint));
+        op.map(|x| x)
+    })
+    .uses_inputs(1);
     // Every array of a translated graph is dense.
     ops.declare("cast_storage _sparse_cast_storage", "stype", |op| op.map(|x| x));
     ops.declare("Reshape reshape", "shape=() reverse=0 target_shape=() keep_highest=0", reshape);

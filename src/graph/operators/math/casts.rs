@@ -26,7 +26,6 @@ fn cast(op: &Call, converts: fn(Scalar) -> bool) -> Result<()> {
 
 fn multicast_outputs(parameters: &Parameters) -> Result<Outputs> {
     match parameters.count("num_outputs")? as usize {
-        count if count != parameters.node.inputs.len() => Err(parameters.refuse("num_outputs", "the number of inputs")),
         1 => Ok(Outputs::ONE),
         count => Ok(Outputs::Numbered(count)),
     }
@@ -34,6 +33,7 @@ fn multicast_outputs(parameters: &Parameters) -> Result<Outputs> {
 
 /// Converts the floats to the widest of their dtypes, or the narrowest.
 fn multicast(op: &Call) -> Result<()> {
+    op.require(op.count("num_outputs")? as usize == op.input_count(), "num_outputs", "the number of inputs")?;
     let inputs = op.inputs()?;
     let floats = inputs.iter().map(|(x, _)| x.dtype).filter(|dtype| is_mixed_precision(*dtype));
     let size = |dtype: &Scalar| dtype.size();

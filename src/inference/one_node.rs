@@ -1,0 +1,143 @@
+//! Runs one operator of graphs on arrays, as a graph of one node, and keeps such programs in a bounded cache.
+//!
+//! Calls with the same parameters and shapes of weights share a program. A convolution or an RNN whose weights have not
+//! changed since an earlier call gets one of its own, in which they are constants.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::Program;
+use super::program::Contents;
+use super::session::Threads;
+use crate::context::Context;
+use crate::error::{Result, ensure};
+use crate::graph::{Symbol, listed};
+use crate::layout::Dims;
+use crate::ndarray::{Array, Dense};
+use crate::ops::Given;
+use crate::ops::parse::Parse;
+use crate::platform::PerProcess;
+
+const MAX_PROGRAMS: usize = 1024;
+/// The most bytes of constant weights. The runtime holds about as many again.
+const MAX_BYTES: usize = 512 << 20;
+/// A program that none of so many calls has used makes room. A network's own programs then never push each other out.
+const STALE_CALLS: u64 = 4096;
+
+/// The number of inputs after the first that the runtime rearranges once if they are constants.
+fn prepared_weights(operator: &str) -> usize {
+    match operator {
+        "Convolution" | "Convolution_v1" => 2,
+        "RNN" => 1,
+        _ => 0,
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    operator: &'static str,
+    /// Each key and value, with a NUL after it.
+    parameters: String,
+    is_numpy_shape: bool,
+    count: usize,
+    /// Those of the inputs after the first, if they are weights. A session could not leave their extents open.
+    shapes: Vec<Dims>,
+    /// The inputs after the first that are constants.
+    constants: Vec<Contents>,
+}
+
+struct Kept {
+    program: Arc<Program>,
+    bytes: usize,
+    last_call: u64,
+}
+
+#[derive(Default)]
+struct Cache {
+    programs: HashMap<Key, Kept>,
+    calls: u64,
+}
+
+static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new(Mutex::default);
+
+impl Cache {
+    /// The program for a key. One with constants is made only if there is room, and any other makes room.
+    fn find_or_make(
+        &mut self,
+        key: &Key,
+        bytes: usize,
+        make: impl FnOnce() -> Result<Program>,
+    ) -> Result<Option<Arc<Program>>> {
+        self.calls += 1;
+        if let Some(kept) = self.programs.get_mut(key) {
+            kept.last_call = self.calls;
+            return Ok(Some(kept.program.clone()));
+        }
+        self.programs.retain(|_, kept| self.calls - kept.last_call < STALE_CALLS);
+        let held: usize = self.programs.values().map(|kept| kept.bytes).sum();
+        let is_full = self.programs.len() >= MAX_PROGRAMS;
+        if !key.constants.is_empty() && (is_full || held + bytes > MAX_BYTES) {
+            return Ok(None);
+        }
+        let program = Arc::new(make()?);
+        if let Some(oldest) = self.programs.values().map(|kept| kept.last_call).min().filter(|_| is_full) {
+            self.programs.retain(|_, kept| kept.last_call != oldest);
+        }
+        self.programs.insert(key.clone(), Kept { program: program.clone(), bytes, last_call: self.calls });
+        Ok(Some(program))
+    }
+}
+
+/// Frees the programs of single operators.
+pub fn forget_operators() {
+    let programs = std::mem::take(&mut CACHE.lock().programs);
+    drop(programs);
+}
+
+fn program(key: &Key, parameters: Given) -> Result<Program> {
+    let operator = Symbol::operator(key.operator, parameters.0, Symbol::MXNET2)?;
+    let names = operator.input_names(key.count);
+    let (count, all) = (names.len(), || listed(names.iter().cloned()));
+    ensure!(
+        key.count == count,
+        Value,
+        "num_inputs is {}, but with these parameters it takes {count} ({})",
+        key.count,
+        all()
+    );
+    let inputs = names.iter().map(|name| Ok((None, Symbol::variable(name)?))).collect::<Result<Vec<_>>>()?;
+    let are_weights: Vec<_> = (0..count).map(|position| (1..=key.constants.len()).contains(&position)).collect();
+    Program::with_weights(operator.composed("", &inputs)?.to_graph(key.is_numpy_shape), &are_weights, Threads::Shared)
+}
+
+/// Runs the operator that has this name in files, and returns new arrays on the first input's device.
+pub fn run_operator(
+    operator: &'static str,
+    parameters: Given,
+    inputs: &[Array],
+    is_numpy_shape: bool,
+) -> Result<Vec<Dense>> {
+    let weights = inputs.get(1..inputs.len().min(1 + prepared_weights(operator))).unwrap_or_default();
+    let mut key = Key {
+        operator,
+        parameters: parameters.0.iter().flat_map(|(key, value)| [key, "\0", value, "\0"]).collect(),
+        is_numpy_shape,
+        count: inputs.len(),
+        shapes: weights.iter().map(|weight| weight.shape().into()).collect(),
+        constants: Vec::new(),
+    };
+    // Every weight is asked, so that each is known at the next call.
+    let contents: Vec<_> = weights.iter().map(Contents::of).collect();
+    let known = contents.into_iter().map(|contents| contents.filter(|(_, is_known)| *is_known).map(|known| known.0));
+    key.constants = known.collect::<Option<_>>().unwrap_or_default();
+    let size = |weight: &Array| weight.values().layout().size() * usize::from(weight.dtype().bits()) / 8;
+    let found = loop {
+        let bytes = weights[..key.constants.len()].iter().map(size).sum();
+        match CACHE.lock().find_or_make(&key, bytes, || program(&key, parameters))? {
+            Some(found) => break found,
+            None => key.constants.clear(),
+        }
+    };
+    let named = parameters.0.iter().find(|(key, _)| *key == "ctx").and_then(|(_, text)| Context::parse(text));
+    found.run(inputs, inputs.first().map(Array::context).or(named).unwrap_or(Context::CPU))
+}
