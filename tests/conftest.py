@@ -91,6 +91,11 @@ class MXNet:
             pytest.skip("MXNet's Python frontend needs Python 3.11 or older")
         return run(python, *args, env={"PYTHONPATH": self.root, **(env or {})}, **options)
 
+    def on_mxbridge(self, *args, env=None, **options):
+        """Runs a program with `mxbridge run`, in this Python and so under NumPy 2."""
+        path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(self.root)])
+        return run(sys.executable, "-m", "mxbridge", "run", *args, env={"PYTHONPATH": path, **(env or {})}, **options)
+
 
 def unpacked_mxnet(name):
     if not (PEERS / name).exists():

@@ -152,16 +152,21 @@ impl<'a> Call<'a> {
         Ok((inputs, self.inputs()?.iter().fold(shape, |shape, (_, other)| shape.unify(other).unwrap_or(shape))))
     }
 
+    /// Whether only shapes are asked for. An input is then float32 for want of a dtype, even where an integer is needed.
+    pub fn ignores_dtypes(&self) -> bool {
+        self.pass.ignores_dtypes
+    }
+
     /// Refuses `input`, which is at `index`, unless it has this dtype.
     pub fn check_dtype(&self, index: usize, input: Tensor, dtype: Scalar) -> Result<()> {
-        let fits = input.dtype == dtype || self.pass.ignores_dtypes;
+        let fits = input.dtype == dtype || self.ignores_dtypes();
         ensure!(fits, Type, "{} has dtype {}, but {dtype} is needed", self.name(index), input.dtype);
         Ok(())
     }
 
     /// Refuses `input`, which is at `index`, unless it has a floating-point dtype.
     pub fn check_float(&self, index: usize, input: Tensor) -> Result<()> {
-        let fits = input.dtype.is_float() || self.pass.ignores_dtypes;
+        let fits = input.dtype.is_float() || self.ignores_dtypes();
         ensure!(fits, Type, "{} has dtype {}, but a float is needed", self.name(index), input.dtype);
         Ok(())
     }

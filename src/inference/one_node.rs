@@ -139,5 +139,7 @@ pub fn run_operator(
         }
     };
     let named = parameters.0.iter().find(|(key, _)| *key == "ctx").and_then(|(_, text)| Context::parse(text));
-    found.run(inputs, inputs.first().map(Array::context).or(named).unwrap_or(Context::CPU))
+    let outcome = found.run(inputs, inputs.first().map(Array::context).or(named).unwrap_or(Context::CPU));
+    // The caller names the operator, and knows of no node.
+    outcome.map_err(|error| error.reworded(error.to_string().trim_start_matches(&format!("node \"\" ({operator}): "))))
 }

@@ -1,8 +1,10 @@
 """Has real MXNet save and run one family's cases: `python -m models.reference FAMILY FOLDER [NUMBER ...]`.
 
-Case 7 gives `7-symbol.json`, `7-0000.params`, and `7.pickle` with its outputs' names and its arrays at each size.
+Case 7 gives `7-symbol.json`, `7-0000.params`, and `7.pickle` with its outputs' names, its arrays at each size, and what
+MXNet 1 says of its symbol.
 """
 
+import json
 import pickle
 import sys
 import traceback
@@ -28,11 +30,30 @@ def as_list(outputs):
     return list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
 
 
-def save_symbol(case, rng, first, prefix):
-    """Returns the graph, its weights, and a function that runs the graph."""
+def built_symbol(case):
     # A model would convert most inputs to float32 if the graph did not declare their dtypes.
     variables = [mx.sym.var(name, dtype=None if x.dtype == "float32" else x.dtype) for name, x in case.inputs.items()]
-    symbol = mx.sym.Group(as_list(case.build(mx.sym, *variables)))
+    with mx.name.NameManager():
+        return mx.sym.Group(as_list(case.build(mx.sym, *variables)))
+
+
+def facts_of(symbol, inputs):
+    shapes, dtypes = ({name: getattr(x, fact) for name, x in inputs.items()} for fact in ("shape", "dtype"))
+    # We have one operator for `stack` and `_npi_stack`, which mean the same.
+    graph = json.loads(symbol.tojson().replace('"_npi_stack"', '"stack"'))
+    return {
+        "graph": {key: graph[key] for key in ("nodes", "arg_nodes", "heads", "attrs")},
+        "arguments": symbol.list_arguments(),
+        "states": symbol.list_auxiliary_states(),
+        "internals": symbol.get_internals().list_outputs(),
+        "shapes": symbol.infer_shape(**shapes),
+        "dtypes": symbol.infer_type(**dtypes),
+    }
+
+
+def save_symbol(case, rng, first, prefix):
+    """Returns the graph, its weights, and a function that runs the graph."""
+    symbol = built_symbol(case)
     names = symbol.list_arguments() + symbol.list_auxiliary_states()
 
     def infer(inputs):
@@ -89,10 +110,10 @@ def record(case, prefix):
     if VERSION == 2:
         (mx.npx.reset_np if case.kind == "symbol" else mx.npx.set_np)()
     symbol, weights, run = (save_symbol if case.kind == "symbol" else save_block)(case, rng, samples[0], prefix)
-    names = symbol.list_outputs()
     if case.expected:
-        return names, [(inputs, as_list(case.expected(**inputs, **weights))) for inputs in samples]
-    return names, [(inputs, [output.asnumpy() for output in run(inputs)]) for inputs in samples]
+        return symbol.list_outputs(), [(x, as_list(case.expected(**x, **weights))) for x in samples], None
+    facts = facts_of(symbol, samples[0]) if (case.kind, VERSION) == ("symbol", 1) else None
+    return symbol.list_outputs(), [(x, [output.asnumpy() for output in run(x)]) for x in samples], facts
 
 
 def main(family, folder, *numbers):

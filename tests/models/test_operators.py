@@ -1,4 +1,4 @@
-"""Graphs that real MXNet builds give its results: when run at changing sizes, and when converted to ONNX."""
+"""Graphs that real MXNet builds give its results: at changing sizes, as ONNX files, and through its own package."""
 
 import itertools
 import pickle
@@ -83,7 +83,7 @@ def test_the_graph_gives_mxnets_results(family, number, case, recorded):
     prefix = recorded(family, number, case)
     record = pickle.loads(prefix.with_suffix(".pickle").read_bytes())
     assert not isinstance(record, str), f"MXNet failed:\n{record}"
-    output_names, samples = record
+    output_names, samples, _ = record
     # Gluon names a block's inputs itself.
     count = len(case.inputs)
     names = (
@@ -121,3 +121,18 @@ def test_the_graph_gives_mxnets_results(family, number, case, recorded):
     for inputs, outputs in samples:
         assert_matches(session.run(None, used(inputs)), outputs, case.tolerance)
     path.unlink()
+
+
+@pytest.mark.parametrize(("family", "number", "case"), ALL)
+def test_symbols_executors_and_single_operators_give_mxnets_results(family, number, case, recorded, mxnet1):
+    prefix = recorded(family, number, case)
+    if not prefix.with_suffix(".replayed").exists():
+        mxnet1.on_mxbridge("-m", "models.replay", family, prefix.parent, cwd=ROOT / "tests")
+    replayed = pickle.loads(prefix.with_suffix(".replayed").read_bytes())
+    assert not isinstance(replayed, str), replayed
+    _, ((_, outputs), *_), facts = pickle.loads(prefix.with_suffix(".pickle").read_bytes())
+    if facts:
+        assert replayed["facts"] == facts
+    assert (replayed["shapes"], replayed["dtypes"]) == ([x.shape for x in outputs], [x.dtype for x in outputs])
+    for way in replayed.keys() & {"executor", "operators"}:
+        assert_matches(replayed[way], outputs, case.tolerance)

@@ -2,7 +2,7 @@
 
 COMPAT_DIR := build/compat-$(PROFILE)
 
-.PHONY: compat compat-lists
+.PHONY: compat compat-lists compat-release
 
 compat: build venv ## Build the stand-ins for MXNet's libmxnet.so, under target/
 	cmake -S . -B $(COMPAT_DIR) --log-level=WARNING -DMXBRIDGE_PREBUILT=$(MXBRIDGE_LIBRARY) \
@@ -12,6 +12,9 @@ compat: build venv ## Build the stand-ins for MXNet's libmxnet.so, under target/
 	MAKEFLAGS= cmake --build $(COMPAT_DIR) --parallel $(JOBS) -- --silent
 	cmake --install $(COMPAT_DIR) --component compat
 
+compat-release:
+	$(MAKE) compat PROFILE=release
+
 # The lists come first: the stand-ins are built from them, and the table is read from the stand-ins.
 compat-lists: venv peers ## Regenerate compat/names/ and the table in docs/compatibility.md
 	cd tools && python -m generate.compat_lists
@@ -19,3 +22,4 @@ compat-lists: venv peers ## Regenerate compat/names/ and the table in docs/compa
 	cd tools && python -m generate.compat_table
 
 test-python: compat
+bench: compat-release

@@ -54,13 +54,12 @@ fn symbols_of(handles: &[SymbolHandle], name: &str) -> Result<Vec<Symbol>> {
     handles.iter().enumerate().map(get).collect()
 }
 
-/// The name that a file of this version of MXNet holds for the operator.
-fn name_in_graphs(creator: Creator, version: i64) -> Result<&'static str> {
-    let Creator::Array(operator) = creator else { return Ok(creator.name()) };
-    let mut signatures = operator.names().filter_map(Signature::find);
-    let old = signatures.find(|signature| signature.is_in_mxnet1 && version < Symbol::MXNET2).map(|it| it.names[0]);
-    let own = || operator.names().find(|name| Signature::find(name).is_some() && Registry::get().find(name).is_some());
-    old.or_else(own).ok_or_else(|| error!(Unsupported, "{} works on arrays, but cannot be in a graph", operator.name))
+/// The names that a file of this version of MXNet may hold for the operator, with the best first.
+fn names_in_graphs(creator: Creator, version: i64) -> Vec<&'static str> {
+    let Creator::Array(operator) = creator else { return vec![creator.name()] };
+    let old = operator.names().filter_map(Signature::find).filter(|it| it.is_in_mxnet1 && version < Symbol::MXNET2);
+    let own = operator.names().filter(|name| Signature::find(name).is_some() && Registry::get().find(name).is_some());
+    old.map(|signature| signature.names[0]).chain(own).collect()
 }
 
 /// Makes a variable, which stands for an input or a weight.
@@ -99,8 +98,12 @@ pub unsafe extern "C" fn MXSymbolCreateAtomicSymbolOfVersion(
 }
 
 fn new_operator(creator: AtomicSymbolCreator, parameters: &[(&str, &str)], version: i64) -> Result<Symbol> {
-    let name = name_in_graphs(Creator::of(creator)?, version)?;
-    Symbol::operator(name, parameters, version).map_err(|error| error.about(name))
+    let creator = Creator::of(creator)?;
+    // One operator on arrays may serve two of MXNet's whose parameters differ, as Concat and _npi_concatenate.
+    let attempts = names_in_graphs(creator, version).into_iter().map(|name| Symbol::operator(name, parameters, version));
+    let outcome = attempts.reduce(|first, next| first.or_else(|error| next.map_err(|_| error)));
+    let lacking = || Err(error!(Unsupported, "it works on arrays, but cannot be in a graph"));
+    outcome.unwrap_or_else(lacking).map_err(|error| error.about(creator.name()))
 }
 
 /// Gives an operator its name and its inputs, by position if `keys` is NULL. An input that is left out becomes a new

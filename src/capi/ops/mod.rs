@@ -61,8 +61,7 @@ impl Creator {
             Self::Array(operator) => operator.names().collect(),
             #[cfg(feature = "models")]
             Self::Graph(Signature { names, .. }) => {
-                let is_free = |name: &&str| Registry::get().find(name).is_err();
-                names.iter().copied().filter(|name| is_free(name) && is_free(&names[0])).collect()
+                names.iter().copied().filter(|name| Registry::get().find(name).is_err()).collect()
             }
         }
     }
@@ -70,10 +69,7 @@ impl Creator {
     fn find(name: &str) -> Result<usize> {
         let found = Registry::get().find(name);
         #[cfg(feature = "models")]
-        let found = found.or_else(|error| {
-            let index = Signature::position(name).map(|index| Registry::get().operators.len() + index);
-            index.filter(|&index| Self::at(index).is_some_and(|found| found.names().contains(&name))).ok_or(error)
-        });
+        let found = found.or_else(|error| Ok(Registry::get().operators.len() + Signature::position(name).ok_or(error)?));
         found
     }
 
@@ -91,7 +87,7 @@ impl Creator {
             #[cfg(feature = "models")]
             Self::Graph(Signature { names, count_key, arguments, .. }) => {
                 let (keys, types): (Vec<_>, Vec<_>) = arguments.iter().copied().unzip();
-                let own = [names[0], "MXNet's operator of this name, for inference.", count_key, ""];
+                let own = [self.names().first().unwrap_or(&names[0]), "MXNet's operator of this name, for inference.", count_key, ""];
                 [Strings::new(own), Strings::new(keys), Strings::new(types), Strings::new(vec![""; arguments.len()])]
             }
         }

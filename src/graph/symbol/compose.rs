@@ -1,12 +1,16 @@
 //! Makes symbols from others: gives an operator its inputs, replaces variables, and copies.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Link, Origin, Symbol, Vertex, attributes_of};
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Node, listed};
 use crate::io::quoted;
+use crate::ops;
+
+/// A symbol that is to be an input, with that input's name unless it goes by its position.
+type Argument<'a> = (Option<&'a str>, Symbol);
 
 /// The initializer that MXNet's frontends are told to use for an operator's input.
 fn initializer(operator: &str, input: &str) -> Option<&'static str> {
@@ -19,8 +23,8 @@ fn initializer(operator: &str, input: &str) -> Option<&'static str> {
     }
 }
 
-/// Gives each of `names` its argument, if it has one. An argument with no name goes by its position.
-fn matched(names: &[String], arguments: &[(Option<&str>, Symbol)]) -> Result<Vec<Option<Link>>> {
+/// Gives each of `names` its argument, if it has one.
+fn matched(names: &[String], arguments: &[Argument]) -> Result<Vec<Option<Link>>> {
     let all = || listed(names.iter().map(|name| quoted(name.as_bytes())));
     let (mut by_name, mut links) = (HashMap::<_, Vec<_>>::new(), vec![None; names.len()]);
     names.iter().enumerate().for_each(|(position, name)| by_name.entry(&name[..]).or_default().push(position));
@@ -42,7 +46,7 @@ impl Symbol {
     ///
     /// An operator gets a new variable for each input that is left out. Unless `name` is empty, it names the node of
     /// the first output.
-    pub fn composed(&self, name: &str, arguments: &[(Option<&str>, Self)]) -> Result<Self> {
+    pub fn composed(&self, name: &str, arguments: &[Argument]) -> Result<Self> {
         let first = &self.0.first().ok_or_else(|| error!(Value, "the symbol has no outputs"))?.vertex;
         ensure!(!first.is_variable(), Value, "{} cannot be composed", first.node.load());
         let mut node = Node::clone(&first.node.load());
@@ -68,10 +72,12 @@ impl Symbol {
         self.rebuilt(|_, _| None)
     }
 
-    /// A copy without the casts that automatic mixed precision adds.
+    /// A copy without the casts that automatic mixed precision adds, but for those that give outputs.
     pub fn without_amp_casts(&self) -> Self {
+        let heads: HashSet<_> = self.0.iter().map(|head| Arc::as_ptr(&head.vertex)).collect();
         self.rebuilt(|vertex, inputs| {
-            matches!(vertex.node.load().operator.as_deref(), Some("amp_cast" | "amp_multicast")).then(|| inputs.into())
+            let is_cast = matches!(vertex.node.load().operator.as_deref(), Some("amp_cast" | "amp_multicast"));
+            (is_cast && !heads.contains(&Arc::as_ptr(vertex))).then(|| inputs.into())
         })
     }
 
@@ -107,7 +113,7 @@ impl Symbol {
     }
 }
 
-fn inputs_for(node: &Node, arguments: &[(Option<&str>, Symbol)]) -> Result<Vec<Link>> {
+fn inputs_for(node: &Node, arguments: &[Argument]) -> Result<Vec<Link>> {
     let names = node.input_names(arguments.len());
     let input = |(name, given): (&String, Option<Link>)| -> Result<Link> {
         // As in MXNet, a new variable has its operator's attributes, and with those its learning rate and its group.
@@ -122,5 +128,16 @@ fn inputs_for(node: &Node, arguments: &[(Option<&str>, Symbol)]) -> Result<Vec<L
         }
         Ok(link)
     };
-    names.iter().zip(matched(&names, arguments)?).map(input).collect()
+    names.iter().zip(matched(&names, &renamed(node, &names, arguments))?).map(input).collect()
+}
+
+/// The arguments under MXNet's names. Where an operator works on arrays too, frontends were told that one's names.
+fn renamed<'a>(node: &Node, names: &'a [String], arguments: &[Argument<'a>]) -> Vec<Argument<'a>> {
+    let registry = ops::Registry::get();
+    let own = registry.find(node.operator.as_deref().unwrap_or_default()).map(|index| &registry.operators[index].inputs);
+    let rename = |key: &'a str| {
+        let position = own.iter().flat_map(|inputs| inputs.iter()).position(|input| input.name == key);
+        position.filter(|_| !names.iter().any(|name| name == key)).and_then(|at| names.get(at)).map_or(key, |name| name)
+    };
+    arguments.iter().map(|(key, symbol)| (key.map(rename), symbol.clone())).collect()
 }

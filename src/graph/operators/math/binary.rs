@@ -172,7 +172,7 @@ impl Rule {
         match self {
             Quotient | Float if is_numpy(op) => Ok(default_float(dtype)),
             Float if !dtype.is_float() => bail!(Type, "the operands have dtype {dtype}, but a float is needed"),
-            Bits if dtype.is_float() => {
+            Bits if dtype.is_float() && !op.ignores_dtypes() => {
                 bail!(Type, "the operands have dtype {dtype}, but an integer or bool is needed")
             }
             _ => Ok(dtype),
