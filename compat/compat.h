@@ -49,6 +49,11 @@ int refuse_training(const char *function);
 /* As refuse_training, for an operator that with these values of its parameters would train differently. */
 int refuse_training_of(AtomicSymbolCreator creator, int count, const char **values);
 
+/* MXImperativeInvoke with MXNet 2.0's parameters, and this version's operators. */
+int invoke_operator(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
+                    NDArrayHandle **outputs, int num_params, const char **keys, const char **values,
+                    const int **out_stypes);
+
 /* The operator of libmxbridge that has this version's rules for `creator`. */
 AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator);
 

@@ -137,3 +137,23 @@ int refuse_absent_operator(const char *function, AtomicSymbolCreator creator) {
   snprintf(feature, sizeof feature, "operator %s", *(const char **)creator);
   return refuse_aloud(function, feature, &was_refused[(const char **)creator - NAMES]);
 }
+
+static bool has_parameters(AtomicSymbolCreator creator) {
+  uint32_t count;
+  const char *text, **types, **list;
+  if (bridge_MXSymbolGetAtomicSymbolInfo(creator, &text, &text, &count, &list, &types, &list, &text, NULL)) return true;
+  while (count > 0 && strncmp(types[count - 1], "NDArray", strlen("NDArray")) == 0) count--;
+  return count > 0;
+}
+
+int invoke_operator(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
+                    NDArrayHandle **outputs, int num_params, const char **keys, const char **values,
+                    const int **out_stypes) {
+  if (refuse_absent_operator("MXImperativeInvoke", creator)) return -1;
+  if (refuse_training_of(creator, num_params, values)) return -1;
+  creator = in_this_version(creator);
+  /* MXNet reads no keys for an operator that has no parameters, and programs pass some, as in zeros_like(dtype=...). */
+  if (num_params > 0 && !has_parameters(creator)) num_params = 0;
+  return bridge_MXImperativeInvoke(creator, num_inputs, inputs, num_outputs, outputs, num_params, keys, values,
+                                   out_stypes);
+}

@@ -91,10 +91,15 @@ class MXNet:
             pytest.skip("MXNet's Python frontend needs Python 3.11 or older")
         return run(python, *args, env={"PYTHONPATH": self.root, **(env or {})}, **options)
 
+    @property
+    def import_path(self):
+        """A PYTHONPATH with which this Python finds the package, as if it were installed."""
+        return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(self.root)]))
+
     def on_mxbridge(self, *args, env=None, **options):
         """Runs a program with `mxbridge run`, in this Python and so under NumPy 2."""
-        path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(self.root)])
-        return run(sys.executable, "-m", "mxbridge", "run", *args, env={"PYTHONPATH": path, **(env or {})}, **options)
+        env = {"PYTHONPATH": self.import_path, **(env or {})}
+        return run(sys.executable, "-m", "mxbridge", "run", *args, env=env, **options)
 
 
 def unpacked_mxnet(name):

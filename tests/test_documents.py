@@ -53,10 +53,10 @@ def is_set_up(line):
 
 def as_python(block):
     """Python source that does what the block says."""
+    if file := re.match(r"(?://|/\*|#) (\w+\.(?:c|cpp|py))( \*/)?\n", block.code):
+        return f"import pathlib; pathlib.Path({file[1]!r}).write_text({block.code!r})"
     if block.language == "python":
         return block.code
-    if file := re.match(r"(?://|/\*) (\w+\.c(?:pp)?)( \*/)?\n", block.code):
-        return f"import pathlib; pathlib.Path({file[1]!r}).write_text({block.code!r})"
     if block.language == "sh":
         script = "\n".join(line for line in block.code.splitlines() if not is_set_up(line))
     elif block.language == "c" and "main(" in block.code:
@@ -76,13 +76,14 @@ def add_command(path, line):
 
 
 @pages(RUN_ELSEWHERE)
-def test_the_code_works_as_printed(page, tmp_path):
+def test_the_code_works_as_printed(page, tmp_path, mxnet1):
     blocks = [Block(m[2], textwrap.dedent(m[3]), m[4]) for m in FENCED.finditer(page.read_text()) if m[2] != "text"]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     add_command(tmp_path / "bin/mxbridge", f"{sys.executable} -m mxbridge")
     steps = ["import numpy as np, mxbridge as mx"]
     steps += [f"{as_python(block)}\nprint(end={END_OF_BLOCK!r})" for block in blocks]
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}
+    env["PYTHONPATH"] = mxnet1.import_path
     printed = run(sys.executable, "-uc", "\n".join(steps), cwd=tmp_path, env=env).split(END_OF_BLOCK)
     for block, output in zip(blocks, printed[:-1], strict=True):
         pattern = ".*" if block.output is None else ".*".join(map(re.escape, block.output.split("…")))

@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 import mxbridge as mx
 from harness import OURS, OUTPUT, PEERS, Row, Timer, compare
 from mxbridge import _frontend, _onnx_runtime
+
 from sections.images import photograph
 
 NETWORKS = ["resnet18_v1", "resnet50_v2", "mobilenet1.0", "mobilenetv2_1.0", "squeezenet1.1", "densenet121"]

@@ -7,10 +7,8 @@ AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator) { return creato
 int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
                        NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
                        const int **out_stypes) {
-  if (refuse_absent_operator("MXImperativeInvoke", creator)) return -1;
-  if (refuse_training_of(creator, num_params, param_vals)) return -1;
-  return bridge_MXImperativeInvoke(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
-                                   param_vals, out_stypes);
+  return invoke_operator(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals,
+                         out_stypes);
 }
 
 int MXInvokeCachedOp(CachedOpHandle handle, int num_inputs, NDArrayHandle *inputs, int default_dev_type,

@@ -73,8 +73,8 @@ pub struct Runtime {
     pub api: &'static OrtApi,
     /// It is never released, since a session may be in use while the process exits.
     pub environment: *mut OrtEnv,
-    /// The process in which the environment started its threads.
-    process: u32,
+    /// The process in which the environment started its threads, if it has any.
+    threads_process: Option<u32>,
 }
 
 // SAFETY: the table is constant, and ONNX Runtime lets any thread use an environment.
@@ -93,7 +93,7 @@ impl Runtime {
             }
             let chosen = ONNX_RUNTIME.load_from_setting()?;
             let Library(api) = chosen.map_or_else(|| ONNX_RUNTIME.search(candidates(), |_| true, ""), Ok)?;
-            let mut runtime = Self { api, environment: ptr::null_mut(), process: std::process::id() };
+            let mut runtime = Self { api, environment: ptr::null_mut(), threads_process: None };
             // Every error also comes back from its call, so the runtime need not print any.
             let level = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL;
             // SAFETY: the name is a C string, and each call takes the objects that the earlier ones made.
@@ -101,20 +101,37 @@ impl Runtime {
                 let threads = runtime.create(api.ReleaseThreadingOptions, |out| (api.CreateThreadingOptions)(out))?;
                 runtime.check((api.SetGlobalIntraOpNumThreads)(threads.pointer, parallel::threads() as c_int))?;
                 runtime.check((api.SetGlobalInterOpNumThreads)(threads.pointer, 1))?;
-                runtime
-                    .check((api.SetGlobalSpinControl)(threads.pointer, std::env::var_os("SPIN").is_some().into()))?;
+                // Between single operators, spinning threads would compete with our own kernels, and they gain nothing.
+                runtime.check((api.SetGlobalSpinControl)(threads.pointer, 0))?;
                 let create = api.CreateEnvWithGlobalThreadPools;
                 let status = create(level, c"mxbridge".as_ptr(), threads.pointer, &mut runtime.environment);
                 runtime.check(status)?;
                 runtime.check((api.DisableTelemetryEvents)(runtime.environment))?;
             }
+            runtime.threads_process = runtime.takes_shared_threads()?.then(std::process::id);
             Ok(Box::new(runtime))
         })
     }
 
+    /// A process has one environment, and a program that uses the runtime itself may have made it with no threads. Only
+    /// starting a session tells. This one has no graph, so it fails either way.
+    fn takes_shared_threads(&self) -> Result<bool> {
+        let api = self.api;
+        // SAFETY: the first call makes the options that the others take, and the graph's byte is valid.
+        unsafe {
+            let options = self.create(api.ReleaseSessionOptions, |out| (api.CreateSessionOptions)(out))?;
+            self.check((api.DisablePerSessionThreads)(options.pointer))?;
+            let start =
+                |out| (api.CreateSessionFromArray)(self.environment, c"".as_ptr().cast(), 1, options.pointer, out);
+            Ok(!self
+                .create(api.ReleaseSession, start)
+                .is_err_and(|error| error.to_string().contains("GlobalThreadPools")))
+        }
+    }
+
     /// Whether the environment's threads are there. A forked child lacks them.
     pub fn has_shared_threads(&self) -> bool {
-        self.process == std::process::id()
+        self.threads_process == Some(std::process::id())
     }
 
     /// Turns a call's status into a result.

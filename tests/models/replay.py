@@ -50,7 +50,9 @@ def replay(case, prefix):
         array.copyto(bound[name])
     results["executor"] = [output.asnumpy() for output in executor.forward()]
     # A node with no inputs may have an open shape, which only a graph can complete.
-    if case.version == 1 and all(node["inputs"] or node["op"] == "null" for node in json.loads(symbol.tojson())["nodes"]):
+    if case.version == 1 and all(
+        node["inputs"] or node["op"] == "null" for node in json.loads(symbol.tojson())["nodes"]
+    ):
         results["operators"] = [output.asnumpy() for output in one_node_at_a_time(symbol, bound)]
     return results
 

@@ -27,7 +27,7 @@ DIFFERENT = {
     "One device": "MXExecutorBindX MXExecutorBindEX",
     "A label may follow the batch": "MXExecutorReshape MXExecutorReshapeEx",
     "Another layout of the text": "MXSymbolPrint NNSymbolPrint MXExecutorPrint MXSymbolSaveToJSON MXSymbolSaveToFile",
-    "[Two kinds](images.md#imagerecorditer)": "MXListDataIters MXDataIterGetIterInfo MXDataIterCreateIter",
+    "[Two kinds](#data-iterators)": "MXListDataIters MXDataIterGetIterInfo MXDataIterCreateIter",
     "Every epoch starts at the first sample": "MXDataIterBeforeFirst",
     "Can be on, and then stops networks": "MXAutogradSetIsTraining",
     "Describes only our operators' arguments": "MXSymbolGetAtomicSymbolInfo NNGetOpInfo",

@@ -100,7 +100,8 @@ pub unsafe extern "C" fn MXSymbolCreateAtomicSymbolOfVersion(
 fn new_operator(creator: AtomicSymbolCreator, parameters: &[(&str, &str)], version: i64) -> Result<Symbol> {
     let creator = Creator::of(creator)?;
     // One operator on arrays may serve two of MXNet's whose parameters differ, as Concat and _npi_concatenate.
-    let attempts = names_in_graphs(creator, version).into_iter().map(|name| Symbol::operator(name, parameters, version));
+    let attempts =
+        names_in_graphs(creator, version).into_iter().map(|name| Symbol::operator(name, parameters, version));
     let outcome = attempts.reduce(|first, next| first.or_else(|error| next.map_err(|_| error)));
     let lacking = || Err(error!(Unsupported, "it works on arrays, but cannot be in a graph"));
     outcome.unwrap_or_else(lacking).map_err(|error| error.about(creator.name()))

@@ -69,7 +69,8 @@ impl Creator {
     fn find(name: &str) -> Result<usize> {
         let found = Registry::get().find(name);
         #[cfg(feature = "models")]
-        let found = found.or_else(|error| Ok(Registry::get().operators.len() + Signature::position(name).ok_or(error)?));
+        let found =
+            found.or_else(|error| Ok(Registry::get().operators.len() + Signature::position(name).ok_or(error)?));
         found
     }
 
@@ -87,7 +88,12 @@ impl Creator {
             #[cfg(feature = "models")]
             Self::Graph(Signature { names, count_key, arguments, .. }) => {
                 let (keys, types): (Vec<_>, Vec<_>) = arguments.iter().copied().unzip();
-                let own = [self.names().first().unwrap_or(&names[0]), "MXNet's operator of this name, for inference.", count_key, ""];
+                let own = [
+                    self.names().first().unwrap_or(&names[0]),
+                    "MXNet's operator of this name, for inference.",
+                    count_key,
+                    "",
+                ];
                 [Strings::new(own), Strings::new(keys), Strings::new(types), Strings::new(vec![""; arguments.len()])]
             }
         }

@@ -134,7 +134,8 @@ fn inputs_for(node: &Node, arguments: &[Argument]) -> Result<Vec<Link>> {
 /// The arguments under MXNet's names. Where an operator works on arrays too, frontends were told that one's names.
 fn renamed<'a>(node: &Node, names: &'a [String], arguments: &[Argument<'a>]) -> Vec<Argument<'a>> {
     let registry = ops::Registry::get();
-    let own = registry.find(node.operator.as_deref().unwrap_or_default()).map(|index| &registry.operators[index].inputs);
+    let own =
+        registry.find(node.operator.as_deref().unwrap_or_default()).map(|index| &registry.operators[index].inputs);
     let rename = |key: &'a str| {
         let position = own.iter().flat_map(|inputs| inputs.iter()).position(|input| input.name == key);
         position.filter(|_| !names.iter().any(|name| name == key)).and_then(|at| names.get(at)).map_or(key, |name| name)

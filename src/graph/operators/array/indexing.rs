@@ -50,7 +50,12 @@ fn bounded<'a>(indices: Tensor<'a>, extent: &Dim, mode: OutOfBounds) -> Tensor<'
 fn check_integers(op: &Call) -> Result<()> {
     let dtype = op.input(1)?.0.dtype;
     ensure!(dtype != Scalar::Bool, Unsupported, "with a mask as the index, the result's shape depends on the data");
-    ensure!(dtype.is_integer() || op.ignores_dtypes(), Type, "{} has dtype {dtype}, but an integer is needed", op.name(1));
+    ensure!(
+        dtype.is_integer() || op.ignores_dtypes(),
+        Type,
+        "{} has dtype {dtype}, but an integer is needed",
+        op.name(1)
+    );
     Ok(())
 }
 

@@ -132,7 +132,12 @@ fn smooth_l1(op: &Call) -> Result<()> {
 
 fn invert(op: &Call) -> Result<()> {
     let dtype = op.elementwise_input(0)?.0.dtype;
-    ensure!(!dtype.is_float() || op.ignores_dtypes(), Type, "{} has dtype {dtype}, but an integer or bool is needed", op.name(0));
+    ensure!(
+        !dtype.is_float() || op.ignores_dtypes(),
+        Type,
+        "{} has dtype {dtype}, but an integer or bool is needed",
+        op.name(0)
+    );
     op.map(|x| x.apply(if dtype == Scalar::Bool { "Not" } else { "BitwiseNot" }))
 }
 
