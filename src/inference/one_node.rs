@@ -143,3 +143,29 @@ pub fn run_operator(
     // The caller names the operator, and knows of no node.
     outcome.map_err(|error| error.reworded(error.to_string().trim_start_matches(&format!("node \"\" ({operator}): "))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dtype::Scalar;
+
+    /// Asks for the program of a key that `number` makes distinct, with constants if it has `bytes`.
+    fn is_kept(cache: &mut Cache, number: usize, bytes: usize) -> bool {
+        let weight = Array::Dense(Dense::empty(&[1], Scalar::Float32, Context::CPU).unwrap());
+        let constants = Contents::of(&weight).filter(|_| bytes > 0).map(|(contents, _)| contents).into_iter().collect();
+        let (parameters, shapes) = (number.to_string(), Vec::new());
+        let key = Key { operator: "sin", parameters, is_numpy_shape: false, count: 1, shapes, constants };
+        cache.find_or_make(&key, bytes, || program(&key, Given(&[]))).unwrap().is_some()
+    }
+
+    #[test]
+    fn the_cache_is_bounded_and_keeps_what_is_in_use() {
+        let cache = &mut Cache::default();
+        assert!(is_kept(cache, 0, MAX_BYTES) && !is_kept(cache, 1, 1));
+        (0..STALE_CALLS).for_each(|_| assert!(is_kept(cache, 2, 0)));
+        assert!(is_kept(cache, 1, 1));
+        (3..3 + 2 * MAX_PROGRAMS).for_each(|number| assert!(is_kept(cache, number, 0) && is_kept(cache, 2, 0)));
+        assert_eq!(cache.programs.len(), MAX_PROGRAMS);
+        assert!(cache.programs.keys().any(|key| key.parameters == "2"));
+    }
+}

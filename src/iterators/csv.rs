@@ -1,5 +1,7 @@
 //! `CSVIter`: a sample from each row of one file, and its label from the same row of another.
 
+use std::io::{BufReader, Read};
+use std::mem::replace;
 use std::path::Path;
 
 use csv::{ByteRecord, Reader, ReaderBuilder, Trim};
@@ -88,9 +90,15 @@ impl Table {
                 return Ok(false);
             }
         }
-        let line = self.record.position().map_or(0, |position| position.line());
-        self.parse(bytes, dtype).map_err(|error| error.about(format_args!("{}, line {line}", self.name())))?;
+        self.parse(bytes, dtype).map_err(|error| error.about(format_args!("{}, line {}", self.name(), self.line())))?;
         Ok(true)
+    }
+
+    /// The line on which the last row ended. The reader's own count leaves out blank lines, and ends that are only a CR.
+    fn line(&self) -> usize {
+        let before = self.files[self.current].stream(0).take(self.reader.position().byte().saturating_sub(1));
+        let (mut last, bytes) = (0, BufReader::new(before).bytes().map_while(|byte| byte.ok()));
+        1 + bytes.filter(|&byte| (replace(&mut last, byte) != b'\r' && byte == b'\n') || byte == b'\r').count()
     }
 
     fn parse(&self, bytes: &mut Vec<u8>, dtype: Scalar) -> Result<()> {

@@ -27,12 +27,12 @@ def test_a_missing_operator_is_named_once_for_a_client_that_ignores_the_status(s
         import ctypes, os, sys
         os.dup2(1, 2)
         library, op = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
-        for name in [b"Pooling", b"Dropout", b"Pooling"]:
+        for name in [b"CTCLoss", b"Custom", b"CTCLoss"]:
             library.NNGetOpHandle(name, ctypes.byref(op))
             library.MXImperativeInvoke(op, *[None] * 8)
     """
     printed = run(sys.executable, "-c", textwrap.dedent(program), stand_in.library).splitlines()
-    assert printed == [f"mxbridge: there is no operator {name}, so each call fails" for name in ("Pooling", "Dropout")]
+    assert printed == [f"mxbridge: there is no operator {name}, so each call fails" for name in ("CTCLoss", "Custom")]
 
 
 def test_gpu_programs_run_on_the_simulated_driver(stand_in, simulated_driver):

@@ -48,7 +48,7 @@ def test_every_name_of_the_wheel_is_listed(stand_in, registry):
 def test_each_function_that_is_out_of_scope_fails_by_name(stand_in, library_path):
     library = opened(stand_in.library)
     absent = out_of_scope(stand_in.library, library_path)
-    assert {"MXAutogradBackward", "MXSymbolCreateVariable", "MXDataIterNext"} <= absent
+    assert {"MXAutogradBackward", "MXQuantizeSymbol", "NNGraphCreate"} <= absent
     for name in absent:
         check_fails(library, getattr(library, name)(), f"{name}: mxbridge has no ", UNSUPPORTED)
 
@@ -98,7 +98,7 @@ def test_a_symbolic_link_to_a_stand_in_works_and_a_copy_says_why_not(stand_in, i
 
 # The types for which MXNet's OpWrapperGenerator.py has a C++ type.
 GENERATOR_TYPE = re.compile(
-    r"(NDArray-or-Symbol(\[\])?|\{.*'\}|string|Shape\(tuple\)|(boolean|int|float|double|Shape) or None|boolean|float"
+    r"(NDArray-or-Symbol(\[\])?|Symbol or Symbol\[\]|\{.*'\}|string|Shape\(tuple\)|(boolean|int|float|double|Shape) or None|boolean|float"
     r"|double|(int|long)( \(non-negative\))?|tuple of <(float)?>)(,.*)?"
 )
 
@@ -126,10 +126,10 @@ def test_all_three_libraries_share_handles(old, stand_ins, library_path):
 
 
 def test_the_last_error_is_the_latest_from_either_library(old):
-    old.MXSymbolFree(None)
+    old.NNGraphFree(None)
     check_fails(old, old.MXNDArrayCreateNone(None), "MXNDArrayCreateNone: out is NULL")
-    check_fails(old, old.MXSymbolFree(None), "no symbols", UNSUPPORTED)
-    assert old.MXNDArrayWaitAll() == 0 and b"no symbols" in old.MXGetLastError()
+    check_fails(old, old.NNGraphFree(None), "no passes over graphs", UNSUPPORTED)
+    assert old.MXNDArrayWaitAll() == 0 and b"no passes over graphs" in old.MXGetLastError()
 
 
 def test_the_detail_belongs_to_the_threads_last_error(stand_in, library_path):
@@ -147,7 +147,7 @@ def test_the_detail_belongs_to_the_threads_last_error(stand_in, library_path):
     check_fails(library, status, "no-such-file.rec", SYSTEM_ERROR, FILE_NOT_FOUND)
     check_fails(library, library.MXNDArrayCreateNone(None), "out is NULL")
     open_missing_file()
-    check_fails(library, library.MXSymbolFree(None), "no symbols", UNSUPPORTED)
+    check_fails(library, library.NNGraphFree(None), "no passes over graphs", UNSUPPORTED)
 
 
 def test_a_libmxbridge_that_lacks_functions_is_refused(stand_in, tmp_path):
@@ -176,8 +176,8 @@ def test_a_long_message_is_cut_between_characters(old):
 def test_null_pointers_are_errors_in_every_written_function(stand_in):
     library = opened(stand_in.library)
     written = {name for name, letter in symbols(stand_in.library).items() if letter == "T"}
-    for name in written - {*ERROR_CALLS, "MXNetFuncFree", "MXNetObjectFree"}:
-        assert getattr(library, name)(*[None] * 12) == -1, name
+    for name in written - {*ERROR_CALLS, "MXNetFuncFree", "MXNetObjectFree", "NNSymbolFree"}:
+        assert getattr(library, name)(*[None] * 36) == -1, name
 
 
 def test_an_extent_beyond_32_bits_names_the_wider_call(old):

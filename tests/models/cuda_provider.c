@@ -40,6 +40,8 @@ static void *set_stream(void *cuda, const char *key, void *stream) {
 static void *use_cuda(void) { return next.uses_cuda = 1, NULL; }
 
 static void *create_session(void *environment, void *model, size_t size, void *options, Session **out) {
+  /* A graph of one byte only asks whether the environment has threads. */
+  if (size == 1) return NULL;
   assert(next.uses_cuda);
   printf("session on device %d and stream %lld\n", next.device, (long long)next.stream);
   fflush(stdout);

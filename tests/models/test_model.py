@@ -277,6 +277,23 @@ def test_a_gpu_model_runs_on_the_current_stream_in_order_with_other_work(provide
     assert lines == ["session on device 1 and stream 1", f"session on device 1 and stream {stream}"]
 
 
+BOUND_ON_GPU = """
+import mxnet as mx
+x, symbol = mx.nd.ones(3, mx.gpu(1)) + 1, mx.sym.Activation(mx.sym.var("x"), "relu")
+executor = symbol.bind(mx.gpu(1), [x])
+x += 1
+results = [executor.forward()[0], mx.nd.CachedOp(symbol)(x), mx.nd.Activation(x, "relu")]
+x += 5
+print({(str(result.context), *result.asnumpy().tolist()) for result in results})
+"""
+
+
+def test_executors_and_operators_run_on_the_gpu_of_their_arrays(provider, simulated_driver, mxnet1):
+    Path("bound.py").write_text(BOUND_ON_GPU)
+    printed = mxnet1.on_mxbridge("bound.py", env=simulated_driver | provider).splitlines()
+    assert printed == ["session on device 1 and stream 1"] * 3 + ["{('gpu(1)', 3.0, 3.0, 3.0)}"]
+
+
 FAILING = """
 try:
     model(np.ones(3))

@@ -19,7 +19,10 @@ use crate::graph::{Graph, Inferred, PartialShape};
 ///
 /// `keys` must be NULL, or hold a text for each item.
 unsafe fn by_variable<T: Clone>(graph: &Graph, keys: *const StrPtr, items: &[Option<T>]) -> Result<Vec<Option<T>>> {
-    if keys.is_null() {
+    // SAFETY: `keys` is NULL or has a text for each item.
+    let first_key = unsafe { list(keys, items.len().min(usize::from(!keys.is_null())), "keys") }?.first();
+    // For arguments by position, the package of 1.9.1 passes a list that holds only NULL.
+    if first_key.and_then(|key| key.optional()).is_none() {
         let (are_auxiliary, mut rest) = (graph.auxiliary_states(), items.iter());
         let given = are_auxiliary.iter().map(|&skips| if skips { None } else { rest.next()?.clone() }).collect();
         let (count, arguments) = (items.len(), items.len() - rest.len());

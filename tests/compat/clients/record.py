@@ -1,4 +1,4 @@
-"""Runs each public function of the programs in compared/, and pickles what it yields as plain data."""
+"""Runs each public function of the programs in a folder, and pickles what it yields as plain data."""
 
 import ctypes
 import gc
@@ -53,10 +53,10 @@ def live_handles():
     return count.value
 
 
-def main(output):
+def main(folder, output):
     recorded = {}
-    for path in sorted(Path(__file__).with_name("compared").glob("*.py")):
-        module = importlib.import_module(f"compared.{path.stem}")
+    for path in sorted(Path(__file__).with_name(folder).glob("*.py")):
+        module = importlib.import_module(f"{folder}.{path.stem}")
         for name, function in vars(module).items():
             if getattr(function, "__module__", None) == module.__name__ and not name.startswith("_"):
                 with tempfile.TemporaryDirectory() as directory:
@@ -66,4 +66,4 @@ def main(output):
     output.write_bytes(pickle.dumps(recorded))
 
 
-main(Path(sys.argv[1]).resolve())
+main(sys.argv[1], Path(sys.argv[2]).resolve())

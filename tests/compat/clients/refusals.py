@@ -20,16 +20,15 @@ def record():
         pass
 
 
-# These operators are for networks, which mxbridge will not run, so that a new operator needs no edit here.
-check_refused(lambda: mx.nd.LayerNorm(x, x, x, -1, 1e-5), "operator LayerNorm")
-check_refused(lambda: mx.nd.FullyConnected(data=x, weight=x, num_hidden=2), "operator FullyConnected")
-check_refused(lambda: mx.nd.LayerNorm(x, x, x), "operator LayerNorm")
+# These operators are for training, which mxbridge will not run, so that a new operator needs no edit here.
+check_refused(lambda: mx.nd.CTCLoss(x, x, None, None, False, False), "operator CTCLoss")
+check_refused(lambda: mx.nd.softmax_cross_entropy(data=x, label=x), "operator softmax_cross_entropy")
+check_refused(lambda: mx.sym.CTCLoss(mx.sym.Variable("x")), "operator CTCLoss")
 check_refused(lambda: mx.nd.Custom(x, op_type="empty_like_fallback"), "operator Custom")
 check_refused(record, "autograd")
-check_refused(x.attach_grad, "autograd")
+x.attach_grad()
 check_refused(x.backward, "autograd")
-check_refused(lambda: mx.sym.Variable("x"), "symbols")
-check_refused(lambda: mx.io.CSVIter(data_csv="x.csv", data_shape=(1,), batch_size=1), "native data iterators")
+check_refused(lambda: mx.io.MNISTIter(image="x", batch_size=1), "MNISTIter")
 store = mx.kv.create("device")
 check_refused(lambda: store.set_gradient_compression({"type": "2bit"}), "gradient compression")
 assert "nccl" in str(error_of(lambda: mx.kv.create("nccl")))
