@@ -27,6 +27,7 @@ static const struct {
     {"Dataset", "native datasets"},
     {"Batchify", "native batchify functions"},
     {"CUDAProfiler", "switch for CUDA's profiler; use cuProfilerStart and cuProfilerStop"},
+    {"MXNet", "mx.np on MXNet 1.x's package; use mx.nd, or the 2.0 package"},
     {"Rtc", "run-time compiler"},
     {"KVStore", "parameter servers"},
     {"PSEnv", "parameter servers"},

@@ -7,19 +7,25 @@
 /* The highest rank that libmxbridge allows. */
 enum { MAX_RANK = 64 };
 
+/* Without a GPU nothing can be pinned. MXNet then gives plain memory, as `DataLoader(pin_memory=True)` expects. */
+static int available_type(int dev_type) {
+  int gpus;
+  return dev_type == MXDeviceType_CpuPinned && !bridge_MXGetGPUCount(&gpus) && !gpus ? MXDeviceType_Cpu : dev_type;
+}
+
 REDEFINE(MXNDArrayCreate, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc,
          NDArrayHandle *out) {
-  return bridge_MXNDArrayCreate(shape, ndim, dev_type, dev_id, delay_alloc, MXDType_Float32, out);
+  return bridge_MXNDArrayCreate(shape, ndim, available_type(dev_type), dev_id, delay_alloc, MXDType_Float32, out);
 }
 
 REDEFINE(MXNDArrayCreateEx, const uint32_t *shape, uint32_t ndim, int dev_type, int dev_id, int delay_alloc, int dtype,
          NDArrayHandle *out) {
-  return bridge_MXNDArrayCreate(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
+  return bridge_MXNDArrayCreate(shape, ndim, available_type(dev_type), dev_id, delay_alloc, dtype, out);
 }
 
 int MXNDArrayCreateEx64(const int64_t *shape, int ndim, int dev_type, int dev_id, int delay_alloc, int dtype,
                         NDArrayHandle *out) {
-  return bridge_MXNDArrayCreate64(shape, ndim, dev_type, dev_id, delay_alloc, dtype, out);
+  return bridge_MXNDArrayCreate64(shape, ndim, available_type(dev_type), dev_id, delay_alloc, dtype, out);
 }
 
 /*

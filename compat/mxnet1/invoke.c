@@ -1,5 +1,7 @@
 /* Runs operators for MXNet 1.x. */
 
+#include <string.h>
+
 #include "compat.h"
 
 /* MXNet 2.0 changed these operators' rules, and libmxbridge has the 1.x rules under other names. */
@@ -17,7 +19,10 @@ static struct {
     {.name = "rmspropalex_update", .mxnet1_name = "_mxnet1_rmspropalex_update"},
 };
 
+static OpHandle concat;
+
 __attribute__((constructor)) static void find_changed_operators(void) {
+  bridge_NNGetOpHandle("Concat", &concat);
   for (size_t i = 0; i < COUNT(changed); i++) {
     bridge_NNGetOpHandle(changed[i].name, &changed[i].op);
     bridge_NNGetOpHandle(changed[i].mxnet1_name, &changed[i].mxnet1_op);
@@ -34,6 +39,13 @@ AtomicSymbolCreator in_this_version(AtomicSymbolCreator creator) {
 int MXImperativeInvokeEx(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs,
                          NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals,
                          const int **out_stypes) {
+  /* np.concatenate is the same operator, and calls its dim "axis". */
+  const char *keys[2];
+  if (creator == concat && param_keys && num_params > 0 && num_params <= (int)COUNT(keys)) {
+    for (int i = 0; i < num_params; i++)
+      keys[i] = param_keys[i] && !strcmp(param_keys[i], "axis") ? "dim" : param_keys[i];
+    param_keys = keys;
+  }
   return invoke_operator(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals,
                          out_stypes);
 }

@@ -751,7 +751,8 @@ MXNET_DLL int MXGetLiveByteCount(uint64_t *out)
     MXBRIDGE_SYMBOL(MXGetLiveByteCount);
 
 /**
- * Gives the freed memory that is pooled for a device back to the system.
+ * Gives the freed memory that is pooled for a device back to the system, and frees what single calls of network
+ * operators have prepared.
  */
 MXNET_DLL int MXStorageEmptyCache(int dev_type, int dev_id)
     MXBRIDGE_SYMBOL(MXStorageEmptyCache);
@@ -2662,7 +2663,7 @@ MXNET_DLL int MXShallowCopySymbol(SymbolHandle src, SymbolHandle *out)
     MXBRIDGE_SYMBOL(MXShallowCopySymbol);
 
 /**
- * Makes a copy without the operators `amp_cast` and `amp_multicast`.
+ * Makes a symbol without the inner operators `amp_cast` and `amp_multicast`. If there are none, it has the same nodes.
  */
 MXNET_DLL int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle *ret_sym_handle)
     MXBRIDGE_SYMBOL(MXSymbolRemoveAmpCast);

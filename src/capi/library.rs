@@ -96,7 +96,8 @@ pub extern "C" fn MXGetLiveByteCount(out: OutPtr<u64>) -> c_int {
     guard(|| out.set_with("out", || Ok(storage::allocated_bytes() as u64)))
 }
 
-/// Gives the freed memory that is pooled for a device back to the system.
+/// Gives the freed memory that is pooled for a device back to the system, and frees what single calls of network
+/// operators have prepared.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXStorageEmptyCache(dev_type: c_int, dev_id: c_int) -> c_int {
     guard(|| {

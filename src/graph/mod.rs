@@ -60,19 +60,20 @@ impl Graph {
         self.nodes.iter().filter(|node| node.operator.is_none())
     }
 
-    /// For each variable, whether some operator takes it as an input whose name `is_wanted`.
-    pub fn variables_used_as(&self, is_wanted: fn(&str) -> bool) -> Vec<bool> {
+    /// For each variable, whether some operator takes it as an input that `is_wanted`, by the names of both.
+    pub fn variables_used_as(&self, is_wanted: fn(&str, &str) -> bool) -> Vec<bool> {
         let mut used = HashSet::new();
         for node in &self.nodes {
             let named = node.input_names(node.inputs.len()).into_iter().zip(&node.inputs);
-            used.extend(named.filter(|(name, _)| is_wanted(name)).map(|(_, input)| input.node));
+            let operator = node.operator.as_deref().unwrap_or_default();
+            used.extend(named.filter(|(name, _)| is_wanted(operator, name)).map(|(_, input)| input.node));
         }
         self.variable_positions().map(|(position, _)| used.contains(&position)).collect()
     }
 
     /// For each variable, whether MXNet calls it an auxiliary state and not an argument.
     pub fn auxiliary_states(&self) -> Vec<bool> {
-        self.variables_used_as(signature::is_auxiliary)
+        self.variables_used_as(|_, input| signature::is_auxiliary(input))
     }
 
     /// Renames each variable whose name an earlier one has. A symbol may have several of one name.

@@ -1,9 +1,10 @@
 //! MXNet's executor: a symbol with an array bound to each variable, and outputs that each run writes again.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::Program;
+use super::program::Contents;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, bail, ensure};
@@ -14,6 +15,7 @@ use crate::layout::{Dims, Tuple, checked_size};
 use crate::ndarray::{Array, Dense};
 use crate::ops::call::{new_array, plain};
 use crate::ops::launch;
+use crate::platform::PerProcess;
 
 /// What an executor has in common with those that are reshaped from it.
 struct Shared {
@@ -21,6 +23,16 @@ struct Shared {
     names: Vec<String>,
     are_auxiliary: Vec<bool>,
     program: Program,
+}
+
+/// A symbol's last bind. A program that binds the same weights again for each input then prepares them only twice.
+pub struct LastBind(PerProcess<Mutex<Option<Bind>>>);
+
+struct Bind {
+    json: String,
+    weights: Vec<Option<Contents>>,
+    /// It holds copies of the weights, so it is kept only once the bind has been repeated.
+    shared: Option<Arc<Shared>>,
 }
 
 pub struct Executor {
@@ -79,11 +91,29 @@ fn view_or_zeros(array: &Array, shape: &[i64]) -> Result<Array> {
     view(array, shape)?.map_or_else(|| Ok(Array::Dense(zeros(shape, array.dtype().scalar()?, array.context())?)), Ok)
 }
 
+impl Default for LastBind {
+    fn default() -> Self {
+        Self(PerProcess::new(Mutex::default))
+    }
+}
+
+impl LastBind {
+    /// Notes a bind, and returns `new` or its equal from the last one.
+    fn reuse(&self, new: Arc<Shared>, arrays: &[Array]) -> Arc<Shared> {
+        let (json, weights) = (new.graph.to_json(), new.program.weights(arrays).collect::<Vec<_>>());
+        let mut last = self.0.lock();
+        let same = last.take().filter(|last| last.json == json && last.weights == weights);
+        let shared = same.map(|same| same.shared.unwrap_or_else(|| new.clone()));
+        *last = Some(Bind { json, weights, shared: shared.clone() });
+        shared.unwrap_or(new)
+    }
+}
+
 impl Shared {
-    fn new(graph: Graph) -> Result<Arc<Self>> {
+    fn new(graph: Graph, program: impl FnOnce(Graph) -> Result<Program>) -> Result<Arc<Self>> {
         let (names, are_auxiliary) =
             (graph.variables().map(|node| node.name.clone()).collect(), graph.auxiliary_states());
-        Ok(Arc::new(Self { program: Program::new(graph.clone(), None)?, graph, names, are_auxiliary }))
+        Ok(Arc::new(Self { program: program(graph.clone())?, graph, names, are_auxiliary }))
     }
 
     /// Each variable's shape, where that is known whole.
@@ -156,8 +186,9 @@ impl Executor {
         context: Context,
         arguments: Vec<(Array, Option<Array>)>,
         states: Vec<Array>,
+        last: &LastBind,
     ) -> Result<Self> {
-        let shared = Shared::new(graph)?;
+        let shared = Shared::new(graph, |graph| Program::new(graph, None))?;
         let needed = shared.are_auxiliary.iter().filter(|is_auxiliary| **is_auxiliary).count();
         for (what, given, needed) in
             [("arguments", arguments.len(), shared.names.len() - needed), ("auxiliary states", states.len(), needed)]
@@ -166,13 +197,17 @@ impl Executor {
         }
         let (mut arguments, mut states) = (arguments.into_iter(), states.into_iter().map(|state| (state, None)));
         let next = |&is_auxiliary: &bool| if is_auxiliary { states.next() } else { arguments.next() };
-        let (arrays, gradients) = shared.are_auxiliary.iter().filter_map(next).unzip();
-        Self::new(shared, context, arrays, gradients)
+        let (arrays, gradients): (Vec<_>, _) = shared.are_auxiliary.iter().filter_map(next).unzip();
+        Self::new(last.reuse(shared, &arrays), context, arrays, gradients)
     }
 
     /// Infers every variable's shape and dtype, and binds zeros to those that are not shared.
     pub fn allocate(graph: Graph, context: Context, wanted: &Wanted, sharing: &mut Sharing) -> Result<Self> {
-        let shared = Shared::new(graph)?;
+        let shared = match sharing.executor {
+            Some(other) if other.shared.graph.to_json() == graph.to_json() => other.shared.clone(),
+            Some(_) => Shared::new(graph, Program::for_bucket)?,
+            None => Shared::new(graph, |graph| Program::new(graph, None))?,
+        };
         let shapes =
             shared.all_shapes(shared.names.iter().map(|name| wanted.shapes.get(&name[..]).cloned()).collect())?;
         let dtypes = shared.dtypes(wanted.dtypes.as_ref())?;

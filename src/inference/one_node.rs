@@ -19,8 +19,8 @@ use crate::ops::parse::Parse;
 use crate::platform::PerProcess;
 
 const MAX_PROGRAMS: usize = 1024;
-/// The most bytes of constant weights. The runtime holds about as many again.
-const MAX_BYTES: usize = 512 << 20;
+/// The most bytes of constant weights. With the runtime's own copies they take about four times as many.
+const MAX_BYTES: usize = 256 << 20;
 /// A program that none of so many calls has used makes room. A network's own programs then never push each other out.
 const STALE_CALLS: u64 = 4096;
 

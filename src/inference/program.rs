@@ -91,21 +91,44 @@ pub struct Program {
 }
 
 /// Whether an operator's input of this name is a weight.
-fn is_weight_input(name: &str) -> bool {
-    matches!(name, "weight" | "bias" | "gamma" | "beta" | "moving_mean" | "moving_var" | "parameters")
+fn is_weight_input(_operator: &str, input: &str) -> bool {
+    matches!(input, "weight" | "bias" | "gamma" | "beta" | "moving_mean" | "moving_var" | "parameters")
+}
+
+/// Whether it is a table of rows, which gains nothing from being a constant.
+fn is_table(operator: &str, input: &str) -> bool {
+    matches!(operator, "Embedding" | "_npx_embedding" | "_contrib_SparseEmbedding") && input == "weight"
+}
+
+/// Whether it is one of the large weights, which gain too little to be copied for each bucket.
+fn is_matrix(operator: &str, input: &str) -> bool {
+    matches!((operator, input), ("FullyConnected", "weight") | ("RNN", "parameters")) || is_table(operator, input)
+}
+
+/// For each variable, whether it is a weight and no `exception`. `positions` are as for [`Program::new`].
+fn find_weights(graph: &Graph, positions: Option<&[i64]>, exception: fn(&str, &str) -> bool) -> Vec<bool> {
+    let mut are_weights = graph.variables_used_as(is_weight_input);
+    for (position, (is_weight, node)) in are_weights.iter_mut().zip(graph.variables()).enumerate() {
+        *is_weight = positions.is_none() && (*is_weight || node.is_weight && position > 0);
+    }
+    for &position in positions.unwrap_or_default() {
+        are_weights.get_mut(position as usize).into_iter().for_each(|is_weight| *is_weight = true);
+    }
+    let exceptions = graph.variables_used_as(exception);
+    are_weights.into_iter().zip(exceptions).map(|(is_weight, is_exception)| is_weight && !is_exception).collect()
 }
 
 impl Program {
     /// `weights` lists positions among the variables. Without it, their names and their uses tell the weights.
     pub fn new(whole: Graph, weights: Option<&[i64]>) -> Result<Self> {
-        let mut are_weights = whole.variables_used_as(is_weight_input);
-        for (position, (is_weight, node)) in are_weights.iter_mut().zip(whole.variables()).enumerate() {
-            *is_weight = weights.is_none() && (*is_weight || node.is_weight && position > 0);
-        }
-        for &position in weights.unwrap_or_default() {
-            are_weights.get_mut(position as usize).into_iter().for_each(|is_weight| *is_weight = true);
-        }
+        let are_weights = find_weights(&whole, weights, is_table);
         Self::with_weights(whole, &are_weights, Threads::Own)
+    }
+
+    /// One of many programs that have the same weights, as the buckets of a module are.
+    pub(super) fn for_bucket(whole: Graph) -> Result<Self> {
+        let are_weights = find_weights(&whole, None, is_matrix);
+        Self::with_weights(whole, &are_weights, Threads::Shared)
     }
 
     pub(super) fn with_weights(whole: Graph, are_weights: &[bool], threads: Threads) -> Result<Self> {
@@ -126,6 +149,12 @@ impl Program {
     /// Whether the outputs depend on the variable at this position.
     pub(super) fn needs(&self, position: usize) -> bool {
         self.variables.iter().any(|variable| variable.position == position)
+    }
+
+    /// For each variable that the outputs need, its contents if it is a weight that may be a constant.
+    pub(super) fn weights<'a>(&'a self, arrays: &'a [Array]) -> impl Iterator<Item = Option<Contents>> + 'a {
+        let contents = |variable: &Variable| Some(Contents::of(&arrays[variable.position])?.0);
+        self.variables.iter().map(move |variable| variable.is_weight.then(|| contents(variable)).flatten())
     }
 
     /// Checks the arrays, and gives the shapes and dtypes of a run's results.
@@ -173,10 +202,8 @@ impl Program {
         let mut states = self.states.lock();
         let state = states.entry(context).or_default();
         state.histories.resize(self.variables.len(), History::default());
-        let advance = |(variable, history): (&Variable, &mut History)| {
-            history.advance(variable.is_weight.then(|| Some(Contents::of(&arrays[variable.position])?.0)).flatten())
-        };
-        let constants: Vec<_> = self.variables.iter().zip(&mut state.histories).map(advance).collect();
+        let histories = state.histories.iter_mut().zip(self.weights(arrays));
+        let constants: Vec<_> = histories.map(|(history, contents)| history.advance(contents)).collect();
         state.frozen.take_if(|frozen| frozen.constants != constants);
         (constants, state.frozen.clone())
     }

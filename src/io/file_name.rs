@@ -1,7 +1,8 @@
 //! A parameter that names a file, and the ways to read what it names.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Source, display_path, local_path, os_error, zeros};
@@ -27,6 +28,19 @@ impl Parse for FileName {
     }
 }
 
+/// The file, or a directory's files in the order of their names, but for hidden ones.
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error| os_error("list", &error).about(display_path(path)))?;
+    files.retain(|file| !file.is_dir() && file.file_name().is_some_and(|name| name.as_bytes()[0] != b'.'));
+    files.sort();
+    ensure!(!files.is_empty(), Format, "{}: the directory has no files", display_path(path));
+    Ok(files)
+}
+
 impl FileName {
     pub fn is_given(&self) -> bool {
         !self.0.is_empty()
@@ -36,17 +50,14 @@ impl FileName {
         local_path(&self.0)
     }
 
-    /// The file, or a directory's files in the order of their names, but for hidden ones.
+    /// The files that it names, with `;` between several names. A name of a file that exists is not split.
     pub fn open_all(&self) -> Result<Vec<Source<'static>>> {
-        let path = self.path()?;
-        if !path.is_dir() {
-            return Ok(vec![Source::open(path)?]);
-        }
-        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut files: Vec<PathBuf> = entries.map_err(|error| os_error("list", &error).about(display_path(path)))?;
-        files.retain(|file| !file.is_dir() && file.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.'));
-        files.sort();
-        ensure!(!files.is_empty(), Format, "{}: the directory has no files", display_path(path));
+        let whole = self.path()?;
+        let is_separator = |byte: &u8| *byte == b';' && !whole.exists();
+        let names = whole.as_os_str().as_bytes().split(is_separator).filter(|name| !name.is_empty());
+        let files =
+            names.map(|name| files_at(Path::new(OsStr::from_bytes(name)))).collect::<Result<Vec<_>>>()?.concat();
+        ensure!(!files.is_empty(), Format, "{}: it names no file", display_path(whole));
         files.iter().map(|file| Source::open(file)).collect()
     }
 

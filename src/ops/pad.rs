@@ -6,7 +6,7 @@ use super::call::Call;
 use super::infer::{ArrayType, Inputs};
 use super::operator::DATA;
 use super::parameters::parameters;
-use super::parse::{choice, parse};
+use super::parse::{choice, parse, without_numpy_types};
 use super::promotion::convert_number;
 use super::{Registry, launch};
 use crate::error::{Result, ensure, error};
@@ -39,6 +39,7 @@ choice!(Border { "constant" => Constant, "edge" => Edge, "reflect" => Reflect, "
 pub struct Widths(Dims);
 
 parse!(Widths, "Shape(tuple)", "a tuple of integers, or of pairs of them", |text: &str| {
+    let text = without_numpy_types(text);
     let items = text.split(['(', ')', '[', ']', ',', ' ']).filter(|item| !item.is_empty());
     items.map(i64::parse).collect::<Option<_>>().map(Widths)
 });

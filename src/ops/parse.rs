@@ -27,6 +27,17 @@ fn without_numpy_type(text: &str) -> &str {
     inner().unwrap_or(text)
 }
 
+/// Takes NumPy 2's types out of a text such as `(np.int64(3), np.float32(0.5))`.
+pub fn without_numpy_types(text: &str) -> String {
+    let mut parts = text.split("np.");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |plain, part| {
+        let is_number = |kind: &&str| ["int", "uint", "float"].contains(&kind.trim_end_matches(char::is_numeric));
+        let number = part.split_once('(').filter(|(kind, _)| is_number(kind)).and_then(|(_, all)| all.split_once(')'));
+        number.map_or_else(|| format!("{plain}np.{part}"), |(number, rest)| format!("{plain}{number}{rest}"))
+    })
+}
+
 /// Implements [`Parse`] from MXNet's name for a type, what its text must be, and a function that parses the text.
 macro_rules! parse {
     ($type:ty, $mxnet_type:literal, $expected:literal, $parse:expr) => {

@@ -32,9 +32,10 @@ def test_the_checks_pass(name, mxnet1, data_sets):
 
 
 def test_a_program_has_its_own_arguments_and_status(mxnet1):
-    script("import sys; print(__name__, sys.argv[1:], 'mxnet' in sys.modules); sys.exit(7)")
+    source = "import sys; print(__name__, sys.argv[1:], 'mxnet' in sys.modules); sys.exit(7)"
+    script(source)
     arguments = ["-m", "--help", "--", "a b", "--old-numpy"]
-    for program in ["script.py"], ["-m", "script"], ["--old-numpy", "script.py"]:
+    for program in ["script.py"], ["-m", "script"], ["--old-numpy", "-u", "script.py"], ["-c", source]:
         done = attempt(*program, *arguments, path=mxnet1.import_path)
         assert (done.returncode, done.stdout) == (7, f"__main__ {arguments} False\n"), done.stderr
     assert "name a script" in attempt(path=mxnet1.import_path).stderr
@@ -50,6 +51,8 @@ def test_only_mxnet_gets_the_removed_names_unless_the_program_asks(mxnet1):
     """
     assert mxnet1.on_mxbridge(script(source)) == "True -inf True False\n"
     assert mxnet1.on_mxbridge("--old-numpy", "script.py") == "True -inf True True\n"
+    own = "import mxnet, numpy as np; print(np.fromstring(b'a', np.uint8), np.fromstring('1 2', sep=' '), np.asfarray([3]))"
+    assert mxnet1.on_mxbridge("--old-numpy", "-c", own) == "[97] [1. 2.] [3.]\n"
 
 
 WORKERS = """

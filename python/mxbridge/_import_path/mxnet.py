@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
+from types import CodeType, ModuleType
 
 import _mxbridge_old_names
 
@@ -19,9 +19,14 @@ BUILTINS = {**vars(builtins), "__import__": _mxbridge_old_names.old_import}
 
 
 class Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType | None:
+        code = super().get_code(fullname)
+        return _mxbridge_old_names.with_new_methods(code) if code and fullname == "mxnet.recordio" else code
+
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = BUILTINS
         super().exec_module(module)
+        _mxbridge_old_names.mend(module)
         # After a wrong MXNET_LIBRARY_PATH, MXNet takes its own library with no more than a warning.
         if module.__name__ == "mxnet.base" and not hasattr(module._LIB, "MXBridgeGetVersion"):
             chosen = os.environ.get("MXNET_LIBRARY_PATH")

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_void};
 
 use super::kept::{Kept, keeping};
-use super::symbols::{SymbolHandle, graph_of};
+use super::symbols::{SYMBOLS, SymbolHandle, graph_of};
 use super::{arrays, shapes, texts};
 use crate::capi::args::{Out, OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
@@ -59,7 +59,8 @@ pub unsafe extern "C" fn MXExecutorBind(
             let arguments = arrays(arguments, "argument")?.into_iter().enumerate();
             let arguments = arguments.map(|(index, array)| Ok((array, gradient(index)?))).collect::<Result<_>>()?;
             let (graph, context) = (graph_of(symbol_handle)?, Context::new(dev_type, dev_id)?);
-            EXECUTORS.insert(Executor::bind(graph, context, arguments, arrays(states, "auxiliary state")?)?)
+            let (states, symbol) = (arrays(states, "auxiliary state")?, SYMBOLS.get(symbol_handle)?);
+            EXECUTORS.insert(Executor::bind(graph, context, arguments, states, &symbol.last_bind)?)
         })
     })
 }

@@ -15,6 +15,7 @@ use crate::capi::types::AtomicSymbolCreator;
 use crate::error::{Result, error};
 use crate::graph::{Graph, Registry, Signature, Symbol};
 use crate::handle::declare_table;
+use crate::inference::LastBind;
 use crate::io::{Source, save_pieces};
 use crate::observe::Category;
 
@@ -22,19 +23,22 @@ use crate::observe::Category;
 /// one. Whoever is given one frees it once, with `MXSymbolFree`.
 pub type SymbolHandle = *mut c_void;
 
-/// Composing replaces the symbol behind a handle.
-pub struct SymbolCell(ArcSwap<Symbol>);
+pub struct SymbolCell {
+    /// Composing replaces it.
+    symbol: ArcSwap<Symbol>,
+    pub last_bind: LastBind,
+}
 
 declare_table!(pub static SYMBOLS: SymbolCell as Symbol);
 
 impl From<Symbol> for SymbolCell {
     fn from(symbol: Symbol) -> Self {
-        Self(ArcSwap::from_pointee(symbol))
+        Self { symbol: ArcSwap::from_pointee(symbol), last_bind: LastBind::default() }
     }
 }
 
 pub fn symbol_of(handle: SymbolHandle) -> Result<Arc<Symbol>> {
-    Ok(SYMBOLS.get(handle)?.0.load_full())
+    Ok(SYMBOLS.get(handle)?.symbol.load_full())
 }
 
 /// The symbol as it is now, in the thread's shape mode.
@@ -126,7 +130,7 @@ pub unsafe extern "C" fn MXSymbolCompose(
             unsafe { (texts(keys, if keys.is_null() { 0 } else { num_args }, "keys")?, list(args, num_args, "args")?) };
         let keys = keys.into_iter().map(Some).chain(std::iter::repeat(None));
         let arguments: Vec<_> = keys.zip(symbols_of(args, "args")?).collect();
-        cell.0.store(cell.0.load_full().composed(name.unwrap_or_default(), &arguments)?.into());
+        cell.symbol.store(cell.symbol.load_full().composed(name.unwrap_or_default(), &arguments)?.into());
         Ok(())
     })
 }
@@ -154,7 +158,7 @@ pub extern "C" fn MXShallowCopySymbol(src: SymbolHandle, out: OutPtr<SymbolHandl
     new_symbol(out, || symbol_of(src).map(Arc::unwrap_or_clone))
 }
 
-/// Makes a copy without the operators `amp_cast` and `amp_multicast`.
+/// Makes a symbol without the inner operators `amp_cast` and `amp_multicast`. If there are none, it has the same nodes.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXSymbolRemoveAmpCast(sym_handle: SymbolHandle, ret_sym_handle: OutPtr<SymbolHandle>) -> c_int {
     new_symbol(ret_sym_handle, || Ok(symbol_of(sym_handle)?.without_amp_casts()))

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Link, Origin, Symbol, Vertex, attributes_of};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, error};
 use crate::graph::{Node, listed};
 use crate::io::quoted;
 use crate::ops;
@@ -44,16 +44,15 @@ fn matched(names: &[String], arguments: &[Argument]) -> Result<Vec<Option<Link>>
 impl Symbol {
     /// A new operator with these inputs, or any other symbol with these in place of its variables.
     ///
-    /// An operator gets a new variable for each input that is left out. Unless `name` is empty, it names the node of
-    /// the first output.
+    /// An operator gets a new variable for each input that is left out. Unless `name` is empty, it names the operator
+    /// of the first output.
     pub fn composed(&self, name: &str, arguments: &[Argument]) -> Result<Self> {
         let first = &self.0.first().ok_or_else(|| error!(Value, "the symbol has no outputs"))?.vertex;
-        ensure!(!first.is_variable(), Value, "{} cannot be composed", first.node.load());
         let mut node = Node::clone(&first.node.load());
         if !name.is_empty() {
             node.name = name.into();
         }
-        if self.only_vertex().is_some_and(|vertex| vertex.inputs.is_empty()) {
+        if self.only_vertex().is_some_and(|vertex| !vertex.is_variable() && vertex.inputs.is_empty()) {
             let inputs = inputs_for(&node, arguments).map_err(|error| error.about(&node))?;
             let vertex = Vertex::new(node, inputs, first.origin);
             return Ok(Self(self.0.iter().map(|head| vertex.output(head.index)).collect()));
@@ -63,7 +62,9 @@ impl Symbol {
         let replacement = |(old, new): (&Link, Option<Link>)| (Arc::as_ptr(&old.vertex), new.unwrap_or(old.clone()));
         let replacements: HashMap<_, _> = variables.0.iter().zip(links).map(replacement).collect();
         let composed = self.rebuilt(|vertex, _| replacements.get(&Arc::as_ptr(vertex)).map(|link| vec![link.clone()]));
-        composed.0[0].vertex.node.store(node.into());
+        if !first.is_variable() {
+            composed.0[0].vertex.node.store(node.into());
+        }
         Ok(composed)
     }
 
@@ -72,13 +73,18 @@ impl Symbol {
         self.rebuilt(|_, _| None)
     }
 
-    /// A copy without the casts that automatic mixed precision adds, but for those that give outputs.
+    /// The symbol without the casts that automatic mixed precision adds, but for those that give outputs.
     pub fn without_amp_casts(&self) -> Self {
         let heads: HashSet<_> = self.0.iter().map(|head| Arc::as_ptr(&head.vertex)).collect();
-        self.rebuilt(|vertex, inputs| {
+        let is_removed = |vertex: &Arc<Vertex>| {
             let is_cast = matches!(vertex.node.load().operator.as_deref(), Some("amp_cast" | "amp_multicast"));
-            (is_cast && !heads.contains(&Arc::as_ptr(vertex))).then(|| inputs.into())
-        })
+            is_cast && !heads.contains(&Arc::as_ptr(vertex))
+        };
+        // MXNet's package asks for this at each save and never frees it, so it is a copy only if it must be.
+        if !self.vertices().into_iter().any(is_removed) {
+            return self.clone();
+        }
+        self.rebuilt(|vertex, inputs| is_removed(vertex).then(|| inputs.into()))
     }
 
     /// The operator of the outputs with its parameters, and no inputs.

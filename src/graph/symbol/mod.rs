@@ -12,6 +12,7 @@ use super::node::{Attributes, kept_key};
 use super::{Entry, Graph, Node};
 use crate::error::{Result, ensure, error};
 use crate::io::{Source, quoted};
+use crate::ops::parse::without_numpy_types;
 
 /// A node with links to its inputs. The links never change, so there can be no cycle.
 struct Vertex {
@@ -62,17 +63,7 @@ impl Drop for Vertex {
     }
 }
 
-/// Takes NumPy 2's types out of a text such as `(np.int64(3), np.float32(0.5))`, which MXNet could not load.
-fn without_numpy_types(text: &str) -> String {
-    let mut parts = text.split("np.");
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |plain, part| {
-        let is_number = |kind: &&str| ["int", "uint", "float"].contains(&kind.trim_end_matches(char::is_numeric));
-        let number = part.split_once('(').filter(|(kind, _)| is_number(kind)).and_then(|(_, all)| all.split_once(')'));
-        number.map_or_else(|| format!("{plain}np.{part}"), |(number, rest)| format!("{plain}{number}{rest}"))
-    })
-}
-
+/// The pairs as a file is to have them. MXNet could not load NumPy 2's spelling of a number.
 fn attributes_of<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Attributes {
     pairs.into_iter().map(|(key, text)| (kept_key(key.into()), without_numpy_types(text))).collect()
 }

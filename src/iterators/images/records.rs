@@ -10,7 +10,7 @@ use crate::ops::parameters::parameters;
 
 parameters! {
     struct Selection {
-        /// The RecordIO file, or a directory of such files.
+        /// The RecordIO file, a directory of such files, or several of either with `;` between them.
         path_imgrec: FileName,
         /// The file's index. Without it, shuffling first reads the header of every record.
         path_imgidx: FileName = "",

@@ -80,6 +80,8 @@ def test_a_directory_is_read_in_the_order_of_its_names():
         Path("all", name).write_bytes((DATA / "pets.rec").read_bytes())
     assert ids(records("all")) == IDS * 2
     assert [each for part in range(3) for each in ids(records("all", num_parts=3, part_index=part))] == IDS * 2
+    Path("all/a.rec").rename("a;b.rec")
+    assert ids(records("all/b.rec;all;")) == ids(records("a;b.rec")) * 2 == IDS * 2
 
 
 def test_random_crops_and_flips_are_parts_of_the_image():

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import multiprocessing
+import resource
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +14,10 @@ from mxnet.gluon import nn
 from networks import classifier, images, initialized, weights_of
 from samples import noise
 
-pytestmark = pytest.mark.usefixtures("in_empty_directory")
+pytestmark = [
+    pytest.mark.usefixtures("in_empty_directory"),
+    pytest.mark.filterwarnings("error::DeprecationWarning:mxnet"),
+]
 
 
 def dense_layer(weight):
@@ -169,3 +173,24 @@ def test_a_forked_child_runs_networks_and_makes_its_own_iterators():
     process.start()
     process.join()
     assert process.exitcode == 0
+
+
+def resident_mib():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20
+
+
+def test_buckets_do_not_each_copy_the_weights():
+    def unrolled(length):
+        words = mx.sym.var("data").slice_axis(axis=1, begin=0, end=length)
+        words = mx.sym.Embedding(words, input_dim=20_000, output_dim=256, name="words")
+        return mx.sym.FullyConnected(words, num_hidden=20_000, flatten=False, name="next"), ["data"], []
+
+    module = mx.mod.BucketingModule(unrolled, default_bucket_key=12)
+    module.bind([("data", (1, 12))], for_training=False)
+    module.init_params()
+    sizes = []
+    for length in range(12, 0, -1):
+        module.forward(mx.io.DataBatch([mx.nd.ones((1, 12))], bucket_key=length, provide_data=[("data", (1, 12))]))
+        assert module.get_outputs()[0].asnumpy().shape == (1, length, 20_000)
+        sizes.append(resident_mib())
+    assert sizes[-1] - sizes[0] < 60

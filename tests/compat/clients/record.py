@@ -42,6 +42,11 @@ def results(function):
         return traceback.format_exc(limit=-4)
 
 
+# The frontend never frees the symbol that this gives it each time that it saves one.
+never_freed, remove_casts = [], mx.base._LIB.MXSymbolRemoveAmpCast
+mx.base._LIB.MXSymbolRemoveAmpCast = lambda *arguments: never_freed.append(1) or remove_casts(*arguments)
+
+
 def live_handles():
     """What the programs left behind. MXNet's own library cannot tell."""
     count = ctypes.c_uint64()
@@ -50,7 +55,7 @@ def live_handles():
     gc.collect()
     mx.nd.waitall()
     mx.base.check_call(mx.base._LIB.MXGetLiveHandleCount(ctypes.byref(count)))
-    return count.value
+    return count.value - len(never_freed)
 
 
 def main(folder, output):

@@ -83,16 +83,19 @@ fn resize(op: &Call) -> Result<()> {
     };
     let batch = if first == 0 { x.unsqueeze(&[0]) } else { x };
     let (count, channels) = (product(&shape[..first]), &shape[first + 2]);
-    let planes = batch.cast(Scalar::Float32).transpose(&[0, 3, 1, 2]);
+    // Each plane is an image of its own, or the runtime moves the transposes and then has no cubic kernel for it.
+    let (all, planes) =
+        (product(&[count.clone(), channels.clone()]), batch.cast(Scalar::Float32).transpose(&[0, 3, 1, 2]));
+    let planes = planes.reshape(&shape![&all, 1, &shape[first], &shape[first + 1]]);
     let y = (planes.node("Resize").optional(None).optional(None))
-        .input(op.net.extents(&shape![count, channels, height, width]))
+        .input(op.net.extents(&shape![all, 1, height, width]))
         .set("mode", mode)
         .set("coordinate_transformation_mode", coordinates)
         .set("nearest_mode", "floor")
         .output();
     let y = if x.dtype.is_float() { y } else { (y + 0.5).apply("Floor") };
     let y = if x.dtype == Scalar::Uint8 { y.clip(0.0, 255.0) } else { y };
-    let y = y.transpose(&[0, 2, 3, 1]).cast(x.dtype);
+    let y = y.reshape(&shape![count, channels, height, width]).transpose(&[0, 2, 3, 1]).cast(x.dtype);
     op.output(if first == 0 { y.squeeze(&[0]) } else { y }, shape.with(first, height).with(first + 1, width))
 }
 

@@ -46,6 +46,11 @@ def a_checkpoint_becomes_part_of_a_block():
     yield block(images(3))
     block.hybridize()
     yield block(images(2))
+    # The first of the internals is a variable.
+    everything = nn.HybridSequential()
+    everything.add(SymbolBlock(mx.sym.relu(mx.sym.var("data")).get_internals(), mx.sym.var("data")))
+    everything.hybridize()
+    yield everything(images(1))
 
 
 def recurrent_layers_keep_their_states():
@@ -66,6 +71,7 @@ def operators_take_their_parameters_by_position_and_write_to_out():
     yield mx.nd.LayerNorm(x, noise(4), noise(4), -1, 0.5), mx.nd.Activation(x, "tanh", out=out), out
     yield mx.nd.Activation(x, "relu", out=x), x, mx.nd.zeros_like(x, dtype="float32")
     yield mx.nd.FullyConnected(x, noise(3, 4), None, np.int64(3), True), mx.nd.moments(x, axes=(np.int64(1),))
+    yield mx.nd.pad(images(1), mode="edge", pad_width=tuple(np.array([0, 0, 0, 0, 1, 2, 0, 3])))
     yield raised(lambda: mx.nd.Activation(x, "tanh", out=mx.nd.zeros(3))), raised(lambda: mx.nd.Convolution(x))
 
 
@@ -75,5 +81,5 @@ def images_are_transformed_in_workers():
     for last in [], [transforms.Resize((9, 7))]:
         transform = transforms.Compose([*steps[:2], *last, steps[2], transforms.Normalize((0.5, 0.4, 0.3), 0.5)])
         for workers in 0, 2:
-            for batch in DataLoader(ArrayDataset(photos).transform(transform), 2, num_workers=workers):
+            for batch in DataLoader(ArrayDataset(photos).transform(transform), 2, num_workers=workers, pin_memory=True):
                 yield within(4.1 / 255, batch)

@@ -71,3 +71,8 @@ def rows_of_numbers_are_read():
     for dtype in "float32", "int32", "int64":
         yield from _epoch(mx.io.CSVIter(data_shape=6, dtype=dtype, **options))
     yield [batch.index for batch in mx.io.CSVIter(data_shape=6, **options)]
+
+
+def records_are_packed_with_lists_of_labels():
+    record = mx.recordio.pack(mx.recordio.IRHeader(0, [1.5, 2], 7, 0), b"body")
+    yield record, mx.recordio.unpack(record)[0].label

@@ -72,3 +72,25 @@ def buckets_share_their_weights():
     for length in 5, 2, 3, 2:
         words = mx.nd.array(np.random.randint(0, 20, (2, length)))
         yield _outputs(module, words, bucket_key=length, provide_data=[mx.io.DataDesc("data", words.shape)])
+
+
+def weights_are_bound_again_for_each_input():
+    save_classifier()
+    symbol, arguments, states = mx.model.load_checkpoint("net", 3)
+    features = symbol.get_internals()["features_output"]
+    others = weights_of(features, data=(1, 3, 8, 8))[0]
+    executors = []
+    for step, weights in enumerate([arguments] * 5 + [others, arguments, arguments, others]):
+        if step == 3:
+            for weight in weights.values():
+                weight *= 2
+        executors.append(features.bind(mx.cpu(), weights | {"data": images(1 + step % 2)}, aux_states=states))
+        yield executors[-1].forward()
+    yield [executor.forward() for executor in executors]
+
+
+def a_metric_sums_in_float64():
+    metric = mx.metric.MAE()
+    for error in [2**24] + [1] * 9:
+        metric.update([mx.nd.zeros(1)], [mx.nd.full(1, error)])
+    yield int(metric.sum_metric), int(metric.global_sum_metric), metric.num_inst
