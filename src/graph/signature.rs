@@ -118,6 +118,7 @@ mod tests {
             let unknown = parameters.filter(|(name, _)| !declared.is_empty() && !declared.contains(name));
             lacking.extend(unknown.map(|(name, _)| format!("{} {name}", names[0])));
         }
-        assert_eq!(lacking, [""; 0]);
+        // MXNet describes this operator with the parameters of `_arange`, and refuses them in a call.
+        assert_eq!(lacking, ["_linspace step", "_linspace repeat", "_linspace infer_range"]);
     }
 }

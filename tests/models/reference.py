@@ -113,6 +113,10 @@ def record(case, prefix):
     if case.expected:
         return symbol.list_outputs(), [(x, as_list(case.expected(**x, **weights))) for x in samples], None
     facts = facts_of(symbol, samples[0]) if (case.kind, VERSION) == ("symbol", 1) else None
+    if facts:
+        # For `np.concatenate(axis=None)`, MXNet answers with a flat shape for the input whose shape it was given.
+        shapes = zip(facts["arguments"], facts["shapes"][0])  # noqa: B905  Python 3.8 has no `strict`.
+        facts["shapes"][0][:] = [samples[0][name].shape if name in samples[0] else shape for name, shape in shapes]
     return symbol.list_outputs(), [(x, [output.asnumpy() for output in run(x)]) for x in samples], facts
 
 

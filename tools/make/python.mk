@@ -23,7 +23,8 @@ python-release:
 lint-python: venv
 	$(EXTENSION_CARGO) fmt --check
 	$(EXTENSION_CARGO) clippy -- -D warnings
-	mypy --strict python/mxbridge
+	mypy --strict python/mxbridge --exclude _import_path
+	MYPYPATH=python/mxbridge/_import_path mypy --strict -m mxnet
 
 format-python:
 	$(EXTENSION_CARGO) fmt

@@ -16,7 +16,7 @@ use crate::graph::{Dim, Entry, Given, Graph, Shape};
 const MAX_ROUNDS: usize = 8;
 
 /// What one round found of an array.
-pub(super) type Found = Option<(PartialShape, Scalar)>;
+type Found = (PartialShape, Scalar);
 
 /// An extent that a round has learned: the variable's position among the variables, the axis and the value.
 type Learned = (usize, usize, i64);
@@ -38,7 +38,7 @@ impl Graph {
         loop {
             let (found, learned) = graph.round(&shapes, None)?;
             if learned.is_empty() || rounds.next().is_none() {
-                let shapes = |all: Vec<Found>| all.into_iter().map(|found| Some(found?.0)).collect();
+                let shapes = |all: Vec<Option<Found>>| all.into_iter().map(|found| Some(found?.0)).collect();
                 return Ok(Inferred { variables: shapes(found.variables), outputs: shapes(found.outputs) });
             }
             for (variable, axis, extent) in learned {
@@ -52,7 +52,7 @@ impl Graph {
         &mut self,
         shapes: &[Option<PartialShape>],
         dtypes: Option<&[Option<Scalar>]>,
-    ) -> Result<(Inferred<(PartialShape, Scalar)>, Vec<Learned>)> {
+    ) -> Result<(Inferred<Found>, Vec<Learned>)> {
         let positions: Vec<_> = self.variable_positions().map(|(position, _)| position).collect();
         for (variable, &position) in positions.iter().enumerate() {
             let node = &mut self.nodes[position];
