@@ -1,4 +1,4 @@
-"""Each program in clients/compared/ and clients/inference/ gives the same results on our library as on the frontend's own."""
+"""Each program in clients/compared/ and clients/inference/ gives the same results on our library as on MXNet's."""
 
 import pickle
 import re

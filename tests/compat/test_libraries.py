@@ -98,7 +98,8 @@ def test_a_symbolic_link_to_a_stand_in_works_and_a_copy_says_why_not(stand_in, i
 
 # The types for which MXNet's OpWrapperGenerator.py has a C++ type.
 GENERATOR_TYPE = re.compile(
-    r"(NDArray-or-Symbol(\[\])?|Symbol or Symbol\[\]|\{.*'\}|string|Shape\(tuple\)|(boolean|int|float|double|Shape) or None|boolean|float"
+    r"(NDArray-or-Symbol(\[\])?|Symbol or Symbol\[\]|\{.*'\}|string|Shape\(tuple\)"
+    r"|(boolean|int|float|double|Shape) or None|boolean|float"
     r"|double|(int|long)( \(non-negative\))?|tuple of <(float)?>)(,.*)?"
 )
 

@@ -51,7 +51,7 @@ def test_only_mxnet_gets_the_removed_names_unless_the_program_asks(mxnet1):
     """
     assert mxnet1.on_mxbridge(script(source)) == "True -inf True False\n"
     assert mxnet1.on_mxbridge("--old-numpy", "script.py") == "True -inf True True\n"
-    own = "import mxnet, numpy as np; print(np.fromstring(b'a', np.uint8), np.fromstring('1 2', sep=' '), np.asfarray([3]))"
+    own = "import mxnet, numpy as np; print(np.fromstring(b'a', 'u1'), np.fromstring('1 2', sep=' '), np.asfarray([3]))"
     assert mxnet1.on_mxbridge("--old-numpy", "-c", own) == "[97] [1. 2.] [3.]\n"
 
 
