@@ -26,3 +26,4 @@ pub use decode::{Channels, Decoder, Options};
 pub use operators::declare;
 pub use resize::{Interpolation, resize};
 pub use shape::{MAX_PIXELS, MAX_SIDE, Shape};
+pub use taps::Axis;

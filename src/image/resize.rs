@@ -21,6 +21,24 @@ pub enum Interpolation {
     Lanczos,
 }
 
+impl Interpolation {
+    /// The taps for the rows and the columns of an image of this dtype. `None` if pixels are only copied.
+    pub fn taps(self, axes: [Axis; 2], scalar: Scalar) -> Result<Option<[Taps; 2]>> {
+        let is_mean = self == Self::Area && axes.iter().all(|axis| axis.to <= axis.from);
+        let rule = match self {
+            Self::Nearest => return Ok(None),
+            Self::Linear => Axis::linear,
+            Self::Cubic => Axis::cubic,
+            Self::Area if is_mean => Axis::area,
+            Self::Area => Axis::area_of_two,
+            Self::Lanczos => Axis::lanczos,
+        };
+        let taps =
+            |axis| rule(axis).map(|taps| if scalar == Scalar::Uint8 && !is_mean { taps.rounded() } else { taps });
+        Ok(Some([taps(axes[0])?, taps(axes[1])?]))
+    }
+}
+
 /// Both images have the same channels, are not empty, and have aligned samples of the dtype `scalar`.
 pub fn resize(
     (from, from_shape): (&[u8], Shape),
@@ -30,21 +48,14 @@ pub fn resize(
 ) -> Result<()> {
     let rows = Axis { from: from_shape.height, to: to_shape.height };
     let columns = Axis { from: from_shape.width, to: to_shape.width };
-    let is_mean = method == Interpolation::Area && rows.to <= rows.from && columns.to <= columns.from;
-    let rule = match method {
-        _ if from_shape == to_shape => {
-            to.copy_from_slice(from);
-            return Ok(());
-        }
-        Interpolation::Nearest => return copy_nearest(from, to, from_shape.pixel_bytes(), rows, columns),
-        Interpolation::Linear => Axis::linear,
-        Interpolation::Cubic => Axis::cubic,
-        Interpolation::Area if is_mean => Axis::area,
-        Interpolation::Area => Axis::area_of_two,
-        Interpolation::Lanczos => Axis::lanczos,
+    if from_shape == to_shape {
+        to.copy_from_slice(from);
+        return Ok(());
+    }
+    let Some([rows, columns]) = &method.taps([rows, columns], scalar)? else {
+        return copy_nearest(from, to, from_shape.pixel_bytes(), rows, columns);
     };
-    let taps = |axis| rule(axis).map(|taps| if scalar == Scalar::Uint8 && !is_mean { taps.rounded() } else { taps });
-    let (rows, columns, shapes) = (&taps(rows)?, &taps(columns)?, [from_shape, to_shape]);
+    let shapes = [from_shape, to_shape];
     match scalar {
         Scalar::Uint8 => blend::<u8>(from, to, shapes, rows, columns),
         Scalar::Uint16 => blend::<u16>(from, to, shapes, rows, columns),

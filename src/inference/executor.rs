@@ -45,7 +45,7 @@ pub struct Executor {
     pub outputs: Vec<Dense>,
 }
 
-/// What a caller asks of the arrays that an executor is to allocate. A name that the graph lacks is ignored.
+/// What a caller asks of the arrays that an executor is to allocate.
 pub struct Wanted<'a> {
     pub shapes: HashMap<&'a str, PartialShape>,
     /// With `None`, an argument that declares no dtype is float32.
@@ -114,6 +114,14 @@ impl Shared {
         let (names, are_auxiliary) =
             (graph.variables().map(|node| node.name.clone()).collect(), graph.auxiliary_states());
         Ok(Arc::new(Self { program: program(graph.clone())?, graph, names, are_auxiliary }))
+    }
+
+    /// Each variable's item of `given`. A name that no variable has is ignored, as a module's unused label must be, unless
+    /// all are such.
+    fn by_variable(&self, given: &HashMap<&str, PartialShape>) -> Result<Vec<Option<PartialShape>>> {
+        let shapes: Vec<_> = self.names.iter().map(|name| given.get(&name[..]).cloned()).collect();
+        let stranger = given.keys().min().filter(|_| shapes.iter().all(Option::is_none));
+        stranger.map_or(Ok(()), |name| self.graph.check_variable(name)).map(|()| shapes)
     }
 
     /// Each variable's shape, where that is known whole.
@@ -208,8 +216,7 @@ impl Executor {
             Some(_) => Shared::new(graph, Program::for_bucket)?,
             None => Shared::new(graph, |graph| Program::new(graph, None))?,
         };
-        let shapes =
-            shared.all_shapes(shared.names.iter().map(|name| wanted.shapes.get(&name[..]).cloned()).collect())?;
+        let shapes = shared.all_shapes(shared.by_variable(&wanted.shapes)?)?;
         let dtypes = shared.dtypes(wanted.dtypes.as_ref())?;
         let other = sharing.executor.into_iter().flat_map(|other| {
             other.shared.names.iter().map(String::as_str).zip(other.arrays.iter().zip(&other.gradients))
@@ -244,7 +251,7 @@ impl Executor {
     /// An executor for other shapes. It has the same arrays, or views of them, unless they must grow.
     pub fn reshaped(&self, context: Context, given: &HashMap<&str, PartialShape>, allowed: Reshaping) -> Result<Self> {
         let Shared { names, program, .. } = &*self.shared;
-        let inferred = self.shared.shapes(names.iter().map(|name| given.get(&name[..]).cloned()).collect())?;
+        let inferred = self.shared.shapes(self.shared.by_variable(given)?)?;
         // An input whose shape follows from no other keeps the one that it has, and its weights follow from that.
         let shapes = match inferred.iter().cloned().collect::<Option<Vec<_>>>() {
             Some(shapes) => shapes,

@@ -181,7 +181,11 @@ impl Program {
     /// The model for the weights as they are now, and its inputs.
     fn prepare(&self, arrays: &[Array], context: Context) -> Result<(Arc<Frozen>, Vec<Dense>)> {
         let (given, needed, context) = (arrays.len(), self.count, plain(context));
-        ensure!(given == needed, Value, "{given} inputs were given, but the graph has {needed} variables");
+        ensure!(
+            given == needed,
+            Value,
+            "{given} inputs were given, but the graph has {needed} variables, with its weights and auxiliary states"
+        );
         let (constants, current) = self.advance(arrays, context);
         let frozen = match current {
             Some(frozen) => frozen,

@@ -38,6 +38,7 @@ def test_a_program_has_its_own_arguments_and_status(mxnet1):
     for program in ["script.py"], ["-m", "script"], ["--old-numpy", "-u", "script.py"], ["-c", source]:
         done = attempt(*program, *arguments, path=mxnet1.import_path)
         assert (done.returncode, done.stdout) == (7, f"__main__ {arguments} False\n"), done.stderr
+    assert mxnet1.on_mxbridge("-W", "ignore", "-c", "import sys; print(sys.warnoptions[-1])") == "ignore\n"
     assert "name a script" in attempt(path=mxnet1.import_path).stderr
 
 

@@ -91,6 +91,13 @@ def test_shapes_and_dtypes_may_be_given_by_position():
     assert classifier().infer_type(np.float16)[1] == [np.float16]
 
 
+def test_a_misspelt_input_is_named():
+    executor = classifier().simple_bind(mx.cpu(), data=(4, 3, 8, 8), unused_label=(4,))
+    for action in executor.reshape, lambda **shapes: classifier().simple_bind(mx.cpu(), **shapes):
+        with pytest.raises(Exception, match='no input "dta"'):
+            action(dta=(1, 3, 8, 8))
+
+
 def test_a_label_follows_the_batch():
     module = mx.mod.Module(classifier(), label_names=None)
     module.bind([("data", (1, 3, 8, 8))], for_training=False)

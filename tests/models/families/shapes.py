@@ -115,13 +115,13 @@ add("normalize", (3, "H", "W"), mean=(0.1, 0.2, 0.3), std=(2, 3, 4))
 add("normalize", ("N", 3, "H", "W"), mean=0.5, std=(2, 3, 4))
 for data in (PIXELS, Input(("N", "H", "W", 1))):
     cases.symbol(f"image crop {data.shape}", lambda s, x: s.image.crop(x, x=1, y=2, width=5, height=3), data=data)
-for interp in range(3):
+for interp in range(5):
     for size, keep_ratio in (((7, 5), False), (20, False), (6, True)):
         cases.symbol(
             f"image resize {size} {keep_ratio} {interp}",
             lambda s, x, parameters=(size, keep_ratio, interp): s.image.resize(x, *parameters),
             data=Input(("N", "H", "W", 3)) if interp else PIXELS,
-            needs_fixed="keep_ratio" * keep_ratio,
+            needs_fixed="keep_ratio" if keep_ratio else "area or Lanczos" * (interp > 2),
         )
 for operator, axis in (("flip_left_right", 1), ("flip_top_bottom", 0)):
     add(operator, integers((4, 6, 3), 0, 256, "uint8"))

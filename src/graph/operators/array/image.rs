@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::graph::operators::prelude::*;
+use crate::image::{Axis, Interpolation, MAX_SIDE};
 
 pub fn declare(ops: &mut Registry) {
     ops.declare("_image_to_tensor _npx__image_to_tensor", "", to_tensor);
@@ -74,29 +75,58 @@ fn resized(op: &Call, height: &Dim, width: &Dim) -> Result<[i64; 2]> {
 /// OpenCV's `resize`, in floats.
 fn resize(op: &Call) -> Result<()> {
     let (x, shape, first) = images(op)?;
-    let [height, width] = resized(op, &shape[first], &shape[first + 1])?;
-    let (mode, coordinates) = match op.int("interp")? {
-        0 => ("nearest", "asymmetric"),
-        1 => ("linear", "half_pixel"),
-        2 => ("cubic", "half_pixel"),
-        _ => return Err(op.refuse("interp", "0 (nearest), 1 (linear) or 2 (cubic); mx.image.imresize has the others")),
-    };
-    let batch = if first == 0 { x.unsqueeze(&[0]) } else { x };
+    let (old, new) = ([&shape[first], &shape[first + 1]], resized(op, &shape[first], &shape[first + 1])?);
     let (count, channels) = (product(&shape[..first]), &shape[first + 2]);
+    let batch = if first == 0 { x.unsqueeze(&[0]) } else { x };
     // Each plane is an image of its own, or the runtime moves the transposes and then has no cubic kernel for it.
-    let (all, planes) =
-        (product(&[count.clone(), channels.clone()]), batch.cast(Scalar::Float32).transpose(&[0, 3, 1, 2]));
-    let planes = planes.reshape(&shape![&all, 1, &shape[first], &shape[first + 1]]);
-    let y = (planes.node("Resize").optional(None).optional(None))
-        .input(op.net.extents(&shape![all, 1, height, width]))
-        .set("mode", mode)
-        .set("coordinate_transformation_mode", coordinates)
-        .set("nearest_mode", "floor")
-        .output();
+    let all = product(&[count.clone(), channels.clone()]);
+    let planes = batch.cast(Scalar::Float32).transpose(&[0, 3, 1, 2]).reshape(&shape![&all, 1, old[0], old[1]]);
+    let by_runtime = |mode, coordinates| {
+        (planes.node("Resize").optional(None).optional(None))
+            .input(op.net.extents(&shape![&all, 1, new[0], new[1]]))
+            .set("mode", mode)
+            .set("coordinate_transformation_mode", coordinates)
+            .set("nearest_mode", "floor")
+            .output()
+    };
+    let y = match op.int("interp")? {
+        0 => by_runtime("nearest", "asymmetric"),
+        1 => by_runtime("linear", "half_pixel"),
+        2 => by_runtime("cubic", "half_pixel"),
+        3 => blended(op, planes, old, new, Interpolation::Area)?,
+        4 => blended(op, planes, old, new, Interpolation::Lanczos)?,
+        _ => return Err(op.refuse("interp", "0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos)")),
+    };
     let y = if x.dtype.is_float() { y } else { (y + 0.5).apply("Floor") };
     let y = if x.dtype == Scalar::Uint8 { y.clip(0.0, 255.0) } else { y };
-    let y = y.reshape(&shape![count, channels, height, width]).transpose(&[0, 2, 3, 1]).cast(x.dtype);
-    op.output(if first == 0 { y.squeeze(&[0]) } else { y }, shape.with(first, height).with(first + 1, width))
+    let y = y.reshape(&shape![count, channels, new[0], new[1]]).transpose(&[0, 2, 3, 1]).cast(x.dtype);
+    op.output(if first == 0 { y.squeeze(&[0]) } else { y }, shape.clone().with(first, new[0]).with(first + 1, new[1]))
+}
+
+/// Resizes the last two of four axes by a method that ONNX lacks: it gathers each pixel's taps, and sums them.
+fn blended<'a>(
+    op: &Call<'a>,
+    mut planes: Tensor<'a>,
+    old: [&Dim; 2],
+    new: [i64; 2],
+    method: Interpolation,
+) -> Result<Tensor<'a>> {
+    let axis = |at: usize| {
+        let (from, to) = (old[at].must_be_fixed("by area or Lanczos, the image's size")? as usize, new[at] as usize);
+        let fits = [from, to].iter().all(|side| (1..=MAX_SIDE).contains(side));
+        ensure!(fits, Value, "a side would go from {from} to {to} pixels, but it must have 1 to {MAX_SIDE}");
+        Ok(Axis { from, to })
+    };
+    for (at, taps) in method.taps([axis(0)?, axis(1)?], op.input(0)?.0.dtype)?.iter().flatten().enumerate() {
+        let (positions, weights): (Vec<_>, Vec<_>) =
+            taps.pixels().flatten().map(|tap| (i64::from(tap.position), tap.weight)).unzip();
+        let table = shape![new[at], positions.len() as i64 / new[at]];
+        let (taken, weights) =
+            (planes.gather(2 + at, op.net.ints(&positions).reshape(&table)), op.net.floats(&weights).reshape(&table));
+        planes =
+            (taken * if at == 0 { weights.unsqueeze(&[2]) } else { weights }).reduce("ReduceSum", &[3 + at], false);
+    }
+    Ok(planes)
 }
 
 fn flip_image(op: &Call, axis: usize) -> Result<()> {
