@@ -166,9 +166,13 @@ class Library:
         return own_name.value.decode(), about.value.decode(), arguments, count_key.value.decode()
 
     def aliases(self):
-        """Each operator's own name, in listed order, with its other names."""
+        """Each operator's own name, in listed order, with its other names.
+
+        Ours that only graphs have are left out: tests/models runs them, and their signatures come from MXNet.
+        """
         groups = {}
         for name in self.operator_names():
-            own_name = self.describe(name)[0]
-            groups.setdefault(own_name, []).extend([name] if name != own_name else [])
+            own_name, about, *_ = self.describe(name)
+            if about != "MXNet's operator of this name, for inference.":
+                groups.setdefault(own_name, []).extend([name] if name != own_name else [])
         return groups
