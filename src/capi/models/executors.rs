@@ -5,13 +5,12 @@ use std::ffi::{c_char, c_int, c_void};
 
 use super::kept::{Kept, keeping};
 use super::symbols::{SYMBOLS, SymbolHandle, graph_of};
-use super::{arrays, shapes, texts};
+use super::{arrays, named_dtypes, shapes, texts};
 use crate::capi::args::{Out, OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::NDArrayHandle;
 use crate::context::Context;
-use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::graph::PartialShape;
 use crate::handle::declare_table;
@@ -76,7 +75,9 @@ unsafe fn named_shapes<'a, E: Copy + Into<i64>>(
 ) -> Result<HashMap<&'a str, PartialShape>> {
     // SAFETY: this function requires the same.
     unsafe {
-        Ok(texts(names, count, "provided_arg_shape_names")?.into_iter().zip(shapes(count, starts, extents)?).collect())
+        let names = texts(names, count, "provided_arg_shape_names")?;
+        let shapes = shapes(count, (starts, "provided_arg_shape_idx"), (extents, "provided_arg_shape_data"))?;
+        Ok(names.into_iter().zip(shapes).collect())
     }
 }
 
@@ -195,7 +196,9 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
                 provided_arg_shape_data,
                 provided_arg_shape_idx,
             )?,
-            dtypes: named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes)?,
+            dtypes: (!provided_arg_dtypes.is_null())
+                .then(|| named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes))
+                .transpose()?,
             has_gradient: &gradient_requests(
                 provided_grad_req_list_len,
                 provided_grad_req_names,
@@ -216,28 +219,6 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
             Ok(())
         })
     })
-}
-
-/// # Safety
-///
-/// Each list must be NULL, or hold `count` items.
-unsafe fn named_dtypes<'a>(
-    count: u32,
-    names: *const StrPtr<'a>,
-    flags: *const c_int,
-) -> Result<Option<HashMap<&'a str, Scalar>>> {
-    if flags.is_null() {
-        return Ok(None);
-    }
-    // SAFETY: this function requires the same.
-    let (names, flags) =
-        unsafe { (texts(names, count, "provided_arg_dtype_names")?, list(flags, count, "provided_arg_dtypes")?) };
-    names
-        .into_iter()
-        .zip(flags)
-        .map(|(name, &flag)| Ok((name, Scalar::from_flag(flag)?)))
-        .collect::<Result<_>>()
-        .map(Some)
 }
 
 /// Says whether an argument, by its position and its name, is to have a gradient.

@@ -21,9 +21,12 @@ mod cached_ops;
 
 mod iterators;
 
+use std::ffi::c_int;
+
 use super::args::{StrPtr, dims, list};
 use super::tables::ARRAYS;
 use super::types::NDArrayHandle;
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::handle::Handle;
 use crate::layout::Dims;
@@ -54,23 +57,49 @@ unsafe fn texts<'a>(start: *const StrPtr<'a>, count: u32, name: &str) -> Result<
 }
 
 /// Reads `count` shapes that lie one after another. Each starts where `starts` says, and ends where the next starts.
+/// Each list comes with its name for messages.
 ///
 /// # Safety
 ///
-/// Unless `count` is 0, `starts` must be NULL or hold `count + 1` items, and `extents` be NULL or hold all of them.
+/// Unless `count` is 0, `starts` must be NULL or hold `count + 1` items, and `extents` be NULL or hold as many as the
+/// last of those says.
 unsafe fn shapes<I: Copy + Into<i64>, E: Copy + Into<i64>>(
     count: u32,
-    starts: *const I,
-    extents: *const E,
+    (starts, starts_name): (*const I, &str),
+    (extents, extents_name): (*const E, &str),
 ) -> Result<Vec<Dims>> {
     // SAFETY: this function requires the same.
-    let starts = unsafe { list(starts, if count == 0 { 0 } else { u64::from(count) + 1 }, "the shapes' starts") }?;
-    let shape = |range: &[I]| {
-        let (start, end): (i64, i64) = (range[0].into(), range[1].into());
-        ensure!((0..=end).contains(&start), Value, "a shape starts at {start} and ends at {end}");
-        ensure!(!extents.is_null() || start == end, Value, "the list of extents is NULL");
-        // SAFETY: `extents` holds the items up to `end`.
-        unsafe { dims(extents.wrapping_add(start as usize), end - start, "the list of extents") }
-    };
-    starts.windows(2).map(shape).collect()
+    let starts = unsafe { list(starts, if count == 0 { 0 } else { u64::from(count) + 1 }, starts_name) }?;
+    let ranges: Vec<(i64, i64)> = starts.windows(2).map(|pair| (pair[0].into(), pair[1].into())).collect();
+    for &(start, end) in &ranges {
+        ensure!(
+            (0..=end).contains(&start),
+            Value,
+            "{starts_name} must not decrease or be negative, but a shape starts at {start} and ends at {end}"
+        );
+    }
+    // SAFETY: this function requires the same, and every range lies within the list.
+    unsafe {
+        let extents = list(extents, ranges.last().map_or(0, |last| last.1), extents_name)?;
+        ranges
+            .into_iter()
+            .map(|(start, end)| dims(extents[start as usize..].as_ptr(), end - start, "a shape"))
+            .collect()
+    }
+}
+
+/// Reads the arguments `provided_arg_dtype_names` and `provided_arg_dtypes`.
+///
+/// # Safety
+///
+/// Each list must be NULL, or hold `count` items.
+unsafe fn named_dtypes<'a, C: FromIterator<(&'a str, Scalar)>>(
+    count: u32,
+    names: *const StrPtr<'a>,
+    flags: *const c_int,
+) -> Result<C> {
+    // SAFETY: this function requires the same.
+    let (names, flags) =
+        unsafe { (texts(names, count, "provided_arg_dtype_names")?, list(flags, count, "provided_arg_dtypes")?) };
+    names.into_iter().zip(flags).map(|(name, &flag)| Ok((name, Scalar::from_flag(flag)?))).collect()
 }

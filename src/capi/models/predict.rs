@@ -2,8 +2,8 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use super::texts;
-use crate::capi::args::{OutPtr, StrPtr, dims, list, pointer};
+use super::{named_dtypes, shapes, texts};
+use crate::capi::args::{OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
 use crate::capi::returned::run_nested;
 use crate::capi::tables::{ARRAYS, new_array};
@@ -59,11 +59,8 @@ impl<'a> Shapes<'a> {
         // SAFETY: there are `count` names, one more start if there is any, and as many extents as the last start says.
         unsafe {
             let names = texts(keys, count, "input_keys")?;
-            let starts = list(starts, names.len() + usize::from(count > 0), "input_shape_indptr")?;
-            ensure!(starts.is_sorted(), Value, "input_shape_indptr is {starts:?}, but it must not decrease");
-            let extents = list(extents, starts.last().copied().unwrap_or(0), "input_shape_data")?;
-            let shape = |range: &[u32]| dims(extents[range[0] as usize..].as_ptr(), range[1] - range[0], "a shape");
-            names.into_iter().zip(starts.windows(2)).map(|(name, range)| Ok((name, shape(range)?))).collect()
+            let shapes = shapes(count, (starts, "input_shape_indptr"), (extents, "input_shape_data"))?;
+            Ok(names.into_iter().zip(shapes).collect())
         }
     }
 }
@@ -141,10 +138,8 @@ pub unsafe extern "C" fn MXPredCreateEx(
     guard(|| {
         // SAFETY: the caller passes valid pointers, and each list of dtypes has `num_provided_arg_dtypes` items.
         out.set_with("out", || unsafe {
-            let names = texts(provided_arg_dtype_names, num_provided_arg_dtypes, "provided_arg_dtype_names")?;
-            let flags = list(provided_arg_dtypes, num_provided_arg_dtypes, "provided_arg_dtypes")?;
-            let dtypes = names.into_iter().zip(flags).map(|(name, &flag)| Ok((name, Scalar::from_flag(flag)?)));
-            let (dtypes, context) = (dtypes.collect::<Result<Vec<_>>>()?, Context::new(dev_type, dev_id)?);
+            let dtypes: Vec<_> = named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes)?;
+            let context = Context::new(dev_type, dev_id)?;
             let predictor = create(symbol_json_str, (param_bytes, param_size), context, shapes, &[], Some(&dtypes))?;
             PREDICTORS.insert(Bound::new(predictor)?)
         })

@@ -129,7 +129,10 @@ pub unsafe extern "C" fn MXSymbolInferShape64(
         (aux_shape_size, aux_shape_ndim, aux_shape_data),
     ];
     // SAFETY: the lists are as this function's description says.
-    guard(|| unsafe { infer_shapes(sym, keys, &shapes(num_args, arg_ind_ptr, arg_shape_data)?, results, complete) })
+    guard(|| unsafe {
+        let given = shapes(num_args, (arg_ind_ptr, "arg_ind_ptr"), (arg_shape_data, "arg_shape_data"))?;
+        infer_shapes(sym, keys, &given, results, complete)
+    })
 }
 
 /// As `MXSymbolInferShape64`, and fails for an extent that does not fit in an int.
@@ -157,7 +160,10 @@ pub unsafe extern "C" fn MXSymbolInferShape(
         (aux_shape_size, aux_shape_ndim, aux_shape_data),
     ];
     // SAFETY: the lists are as this function's description says.
-    guard(|| unsafe { infer_shapes(sym, keys, &shapes(num_args, arg_ind_ptr, arg_shape_data)?, results, complete) })
+    guard(|| unsafe {
+        let given = shapes(num_args, (arg_ind_ptr, "arg_ind_ptr"), (arg_shape_data, "arg_shape_data"))?;
+        infer_shapes(sym, keys, &given, results, complete)
+    })
 }
 
 /// As `MXSymbolInferShape64`, for dtypes. Each is an `MXDType`, or -1 if it is unknown.
