@@ -292,6 +292,40 @@ MXBRIDGE_ENUM(MXIndexKind) {
 };
 
 /**
+ * Which fields of an `MXParameter` hold its value.
+ */
+MXBRIDGE_ENUM(MXParameterKind) {
+  /**
+   * `data` is a C string, as for `MXImperativeInvoke`.
+   */
+  MXParameterKind_Text = 0,
+  /**
+   * `integer` is 0 for False, and any other value for True.
+   */
+  MXParameterKind_Bool = 1,
+  /**
+   * `integer` is the value.
+   */
+  MXParameterKind_Integer = 2,
+  /**
+   * `real` is the value.
+   */
+  MXParameterKind_Real = 3,
+  /**
+   * `data` points to as many `int64_t` as `integer` says.
+   */
+  MXParameterKind_Integers = 4,
+  /**
+   * `integer` is an `MXDType`.
+   */
+  MXParameterKind_DType = 5,
+  /**
+   * `data` points to an `MXContext`.
+   */
+  MXParameterKind_Context = 6,
+};
+
+/**
  * How a look-up in a table combines the rows of a bag.
  */
 MXBRIDGE_ENUM(MXPooling) {
@@ -471,6 +505,20 @@ typedef void *OpHandle;
  * An operator. It is never freed.
  */
 typedef void *AtomicSymbolCreator;
+
+/**
+ * One parameter of an operator. Its value means what it would as text. Fields that its kind does not name are ignored.
+ */
+typedef struct MXParameter {
+  const char *key;
+  /**
+   * An `MXParameterKind`.
+   */
+  int kind;
+  int64_t integer;
+  double real;
+  const void *data;
+} MXParameter;
 
 /**
  * A key-value store. Whoever is given one frees it once, with `MXKVStoreFree`.
@@ -1677,6 +1725,41 @@ int MXImperativeInvoke(AtomicSymbolCreator creator,
                        const char **param_vals,
                        const int **out_stypes)
     MXBRIDGE_SYMBOL(MXImperativeInvoke);
+
+/**
+ * As `MXImperativeInvoke`, with parameters that need not be printed and parsed.
+ */
+MXNET_DLL
+int MXImperativeInvokeTyped(AtomicSymbolCreator creator,
+                            int num_inputs,
+                            const NDArrayHandle *inputs,
+                            int *num_outputs,
+                            NDArrayHandle **outputs,
+                            int num_params,
+                            const struct MXParameter *params,
+                            const int **out_stypes)
+    MXBRIDGE_SYMBOL(MXImperativeInvokeTyped);
+
+/**
+ * Runs an operator only if that is sure to be brief. It never waits, so a binding can keep its interpreter's lock.
+ *
+ * A brief call is an elementwise function or a fill, on dense `cpu` arrays of at most 16,384 elements that have no
+ * pending work. It writes to `out`, or to a new dense array if that is NULL, and `*result` gets that array's handle.
+ * Free a new one with `MXNDArrayFree`.
+ *
+ * Any other call succeeds, does nothing and sets `*result` to NULL. So does one that the operator refuses, and every
+ * call while the profiler or another debugging aid is on. Make it with `MXImperativeInvokeTyped`, which gives the
+ * result or the error.
+ */
+MXNET_DLL
+int MXImperativeInvokeIfBrief(AtomicSymbolCreator creator,
+                              int num_inputs,
+                              const NDArrayHandle *inputs,
+                              NDArrayHandle out,
+                              int num_params,
+                              const struct MXParameter *params,
+                              NDArrayHandle *result)
+    MXBRIDGE_SYMBOL(MXImperativeInvokeIfBrief);
 
 /**
  * Restarts the random numbers of the host and of every GPU, each with a sequence of its own.

@@ -29,6 +29,7 @@ _native.register(
     copy_required_error=errors.CopyRequiredError,
     make_error=errors._make_error,
     resolve_context=_context.describe,
+    entered_contexts=_context._entered.get,
     resolve_dtype=_dtypes.describe,
     import_slow=_interchange.import_slow,
     copy_operand=_interchange.copy_operand,

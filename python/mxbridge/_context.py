@@ -77,12 +77,14 @@ def cpu_pinned(device_id: int = 0) -> Context:
     return Context("cpu_pinned", device_id)
 
 
-_entered: ContextVar[tuple[Context, ...]] = ContextVar("mxbridge_contexts", default=(cpu(),))
+_entered: ContextVar[tuple[Context, ...]] = ContextVar("mxbridge_contexts", default=())
+_DEFAULT = cpu()
 
 
 def current_context() -> Context:
     """The context of the innermost `with` block on this thread or task, or else `cpu(0)`."""
-    return _entered.get()[-1]
+    entered = _entered.get()
+    return entered[-1] if entered else _DEFAULT
 
 
 def or_current(ctx: Context | None) -> Context:
@@ -91,7 +93,6 @@ def or_current(ctx: Context | None) -> Context:
     return ctx or current_context()
 
 
-def describe(ctx: Context | None) -> tuple[int, int, str]:
-    """The device type, id and name of a `ctx` argument, for the extension."""
-    type_id, device_id = or_current(ctx)._pair
-    return type_id, device_id, f"{_TYPE_NAMES[type_id]}({device_id})"
+def describe(ctx: Context | None) -> tuple[int, int]:
+    """The device type and id of a `ctx` argument, for the extension."""
+    return or_current(ctx)._pair

@@ -26,10 +26,12 @@ from mxbridge.errors import CopyRequiredError, MXNetBufferError, MXNetIndexError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
-    from typing import Any
+    from typing import Any, TypeVar
 
     import numpy as np
     from numpy.typing import DTypeLike
+
+    _Class = TypeVar("_Class", bound=type)
 
 # Stored pickles name `empty` in this module.
 __all__ = ["STORAGE_FLAGS", "STORAGE_TYPES", "NDArray", "empty"]
@@ -60,6 +62,15 @@ def _in_place(name: str) -> Callable[[NDArray, Any], NDArray]:
     return method
 
 
+def _without_gc(declared: _Class) -> _Class:
+    """The same class, with objects that the garbage collector ignores. They refer to no others."""
+    lean = _native.new_array_class()
+    for name, member in {**vars(declared), "__name__": declared.__name__}.items():
+        setattr(lean, name, member)
+    return lean  # type: ignore[return-value]
+
+
+@_without_gc
 class NDArray(_native.Array):
     """An array on the host or on a GPU. Work on it may be queued, and whatever reads it waits."""
 
@@ -168,7 +179,7 @@ class NDArray(_native.Array):
         import numpy as np
 
         result = np.empty(self.shape, self._dtype.numpy())
-        self._copy_to_host(result.ctypes.data, result.size)
+        self._copy_to_numpy(result, result.size)
         return result
 
     def tolist(self) -> Any:

@@ -45,7 +45,7 @@ def print_table(rows: Iterable[Sequence[str]], *, last_on_right: bool = False) -
 
 def message_of(error: Exception) -> str:
     """An error's message without the names of the C function and the operator, which mean nothing on a command line."""
-    return re.sub(r"^(MXImperativeInvoke: \w+|MX\w+): ", "", str(error))
+    return re.sub(r"^(MXImperativeInvoke\w*: \w+|MX\w+): ", "", str(error))
 
 
 def progress_bar(total_bytes: int) -> tqdm[NoReturn]:

@@ -10,6 +10,7 @@ use pyo3::types::{PyComplex, PyFloat, PyInt, PyList, PyNone, PyRange, PyTuple};
 use crate::Object;
 use crate::array::Array;
 use crate::cached::name;
+use crate::invoke::{Operator, operator};
 use crate::operands::{apply_to, compute_on};
 
 /// Defines the plain, reflected and in-place methods of each binary operator. A row ends with the library's operator.
@@ -21,19 +22,19 @@ macro_rules! binary_operators {
             fn $plain<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<Object<'py>> {
-                operate($name, this, &other, [this, &other.0])
+                operate(operator!($name), $name == c"_numpy_multiply", this, &other, [this, &other.0])
             }
 
             fn $reflected<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<Object<'py>> {
-                operate($name, this, &other, [&other.0, this])
+                operate(operator!($name), $name == c"_numpy_multiply", this, &other, [&other.0, this])
             }
 
             fn $in_place<'py>(
                 this: &Bound<'py, Self>, other: Operand<'py> $(, $modulus: Bound<'py, PyNone>)?
             ) -> PyResult<()> {
-                apply_to(this.py(), $name, &[this, &other.0], Some(this.as_any().clone())).map(drop)
+                apply_to(this.py(), operator!($name), &[this, &other.0], Some(this.as_any().clone())).map(drop)
             }
         }
     )*};
@@ -41,72 +42,91 @@ macro_rules! binary_operators {
 
 /// Runs a plain or reflected operator. As with NumPy's integers, Python is left to repeat the list in `[0] * count`.
 fn operate<'py>(
-    name: &str,
+    operator: Operator,
+    is_product: bool,
     this: &Bound<'py, Array>,
     Operand(other): &Operand<'py>,
     operands: [&Object<'py>; 2],
 ) -> PyResult<Object<'py>> {
     let py = this.py();
-    let is_sequence = other.is_instance_of::<PyList>() || other.is_instance_of::<PyTuple>();
-    if is_sequence && name == "_numpy_multiply" && this.get().stands_for_scalar() && this.get().has_integers()? {
+    let is_sequence = || other.is_instance_of::<PyList>() || other.is_instance_of::<PyTuple>();
+    if is_product && is_sequence() && this.get().stands_for_scalar() && this.get().has_integers()? {
         return Ok(py.NotImplemented().into_bound(py));
     }
-    apply_to(py, name, &operands, None)
+    apply_to(py, operator, &operands, None)
 }
 
 binary_operators! {
-    __add__ __radd__ __iadd__: "_numpy_add";
-    __sub__ __rsub__ __isub__: "_numpy_subtract";
-    __mul__ __rmul__ __imul__: "_numpy_multiply";
-    __truediv__ __rtruediv__ __itruediv__: "_numpy_divide";
-    __floordiv__ __rfloordiv__ __ifloordiv__: "_numpy_floor_divide";
-    __mod__ __rmod__ __imod__: "_numpy_modulo";
-    __pow__ __rpow__ __ipow__ (_modulus): "_numpy_power";
-    __and__ __rand__ __iand__: "_numpy_bitwise_and";
-    __or__ __ror__ __ior__: "_numpy_bitwise_or";
-    __xor__ __rxor__ __ixor__: "_numpy_bitwise_xor";
-    __lshift__ __rlshift__ __ilshift__: "_numpy_left_shift";
-    __rshift__ __rrshift__ __irshift__: "_numpy_right_shift";
+    __add__ __radd__ __iadd__: c"_numpy_add";
+    __sub__ __rsub__ __isub__: c"_numpy_subtract";
+    __mul__ __rmul__ __imul__: c"_numpy_multiply";
+    __truediv__ __rtruediv__ __itruediv__: c"_numpy_divide";
+    __floordiv__ __rfloordiv__ __ifloordiv__: c"_numpy_floor_divide";
+    __mod__ __rmod__ __imod__: c"_numpy_modulo";
+    __pow__ __rpow__ __ipow__ (_modulus): c"_numpy_power";
+    __and__ __rand__ __iand__: c"_numpy_bitwise_and";
+    __or__ __ror__ __ior__: c"_numpy_bitwise_or";
+    __xor__ __rxor__ __ixor__: c"_numpy_bitwise_xor";
+    __lshift__ __rlshift__ __ilshift__: c"_numpy_left_shift";
+    __rshift__ __rrshift__ __irshift__: c"_numpy_right_shift";
 }
 
 #[pymethods]
 impl Array {
     fn __richcmp__<'py>(this: &Bound<'py, Self>, other: Operand<'py>, relation: CompareOp) -> PyResult<Object<'py>> {
-        let name = match relation {
-            CompareOp::Eq => "_numpy_equal",
-            CompareOp::Ne => "_numpy_not_equal",
-            CompareOp::Gt => "_numpy_greater",
-            CompareOp::Ge => "_numpy_greater_equal",
-            CompareOp::Lt => "_numpy_lesser",
-            CompareOp::Le => "_numpy_lesser_equal",
+        let operator = match relation {
+            CompareOp::Eq => operator!(c"_numpy_equal"),
+            CompareOp::Ne => operator!(c"_numpy_not_equal"),
+            CompareOp::Gt => operator!(c"_numpy_greater"),
+            CompareOp::Ge => operator!(c"_numpy_greater_equal"),
+            CompareOp::Lt => operator!(c"_numpy_lesser"),
+            CompareOp::Le => operator!(c"_numpy_lesser_equal"),
         };
-        apply_to(this.py(), name, &[this, &other.0], None)
+        apply_to(this.py(), operator, &[this, &other.0], None)
     }
 
     fn __matmul__<'py>(this: &Bound<'py, Self>, other: Operand<'py>) -> PyResult<Object<'py>> {
-        compute_on(this.py(), "_numpy_matmul", [this.as_any().clone(), other.0].into_iter().collect(), &[], None)
+        compute_on(
+            this.py(),
+            operator!(c"_numpy_matmul"),
+            [this.as_any().clone(), other.0].into_iter().collect(),
+            &[],
+            None,
+        )
     }
 
     fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: Operand<'py>) -> PyResult<Object<'py>> {
-        compute_on(this.py(), "_numpy_matmul", [other.0, this.as_any().clone()].into_iter().collect(), &[], None)
+        compute_on(
+            this.py(),
+            operator!(c"_numpy_matmul"),
+            [other.0, this.as_any().clone()].into_iter().collect(),
+            &[],
+            None,
+        )
     }
 
     fn __imatmul__<'py>(this: &Bound<'py, Self>, other: Operand<'py>) -> PyResult<()> {
         let this = this.as_any();
-        compute_on(this.py(), "_numpy_matmul", [this.clone(), other.0].into_iter().collect(), &[], Some(this.clone()))
-            .map(drop)
+        compute_on(
+            this.py(),
+            operator!(c"_numpy_matmul"),
+            [this.clone(), other.0].into_iter().collect(),
+            &[],
+            Some(this.clone()),
+        )
+        .map(drop)
     }
 
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        apply_to(this.py(), "_numpy_negative", &[this], None)
+        apply_to(this.py(), operator!(c"_numpy_negative"), &[this], None)
     }
 
     fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        apply_to(this.py(), "_numpy_abs", &[this], None)
+        apply_to(this.py(), operator!(c"_numpy_abs"), &[this], None)
     }
 
     fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        apply_to(this.py(), "_numpy_invert", &[this], None)
+        apply_to(this.py(), operator!(c"_numpy_invert"), &[this], None)
     }
 }
 

@@ -2,43 +2,40 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple, PyType};
+use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 
+use crate::Object;
+use crate::class::ArrayClass;
 use crate::gil::preserving_exception;
 use crate::library::{Failure, Handle, check, fetch, list, mx};
+use crate::memory::numpy_data;
 use crate::package::{package, sparse};
 use crate::sys::{DLTensor, MXStorageType_Csr, MXStorageType_RowSparse, kDLInt, kDLUInt};
 use crate::tensor::Tensor;
 use crate::wait::{self, Access, blocking};
 
+// `class::allocate` needs all zeros to be the default.
 #[pyclass(frozen, subclass, weakref, module = "mxbridge._native")]
+#[derive(Default)]
 pub struct Array {
     /// Set once, before Python sees the object.
     handle: AtomicUsize,
-    /// Keeps the shape and strides alive for consumers that take a bare `DLTensor`.
-    cached_export: OnceLock<CachedExport>,
+    /// NULL, or an unversioned export. It keeps the shape and strides alive for consumers that take a bare `DLTensor`.
+    cached_export: AtomicPtr<c_void>,
+    /// Whether the array is known to have an axis, which it then has for ever.
+    has_axes: AtomicBool,
     /// Whether NumPy would have given a scalar, which no `+=` changes. The shape is `()`, or `(1,)` by MXNet's convention.
     stands_for_scalar: AtomicBool,
 }
 
-struct CachedExport(Tensor);
-
-// SAFETY: DLPack lets any thread call a deleter, and Python frees the owning `Array` with the GIL held.
-unsafe impl Send for CachedExport {}
-// SAFETY: a shared reference only reads the tensor.
-unsafe impl Sync for CachedExport {}
-
 impl Drop for Array {
     fn drop(&mut self) {
-        self.cached_export.take();
         // SAFETY: only Python owns an `Array`, and frees it with the GIL held.
-        unsafe { preserving_exception(|| free(self.handle())) };
+        unsafe { self.release() };
     }
 }
 
@@ -47,7 +44,12 @@ impl Array {
     #[new]
     #[pyo3(signature = (handle = 0, /))]
     fn new(handle: Handle) -> Self {
-        Self { handle: handle.into(), cached_export: OnceLock::new(), stands_for_scalar: false.into() }
+        Self {
+            handle: handle.into(),
+            cached_export: AtomicPtr::default(),
+            has_axes: false.into(),
+            stands_for_scalar: false.into(),
+        }
     }
 
     #[getter(_handle)]
@@ -79,10 +81,7 @@ impl Array {
     /// Whether the array can serve as a number: it has no axes, or stands for a scalar.
     #[getter(_is_scalar)]
     pub fn is_scalar(&self) -> Result<bool, Failure> {
-        let (mut rank, mut extents) = (0, ptr::null());
-        // SAFETY: all pointers are references.
-        check(unsafe { (mx().MXNDArrayGetShape64)(self.handle(), &mut rank, &mut extents) })?;
-        Ok(rank <= 0 || self.stands_for_scalar())
+        Ok(!self.has_axes()? || self.stands_for_scalar())
     }
 
     #[getter(_stands_for_scalar)]
@@ -138,15 +137,16 @@ impl Array {
         check(blocking(py, || unsafe { (mx().MXNDArrayAssign)(self.handle(), source.handle()) }))
     }
 
-    /// Waits for earlier writes, and copies the elements to host memory.
+    /// Waits for earlier writes, and copies the elements into a NumPy array.
     ///
     /// # Safety
     ///
-    /// `address` must have room for `size` elements of the array's dtype.
-    unsafe fn _copy_to_host(&self, py: Python, address: usize, size: usize) -> Result<(), Failure> {
-        let handle = self.handle();
-        // SAFETY: the library refuses any other size than the array's, and the caller has room for that.
-        check(blocking(py, || unsafe { (mx().MXNDArraySyncCopyToCPU)(handle, address as *mut c_void, size) }))
+    /// `target` must be a new, contiguous NumPy array of the array's dtype, with `size` elements.
+    unsafe fn _copy_to_numpy(&self, target: &Object, size: usize) -> Result<(), Failure> {
+        // SAFETY: the object is a NumPy array.
+        let (handle, address) = (self.handle(), unsafe { numpy_data(target) });
+        // SAFETY: the library refuses any other size than the array's, and the target has room for that.
+        check(blocking(target.py(), || unsafe { (mx().MXNDArraySyncCopyToCPU)(handle, address as *mut c_void, size) }))
     }
 
     /// Waits until all earlier writes to the array are done. If one failed, this raises its error.
@@ -161,6 +161,36 @@ impl Array {
 }
 
 impl Array {
+    /// Frees the handle and the cached export.
+    ///
+    /// # Safety
+    ///
+    /// The GIL must be held, and the array must not be used again.
+    #[inline(always)]
+    pub unsafe fn release(&self) {
+        let export = self.cached_export.load(Relaxed);
+        // SAFETY: the GIL is held, and the array owns its export.
+        unsafe {
+            drop((!export.is_null()).then(|| Tensor::from_raw(export, false)));
+            preserving_exception(|| free(self.handle()));
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_axes(&self) -> Result<bool, Failure> {
+        if !self.has_axes.load(Relaxed) {
+            let (mut rank, mut extents) = (0, ptr::null());
+            // SAFETY: all pointers are references.
+            check(unsafe { (mx().MXNDArrayGetShape64)(self.handle(), &mut rank, &mut extents) })?;
+            self.has_axes.store(rank > 0, Relaxed);
+        }
+        Ok(self.has_axes.load(Relaxed))
+    }
+
+    pub fn note_axes(&self) {
+        self.has_axes.store(true, Relaxed);
+    }
+
     /// The handle of a new copy on a context.
     pub fn copy(&self, py: Python, (kind, id): (c_int, c_int), dtype: c_int) -> Result<Handle, Failure> {
         // SAFETY: the only pointer is a reference.
@@ -169,11 +199,13 @@ impl Array {
 
     /// A description of the array that stays valid while the array lives.
     pub fn bare_tensor(&self) -> Result<DLTensor, Failure> {
-        if self.cached_export.get().is_none() {
+        // Exporting keeps the GIL, so no other thread can come between the load and the store.
+        if self.cached_export.load(Relaxed).is_null() {
             // An unversioned export refuses a read-only array, as it must: a bare `DLTensor` has no flag for that.
-            _ = self.cached_export.set(CachedExport(Tensor::export(self.handle(), false)?));
+            self.cached_export.store(Tensor::export(self.handle(), false)?.into_raw(), Relaxed);
         }
-        Ok(*self.cached_export.wait().0.describe())
+        // SAFETY: an unversioned struct starts with its `DLTensor`, and this one lives as long as the array.
+        Ok(unsafe { *self.cached_export.load(Relaxed).cast() })
     }
 
     /// # Safety
@@ -207,24 +239,14 @@ pub fn storage_type(handle: Handle) -> Result<c_int, Failure> {
 }
 
 /// Makes an object of `class` that owns the handle. On failure the handle is freed.
-fn instantiate<'py>(py: Python<'py>, class: PyResult<&Py<PyType>>, handle: Handle) -> PyResult<Bound<'py, Array>> {
-    let made = class.and_then(|class| allocate(class.bind(py)));
+#[inline(always)]
+fn instantiate<'py>(py: Python<'py>, class: PyResult<&ArrayClass>, handle: Handle) -> PyResult<Bound<'py, Array>> {
+    let made = class.and_then(|class| class.allocate(py));
     made.inspect(|array| array.get().handle.store(handle, Relaxed)).inspect_err(|_| free(handle))
 }
 
-/// `class.__new__(class)`. Calling the class with the handle would take twice as long.
-fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, Array>> {
-    let (py, class) = (class.py(), class.as_type_ptr());
-    // SAFETY: the slot holds a `newfunc` or NULL, and a `newfunc` returns a new reference or NULL.
-    let made = unsafe {
-        let new: Option<ffi::newfunc> = std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_new));
-        let new = new.expect("a subclass of Array can be instantiated");
-        Bound::from_owned_ptr_or_err(py, new(class, PyTuple::empty(py).as_ptr(), ptr::null_mut()))
-    };
-    Ok(made?.cast_into()?)
-}
-
 /// Makes an `NDArray` that owns the handle of a dense array.
+#[inline(always)]
 pub fn adopt_dense(py: Python, handle: Handle) -> PyResult<Bound<Array>> {
     instantiate(py, Ok(&package().array_class), handle)
 }

@@ -68,11 +68,14 @@ pub fn with_gil<R>(work: impl FnOnce(Python) -> R) -> Option<R> {
 ///
 /// The GIL must be held.
 #[allow(deprecated, reason = "the replacements of PyErr_Fetch and PyErr_Restore need Python 3.12")]
+#[inline(always)]
 pub unsafe fn preserving_exception(free: impl FnOnce()) {
     let (mut class, mut value, mut traceback) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
     // SAFETY: the GIL is held, and `PyErr_Restore` takes back the three references that `PyErr_Fetch` gave.
     unsafe {
-        ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+        if !ffi::PyErr_Occurred().is_null() {
+            ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+        }
         free();
         if !class.is_null() {
             ffi::PyErr_Restore(class, value, traceback);

@@ -10,6 +10,7 @@ mod arithmetic;
 mod array;
 mod cached;
 mod capsule;
+mod class;
 mod creation;
 mod ctypes;
 mod exchange;
@@ -21,6 +22,7 @@ mod library;
 mod memory;
 mod operands;
 mod package;
+mod parameters;
 mod records;
 mod stream;
 #[rustfmt::skip]
@@ -39,6 +41,7 @@ mod _native {
     use crate::{
         array::{Array, adopt, adopt_list, shallow_copy},
         capsule::{describe_capsule, import_capsule},
+        class::new_array_class,
         creation::{empty, full, ones, zeros},
         ctypes::{ResultScope, checked},
         import::{from_dlpack, import_fast, producer_stream},
@@ -61,6 +64,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        crate::import::prepare(module.py())
+        crate::import::prepare(module.py())?;
+        crate::invoke::prepare(module.py())
     }
 }

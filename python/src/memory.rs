@@ -25,6 +25,16 @@ struct NumpyArray {
     flags: c_int,
 }
 
+/// The address of a NumPy array's first element. Its `ctypes` attribute takes over a microsecond to say that.
+///
+/// # Safety
+///
+/// The object must be a NumPy array.
+pub unsafe fn numpy_data(array: &Object) -> usize {
+    // SAFETY: the object is a NumPy array, and the GIL is held.
+    unsafe { (*array.as_ptr().cast::<NumpyArray>()).data as usize }
+}
+
 const NPY_ARRAY_WRITEABLE: c_int = 0x400;
 
 /// The number of [`ReadOnlyGuard`]s on each NumPy array, by the array's address.

@@ -1,16 +1,21 @@
 //! Calls operators on what NumPy takes as operands: numbers, lists and other libraries' arrays, besides our own.
 
+use std::ffi::CStr;
 use std::ops::ControlFlow;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::Object;
-use crate::array::Array;
+use crate::array::{Array, adopt_dense};
 use crate::cached::name;
 use crate::gil::call;
-use crate::invoke::{List, run, with_parameters};
+use crate::invoke::Operator;
 use crate::package::package;
+use crate::parameters::{List, Parameter, Value, with_keywords};
+
+/// The parameters of an elementwise operator that stand for arguments which are numbers.
+const NUMBER_KEYS: [&CStr; 3] = [c"a", c"b", c"c"];
 
 fn is_numpy_scalar(value: &Object) -> PyResult<bool> {
     let py = value.py();
@@ -81,21 +86,22 @@ pub fn holds_scalar(value: &Object) -> bool {
 #[pyfunction]
 #[pyo3(signature = (name, /, *inputs, out = None, **parameters))]
 pub fn compute<'py>(
-    name: &str,
+    name: &Bound<'py, PyString>,
     inputs: &Bound<'py, PyTuple>,
     out: Option<Object<'py>>,
     parameters: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Object<'py>> {
-    with_parameters(parameters, |parameters| compute_on(inputs.py(), name, inputs.iter().collect(), parameters, out))
+    let operator = Operator::named(name)?;
+    with_keywords(parameters, |parameters| compute_on(inputs.py(), operator, inputs.iter().collect(), parameters, out))
 }
 
 /// [`compute`], for callers in Rust. A foreign input is never shared, since its owner may change it while the operator
 /// is still queued.
 pub fn compute_on<'py>(
     py: Python<'py>,
-    name: &str,
+    operator: Operator,
     mut inputs: List<Object<'py>>,
-    parameters: &[(&str, &Object<'py>)],
+    parameters: &[Parameter<'_, 'py>],
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let is_ours = |array: &Object| array.is_instance_of::<Array>();
@@ -106,9 +112,8 @@ pub fn compute_on<'py>(
             model.get_or_insert_with(|| input.clone());
         }
     }
-    // NumPy's arithmetic gives a scalar for a result with no axes. Functions such as `zeros_like` give an array.
-    let may_give_scalar = out.is_none() && name.starts_with("_numpy_");
-    let result = run(py, name, &inputs, parameters, out)?;
+    let may_give_scalar = out.is_none() && operator.gives_scalars;
+    let result = operator.run(py, &inputs, parameters, out)?;
     if may_give_scalar
         && let Ok(array) = result.cast::<Array>()
         && array.get().is_scalar()?
@@ -121,30 +126,78 @@ pub fn compute_on<'py>(
 /// Runs an elementwise operator of up to three arguments, any of which may be a number.
 #[pyfunction]
 #[pyo3(signature = (name, /, *arguments, out = None))]
-pub fn apply<'py>(name: &str, arguments: &Bound<'py, PyTuple>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+pub fn apply<'py>(
+    name: &Bound<'py, PyString>,
+    arguments: &Bound<'py, PyTuple>,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
     let owned: List<_> = arguments.iter().collect();
-    apply_to(arguments.py(), name, &owned.iter().collect::<List<_>>(), out)
+    apply_to(arguments.py(), Operator::named(name)?, &owned.iter().collect::<List<_>>(), out)
 }
 
 /// [`apply`], for callers in Rust.
+#[inline(always)]
 pub fn apply_to<'py>(
     py: Python<'py>,
-    name: &str,
+    operator: Operator,
+    arguments: &[&Object<'py>],
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    match try_briefly(py, operator, arguments, out.as_ref())? {
+        Some(result) => Ok(result),
+        None => convert_and_apply(py, operator, arguments, out),
+    }
+}
+
+/// Tries the usual call, in which each argument is a plain number or an array with axes, and none needs converting.
+#[inline(always)]
+fn try_briefly<'py>(
+    py: Python<'py>,
+    operator: Operator,
+    arguments: &[&Object<'py>],
+    out: Option<&Object<'py>>,
+) -> PyResult<Option<Object<'py>>> {
+    let (mut inputs, mut numbers) = (List::new(), List::new());
+    for (key, argument) in NUMBER_KEYS.into_iter().zip(arguments) {
+        if let Some(number) = Value::of_number(argument) {
+            numbers.push(number.to_c(key)?);
+        } else if let Ok(array) = argument.cast::<Array>()
+            && !array.get().is_scalar().unwrap_or(true)
+        {
+            inputs.push(array.get().handle());
+        } else {
+            return Ok(None);
+        }
+    }
+    let out_handle = match out.map(|out| out.cast::<Array>().map(|out| out.get().handle())) {
+        None => 0,
+        Some(Ok(handle @ 1..)) => handle,
+        Some(_) => return Ok(None),
+    };
+    // SAFETY: numbers hold no pointer but their static keys.
+    let Some(result) = (unsafe { operator.try_briefly(&inputs, &numbers, out_handle) })? else { return Ok(None) };
+    let adopt = || adopt_dense(py, result).inspect(|result| result.get().note_axes()).map(Bound::into_any);
+    out.cloned().map_or_else(adopt, Ok).map(Some)
+}
+
+#[inline(never)]
+fn convert_and_apply<'py>(
+    py: Python<'py>,
+    operator: Operator,
     arguments: &[&Object<'py>],
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (mut inputs, mut numbers) = (List::new(), List::new());
-    for (position, (key, &argument)) in ["a", "b", "c"].into_iter().zip(arguments).enumerate() {
+    for (position, (key, &argument)) in NUMBER_KEYS.into_iter().zip(arguments).enumerate() {
         // An operator needs an input, so the last of only numbers becomes an array.
         let is_needed = inputs.is_empty() && position + 1 == arguments.len();
         match as_typed_number(argument)? {
-            Some(number) if !is_needed => numbers.push((key, number)),
+            Some(number) if !is_needed => numbers.push((key, Value::of(&number)?)),
             _ => inputs.push(argument.clone()),
         }
     }
-    let parameters: List<_> = numbers.iter().map(|(key, number)| (*key, number)).collect();
     let is_scalar = out.is_none() && stand_for_scalars(&inputs)?;
-    let result = compute_on(py, name, inputs, &parameters, out)?;
+    let result = compute_on(py, operator, inputs, &numbers, out)?;
     if is_scalar {
         result.cast::<Array>()?.get().stand_for_scalar();
     }

@@ -4,17 +4,20 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyType};
 
 use crate::cached::OnceBox;
+use crate::class::ArrayClass;
 use crate::gil::call;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Package {
-    pub array_class: Py<PyType>,
+    pub array_class: ArrayClass,
     pub copy_required_error: Py<PyType>,
     /// Makes an exception from an `MXErrorKind`, an `MXErrorDetail` and a message.
     pub make_error: Py<PyAny>,
-    /// Turns a `ctx` argument into the device's type, id and name.
+    /// Turns a `ctx` argument into the device's type and id.
     pub resolve_context: Py<PyAny>,
+    /// Returns the contexts of the `with` blocks that the caller is in. It runs no bytecode.
+    pub entered_contexts: Py<PyAny>,
     /// Turns a `dtype` argument into the dtype's flag and name, and whether operators take it.
     pub resolve_dtype: Py<PyAny>,
     /// `from_dlpack`, for the sources that have no fast path.
@@ -30,8 +33,8 @@ pub struct Package {
 }
 
 pub struct Sparse {
-    pub row_sparse_class: Py<PyType>,
-    pub csr_class: Py<PyType>,
+    pub row_sparse_class: ArrayClass,
+    pub csr_class: ArrayClass,
 }
 
 static PACKAGE: OnceBox<Package> = OnceBox::new();
@@ -59,5 +62,5 @@ pub fn sparse(py: Python) -> PyResult<&'static Sparse> {
 /// The class of dense arrays, for the modules that `NDArray`'s own module imports.
 #[pyfunction]
 pub fn array_class() -> &'static Py<PyType> {
-    &package().array_class
+    &package().array_class.0
 }

@@ -90,6 +90,13 @@ pub const MXIndexKind_Position: c_int = 0;
 pub const MXIndexKind_Slice: c_int = 1;
 pub const MXIndexKind_NewAxis: c_int = 2;
 pub const MXIndexKind_Ellipsis: c_int = 3;
+pub const MXParameterKind_Text: c_int = 0;
+pub const MXParameterKind_Bool: c_int = 1;
+pub const MXParameterKind_Integer: c_int = 2;
+pub const MXParameterKind_Real: c_int = 3;
+pub const MXParameterKind_Integers: c_int = 4;
+pub const MXParameterKind_DType: c_int = 5;
+pub const MXParameterKind_Context: c_int = 6;
 pub const MXPooling_None: c_int = 0;
 pub const MXPooling_Sum: c_int = 1;
 pub const MXPooling_Mean: c_int = 2;
@@ -276,6 +283,16 @@ pub struct MXEngineCallback {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
+pub struct MXParameter {
+    pub key: *const c_char,
+    pub kind: c_int,
+    pub integer: i64,
+    pub real: f64,
+    pub data: *const c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
 pub struct MXTableInfo {
     pub dim: i64,
     pub num_rows: u64,
@@ -375,7 +392,8 @@ pub struct Library {
     pub MXGetCurrentStream64: unsafe extern "C" fn(device_id: c_int, stream: *mut i64) -> c_int,
     pub MXSetCurrentStream64: unsafe extern "C" fn(device_id: c_int, stream: i64) -> c_int,
     pub NNGetOpHandle: unsafe extern "C" fn(op_name: *const c_char, op_out: *mut OpHandle) -> c_int,
-    pub MXImperativeInvoke: unsafe extern "C" fn(creator: AtomicSymbolCreator, num_inputs: c_int, inputs: *mut NDArrayHandle, num_outputs: *mut c_int, outputs: *mut *mut NDArrayHandle, num_params: c_int, param_keys: *mut *const c_char, param_vals: *mut *const c_char, out_stypes: *mut *const c_int) -> c_int,
+    pub MXImperativeInvokeTyped: unsafe extern "C" fn(creator: AtomicSymbolCreator, num_inputs: c_int, inputs: *const NDArrayHandle, num_outputs: *mut c_int, outputs: *mut *mut NDArrayHandle, num_params: c_int, params: *const MXParameter, out_stypes: *mut *const c_int) -> c_int,
+    pub MXImperativeInvokeIfBrief: unsafe extern "C" fn(creator: AtomicSymbolCreator, num_inputs: c_int, inputs: *const NDArrayHandle, out: NDArrayHandle, num_params: c_int, params: *const MXParameter, result: *mut NDArrayHandle) -> c_int,
     pub MXKVStoreFailUpdate: unsafe extern "C" fn(message: *const c_char, skip_later_keys: bool) -> c_int,
     pub MXRecordIOReaderReadNextRecord: unsafe extern "C" fn(handle: RecordIOHandle, buf: *mut *const c_char, size: *mut usize) -> c_int,
     pub MXRecordIOReaderReadRecordAt: unsafe extern "C" fn(handle: RecordIOHandle, pos: usize, buf: *mut *const c_char, size: *mut usize, next: *mut usize) -> c_int,
@@ -433,7 +451,8 @@ impl Library {
             MXGetCurrentStream64: std::mem::transmute(symbol(c"MXGetCurrentStream64")?),
             MXSetCurrentStream64: std::mem::transmute(symbol(c"MXSetCurrentStream64")?),
             NNGetOpHandle: std::mem::transmute(symbol(c"NNGetOpHandle")?),
-            MXImperativeInvoke: std::mem::transmute(symbol(c"MXImperativeInvoke")?),
+            MXImperativeInvokeTyped: std::mem::transmute(symbol(c"MXImperativeInvokeTyped")?),
+            MXImperativeInvokeIfBrief: std::mem::transmute(symbol(c"MXImperativeInvokeIfBrief")?),
             MXKVStoreFailUpdate: std::mem::transmute(symbol(c"MXKVStoreFailUpdate")?),
             MXRecordIOReaderReadNextRecord: std::mem::transmute(symbol(c"MXRecordIOReaderReadNextRecord")?),
             MXRecordIOReaderReadRecordAt: std::mem::transmute(symbol(c"MXRecordIOReaderReadRecordAt")?),

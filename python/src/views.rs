@@ -6,7 +6,7 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::Object;
 use crate::array::{Array, adopt, adopt_dense};
@@ -20,7 +20,10 @@ use crate::sys::*;
 impl Array {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Object<'py>) -> PyResult<Object<'py>> {
         let py = key.py();
-        let Some(items) = index_items(key)? else { return call(package().select.bind(py), (this, key)) };
+        let mut items = Items::new();
+        if !read_key(key, &mut items)? {
+            return call(package().select.bind(py), (this, key));
+        }
         let view = this.get().view(py, &items)?;
         let is_element = items.iter().all(|item| item.kind == MXIndexKind_Position) && view.get().is_scalar()?;
         Ok(if is_element { view.get().as_element(py)? } else { view }.into_any())
@@ -28,7 +31,8 @@ impl Array {
 
     /// The view that a key of integers, slices, None and `...` gives. None for any other key.
     fn _view<'py>(&self, key: &Object<'py>) -> PyResult<Option<Bound<'py, Array>>> {
-        index_items(key)?.map(|items| self.view(key.py(), &items)).transpose()
+        let mut items = Items::new();
+        read_key(key, &mut items)?.then(|| self.view(key.py(), &items)).transpose()
     }
 
     fn _reshape<'py>(&self, shape: &Object<'py>, reverse: Object) -> PyResult<Bound<'py, Array>> {
@@ -47,6 +51,7 @@ impl Array {
 }
 
 impl Array {
+    #[inline(always)]
     fn view<'py>(&self, py: Python<'py>, items: &[MXIndexItem]) -> PyResult<Bound<'py, Array>> {
         let count = c_int::try_from(items.len())?;
         // SAFETY: `items` has `count` entries.
@@ -67,14 +72,22 @@ impl Array {
     }
 }
 
-/// The items of a key of integers, slices, None and `...`. None for any other key.
-fn index_items(key: &Object) -> PyResult<Option<SmallVec<[MXIndexItem; 4]>>> {
+type Items = SmallVec<[MXIndexItem; 4]>;
+
+/// Lists the items of a key of integers, slices, None and `...`. Returns `false` for any other key.
+#[inline(always)]
+fn read_key(key: &Object, items: &mut Items) -> PyResult<bool> {
+    let mut add = |key: &Object| PyResult::Ok(index_item(key)?.map(|item| items.push(item)).is_some());
+    if key.is_instance_of::<PySlice>() {
+        return add(key);
+    }
     match key.cast::<PyTuple>() {
-        Ok(keys) => keys.iter().map(|key| index_item(&key)).collect(),
-        Err(_) => Ok(index_item(key)?.map(|item| smallvec![item])),
+        Ok(keys) => keys.iter_borrowed().try_fold(true, |all, key| Ok(all && add(&key)?)),
+        Err(_) => add(key),
     }
 }
 
+#[inline(always)]
 fn index_item(key: &Object) -> PyResult<Option<MXIndexItem>> {
     let plain = |kind, begin| Ok(Some(MXIndexItem { kind, begin, end: 0, step: 0 }));
     if key.is_instance_of::<PySlice>() {

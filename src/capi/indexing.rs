@@ -62,8 +62,9 @@ pub unsafe extern "C" fn MXNDArrayIndex(
     guard(|| {
         // SAFETY: `items` is NULL or has `num_items` items.
         let items = unsafe { args::list(items, num_items, "items") }?;
-        let items: SmallVec<[_; 4]> = items.iter().map(parse).collect::<Result<_>>()?;
-        new_view(handle, out, |array| array.index(&items))
+        let mut parsed = SmallVec::<[_; 4]>::new();
+        items.iter().try_for_each(|item| parse(item).map(|item| parsed.push(item)))?;
+        new_view(handle, out, |array| array.index(&parsed))
     })
 }
 

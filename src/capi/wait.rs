@@ -3,6 +3,8 @@
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
+use once_cell::race::OnceBox;
+
 use super::args::OutPtr;
 use super::errors::{guard, guard_as};
 use super::tables::ARRAYS;
@@ -13,7 +15,13 @@ use crate::observe::Category;
 use crate::{interrupt, ndarray};
 
 fn wait_for(timeout_ms: u32, done: OutPtr<c_int>, wait: impl FnOnce(Option<Instant>) -> Result<bool>) -> Result<()> {
-    done.set_with("done", || Ok(wait(Some(Instant::now() + Duration::from_millis(timeout_ms.into())))?.into()))
+    // Any past time serves a poll. Reading the clock would take longer than finding the array idle.
+    static PAST: OnceBox<Instant> = OnceBox::new();
+    let deadline = match timeout_ms {
+        0 => *PAST.get_or_init(|| Box::new(Instant::now())),
+        _ => Instant::now() + Duration::from_millis(timeout_ms.into()),
+    };
+    done.set_with("done", || Ok(wait(Some(deadline))?.into()))
 }
 
 /// Waits for all earlier writes to the array's memory. If one failed, this fails with its error: once if

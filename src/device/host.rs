@@ -1,5 +1,5 @@
 //! The pool of host memory. Freed blocks are kept for reuse, up to a bound, since faulting in fresh pages costs more
-//! than most work on them.
+//! than most work on them. Small blocks are left to `malloc`, which has a cache for each thread.
 //!
 //! Under a sanitizer every block comes from the heap and goes back there, so that a use after free is caught.
 
@@ -14,6 +14,8 @@ use crate::platform::{self, PageSize, PerProcess, sanitizers};
 
 /// The alignment of every block. JAX copies a tensor that is aligned to less.
 const ALIGNMENT: usize = 64;
+/// Up to this size, blocks bypass the pool and its locks.
+const SMALL_BYTES: usize = 16 << 10;
 /// From this size on, blocks come straight from the kernel.
 const MAPPED_BYTES: usize = 2 << 20;
 const DEFAULT_POOL_MIB: usize = 512;
@@ -21,13 +23,16 @@ const DEFAULT_POOL_MIB: usize = 512;
 /// The number of size classes in each doubling of size. With four, a block wastes less than a fifth of itself.
 const STEPS: usize = 4;
 const CLASSES: usize = STEPS * (usize::BITS - ALIGNMENT.ilog2() - 1) as usize;
+const _: () = assert!(CLASSES <= 1 << u8::BITS);
 
 static POOL: PerProcess<Pool> = PerProcess::new(Pool::new);
 
-/// Uninitialized memory, which goes back to the pool when dropped.
+/// Uninitialized memory, which is freed or pooled when dropped.
 pub struct HostBlock {
+    /// The start of the allocation. The block begins at the first aligned address in it.
     start: Start,
-    class: usize,
+    /// `None` for a small block.
+    class: Option<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,12 +50,25 @@ struct Pool {
 }
 
 impl HostBlock {
+    #[inline(always)]
     pub fn new(bytes: usize) -> Result<Self> {
+        if bytes > SMALL_BYTES || sanitizers::watches_heap() {
+            return Self::pooled(bytes);
+        }
+        // The block is aligned by hand, because glibc's aligned allocations miss the thread's cache and take a lock.
+        // SAFETY: `malloc` takes any size.
+        match NonNull::new(unsafe { libc::malloc(bytes + ALIGNMENT - 1) }) {
+            Some(start) => Ok(Self { start: Start(start.cast()), class: None }),
+            None => Self::pooled(bytes),
+        }
+    }
+
+    fn pooled(bytes: usize) -> Result<Self> {
         let (pool, class) = (POOL.get(), class_of(bytes));
         let start = (class < CLASSES).then(|| pool.take(class).or_else(|| pool.allocate(class))).flatten();
         let start = start.ok_or_else(|| out_of_memory(bytes))?;
         sanitizers::forbid(|| start.0.addr().get() + bytes..start.0.addr().get() + capacity(class));
-        Ok(Self { start, class })
+        Ok(Self { start, class: Some(class as u8) })
     }
 
     pub fn zeroed(bytes: usize) -> Result<Self> {
@@ -59,16 +77,19 @@ impl HostBlock {
     }
 
     pub fn start(&self) -> *mut u8 {
-        self.start.0.as_ptr()
+        self.start.0.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
     }
 }
 
 impl Drop for HostBlock {
     #[inline(never)]
     fn drop(&mut self) {
-        if !POOL.get().try_cache(self.start, self.class) {
+        match self.class.map(usize::from) {
+            // SAFETY: a small block's allocation is `malloc`'s.
+            None => unsafe { libc::free(self.start.0.as_ptr().cast()) },
+            Some(class) if POOL.get().try_cache(self.start, class) => {}
             // SAFETY: the block owned the memory, and the pool declined it.
-            unsafe { free(self.start, self.class) };
+            Some(class) => unsafe { free(self.start, class) },
         }
     }
 }

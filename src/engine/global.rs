@@ -26,11 +26,11 @@ fn new_scheduler() -> Box<Scheduler> {
     thread_local!(static FORKING: Cell<Option<ManuallyDrop<Paused>>> = const { Cell::new(None) });
     extern "C" fn before_fork() {
         // `scheduler()` is avoided because registering hooks from inside a hook could deadlock.
-        let pause = || ManuallyDrop::new(SCHEDULER.get_or_init(configured_scheduler).pause());
+        let pause = || ManuallyDrop::new(SCHEDULER.get_or_init(configured_scheduler).pause_for_fork());
         FORKING.set(Some(FORKING.take().unwrap_or_else(pause)));
     }
     extern "C" fn in_parent() {
-        FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume);
+        FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume_in_parent);
     }
     extern "C" fn in_child() {
         FORKING.take().into_iter().map(ManuallyDrop::into_inner).for_each(Paused::resume_in_child);

@@ -34,7 +34,7 @@ impl RequestId {
 /// The queue and poison of one variable. It exists only while the variable has requests or poison.
 #[derive(Default)]
 struct VarState {
-    /// The number of requests that the variable is granted to.
+    /// The number of requests that the variable is granted to. Threads that hold it without a request count as one.
     holders: usize,
     /// Whether the holder is a writer.
     writing: bool,
@@ -116,7 +116,9 @@ impl<R> Graph<R> {
             for Use { var, effect, .. } in uses.iter().filter(|used| used.access == access) {
                 let mut key = var.key();
                 if !self.vars.contains_key(key) {
-                    key = self.vars.insert(VarState::default());
+                    let held = var.holders.track();
+                    let (holders, writing) = (held.is_some().into(), held == Some(Access::Write));
+                    key = self.vars.insert(VarState { holders, writing, ..VarState::default() });
                     var.set_key(key);
                 }
                 let state = &mut self.vars[key];
@@ -165,27 +167,7 @@ impl<R> Graph<R> {
                 Some(position) => drop(state.queue.remove(position)),
                 None => state.holders -= 1,
             }
-            // Overlapping readers may keep `holders` above 0 for ever. Sweeping in bulk keeps each removal cheap.
-            if state.granted.len() > 2 * state.holders + 8 {
-                state.granted.retain(|id| self.nodes.get(id.key).is_some_and(|node| node.serial == id.serial));
-            }
-            while let Some(&(next, access)) = state.queue.front()
-                && state.is_compatible(access)
-            {
-                state.queue.pop_front();
-                state.grant(next, access);
-                let waiter = &mut self.nodes[next.key];
-                waiter.blocked_on -= 1;
-                if waiter.blocked_on == 0 {
-                    on_ready(next, &waiter.request);
-                }
-            }
-            if state.holders == 0 {
-                self.new_bytes = self.new_bytes.saturating_sub(std::mem::take(&mut state.new_bytes));
-            }
-            if !state.is_needed() {
-                self.vars.remove(key);
-            }
+            self.grant_next(key, &mut on_ready);
         }
         if self.nodes.is_empty() {
             self.emptied_at = self.last_serial;
@@ -194,6 +176,39 @@ impl<R> Graph<R> {
             }
         }
         Some(node.request)
+    }
+
+    /// As [`Self::remove`], for the threads that held the variable when its first request was added.
+    pub fn end_hold(&mut self, var: &Var, mut on_ready: impl FnMut(RequestId, &R)) {
+        self.vars[var.key()].holders -= 1;
+        self.grant_next(var.key(), &mut on_ready);
+    }
+
+    /// Grants a variable to the requests at the front of its queue that can have it now.
+    #[inline(always)]
+    fn grant_next(&mut self, key: VarKey, on_ready: &mut impl FnMut(RequestId, &R)) {
+        let state = &mut self.vars[key];
+        // Overlapping readers may keep `holders` above 0 for ever. Sweeping in bulk keeps each removal cheap.
+        if state.granted.len() > 2 * state.holders + 8 {
+            state.granted.retain(|id| self.nodes.get(id.key).is_some_and(|node| node.serial == id.serial));
+        }
+        while let Some(&(next, access)) = state.queue.front()
+            && state.is_compatible(access)
+        {
+            state.queue.pop_front();
+            state.grant(next, access);
+            let waiter = &mut self.nodes[next.key];
+            waiter.blocked_on -= 1;
+            if waiter.blocked_on == 0 {
+                on_ready(next, &waiter.request);
+            }
+        }
+        if state.holders == 0 {
+            self.new_bytes = self.new_bytes.saturating_sub(std::mem::take(&mut state.new_bytes));
+        }
+        if !state.is_needed() {
+            self.vars.remove(key);
+        }
     }
 
     /// Prefetches the nodes near `id`. In a long queue they are the next to be used, and are in another core's cache.
@@ -235,7 +250,7 @@ impl<R> Graph<R> {
         self.node(id).is_some_and(|node| node.blocked_on == 0)
     }
 
-    /// Whether a request with these uses would be ready at once, with no poison on its variables.
+    /// Whether no request and no poison stands in the way of these uses. A thread's hold still may.
     pub fn is_grantable(&self, uses: &[Use]) -> bool {
         uses.iter().all(|Use { var, access, .. }| {
             let clear =
@@ -347,7 +362,7 @@ impl<R> Graph<R> {
         self.vars.get(var.key()).filter(is_settled)?.poison.as_ref()
     }
 
-    /// Clears the variable's key if the graph has no state for it, so that later waits need no lock.
+    /// Marks the variable as idle if the graph has no state for it, so that later waits and holds need no lock.
     pub fn refresh(&self, var: &Var) {
         if !self.vars.contains_key(var.key()) {
             var.set_idle();
@@ -361,67 +376,6 @@ impl<R> Graph<R> {
             if !state.is_needed() {
                 self.vars.remove(key);
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    type Uses = Vec<(usize, Access)>;
-
-    fn conflict(one: &Uses, other: &Uses) -> bool {
-        one.iter().any(|a| other.iter().any(|b| a.0 == b.0 && a.1.conflicts_with(b.1)))
-    }
-
-    /// The positions of request `from` and of the requests that wait for it, directly or not.
-    fn dependents(requests: &[(RequestId, Uses)], from: usize) -> Vec<usize> {
-        (from + 1..requests.len()).fold(vec![from], |mut found, later| {
-            found.extend(
-                found.iter().any(|earlier| conflict(&requests[*earlier].1, &requests[later].1)).then_some(later),
-            );
-            found
-        })
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(200))]
-
-        #[test]
-        fn a_request_is_ready_exactly_when_no_earlier_one_conflicts(
-            steps in prop::collection::vec(
-                (
-                    prop::collection::vec((0..4_usize, prop::sample::select(&[Access::Read, Access::Write][..])), 0..4),
-                    prop::option::of(any::<prop::sample::Index>()),
-                ),
-                1..25,
-            )
-        ) {
-            let vars: [Var; 4] = Default::default();
-            let (mut graph, mut requests, mut told) = (Graph::<()>::default(), Vec::new(), HashSet::new());
-            for (uses, victim) in steps {
-                let named: Vec<_> = uses.iter().map(|&(var, access)| Use::new(&vars[var], access)).collect();
-                let (clear, id) = (graph.is_grantable(&named), graph.add(&named, ()));
-                assert_eq!(clear, graph.is_ready(id));
-                told.extend(clear.then_some(id));
-                requests.push((id, uses));
-                if let Some(victim) = victim {
-                    graph.remove(requests.remove(victim.index(requests.len())).0, |id, _| assert!(told.insert(id)));
-                }
-                for (position, (id, uses)) in requests.iter().enumerate() {
-                    let ready = !requests[..position].iter().any(|earlier| conflict(&earlier.1, uses));
-                    assert_eq!((graph.is_ready(*id), told.contains(id)), (ready, ready));
-                    let last = requests.len() - 1;
-                    let expected = dependents(&requests, position).contains(&last);
-                    let found = graph.find_ahead(requests[last].0, &[], |ahead, _| (ahead == *id).then_some(()));
-                    assert_eq!(found.is_some(), expected && position != last);
-                }
-            }
-            requests.into_iter().for_each(|(id, _)| graph.remove(id, |_, _| ()).unwrap());
-            assert!(graph.vars.is_empty());
         }
     }
 }

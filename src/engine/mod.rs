@@ -9,6 +9,8 @@
 //! - A [`Grant`] blocks the calling thread until its request is ready, and the thread then does the work itself.
 //!   [`wait`] is a grant that is released at once.
 //!
+//! Brief work on idle variables needs no request. It runs under a [`Hold`], which is an atomic word in each variable.
+//!
 //! A failed task *poisons* the variables that it was to write. Tasks queued behind it are skipped and spread the
 //! poison. A variable that has earlier contents reports the error once; one without fails until it is overwritten.
 //!
@@ -21,6 +23,7 @@ mod epochs;
 mod failures;
 mod global;
 mod graph;
+mod holders;
 mod observed;
 mod requests;
 mod scheduler;
@@ -30,6 +33,8 @@ mod variable;
 
 #[cfg(test)]
 mod model;
+#[cfg(test)]
+mod properties;
 
 use std::ops::Deref;
 use std::time::Instant;
@@ -125,6 +130,31 @@ impl Drop for Grant<'_> {
     }
 }
 
+/// As a [`Grant`], but for idle variables only, and without the scheduler's lock. A `fork` waits for it with no time
+/// limit, so the holder's work must be brief, and must not block.
+#[must_use]
+pub struct Hold<'a> {
+    uses: &'a [Use<'a>],
+    _hold: scheduler::Hold<'a>,
+}
+
+impl<'a> Hold<'a> {
+    /// Returns `None` unless the variables are known to be idle, or have only readers that hold them likewise.
+    #[inline(always)]
+    pub fn try_acquire(uses: &'a [Use<'a>]) -> Option<Self> {
+        let _hold = scheduler().try_hold(uses)?;
+        observed::follow(uses);
+        Some(Self { uses, _hold })
+    }
+}
+
+impl Drop for Hold<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        observed::precede(self.uses);
+    }
+}
+
 /// Waits for earlier requests that conflict with these uses. Returns `false` if the deadline comes first.
 #[inline]
 pub fn wait(uses: &[Use], deadline: Option<Instant>) -> Result<bool> {
@@ -151,7 +181,7 @@ pub fn wait_ignoring_reported(uses: &[Use]) -> Result<()> {
 
 /// Fails if a built-in task was to produce the variable's contents, and failed or was skipped. Does not wait.
 pub fn check_written(var: &Var) -> Result<()> {
-    if var.is_known_idle() { Ok(()) } else { out_of_line(|| scheduler().check_written(var)) }
+    if var.holders.is_tracked() { out_of_line(|| scheduler().check_written(var)) } else { Ok(()) }
 }
 
 /// Waits for all tasks so far, and returns any unreported failure. Returns `false` if the deadline comes first.
@@ -217,7 +247,7 @@ impl Deref for OwnedVar {
 
 impl Drop for OwnedVar {
     fn drop(&mut self) {
-        if !self.is_known_idle() {
+        if self.holders.is_tracked() {
             let key = self.key();
             out_of_line(move || scheduler().forget(key));
         }

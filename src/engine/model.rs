@@ -1,15 +1,41 @@
 //! Model-checks the scheduler's own source under loom, which explores interleavings for races and lost wake-ups.
 
-#[allow(dead_code, unused_imports, clippy::duplicate_mod)]
+#![allow(dead_code, unused_imports, clippy::duplicate_mod)]
+
+#[path = "graph.rs"]
+mod graph;
+#[path = "holders.rs"]
+mod holders;
+#[path = "requests/mod.rs"]
+mod requests;
 #[path = "scheduler/mod.rs"]
 mod scheduler;
+#[path = "task.rs"]
+mod task;
+#[path = "variable.rs"]
+mod variable;
 
 mod sync {
+    pub use loom::sync::atomic::AtomicU32;
     pub use loom::sync::{Condvar, Mutex, MutexGuard};
     pub use loom::thread;
     use std::time::Duration;
 
     use super::scheduler::Thread;
+
+    /// All threads share one stripe.
+    #[derive(Default)]
+    pub struct Striped<T>(T);
+
+    impl<T> Striped<T> {
+        pub fn own(&self) -> &T {
+            &self.0
+        }
+
+        pub fn iter(&self) -> impl Iterator<Item = &T> {
+            std::iter::once(&self.0)
+        }
+    }
 
     pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
         loom::thread_local!(static THREAD: std::rc::Rc<Thread> = Thread::new().into());
@@ -23,11 +49,13 @@ mod sync {
 
 use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::Access::{Read, Write};
-use super::{Decision, Task, Use, Var, Work, graph, requests, task, variable};
+use super::{epochs, failures};
 use crate::error::{ErrorKind, error};
 use crate::observe::Label;
 use scheduler::Scheduler;
+use task::{Decision, Task, Work};
+use variable::Access::{Read, Write};
+use variable::{Use, Var};
 
 fn task(work: impl FnOnce() -> crate::error::Result<()> + Send + 'static) -> Task {
     Task::built_in(|decision| if decision == Decision::Run { work() } else { Ok(()) })
@@ -54,6 +82,19 @@ impl Cell {
 
     fn push_append(&'static self, scheduler: &'static Scheduler, digit: u32) {
         scheduler.push(&[Use::new(&self.var, Write)], Label::built_in(), self.append_task(digit)).unwrap();
+    }
+
+    /// Appends as a small operator does: under a hold, or else under a grant, or else as a task.
+    fn append_soon(&'static self, scheduler: &'static Scheduler, digit: u32) {
+        let uses = [Use::new(&self.var, Read), Use::new(&self.var, Write)];
+        if let Some(_hold) = scheduler.try_hold(&uses) {
+            self.append(digit);
+        } else if let Some(id) = scheduler.try_acquire(&uses) {
+            self.append(digit);
+            scheduler.release(id, &uses, true);
+        } else {
+            self.push_append(scheduler, digit);
+        }
     }
 
     fn read(&self, scheduler: &'static Scheduler) -> crate::error::Result<u32> {
@@ -176,5 +217,60 @@ fn with_no_workers_each_pusher_runs_the_tasks_that_the_other_left_queued() {
         scheduler.push(&[Use::new(&a.var, Write)], Label::built_in(), task(push_more)).unwrap();
         other.join().unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 11);
+    });
+}
+
+#[test]
+fn a_hold_and_a_task_exclude_each_other() {
+    check(1, |scheduler, [a, _]| {
+        let other = loom::thread::spawn(move || a.append_soon(scheduler, 1));
+        a.push_append(scheduler, 2);
+        other.join().unwrap();
+        assert!(matches!(a.read(scheduler).unwrap(), 12 | 21));
+    });
+}
+
+#[test]
+fn small_updates_from_two_threads_keep_each_threads_order() {
+    check(1, |scheduler, [a, _]| {
+        let other = loom::thread::spawn(move || a.append_soon(scheduler, 3));
+        a.append_soon(scheduler, 1);
+        a.append_soon(scheduler, 2);
+        other.join().unwrap();
+        assert!(matches!(a.read(scheduler).unwrap(), 312 | 132 | 123));
+        assert!(a.var.is_known_idle());
+    });
+}
+
+#[test]
+fn a_writer_waits_for_every_reader_that_holds_the_variable() {
+    check(1, |scheduler, [a, _]| {
+        let read_twice = move || {
+            if let Some(_hold) = scheduler.try_hold(&[Use::new(&a.var, Read)]) {
+                assert_eq!(a.value.load(Relaxed), a.value.load(Relaxed));
+            }
+        };
+        let readers = [(); 2].map(|()| loom::thread::spawn(read_twice));
+        scheduler.push_and_wait(&[Use::new(&a.var, Write)], Label::built_in(), a.append_task(1)).unwrap();
+        readers.into_iter().for_each(|reader| reader.join().unwrap());
+        assert!(a.var.is_known_idle());
+    });
+}
+
+#[test]
+fn a_fork_sees_all_of_a_hold_or_none() {
+    check(1, |scheduler, [a, b]| {
+        let other = loom::thread::spawn(move || {
+            if let Some(_hold) = scheduler.try_hold(&[Use::new(&a.var, Write), Use::new(&b.var, Write)]) {
+                a.append(1);
+                b.append(1);
+            }
+        });
+        let paused = scheduler.pause_for_fork();
+        assert_eq!(a.value.load(Relaxed), b.value.load(Relaxed));
+        assert!(a.var.is_known_idle() && b.var.is_known_idle());
+        paused.resume_in_parent();
+        other.join().unwrap();
+        assert!(scheduler.try_hold(&[Use::new(&a.var, Write)]).is_some());
     });
 }

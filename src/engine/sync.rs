@@ -3,6 +3,7 @@
 //! The locks are the standard library's because they keep all their state inline, and so can be held across `fork`.
 //! `parking_lot` could pass a lock in the child to a parked thread that only the parent has.
 
+pub use std::sync::atomic::AtomicU32;
 pub use std::sync::{Condvar, Mutex, MutexGuard};
 pub use std::thread;
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use once_cell::race::OnceBool;
 
 use super::scheduler::Thread;
 use crate::platform;
+pub use crate::platform::Striped;
 
 pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
     thread_local!(static THREAD: Thread = const { Thread::new() });

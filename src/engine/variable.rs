@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use slotmap::{Key, KeyData, new_key_type};
 
+use super::holders::Holders;
 use crate::platform::sanitizers::Token;
 
 new_key_type! {
@@ -14,16 +15,18 @@ new_key_type! {
 /// The engine's identity for one resource, such as a storage.
 #[derive(Default)]
 pub struct Var {
-    /// The key of the variable's state in the graph. Zero means that there is no state, and can be read with no lock.
-    /// Any other key may be stale: the graph has no pointer back, because a task may drop the variable before it ends.
+    pub(super) holders: Holders,
+    /// The key of the variable's state in the graph, or 0. It may be stale: the graph has no pointer back, because a
+    /// task may drop the variable before it ends.
     key: AtomicU64,
     /// The serial of the first task that was queued on the variable, or 0.
     first_task: AtomicU64,
 }
 
 impl Var {
+    /// Whether the variable is sure to have no work and no poison. This takes no lock.
     pub fn is_known_idle(&self) -> bool {
-        self.key.load(Ordering::Acquire) == 0
+        self.holders.is_idle()
     }
 
     /// The variable's key in [`operations`](super::operations), while any of them uses it.
@@ -44,7 +47,8 @@ impl Var {
     }
 
     pub(super) fn set_idle(&self) {
-        self.key.store(0, Ordering::Release);
+        self.key.store(0, Ordering::Relaxed);
+        self.holders.untrack();
     }
 
     /// Records that the task `serial` is queued on the variable, and returns the serial of the first such task.

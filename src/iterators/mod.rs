@@ -43,7 +43,7 @@ parameters! {
 
 /// As in MXNet, a key that is no parameter is ignored. Frontends pass some of their own, such as `data_name`.
 fn parsed<P: Parameters>(given: Given) -> Result<P> {
-    P::parse_from(&Field::UNNAMED, given)
+    given.parse()
 }
 
 impl Creator {

@@ -13,6 +13,10 @@ const PITCH: usize = TILE + 16;
 /// Copies each element of `from` to the same index of `to`. Their shapes and element sizes must be equal.
 pub fn copy(from: &View, to: &ViewMut) {
     assert_eq!(from.scalar().size(), to.scalar().size());
+    if let Some(row) = Row::of_short([to, from]) {
+        // SAFETY: the row is the whole of a writable and a readable view, both contiguous.
+        return unsafe { std::ptr::copy(row.start[1], row.start[0], row.len * to.scalar().size()) };
+    }
     let plan = Plan::new([to, from]);
     // SAFETY: the plan comes from a writable and a readable view whose elements have this width.
     unsafe {

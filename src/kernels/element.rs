@@ -21,6 +21,9 @@ impl Element {
 
     /// Converts as the `cast` operator does.
     pub fn cast(self, scalar: Scalar) -> Self {
+        if scalar == self.scalar {
+            return self;
+        }
         let mut bits = 0_u64;
         // SAFETY: one element each, in separate words.
         unsafe { convert(Run::packed((&raw mut bits).cast(), scalar), self.run(), 1) };

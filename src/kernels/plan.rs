@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 
 use super::{View, parallel};
 
+/// No loop over this many elements is spread over threads.
+const SHORT: usize = 1 << 14;
+
 /// A run of elements in each of `N` operands.
 #[derive(Clone, Copy)]
 pub struct Row<const N: usize> {
@@ -14,6 +17,20 @@ pub struct Row<const N: usize> {
     /// In bytes.
     pub strides: [isize; N],
     pub len: usize,
+}
+
+impl<const N: usize> Row<N> {
+    /// All of some views as one row, if they are contiguous, of one size, and too short to be worth a [`Plan`].
+    #[inline(always)]
+    pub fn of_short(views: [&View; N]) -> Option<Self> {
+        let len = views[0].layout().size();
+        let is_whole = |view: &&View| view.layout().size() == len && view.layout().is_contiguous();
+        ((1..=SHORT).contains(&len) && views.iter().all(is_whole)).then(|| Self {
+            start: views.map(|view| view.data().cast_mut()),
+            strides: views.map(|view| view.scalar().size() as isize),
+            len,
+        })
+    }
 }
 
 #[derive(Clone, Copy)]

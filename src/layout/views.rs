@@ -34,6 +34,7 @@ impl Layout {
     }
 
     /// Keeps what Python's `begin:end:step` keeps of one axis. Also returns the offset of the new first element.
+    #[inline(always)]
     pub fn slice(&self, axis: usize, begin: Option<i64>, end: Option<i64>, step: i64) -> Result<(Self, i64)> {
         let extent = self.extent(axis)?;
         ensure!(step != 0, Value, "the step of a slice cannot be 0");
@@ -41,7 +42,8 @@ impl Layout {
         let clamp = |index: i64| (if index < 0 { index + extent } else { index }).clamp(low, high);
         let (first, stop) = if step > 0 { (low, high) } else { (high, low) };
         let (first, stop) = (begin.map_or(first, clamp), end.map_or(stop, clamp));
-        let count = ((stop - first) * step.signum()).max(0).cast_unsigned().div_ceil(step.unsigned_abs());
+        let distance = ((stop - first) * step.signum()).max(0).cast_unsigned();
+        let count = if step == 1 { distance } else { distance.div_ceil(step.unsigned_abs()) };
         Ok(self.pick(axis, first, count.cast_signed(), step))
     }
 

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Dense;
-use crate::engine::{self, Access, Decision, Grant, Task, Use};
+use crate::engine::{self, Access, Decision, Grant, Hold, Task, Use};
 use crate::error::{Result, ensure};
 use crate::interrupt;
 use crate::kernels::gpu::Launch;
@@ -219,11 +219,14 @@ impl<'a> Operands<'a> {
     }
 
     fn schedule(&self, kernel: impl FnOnce(&[View], &[ViewMut]) -> Result<()> + Send + 'static) -> Result<()> {
-        let uses = self.uses();
-        let grant = self.is_small().then(|| Grant::try_acquire(&uses)).flatten();
-        match grant.filter(|_| self.storages().all(|(storage, access)| storage.is_gpu_known_done(access))) {
-            // SAFETY: `Operands` checked the arrays, and this thread holds the grant on them.
-            Some(_grant) => unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) },
+        let (uses, is_small) = (self.uses(), self.is_small());
+        // A model can take long on small arrays, so it gets no hold.
+        let hold = (is_small && !self.prefers_caller).then(|| Hold::try_acquire(&uses)).flatten();
+        let grant = (is_small && hold.is_none()).then(|| Grant::try_acquire(&uses)).flatten();
+        let is_gpu_done = || self.storages().all(|(storage, access)| storage.is_gpu_known_done(access));
+        match Some((hold, grant)).filter(|(hold, grant)| (hold.is_some() || grant.is_some()) && is_gpu_done()) {
+            // SAFETY: `Operands` checked the arrays, and this thread has a hold or a grant on them.
+            Some(_permission) => unsafe { with_views(self.inputs(), self.outputs.iter().copied(), kernel) },
             None => self.push(&uses, Box::new(kernel)),
         }?;
         self.note_writes();
@@ -258,7 +261,8 @@ impl<'a> Operands<'a> {
 type BoxedKernel = Box<dyn FnOnce(&[View], &[ViewMut]) -> Result<()> + Send>;
 
 /// Shows a host kernel's access to a sanitizer. The gaps of a strided array may be in use, so it is left out.
-fn note_access(array: &Dense, access: Access) {
+#[inline(always)]
+pub(super) fn note_access(array: &Dense, access: Access) {
     if sanitizers::watches_heap() && !array.context().is_gpu() && array.layout().is_contiguous() {
         let start = array.data().addr();
         sanitizers::note_access(start..start + array.bytes(), access == Access::Write);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Dense, Footprint, Overwrite, compute_elementwise, compute_now};
+use super::{Brief, Dense, Footprint, Overwrite, compute_elementwise, compute_now};
 use crate::context::Context;
 use crate::engine::Access;
 use crate::error::{ErrorKind, Result, ensure};
@@ -22,7 +22,7 @@ impl Dense {
         if self.context().is_gpu() || source.context().is_gpu() {
             return self.transfer_from(source);
         }
-        compute_elementwise(&[source], Overwrite(self), copy_kernel)
+        self.try_copy_briefly(source).map_or_else(|| compute_elementwise(&[source], Overwrite(self), copy_kernel), Ok)
     }
 
     /// As [`Self::copy_from`], but the copy has finished on return.
@@ -32,12 +32,16 @@ impl Dense {
             self.transfer_from(source)?;
             return self.wait(Access::Read, None).map(drop);
         }
-        compute_now(&[source], Overwrite(self), copy_kernel)
+        self.try_copy_briefly(source).map_or_else(|| compute_now(&[source], Overwrite(self), copy_kernel), Ok)
+    }
+
+    fn try_copy_briefly(&self, source: &Self) -> Option<()> {
+        Brief::new(&[source])?.overwrite(self, |from, to| kernels::copy(&from[0], to))
     }
 
     fn check_matches(&self, source: &Self) -> Result<()> {
         let (from, to) = (Tuple(source.shape()), Tuple(self.shape()));
-        ensure!(from.0 == to.0, Value, "the source has shape {from}, but the target has {to}");
+        ensure!(from.0.iter().eq(to.0), Value, "the source has shape {from}, but the target has {to}");
         let (from, to) = (source.dtype(), self.dtype());
         ensure!(from == to, Type, "the source has dtype {from}, but the target has {to}; cast it first");
         Ok(())

@@ -21,7 +21,16 @@ pub enum Index {
 }
 
 impl Dense {
+    /// One slice is the usual key, and takes half the time without the bookkeeping of axes.
+    #[inline(always)]
     pub fn index(&self, items: &[Index]) -> Result<Self> {
+        if let (&[Index::Slice { begin, end, step }], 1..) = (items, self.layout().rank()) {
+            return self.slice(0, Some(begin), Some(end), step);
+        }
+        self.index_axes(items)
+    }
+
+    fn index_axes(&self, items: &[Index]) -> Result<Self> {
         let (rank, shape) = (self.shape().len(), Tuple(self.shape()));
         let count = |wanted| items.iter().filter(|item| **item == wanted).count();
         let (ellipses, new_axes) = (count(Index::Ellipsis), count(Index::NewAxis));
@@ -57,7 +66,7 @@ impl Dense {
             }
         }
         extents.extend_from_slice(&self.shape()[axis..]);
-        if *extents == *view.shape() { Ok(view) } else { view.reshape(&extents) }
+        if extents.iter().eq(view.shape()) { Ok(view) } else { view.reshape(&extents) }
     }
 
     /// Broadcasts the source of an assignment to `shape`. As in NumPy, extra leading axes of extent 1 are dropped.

@@ -1,6 +1,8 @@
 //! Defines the array behind an `NDArrayHandle`, which is dense, sparse or still none.
 
 #[allow(unsafe_code)]
+mod brief;
+#[allow(unsafe_code)]
 mod bytes;
 #[allow(unsafe_code)]
 mod compute;
@@ -25,6 +27,7 @@ use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Result, bail, error};
 
+pub use brief::Brief;
 pub use bytes::with_bytes;
 #[cfg(feature = "models")]
 pub use compute::compute_on_caller;

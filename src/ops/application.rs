@@ -4,6 +4,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 
 use smallvec::SmallVec;
 
+use super::brief::Formula;
 use super::call::{Call, new_array};
 use super::infer::{ArrayType, InputType, Inputs};
 use super::operator::Dialect;
@@ -31,8 +32,30 @@ struct Resolved {
     result: Scalar,
 }
 
+/// What an argument needs before the kernel can take it.
+enum Preparation {
+    /// The kernel computes in a type that holds all its operands, which may be too coarse for this condition.
+    ConditionToBool,
+    CheckExponents,
+    CompareAcrossSigns,
+}
+
+impl Resolved {
+    /// `scalars` are the dtypes of the first and the last array.
+    fn preparation(&self, dialect: Dialect, scalars @ [first, last]: [Scalar; 2]) -> Option<Preparation> {
+        let &Self { function, ref constants, result } = self;
+        if function == Function::Where && constants[0].is_none() && ![Scalar::Bool, result].contains(&first) {
+            Some(Preparation::ConditionToBool)
+        } else if refuses_negative_exponents(function, dialect, result) && constants[1].is_none() && last.is_signed() {
+            Some(Preparation::CheckExponents)
+        } else {
+            (function.compares() && have_no_common_integer(scalars)).then_some(Preparation::CompareAcrossSigns)
+        }
+    }
+}
+
 impl Application {
-    pub fn infer(self, inputs: &Inputs) -> Result<ArrayType> {
+    pub fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         let (arity, given) = (self.function.arity(), inputs.len() + self.numbers.iter().flatten().count());
         ensure!(given == arity, Value, "there are {given} inputs and numbers, but the function takes {arity}");
         let mut shape = Dims::from_slice(inputs.get(0).shape);
@@ -45,11 +68,8 @@ impl Application {
     }
 
     /// The arguments' common dtype. For a function that gives floats, it is a float.
-    fn common_dtype<'a>(self, dialect: Dialect, input: impl Fn(usize) -> InputType<'a>) -> Result<Scalar> {
+    fn common_dtype<'a>(&self, dialect: Dialect, input: impl Fn(usize) -> InputType<'a>) -> Result<Scalar> {
         let takes_bits = self.function.declaration().dtypes == DTypes::Integers;
-        if let Some(only) = self.only_float(&input).filter(|_| !takes_bits) {
-            return Ok(only);
-        }
         let (mut typed, mut python, mut inputs) = (SmallVec::<[_; 3]>::new(), SmallVec::<[_; 3]>::new(), 0);
         for (position, number) in self.numbers[..self.function.arity()].iter().enumerate() {
             match number {
@@ -79,7 +99,8 @@ impl Application {
 
     /// The dtype of all the arrays, if it is a float and no number has a dtype of its own. This usual case needs no
     /// promotion, which would be a sixth of a small call's time.
-    fn only_float<'a>(self, input: impl Fn(usize) -> InputType<'a>) -> Option<Scalar> {
+    #[inline(always)]
+    fn only_float<'a>(&self, input: impl Fn(usize) -> InputType<'a>) -> Option<Scalar> {
         let (numbers, first) = (self.numbers.iter().flatten(), input(0).scalar);
         let arrays = self.function.arity() - numbers.clone().count();
         let is_only = (1..arrays).all(|index| input(index).scalar == first)
@@ -87,18 +108,22 @@ impl Application {
         (is_only && first.is_float() && !self.is_condition(0)).then_some(first)
     }
 
-    fn gives(self) -> Gives {
+    fn gives(&self) -> Gives {
         let declaration = self.function.declaration();
         if declaration.dtypes == DTypes::Floats { Gives::Float } else { declaration.operators.gives }
     }
 
-    fn is_condition(self, position: usize) -> bool {
+    fn is_condition(&self, position: usize) -> bool {
         self.function == Function::Where && position == 0
     }
 
-    fn resolve<'a>(self, dialect: Dialect, input: impl Fn(usize) -> InputType<'a>) -> Result<Resolved> {
-        let common = self.common_dtype(dialect, &input)?;
+    #[inline(always)]
+    fn resolve<'a>(&self, dialect: Dialect, input: impl Fn(usize) -> InputType<'a>) -> Result<Resolved> {
         let takes_floats = self.function.declaration().dtypes != DTypes::Integers;
+        let common = match self.only_float(&input) {
+            Some(only) if takes_floats => only,
+            _ => self.common_dtype(dialect, &input)?,
+        };
         ensure!(takes_floats || !common.is_float(), Type, "the arguments' common dtype is {common}, which has no bits");
         let (computed_in, result) = match (self.gives(), common) {
             (Gives::Bool, _) => (common, Scalar::Bool),
@@ -110,7 +135,17 @@ impl Application {
             }
         };
 
-        let mut constants = [None; 3];
+        if self.numbers.iter().all(Option::is_none) {
+            let is_not = self.function == Function::Invert && common == Scalar::Bool;
+            let function = if is_not { Function::LogicalNot } else { self.function };
+            return Ok(Resolved { function, constants: [None; 3], result });
+        }
+        self.resolve_numbers(dialect, input(0).scalar, [common, computed_in, result])
+    }
+
+    /// The rest of [`Self::resolve`], where an argument is a number. `first` is the dtype of the first array.
+    fn resolve_numbers(&self, dialect: Dialect, first: Scalar, dtypes: [Scalar; 3]) -> Result<Resolved> {
+        let ([common, computed_in, result], mut constants) = (dtypes, [None; 3]);
         for (position, (constant, number)) in constants.iter_mut().zip(self.numbers).enumerate() {
             let Some(number @ Number { value, .. }) = number else { continue };
             *constant = Some(match self.function {
@@ -119,16 +154,13 @@ impl Application {
                 Function::Clip if matches!((position, compare_with_range(value, common)), (1, Less) | (2, Greater)) => {
                     saturate(value, common)
                 }
-                _ if self.gives() == Gives::Bool && number.is_integer() && !input(0).scalar.is_float() => {
-                    by_value(value, input(0).scalar)
-                }
+                _ if self.gives() == Gives::Bool && number.is_integer() && !first.is_float() => by_value(value, first),
                 _ => convert_in_range(value, computed_in)?,
             });
         }
 
-        let exponent = constants[1].map(Element::get::<f64>);
+        let exponent = constants[1].filter(|_| self.function == Function::Power).map(Element::get::<f64>);
         let function = match (self.function, exponent) {
-            (Function::Invert, _) if common == Scalar::Bool => Function::LogicalNot,
             // These give NumPy's results too, and are many times faster than `pow`.
             (Function::Power, Some(2.0)) => Function::Square,
             (Function::Power, Some(0.5)) => Function::Sqrt,
@@ -140,29 +172,32 @@ impl Application {
         Ok(Resolved { function, constants, result })
     }
 
+    pub fn formula(&self, inputs: &Inputs) -> Option<Formula> {
+        let resolved = self.resolve(inputs.dialect(), |index| inputs.get(index)).ok()?;
+        let scalars = [inputs.get(0).scalar, inputs.get(inputs.len() - 1).scalar];
+        let needs_none = resolved.preparation(inputs.dialect(), scalars).is_none();
+        needs_none.then_some(Formula::Map(resolved.function, resolved.constants))
+    }
+
     pub fn run(self, call: &Call) -> Result<()> {
-        let Resolved { function, constants, result } = self.resolve(call.dialect(), |index| call.input_type(index))?;
+        let resolved @ Resolved { function, constants, .. } =
+            self.resolve(call.dialect(), |index| call.input_type(index))?;
         let mut replacement = None;
         let mut arrays = (0..call.inputs.len()).map(|index| call.dense(index)).collect::<Result<SmallVec<[_; 3]>>>()?;
         let (first, last) = (arrays[0], arrays[arrays.len() - 1]);
-        let [first_scalar, last_scalar] = [first.scalar()?, last.scalar()?];
-        match function {
-            // The kernel computes in a type that holds all its operands, which for this condition may be too coarse.
-            Function::Where if constants[0].is_none() && ![Scalar::Bool, result].contains(&first_scalar) => {
+        match resolved.preparation(call.dialect(), [first.scalar()?, last.scalar()?]) {
+            Some(Preparation::ConditionToBool) => {
                 arrays[0] = replacement.insert(staging::converted(first, Scalar::Bool)?);
             }
-            _ if refuses_negative_exponents(function, call.dialect(), result)
-                && constants[1].is_none()
-                && last_scalar.is_signed() =>
-            {
+            Some(Preparation::CheckExponents) => {
                 let check = |checked: &Dense| staging::copy_checked(last, checked, check_exponent);
-                let checked = new_array(last.shape(), last_scalar, last.context(), check)?;
+                let checked = new_array(last.shape(), last.scalar()?, last.context(), check)?;
                 *arrays.last_mut().expect("an input") = replacement.insert(checked);
             }
-            _ if function.compares() && have_no_common_integer([first_scalar, last_scalar]) => {
+            Some(Preparation::CompareAcrossSigns) => {
                 return call.write(|out| compare_across_signs(function, [first, last], out));
             }
-            _ => {}
+            None => {}
         }
         call.write(|out| launch::map_with_constants(function, constants, &arrays, out))
     }

@@ -1,5 +1,6 @@
 //! Operators that make an array from their parameters.
 
+use super::brief::Formula;
 use super::call::{Call, new_array};
 use super::infer::{ArrayType, Inputs, check_computable};
 use super::operator::{DATA, Dialect};
@@ -17,21 +18,28 @@ pub fn declare(ops: &mut Registry) {
     let fill = |value: i32| {
         move |new: &NewArray, call: &Call| new.target.write(call, |out| launch::fill(Element::new(value), out))
     };
+    let formula =
+        |value: i32| move |new: &NewArray, _: &Inputs, result| new.target.formula(Element::new(value).cast(result));
     ops.declare("_zeros", "An array of zeros.", &[])
         .packed("_npi.zeros(shape, dtype|float, ctx)")
         .infer(NewArray::infer)
+        .formula(formula(0))
         .sparse(|_, call| sparse::copies::zeros(call))
         .run(fill(0));
 
     ops.declare("_ones", "An array of ones.", &[])
         .packed("_npi.ones(shape, dtype|float, ctx)")
         .infer(NewArray::infer)
+        .formula(formula(1))
         .run(fill(1));
 
     ops.declare("_full", "An array of one value.", &[])
         .also("_numpy_full")
         .packed("_npi.full(shape, dtype|float, value, ctx, out)")
         .infer(|full: &Full, inputs| full.array.infer(inputs))
+        .formula(|full, inputs, result| {
+            full.array.target.formula(convert_number(inputs.dialect(), full.value, result).ok()?)
+        })
         .run(|full, call| full.array.target.write(call, |out| fill_with(call, full.value, out)));
 
     ops.declare("_set_value", "Sets every element of the given output.", &[])
@@ -40,6 +48,7 @@ pub fn declare(ops: &mut Registry) {
             let out = inputs.given_output.ok_or_else(|| error!(Value, "give the array to set as the output"))?;
             Ok(ArrayType::new(out.shape, check_computable(out.scalar, "the output")?))
         })
+        .formula(|set, inputs, result| convert_number(inputs.dialect(), set.src, result).ok().map(Formula::Fill))
         .run(|set, call| fill_with(call, set.src, call.outputs[0].dense()?));
 
     ops.declare("_arange", "Evenly spaced values.", &[])
@@ -191,6 +200,11 @@ impl Target {
     fn infer(&self, shape: &[i64], inputs: &Inputs) -> Result<ArrayType> {
         let scalar = self.dtype.or(inputs.given_output.map(|out| out.scalar)).unwrap_or(Scalar::Float32);
         Ok(ArrayType::new(shape, check_computable(scalar, "the output")?))
+    }
+
+    /// A brief call makes its array on cpu(0).
+    fn formula(&self, value: Element) -> Option<Formula> {
+        self.ctx.is_none_or(|ctx| ctx == Context::CPU).then_some(Formula::Fill(value))
     }
 
     /// Has `compute` write the output. As in MXNet, a given output's context overrides `ctx`.

@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
+use super::brief::Formula;
 use super::call::Call;
 use super::infer::{ArrayType, Inputs};
 use super::operator::{Bind, BoundRules, Dialect, Input, Operator, Python};
-use super::parameters::{Field, Given, Parameters};
+use super::parameters::{Arguments, Field, Parameters};
 use super::{Registry, sparse};
+use crate::dtype::Scalar;
 use crate::error::Result;
 
 type CountOutputs<P> = Box<dyn Fn(&P, usize) -> Result<usize> + Send + Sync>;
 type Infer<P> = Box<dyn Fn(&P, &Inputs) -> Result<ArrayType> + Send + Sync>;
+type GetFormula<P> = Box<dyn Fn(&P, &Inputs, Scalar) -> Option<Formula> + Send + Sync>;
 type Run<P> = Box<dyn Fn(&P, &Call) -> Result<()> + Send + Sync>;
 
 /// What an operator does, given its parameters `P`.
 struct Rules<P> {
     count_outputs: CountOutputs<P>,
     infer: Infer<P>,
+    formula: GetFormula<P>,
     run: Run<P>,
     /// `None` if `run` takes sparse arrays too.
     run_sparse: Option<Run<P>>,
@@ -55,6 +59,7 @@ impl Registry {
         let rules = Rules {
             count_outputs: Box::new(|_, _| Ok(1)),
             infer: Box::new(|_, inputs| Ok(inputs.get(0).same())),
+            formula: Box::new(|_, _, _| None),
             run: Box::new(|_, _| unreachable!("a declaration ends with `run`")),
             run_sparse: Some(Box::new(|_, call| sparse::run_on_dense_copies(call))),
         };
@@ -71,6 +76,13 @@ impl<P: Parameters + 'static> Declaration<'_, P> {
     /// Without it, the result is like the first input.
     pub fn infer(mut self, infer: impl Fn(&P, &Inputs) -> Result<ArrayType> + Send + Sync + 'static) -> Self {
         self.rules.infer = Box::new(infer);
+        self
+    }
+
+    /// Sets the rule that says which one kernel `run` would start on the host, given the result's dtype. A call on
+    /// small idle arrays then runs only that. `None` leaves the call to `run`.
+    pub fn formula(mut self, get: impl Fn(&P, &Inputs, Scalar) -> Option<Formula> + Send + Sync + 'static) -> Self {
+        (self.rules.formula, self.operator.has_formula) = (Box::new(get), true);
         self
     }
 
@@ -176,17 +188,17 @@ impl Registry {
             let (name, mut operator) = (first_name(&names).to_owned(), shared.clone());
             for &(key, text) in &defaults {
                 let parameter = operator.parameters.iter_mut().find(|parameter| parameter.name == key);
-                parameter.expect("a parameter of the operator").default = Some(text);
+                parameter.expect("a parameter of the operator").set_default(text);
             }
             let dialect = Dialect::of(&name);
-            self.add(Operator { name, all_names: names, dialect, defaults, python, packed, ..operator });
+            self.add(Operator { name, all_names: names, dialect, python, packed, ..operator });
         }
     }
 }
 
 impl<P: Parameters> Bind for Rules<P> {
-    fn bind(&self, given: Given, then: &mut dyn FnMut(&dyn BoundRules) -> Result<()>) -> Result<()> {
-        then(&(self, P::parse_from(&Field::UNNAMED, given)?))
+    fn bind(&self, mut arguments: Arguments, then: &mut dyn FnMut(&dyn BoundRules) -> Result<()>) -> Result<()> {
+        then(&(self, P::read(&mut arguments)?))
     }
 }
 
@@ -197,6 +209,10 @@ impl<P> BoundRules for (&Rules<P>, P) {
 
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType> {
         (self.0.infer)(&self.1, inputs)
+    }
+
+    fn formula(&self, inputs: &Inputs, result: Scalar) -> Option<Formula> {
+        (self.0.formula)(&self.1, inputs, result)
     }
 
     fn run(&self, call: &Call, has_sparse: bool) -> Result<()> {

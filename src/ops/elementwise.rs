@@ -1,9 +1,10 @@
 //! The operators of the elementwise functions that kernels/elementwise/functions.rs declares, in each dialect.
 
 use super::application::Application;
+use super::brief::Formula;
 use super::call::Call;
 use super::declaration::{Declaration, first_name};
-use super::infer::{ArrayType, InputType};
+use super::infer::{ArrayType, InputType, Inputs};
 use super::operator::{DATA, Input, LHS, RHS, input_list};
 use super::parameters::{Parameters, parameters};
 use super::promotion::Number;
@@ -11,7 +12,7 @@ use super::sparse::elementwise as sparse;
 use super::{Registry, launch};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::kernels::{DTypes, Element, Function};
+use crate::kernels::{Constants, DTypes, Element, Function};
 use crate::layout::broadcast_shapes;
 
 pub const ARRAYS: Input = input_list("data", "The arguments that are not numbers, in order.");
@@ -42,6 +43,7 @@ pub fn apply<P: Parameters + 'static>(
 ) {
     declaration
         .infer(move |parameters, inputs| application(parameters).infer(inputs))
+        .formula(move |parameters, inputs, _| application(parameters).formula(inputs))
         .sparse(move |parameters, call| application(parameters).run_sparse(call))
         .run(move |parameters, call| application(parameters).run(call));
 }
@@ -97,12 +99,14 @@ fn declare_unary(ops: &mut Registry, function: Function) {
     let (declaration, keeps_zeros) = (function.declaration(), function.evaluate(&[0.0]) == 0.0);
     ops.declare(declaration.operators.operator, &description(function), &[DATA])
         .infer(move |(), inputs| Ok(argument_of(function, inputs.get(0))?.same()))
+        .formula(move |(), _, _| Some(Formula::Map(function, [None; 3])))
         .sparse(move |(), call| sparse::unary(call, keeps_zeros))
         .run(move |(), call| call.write(|out| launch::map(function, &[call.dense(0)?], out)));
 }
 
 fn declare_binary(ops: &mut Registry, function: Function) {
     let (about, names) = (&description(function), &function.declaration().operators);
+    let formula = move |(): &(), _: &Inputs, _| Some(Formula::Map(function, [None; 3]));
     let run =
         move |(): &(), call: &Call| call.write(|out| launch::map(function, &[call.dense(0)?, call.dense(1)?], out));
 
@@ -114,6 +118,7 @@ fn declare_binary(ops: &mut Registry, function: Function) {
                 if lhs.shape.iter().eq(rhs.shape) { lhs.shape } else { &broadcast_shapes(lhs.shape, rhs.shape)? };
             Ok(lhs.with_shape(shape))
         })
+        .formula(formula)
         .sparse(move |(), call| sparse::broadcast(call, function))
         .run(run);
 
@@ -122,6 +127,7 @@ fn declare_binary(ops: &mut Registry, function: Function) {
             .infer(move |(), inputs| {
                 Ok(inputs.get(1).with_shape_and_dtype_of(argument_of(function, inputs.get(0))?)?.same())
             })
+            .formula(formula)
             .sparse(move |(), call| sparse::same_shape(call, function))
             .run(run);
     }
@@ -132,13 +138,13 @@ fn declare_binary(ops: &mut Registry, function: Function) {
         }
         ops.declare(names, &with_number(about, position), &[DATA])
             .infer(move |number: &WithScalar, inputs| number.infer(function, inputs.get(0)))
+            .formula(move |number, _, result| Some(Formula::Map(function, number.at(position, result))))
             .sparse(move |number, call| match position {
                 0 => sparse::unary(call, false),
                 _ => sparse::with_scalar(call, function, number.scalar),
             })
             .run(move |number, call| {
-                let mut constants = [None; 3];
-                constants[position] = Some(number.scalar.cast(call.results[0].scalar));
+                let constants = number.at(position, call.results[0].scalar);
                 call.write(|out| launch::map_with_constants(function, constants, &[call.dense(0)?], out))
             });
     }
@@ -176,6 +182,11 @@ parameters! {
 }
 
 impl WithScalar {
+    /// The number in the result's dtype, as the function's argument at `position`.
+    fn at(&self, position: usize, result: Scalar) -> Constants {
+        std::array::from_fn(|index| (index == position).then(|| self.scalar.cast(result)))
+    }
+
     fn infer(&self, function: Function, data: InputType) -> Result<ArrayType> {
         let scalar = match (data.computable()?.scalar, self.is_int) {
             (Scalar::Bool, true) => Scalar::Int64,

@@ -83,6 +83,11 @@ impl Lock {
         }
     }
 
+    /// Runs `call` unless another thread has the lock.
+    pub fn try_hold<R>(&self, call: impl FnOnce() -> Option<R>) -> Option<R> {
+        self.mutex.try_lock().and_then(|_guard| call())
+    }
+
     fn acquire(&self) -> Result<ReentrantMutexGuard<'_, ()>> {
         if let Some(guard) = self.mutex.try_lock() {
             return Ok(guard);

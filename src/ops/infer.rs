@@ -184,12 +184,13 @@ pub fn check_float(scalar: Scalar, subject: impl Display) -> Result<Scalar> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::{Given, Registry};
+    use crate::ops::{Registry, Value};
 
     fn infer(name: &str, inputs: &[(&[i64], Scalar)], given: &[(&str, &str)]) -> Result<Vec<ArrayType>> {
         let inputs: Vec<_> = inputs.iter().map(|&(shape, scalar)| ArrayType { shape, scalar }).collect();
         let (registry, mut results) = (Registry::get(), Vec::new());
-        registry.operators[registry.find(name)?].bind(inputs.len(), Given(given), &mut |bound| {
+        let given = Vec::from_iter(given.iter().map(|&(key, text)| (key, Value::Text(text))));
+        registry.operators[registry.find(name)?].bind(inputs.len(), &given, |bound| {
             bound.infer(&inputs, |_| Ok(None)).map(|types| results.extend(types))
         })?;
         Ok(results)

@@ -6,6 +6,7 @@
 
 // What declarations are made of.
 mod application;
+mod brief;
 pub mod call;
 mod declaration;
 mod generators;
@@ -18,6 +19,7 @@ pub mod parse;
 pub mod promotion;
 pub mod sparse;
 pub mod staging;
+pub mod value;
 
 // The families of operators.
 mod creation;
@@ -50,9 +52,11 @@ use crate::error::{Result, error};
 pub use declaration::first_name;
 pub use generators::{seed_all, seed_context};
 pub use operator::{Bound, Operator};
+#[cfg(feature = "models")]
 pub use parameters::Given;
 #[cfg(test)]
 pub use parameters::Parameter;
+pub use value::Value;
 
 /// Every operator, in the order of docs/operators.md.
 #[derive(Default)]

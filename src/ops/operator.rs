@@ -1,12 +1,14 @@
-//! A declared operator, and the steps from a caller's text parameters to its rules.
+//! A declared operator, and the steps from a caller's parameters to its rules.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::brief::Formula;
 use super::call::Call;
 use super::infer::{ArrayType, Inputs};
-use super::parameters::{Given, Parameter};
+use super::parameters::{self, Arguments, Parameter, Values};
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::layout::checked_size;
 
@@ -43,8 +45,6 @@ pub struct Operator {
     pub about: String,
     pub inputs: Vec<Input>,
     pub parameters: Vec<Parameter>,
-    /// The parameters whose default is not the one in their struct, each with its text.
-    pub(super) defaults: Vec<(&'static str, &'static str)>,
     /// Whether a caller may state the number of inputs in the parameter `num_args`.
     pub takes_num_args: bool,
     /// Whether the inputs may be on different devices.
@@ -54,6 +54,8 @@ pub struct Operator {
     /// Whether a call waits for some input on the host too, because it needs the values.
     pub(super) waits: bool,
     pub has_several_outputs: bool,
+    /// Whether a call on small arrays may be one [`Formula`].
+    pub has_formula: bool,
     /// Whether it follows from a declaration in kernels/elementwise/functions.rs, with which the docs list it.
     pub is_function: bool,
     #[cfg_attr(not(test), expect(dead_code, reason = "only `make generate` reads it"))]
@@ -109,14 +111,16 @@ impl Operator {
         self.all_names.split(' ')
     }
 
-    /// Parses a caller's parameters, checks the number of inputs, and calls `then` with the operator bound to them.
+    /// Reads a caller's parameters, checks the number of inputs, and calls `then` with the operator bound to them.
     ///
-    /// The parsed parameters live on the stack, so a call allocates nothing.
-    pub fn bind(&self, inputs: usize, given: Given, then: &mut dyn FnMut(Bound) -> Result<()>) -> Result<()> {
-        given.check_names(&self.parameters, self.takes_num_args)?;
+    /// The parameters live on the stack, so a call allocates nothing.
+    #[inline(always)]
+    pub fn bind(&self, inputs: usize, given: Values, mut then: impl FnMut(Bound) -> Result<()>) -> Result<()> {
+        parameters::check_names(given, &self.parameters, self.takes_num_args)?;
         if self.inputs.iter().any(|input| input.is_list) {
             ensure!(inputs > 0, Value, "there are no inputs; it takes one or more");
-            let stated = given.parse::<Option<i64>>("num_args", Some("None"))?.unwrap_or(inputs as i64);
+            let stated = parameters::find(given, "num_args").map(|value| parameters::convert("num_args", value));
+            let stated = stated.unwrap_or(Ok(None))?.unwrap_or(inputs as i64);
             ensure!(stated == inputs as i64, Value, "num_args is {stated}, but there are {inputs} inputs");
         } else {
             let names = || self.inputs.iter().map(|input| input.name).collect::<Vec<_>>().join(", ");
@@ -129,18 +133,11 @@ impl Operator {
                 names()
             );
         }
-        // Of two equal keys, the first counts.
-        let with_defaults: SmallVec<[_; 8]>;
-        let given = if self.defaults.is_empty() {
-            given
-        } else {
-            with_defaults = given.0.iter().chain(&self.defaults).copied().collect();
-            Given(&with_defaults)
-        };
-        self.rules
-            .as_ref()
-            .expect("a declared operator")
-            .bind(given, &mut |rules| then(Bound { operator: self, rules, outputs: rules.count_outputs(inputs)? }))
+        let rules = self.rules.as_ref().expect("a declared operator");
+        rules.bind(Arguments::new(&self.parameters, given), &mut |rules| {
+            let outputs = if self.has_several_outputs { rules.count_outputs(inputs)? } else { 1 };
+            then(Bound { operator: self, rules, outputs })
+        })
     }
 }
 
@@ -175,12 +172,13 @@ impl Bound<'_> {
 
 /// An operator's rules, with the type of their parameters erased.
 pub trait Bind: Send + Sync {
-    fn bind(&self, given: Given, then: &mut dyn FnMut(&dyn BoundRules) -> Result<()>) -> Result<()>;
+    fn bind(&self, arguments: Arguments, then: &mut dyn FnMut(&dyn BoundRules) -> Result<()>) -> Result<()>;
 }
 
 /// An operator's rules, together with parsed parameters.
 pub trait BoundRules {
     fn count_outputs(&self, inputs: usize) -> Result<usize>;
     fn infer(&self, inputs: &Inputs) -> Result<ArrayType>;
+    fn formula(&self, inputs: &Inputs, result: Scalar) -> Option<Formula>;
     fn run(&self, call: &Call, has_sparse: bool) -> Result<()>;
 }

@@ -1,6 +1,7 @@
-//! Typed parameters: structs that describe themselves to frontends, and are parsed from a caller's keys and values.
+//! Typed parameters: structs that describe themselves to frontends, and are read from a caller's keys and values.
 
 use super::parse::Parse;
+use super::value::Value;
 use crate::error::{Error, Result, ensure, error};
 
 /// Declares structs of parameters, in MXNet's order and with its names. A field is
@@ -26,7 +27,7 @@ macro_rules! parameters {
         }
 
         const _: () = {
-            use $crate::ops::parameters::{Field, Given, Parameter, Parameters};
+            use $crate::ops::parameters::{Arguments, Field, Parameter, Parameters};
 
             #[allow(clippy::needless_update, reason = "only some fields give every part")]
             const FIELDS: &[Field] = &[$(Field {
@@ -43,9 +44,8 @@ macro_rules! parameters {
                     $(<$type>::describe(fields.next().unwrap(), list);)+
                 }
 
-                fn parse_from(_: &Field, given: Given) -> $crate::error::Result<Self> {
-                    let mut fields = FIELDS.iter();
-                    Ok(Self { $($field: <$type>::parse_from(fields.next().unwrap(), given)?,)+ })
+                fn read(arguments: &mut Arguments) -> $crate::error::Result<Self> {
+                    Ok(Self { $($field: <$type>::read(arguments)?,)+ })
                 }
             }
         };
@@ -78,23 +78,43 @@ pub struct Parameter {
     pub mxnet_type: String,
     /// The text that stands for the parameter when it is left out. A required parameter has none.
     pub default: Option<&'static str>,
+    /// What `default` spells, so that no call has to parse it.
+    default_value: Value<'static>,
+}
+
+impl Parameter {
+    pub(super) fn set_default(&mut self, text: &'static str) {
+        (self.default, self.default_value) = (Some(text), Value::spelled_by(text));
+    }
 }
 
 /// A single parameter, or a struct of them.
 pub trait Parameters: Sized {
     fn describe(field: &Field, list: &mut Vec<Parameter>);
-    fn parse_from(field: &Field, given: Given) -> Result<Self>;
+
+    /// Takes the values of the parameters that `describe` lists, in that order.
+    fn read(arguments: &mut Arguments) -> Result<Self>;
 }
 
 impl<T: Parse> Parameters for T {
     fn describe(field: &Field, list: &mut Vec<Parameter>) {
         let Field { name, about, mxnet_type, default } = *field;
         assert!(default.is_none_or(|text| T::parse(text).is_some()), "the default of {name} is malformed");
-        list.push(Parameter { name, about, mxnet_type: mxnet_type.map_or_else(T::mxnet_type, String::from), default });
+        let mxnet_type = mxnet_type.map_or_else(T::mxnet_type, String::from);
+        let default_value = default.map_or(Value::None, Value::spelled_by);
+        list.push(Parameter { name, about, mxnet_type, default, default_value });
     }
 
-    fn parse_from(field: &Field, given: Given) -> Result<Self> {
-        given.parse(field.name, field.default)
+    #[inline]
+    fn read(arguments: &mut Arguments) -> Result<Self> {
+        let parameter = arguments.next_parameter();
+        match (find(arguments.given, parameter.name), parameter.default) {
+            (Some(value), _) => convert(parameter.name, value),
+            (None, Some(text)) => {
+                T::convert(parameter.default_value).map_or_else(|| convert(parameter.name, Value::Text(text)), Ok)
+            }
+            (None, None) => Err(error!(Value, "the parameter {} is required", parameter.name)),
+        }
     }
 }
 
@@ -102,7 +122,7 @@ impl<T: Parse> Parameters for T {
 impl Parameters for () {
     fn describe(_: &Field, _: &mut Vec<Parameter>) {}
 
-    fn parse_from(_: &Field, _: Given) -> Result<Self> {
+    fn read(_: &mut Arguments) -> Result<Self> {
         Ok(())
     }
 }
@@ -116,37 +136,74 @@ impl Parameters for NumArgs {
         i64::describe(&Field { name: "num_args", about, ..Field::UNNAMED }, list);
     }
 
-    fn parse_from(_: &Field, _: Given) -> Result<Self> {
+    fn read(arguments: &mut Arguments) -> Result<Self> {
+        arguments.next_parameter();
         Ok(Self)
     }
 }
 
 /// The keys and values that a caller gave.
+pub type Values<'a> = &'a [(&'a str, Value<'a>)];
+
+/// The same, all as text.
 #[derive(Clone, Copy)]
+#[cfg(feature = "models")]
 pub struct Given<'a>(pub &'a [(&'a str, &'a str)]);
 
+#[cfg(feature = "models")]
 impl Given<'_> {
-    /// Refuses a key that is unknown or repeated.
-    pub(super) fn check_names(self, parameters: &[Parameter], takes_num_args: bool) -> Result<()> {
-        let names = || parameters.iter().map(|parameter| parameter.name);
-        let listed = || if parameters.is_empty() { "none".into() } else { names().collect::<Vec<_>>().join(", ") };
-        for (index, &(key, _)) in self.0.iter().enumerate() {
-            // Frontends attach notes such as `__profiler_scope__`, which MXNet's operators ignore too.
-            let is_known = names().any(|name| name == key)
-                || takes_num_args && key == "num_args"
-                || key.starts_with("__") && key.ends_with("__");
-            ensure!(is_known, Value, "there is no parameter {key:?}; it takes {}", listed());
-            ensure!(self.0[..index].iter().all(|earlier| earlier.0 != key), Value, "{key} is given twice");
-        }
-        Ok(())
+    /// Reads the parameters of `P`, and ignores other keys.
+    pub fn parse<P: Parameters>(self) -> Result<P> {
+        let mut parameters = Vec::new();
+        P::describe(&Field::UNNAMED, &mut parameters);
+        let given: Vec<_> = self.0.iter().map(|&(key, text)| (key, Value::Text(text))).collect();
+        P::read(&mut Arguments::new(&parameters, &given))
+    }
+}
+
+/// A caller's values, and the parameters that have yet to be read from them.
+pub struct Arguments<'a> {
+    parameters: std::slice::Iter<'a, Parameter>,
+    given: Values<'a>,
+}
+
+impl<'a> Arguments<'a> {
+    pub(super) fn new(parameters: &'a [Parameter], given: Values<'a>) -> Self {
+        Self { parameters: parameters.iter(), given }
     }
 
-    pub(super) fn parse<T: Parse>(self, name: &str, default: Option<&str>) -> Result<T> {
-        let text = self.0.iter().find(|(key, _)| *key == name).map(|(_, text)| *text);
-        let text = if T::KEEPS_SPACE { text } else { text.map(str::trim_ascii) }.or(default);
-        let text = text.ok_or_else(|| error!(Value, "the parameter {name} is required"))?;
-        T::parse(text).ok_or_else(|| malformed(name, text, T::expected()))
+    fn next_parameter(&mut self) -> &'a Parameter {
+        self.parameters.next().expect("`read` follows `describe`")
     }
+}
+
+/// Refuses a key that is unknown or repeated.
+pub(super) fn check_names(given: Values, parameters: &[Parameter], takes_num_args: bool) -> Result<()> {
+    let names = || parameters.iter().map(|parameter| parameter.name);
+    let listed = || if parameters.is_empty() { "none".into() } else { names().collect::<Vec<_>>().join(", ") };
+    for (index, &(key, _)) in given.iter().enumerate() {
+        // Frontends attach notes such as `__profiler_scope__`, which MXNet's operators ignore too.
+        let is_known = names().any(|name| name == key)
+            || takes_num_args && key == "num_args"
+            || key.starts_with("__") && key.ends_with("__");
+        ensure!(is_known, Value, "there is no parameter {key:?}; it takes {}", listed());
+        ensure!(find(&given[..index], key).is_none(), Value, "{key} is given twice");
+    }
+    Ok(())
+}
+
+#[inline]
+pub(super) fn find<'a>(given: Values<'a>, name: &str) -> Option<Value<'a>> {
+    given.iter().find(|(key, _)| *key == name).map(|(_, value)| *value)
+}
+
+/// Takes a value as it is if `T` has a use for its kind, and otherwise by its text.
+pub(super) fn convert<T: Parse>(name: &str, value: Value) -> Result<T> {
+    T::convert(value).map(Ok).unwrap_or_else(|| {
+        let text = value.to_text();
+        let text = if T::KEEPS_SPACE { &text } else { text.trim_ascii() };
+        T::parse(text).ok_or_else(|| malformed(name, text, T::expected()))
+    })
 }
 
 #[cold]

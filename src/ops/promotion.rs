@@ -1,7 +1,8 @@
 //! Which dtype operands of different dtypes have in common, and what part a number takes in that.
 
 use super::operator::Dialect;
-use super::parse::parse;
+use super::parse::{Parse, parse};
+use super::value::Value;
 use crate::dtype::Scalar;
 use crate::error::{ErrorDetail, Result, error};
 use crate::kernels::Element;
@@ -63,14 +64,14 @@ pub fn casts_within_kind(from: Scalar, to: Scalar) -> bool {
 }
 
 /// A number among the arguments of a function.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Number {
     pub value: Element,
     pub kind: Kind,
 }
 
 /// As in NumPy 2, a Python number takes the dtype of the other arguments, if that is of its own kind or above.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// A Python integer. One of more than 64 bits has a float64 value.
     Integer,
@@ -79,7 +80,13 @@ pub enum Kind {
     Typed,
 }
 
-parse!(Number, "double", "a number", |text: &str| {
+parse!(
+    Number, "double", "a number", parse_number,
+    Value::Integer(number) => Number { value: Element::new(number), kind: Kind::Integer },
+    Value::Real(number) => Number { value: Element::new(number), kind: Kind::Float },
+);
+
+fn parse_number(text: &str) -> Option<Number> {
     let typed = |value: Element, scalar: Scalar| Number { value: value.cast(scalar), kind: Kind::Typed };
     if let Some((name, value)) = text.strip_prefix("np.").and_then(|call| call.strip_suffix(')')?.split_once('(')) {
         return Some(typed(Element::parse(value)?, Scalar::parse(name).filter(|scalar| scalar.is_mxnet())?));
@@ -90,7 +97,7 @@ parse!(Number, "double", "a number", |text: &str| {
         digits if digits.bytes().all(|digit| digit.is_ascii_digit()) => Number { value, kind: Kind::Integer },
         _ => Number { value, kind: Kind::Float },
     })
-});
+}
 
 impl Number {
     /// A number as MXNet's frontends pass it, which may spell an integer as `2.0`.

@@ -11,6 +11,7 @@ pub mod prefetch;
 pub mod sanitizers;
 mod shared_mappings;
 pub mod shared_memory;
+mod striped;
 pub mod threads;
 
 use std::ffi::{c_int, c_void};
@@ -21,6 +22,7 @@ pub use growing::GrowingArray;
 pub use pages::{Mapping, PageSize, map_pages, populate, unmap_pages};
 pub use per_process::PerProcess;
 pub use shared_mappings::SharedMappings;
+pub use striped::Striped;
 
 /// Call this when the library is loaded, before anything else.
 pub fn start() {

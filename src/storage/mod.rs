@@ -214,7 +214,12 @@ impl Storage {
     /// writes fails, the storage counts as never written.
     pub fn produce(&self, steps: impl FnOnce() -> Result<()>) -> Result<()> {
         self.unfilled.store(usize::MAX, Relaxed);
-        steps().inspect(|()| self.unfilled.store(0, Relaxed))
+        steps().inspect(|()| self.note_produced())
+    }
+
+    /// Notes that writes of all of new memory have been pushed or done.
+    pub fn note_produced(&self) {
+        self.unfilled.store(0, Relaxed);
     }
 
     /// Whether code that knows nothing of the engine may touch the memory: it is borrowed, it is shared with other

@@ -180,7 +180,7 @@ def closed_handle():
         (lambda: mx.ones(2) & mx.ones(2, dtype="int8"), TypeError, "float32"),
         (lambda: mx.ones(2, dtype="uint8") + 256, OverflowError, "256 is outside uint8, which holds 0 to 255"),
         (lambda: iter(mx.ones(())), TypeError, "scalar"),
-        (lambda: mx.invoke("Convolution"), ValueError, "^MXImperativeInvoke: Convolution: "),
+        (lambda: mx.invoke("Convolution"), ValueError, "^MXImperativeInvokeTyped: Convolution: "),
         (lambda: mx.invoke("CTCLoss"), KeyError, "^NNGetOpHandle: there is no operator"),
     ],
 )

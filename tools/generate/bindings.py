@@ -21,6 +21,7 @@ BASIC_TYPES = {
     "char": ("c_char", "c_char"),
     "bool": ("bool", "c_bool"),
     "float": ("f32", "c_float"),
+    "double": ("f64", "c_double"),
     "int": ("c_int", "c_int"),
     "unsigned int": ("c_uint", "c_uint"),
     "size_t": ("usize", "c_size_t"),

@@ -11,7 +11,7 @@ use crate::capi::returned::with_result_buffer;
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::NDArrayHandle;
 use crate::error::{Result, ensure};
-use crate::ndarray::NDArray;
+use crate::ndarray::{NDArray, StorageType};
 
 type List<T> = SmallVec<[T; 4]>;
 
@@ -68,6 +68,40 @@ impl<'call> Destination<'call> {
         }
     }
 
+    /// The caller's only output, or NULL if it wants a new array. `None` if it gave another number of them, or NULL.
+    pub fn single(&self) -> Option<NDArrayHandle> {
+        match self.given {
+            None => Some(std::ptr::null_mut()),
+            Some(&[handle]) if !handle.is_null() => Some(handle),
+            Some(_) => None,
+        }
+    }
+
+    /// Reports that the only output is this dense array.
+    pub fn report_dense(self, handle: NDArrayHandle) {
+        self.report(&[handle], &[StorageType::Dense as c_int]);
+    }
+
+    /// `new` are the handles of the outputs, unless the caller gave those.
+    fn report(self, new: &[NDArrayHandle], storage_types: &[c_int]) {
+        let publish = |returned: &RefCell<Returned>| {
+            let returned = &mut *returned.borrow_mut();
+            returned.storage_types.clear();
+            returned.storage_types.extend(storage_types.iter().copied());
+            if returned.storage_types.spilled() {
+                let _ = FREE_RETURNED.try_with(|_| ());
+            }
+            if self.given.is_none() {
+                returned.handles.clear();
+                returned.handles.extend(new.iter().copied());
+                self.count.set(new.len() as c_int);
+                self.list.set(returned.handles.as_mut_ptr());
+            }
+            self.storage_types.into_iter().for_each(|out| out.set(returned.storage_types.as_ptr()));
+        };
+        RETURNED.with(|returned| with_result_buffer(&**returned, || RefCell::new(Returned::EMPTY), publish));
+    }
+
     /// Pins the arrays, has `run` write `count` outputs, of which new ones are none arrays, and reports them.
     pub fn fill(
         self,
@@ -96,21 +130,10 @@ impl<'call> Destination<'call> {
 
         let storage_types: List<_> = outputs.iter().map(|output| output.storage_type() as c_int).collect();
         drop(arrays);
-        if storage_types.spilled() {
-            let _ = FREE_RETURNED.try_with(|_| ());
-        }
-        let publish = |returned: &RefCell<Returned>| {
-            let returned = &mut *returned.borrow_mut();
-            returned.storage_types = storage_types;
-            if given.is_none() {
-                returned.handles.clear();
-                fresh.drain(..).for_each(|(reservation, array)| returned.handles.push(reservation.fill(array).into()));
-                self.count.set(returned.handles.len() as c_int);
-                self.list.set(returned.handles.as_mut_ptr());
-            }
-            self.storage_types.into_iter().for_each(|out| out.set(returned.storage_types.as_ptr()));
-        };
-        RETURNED.with(|returned| with_result_buffer(&**returned, || RefCell::new(Returned::EMPTY), publish));
+        let new: List<_> = fresh.drain(..).map(|(reservation, array)| reservation.fill(array).into()).collect();
+        // A pin may be the last, and a producer's deleter may call an operator, which would replace the lists.
+        drop(pinned);
+        self.report(&new, &storage_types);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod destination;
 mod invoke;
+mod values;
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
@@ -45,6 +46,14 @@ impl Creator {
 
     fn all() -> impl Iterator<Item = Self> {
         (0..).map_while(Self::at)
+    }
+
+    fn on_arrays(self) -> Option<&'static Operator> {
+        match self {
+            Self::Array(operator) => Some(operator),
+            #[cfg(feature = "models")]
+            Self::Graph(_) => None,
+        }
     }
 
     pub fn name(self) -> &'static str {

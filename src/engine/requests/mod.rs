@@ -12,7 +12,7 @@ use super::epochs::{Epoch, Epochs};
 use super::failures::{Failure, Failures};
 use super::graph::{Graph, RequestId};
 use super::task::{Decision, Finish, Task, Work};
-use super::variable::Use;
+use super::variable::{Use, Var};
 use crate::error::{Error, Result, bail, ensure};
 use crate::observe::Label;
 
@@ -152,7 +152,12 @@ impl RequestTable {
 
     /// Adds a request that is granted at once. Returns `None` if it would wait, or if a variable is poisoned.
     pub fn try_acquire(&mut self, uses: &[Use]) -> Option<RequestId> {
-        self.graph.is_grantable(uses).then(|| self.add(uses, None, Status::Active, None))
+        let id = self.graph.is_grantable(uses).then(|| self.add(uses, None, Status::Active, None))?;
+        if !self.graph.is_ready(id) {
+            self.retire(id);
+            return None;
+        }
+        Some(id)
     }
 
     /// Adds a request for a thread to wait on. Fails if the request depends on the thread's `current` task.
@@ -271,8 +276,9 @@ impl RequestTable {
         active.any(|(id, request)| id.serial <= newest && request.epoch.is_some() && !request.is_callback)
     }
 
-    pub fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    /// The task that [`Self::take_ready`] would give.
+    pub fn next_ready(&self) -> Option<RequestId> {
+        self.ready.peek().map(|&(_, Reverse(id))| id)
     }
 
     pub fn take_ready(&mut self) -> Option<RequestId> {
@@ -281,7 +287,7 @@ impl RequestTable {
 
     /// Takes the next ready task if it is synchronous and, where `waiter` is given, blocks that request.
     pub fn take_ready_for_waiter(&mut self, waiter: Option<RequestId>, may_be_callback: bool) -> Option<RequestId> {
-        let &(_, Reverse(next)) = self.ready.peek()?;
+        let next = self.next_ready()?;
         let Status::Queued(Task { work: Work::Sync(_), is_callback, .. }) = self.graph.get(next)?.status else {
             return None;
         };
@@ -355,8 +361,25 @@ impl RequestTable {
     /// Removes a request, updates the poison of the variables that it wrote, and grants them to the next requests.
     pub fn retire(&mut self, id: RequestId) {
         self.update_poison(id);
+        self.advance(|graph, on_ready| graph.remove(id, on_ready));
+    }
+
+    /// Grants a variable to the next requests, once the last thread that held it without a request has left.
+    pub fn end_hold(&mut self, var: &Var) {
+        self.advance(|graph, on_ready| {
+            graph.end_hold(var, on_ready);
+            None
+        });
+    }
+
+    /// Has `remove` take something out of the graph, and deals with the requests that become ready as a result.
+    #[inline(always)]
+    fn advance(
+        &mut self,
+        remove: impl FnOnce(&mut Graph<Request>, &mut dyn FnMut(RequestId, &Request)) -> Option<Request>,
+    ) {
         let mut forfeited = Vec::new();
-        let retired = self.graph.remove(id, |next, request| match &request.status {
+        let retired = remove(&mut self.graph, &mut |next, request| match &request.status {
             Status::Queued(task) => self.ready.push((task.priority, Reverse(next))),
             Status::Suspended => forfeited.push(next),
             _ => self.should_wake_waiters = true,

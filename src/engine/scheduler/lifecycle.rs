@@ -18,6 +18,12 @@ pub struct Paused {
 }
 
 impl Scheduler {
+    /// As [`Self::pause`], and first waits for all holds. They are brief and need no lock of the caller's.
+    pub fn pause_for_fork(&'static self) -> Paused {
+        self.gate.close();
+        self.pause()
+    }
+
     pub fn pause(&'static self) -> Paused {
         let mut state = self.lock();
         state.pauses += 1;
@@ -33,7 +39,12 @@ impl Scheduler {
 }
 
 impl Paused {
-    pub fn resume(mut self) {
+    pub fn resume_in_parent(self) {
+        self.scheduler.gate.reopen();
+        self.resume();
+    }
+
+    fn resume(mut self) {
         self.state.pauses -= 1;
         self.state.requests.should_wake_waiters = true;
         self.scheduler.notify(&mut self.state);
@@ -43,6 +54,7 @@ impl Paused {
     /// child's first push or wait starts workers for them.
     pub fn resume_in_child(mut self) {
         (self.state.pauses, self.state.sleepers, self.state.memory_limit.waiters) = (0, 0, 0);
+        self.scheduler.gate.reset();
         self.state.waits.clear();
         self.state.workers.abandon(with_thread(|thread| thread.is_worker.get()));
         let mut mappings = None;

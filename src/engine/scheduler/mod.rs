@@ -3,12 +3,13 @@
 mod backpressure;
 mod blocking;
 mod grants;
+mod holds;
 mod lifecycle;
 mod workers;
 
 use std::cell::Cell;
 use std::sync::PoisonError;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::graph::RequestId;
@@ -21,6 +22,8 @@ use crate::observe::Label;
 
 use backpressure::MemoryLimit;
 use blocking::{MayRun, Wait};
+use holds::Gate;
+pub use holds::Hold;
 pub use lifecycle::Paused;
 use workers::Workers;
 
@@ -89,8 +92,10 @@ pub struct Scheduler {
     worker_wakeup: Condvar,
     /// Counts wake-ups of waiters. This and the next two fields are for threads that spin without the lock.
     wakeup_count: AtomicU32,
-    has_ready: AtomicBool,
+    /// The serial of the next ready task, or 0.
+    next_ready: AtomicU64,
     has_backlog: AtomicBool,
+    gate: Gate,
 }
 
 impl Scheduler {
@@ -118,11 +123,14 @@ impl Scheduler {
 
     /// Wakes the workers and waiters that recent changes concern. Call it after every change, before unlocking.
     fn notify(&'static self, state: &mut State) {
-        let has_ready = state.requests.has_ready();
-        for (copy, value) in [(&self.has_ready, has_ready), (&self.has_backlog, state.requests.graph.len() > BACKLOG)] {
-            if copy.load(Relaxed) != value {
-                copy.store(value, Relaxed);
-            }
+        let next_ready = state.requests.next_ready().map_or(0, |task| task.serial);
+        let (has_ready, has_backlog) = (next_ready != 0, state.requests.graph.len() > BACKLOG);
+        // A needless store would take the cache line from the threads that spin on it.
+        if self.next_ready.load(Relaxed) != next_ready {
+            self.next_ready.store(next_ready, Relaxed);
+        }
+        if self.has_backlog.load(Relaxed) != has_backlog {
+            self.has_backlog.store(has_backlog, Relaxed);
         }
         if has_ready && state.pauses == 0 {
             self.find_worker(state);

@@ -1,5 +1,6 @@
 //! The pool of worker threads. A worker is started only when a task is ready and no other worker is free.
 
+use std::cell::Cell;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use crate::platform::sanitizers::Hidden;
 /// An idle worker spins for this long before it sleeps, which saves a busy pusher the system call that wakes it.
 const SPIN: Duration = Duration::from_micros(100);
 /// A spinning worker polls only this often, so that tasks pile up and the lock changes cores once per batch.
-const SPIN_INTERVAL: Duration = Duration::from_micros(4);
+const SPIN_INTERVAL: Duration = Duration::from_micros(3);
 /// A worker's stack is as large as a main thread's, because callbacks are written for that.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -143,11 +144,24 @@ impl Scheduler {
                 state.workers.searching += 1;
                 self.notify(&mut state);
                 drop(state);
-                // Even if a waiter takes the ready task first, more are likely to follow, so the worker spins again.
-                has_spun = !spin_until(SPIN, SPIN_INTERVAL, || self.has_ready.load(Relaxed));
+                // Even if waiters take all the ready tasks, more are likely to follow, so the worker spins again.
+                has_spun = !self.spin_for_task();
                 state = self.lock();
             }
         }
+    }
+
+    /// Spins until two polls in a row find the same task ready, and returns whether any poll found a task.
+    ///
+    /// A pusher that waits at once runs the task itself, in less time than it takes to hand it to another core.
+    fn spin_for_task(&self) -> bool {
+        let (last, has_seen_any) = (Cell::new(0), Cell::new(false));
+        spin_until(SPIN, SPIN_INTERVAL, || {
+            let next = self.next_ready.load(Relaxed);
+            has_seen_any.set(has_seen_any.get() || next != 0);
+            last.replace(next) == next && next != 0
+        });
+        has_seen_any.get()
     }
 
     /// Returns `None` if the worker is told to stop instead.

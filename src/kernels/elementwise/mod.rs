@@ -13,8 +13,8 @@ use multiversion::multiversion;
 use super::blocks::{OPERANDS, Operand, for_each_block};
 use super::convert::{BLOCK, Run, convert, move_elements};
 use super::element::Element;
-use super::number::{Number, common_working_type, with_number};
-use super::{Plan, View, ViewMut};
+use super::number::{Number, common_working_type, with_number, working_type};
+use super::{Plan, Row, View, ViewMut};
 use crate::dtype::Scalar;
 use functions::apply_to_slices;
 
@@ -67,6 +67,41 @@ pub type Constants = [Option<Element>; 3];
 ///
 /// The dtypes may differ. The function is computed in a type that holds them all, and converted as by [`cast`].
 pub fn map(function: Function, constants: &Constants, arrays: &[View], out: &ViewMut) {
+    if try_map_slices(function, constants, arrays, out).is_none() {
+        map_blocks(function, constants, arrays, out);
+    }
+}
+
+/// [`map`] for short arrays that all are slices of one working type, where planning a loop takes longer than running it.
+#[inline(always)]
+fn try_map_slices(function: Function, constants: &Constants, arrays: &[View], out: &ViewMut) -> Option<()> {
+    let (scalar, len) = (out.scalar(), out.layout().size());
+    let slice_of = |view: &View| {
+        let row = Row::of_short([view]).filter(|row| row.len == len && row.run(0, view.scalar()).is_slice_of(scalar));
+        row.map(|row| row.start[0])
+    };
+    let has_loop = working_type(scalar) == scalar && function.declaration().dtypes.has_loop(scalar);
+    if !has_loop || arrays.len() != function.arity() || constants.iter().any(Option::is_some) {
+        return None;
+    }
+    let mut start = [slice_of(out)?; OPERANDS];
+    for (position, array) in arrays.iter().enumerate() {
+        start[1 + position] = slice_of(array).filter(|argument| position == 0 || *argument != start[0])?;
+    }
+    // SAFETY: these are slices of `len` values of the working type, and only the first argument may be the output.
+    unsafe {
+        if start[1] == start[0] {
+            start.rotate_left(1);
+            with_number!(scalar, T => apply::<T, true>(function, start, len));
+        } else {
+            with_number!(scalar, T => apply::<T, false>(function, start, len));
+        }
+    }
+    Some(())
+}
+
+#[inline(never)]
+fn map_blocks(function: Function, constants: &Constants, arrays: &[View], out: &ViewMut) {
     let (mut operands, working) = function.operands(constants, arrays, out);
     let in_place = operands[1].is_same_as(&operands[0]);
     let (operands, apply): (_, unsafe fn(_, _, _)) = if in_place {
@@ -98,10 +133,10 @@ unsafe fn apply<T: Number, const IN_PLACE: bool>(function: Function, start: [*mu
 /// Sets every element of `out` to `value`, which must have its dtype.
 pub fn fill(value: Element, out: &ViewMut) {
     assert_eq!(value.scalar(), out.scalar());
-    Plan::new([out]).for_each_row(out.scalar().size(), &|row| {
-        // SAFETY: from one element into a row of the writable view.
-        unsafe { move_elements(row.run(0, out.scalar()), Run { stride: 0, ..value.run() }, row.len) };
-    });
+    // SAFETY: from one element into a row of the writable view.
+    let fill_row =
+        |row: Row<1>| unsafe { move_elements(row.run(0, out.scalar()), Run { stride: 0, ..value.run() }, row.len) };
+    Row::of_short([out]).map_or_else(|| Plan::new([out]).for_each_row(out.scalar().size(), &fill_row), fill_row);
 }
 
 /// Converts each element of `from` into the same index of `to`. Both dtypes must be MXNet's.

@@ -31,6 +31,7 @@ impl Dense {
     }
 
     /// Keeps what Python's `begin:end:step` keeps of one axis.
+    #[inline(always)]
     pub fn slice(&self, axis: usize, begin: Option<i64>, end: Option<i64>, step: i64) -> Result<Self> {
         self.derive(|layout| layout.slice(axis, begin, end, step))
     }
