@@ -12,12 +12,13 @@ import shlex
 import sys
 import textwrap
 from collections import namedtuple
-from pathlib import Path
 
 import pytest
+from generate.output import NOTICE
 from programs import ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+DOCS = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *DOCS]
 # tests/bindings/test_guide.py follows this one from its installation on.
 RUN_ELSEWHERE = ROOT / "docs/c-api.md"
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
@@ -28,7 +29,8 @@ Block = namedtuple("Block", "language code output")
 
 
 def pages(*excluded):
-    return pytest.mark.parametrize("page", [p for p in PAGES if p not in excluded], ids=lambda page: page.name)
+    chosen = [page for page in PAGES if page not in excluded]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def sources(*suffixes):
@@ -103,8 +105,13 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = {Path(path).name for path in re.findall(r"\]\((docs/[\w-]+\.md)\)", (ROOT / "README.md").read_text())}
-    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+    listed = re.findall(r"\]\((docs/[\w/-]+\.md)\)", (ROOT / "README.md").read_text())
+    assert {ROOT / path for path in listed} == set(DOCS)
+
+
+def test_each_reference_page_says_that_it_is_generated():
+    openings = {page.read_text().partition("\n")[0] for page in ROOT.glob("docs/reference/*")}
+    assert openings == {f"<!-- {NOTICE} -->"}
 
 
 def test_each_limit_names_tests_that_exist():

@@ -54,7 +54,7 @@ pub use parameters::Given;
 #[cfg(test)]
 pub use parameters::Parameter;
 
-/// Every operator, in the order of docs/operators.md.
+/// Every operator, in the order of docs/reference/operators.md.
 #[derive(Default)]
 pub struct Registry {
     pub operators: Vec<Operator>,
@@ -103,7 +103,8 @@ impl Registry {
 
     /// The index in `operators` of the operator that has this name or alias.
     pub fn find(&self, name: &str) -> Result<usize> {
-        let missing = || error!(Key, "there is no operator {name:?}; docs/operators.md and MXListAllOpNames list them");
+        let missing =
+            || error!(Key, "there is no operator {name:?}; docs/reference/operators.md and MXListAllOpNames list them");
         self.index_by_name.get(name).copied().ok_or_else(missing)
     }
 }

@@ -149,7 +149,7 @@ def each_context_has_its_own_random_numbers():
 def device_operators_never_make_the_host_wait():
     """Holds the docs' table to what the simulated driver counts."""
     count = ctypes.CDLL("libcuda.so.1").cusimCount
-    on_host = re.findall(r"(?m)^\| `(\w+)` .* \| host \|", (ROOT / "docs/operators.md").read_text())
+    on_host = re.findall(r"(?m)^\| `(\w+)` .* \| host \|", (ROOT / "docs/reference/operators.md").read_text())
     assert "dot" in on_host and "sum" not in on_host
     for case, params in cases("-float32"):
         inputs = [mx.array(values, DEVICE) for values in case.inputs]

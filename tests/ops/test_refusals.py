@@ -11,7 +11,7 @@ F = np.ones((2, 3), "f4")
 WHOLE = {"begin": (0,), "end": (2,)}
 
 REFUSALS = [
-    ("broadcast_sum", [], {}, 'no operator "broadcast_sum"; docs/operators.md'),
+    ("broadcast_sum", [], {}, 'no operator "broadcast_sum"; docs/reference/operators.md'),
     ("sum", [F], {"axes": 0}, 'sum: there is no parameter "axes"; it takes axis, keepdims, exclude'),
     ("abs", [F], {"data": 0}, "it takes none"),
     ("broadcast_add", [F], {}, r"num_inputs is 1, but it takes 2 \(lhs, rhs\)"),

@@ -1,13 +1,23 @@
-"""Writes the table of functions in docs/compatibility.md, from MXNet's wheels and the built stand-ins."""
+"""Writes docs/reference/mxnet-functions.md, from MXNet's wheels and the built stand-ins."""
 
 import os
 from pathlib import Path
 
 from generate.compat_lists import WHEEL_LIBRARIES, symbols
-from generate.output import ROOT, emit
+from generate.output import NOTICE, ROOT, emit
 
-PAGE = "docs/compatibility.md"
-HEADER = "| Function | 1.9.1 | 2.0 | Note |\n| --- | --- | --- | --- |\n"
+PAGE = "docs/reference/mxnet-functions.md"
+OPENING = f"""<!-- {NOTICE} -->
+
+# MXNet's C functions
+
+This table has every function that MXNet 1.9.1 or 2.0 exports, and its state on our [stand-in](../compatibility.md) for
+that version. *Different* means different on purpose. A function that is *out of scope* fails with a message that names
+it. An empty cell means that the version has no such function.
+
+| Function | 1.9.1 | 2.0 | Note |
+| --- | --- | --- | --- |
+"""
 
 # Each note, with the functions that differ from MXNet's in that way on purpose.
 DIFFERENT = {
@@ -27,17 +37,17 @@ DIFFERENT = {
     "One device": "MXExecutorBindX MXExecutorBindEX",
     "A label may follow the batch": "MXExecutorReshape MXExecutorReshapeEx",
     "Another layout of the text": "MXSymbolPrint NNSymbolPrint MXExecutorPrint MXSymbolSaveToJSON MXSymbolSaveToFile",
-    "[Two kinds](#data-iterators)": "MXListDataIters MXDataIterGetIterInfo MXDataIterCreateIter",
+    "[Two kinds](../compatibility.md#data-iterators)": "MXListDataIters MXDataIterGetIterInfo MXDataIterCreateIter",
     "Every epoch starts at the first sample": "MXDataIterBeforeFirst",
     "Can be on, and then stops networks": "MXAutogradSetIsTraining",
     "Describes only our operators' arguments": "MXSymbolGetAtomicSymbolInfo NNGetOpInfo",
     "Lists an operator that we lack once for each alias": "MXSymbolListAtomicSymbolCreators NNListUniqueOps",
-    "[Our events](debugging.md#the-profiler); no servers": "MXSetProfilerConfig MXSetProcessProfilerConfig "
+    "[Our events](../debugging.md#the-profiler); no servers": "MXSetProfilerConfig MXSetProcessProfilerConfig "
     "MXSetProcessProfilerState MXProcessProfilePause MXDumpProcessProfile",
     "Always has statistics; counters have a section of their own": "MXAggregateProfileStatsPrint "
     "MXAggregateProfileStatsPrintEx",
-    "[Float buffers; a missing weight is an error](models.md#the-predict-api)": "MXPredCreate MXPredCreatePartialOut "
-    "MXPredCreateEx MXPredSetInput MXPredGetOutput MXPredGetOutputType",
+    "[Float buffers; a missing weight is an error](../models.md#the-predict-api)": "MXPredCreate "
+    "MXPredCreatePartialOut MXPredCreateEx MXPredSetInput MXPredGetOutput MXPredGetOutputType",
     "Any engine; each predictor has its own inputs": "MXPredCreateMultiThread MXPredReshape",
     "One step is the whole run": "MXPredPartialForward",
     "Shows each input once, under its own name": "MXPredSetMonitorCallback",
@@ -54,8 +64,10 @@ DIFFERENT = {
     "An empty list": "MXListFunctions",
     "Names only; using one fails": "MXListDatasets "
     "MXDatasetGetDatasetInfo MXListBatchifyFunctions MXBatchifyFunctionGetFunctionInfo",
-    "Only [some packed functions](#mxnp) run": "MXNetFuncCall MXNetFuncListGlobalNames MXNetFuncGetGlobal",
-    "Only for the arguments and results of those": "MXNetObjectFree MXNetObjectGetTypeIndex MXNetObjectTypeKey2Index",
+    "Only [some packed functions](../compatibility.md#mxnp) run": "MXNetFuncCall MXNetFuncListGlobalNames "
+    "MXNetFuncGetGlobal",
+    "Only for the arguments and results of packed functions": "MXNetObjectFree MXNetObjectGetTypeIndex "
+    "MXNetObjectTypeKey2Index",
 }
 NOTES = {name: note for note, functions in DIFFERENT.items() for name in functions.split()}
 
@@ -83,7 +95,7 @@ def main() -> None:
         for name in old.keys() | new.keys()
     ]
     rows.sort(key=lambda row: ("out of scope" in row, row))
-    emit({PAGE: (ROOT / PAGE).read_text().split(HEADER)[0] + HEADER + "".join(rows)})
+    emit({PAGE: OPENING + "".join(rows)})
 
 
 if __name__ == "__main__":

@@ -31,8 +31,8 @@ def described(library: Path) -> list[list[str]]:
 
 
 def main() -> None:
-    page = (ROOT / "docs/graph-operators.md").read_text()
-    ours = set(re.findall(r"`(\w+)`", page.partition("## All names")[2]))
+    lines = (ROOT / "docs/reference/graph-operators.md").read_text().splitlines()
+    ours = {name for line in lines if line.startswith("`") for name in re.findall(r"`(\w+)`", line)}
     # Each operator's version, names and other fields. What both versions have is described as 1.9.1 does.
     operators: dict[str, tuple[int, list[str], list[str]]] = {}
     seen = set()

@@ -16,7 +16,7 @@ compat-release:
 	$(MAKE) compat PROFILE=release
 
 # The lists come first: the stand-ins are built from them, and the table is read from the stand-ins.
-compat-lists: venv peers ## Regenerate compat/names/ and the table in docs/compatibility.md
+compat-lists: venv peers ## Regenerate compat/names/ and docs/reference/mxnet-functions.md
 	cd tools && python -m generate.compat_lists
 	$(MAKE) compat
 	cd tools && python -m generate.compat_table

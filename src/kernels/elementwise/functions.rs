@@ -1,5 +1,5 @@
 //! Every elementwise function. A declaration is all that one needs: the CPU loop, the CUDA kernel, the operators, the
-//! Python wrapper and the rows of docs/operators.md follow from it. Run `make generate` after a change.
+//! Python wrapper and the rows of docs/reference/operators.md follow from it. Run `make generate` after a change.
 //!
 //! ```text
 //! /// The description, for C, Python and the docs.

@@ -1,11 +1,8 @@
-//! The tables that end docs/operators.md.
+//! The pages of docs/reference/ that list operators.
 
+use super::NOTICE;
 use crate::kernels::{DTypes, Function};
 use crate::ops::{Operator, Parameter, Registry, first_name};
-
-const FUNCTIONS: &str = "| Result | `mx.nd` | `mx.np` | In Python |\n";
-const OTHERS: &str =
-    "| Operator | Inputs and parameters | Result | On a GPU | Other names and dialects | In Python |\n";
 
 /// Aliases with these prefixes only put an operator in other namespaces of MXNet's frontends.
 const NAMESPACES: [&str; 4] = ["_npi_", "_npx_", "_np_", "_sparse_"];
@@ -49,34 +46,66 @@ fn operator_row(forms: &[&Operator]) -> String {
     row(&[&format!("`{}`", operator.name), &format!("`{signature}`"), &operator.about, on_gpu, &others, &python])
 }
 
-/// Replaces the table that starts with `header`.
-fn with_rows(page: &str, header: &str, rows: String) -> String {
-    let (before, table) = page.split_once(header).expect("the table's header");
-    let after = table.find("\n\n").map_or("", |end| &table[end + 1..]);
-    format!("{before}{header}{}|\n{rows}{after}", "| --- ".repeat(header.matches('|').count() - 1))
-}
-
-pub fn with_tables(page: &str) -> String {
+pub fn array_operators() -> String {
     let operators = || Registry::get().operators.iter().filter(|operator| !operator.is_function);
     let forms_of = |first: &Operator| operators().filter(|form| form.family == first.name).collect::<Vec<_>>();
-    let others = operators().filter(|operator| operator.family == operator.name);
-    let page = with_rows(page, FUNCTIONS, Function::ALL.iter().filter_map(function_row).collect());
-    with_rows(&page, OTHERS, others.map(|operator| operator_row(&forms_of(operator))).collect())
+    let families = operators().filter(|operator| operator.family == operator.name);
+    let functions: String = Function::ALL.iter().filter_map(function_row).collect();
+    let others: String = families.map(|operator| operator_row(&forms_of(operator))).collect();
+    format!(
+        "<!-- {NOTICE} -->
+
+# All operators on arrays
+
+[Operators](../operators.md) says how to call these, and what the [dialects](../operators.md#three-dialects) are. The
+tables leave out the aliases that only put an operator in another namespace of MXNet's frontends.
+
+## Elementwise functions
+
+On a GPU, all of these are [device operators](../operators.md#on-a-gpu). `mx.np`'s functions of two arrays also have
+`_scalar` forms, as MXNet's do. The operator behind Python's `mx.sqrt` is `_numpy_sqrt`, and so on. A name that is marked
+*(floats)* refuses integers.
+
+| Result | `mx.nd` | `mx.np` | In Python |
+| --- | --- | --- | --- |
+{functions}
+## Other operators
+
+A row shows the parameters of its first name. Another dialect's may differ, and `MXSymbolGetAtomicSymbolInfo` gives them.
+[On a GPU](../operators.md#on-a-gpu) explains *device* and *host*.
+
+| Operator | Inputs and parameters | Result | On a GPU | Other names and dialects | In Python |
+| --- | --- | --- | --- | --- | --- |
+{others}"
+    )
 }
 
-/// The page with every name of an operator of graphs after its heading "All names", one paragraph for each prefix.
+/// Every name of an operator of graphs, in one section for each prefix. `signatures.py` reads the names from this page.
 #[cfg(feature = "models")]
-pub fn with_graph_operators(page: &str) -> String {
-    const HEADING: &str = "## All names\n";
+pub fn graph_operators() -> String {
     const PREFIXES: [&str; 5] = ["_contrib_", "_np_", "_npi_", "_npx_", "_"];
     let mut names: Vec<_> = crate::graph::Registry::get().names().collect();
     names.sort_by_key(|name| (name.to_lowercase(), *name));
-    let paragraph = |prefix: &str| {
+    let section = |prefix: &str| {
         let has_prefix =
             |name: &&&str| PREFIXES.into_iter().find(|known| name.starts_with(known)).unwrap_or("") == prefix;
         let quoted: Vec<_> = names.iter().filter(has_prefix).map(|name| format!("`{name}`")).collect();
-        format!("\n{}\n", quoted.chunks(6).map(|line| line.join(" ")).collect::<Vec<_>>().join("\n"))
+        let lines: Vec<_> = quoted.chunks(6).map(|line| line.join(" ")).collect();
+        let heading = match prefix {
+            "" => "Public names".into(),
+            "_" => "Other internal names".into(),
+            _ => format!("Names that start with `{prefix}`"),
+        };
+        format!("\n## {heading}\n\n{}\n", lines.join("\n"))
     };
-    let paragraphs: String = [""].into_iter().chain(PREFIXES).map(paragraph).collect();
-    format!("{}{HEADING}{paragraphs}", page.split(HEADING).next().unwrap())
+    let sections: String = [""].into_iter().chain(PREFIXES).map(section).collect();
+    format!(
+        "<!-- {NOTICE} -->
+
+# All operators in graphs
+
+A saved model or a symbol may hold any of these. [Operators in graphs](../graph-operators.md) says what is left out, and
+where results differ from MXNet's.
+{sections}"
+    )
 }

@@ -39,13 +39,11 @@ fn the_packed_calls_are_current() {
 
 #[test]
 fn the_tables_of_operators_are_current() {
-    let page = fs::read_to_string("docs/operators.md").unwrap();
-    emit("docs/operators.md", &docs::with_tables(&page));
+    emit("docs/reference/operators.md", &docs::array_operators());
 }
 
 #[cfg(feature = "models")]
 #[test]
 fn the_list_of_operators_in_graphs_is_current() {
-    let page = fs::read_to_string("docs/graph-operators.md").unwrap();
-    emit("docs/graph-operators.md", &docs::with_graph_operators(&page));
+    emit("docs/reference/graph-operators.md", &docs::graph_operators());
 }
