@@ -1,4 +1,4 @@
-//! MXNet's own format: a list of arrays, then a list of names. `docs/files.md` gives the fields.
+//! MXNet's own format: a list of arrays, then a list of names. `docs/formats.md` gives the fields.
 
 use super::listing::{Listing, check_count};
 use super::memory::{to_parts, with_bytes};
