@@ -82,8 +82,7 @@ def test_the_code_works_as_printed(page, tmp_path, mxnet1):
     blocks = [Block(m[2], textwrap.dedent(m[3]), m[4]) for m in FENCED.finditer(page.read_text()) if m[2] != "text"]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     add_command(tmp_path / "bin/mxbridge", f"{sys.executable} -m mxbridge")
-    steps = ["import numpy as np, mxbridge as mx"]
-    steps += [f"{as_python(block)}\nprint(end={END_OF_BLOCK!r})" for block in blocks]
+    steps = [f"{as_python(block)}\nprint(end={END_OF_BLOCK!r})" for block in blocks]
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "LD_LIBRARY_PATH": ROOT / "build/cuda-sim"}
     env["PYTHONPATH"] = mxnet1.import_path
     printed = run(sys.executable, "-uc", "\n".join(steps), cwd=tmp_path, env=env).split(END_OF_BLOCK)
