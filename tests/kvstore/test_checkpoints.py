@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import mxbridge as mx
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import safetensors
 import safetensors.numpy
 from programs import run
+from version_1.samples import DATA
 
 DENSE = np.array([[0, 1.5], [0, 0], [-2, 3], [0, 0]], "float32")
 TRAINED = {
@@ -55,7 +55,7 @@ def test_one_call_resumes_a_run_with_the_same_bits(rows, make, tmp_path):
 
 def test_version_1_loads():
     store, twin = mx.kv.create(), new_store()
-    store.load_checkpoint(Path(__file__).with_name("version_1.safetensors"))
+    store.load_checkpoint(DATA / "store.safetensors")
     train(twin, [3, 2, 1]), train(store, [1])
     assert values(store) == values(twin)
 

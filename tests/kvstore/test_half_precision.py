@@ -1,11 +1,10 @@
 """Keys of float16 and bfloat16, whose optimizer keeps float32 state and master weights."""
 
-from pathlib import Path
-
 import mxbridge as mx
 import numpy as np
 import pytest
 from kvstore.half_precision import OPTIMIZERS, bits, check_against_float32, noise, pulled
+from version_1.samples import DATA
 
 each_dtype = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 
@@ -70,7 +69,7 @@ def test_a_state_file_of_version_0_1_0_is_loaded(tmp_path):
     store, ones = mx.kv.create(), [mx.ones(2, dtype=dtype) for dtype in dtypes]
     store.init(dtypes, ones)
     store.set_optimizer("adam", learning_rate=0.25, beta1=0.5, beta2=0.5)
-    store.load_optimizer_states(Path(__file__).with_name("adam_0.1.0.params"))
+    store.load_optimizer_states(DATA / "adam_by_dtype.states")
     store.pushpull(dtypes, [mx.array([1, 2]).astype(dtype) for dtype in dtypes], ones)
     store.save_optimizer_states(tmp_path / "state.params")
     state = mx.load(tmp_path / "state.params")

@@ -6,13 +6,13 @@ import pickle
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import mxbridge as mx
 import numpy as np
 import pytest
 import safetensors.numpy
 from tables.model import IDS, OPTIMIZERS, PADDING, contents, new_table, train
+from version_1.samples import DATA
 
 
 def through_a_file(table, path):
@@ -47,7 +47,7 @@ def test_a_table_of_many_pieces_is_a_plain_safetensors_file(tmp_path):
 
 def test_version_1_loads():
     table = mx.Table(2, padding_id=PADDING)
-    table.load_checkpoint(Path(__file__).with_name("version_1.safetensors"))
+    table.load_checkpoint(DATA / "table.safetensors")
     twin = new_table(2, "adam", {"learning_rate": 0.5})
     twin.update(twin.forward([-5, 1 << 62])[1], [[1, 2], [3, 4]])
     assert contents(table) == contents(twin) and np.array_equal(table.lookup(IDS), twin.lookup(IDS))
