@@ -230,8 +230,10 @@ class MXIndexedRecordIO(MXRecordIO):
         except BaseException:
             self._free_reader(reader)
             raise
-        if is_new:
-            self.idx, self.keys, self._digest = offsets, list(offsets), text.digest
+        # A pickle of version 0.1.0 has no digest. Its keys stay if the file has the same offsets for them.
+        if is_new and (self._digest or not self.idx or not self.idx.items() <= offsets.items()):
+            self.idx, self.keys = offsets, list(offsets)
+        self._digest = text.digest
         # The handle comes last, so that no thread uses it with the offsets of an earlier file.
         self._checks = checks
         self._reader = reader
