@@ -39,6 +39,16 @@ function(mxbridge_check_memory)
   add_dependencies(memory_tests ${ARGN})
 endfunction()
 
+# Tells tests where ONNX Runtime is: in the Python environment that holds the peers. Without that they do not run.
+function(mxbridge_need_onnxruntime)
+  if(MXBRIDGE_PEERS)
+    cmake_path(GET MXBRIDGE_PEERS PARENT_PATH environment)
+    set_tests_properties(${ARGN} PROPERTIES ENVIRONMENT "VIRTUAL_ENV=${environment}")
+  else()
+    set_tests_properties(${ARGN} PROPERTIES DISABLED TRUE)
+  endif()
+endfunction()
+
 # Makes a test of each C and C++ file in the current directory: a.c is <prefix>a, a.cpp is <prefix>a_cpp.
 # With the further argument "memory", the tests run under the memory checkers too.
 function(mxbridge_add_tests_here prefix)

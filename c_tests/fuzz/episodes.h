@@ -40,11 +40,11 @@ void take_steps(State &state, const Action<State> (&actions)[kCount], int steps)
   note_place("at the end");
 }
 
-inline void play_episodes(void (*play)(), int steps) {
+inline void play_episodes(void (*play)(), int steps, uint64_t fewest = 100) {
   auto setting = [](const char *name) -> uint64_t { return getenv(name) ? std::stoull(getenv(name)) : 0; };
   const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(setting("FUZZ_SECONDS"));
   uint64_t episodes = 0;
-  while (episodes < 100 || std::chrono::steady_clock::now() < end) {
+  while (episodes < fewest || std::chrono::steady_clock::now() < end) {
     generator.seed(episode_seed = setting("FUZZ_SEED") + episodes++);
     play();
   }

@@ -21,6 +21,19 @@ inline std::mt19937_64 generator;
 inline int64_t between(int64_t low, int64_t high) { return low + int64_t(generator() % (high - low + 1)); }
 inline bool one_in(int64_t odds) { return between(1, odds) == 1; }
 
+template <typename T>
+T &pick(std::vector<T> &items) {
+  return items[between(0, items.size() - 1)];
+}
+
+template <typename T>
+T take_any(std::vector<T> &items) {
+  std::swap(pick(items), items.back());
+  T item = std::move(items.back());
+  items.pop_back();
+  return item;
+}
+
 inline int64_t size_of(const Dims &shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }

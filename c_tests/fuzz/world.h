@@ -58,14 +58,6 @@ inline std::vector<uint8_t> packed(const Model &model) {
   return Model::contiguous(model.shape, model.width, model.read()).buffer->bytes;
 }
 
-template <typename T>
-T take_any(std::vector<T> &items) {
-  std::swap(items[between(0, items.size() - 1)], items.back());
-  T item = std::move(items.back());
-  items.pop_back();
-  return item;
-}
-
 struct World {
   // These never move, and outlive the library's use of them.
   std::deque<Loan> loans;

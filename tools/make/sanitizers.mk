@@ -19,13 +19,14 @@ test-asan: asan-library venv peers ## Run the C tests, and the library, under Ad
 	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),memory_tests)
 	ASAN_OPTIONS=allocator_may_return_null=1 $(CTEST) --test-dir build/cmake-asan -L memory
 
+FUZZERS := $(patsubst c_tests/fuzz/%.cpp,fuzz_%,$(wildcard c_tests/fuzz/*.cpp))
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= $(shell date +%s)000
 
-fuzz: asan-library venv peers ## Fuzz sequences of C calls under AddressSanitizer for FUZZ_SECONDS
-	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),fuzz_calls fuzz_failures)
-	printf 'build/cmake-asan/c_tests/fuzz/fuzz_%s\n' calls failures | \
-	    FUZZ_SECONDS=$(FUZZ_SECONDS) FUZZ_SEED=$(FUZZ_SEED) xargs -n 1 -P 2 env
+fuzz: asan-library venv peers ## Fuzz sequences of C calls under AddressSanitizer, for FUZZ_SECONDS in all
+	$(call cmake-build,build/cmake-asan,$(ASAN_CMAKE),$(FUZZERS))
+	VIRTUAL_ENV=$(VENV) FUZZ_SEED=$(FUZZ_SEED) c_tests/fuzz/run-all $(FUZZ_SECONDS) \
+	    $(addprefix build/cmake-asan/c_tests/fuzz/,$(or $(ONLY),$(FUZZERS)))
 
 # Valgrind sees the library as it is shipped, and reads of memory that was never written.
 VALGRIND := --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
@@ -35,7 +36,7 @@ VALGRIND := --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
 test-valgrind: build venv peers ## Run the C tests under Valgrind
 	$(call cmake-build,$(CMAKE_DIR),,memory_tests)
 	@touch $(CMAKE_DIR)/DartConfiguration.tcl
-	$(CTEST) --test-dir $(CMAKE_DIR) -L memory -T memcheck \
+	$(CTEST) --test-dir $(CMAKE_DIR) -L memory -LE not_valgrind -T memcheck \
 	    --overwrite MemoryCheckCommand=$$(command -v valgrind) \
 	    --overwrite MemoryCheckCommandOptions='$(VALGRIND)' \
 	    || { cat $(CMAKE_DIR)/Testing/Temporary/MemoryChecker.*.log; false; }
