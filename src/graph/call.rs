@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 
-use super::onnx::{Net, Tensor};
+use super::onnx::{Distribution, Net, Noise, Port, Tensor};
 use super::operator::Parameters;
 use super::translate::{Hint, Pass};
 use super::{Dim, Shape};
@@ -174,6 +174,14 @@ impl<'a> Call<'a> {
     /// The shape of an array that the node makes. Consumers fill in the extents that `declared` leaves open.
     pub fn completed(&self, declared: &[i64]) -> Result<Shape> {
         self.pass.complete(declared, self.wanted().as_ref()).ok_or_else(|| self.wait())
+    }
+
+    /// Random numbers that each run draws anew, in float32 or float64. A node may ask for only one such array.
+    pub fn noise(&self, distribution: Distribution, shape: &Shape, dtype: Scalar) -> Tensor<'a> {
+        let tensor = self.net.random(distribution, shape, dtype);
+        let port = Port { name: self.node.full_name("noise"), shape: shape.clone(), dtype, value: tensor.id };
+        self.pass.noise.borrow_mut().insert(self.position, Noise { distribution, port });
+        tensor
     }
 
     /// Notes that a result in this dtype, if it is no float, loses its fraction. [`Translation::truncations`] says why.

@@ -4,10 +4,10 @@
 //! the variable or the `zeros` that it completes, and the nodes that waited for that are tried again.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::call::Call;
-use super::onnx::{self, Constant, Content, Net, Port, Tensor};
+use super::onnx::{self, Constant, Content, Net, Noise, Port, Tensor};
 use super::{Dim, Entry, Graph, Node, Shape, listed};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
@@ -44,6 +44,8 @@ pub struct Translation {
     net: Net,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// In the order of the nodes, whatever the extents are.
+    pub noise: Vec<Noise>,
     /// Whether an input or any node's result has no elements.
     pub has_empty_array: bool,
     /// The number of nodes that divide integers, or the like. Those suggest that an integer input was meant as a float.
@@ -57,8 +59,16 @@ impl Translation {
         self
     }
 
+    /// A model that draws its own random numbers.
     pub fn into_onnx(self) -> onnx::Model {
         self.net.into_model(&self.inputs, &self.outputs)
+    }
+
+    /// A model that takes an array for each item of [`Self::noise`], after its inputs.
+    pub fn into_onnx_with_noise_inputs(self) -> onnx::Model {
+        let noise: Vec<_> = self.noise.into_iter().map(|noise| noise.port).collect();
+        self.net.remove_producers(&noise);
+        self.net.into_model(&[self.inputs, noise].concat(), &self.outputs)
     }
 }
 
@@ -75,6 +85,8 @@ pub(super) struct Pass<'a> {
     pub graph: &'a Graph,
     pub net: &'a Net,
     pub truncations: Cell<usize>,
+    /// By the position of the node that needs it.
+    pub noise: RefCell<BTreeMap<usize, Noise>>,
     /// Whether only shapes are asked for, so that any dtype will do.
     pub ignores_dtypes: bool,
     /// The open extents that were found to equal a number.
@@ -101,7 +113,8 @@ impl Graph {
         let outputs = self.heads.iter().map(|&head| port(head)).collect::<Result<_>>()?;
         let is_empty = |state: &State| state.outputs.iter().flatten().any(|(_, shape)| shape.is_of_empty_array());
         let (has_empty_array, truncations) = (pass.states.borrow().iter().any(is_empty), pass.truncations.get());
-        Ok(Translation { net, inputs, outputs, has_empty_array, truncations })
+        let noise = pass.noise.take().into_values().collect();
+        Ok(Translation { net, inputs, outputs, noise, has_empty_array, truncations })
     }
 }
 
@@ -117,6 +130,7 @@ impl<'a> Pass<'a> {
             graph,
             net,
             truncations: 0.into(),
+            noise: RefCell::default(),
             ignores_dtypes: false,
             equations: vec![].into(),
             given,

@@ -11,14 +11,15 @@ use crate::context::Context;
 use crate::device::cuda::Gpu;
 use crate::dtype::Scalar;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::graph::onnx::Constant;
+use crate::graph::onnx::{Constant, Distribution, Noise};
 use crate::graph::{Given, Graph, Shape, Translation, argument_position, listed};
 use crate::io::quoted;
+use crate::kernels;
 use crate::kernels::gpu::Launch;
 use crate::layout::Dims;
 use crate::ndarray::{Dense, compute_on_caller, compute_on_gpu};
 use crate::ops::call::{new_array, plain};
-use crate::ops::launch;
+use crate::ops::{draw_floats, launch};
 use crate::platform::PerProcess;
 
 /// The number of input sizes for which a model remembers its output sizes.
@@ -44,6 +45,8 @@ pub(super) struct Plan {
     offered: Vec<Scalar>,
     pub inputs: Signature,
     pub outputs: Signature,
+    /// The random numbers that a session takes after the inputs.
+    noise: Vec<Noise>,
     /// Only a translation for exactly these sizes keeps an empty array away from the runtime's kernels.
     pub has_empty_array: bool,
 }
@@ -152,10 +155,9 @@ impl Model {
         let [inputs, outputs] = [&translation.inputs, &translation.outputs].map(|ports| {
             ports.iter().map(|port| (port.shape.fixed().expect("the inputs' extents are fixed"), port.dtype)).collect()
         });
-        let (plan, mut plans) = (
-            Arc::new(Plan { offered, inputs, outputs, has_empty_array: translation.has_empty_array }),
-            self.plans.lock(),
-        );
+        let Translation { noise, has_empty_array, .. } = translation;
+        let plan = Arc::new(Plan { offered, inputs, outputs, noise, has_empty_array });
+        let mut plans = self.plans.lock();
         plans.truncate(KEPT_PLANS - 1);
         plans.push_front(plan.clone());
         Ok(plan)
@@ -233,7 +235,8 @@ impl Model {
 
     fn run_plan(&self, plan: &Plan, arrays: &[Dense], outputs: &[Dense]) -> Result<()> {
         let inputs = arrays.iter().zip(&plan.inputs).map(|(array, input)| self.staged(array, input.1));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let noise = plan.noise.iter().map(|noise| self.draw(noise).map(Cow::Owned));
+        let inputs = inputs.chain(noise).collect::<Result<Vec<_>>>()?;
         let (reads, writes): (Vec<_>, Vec<_>) = (inputs.iter().map(AsRef::as_ref).collect(), outputs.iter().collect());
         if outputs.iter().all(|output| output.layout().is_empty()) {
             return Ok(());
@@ -243,6 +246,16 @@ impl Model {
         }
         let session = self.session(plan, None)?;
         compute_on_caller(&reads, &writes, move |inputs, outputs| session.run(inputs, outputs))
+    }
+
+    /// Draws from the generator of the model's context, as the operators on arrays do.
+    fn draw(&self, Noise { distribution, port }: &Noise) -> Result<Dense> {
+        let kernel = match distribution {
+            Distribution::Uniform => kernels::uniform,
+            Distribution::Normal => kernels::normal,
+        };
+        let shape = port.shape.fixed().expect("a plan's extents are fixed");
+        new_array(&shape, port.dtype, self.context, |array| draw_floats(kernel, [0.0, 1.0], array))
     }
 
     /// The array itself if ONNX Runtime can read it where it is, and otherwise a copy.

@@ -103,7 +103,7 @@ impl Sessions {
             Ok(Kept {
                 pattern,
                 placement,
-                session: Session::start(translation.into_onnx(), placement, threads)?.into(),
+                session: Session::start(translation.into_onnx_with_noise_inputs(), placement, threads)?.into(),
             })
         };
         if let Some(position) = self.0.iter().position(is_similar).filter(|_| !plan.has_empty_array) {

@@ -53,6 +53,8 @@ pub use operator::{Bound, Operator};
 pub use parameters::Given;
 #[cfg(test)]
 pub use parameters::Parameter;
+#[cfg(feature = "models")]
+pub use random::draw_floats;
 
 /// Every operator, in the order of docs/operators.md.
 #[derive(Default)]

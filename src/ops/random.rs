@@ -113,7 +113,8 @@ fn infer_floats(array: &NewArray, inputs: &Inputs) -> Result<ArrayType> {
     check_float(result.scalar, "the output").map(|_| result)
 }
 
-fn draw_floats(kernel: fn(SplitMix64, f64, f64, &ViewMut), settings: [f64; 2], out: &Dense) -> Result<()> {
+/// Fills `out` from the generator of its context. `settings` are the two parameters of the kernel's distribution.
+pub fn draw_floats(kernel: fn(SplitMix64, f64, f64, &ViewMut), settings: [f64; 2], out: &Dense) -> Result<()> {
     let numbers = reserve_numbers(out.context(), SplitMix64::needed(out.layout().size()));
     launch::on_host(&[], out, move |_, out| {
         kernel(numbers, settings[0], settings[1], out);

@@ -200,6 +200,42 @@ def test_dropout_that_is_always_on_draws_anew():
     assert 0.9 < first.mean() < 1.1 and (first != second).any()
 
 
+NOISY = graph(
+    ("uniform", "_random_uniform_like", ["data"], {}),
+    ("normal", "_random_normal_like", ["data"], {}),
+    ("dropped", "Dropout", ["data"], {"mode": "always"}),
+    heads=["uniform", "normal", "dropped"],
+)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_seed_repeats_a_models_noise_at_any_size(dtype):
+    model = mx.Model(NOISY)
+
+    def draws(seed):
+        mx.random.seed(seed)
+        return [array.tolist() for rows in (30, 40, 0, 40) for array in model(np.ones((rows, 2), dtype))]
+
+    first = draws(1)
+    assert first == draws(1)
+    assert all(ours != theirs for ours, theirs in zip(first, draws(2), strict=True) if ours)
+    assert all(earlier != later for earlier, later in zip(first[3:6], first[9:], strict=True))
+
+
+def test_a_models_noise_is_that_of_the_operators_on_arrays():
+    mx.random.seed(1)
+    expected = [draw(shape=(3, 2)).tolist() for draw in (mx.random.uniform, mx.random.normal)]
+    mx.random.seed(1)
+    assert [array.tolist() for array in mx.Model(NOISY)(np.ones((3, 2)))[:2]] == expected
+
+
+def test_an_exported_model_draws_its_own_noise():
+    mx.Model(NOISY).save_onnx("m.onnx", {"data": ("N", 2)})
+    saved = onnx.load("m.onnx").graph
+    assert [each.name for each in saved.input] == ["data"]
+    assert sum(node.op_type.startswith("Random") for node in saved.node) == 3
+
+
 def test_a_model_is_not_pickled_and_shows_in_the_state(model):
     with pytest.raises(TypeError, match="load it in each process"):
         pickle.dumps(model)

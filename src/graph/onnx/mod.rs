@@ -4,6 +4,7 @@
 
 mod extents;
 mod model;
+mod noise;
 mod proto;
 mod tensor;
 
@@ -18,6 +19,7 @@ use crate::dtype::Scalar;
 use crate::layout::Dims;
 
 pub use model::{Model, Named, Port};
+pub use noise::{Distribution, Noise};
 pub use proto::data_type;
 pub use tensor::Tensor;
 

@@ -182,6 +182,21 @@ def test_a_forked_child_runs_networks_and_makes_its_own_iterators():
     assert process.exitcode == 0
 
 
+def test_a_seed_repeats_the_noise_of_operators_and_executors():
+    ones = mx.nd.ones(100)
+    executor = (mx.sym.var("x") + mx.sym.random.uniform(shape=100)).bind(mx.cpu(), [ones])
+    for draw in (
+        lambda: mx.nd.random.normal(ones, ones),
+        lambda: mx.nd.Dropout(ones, mode="always"),
+        lambda: executor.forward()[0],
+    ):
+        runs = []
+        for seed in 1, 1, 2:
+            mx.random.seed(seed)
+            runs.append([draw().asnumpy().tolist() for _ in range(2)])
+        assert runs[0] == runs[1] != runs[2] and runs[0][0] != runs[0][1]
+
+
 def resident_mib():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20
 

@@ -1,5 +1,6 @@
 //! Activation functions and dropout.
 
+use crate::graph::onnx::Distribution;
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
@@ -77,7 +78,7 @@ fn dropout(op: &Call) -> Result<()> {
         "always" if share > 0.0 => {
             op.check_float(0, x)?;
             let mask = shape.axes(&op.ints("axes")?)?.into_iter().fold(shape.clone(), |mask, axis| mask.with(axis, 1));
-            let draws = op.net.full(&mask, 0.0, Scalar::Float32).apply("RandomUniformLike");
+            let draws = op.noise(Distribution::Uniform, &mask, Scalar::Float32);
             op.output((x / (1.0 - share)).only_where(draws.compare("GreaterOrEqual", share), 0.0), shape)
         }
         "always" | "training" => op.output(x, shape),

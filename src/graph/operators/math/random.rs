@@ -1,16 +1,9 @@
-//! Uniform and normal noise, which generative models draw at inference too. ONNX Runtime seeds it.
+//! Uniform and normal noise, which generative models draw at inference too.
 
 use super::dtypes::precise;
+use crate::graph::onnx::Distribution::{self, Normal, Uniform};
 use crate::graph::operators::prelude::*;
 use crate::layout::Dims;
-
-#[derive(Clone, Copy)]
-enum Distribution {
-    Uniform,
-    Normal,
-}
-
-use Distribution::{Normal, Uniform};
 
 pub fn declare(ops: &mut Registry) {
     let uniform = "_random_uniform random_uniform uniform _sample_uniform sample_uniform";
@@ -39,11 +32,11 @@ impl Distribution {
     /// Adds an output of samples. The parameters broadcast to its shape.
     fn draw<'a>(self, op: &Call<'a>, parameters: [Tensor<'a>; 2], shape: Shape, dtype: Scalar) -> Result<()> {
         ensure!(dtype.is_float(), Type, "the result would have dtype {dtype}, but a float is needed");
-        let blank = op.net.full(&shape, 0.0, precise(dtype)?);
-        let [first, second] = parameters.map(|parameter| parameter.cast(blank.dtype));
+        let noise = op.noise(self, &shape, precise(dtype)?);
+        let [first, second] = parameters.map(|parameter| parameter.cast(noise.dtype));
         let y = match self {
-            Uniform => blank.apply("RandomUniformLike") * (second - first) + first,
-            Normal => blank.apply("RandomNormalLike") * second + first,
+            Uniform => noise * (second - first) + first,
+            Normal => noise * second + first,
         };
         op.output(y.cast(dtype), shape)
     }
