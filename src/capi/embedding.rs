@@ -1,11 +1,10 @@
 //! The C functions of embedding tables.
 
-use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
 use super::args::{OutPtr, StrPtr, list, settings};
 use super::errors::{guard, guard_as};
-use super::returned::keep_text;
+use super::returned::{keep_text, result_buffer};
 use super::tables::ARRAYS;
 use super::types::{CBool, NDArrayHandle};
 use crate::error::{Error, ErrorKind, Result};
@@ -104,13 +103,15 @@ pub extern "C" fn MXTableGetInfo(handle: TableHandle, out: OutPtr<MXTableInfo>) 
     })
 }
 
-thread_local!(static DESCRIPTION: RefCell<CString> = RefCell::default());
+fn keep_description(json: String) -> Result<*const c_char> {
+    keep_text(result_buffer!(), json)
+}
 
 /// Gives a table's options, its optimizer with all settings, and its counts of steps, as JSON. The text is valid until
 /// this thread next calls this function or `MXTableExport`. It involves no other rank.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXTableDescribe(handle: TableHandle, out: OutPtr<*const c_char>) -> c_int {
-    guard(|| out.set_with("out", || keep_text(&DESCRIPTION, TABLES.get(handle)?.describe()?.into())))
+    guard(|| out.set_with("out", || keep_description(TABLES.get(handle)?.describe()?)))
 }
 
 /// Chooses the optimizer, with the names and settings of `MXKVStoreSetOptimizer`. A table also has "rowwise_adagrad",
@@ -242,7 +243,7 @@ pub extern "C" fn MXTableExport(
         });
         let (json, arrays) = TABLES.get(handle)?.export(outcome_of(&results))?;
         let (description, outs) = results?;
-        description.set(keep_text(&DESCRIPTION, json.into())?);
+        description.set(keep_description(json)?);
         outs.into_iter().zip(arrays).for_each(|((out, slot), array)| out.set(slot.fill(array.into()).into()));
         Ok(())
     })

@@ -1,11 +1,10 @@
 //! MXNet's profiler functions.
 
-use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
 use super::args::{OutPtr, StrPtr, list};
 use super::errors::guard_as;
-use super::returned::keep_text;
+use super::returned::{keep_text, result_buffer};
 use super::types::KVStoreHandle;
 use crate::error::{Result, bail, ensure};
 use crate::handle::{Handle, Kind, declare_table};
@@ -117,7 +116,6 @@ pub extern "C" fn MXAggregateProfileStatsPrint(
     sort_by: c_int,
     ascending: c_int,
 ) -> c_int {
-    thread_local!(static TEXT: RefCell<CString> = RefCell::default());
     guard(|| {
         let Some(&format) = [Format::Table, Format::Json].get(format as usize) else {
             bail!(Value, "format is {format}; use 0 for a table or 1 for JSON")
@@ -127,7 +125,7 @@ pub extern "C" fn MXAggregateProfileStatsPrint(
             bail!(Value, "sort_by is {sort_by}; use 0 to 4, for the total, mean, least, greatest or count")
         };
         let order = Order { by, is_ascending: ascending != 0 };
-        out_str.set_with("out_str", || keep_text(&TEXT, profiler::statistics(format, order, reset != 0).into()))
+        out_str.set_with("out_str", || keep_text(result_buffer!(), profiler::statistics(format, order, reset != 0)))
     })
 }
 

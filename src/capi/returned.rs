@@ -1,4 +1,4 @@
-//! Gives nested calls their own buffers for the lists that C functions return.
+//! Keeps the lists and texts that C functions return, and gives nested calls their own buffers for them.
 //!
 //! A returned list is valid until the thread's next call of the same function. But a wait may run an unrelated callback
 //! task on the thread, and a binding may run a finalizer at any point. The interrupted code cannot know of the calls
@@ -42,13 +42,55 @@ fn nested_buffer<T: 'static>(outermost: &T, new: fn() -> T) -> Option<Rc<T>> {
     found.ok()?.downcast().ok()
 }
 
-/// Keeps `text` for this thread in `buffer`, in place of its last one, and returns its address.
-pub fn keep_text(buffer: &'static LocalKey<RefCell<CString>>, text: Vec<u8>) -> Result<*const c_char> {
-    let keep = |kept: &RefCell<CString>| {
-        kept.replace(CString::new(text).expect("NUL is escaped"));
-        kept.borrow().as_ptr()
+/// Owns the lists and texts that one call has returned.
+#[derive(Default)]
+pub struct Kept(Vec<Box<dyn Any>>);
+
+/// Where each thread keeps the results of its last call of one C function.
+pub type ResultBuffer = &'static LocalKey<RefCell<Kept>>;
+
+/// Gives a [`ResultBuffer`] that belongs to this place in the source.
+macro_rules! result_buffer {
+    () => {{
+        thread_local!(static KEPT: std::cell::RefCell<$crate::capi::returned::Kept> = Default::default());
+        &KEPT
+    }};
+}
+
+pub(super) use result_buffer;
+
+/// Runs `work`. If that succeeds, what it has kept replaces this thread's earlier results in `buffer`.
+pub fn keep<R>(buffer: ResultBuffer, work: impl FnOnce(&mut Kept) -> Result<R>) -> Result<R> {
+    let replace = |outermost: &RefCell<Kept>| {
+        let mut kept = Kept::default();
+        let result = work(&mut kept)?;
+        with_result_buffer(outermost, RefCell::default, |buffer| buffer.replace(kept));
+        Ok(result)
     };
-    buffer.try_with(|outermost| with_result_buffer(outermost, RefCell::default, keep)).map_err(thread_is_exiting)
+    buffer.try_with(replace).map_err(thread_is_exiting)?
+}
+
+/// As [`keep`], for a call that returns one text.
+pub fn keep_text(buffer: ResultBuffer, text: impl Into<Vec<u8>>) -> Result<*const c_char> {
+    keep(buffer, |kept| kept.text(text))
+}
+
+impl Kept {
+    pub fn list<T: 'static>(&mut self, mut items: Vec<T>) -> *mut T {
+        if items.is_empty() {
+            // An empty list still gets an address that is no null pointer and no handle.
+            items.reserve(1);
+        }
+        let start = items.as_mut_ptr();
+        self.0.push(Box::new(items));
+        start
+    }
+
+    /// Only a graph's texts can hold a NUL. All others are JSON, or are escaped.
+    pub fn text(&mut self, text: impl Into<Vec<u8>>) -> Result<*const c_char> {
+        let text = CString::new(text).map_err(|_| error!(Value, "a text of the graph holds a NUL"))?;
+        Ok(self.list(text.into_bytes_with_nul()).cast())
+    }
 }
 
 pub fn thread_is_exiting(_: std::thread::AccessError) -> Error {

@@ -1,13 +1,12 @@
 //! The functions that save or load all of a file's arrays in one call.
 
-use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
 use super::settings;
 use crate::capi::args::{OutPtr, StrPtr, list};
 use crate::capi::errors::guard_as;
-use crate::capi::returned::{thread_is_exiting, with_result_buffer};
+use crate::capi::returned::{keep, result_buffer};
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::tables::{ARRAYS, new_array};
 use crate::capi::types::NDArrayHandle;
@@ -16,20 +15,6 @@ use crate::io::arrays::{self, FileFormat, Reader};
 use crate::io::{Source, try_collect};
 use crate::ndarray::{NDArray, StorageType};
 use crate::observe::Category;
-
-/// The lists that this thread's last load returned.
-#[derive(Default)]
-struct Loaded {
-    handles: Vec<NDArrayHandle>,
-    pointers: Vec<*const c_char>,
-    /// The strings that `pointers` point to.
-    _names: Vec<CString>,
-}
-
-thread_local! {
-    static LOADED: RefCell<Loaded> = RefCell::default();
-    static RAW_BYTES: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
 
 type Named<'a> = (Option<&'a CStr>, NDArray);
 
@@ -136,19 +121,18 @@ fn load<'a>(
     let names = try_collect(reader.into_names().map(Ok))?;
     let pointers = try_collect(names.iter().map(|name| Ok(name.as_ptr())))?;
     let mut handles = try_collect(arrays.iter().map(|_| Ok(ptr::null_mut())))?;
-    let publish = |loaded: &RefCell<Loaded>| {
-        let loaded = &mut *loaded.borrow_mut();
+    keep(result_buffer!(), |kept| {
         for ((handle, slot), array) in handles.iter_mut().zip(slots).zip(arrays) {
             *handle = slot.fill(array).into();
         }
-        *loaded = Loaded { handles, pointers, _names: names };
         // There are fewer handles than a u32 can count.
-        out_size.set(loaded.handles.len() as u32);
-        out_arr.set(loaded.handles.as_mut_ptr());
-        out_name_size.set(loaded.pointers.len() as u32);
-        out_names.set(loaded.pointers.as_mut_ptr());
-    };
-    LOADED.try_with(|loaded| with_result_buffer(loaded, RefCell::default, publish)).map_err(thread_is_exiting)
+        out_size.set(handles.len() as u32);
+        out_arr.set(kept.list(handles));
+        out_name_size.set(pointers.len() as u32);
+        out_names.set(kept.list(pointers));
+        kept.list(names);
+        Ok(())
+    })
 }
 
 /// Loads all arrays of a `.params`, `.npy`, `.npz` or safetensors file. The content tells the format.
@@ -198,10 +182,8 @@ pub extern "C" fn MXNDArraySaveRawBytes(
     guard_as(Category::File, || {
         let (out_size, out_buf) = (out_size.check("out_size")?, out_buf.check("out_buf")?);
         let bytes = arrays::to_raw_bytes(&*ARRAYS.get(handle)?, is_numpy_shape())?;
-        let (start, size) = (bytes.as_ptr(), bytes.len());
-        RAW_BYTES
-            .try_with(|kept| with_result_buffer(kept, RefCell::default, |kept| kept.replace(bytes)))
-            .map_err(thread_is_exiting)?;
+        let size = bytes.len();
+        let start = keep(result_buffer!(), |kept| Ok(kept.list(bytes)))?;
         out_size.set(size);
         out_buf.set(start.cast());
         Ok(())

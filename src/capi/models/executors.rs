@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_void};
 
-use super::kept::{Kept, keeping};
 use super::symbols::{SYMBOLS, SymbolHandle, graph_of};
 use super::{arrays, named_dtypes, shapes, texts};
 use crate::capi::args::{Out, OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
+use crate::capi::returned::{Kept, keep, keep_text, result_buffer};
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::NDArrayHandle;
 use crate::context::Context;
@@ -207,7 +207,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
         };
         let executor =
             Executor::allocate(graph_of(symbol_handle)?, Context::new(dev_type, dev_id)?, &wanted, &mut sharing)?;
-        keeping("bound arrays", |kept| {
+        keep(result_buffer!(), |kept| {
             let (names, buffers): (Vec<_>, Vec<_>) = sharing.buffers.into_iter().flatten().unzip();
             let (count, names) = kept.texts(names)?;
             let handles = results.set(kept, executor, buffers)?;
@@ -299,7 +299,7 @@ pub unsafe extern "C" fn MXExecutorReshapeEx(
         }?;
         let allowed = Reshaping { is_partial: partial_shaping != 0, may_grow: allow_up_sizing != 0 };
         let executor = EXECUTORS.get(shared_exec)?.reshaped(Context::new(dev_type, dev_id)?, &shapes, allowed)?;
-        keeping("reshaped arrays", |kept| results.set(kept, executor, Vec::new())).map(drop)
+        keep(result_buffer!(), |kept| results.set(kept, executor, Vec::new())).map(drop)
     })
 }
 
@@ -326,7 +326,7 @@ pub extern "C" fn MXExecutorOutputs(
     guard(|| {
         let (out_size, out, executor) = (out_size.check("out_size")?, out.check("out")?, EXECUTORS.get(handle)?);
         let outputs = executor.outputs.iter().map(|output| Some(output.clone().into())).collect();
-        out.set(keeping("executor's outputs", |kept| kept.handles(&ARRAYS, outputs))?);
+        out.set(keep(result_buffer!(), |kept| kept.handles(&ARRAYS, outputs))?);
         out_size.set(executor.outputs.len() as u32);
         Ok(())
     })
@@ -335,7 +335,7 @@ pub extern "C" fn MXExecutorOutputs(
 /// As `MXSymbolPrint`, for the executor's symbol, with the size of its outputs.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXExecutorPrint(handle: ExecutorHandle, out_str: OutPtr<*const c_char>) -> c_int {
-    let text = || keeping("executor's text", |kept| kept.text(EXECUTORS.get(handle)?.to_text()));
+    let text = || keep_text(result_buffer!(), EXECUTORS.get(handle)?.to_text());
     guard(|| out_str.set_with("out_str", text))
 }
 

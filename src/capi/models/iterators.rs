@@ -4,10 +4,10 @@ use std::ffi::{c_char, c_int, c_void};
 
 use once_cell::race::OnceBox;
 
-use super::kept::keeping;
 use crate::capi::args::{OutPtr, StrPtr, settings};
 use crate::capi::errors::{guard, guard_as};
 use crate::capi::ops::{Strings, describe_parameter};
+use crate::capi::returned::{keep, result_buffer};
 use crate::capi::tables::new_array;
 use crate::capi::types::NDArrayHandle;
 use crate::error::{Result, error};
@@ -52,8 +52,8 @@ fn with_batch<R>(handle: DataIterHandle, read: impl FnOnce(&Batch) -> Result<R>)
 pub extern "C" fn MXListDataIters(out_size: OutPtr<u32>, out_array: OutPtr<*mut DataIterCreator>) -> c_int {
     guard(|| {
         let (out_size, out_array) = (out_size.check("out_size")?, out_array.check("out_array")?);
-        out_array.set(keeping("iterators", |kept| {
-            Ok(kept.list((0..CREATORS.len()).map(|index| creator_handle(index).into())))
+        out_array.set(keep(result_buffer!(), |kept| {
+            Ok(kept.list((0..CREATORS.len()).map(|index| creator_handle(index).into()).collect()))
         })?);
         out_size.set(CREATORS.len() as u32);
         Ok(())
@@ -159,7 +159,7 @@ pub extern "C" fn MXDataIterGetIndex(
         let (out_index, out_size) = (out_index.check("out_index")?, out_size.check("out_size")?);
         let indices = with_batch(handle, |batch| Ok(batch.indices.clone()))?;
         let size = indices.len() as u64;
-        out_index.set(keeping("indices", |kept| Ok(kept.list(indices)))?);
+        out_index.set(keep(result_buffer!(), |kept| Ok(kept.list(indices)))?);
         out_size.set(size);
         Ok(())
     })

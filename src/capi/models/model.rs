@@ -1,12 +1,11 @@
 //! The functions that load, run, convert and describe a saved model.
 
-use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int, c_void};
 
 use super::texts;
 use crate::capi::args::{OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
-use crate::capi::returned::keep_text;
+use crate::capi::returned::{keep_text, result_buffer};
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::NDArrayHandle;
 use crate::context::Context;
@@ -254,7 +253,6 @@ pub unsafe extern "C" fn MXModelDescribe(
     output_names: *const StrPtr,
     out_json: OutPtr<*const c_char>,
 ) -> c_int {
-    thread_local!(static JSON: RefCell<CString> = RefCell::default());
     guard_as(Category::File, || {
         out_json.set_with("out_json", || {
             // SAFETY: each list is NULL or has as many valid items as its count says.
@@ -262,7 +260,10 @@ pub unsafe extern "C" fn MXModelDescribe(
                 unsafe { (named_inputs(inputs, num_inputs)?, texts(output_names, num_outputs, "output_names")?) };
             let inputs: Vec<_> = inputs.into_iter().map(|(name, input)| (name, input.shape, input.dtype)).collect();
             let graph = Graph::read(&Source::open(symbol_fname.path("symbol_fname")?)?)?;
-            keep_text(&JSON, serde_json::to_vec(&graph.describe(&outputs, &inputs)?).expect("all keys are texts"))
+            keep_text(
+                result_buffer!(),
+                serde_json::to_vec(&graph.describe(&outputs, &inputs)?).expect("all keys are texts"),
+            )
         })
     })
 }

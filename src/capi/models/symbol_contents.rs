@@ -2,23 +2,23 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::kept::keeping;
 use super::symbols::{SYMBOLS, SymbolHandle, graph_of, new_symbol, symbol_of};
 use crate::capi::args::{OutPtr, StrPtr};
 use crate::capi::errors::guard;
+use crate::capi::returned::{ResultBuffer, keep, keep_text, result_buffer};
 use crate::error::{Result, ensure};
 use crate::graph::{Node, Symbol};
 
 /// The body of a C function that returns a list of texts, of which `per_item` count as one.
 fn list_texts(
-    function: &'static str,
+    buffer: ResultBuffer,
     (out_size, out): (OutPtr<u32>, OutPtr<*mut *const c_char>),
     per_item: u32,
     texts: impl FnOnce() -> Result<Vec<String>>,
 ) -> c_int {
     guard(|| {
         let (out_size, out) = (out_size.check("out_size")?, out.check("the pointer for the list")?);
-        let (count, list) = keeping(function, |kept| kept.texts(texts()?))?;
+        let (count, list) = keep(buffer, |kept| kept.texts(texts()?))?;
         out_size.set(count / per_item);
         out.set(list);
         Ok(())
@@ -48,7 +48,7 @@ pub extern "C" fn MXSymbolListArguments(
     out_size: OutPtr<u32>,
     out_str_array: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    list_texts("arguments", (out_size, out_str_array), 1, || variable_names(symbol, 1))
+    list_texts(result_buffer!(), (out_size, out_str_array), 1, || variable_names(symbol, 1))
 }
 
 /// Lists the other variables, such as a batch normalization's moving mean.
@@ -58,7 +58,7 @@ pub extern "C" fn MXSymbolListAuxiliaryStates(
     out_size: OutPtr<u32>,
     out_str_array: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    list_texts("states", (out_size, out_str_array), 1, || variable_names(symbol, 2))
+    list_texts(result_buffer!(), (out_size, out_str_array), 1, || variable_names(symbol, 2))
 }
 
 /// Lists all variables if `option` is 0, the arguments if it is 1, or the auxiliary states if it is 2.
@@ -69,7 +69,7 @@ pub extern "C" fn NNSymbolListInputNames(
     out_size: OutPtr<u32>,
     out_str_array: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    list_texts("variables' names", (out_size, out_str_array), 1, || variable_names(symbol, option))
+    list_texts(result_buffer!(), (out_size, out_str_array), 1, || variable_names(symbol, option))
 }
 
 /// As `NNSymbolListInputNames`, with a new symbol for each variable, which the caller frees.
@@ -84,7 +84,7 @@ pub extern "C" fn NNSymbolListInputVariables(
         let (out_size, out_sym_array) = (out_size.check("out_size")?, out_sym_array.check("out_sym_array")?);
         let cells: Vec<_> = variables(symbol, option)?.into_iter().map(|variable| Some(variable.into())).collect();
         let count = cells.len() as u32;
-        out_sym_array.set(keeping("variables", |kept| kept.handles(&SYMBOLS, cells))?);
+        out_sym_array.set(keep(result_buffer!(), |kept| kept.handles(&SYMBOLS, cells))?);
         out_size.set(count);
         Ok(())
     })
@@ -97,7 +97,7 @@ pub extern "C" fn MXSymbolListOutputs(
     out_size: OutPtr<u32>,
     out_str_array: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    list_texts("outputs", (out_size, out_str_array), 1, || Ok(symbol_of(symbol)?.output_names().collect()))
+    list_texts(result_buffer!(), (out_size, out_str_array), 1, || Ok(symbol_of(symbol)?.output_names().collect()))
 }
 
 /// Gives the number of outputs.
@@ -137,8 +137,9 @@ fn get_attribute(symbol: SymbolHandle, key: &str, out: OutPtr<*const c_char>, su
         "name" => Some(node.name.clone()),
         _ => node.listed_attributes().find(|attribute| attribute.0 == key).map(|(_, text)| text.to_owned()),
     };
-    let function = if key == "name" { "name" } else { "attribute" };
-    let text = node.as_deref().and_then(find).map(|text| keeping(function, |kept| kept.text(text))).transpose()?;
+    // `MXSymbolGetName` and `MXSymbolGetAttr` each have a buffer.
+    let buffer = if key == "name" { result_buffer!() } else { result_buffer!() };
+    let text = node.as_deref().and_then(find).map(|text| keep_text(buffer, text)).transpose()?;
     success.set(text.is_some().into());
     out.set(text.unwrap_or(std::ptr::null()));
     Ok(())
@@ -175,7 +176,7 @@ pub extern "C" fn MXSymbolListAttrShallow(
     out_size: OutPtr<u32>,
     out: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    list_texts("own attributes", (out_size, out), 2, || {
+    list_texts(result_buffer!(), (out_size, out), 2, || {
         let node = symbol_of(symbol)?.output(0)?.node();
         Ok(node.iter().flat_map(|node| node.listed_attributes()).flat_map(<[_; 2]>::from).map(String::from).collect())
     })
@@ -188,7 +189,7 @@ pub extern "C" fn MXSymbolListAttr(
     out_size: OutPtr<u32>,
     out: OutPtr<*mut *const c_char>,
 ) -> c_int {
-    list_texts("all attributes", (out_size, out), 2, || {
+    list_texts(result_buffer!(), (out_size, out), 2, || {
         let nodes = symbol_of(symbol)?.nodes();
         let pairs = nodes
             .iter()
@@ -200,5 +201,5 @@ pub extern "C" fn MXSymbolListAttr(
 /// Gives a text for a person, with a line for each node.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXSymbolPrint(symbol: SymbolHandle, out_str: OutPtr<*const c_char>) -> c_int {
-    guard(|| out_str.set_with("out_str", || keeping("symbol's text", |kept| kept.text(graph_of(symbol)?.to_text()))))
+    guard(|| out_str.set_with("out_str", || keep_text(result_buffer!(), graph_of(symbol)?.to_text())))
 }

@@ -1,13 +1,13 @@
 //! The functions that infer a symbol's shapes and dtypes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::c_int;
 
-use super::kept::keeping;
 use super::symbols::{SymbolHandle, graph_of};
 use super::{shapes, texts};
 use crate::capi::args::{OutPtr, StrPtr, list};
 use crate::capi::errors::guard;
+use crate::capi::returned::{keep, result_buffer};
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
@@ -24,7 +24,7 @@ unsafe fn by_variable<T: Clone>(graph: &Graph, keys: *const StrPtr, items: &[Opt
     // For arguments by position, the package of 1.9.1 passes a list that holds only NULL.
     if first_key.and_then(|key| key.optional()).is_none() {
         let (are_auxiliary, mut rest) = (graph.auxiliary_states(), items.iter());
-        let given = are_auxiliary.iter().map(|&skips| if skips { None } else { rest.next()?.clone() }).collect();
+        let given = are_auxiliary.iter().map(|&is_state| if is_state { None } else { rest.next()?.clone() }).collect();
         let (count, arguments) = (items.len(), items.len() - rest.len());
         ensure!(count == arguments, Value, "num_args is {count}, but the symbol has {arguments} arguments");
         return Ok(given);
@@ -32,8 +32,8 @@ unsafe fn by_variable<T: Clone>(graph: &Graph, keys: *const StrPtr, items: &[Opt
     // SAFETY: this function requires the same.
     let keys = unsafe { texts(keys, items.len() as u32, "keys") }?;
     let named: HashMap<_, _> = keys.iter().copied().zip(items).collect();
-    let variables: HashMap<_, _> = graph.variables().map(|node| (&node.name[..], ())).collect();
-    keys.iter().filter(|key| !variables.contains_key(*key)).try_for_each(|key| graph.check_variable(key))?;
+    let variables: HashSet<_> = graph.variables().map(|node| &node.name[..]).collect();
+    keys.iter().filter(|key| !variables.contains(*key)).try_for_each(|key| graph.check_variable(key))?;
     Ok(graph.variables().map(|node| (*named.get(&node.name[..])?).clone()).collect())
 }
 
@@ -78,7 +78,7 @@ unsafe fn infer_shapes<Size: TryFrom<usize>, Extent: TryFrom<i64> + 'static>(
     let inferred = by_role(&graph, graph.infer_shapes(given)?);
     let too_large = |number: i64| error!(Value, "{number} does not fit in 32 bits; use MXSymbolInferShape64");
     let extent = |&extent: &i64| Extent::try_from(extent.max(-i64::from(is_numpy))).map_err(|_| too_large(extent));
-    let lists = keeping("shapes", |kept| {
+    let lists = keep(result_buffer!(), |kept| {
         let lists = inferred.iter().map(|shapes| {
             let rank =
                 |shape: &Option<PartialShape>| shape.as_ref().map_or(-c_int::from(is_numpy), |it| it.len() as c_int);
@@ -87,7 +87,7 @@ unsafe fn infer_shapes<Size: TryFrom<usize>, Extent: TryFrom<i64> + 'static>(
             });
             let extents = extents.collect::<Result<Vec<_>>>()?;
             let size = Size::try_from(shapes.len()).map_err(|_| too_large(shapes.len() as i64))?;
-            Ok((size, kept.list(shapes.iter().map(rank)), kept.list(extents)))
+            Ok((size, kept.list(shapes.iter().map(rank).collect()), kept.list(extents)))
         });
         lists.collect::<Result<Vec<_>>>()
     })?;
@@ -196,10 +196,10 @@ pub unsafe extern "C" fn MXSymbolInferType(
             by_variable(&graph, keys, &dtypes)?
         };
         let inferred = by_role(&graph, graph.infer_dtypes(given)?);
-        keeping("dtypes", |kept| {
+        keep(result_buffer!(), |kept| {
             for ((size, data), dtypes) in results.into_iter().zip(&inferred) {
                 size.set(dtypes.len() as u32);
-                data.set(kept.list(dtypes.iter().map(|dtype| dtype.map_or(-1, |dtype| dtype as c_int))));
+                data.set(kept.list(dtypes.iter().map(|dtype| dtype.map_or(-1, |dtype| dtype as c_int)).collect()));
             }
             complete.set(inferred.iter().flatten().all(Option::is_some).into());
             Ok(())

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use super::kept::keeping;
 use super::texts;
 use crate::capi::args::{OutPtr, StrPtr, list, settings};
 use crate::capi::errors::{guard, guard_as};
 use crate::capi::ops::Creator;
+use crate::capi::returned::{keep_text, result_buffer};
 use crate::capi::shape_mode::is_numpy_shape;
 use crate::capi::types::AtomicSymbolCreator;
 use crate::error::{Result, error};
@@ -194,7 +194,7 @@ pub extern "C" fn MXSymbolSaveToFile(symbol: SymbolHandle, fname: StrPtr) -> c_i
 /// Gives the text that `MXSymbolSaveToFile` writes. It is valid until this thread calls this function again.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXSymbolSaveToJSON(symbol: SymbolHandle, out_json: OutPtr<*const c_char>) -> c_int {
-    guard(|| out_json.set_with("out_json", || keeping("json", |kept| kept.text(graph_of(symbol)?.to_json()))))
+    guard(|| out_json.set_with("out_json", || keep_text(result_buffer!(), graph_of(symbol)?.to_json())))
 }
 
 /// Frees a symbol's handle. Other symbols and executors keep the nodes that they need. NULL is allowed.

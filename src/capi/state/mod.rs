@@ -2,15 +2,14 @@
 
 mod handles;
 
-use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{c_char, c_int};
 
 use serde::Serialize;
 
 use super::args::OutPtr;
 use super::errors::guard_as;
-use super::returned::keep_text;
+use super::returned::{keep_text, result_buffer};
 use crate::device::cuda::{self, PoolUsage, Space};
 use crate::device::host;
 use crate::engine::{self, Access, Stage, VarKey};
@@ -107,6 +106,5 @@ fn state() -> Vec<u8> {
 /// freed; and `pools`. docs/debugging.md gives their fields. The text is valid until this thread calls this again.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXDumpState(json: OutPtr<*const c_char>) -> c_int {
-    thread_local!(static JSON: RefCell<CString> = RefCell::default());
-    guard_as(Category::Profiler, || json.set_with("json", || keep_text(&JSON, state())))
+    guard_as(Category::Profiler, || json.set_with("json", || keep_text(result_buffer!(), state())))
 }
