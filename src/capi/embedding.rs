@@ -43,7 +43,7 @@ fn dense(handle: NDArrayHandle, name: &str) -> Result<Dense> {
     ARRAYS.get(handle).and_then(|array| array.dense().cloned()).map_err(|error| error.about(name))
 }
 
-fn optional(handle: NDArrayHandle, name: &str) -> Result<Option<Dense>> {
+fn optional_dense(handle: NDArrayHandle, name: &str) -> Result<Option<Dense>> {
     (!handle.is_null()).then(|| dense(handle, name)).transpose()
 }
 
@@ -74,13 +74,13 @@ pub unsafe extern "C" fn MXTableCreate(
         let result = out.check("out").and_then(|out| Ok((out, TABLES.reserve()?)));
         // SAFETY: each list is NULL or has `num_params` items.
         let options = unsafe { settings(num_params, keys, vals) }.and_then(|given| Options::new(dim, &given));
-        let table = Table::new(outcome_of(&result).and(options), sharded.get())?;
+        let table = Table::new(status_of(&result).and(options), sharded.get())?;
         result.map(|(out, slot)| out.set(slot.fill(table).into()))
     })
 }
 
-/// Whether this rank can take a call's results, which the other ranks must know before the call.
-fn outcome_of<T>(result: &Result<T>) -> Result<()> {
+/// The outcome of checking a call's result pointers. A table takes it with the arguments, so that all ranks fail together.
+fn status_of<T>(result: &Result<T>) -> Result<()> {
     result.as_ref().map(drop).map_err(Clone::clone)
 }
 
@@ -151,9 +151,9 @@ pub extern "C" fn MXTableLookup(
 ) -> c_int {
     guard_as(Category::Store, || {
         let result = lookup.optional().map(|out| Ok((out, LOOKUPS.reserve()?))).transpose();
-        let arguments = outcome_of(&result).and_then(|()| {
+        let arguments = status_of(&result).and_then(|()| {
             let (ids, pooling) = (dense(ids, "ids")?, Pooling::from_flag(pooling)?);
-            let (offsets, weights) = (optional(offsets, "offsets")?, optional(weights, "weights")?);
+            let (offsets, weights) = (optional_dense(offsets, "offsets")?, optional_dense(weights, "weights")?);
             Ok((Query { ids, offsets, weights, pooling }, dense(out, "out")?))
         });
         let lookup = TABLES.get(handle)?.lookup(arguments)?;
@@ -241,7 +241,7 @@ pub extern "C" fn MXTableExport(
             let arrays = arrays.map(|(out, name)| Ok((out.check(name)?, ARRAYS.reserve()?)));
             Ok((description, arrays.collect::<Result<Vec<_>>>()?))
         });
-        let (json, arrays) = TABLES.get(handle)?.export(outcome_of(&results))?;
+        let (json, arrays) = TABLES.get(handle)?.export(status_of(&results))?;
         let (description, outs) = results?;
         description.set(keep_description(json)?);
         outs.into_iter().zip(arrays).for_each(|((out, slot), array)| out.set(slot.fill(array.into()).into()));

@@ -1,21 +1,19 @@
 //! The functions of executors, with MXNet 1.9.1's prototypes. MXNet 2.0 has none.
 
-use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_void};
 
+use super::executor_arguments::{BindResults, gradient_requests, named_shapes};
 use super::symbols::{SYMBOLS, SymbolHandle, graph_of};
-use super::{arrays, named_dtypes, shapes, texts};
-use crate::capi::args::{Out, OutPtr, StrPtr, list, pointer};
+use super::{arrays, named_dtypes, texts};
+use crate::capi::args::{OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
-use crate::capi::returned::{Kept, keep, keep_text, result_buffer};
+use crate::capi::returned::{keep, keep_text, result_buffer};
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::NDArrayHandle;
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::graph::PartialShape;
 use crate::handle::declare_table;
 use crate::inference::{Executor, Reshaping, Sharing, Wanted};
-use crate::ndarray::{Array, NDArray};
 use crate::observe::{Activity, Category};
 
 /// A symbol with an array bound to each variable, for inference. Whoever is given one frees it once, with
@@ -62,63 +60,6 @@ pub unsafe extern "C" fn MXExecutorBind(
             EXECUTORS.insert(Executor::bind(graph, context, arguments, states, &symbol.last_bind)?)
         })
     })
-}
-
-/// # Safety
-///
-/// The lists must be NULL, or hold `count` names and their shapes as [`shapes`] reads them.
-unsafe fn named_shapes<'a, E: Copy + Into<i64>>(
-    count: u32,
-    names: *const StrPtr<'a>,
-    extents: *const E,
-    starts: *const u32,
-) -> Result<HashMap<&'a str, PartialShape>> {
-    // SAFETY: this function requires the same.
-    unsafe {
-        let names = texts(names, count, "provided_arg_shape_names")?;
-        let shapes = shapes(count, (starts, "provided_arg_shape_idx"), (extents, "provided_arg_shape_data"))?;
-        Ok(names.into_iter().zip(shapes).collect())
-    }
-}
-
-/// Where a new executor and its arrays go.
-struct Results<'call> {
-    counts: [Out<'call, u32>; 2],
-    lists: [Out<'call, *mut NDArrayHandle>; 3],
-    executor: Out<'call, ExecutorHandle>,
-}
-
-impl<'call> Results<'call> {
-    fn new(
-        [num_in_args, num_aux_states]: [OutPtr<'call, u32>; 2],
-        [in_args, arg_grads, aux_states]: [OutPtr<'call, *mut NDArrayHandle>; 3],
-        out: OutPtr<'call, ExecutorHandle>,
-    ) -> Result<Self> {
-        Ok(Self {
-            counts: [num_in_args.check("num_in_args")?, num_aux_states.check("num_aux_states")?],
-            lists: [in_args.check("in_args")?, arg_grads.check("arg_grads")?, aux_states.check("aux_states")?],
-            executor: out.check("out")?,
-        })
-    }
-
-    /// Makes all handles or none, with some for `more`, whose list it returns.
-    fn set(self, kept: &mut Kept, executor: Executor, more: Vec<Array>) -> Result<*mut NDArrayHandle> {
-        let (arguments, gradients): (Vec<_>, Vec<_>) =
-            executor.arguments().map(|(array, gradient)| (Some(array), gradient)).unzip();
-        let states: Vec<_> = executor.auxiliary_states().map(Some).collect();
-        let lengths = [arguments.len(), gradients.len(), states.len()];
-        let all = [arguments, gradients, states, more.iter().map(Some).collect()].concat();
-        let slot = EXECUTORS.reserve()?;
-        let mut next =
-            kept.handles(&ARRAYS, all.into_iter().map(|array| array.cloned().map(NDArray::from)).collect())?;
-        for (out, length) in self.lists.into_iter().zip(lengths) {
-            out.set(next);
-            next = next.wrapping_add(length);
-        }
-        self.counts.into_iter().zip(&lengths[1..]).for_each(|(out, &length)| out.set(length as u32));
-        self.executor.set(slot.fill(executor).into());
-        Ok(next)
-    }
 }
 
 /// Infers the shapes and dtypes of a symbol's variables, and binds an array of zeros to each. The caller gets a new
@@ -175,7 +116,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
     let _ = (num_provided_arg_stypes, provided_arg_stype_names, provided_arg_stypes);
     // SAFETY: each list is NULL or has as many items as its count says, and `shared_buffer_len` is NULL or writable.
     guard(|| unsafe {
-        let results = Results::new([num_in_args, num_aux_states], [in_args, arg_grads, aux_states], out)?;
+        let results = BindResults::new([num_in_args, num_aux_states], [in_args, arg_grads, aux_states], out)?;
         let buffer_count = pointer(shared_buffer_len, "shared_buffer_len")?;
         let (mut buffers, mut updated) = (None, None);
         if let Ok(count) = u32::try_from(buffer_count.read()) {
@@ -221,42 +162,6 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
     })
 }
 
-/// Says whether an argument, by its position and its name, is to have a gradient.
-///
-/// # Safety
-///
-/// Each list must be NULL, or hold `count` items, and `requests` at least one.
-unsafe fn gradient_requests<'a>(
-    count: u32,
-    names: *const StrPtr<'a>,
-    requests: *const StrPtr<'a>,
-) -> Result<impl Fn(usize, &str) -> bool> {
-    // SAFETY: this function requires the same.
-    let (names, requests) = unsafe {
-        let requested = if requests.is_null() {
-            0
-        } else if names.is_null() {
-            count.max(1)
-        } else {
-            count
-        };
-        let named = if names.is_null() { 0 } else { count };
-        (texts(names, named, "provided_grad_req_names")?, texts(requests, requested, "provided_grad_req_types")?)
-    };
-    for request in &requests {
-        ensure!(["null", "write", "add"].contains(request), Value, "grad_req is {request:?}; use null, write or add");
-    }
-    let positions: HashMap<_, _> = names.into_iter().zip(0..).collect();
-    Ok(move |argument: usize, name: &str| {
-        let position = if positions.is_empty() {
-            Some(if count == 0 { 0 } else { argument })
-        } else {
-            positions.get(name).copied()
-        };
-        position.and_then(|position| requests.get(position)).is_some_and(|request| *request != "null")
-    })
-}
-
 /// Makes an executor like `shared_exec` for other shapes of some arguments. The two share their weights, and what ONNX
 /// Runtime has prepared. An array that shrinks becomes a view of the old one, and the results are as for
 /// `MXExecutorSimpleBindEx64`.
@@ -287,7 +192,7 @@ pub unsafe extern "C" fn MXExecutorReshapeEx(
 ) -> c_int {
     let _ = (num_map_keys, map_keys, map_dev_types, map_dev_ids);
     guard(|| {
-        let results = Results::new([num_in_args, num_aux_states], [in_args, arg_grads, aux_states], out)?;
+        let results = BindResults::new([num_in_args, num_aux_states], [in_args, arg_grads, aux_states], out)?;
         // SAFETY: the lists are NULL, or have that many names and shapes.
         let shapes = unsafe {
             named_shapes(

@@ -23,12 +23,12 @@ pub type DataIterCreator = *mut c_void;
 /// with `MXDataIterFree`.
 pub type DataIterHandle = *mut c_void;
 
-pub struct Cursor {
+pub struct DataIter {
     batches: Box<dyn Batches>,
     current: Option<Batch>,
 }
 
-declare_table!(pub static ITERATORS: Exclusive<Cursor> as Iterator);
+declare_table!(pub static ITERATORS: Exclusive<DataIter> as Iterator);
 
 fn creator_handle(index: usize) -> Handle {
     Handle::permanent(Kind::IteratorCreator, index as u32)
@@ -43,7 +43,7 @@ fn index_of(creator: DataIterCreator) -> Result<usize> {
 
 fn with_batch<R>(handle: DataIterHandle, read: impl FnOnce(&Batch) -> Result<R>) -> Result<R> {
     let missing = || error!(Value, "there is no batch; there is one after MXDataIterNext has given 1");
-    ITERATORS.get(handle)?.with(|cursor| read(cursor.current.as_ref().ok_or_else(missing)?))
+    ITERATORS.get(handle)?.with(|iterator| read(iterator.current.as_ref().ok_or_else(missing)?))
 }
 
 /// Lists the kinds of iterators: CSVIter and ImageRecordIter. The list is valid until this thread calls this function
@@ -108,7 +108,7 @@ pub unsafe extern "C" fn MXDataIterCreateIter(
             // SAFETY: each list is NULL or has `num_param` items.
             let (creator, given) = (&CREATORS[index_of(handle)?], unsafe { settings(num_param, keys, vals) }?);
             let batches = creator.open(Given(&given)).map_err(|error| error.about(creator.name))?;
-            ITERATORS.insert(Cursor { batches, current: None })
+            ITERATORS.insert(DataIter { batches, current: None })
         })
     })
 }
@@ -117,10 +117,10 @@ pub unsafe extern "C" fn MXDataIterCreateIter(
 /// `MXDataIterBeforeFirst`.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXDataIterNext(handle: DataIterHandle, out: OutPtr<c_int>) -> c_int {
-    let advance = |cursor: &mut Cursor| {
-        cursor.current = None;
-        cursor.current = cursor.batches.next()?;
-        Ok(cursor.current.is_some().into())
+    let advance = |iterator: &mut DataIter| {
+        iterator.current = None;
+        iterator.current = iterator.batches.next()?;
+        Ok(iterator.current.is_some().into())
     };
     guard_as(Category::File, || out.set_with("out", || ITERATORS.get(handle)?.with(advance)))
 }
@@ -128,9 +128,9 @@ pub extern "C" fn MXDataIterNext(handle: DataIterHandle, out: OutPtr<c_int>) -> 
 /// Starts a new epoch, which has every sample.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXDataIterBeforeFirst(handle: DataIterHandle) -> c_int {
-    let restart = |cursor: &mut Cursor| {
-        cursor.batches.restart();
-        cursor.current = None;
+    let restart = |iterator: &mut DataIter| {
+        iterator.batches.restart();
+        iterator.current = None;
         Ok(())
     };
     guard(|| ITERATORS.get(handle)?.with(restart))

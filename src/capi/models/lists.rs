@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use super::predict::narrow;
+use super::predict::to_u32_extents;
 use crate::capi::args::{OutPtr, list};
 use crate::capi::errors::{guard, guard_as};
 use crate::dtype::Scalar;
@@ -34,7 +34,7 @@ fn read(bytes: &[u8]) -> Result<List> {
     let item = |(index, (entry, _)): (usize, (&Entry, u64))| {
         let values = packed(&reader.read(index)?.array()?.to_dense()?, Scalar::Float32)?.into_owned();
         values.wait(Access::Read, None)?;
-        Ok(Item { name: entry.name.clone().unwrap_or_default(), shape: narrow(values.shape())?, values })
+        Ok(Item { name: entry.name.clone().unwrap_or_default(), shape: to_u32_extents(values.shape())?, values })
     };
     try_collect(reader.entries().enumerate().map(item)).map(List)
 }

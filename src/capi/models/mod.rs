@@ -1,5 +1,6 @@
 //! The C functions for saved models, symbols, executors and data iterators.
 
+mod executor_arguments;
 mod kept;
 
 // The blank lines stop rustfmt from sorting these modules, whose order is the header's.

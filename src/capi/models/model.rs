@@ -22,15 +22,15 @@ use crate::observe::{Activity, Category};
 pub type ModelHandle = *mut c_void;
 
 /// A model, and its names as C strings.
-pub struct Loaded {
+pub struct ModelWithNames {
     model: Model,
     inputs: Vec<CString>,
     outputs: Vec<CString>,
 }
 
-declare_table!(pub static MODELS: Loaded as Model);
+declare_table!(pub static MODELS: ModelWithNames as Model);
 
-impl From<Model> for Loaded {
+impl From<Model> for ModelWithNames {
     fn from(model: Model) -> Self {
         let c_string = |name: String| CString::new(name).expect("a graph's names have no NUL");
         let inputs = model.input_names.iter().cloned().map(c_string).collect();
@@ -110,7 +110,7 @@ pub unsafe extern "C" fn MXModelCreate(
             let graph = Graph::read(&Source::buffer(symbol_json.c_str("symbol_json")?.to_bytes()))?;
             // SAFETY: each list is NULL or has `num_weights` items.
             let (names, arrays) = unsafe {
-                (texts(weight_names, num_weights, "weight_names")?, arrays(weights, num_weights, "weights")?)
+                (texts(weight_names, num_weights, "weight_names")?, read_arrays(weights, num_weights, "weights")?)
             };
             let weights = Weights::from_arrays(names.into_iter().map(str::as_bytes).zip(arrays).collect());
             // SAFETY: the options are NULL or valid.
@@ -122,7 +122,7 @@ pub unsafe extern "C" fn MXModelCreate(
 /// # Safety
 ///
 /// `handles` must be NULL, or hold `count` items.
-unsafe fn arrays(handles: *const NDArrayHandle, count: u32, name: &str) -> Result<Vec<NDArray>> {
+unsafe fn read_arrays(handles: *const NDArrayHandle, count: u32, name: &str) -> Result<Vec<NDArray>> {
     let get = |(index, &handle): (usize, &NDArrayHandle)| {
         ARRAYS
             .get(handle)
@@ -169,15 +169,15 @@ pub unsafe extern "C" fn MXModelRun(
     outputs: *mut NDArrayHandle,
 ) -> c_int {
     guard_as(Category::Operator, || {
-        let (loaded, _activity) = (MODELS.get(handle)?, Activity::begin("MXModelRun"));
-        let count = loaded.outputs.len();
+        let (named, _activity) = (MODELS.get(handle)?, Activity::begin("MXModelRun"));
+        let count = named.outputs.len();
         ensure!(num_outputs as usize == count, Value, "num_outputs is {num_outputs}, but the model has {count}");
         let outputs = pointer(outputs, "outputs")?;
         let slots = (0..count).map(|_| ARRAYS.reserve()).collect::<Result<Vec<_>>>()?;
         // SAFETY: `inputs` is NULL or has `num_inputs` items.
-        let inputs = unsafe { arrays(inputs, num_inputs, "inputs") }?;
+        let inputs = unsafe { read_arrays(inputs, num_inputs, "inputs") }?;
         let inputs = inputs.iter().map(|input| input.array()?.to_dense()).collect::<Result<Vec<_>>>()?;
-        for (index, (slot, array)) in slots.into_iter().zip(loaded.model.run(&inputs)?).enumerate() {
+        for (index, (slot, array)) in slots.into_iter().zip(named.model.run(&inputs)?).enumerate() {
             // SAFETY: `outputs` has room for `num_outputs` handles.
             unsafe { outputs.add(index).write(slot.fill(array.into()).into()) };
         }

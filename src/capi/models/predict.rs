@@ -28,21 +28,21 @@ pub type PredMonitorCallback =
     Option<unsafe extern "C" fn(name: *const c_char, array: NDArrayHandle, data: *mut c_void)>;
 
 /// A predictor, and its outputs' shapes as C reads them.
-pub struct Bound {
+pub struct PredictorWithShapes {
     predictor: Predictor,
     shapes: Vec<Vec<u32>>,
 }
 
-declare_table!(pub static PREDICTORS: Bound as Predictor);
+declare_table!(pub static PREDICTORS: PredictorWithShapes as Predictor);
 
-impl Bound {
+impl PredictorWithShapes {
     fn new(predictor: Predictor) -> Result<Self> {
-        let shapes = predictor.output_types.iter().map(|(shape, _)| narrow(shape)).collect::<Result<_>>()?;
+        let shapes = predictor.output_types.iter().map(|(shape, _)| to_u32_extents(shape)).collect::<Result<_>>()?;
         Ok(Self { predictor, shapes })
     }
 }
 
-pub(super) fn narrow(shape: &[i64]) -> Result<Vec<u32>> {
+pub(super) fn to_u32_extents(shape: &[i64]) -> Result<Vec<u32>> {
     let too_large = |_| error!(Value, "shape {} has an extent of more than 32 bits", Tuple(shape));
     shape.iter().map(|&extent| extent.try_into().map_err(too_large)).collect()
 }
@@ -110,7 +110,9 @@ pub unsafe extern "C" fn MXPredCreate(
         out.set_with("out", || {
             let (params, context) = ((param_bytes, param_size), Context::new(dev_type, dev_id)?);
             // SAFETY: the caller passes valid pointers.
-            PREDICTORS.insert(Bound::new(unsafe { create(symbol_json_str, params, context, shapes, &[], None) }?)?)
+            PREDICTORS.insert(PredictorWithShapes::new(unsafe {
+                create(symbol_json_str, params, context, shapes, &[], None)
+            }?)?)
         })
     })
 }
@@ -141,7 +143,7 @@ pub unsafe extern "C" fn MXPredCreateEx(
             let dtypes: Vec<_> = named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes)?;
             let context = Context::new(dev_type, dev_id)?;
             let predictor = create(symbol_json_str, (param_bytes, param_size), context, shapes, &[], Some(&dtypes))?;
-            PREDICTORS.insert(Bound::new(predictor)?)
+            PREDICTORS.insert(PredictorWithShapes::new(predictor)?)
         })
     })
 }
@@ -170,7 +172,7 @@ pub unsafe extern "C" fn MXPredCreatePartialOut(
             let (outputs, context) =
                 (texts(output_keys, num_output_nodes, "output_keys")?, Context::new(dev_type, dev_id)?);
             let predictor = create(symbol_json_str, (param_bytes, param_size), context, shapes, &outputs, None)?;
-            PREDICTORS.insert(Bound::new(predictor)?)
+            PREDICTORS.insert(PredictorWithShapes::new(predictor)?)
         })
     })
 }
@@ -197,10 +199,10 @@ pub unsafe extern "C" fn MXPredCreateMultiThread(
         let (out, context) = (pointer(out, "out")?, Context::new(dev_type, dev_id)?);
         // SAFETY: the caller passes valid pointers.
         let first = unsafe { create(symbol_json_str, (param_bytes, param_size), context, shapes, &[], None) }?;
-        let copy = |_| Ok((PREDICTORS.reserve()?, Bound::new(first.fresh_copy())?));
-        for (index, (slot, bound)) in (0..num_threads).map(copy).collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
+        let copy = |_| Ok((PREDICTORS.reserve()?, PredictorWithShapes::new(first.fresh_copy())?));
+        for (index, (slot, shaped)) in (0..num_threads).map(copy).collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
             // SAFETY: `out` has room for `num_threads` handles.
-            unsafe { out.add(index).write(slot.fill(bound).into()) };
+            unsafe { out.add(index).write(slot.fill(shaped).into()) };
         }
         Ok(())
     })
@@ -220,7 +222,7 @@ pub unsafe extern "C" fn MXPredReshape(
         out.set_with("out", || {
             // SAFETY: the caller passes valid pointers.
             let shapes = unsafe { Shapes(num_input_nodes, input_keys, input_shape_indptr, input_shape_data).read() }?;
-            PREDICTORS.insert(Bound::new(PREDICTORS.get(handle)?.predictor.reshaped(&shapes)?)?)
+            PREDICTORS.insert(PredictorWithShapes::new(PREDICTORS.get(handle)?.predictor.reshaped(&shapes)?)?)
         })
     })
 }
@@ -235,9 +237,9 @@ pub extern "C" fn MXPredGetOutputShape(
 ) -> c_int {
     guard(|| {
         let (shape_data, shape_ndim) = (shape_data.check("shape_data")?, shape_ndim.check("shape_ndim")?);
-        let bound = PREDICTORS.get(handle)?;
-        bound.predictor.output_type(index as usize)?;
-        let shape = &bound.shapes[index as usize];
+        let shaped = PREDICTORS.get(handle)?;
+        shaped.predictor.output_type(index as usize)?;
+        let shape = &shaped.shapes[index as usize];
         shape_data.set(shape.as_ptr().cast_mut());
         shape_ndim.set(shape.len() as u32);
         Ok(())
@@ -286,8 +288,8 @@ pub extern "C" fn MXPredForward(handle: PredictorHandle) -> c_int {
 pub extern "C" fn MXPredPartialForward(handle: PredictorHandle, step: c_int, step_left: OutPtr<c_int>) -> c_int {
     guard_as(Category::Operator, || {
         ensure!(step >= 0, Value, "step is {step}; steps count from 0");
-        let (bound, _activity) = (PREDICTORS.get(handle)?, Activity::begin("MXPredPartialForward"));
-        step_left.set_with("step_left", || if step == 0 { bound.predictor.forward().map(|()| 0) } else { Ok(0) })
+        let (shaped, _activity) = (PREDICTORS.get(handle)?, Activity::begin("MXPredPartialForward"));
+        step_left.set_with("step_left", || if step == 0 { shaped.predictor.forward().map(|()| 0) } else { Ok(0) })
     })
 }
 

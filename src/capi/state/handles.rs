@@ -15,7 +15,7 @@ use crate::observe::origins::{self, Origin};
 use crate::platform::{printable, warn};
 
 #[derive(Serialize)]
-pub struct Live {
+pub struct LiveHandle {
     pub handle: String,
     kind: &'static str,
     #[serde(flatten)]
@@ -46,7 +46,7 @@ impl ArrayType {
     pub const NONE: Self = Self { shape: None, dtype: None, context: None, storage_type: None };
 }
 
-impl Live {
+impl LiveHandle {
     fn describe(&mut self, array: &Array) {
         self.array = ArrayType {
             shape: Some(array.shape().into()),
@@ -114,8 +114,8 @@ impl Live {
     }
 }
 
-pub fn list() -> Vec<Live> {
-    live_handles().filter_map(Live::of).collect()
+pub fn list() -> Vec<LiveHandle> {
+    live_handles().filter_map(LiveHandle::of).collect()
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -130,7 +130,7 @@ pub fn report_leaks() {
     for live in &handles {
         live.origin.iter().for_each(|origin| by_origin.entry(&**origin).or_default().push(live));
     }
-    let bytes = |group: &[&Live]| {
+    let bytes = |group: &[&LiveHandle]| {
         let storages: BTreeMap<_, _> = group.iter().flat_map(|live| live.storages.iter().copied()).collect();
         storages.into_values().fold(0, usize::saturating_add)
     };

@@ -16,7 +16,7 @@ use crate::engine::{self, Access, Stage, VarKey};
 use crate::observe::{Category, waits};
 use crate::platform::CoarseInstant;
 pub use handles::report_leaks;
-use handles::{ArrayType, Live};
+use handles::{ArrayType, LiveHandle};
 
 #[derive(Serialize)]
 struct Operation<'a> {
@@ -55,7 +55,7 @@ fn seconds_since(start: CoarseInstant) -> f64 {
     start.elapsed().as_millis() as f64 / 1000.0
 }
 
-fn operation<'a>(operation: engine::Operation, holders: &HashMap<VarKey, &'a Live>) -> Operation<'a> {
+fn operation<'a>(operation: engine::Operation, holders: &HashMap<VarKey, &'a LiveHandle>) -> Operation<'a> {
     static FREED: ArrayType = ArrayType::NONE;
     let engine::Operation { id, label, stage, variables, waits_for } = operation;
     let operand = |(key, access)| match holders.get(&key) {
