@@ -5,7 +5,7 @@ use crate::dtype::Scalar;
 use crate::error::{ErrorKind, Result};
 use crate::graph::Translation;
 
-/// Whether a model should see an input in this dtype if it can. Ids stay exact so, while pixels become floats.
+/// Whether a model should see an input in this dtype if it can. Ids then stay exact, while pixels become floats.
 fn is_worth_keeping(dtype: Scalar) -> bool {
     matches!(dtype, Scalar::Int32 | Scalar::Int64 | Scalar::Bool | Scalar::Float16)
 }

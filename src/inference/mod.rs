@@ -14,7 +14,7 @@ mod session;
 mod sessions;
 mod weights;
 
-pub use executor::{Executor, LastBind, Reshaping, Sharing, Wanted};
+pub use executor::{ArrayRequest, Executor, LastBind, Reshaping, Sharing};
 pub use model::{Input, Model, Selection};
 pub use one_node::{forget_operators, run_operator};
 pub use predictor::{Monitor, Predictor};

@@ -5,8 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use super::Weights;
-use super::session::{Placement, Session, Threads};
-use super::sessions::{Sessions, Signature};
+use super::session::{Placement, Resources, Session};
+use super::sessions::{ArrayTypes, Sessions};
 use crate::context::Context;
 use crate::device::cuda::Gpu;
 use crate::dtype::Scalar;
@@ -23,7 +23,7 @@ use crate::ops::{draw_floats, launch};
 use crate::platform::PerProcess;
 
 /// The number of input sizes for which a model remembers its output sizes.
-const KEPT_PLANS: usize = 64;
+const MAX_PLANS: usize = 64;
 
 /// The part of a graph that a model is to run. Either list may be empty.
 pub struct Selection<'a> {
@@ -43,8 +43,8 @@ pub struct Input {
 pub(super) struct Plan {
     /// The dtypes of the caller's arrays, which are converted to those of `inputs`.
     offered: Vec<Scalar>,
-    pub inputs: Signature,
-    pub outputs: Signature,
+    pub inputs: ArrayTypes,
+    pub outputs: ArrayTypes,
     /// The random numbers that a session takes after the inputs.
     noise: Vec<Noise>,
     /// Only a translation for exactly these sizes keeps an empty array away from the runtime's kernels.
@@ -59,8 +59,8 @@ pub struct Model {
     pub context: Context,
     /// Whether an input is converted to the dtype that the graph needs. Otherwise it must have that.
     converts_inputs: bool,
-    threads: Threads,
-    /// The latest comes first.
+    resources: Resources,
+    /// The plans for the most recent input sizes, with the latest first.
     plans: PerProcess<Mutex<VecDeque<Arc<Plan>>>>,
     /// A forked child starts its own sessions, since it lacks the threads of its parent's.
     sessions: PerProcess<Mutex<Sessions>>,
@@ -80,22 +80,32 @@ impl Model {
         if context.is_gpu() {
             Gpu::get(context.id)?;
         }
-        let exact = Self::exact(graph.into(), weights, context, Threads::Own);
+        let exact = Self::with_exact_dtypes(graph.into(), weights, context, Resources::Dedicated);
         Ok(Self { input_names, declared_dtypes, converts_inputs: true, ..exact })
     }
 
     /// A model of a graph that is cut. Its inputs are the variables that are no weights, and keep their dtypes.
-    pub(super) fn exact(
+    pub(super) fn with_exact_dtypes(
         graph: Arc<Graph>,
         weights: HashMap<String, Constant>,
         context: Context,
-        threads: Threads,
+        resources: Resources,
     ) -> Self {
         let inputs = graph.variables().filter(|node| !weights.contains_key(&node.name));
         let (input_names, declared_dtypes) = inputs.map(|node| (node.name.clone(), None)).unzip();
         let (plans, sessions) = (PerProcess::new(Mutex::default), PerProcess::new(Mutex::default));
         let context = plain(context);
-        Self { graph, weights, input_names, declared_dtypes, context, converts_inputs: false, threads, plans, sessions }
+        Self {
+            graph,
+            weights,
+            input_names,
+            declared_dtypes,
+            context,
+            converts_inputs: false,
+            resources,
+            plans,
+            sessions,
+        }
     }
 
     /// A model that also gives what [`Graph::with_internals`] adds.
@@ -105,7 +115,7 @@ impl Model {
             input_names: self.input_names.clone(),
             declared_dtypes: self.declared_dtypes.clone(),
             converts_inputs: self.converts_inputs,
-            ..Self::exact(graph.into(), self.weights.clone(), self.context, self.threads)
+            ..Self::with_exact_dtypes(graph.into(), self.weights.clone(), self.context, self.resources)
         })
     }
 
@@ -158,7 +168,7 @@ impl Model {
         let Translation { noise, has_empty_array, .. } = translation;
         let plan = Arc::new(Plan { offered, inputs, outputs, noise, has_empty_array });
         let mut plans = self.plans.lock();
-        plans.truncate(KEPT_PLANS - 1);
+        plans.truncate(MAX_PLANS - 1);
         plans.push_front(plan.clone());
         Ok(plan)
     }
@@ -204,7 +214,7 @@ impl Model {
     }
 
     fn session(&self, plan: &Plan, placement: Placement) -> Result<Arc<Session>> {
-        self.sessions.lock().find_or_start(plan, placement, self.threads, |inputs| self.translate(inputs))
+        self.sessions.lock().find_or_start(plan, placement, self.resources, |inputs| self.translate(inputs))
     }
 
     fn gpu_session(&self, plan: &Plan, launch: Launch) -> Result<Arc<Session>> {

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::Program;
-use super::program::Contents;
-use super::session::Threads;
+use super::program::Fingerprint;
+use super::session::Resources;
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::graph::{Symbol, listed};
@@ -21,7 +21,7 @@ use crate::platform::PerProcess;
 const MAX_PROGRAMS: usize = 1024;
 /// The most bytes of constant weights. With the runtime's own copies they take about four times as many.
 const MAX_BYTES: usize = 256 << 20;
-/// A program that none of so many calls has used makes room. A network's own programs then never push each other out.
+/// A program is evicted once this many calls have not used it. A network's own programs then never push each other out.
 const STALE_CALLS: u64 = 4096;
 
 /// The number of inputs after the first that the runtime rearranges once if they are constants.
@@ -39,14 +39,15 @@ struct Key {
     /// Each key and value, with a NUL after it.
     parameters: String,
     is_numpy_shape: bool,
+    /// The number of inputs.
     count: usize,
-    /// Those of the inputs after the first, if they are weights. A session could not leave their extents open.
+    /// The shapes of the [`prepared_weights`]. A session could not leave their extents open.
     shapes: Vec<Dims>,
-    /// The inputs after the first that are constants.
-    constants: Vec<Contents>,
+    /// The fingerprints of those weights if they are constants, and otherwise empty.
+    constants: Vec<Fingerprint>,
 }
 
-struct Kept {
+struct CachedProgram {
     program: Arc<Program>,
     bytes: usize,
     last_call: u64,
@@ -54,7 +55,7 @@ struct Kept {
 
 #[derive(Default)]
 struct Cache {
-    programs: HashMap<Key, Kept>,
+    programs: HashMap<Key, CachedProgram>,
     calls: u64,
 }
 
@@ -69,21 +70,21 @@ impl Cache {
         make: impl FnOnce() -> Result<Program>,
     ) -> Result<Option<Arc<Program>>> {
         self.calls += 1;
-        if let Some(kept) = self.programs.get_mut(key) {
-            kept.last_call = self.calls;
-            return Ok(Some(kept.program.clone()));
+        if let Some(cached) = self.programs.get_mut(key) {
+            cached.last_call = self.calls;
+            return Ok(Some(cached.program.clone()));
         }
-        self.programs.retain(|_, kept| self.calls - kept.last_call < STALE_CALLS);
-        let held: usize = self.programs.values().map(|kept| kept.bytes).sum();
+        self.programs.retain(|_, cached| self.calls - cached.last_call < STALE_CALLS);
+        let held: usize = self.programs.values().map(|cached| cached.bytes).sum();
         let is_full = self.programs.len() >= MAX_PROGRAMS;
         if !key.constants.is_empty() && (is_full || held + bytes > MAX_BYTES) {
             return Ok(None);
         }
         let program = Arc::new(make()?);
-        if let Some(oldest) = self.programs.values().map(|kept| kept.last_call).min().filter(|_| is_full) {
-            self.programs.retain(|_, kept| kept.last_call != oldest);
+        if let Some(oldest) = self.programs.values().map(|cached| cached.last_call).min().filter(|_| is_full) {
+            self.programs.retain(|_, cached| cached.last_call != oldest);
         }
-        self.programs.insert(key.clone(), Kept { program: program.clone(), bytes, last_call: self.calls });
+        self.programs.insert(key.clone(), CachedProgram { program: program.clone(), bytes, last_call: self.calls });
         Ok(Some(program))
     }
 }
@@ -107,7 +108,7 @@ fn program(key: &Key, parameters: Given) -> Result<Program> {
     );
     let inputs = names.iter().map(|name| Ok((None, Symbol::variable(name)?))).collect::<Result<Vec<_>>>()?;
     let are_weights: Vec<_> = (0..count).map(|position| (1..=key.constants.len()).contains(&position)).collect();
-    Program::with_weights(operator.composed("", &inputs)?.to_graph(key.is_numpy_shape), &are_weights, Threads::Shared)
+    Program::with_weights(operator.composed("", &inputs)?.to_graph(key.is_numpy_shape), &are_weights, Resources::Shared)
 }
 
 /// Runs the operator that has this name in files, and returns new arrays on the first input's device.
@@ -126,10 +127,12 @@ pub fn run_operator(
         shapes: weights.iter().map(|weight| weight.shape().into()).collect(),
         constants: Vec::new(),
     };
-    // Every weight is asked, so that each is known at the next call.
-    let contents: Vec<_> = weights.iter().map(Contents::of).collect();
-    let known = contents.into_iter().map(|contents| contents.filter(|(_, is_known)| *is_known).map(|known| known.0));
-    key.constants = known.collect::<Option<_>>().unwrap_or_default();
+    // Every weight gets its fingerprint before any is tested, so that the next call finds each unchanged.
+    let fingerprints: Vec<_> = weights.iter().map(Fingerprint::of).collect();
+    let unchanged = fingerprints
+        .into_iter()
+        .map(|found| found.and_then(|(fingerprint, is_unchanged)| is_unchanged.then_some(fingerprint)));
+    key.constants = unchanged.collect::<Option<_>>().unwrap_or_default();
     let size = |weight: &Array| weight.values().layout().size() * usize::from(weight.dtype().bits()) / 8;
     let found = loop {
         let bytes = weights[..key.constants.len()].iter().map(size).sum();
@@ -150,9 +153,10 @@ mod tests {
     use crate::dtype::Scalar;
 
     /// Asks for the program of a key that `number` makes distinct, with constants if it has `bytes`.
-    fn is_kept(cache: &mut Cache, number: usize, bytes: usize) -> bool {
+    fn is_cached(cache: &mut Cache, number: usize, bytes: usize) -> bool {
         let weight = Array::Dense(Dense::empty(&[1], Scalar::Float32, Context::CPU).unwrap());
-        let constants = Contents::of(&weight).filter(|_| bytes > 0).map(|(contents, _)| contents).into_iter().collect();
+        let constants =
+            Fingerprint::of(&weight).filter(|_| bytes > 0).map(|(fingerprint, _)| fingerprint).into_iter().collect();
         let (parameters, shapes) = (number.to_string(), Vec::new());
         let key = Key { operator: "sin", parameters, is_numpy_shape: false, count: 1, shapes, constants };
         cache.find_or_make(&key, bytes, || program(&key, Given(&[]))).unwrap().is_some()
@@ -161,10 +165,10 @@ mod tests {
     #[test]
     fn the_cache_is_bounded_and_keeps_what_is_in_use() {
         let cache = &mut Cache::default();
-        assert!(is_kept(cache, 0, MAX_BYTES) && !is_kept(cache, 1, 1));
-        (0..STALE_CALLS).for_each(|_| assert!(is_kept(cache, 2, 0)));
-        assert!(is_kept(cache, 1, 1));
-        (3..3 + 2 * MAX_PROGRAMS).for_each(|number| assert!(is_kept(cache, number, 0) && is_kept(cache, 2, 0)));
+        assert!(is_cached(cache, 0, MAX_BYTES) && !is_cached(cache, 1, 1));
+        (0..STALE_CALLS).for_each(|_| assert!(is_cached(cache, 2, 0)));
+        assert!(is_cached(cache, 1, 1));
+        (3..3 + 2 * MAX_PROGRAMS).for_each(|number| assert!(is_cached(cache, number, 0) && is_cached(cache, 2, 0)));
         assert_eq!(cache.programs.len(), MAX_PROGRAMS);
         assert!(cache.programs.keys().any(|key| key.parameters == "2"));
     }

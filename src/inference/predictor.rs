@@ -18,7 +18,7 @@ use crate::ndarray::Dense;
 pub type Monitor = Box<dyn Fn(&str, Dense) -> Result<()> + Send + Sync>;
 
 /// What all predictors of one model share.
-struct Shared {
+struct SharedModel {
     model: Model,
     /// The variables that the outputs do not need, such as labels. A value for one is accepted and dropped.
     unused: HashSet<String>,
@@ -28,9 +28,9 @@ struct Shared {
     gives_floats: bool,
 }
 
-/// It has no lock, so that a monitor may call it, and a fork may come at any time.
+/// A predictor has no lock, so that a monitor may call it, and a fork may come at any time.
 pub struct Predictor {
-    shared: Arc<Shared>,
+    shared: Arc<SharedModel>,
     input_shapes: Vec<Dims>,
     /// The shape of each output, and the dtype of the caller's buffer for it.
     pub output_types: Vec<(Dims, Scalar)>,
@@ -56,14 +56,14 @@ impl Predictor {
         unused.retain(|name| model.find_input(name).is_none() && !model.weights.contains_key(name));
         let dtype = |name: &String| dtypes?.iter().find(|given| given.0 == name).map(|given| given.1);
         let input_dtypes = model.input_names.iter().map(|name| dtype(name).unwrap_or(Scalar::Float32)).collect();
-        let shared = Arc::new(Shared { model, unused, input_dtypes, gives_floats: dtypes.is_none() });
+        let shared = Arc::new(SharedModel { model, unused, input_dtypes, gives_floats: dtypes.is_none() });
         Self::at_shapes(shared, shapes).map_err(|error| match shapes.iter().find(|given| !inputs.contains(&given.0)) {
             Some((name, _)) => error.reworded(format_args!("{error}; the graph has no {}", quoted(name.as_bytes()))),
             None => error,
         })
     }
 
-    fn at_shapes(shared: Arc<Shared>, shapes: &[(&str, Dims)]) -> Result<Self> {
+    fn at_shapes(shared: Arc<SharedModel>, shapes: &[(&str, Dims)]) -> Result<Self> {
         let input = |(name, &dtype): (&String, &Scalar)| {
             let shape = shapes.iter().find(|given| given.0 == name).map(|given| Shape::from(&given.1[..]));
             Input { shape, dtype: Some(dtype) }
@@ -74,17 +74,17 @@ impl Predictor {
         let buffer =
             |(shape, dtype): &(Dims, _)| (shape.clone(), if shared.gives_floats { Scalar::Float32 } else { *dtype });
         let output_types = plan.outputs.iter().map(buffer).collect();
-        Ok(Self::unset(shared, plan.inputs.iter().map(|(shape, _)| shape.clone()).collect(), output_types))
+        Ok(Self::without_inputs(shared, plan.inputs.iter().map(|(shape, _)| shape.clone()).collect(), output_types))
     }
 
-    fn unset(shared: Arc<Shared>, input_shapes: Vec<Dims>, output_types: Vec<(Dims, Scalar)>) -> Self {
+    fn without_inputs(shared: Arc<SharedModel>, input_shapes: Vec<Dims>, output_types: Vec<(Dims, Scalar)>) -> Self {
         let inputs = input_shapes.iter().map(|_| ArcSwapOption::empty()).collect();
         Self { shared, input_shapes, output_types, inputs, outputs: None.into(), monitor: None.into() }
     }
 
     /// Another predictor of the same model and shapes, with no input set.
     pub fn fresh_copy(&self) -> Self {
-        Self::unset(self.shared.clone(), self.input_shapes.clone(), self.output_types.clone())
+        Self::without_inputs(self.shared.clone(), self.input_shapes.clone(), self.output_types.clone())
     }
 
     /// Another predictor of the same model. An input that `shapes` does not change keeps its shape and its value.
@@ -102,7 +102,7 @@ impl Predictor {
 
     /// Sets an input to the array that `make` gives for its shape and for the dtype of the caller's buffer.
     pub fn set_input(&self, name: &str, make: impl FnOnce(&[i64], Scalar) -> Result<Dense>) -> Result<()> {
-        let (Shared { model, unused, input_dtypes, .. }, shown) = (&*self.shared, || quoted(name.as_bytes()));
+        let (SharedModel { model, unused, input_dtypes, .. }, shown) = (&*self.shared, || quoted(name.as_bytes()));
         let position = match model.find_input(name) {
             Some(position) => position,
             None if unused.contains(name) => return Ok(()),

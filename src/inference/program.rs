@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::Model;
-use super::session::Threads;
-use super::sessions::Signature;
+use super::session::Resources;
+use super::sessions::ArrayTypes;
 use super::weights::copy_out;
 use crate::context::Context;
 use crate::error::{Result, ensure};
@@ -20,51 +20,52 @@ use crate::ops::call::plain;
 use crate::platform::PerProcess;
 
 /// A weight that changes twice within this many runs is an input, until it has stayed the same for as many.
-const PATIENCE: u32 = 32;
+const SETTLING_RUNS: u32 = 32;
 
-/// Stands for an array's values. Two arrays that have equal ones have the same values.
+/// Identifies an array's values without reading them. Two arrays with equal fingerprints have the same values.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Contents {
+pub(super) struct Fingerprint {
     stamp: u64,
     address: usize,
     shape: Dims,
 }
 
-impl Contents {
-    /// With it comes whether the storage has been asked before and not written since. `None` if writes go unnoticed.
+impl Fingerprint {
+    /// The array's fingerprint, and whether its storage is unchanged since an earlier call of this function. `None` if a
+    /// write to the array could go unnoticed.
     pub fn of(array: &Array) -> Option<(Self, bool)> {
         let array = array.dense().ok().filter(|array| array.layout().is_contiguous())?;
-        let (stamp, is_known) = array.storage().stamp()?;
-        Some((Self { stamp, address: array.data().addr(), shape: array.shape().into() }, is_known))
+        let (stamp, is_unchanged) = array.storage().stamp()?;
+        Some((Self { stamp, address: array.data().addr(), shape: array.shape().into() }, is_unchanged))
     }
 }
 
 /// What the runs so far have shown of a variable.
 #[derive(Clone, Default)]
 struct History {
-    last: Option<Contents>,
-    /// The runs that must still pass before a change is no longer recent.
-    unrest: u32,
+    last: Option<Fingerprint>,
+    /// The runs without a change that must still pass before the variable counts as stable.
+    runs_to_settle: u32,
     is_input: bool,
 }
 
 impl History {
-    /// Notes the contents at a run, and returns them if the variable is to be a constant.
-    fn advance(&mut self, contents: Option<Contents>) -> Option<Contents> {
-        if self.last.is_some() && self.last != contents {
-            (self.is_input, self.unrest) = (self.unrest > 0, PATIENCE);
+    /// Notes the fingerprint at a run, and returns it if the variable is to be a constant.
+    fn advance(&mut self, fingerprint: Option<Fingerprint>) -> Option<Fingerprint> {
+        if self.last.is_some() && self.last != fingerprint {
+            (self.is_input, self.runs_to_settle) = (self.runs_to_settle > 0, SETTLING_RUNS);
         } else {
-            self.unrest = self.unrest.saturating_sub(1);
-            self.is_input &= self.unrest > 0;
+            self.runs_to_settle = self.runs_to_settle.saturating_sub(1);
+            self.is_input &= self.runs_to_settle > 0;
         }
-        self.last = contents;
+        self.last = fingerprint;
         self.last.clone().filter(|_| !self.is_input)
     }
 }
 
-/// A model, with the contents of each variable that is a constant in it.
+/// A model, with the fingerprint of each variable that is a constant in it.
 struct Frozen {
-    constants: Vec<Option<Contents>>,
+    constants: Vec<Option<Fingerprint>>,
     model: Model,
 }
 
@@ -86,7 +87,7 @@ pub struct Program {
     variables: Vec<Variable>,
     /// The number of arrays that a run is given, with those for labels.
     count: usize,
-    threads: Threads,
+    resources: Resources,
     states: PerProcess<Mutex<HashMap<Context, State>>>,
 }
 
@@ -95,14 +96,15 @@ fn is_weight_input(_operator: &str, input: &str) -> bool {
     matches!(input, "weight" | "bias" | "gamma" | "beta" | "moving_mean" | "moving_var" | "parameters")
 }
 
-/// Whether it is a table of rows, which gains nothing from being a constant.
-fn is_table(operator: &str, input: &str) -> bool {
+/// Whether an operator's input is an embedding table, which gains nothing from being a constant.
+fn is_embedding_table(operator: &str, input: &str) -> bool {
     matches!(operator, "Embedding" | "_npx_embedding" | "_contrib_SparseEmbedding") && input == "weight"
 }
 
-/// Whether it is one of the large weights, which gain too little to be copied for each bucket.
-fn is_matrix(operator: &str, input: &str) -> bool {
-    matches!((operator, input), ("FullyConnected", "weight") | ("RNN", "parameters")) || is_table(operator, input)
+/// Whether an operator's input is one of the large weights, which gain too little to be copied for each bucket.
+fn is_large_weight(operator: &str, input: &str) -> bool {
+    matches!((operator, input), ("FullyConnected", "weight") | ("RNN", "parameters"))
+        || is_embedding_table(operator, input)
 }
 
 /// For each variable, whether it is a weight and no `exception`. `positions` are as for [`Program::new`].
@@ -121,17 +123,17 @@ fn find_weights(graph: &Graph, positions: Option<&[i64]>, exception: fn(&str, &s
 impl Program {
     /// `weights` lists positions among the variables. Without it, their names and their uses tell the weights.
     pub fn new(whole: Graph, weights: Option<&[i64]>) -> Result<Self> {
-        let are_weights = find_weights(&whole, weights, is_table);
-        Self::with_weights(whole, &are_weights, Threads::Own)
+        let are_weights = find_weights(&whole, weights, is_embedding_table);
+        Self::with_weights(whole, &are_weights, Resources::Dedicated)
     }
 
     /// One of many programs that have the same weights, as the buckets of a module are.
     pub(super) fn for_bucket(whole: Graph) -> Result<Self> {
-        let are_weights = find_weights(&whole, None, is_matrix);
-        Self::with_weights(whole, &are_weights, Threads::Shared)
+        let are_weights = find_weights(&whole, None, is_large_weight);
+        Self::with_weights(whole, &are_weights, Resources::Shared)
     }
 
-    pub(super) fn with_weights(whole: Graph, are_weights: &[bool], threads: Threads) -> Result<Self> {
+    pub(super) fn with_weights(whole: Graph, are_weights: &[bool], resources: Resources) -> Result<Self> {
         let whole = whole.with_distinct_variables().without_declarations();
         let (graph, positions) = (whole.cut(&[])?, whole.variables().map(|node| &node.name).zip(0..));
         let positions: HashMap<_, _> = positions.collect();
@@ -141,7 +143,7 @@ impl Program {
             graph: graph.into(),
             variables,
             count: positions.len(),
-            threads,
+            resources,
             states: PerProcess::new(Mutex::default),
         })
     }
@@ -151,14 +153,17 @@ impl Program {
         self.variables.iter().any(|variable| variable.position == position)
     }
 
-    /// For each variable that the outputs need, its contents if it is a weight that may be a constant.
-    pub(super) fn weights<'a>(&'a self, arrays: &'a [Array]) -> impl Iterator<Item = Option<Contents>> + 'a {
-        let contents = |variable: &Variable| Some(Contents::of(&arrays[variable.position])?.0);
-        self.variables.iter().map(move |variable| variable.is_weight.then(|| contents(variable)).flatten())
+    /// For each variable that the outputs need, its fingerprint if it is a weight that may be a constant.
+    pub(super) fn weight_fingerprints<'a>(
+        &'a self,
+        arrays: &'a [Array],
+    ) -> impl Iterator<Item = Option<Fingerprint>> + 'a {
+        let fingerprint = |variable: &Variable| Some(Fingerprint::of(&arrays[variable.position])?.0);
+        self.variables.iter().map(move |variable| variable.is_weight.then(|| fingerprint(variable)).flatten())
     }
 
     /// Checks the arrays, and gives the shapes and dtypes of a run's results.
-    pub(super) fn results(&self, arrays: &[Array]) -> Result<Signature> {
+    pub(super) fn output_types(&self, arrays: &[Array]) -> Result<ArrayTypes> {
         let mut types = HashMap::new();
         for (node, Variable { position, .. }) in self.graph.variables().zip(&self.variables) {
             types.insert(&node.name[..], (arrays[*position].shape(), arrays[*position].dtype().scalar()?));
@@ -173,7 +178,7 @@ impl Program {
         self.prepare(arrays, context).and_then(|(frozen, inputs)| frozen.model.run(&inputs))
     }
 
-    /// As [`Self::run`], into arrays that are as [`Self::results`] says.
+    /// As [`Self::run`], into arrays that are as [`Self::output_types`] says.
     pub(super) fn run_into(&self, arrays: &[Array], context: Context, outputs: &[Dense]) -> Result<()> {
         self.prepare(arrays, context).and_then(|(frozen, inputs)| frozen.model.run_into(&inputs, outputs))
     }
@@ -202,17 +207,17 @@ impl Program {
     }
 
     /// Which variables are to be constants in this run, and the model that has those. A stale one is dropped.
-    fn advance(&self, arrays: &[Array], context: Context) -> (Vec<Option<Contents>>, Option<Arc<Frozen>>) {
+    fn advance(&self, arrays: &[Array], context: Context) -> (Vec<Option<Fingerprint>>, Option<Arc<Frozen>>) {
         let mut states = self.states.lock();
         let state = states.entry(context).or_default();
         state.histories.resize(self.variables.len(), History::default());
-        let histories = state.histories.iter_mut().zip(self.weights(arrays));
-        let constants: Vec<_> = histories.map(|(history, contents)| history.advance(contents)).collect();
+        let histories = state.histories.iter_mut().zip(self.weight_fingerprints(arrays));
+        let constants: Vec<_> = histories.map(|(history, fingerprint)| history.advance(fingerprint)).collect();
         state.frozen.take_if(|frozen| frozen.constants != constants);
         (constants, state.frozen.clone())
     }
 
-    fn freeze(&self, arrays: &[Array], constants: Vec<Option<Contents>>, context: Context) -> Result<Frozen> {
+    fn freeze(&self, arrays: &[Array], constants: Vec<Option<Fingerprint>>, context: Context) -> Result<Frozen> {
         let mut weights = HashMap::new();
         for ((node, variable), _) in
             self.graph.variables().zip(&self.variables).zip(&constants).filter(|(_, it)| it.is_some())
@@ -220,7 +225,7 @@ impl Program {
             let copy = arrays[variable.position].dense().and_then(copy_out);
             weights.insert(node.name.clone(), copy.map_err(|error| error.about(quoted(node.name.as_bytes())))?);
         }
-        Ok(Frozen { constants, model: Model::exact(self.graph.clone(), weights, context, self.threads) })
+        Ok(Frozen { constants, model: Model::with_exact_dtypes(self.graph.clone(), weights, context, self.resources) })
     }
 }
 
@@ -231,15 +236,15 @@ mod tests {
     /// For each run, at which the weight has that stamp, whether it is a constant.
     fn constants(stamps: impl IntoIterator<Item = u64>) -> Vec<bool> {
         let mut history = History::default();
-        let contents = |stamp| Some(Contents { stamp, address: 0, shape: Dims::new() });
-        stamps.into_iter().map(|stamp| history.advance(contents(stamp)).is_some()).collect()
+        let fingerprint = |stamp| Some(Fingerprint { stamp, address: 0, shape: Dims::new() });
+        stamps.into_iter().map(|stamp| history.advance(fingerprint(stamp)).is_some()).collect()
     }
 
     #[test]
     fn a_weight_is_an_input_only_while_it_keeps_changing() {
         assert_eq!(constants([1, 1, 2, 2, 2]), [true; 5]);
         assert_eq!(constants([1, 2, 2, 3, 4, 4]), [true, true, true, false, false, false]);
-        let settling = constants([1, 2, 3].into_iter().chain([3; PATIENCE as usize]));
+        let settling = constants([1, 2, 3].into_iter().chain([3; SETTLING_RUNS as usize]));
         assert_eq!(settling[settling.len() - 2..], [false, true]);
     }
 }

@@ -16,12 +16,13 @@ use crate::kernels::{View, ViewMut, parallel};
 /// A GPU's id and the stream to run on, or `None` for the host.
 pub type Placement = Option<(i32, StreamId)>;
 
-/// Whose threads a session runs on.
+/// Whether a session has threads and memory to itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Threads {
-    /// Its own, which wait actively between the nodes of a run and sleep between runs.
-    Own,
-    /// The runtime's, for sessions of which there are hundreds.
+pub enum Resources {
+    /// It has its own memory arena, and its own threads, which spin between the nodes of a run and sleep between runs.
+    Dedicated,
+    /// It has no arena, and runs on the runtime's global threads or, where those are missing, on the caller's alone. This
+    /// is for programs of which a process may have hundreds: single operators, and the buckets of a module.
     Shared,
 }
 
@@ -85,19 +86,19 @@ impl Runtime {
         }
     }
 
-    fn session_options(&self, threads: Threads) -> Result<Owned<OrtSessionOptions>> {
+    fn session_options(&self, resources: Resources) -> Result<Owned<OrtSessionOptions>> {
         let api = self.api;
         // SAFETY: the first call makes the options that the others take, and the texts are C strings.
         unsafe {
             let options = self.create(api.ReleaseSessionOptions, |out| (api.CreateSessionOptions)(out))?;
-            if threads == Threads::Shared {
+            if resources == Resources::Shared {
                 // Each session's arena would keep the most memory that it ever needed.
                 self.check((api.DisableCpuMemArena)(options.pointer))?;
                 if self.has_shared_threads() {
                     return self.check((api.DisablePerSessionThreads)(options.pointer)).map(|()| options);
                 }
             }
-            let count = if threads == Threads::Own { parallel::threads() } else { 1 };
+            let count = if resources == Resources::Dedicated { parallel::threads() } else { 1 };
             // With no count, the runtime would pin a thread to each core of the machine, whichever the process may use.
             self.check((api.SetIntraOpNumThreads)(options.pointer, count as c_int))?;
             // Each session has its own threads, which would otherwise spin on while another model runs.
@@ -128,9 +129,9 @@ impl Runtime {
 }
 
 impl Session {
-    pub fn start(model: onnx::Model, placement: Placement, threads: Threads) -> Result<Self> {
+    pub fn start(model: onnx::Model, placement: Placement, resources: Resources) -> Result<Self> {
         let runtime = Runtime::get()?;
-        let (api, options, host) = (runtime.api, runtime.session_options(threads)?, runtime.memory(c"Cpu", 0)?);
+        let (api, options, host) = (runtime.api, runtime.session_options(resources)?, runtime.memory(c"Cpu", 0)?);
         if let Some((device, stream)) = placement {
             runtime.use_cuda(&options, device, stream).map_err(|error| {
                 let advice = "replace onnxruntime with `pip install 'onnxruntime-gpu[cuda,cudnn]'`, or use the CPU";

@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use super::Input;
 use super::model::Plan;
-use super::session::{Placement, Session, Threads};
+use super::session::{Placement, Resources, Session};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::{Dim, Translation};
 use crate::layout::Dims;
 
 /// The most sessions of one model. Each holds a copy of the weights.
-const KEPT_SESSIONS: usize = 4;
+const MAX_SESSIONS: usize = 4;
 
 /// The shape and dtype of each input or output.
-pub type Signature = Vec<(Dims, Scalar)>;
+pub type ArrayTypes = Vec<(Dims, Scalar)>;
 
 /// A shape in which an open extent is `None`.
 type OpenShape = Vec<Option<i64>>;
@@ -28,25 +28,25 @@ type OpenShape = Vec<Option<i64>>;
 struct Pattern(Vec<(OpenShape, Scalar)>);
 
 impl Pattern {
-    fn exact(signature: &Signature) -> Self {
-        Self(signature.iter().map(|(shape, dtype)| (shape.iter().copied().map(Some).collect(), *dtype)).collect())
+    fn exact(types: &ArrayTypes) -> Self {
+        Self(types.iter().map(|(shape, dtype)| (shape.iter().copied().map(Some).collect(), *dtype)).collect())
     }
 
-    fn has_ranks_and_dtypes_of(&self, signature: &Signature) -> bool {
-        self.0.iter().zip(signature).all(|(ours, theirs)| (ours.0.len(), ours.1) == (theirs.0.len(), theirs.1))
+    fn has_ranks_and_dtypes_of(&self, types: &ArrayTypes) -> bool {
+        self.0.iter().zip(types).all(|(ours, theirs)| (ours.0.len(), ours.1) == (theirs.0.len(), theirs.1))
     }
 
-    fn covers(&self, signature: &Signature) -> bool {
-        let mut extents = self.0.iter().zip(signature).flat_map(|(ours, theirs)| ours.0.iter().zip(&theirs.0));
-        self.has_ranks_and_dtypes_of(signature) && extents.all(|(ours, theirs)| ours.is_none_or(|ours| ours == *theirs))
+    fn covers(&self, types: &ArrayTypes) -> bool {
+        let mut extents = self.0.iter().zip(types).flat_map(|(ours, theirs)| ours.0.iter().zip(&theirs.0));
+        self.has_ranks_and_dtypes_of(types) && extents.all(|(ours, theirs)| ours.is_none_or(|ours| ours == *theirs))
     }
 
-    /// Opens the extents in which `signature` differs.
-    fn widened(&self, signature: &Signature) -> Self {
+    /// Opens the extents in which `types` differs.
+    fn widened(&self, types: &ArrayTypes) -> Self {
         let widen = |((extents, dtype), (shape, _)): (&(OpenShape, Scalar), &(Dims, Scalar))| {
             (extents.iter().zip(shape).map(|(ours, theirs)| ours.filter(|ours| ours == theirs)).collect(), *dtype)
         };
-        Self(self.0.iter().zip(signature).map(widen).collect())
+        Self(self.0.iter().zip(types).map(widen).collect())
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -60,33 +60,33 @@ impl Pattern {
     }
 }
 
-struct Kept {
+struct CachedSession {
     pattern: Pattern,
     placement: Placement,
     session: Arc<Session>,
 }
 
-/// The one that was used last comes first.
+/// A model's sessions, with the most recently used first.
 #[derive(Default)]
-pub struct Sessions(VecDeque<Kept>);
+pub struct Sessions(VecDeque<CachedSession>);
 
 impl Sessions {
     pub fn find_or_start(
         &mut self,
         plan: &Plan,
         placement: Placement,
-        threads: Threads,
+        resources: Resources,
         translate: impl Fn(&[Input]) -> Result<Translation>,
     ) -> Result<Arc<Session>> {
         let exact = plan.has_empty_array.then(|| Pattern::exact(&plan.inputs));
         let suits =
             |pattern: &Pattern| exact.as_ref().map_or_else(|| pattern.covers(&plan.inputs), |exact| exact == pattern);
-        let found = self.0.iter().position(|kept| kept.placement == placement && suits(&kept.pattern));
-        let kept = match found.and_then(|position| self.0.remove(position)) {
-            Some(kept) => kept,
-            None => self.start(plan, placement, threads, translate)?,
+        let found = self.0.iter().position(|cached| cached.placement == placement && suits(&cached.pattern));
+        let cached = match found.and_then(|position| self.0.remove(position)) {
+            Some(cached) => cached,
+            None => self.start(plan, placement, resources, translate)?,
         };
-        self.0.push_front(kept);
+        self.0.push_front(cached);
         Ok(self.0[0].session.clone())
     }
 
@@ -94,16 +94,17 @@ impl Sessions {
         &mut self,
         plan: &Plan,
         placement: Placement,
-        threads: Threads,
+        resources: Resources,
         translate: impl Fn(&[Input]) -> Result<Translation>,
-    ) -> Result<Kept> {
+    ) -> Result<CachedSession> {
         let inputs = &plan.inputs;
-        let is_similar = |kept: &Kept| kept.placement == placement && kept.pattern.has_ranks_and_dtypes_of(inputs);
+        let is_similar =
+            |cached: &CachedSession| cached.placement == placement && cached.pattern.has_ranks_and_dtypes_of(inputs);
         let start = |pattern: Pattern, translation: Translation| {
-            Ok(Kept {
+            Ok(CachedSession {
                 pattern,
                 placement,
-                session: Session::start(translation.into_onnx_with_noise_inputs(), placement, threads)?.into(),
+                session: Session::start(translation.into_onnx_with_noise_inputs(), placement, resources)?.into(),
             })
         };
         if let Some(position) = self.0.iter().position(is_similar).filter(|_| !plan.has_empty_array) {
@@ -114,7 +115,7 @@ impl Sessions {
                 return start(pattern, translation);
             }
         }
-        self.0.truncate(KEPT_SESSIONS - 1);
+        self.0.truncate(MAX_SESSIONS - 1);
         let pattern = Pattern::exact(inputs);
         translate(&pattern.inputs()).and_then(|translation| start(pattern, translation))
     }

@@ -13,7 +13,7 @@ use crate::capi::types::NDArrayHandle;
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::handle::declare_table;
-use crate::inference::{Executor, Reshaping, Sharing, Wanted};
+use crate::inference::{ArrayRequest, Executor, Reshaping, Sharing};
 use crate::observe::{Activity, Category};
 
 /// A symbol with an array bound to each variable, for inference. Whoever is given one frees it once, with
@@ -130,7 +130,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
         let parameters =
             texts(shared_arg_name_list, num_shared_arg_names, "shared_arg_name_list")?.into_iter().collect();
         let mut sharing = Sharing { executor: other.as_deref(), parameters, buffers };
-        let wanted = Wanted {
+        let request = ArrayRequest {
             shapes: named_shapes(
                 num_provided_arg_shapes,
                 provided_arg_shape_names,
@@ -147,7 +147,7 @@ pub unsafe extern "C" fn MXExecutorSimpleBindEx64(
             )?,
         };
         let executor =
-            Executor::allocate(graph_of(symbol_handle)?, Context::new(dev_type, dev_id)?, &wanted, &mut sharing)?;
+            Executor::allocate(graph_of(symbol_handle)?, Context::new(dev_type, dev_id)?, &request, &mut sharing)?;
         keep(result_buffer!(), |kept| {
             let (names, buffers): (Vec<_>, Vec<_>) = sharing.buffers.into_iter().flatten().unzip();
             let (count, names) = kept.texts(names)?;
