@@ -6,7 +6,7 @@ use std::ops::Deref;
 use super::onnx::{Distribution, Net, Noise, Port, Tensor};
 use super::operator::Parameters;
 use super::translate::{Hint, Pass};
-use super::{Dim, Shape};
+use super::{Dim, Shape, Symbol};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::io::quoted;
@@ -48,21 +48,28 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The outputs that the node shows. An empty one becomes a constant, so that nothing is run for it.
+    /// Returns the outputs that the operator declares. An empty one becomes a constant, so that nothing is run for it.
     fn finish(self) -> Result<Vec<(Tensor<'a>, Shape)>> {
         let mut outputs = self.outputs.take();
         outputs.truncate((self.operator.outputs)(&self)?.count());
-        if !self.operator.takes_empty && !outputs.iter().all(|(_, shape)| shape.is_of_empty_array()) {
-            for (index, (_, shape)) in (0..self.input_count()).filter_map(|index| Some((index, self.known(index)?))) {
-                ensure!(!shape.is_of_empty_array(), Value, "{} has shape {shape}, so no elements", self.name(index));
+        if !self.operator.takes_empty && !outputs.iter().all(|(_, shape)| shape.has_no_elements()) {
+            for (index, (_, shape)) in (0..self.input_count()).filter_map(|index| Some((index, self.try_input(index)?)))
+            {
+                ensure!(
+                    !shape.has_no_elements(),
+                    Value,
+                    "{} has shape {shape}, so no elements",
+                    self.input_name(index)
+                );
             }
         }
-        for (tensor, shape) in outputs.iter_mut().filter(|(_, shape)| shape.is_of_empty_array()) {
+        for (tensor, shape) in outputs.iter_mut().filter(|(_, shape)| shape.has_no_elements()) {
             *tensor = self.net.full(shape, 0.0, tensor.dtype);
         }
         Ok(outputs)
     }
 
+    /// The error with which a function gives up until more shapes are known.
     fn wait(&self) -> Error {
         self.is_waiting.set(true);
         error!(Value, "a shape is open")
@@ -77,20 +84,20 @@ impl<'a> Call<'a> {
         self.pass.graph.has_numpy_shapes
     }
 
-    /// The version that wrote the graph, such as 10901.
-    pub fn mxnet_version(&self) -> i64 {
-        self.pass.graph.version
+    /// Whether an MXNet before 2.0 wrote the graph.
+    pub fn is_mxnet1(&self) -> bool {
+        self.pass.graph.version < Symbol::MXNET2
     }
 
     /// The input, unless it is open or absent.
-    pub fn known(&self, index: usize) -> Option<(Tensor<'a>, Shape)> {
+    pub fn try_input(&self, index: usize) -> Option<(Tensor<'a>, Shape)> {
         self.pass.value(*self.node.inputs.get(index)?)
     }
 
     pub fn input(&self, index: usize) -> Result<(Tensor<'a>, Shape)> {
         let count = self.input_count();
         ensure!(index < count, Format, "it needs at least {} inputs, but has {count}", index + 1);
-        self.known(index).ok_or_else(|| self.wait())
+        self.try_input(index).ok_or_else(|| self.wait())
     }
 
     /// All inputs, of which there is at least one.
@@ -104,19 +111,19 @@ impl<'a> Call<'a> {
     }
 
     /// What a consumer has said of an output.
-    pub fn wanted(&self) -> Option<Hint> {
-        self.pass.wanted(self.position)
+    pub fn output_hint(&self) -> Option<Hint> {
+        self.pass.output_hint(self.position)
     }
 
     /// An input that has the shape of the output.
     pub fn elementwise_input(&self, index: usize) -> Result<(Tensor<'a>, Shape)> {
-        self.wanted().inspect(|hint| self.hint(index, hint.clone()));
+        self.output_hint().inspect(|hint| self.hint(index, hint.clone()));
         self.input(index)
     }
 
     /// An input whose first extent is that of the outputs.
     pub fn batched_input(&self, index: usize) -> Result<(Tensor<'a>, Shape)> {
-        self.wanted().and_then(Hint::into_batch).inspect(|hint| self.hint(index, hint.clone()));
+        self.output_hint().and_then(Hint::into_batch).inspect(|hint| self.hint(index, hint.clone()));
         self.input(index)
     }
 
@@ -135,7 +142,7 @@ impl<'a> Call<'a> {
             found.unify(shape).is_some(),
             Value,
             "{} has shape {found}, but {} is needed",
-            self.name(index),
+            self.input_name(index),
             needed()
         );
         self.pass.equate(&found, shape);
@@ -144,7 +151,7 @@ impl<'a> Call<'a> {
 
     /// All inputs, which must have one shape and dtype, as those of `elemwise_add` do. Open ones take them.
     pub fn equal_inputs(&self) -> Result<(Vec<Tensor<'a>>, Shape)> {
-        let first = (0..self.input_count()).find_map(|index| self.known(index));
+        let first = (0..self.input_count()).find_map(|index| self.try_input(index));
         let (first, shape) = first.map_or_else(|| self.elementwise_input(0), Ok)?;
         (0..self.input_count()).for_each(|index| self.hint(index, Hint::Shape(shape.clone(), first.dtype)));
         let inputs = (0..self.input_count()).map(|index| self.weight(index, &shape, first.dtype));
@@ -160,20 +167,20 @@ impl<'a> Call<'a> {
     /// Refuses `input`, which is at `index`, unless it has this dtype.
     pub fn check_dtype(&self, index: usize, input: Tensor, dtype: Scalar) -> Result<()> {
         let fits = input.dtype == dtype || self.ignores_dtypes();
-        ensure!(fits, Type, "{} has dtype {}, but {dtype} is needed", self.name(index), input.dtype);
+        ensure!(fits, Type, "{} has dtype {}, but {dtype} is needed", self.input_name(index), input.dtype);
         Ok(())
     }
 
     /// Refuses `input`, which is at `index`, unless it has a floating-point dtype.
     pub fn check_float(&self, index: usize, input: Tensor) -> Result<()> {
         let fits = input.dtype.is_float() || self.ignores_dtypes();
-        ensure!(fits, Type, "{} has dtype {}, but a float is needed", self.name(index), input.dtype);
+        ensure!(fits, Type, "{} has dtype {}, but a float is needed", self.input_name(index), input.dtype);
         Ok(())
     }
 
     /// The shape of an array that the node makes. Consumers fill in the extents that `declared` leaves open.
-    pub fn completed(&self, declared: &[i64]) -> Result<Shape> {
-        self.pass.complete(declared, self.wanted().as_ref()).ok_or_else(|| self.wait())
+    pub fn complete_shape(&self, declared: &[i64]) -> Result<Shape> {
+        self.pass.complete(declared, self.output_hint().as_ref()).ok_or_else(|| self.wait())
     }
 
     /// Random numbers that each run draws anew, in float32 or float64. A node may ask for only one such array.
@@ -197,7 +204,7 @@ impl<'a> Call<'a> {
     }
 
     /// How a message refers to an input.
-    pub fn name(&self, index: usize) -> String {
+    pub fn input_name(&self, index: usize) -> String {
         quoted(self.pass.graph.name_of(self.node.inputs[index]).as_bytes())
     }
 

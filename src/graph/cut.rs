@@ -13,7 +13,7 @@ impl Graph {
     /// The graph of the outputs that have these names, or of its own if there are none. Labels are left out.
     pub fn cut(&self, outputs: &[&str]) -> Result<Self> {
         let graph = self.needed_for(outputs)?;
-        graph.check().map(|()| graph)
+        graph.check_nodes().map(|()| graph)
     }
 
     /// As [`Self::cut`], without the check.
@@ -72,7 +72,8 @@ impl Graph {
         error!(Key, "the graph has no output {}; {which} ones are {shown}, and {advice}", quoted(name.as_bytes()))
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// Refuses operators that mxbridge lacks, wrong parameters, and uses of outputs that only training has.
+    pub(super) fn check_nodes(&self) -> Result<()> {
         let mut lacking = BTreeMap::<_, Vec<_>>::new();
         for node in self.nodes.iter().filter(|node| node.operator.is_some() && node.parameters().is_none()) {
             lacking.entry(node.operator_label()).or_default().push(quoted(node.name.as_bytes()));

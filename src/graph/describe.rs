@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Given, Graph, Node, Shape, listed};
+use super::{Binding, Graph, Node, Shape, listed};
 use crate::dtype::Scalar;
 use crate::error::Result;
 
@@ -67,7 +67,7 @@ impl Graph {
         } else {
             given.iter().try_for_each(|(name, ..)| self.check_variable(name))?;
             let find = |name: &str| given.iter().find(|input| input.0 == name).cloned().unwrap_or_default();
-            let translation = whole.translate(&|name| Given::Input(find(name).1, find(name).2))?;
+            let translation = whole.translate(&|name| Binding::Input(find(name).1, find(name).2))?;
             let inferred =
                 |port: &super::onnx::Port| Array::new(port.name.clone(), Some(&port.shape), Some(port.dtype));
             (translation.inputs.iter().map(inferred).collect(), translation.outputs.iter().map(inferred).collect())

@@ -6,7 +6,7 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::{Given, Graph, Shape, Symbol};
+use super::{Binding, Graph, Shape, Symbol};
 use crate::error::Result;
 
 const SAMPLE: &str = r#"{"nodes": [
@@ -31,7 +31,7 @@ fn translate(text: &[u8]) -> Result<String> {
     let _ = graph.infer_dtypes(Vec::new());
     let graph = graph.with_merged_variables()?;
     graph.describe(&[], &[])?;
-    let given = |name: &str| Given::Input(Shape::parse("N,3,8,8").ok().filter(|_| name == "data"), None);
+    let given = |name: &str| Binding::Input(Shape::parse("N,3,8,8").ok().filter(|_| name == "data"), None);
     let translation = graph.cut(&[])?.translate(&given)?;
     let shape = translation.outputs[0].shape.to_string();
     translation.into_onnx().encode();

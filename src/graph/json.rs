@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::node::{Attributes, as_note};
+use super::node::{Attributes, as_annotation};
 use super::signature::is_auxiliary;
 use super::{Entry, Graph, Node};
 use crate::error::{Error, Result, ensure, error};
@@ -41,7 +41,7 @@ struct SavedNode {
     op: String,
     name: String,
     inputs: Vec<SavedEntry>,
-    /// Until 0.8, the parameters. `attr` then holds only a user's notes.
+    /// Until 0.8, the parameters. `attr` then holds only a user's annotations.
     param: Option<Attributes>,
     #[serde(default, alias = "attr")]
     attrs: Attributes,
@@ -182,7 +182,9 @@ fn node(saved: SavedNode, inputs: Vec<Entry>) -> Result<Node> {
     let operator = Some(saved.op).filter(|name| name != "null");
     ensure!(operator.is_some() || inputs.is_empty(), Format, "it is a variable, but has inputs");
     let attributes = match saved.param.filter(|_| operator.is_some()) {
-        Some(parameters) => saved.attrs.into_iter().map(|(key, text)| (as_note(key), text)).chain(parameters).collect(),
+        Some(parameters) => {
+            saved.attrs.into_iter().map(|(key, text)| (as_annotation(key), text)).chain(parameters).collect()
+        }
         None => saved.attrs,
     };
     Ok(Node { inputs, subgraphs: saved.subgraphs, ..Node::new(saved.name, operator, attributes)? })

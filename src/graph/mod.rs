@@ -30,7 +30,7 @@ pub use operator::Registry;
 pub use shape::Shape;
 pub use signature::Signature;
 pub use symbol::Symbol;
-pub use translate::{Given, Translation};
+pub use translate::{Binding, Translation};
 
 /// One output of a node.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -31,23 +31,24 @@ pub struct Node {
     /// An operator's parameters. A variable may have any.
     pub(super) attributes: Attributes,
     /// The attributes whose keys look like `__lr_mult__`, and which no operator reads.
-    pub(super) notes: Attributes,
+    pub(super) annotations: Attributes,
     /// The graphs inside an operator of control flow, which are kept only to be saved again.
     pub(super) subgraphs: Option<Box<RawValue>>,
-    /// What the notes say of a variable. The shape may have open extents.
+    /// What the annotations say of a variable. The shape may have open extents.
     pub(super) declared_shape: Option<Dims>,
     pub declared_dtype: Option<Scalar>,
     /// Whether a variable looks like a weight, so that parameters which lack it are at fault.
     pub is_weight: bool,
 }
 
-pub fn as_note(key: String) -> String {
+/// Puts two underscores on each side of a key, unless it has them.
+pub fn as_annotation(key: String) -> String {
     if key.starts_with("__") { key } else { format!("__{key}__") }
 }
 
-/// The key under which an attribute is kept.
-pub fn kept_key(key: String) -> String {
-    if TRAINING_KEYS.iter().any(|ending| key.ends_with(ending)) { as_note(key) } else { key }
+/// The key under which an attribute is stored. A setting for training becomes an annotation.
+pub fn stored_key(key: String) -> String {
+    if TRAINING_KEYS.iter().any(|ending| key.ends_with(ending)) { as_annotation(key) } else { key }
 }
 
 impl Node {
@@ -58,18 +59,18 @@ impl Node {
         // Gluon gives each of its parameters a rate, whatever the name.
         node.is_weight = WEIGHT_ENDINGS.split(' ').any(|ending| node.name.ends_with(ending))
             || (given.contains_key("__lr_mult__") && !node.name.starts_with("data"));
-        let given = given.into_iter().map(|(key, text)| (kept_key(key), text));
-        (node.notes, node.attributes) = given.partition(|(key, _)| key.starts_with("__"));
+        let given = given.into_iter().map(|(key, text)| (stored_key(key), text));
+        (node.annotations, node.attributes) = given.partition(|(key, _)| key.starts_with("__"));
         if node.operator.is_none() {
-            node.declared_shape = node.note::<Option<Dims>>("__shape__")?.flatten();
-            let flag = node.note::<i64>("__dtype__")?.filter(|flag| *flag != -1);
+            node.declared_shape = node.annotation::<Option<Dims>>("__shape__")?.flatten();
+            let flag = node.annotation::<i64>("__dtype__")?.filter(|flag| *flag != -1);
             node.declared_dtype = flag.map(|flag| Scalar::from_flag(flag.try_into().unwrap_or(-1))).transpose()?;
         }
         Ok(node)
     }
 
-    fn note<T: Parse>(&self, key: &str) -> Result<Option<T>> {
-        match self.notes.get(key).map(|text| (text, T::parse(text.trim()))) {
+    fn annotation<T: Parse>(&self, key: &str) -> Result<Option<T>> {
+        match self.annotations.get(key).map(|text| (text, T::parse(text.trim()))) {
             Some((text, None)) => {
                 bail!(Format, "{key} is {}, but it must be {}", quoted(text.as_bytes()), T::expected())
             }
@@ -77,14 +78,15 @@ impl Node {
         }
     }
 
-    /// The parameters and the notes, as a file holds them.
+    /// The parameters and the annotations, as a file holds them.
     pub(super) fn all_attributes(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.attributes.iter().chain(&self.notes).map(|(key, text)| (&key[..], &text[..]))
+        self.attributes.iter().chain(&self.annotations).map(|(key, text)| (&key[..], &text[..]))
     }
 
     /// The attributes as MXNet's C API lists them: a setting for training comes with and without its underscores.
     pub fn listed_attributes(&self) -> impl Iterator<Item = (&str, &str)> {
-        let plain = TRAINING_KEYS.iter().filter_map(|&key| Some((key, &self.notes.get(&as_note(key.into()))?[..])));
+        let plain =
+            TRAINING_KEYS.iter().filter_map(|&key| Some((key, &self.annotations.get(&as_annotation(key.into()))?[..])));
         self.all_attributes().chain(plain)
     }
 

@@ -26,6 +26,11 @@ pub enum Outputs {
 impl Outputs {
     pub const ONE: Self = Self::Named("output");
 
+    /// The outputs of an operator that gives them no names of its own.
+    pub fn unnamed(count: i64) -> Self {
+        if count == 1 { Self::ONE } else { Self::Numbered(count as usize) }
+    }
+
     pub fn count(self) -> usize {
         match self {
             Self::Named(names) => names.split(' ').count(),

@@ -50,7 +50,7 @@ impl Shape {
         product(self)
     }
 
-    pub fn is_of_empty_array(&self) -> bool {
+    pub fn has_no_elements(&self) -> bool {
         self.iter().any(|extent| *extent == 0)
     }
 

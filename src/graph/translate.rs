@@ -14,7 +14,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::io::quoted;
 
 /// What the caller knows of a variable.
-pub enum Given<'a> {
+pub enum Binding<'a> {
     Weight(&'a Constant),
     /// An input. Its shape and dtype, if left out, are those that the file declares or that its consumers need.
     Input(Option<Shape>, Option<Scalar>),
@@ -76,7 +76,8 @@ impl Translation {
 struct State<'a> {
     /// `None` until the node is translated.
     outputs: Option<Vec<(Tensor<'a>, Shape)>>,
-    wanted: Option<Hint>,
+    /// What a consumer needs of the node's outputs.
+    output_hint: Option<Hint>,
     consumers: Vec<usize>,
     is_head: bool,
 }
@@ -91,7 +92,7 @@ pub(super) struct Pass<'a> {
     pub ignores_dtypes: bool,
     /// The open extents that were found to equal a number.
     pub equations: RefCell<Vec<(Dim, i64)>>,
-    given: &'a dyn Fn(&str) -> Given<'a>,
+    given: &'a dyn Fn(&str) -> Binding<'a>,
     states: RefCell<Vec<State<'a>>>,
     /// The positions of the nodes to try next.
     queue: RefCell<BTreeSet<usize>>,
@@ -99,7 +100,7 @@ pub(super) struct Pass<'a> {
 
 impl Graph {
     /// The graph must be one that [`Graph::cut`] made.
-    pub fn translate<'g>(&self, given: &dyn Fn(&str) -> Given<'g>) -> Result<Translation> {
+    pub fn translate<'g>(&self, given: &dyn Fn(&str) -> Binding<'g>) -> Result<Translation> {
         let (net, given) = (Net::default(), |name: &str| given(name));
         let pass = Pass::new(self, &net, &given);
         pass.run()?;
@@ -108,10 +109,10 @@ impl Graph {
             let (tensor, shape) = pass.value(entry).ok_or_else(|| pass.refuse_open())?;
             Ok(Port { name: self.name_of(entry), shape, dtype: tensor.dtype, value: tensor.id })
         };
-        let inputs = self.variable_positions().filter(|(_, name)| matches!(given(name), Given::Input(..)));
+        let inputs = self.variable_positions().filter(|(_, name)| matches!(given(name), Binding::Input(..)));
         let inputs = inputs.map(|(node, _)| port(Entry { node, index: 0 })).collect::<Result<_>>()?;
         let outputs = self.heads.iter().map(|&head| port(head)).collect::<Result<_>>()?;
-        let is_empty = |state: &State| state.outputs.iter().flatten().any(|(_, shape)| shape.is_of_empty_array());
+        let is_empty = |state: &State| state.outputs.iter().flatten().any(|(_, shape)| shape.has_no_elements());
         let (has_empty_array, truncations) = (pass.states.borrow().iter().any(is_empty), pass.truncations.get());
         let noise = pass.noise.take().into_values().collect();
         Ok(Translation { net, inputs, outputs, noise, has_empty_array, truncations })
@@ -119,7 +120,7 @@ impl Graph {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(graph: &'a Graph, net: &'a Net, given: &'a dyn Fn(&str) -> Given<'a>) -> Self {
+    pub fn new(graph: &'a Graph, net: &'a Net, given: &'a dyn Fn(&str) -> Binding<'a>) -> Self {
         let mut states: Vec<_> = graph.nodes.iter().map(|_| State::default()).collect();
         for (position, node) in graph.nodes.iter().enumerate() {
             node.inputs.iter().for_each(|input| states[input.node].consumers.push(position));
@@ -155,26 +156,26 @@ impl<'a> Pass<'a> {
 
     fn visit(&'a self, position: usize) -> Result<()> {
         let node = &self.graph.nodes[position];
-        if self.is_settled(position) {
+        if self.has_outputs(position) {
             return Ok(());
         }
-        self.net.enter(&node.name);
+        self.net.set_scope(&node.name);
         let outputs = match node.parameters() {
             Some(parameters) => Call::run(self, position, parameters),
             None => self.variable(position, node).map(|value| value.map(|value| vec![value])),
         };
-        outputs.map_err(|error| error.about(node))?.into_iter().for_each(|outputs| self.settle(position, outputs));
+        outputs.map_err(|error| error.about(node))?.into_iter().for_each(|outputs| self.set_outputs(position, outputs));
         Ok(())
     }
 
     /// Gives a node its outputs, and queues the nodes that use them.
-    pub fn settle(&self, position: usize, outputs: Vec<(Tensor<'a>, Shape)>) {
+    pub fn set_outputs(&self, position: usize, outputs: Vec<(Tensor<'a>, Shape)>) {
         let state = &mut self.states.borrow_mut()[position];
         state.outputs = Some(outputs);
         self.queue.borrow_mut().extend(&state.consumers);
     }
 
-    pub fn is_settled(&self, position: usize) -> bool {
+    pub fn has_outputs(&self, position: usize) -> bool {
         self.states.borrow()[position].outputs.is_some()
     }
 
@@ -189,10 +190,10 @@ impl<'a> Pass<'a> {
     }
 
     fn variable(&self, position: usize, node: &Node) -> Result<Option<(Tensor<'a>, Shape)>> {
-        let (declared, hint) = (node.declared_shape.as_deref().unwrap_or_default(), self.wanted(position));
+        let (declared, hint) = (node.declared_shape.as_deref().unwrap_or_default(), self.output_hint(position));
         let (shape, dtype) = match (self.given)(&node.name) {
-            Given::Input(shape, dtype) => (shape, dtype),
-            Given::Weight(weight) => {
+            Binding::Input(shape, dtype) => (shape, dtype),
+            Binding::Weight(weight) => {
                 let shape = Shape::from(&weight.shape[..]);
                 // Gluon saves a scalar's shape, and an unknown one, as `()`.
                 let whole = self.complete(declared, Some(&Hint::Shape(shape.clone(), weight.dtype)));
@@ -248,17 +249,17 @@ impl<'a> Pass<'a> {
         (!state.is_head).then(|| state.consumers.iter().filter_map(|&at| nodes[at].operator.as_deref()).collect())
     }
 
-    pub fn wanted(&self, position: usize) -> Option<Hint> {
-        self.states.borrow()[position].wanted.clone()
+    pub fn output_hint(&self, position: usize) -> Option<Hint> {
+        self.states.borrow()[position].output_hint.clone()
     }
 
     /// Only a hint that says more than the last one is passed on, so the pass ends.
     pub fn hint(&self, entry: Entry, hint: Hint) {
         let state = &mut self.states.borrow_mut()[entry.node];
         let is_news =
-            matches!((&state.wanted, &hint), (None, _) | (Some(Hint::Batch(_) | Hint::Size(_)), Hint::Shape(..)));
+            matches!((&state.output_hint, &hint), (None, _) | (Some(Hint::Batch(_) | Hint::Size(_)), Hint::Shape(..)));
         if is_news && state.outputs.is_none() {
-            state.wanted = Some(hint);
+            state.output_hint = Some(hint);
             self.queue.borrow_mut().insert(entry.node);
         }
     }

@@ -12,7 +12,7 @@ use crate::device::cuda::Gpu;
 use crate::dtype::Scalar;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::onnx::{Constant, Distribution, Noise};
-use crate::graph::{Given, Graph, Shape, Translation, argument_position, listed};
+use crate::graph::{Binding, Graph, Shape, Translation, argument_position, listed};
 use crate::io::quoted;
 use crate::kernels;
 use crate::kernels::gpu::Launch;
@@ -141,8 +141,8 @@ impl Model {
     pub(super) fn translate(&self, inputs: &[Input]) -> Result<Translation> {
         let inputs: HashMap<_, _> = self.input_names.iter().map(String::as_str).zip(inputs).collect();
         let given = |name: &str| match inputs.get(name) {
-            Some(input) => Given::Input(input.shape.clone(), input.dtype),
-            None => Given::Weight(&self.weights[name]),
+            Some(input) => Binding::Input(input.shape.clone(), input.dtype),
+            None => Binding::Weight(&self.weights[name]),
         };
         self.graph.translate(&given).map(|translation| translation.with_inputs_in_order(&self.input_names))
     }

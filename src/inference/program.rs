@@ -12,7 +12,7 @@ use super::sessions::ArrayTypes;
 use super::weights::copy_out;
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::graph::{Given, Graph};
+use crate::graph::{Binding, Graph};
 use crate::io::quoted;
 use crate::layout::Dims;
 use crate::ndarray::{Array, Dense};
@@ -169,7 +169,7 @@ impl Program {
             types.insert(&node.name[..], (arrays[*position].shape(), arrays[*position].dtype().scalar()?));
         }
         let translation =
-            self.graph.translate(&|name| Given::Input(Some(types[name].0.into()), Some(types[name].1)))?;
+            self.graph.translate(&|name| Binding::Input(Some(types[name].0.into()), Some(types[name].1)))?;
         Ok(translation.outputs.iter().map(|port| (port.shape.fixed().expect("fixed inputs"), port.dtype)).collect())
     }
 

@@ -9,7 +9,7 @@ use super::runtime::{Owned, Runtime};
 use crate::device::cuda::StreamId;
 use crate::dtype::Scalar;
 use crate::error::{Result, error};
-use crate::graph::onnx::{self, Named};
+use crate::graph::onnx::{self, NamedConstant};
 use crate::kernels::gpu::Launch;
 use crate::kernels::{View, ViewMut, parallel};
 
@@ -36,7 +36,7 @@ pub struct Session {
     input_names: Vec<CString>,
     output_names: Vec<CString>,
     /// The runtime may go on reading these, so they are dropped after the session.
-    _weights: Vec<Named>,
+    _weights: Vec<NamedConstant>,
 }
 
 // SAFETY: ONNX Runtime lets any number of threads run a session at once. The other objects are only read.
@@ -145,7 +145,8 @@ impl Session {
         // SAFETY: each weight's bytes are an array of its shape, which the allocator aligned and the session keeps.
         // The lists have equal lengths, and each call that makes an object is paired with its release.
         let (session, run_options) = unsafe {
-            let wrap = |(_, weight): &Named| runtime.wrap(&host, weight.bytes.as_ptr(), &weight.shape, weight.dtype);
+            let wrap =
+                |(_, weight): &NamedConstant| runtime.wrap(&host, weight.bytes.as_ptr(), &weight.shape, weight.dtype);
             let values = weights.iter().map(wrap).collect::<Result<Vec<_>>>()?;
             let list: Vec<_> = values.iter().map(|value| value.pointer.cast_const()).collect();
             let add = api.AddExternalInitializers;

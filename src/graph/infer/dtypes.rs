@@ -17,7 +17,7 @@ const RANKS: [usize; 5] = [4, 2, 3, 1, 5];
 impl Graph {
     /// `given` has an item for each variable, or for the first few. A dtype takes the place of the declared one.
     pub fn infer_dtypes(&self, given: Vec<Option<Scalar>>) -> Result<Inferred<Scalar>> {
-        self.check()?;
+        self.check_nodes()?;
         let mut known = Vec::new();
         let mut consumers = vec![Vec::new(); self.nodes.len()];
         let mut given = given.into_iter();
@@ -35,7 +35,7 @@ impl Graph {
             let outputs = (0..known[position].len()).map(|index| Entry { node: position, index });
             let ports: Vec<_> = node.inputs.iter().copied().chain(outputs).collect();
             let before: Vec<_> = ports.iter().map(|port| known[port.node][port.index]).collect();
-            let after = self.dtypes_around(node, &ports, &before)?;
+            let after = self.node_dtypes(node, &ports, &before)?;
             for (port, dtype) in ports.iter().zip(after) {
                 if known[port.node][port.index].is_none() && dtype.is_some() {
                     known[port.node][port.index] = dtype;
@@ -50,8 +50,8 @@ impl Graph {
     }
 
     /// What follows for a node's inputs and then its outputs, from those that are `known`.
-    fn dtypes_around(&self, node: &Node, ports: &[Entry], known: &[Option<Scalar>]) -> Result<Vec<Option<Scalar>>> {
-        let mut alone = self.of_only(node, ports, known.len() - node.inputs.len());
+    fn node_dtypes(&self, node: &Node, ports: &[Entry], known: &[Option<Scalar>]) -> Result<Vec<Option<Scalar>>> {
+        let mut alone = self.single_node_graph(node, ports, known.len() - node.inputs.len());
         let mut attempt = |first: Option<Scalar>| {
             let inputs: Vec<_> = (0..node.inputs.len()).map(|at| if at == 0 { first } else { known[at] }).collect();
             let found = alone.probe(&inputs)?;
@@ -71,7 +71,7 @@ impl Graph {
     }
 
     /// The graph of one node, with a variable for each input.
-    fn of_only(&self, node: &Node, ports: &[Entry], outputs: usize) -> Self {
+    fn single_node_graph(&self, node: &Node, ports: &[Entry], outputs: usize) -> Self {
         let count = node.inputs.len();
         let variables = ports[..count].iter().map(|&input| Node { name: self.name_of(input), ..Node::default() });
         let node = Node { inputs: (0..count).map(|node| Entry { node, index: 0 }).collect(), ..node.clone() };
@@ -88,9 +88,9 @@ impl Graph {
             let open = Some(PartialShape::from_elem(-1, rank));
             let only_first = (0..inputs.len()).map(|at| open.clone().filter(|_| at == 0)).collect();
             for shapes in [only_first, vec![open; inputs.len()]] {
-                let outcome = match self.round(&shapes, Some(inputs)) {
+                let outcome = match self.infer_round(&shapes, Some(inputs)) {
                     Err(error) if error.kind() == ErrorKind::Type => {
-                        self.round(&shapes, Some(&like_first)).map_err(|_| error)
+                        self.infer_round(&shapes, Some(&like_first)).map_err(|_| error)
                     }
                     outcome => outcome,
                 };

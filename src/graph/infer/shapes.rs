@@ -10,13 +10,13 @@ use crate::dtype::Scalar;
 use crate::error::{ErrorKind, Result};
 use crate::graph::onnx::{Content, Net};
 use crate::graph::translate::{Hint, Pass};
-use crate::graph::{Dim, Entry, Given, Graph, Shape};
+use crate::graph::{Binding, Dim, Entry, Graph, Shape};
 
 /// Each round takes time in proportion to the graph, and real graphs need one or two.
 const MAX_ROUNDS: usize = 8;
 
 /// What one round found of an array.
-type Found = (PartialShape, Scalar);
+type ArrayType = (PartialShape, Scalar);
 
 /// An extent that a round has learned: the variable's position among the variables, the axis and the value.
 type Learned = (usize, usize, i64);
@@ -24,7 +24,7 @@ type Learned = (usize, usize, i64);
 impl Graph {
     /// `given` has an item for each variable, or for the first few. A shape takes the place of the declared one.
     pub fn infer_shapes(&self, given: Vec<Option<PartialShape>>) -> Result<Inferred<PartialShape>> {
-        self.check()?;
+        self.check_nodes()?;
         let mut graph = self.clone().with_distinct_variables();
         let (is_legacy, mut given) = (!self.has_numpy_shapes, given.into_iter());
         let mut shapes = Vec::new();
@@ -36,9 +36,9 @@ impl Graph {
         }
         let mut rounds = 1..MAX_ROUNDS;
         loop {
-            let (found, learned) = graph.round(&shapes, None)?;
+            let (found, learned) = graph.infer_round(&shapes, None)?;
             if learned.is_empty() || rounds.next().is_none() {
-                let shapes = |all: Vec<Option<Found>>| all.into_iter().map(|found| Some(found?.0)).collect();
+                let shapes = |all: Vec<Option<ArrayType>>| all.into_iter().map(|found| Some(found?.0)).collect();
                 return Ok(Inferred { variables: shapes(found.variables), outputs: shapes(found.outputs) });
             }
             for (variable, axis, extent) in learned {
@@ -48,11 +48,11 @@ impl Graph {
     }
 
     /// One round, on a graph whose variables have distinct names. With no `dtypes`, those that it finds mean nothing.
-    pub(super) fn round(
+    pub(super) fn infer_round(
         &mut self,
         shapes: &[Option<PartialShape>],
         dtypes: Option<&[Option<Scalar>]>,
-    ) -> Result<(Inferred<Found>, Vec<Learned>)> {
+    ) -> Result<(Inferred<ArrayType>, Vec<Learned>)> {
         let positions: Vec<_> = self.variable_positions().map(|(position, _)| position).collect();
         for (variable, &position) in positions.iter().enumerate() {
             let node = &mut self.nodes[position];
@@ -62,7 +62,7 @@ impl Graph {
         // A declared shape with no axes stands for an unknown one, so a scalar's is given.
         let by_name: HashMap<_, _> = self.variables().map(|node| &node.name[..]).zip(shapes).collect();
         let is_scalar = |name: &str| by_name[name].as_ref().is_some_and(|shape| shape.is_empty());
-        let (net, given) = (Net::default(), |name: &str| Given::Input(is_scalar(name).then(Shape::default), None));
+        let (net, given) = (Net::default(), |name: &str| Binding::Input(is_scalar(name).then(Shape::default), None));
         let mut pass = Pass::new(self, &net, &given);
         pass.ignores_dtypes = dtypes.is_none();
         pass.run()?;
@@ -71,7 +71,7 @@ impl Graph {
             shape.check()?;
             let value = net.value(dtype, Content::Computed);
             net.read_extents(value, &shape);
-            pass.settle(position, vec![(value, shape)]);
+            pass.set_outputs(position, vec![(value, shape)]);
             loop {
                 match pass.resume() {
                     // Some operators need the value of an extent. Their outputs stay unknown.
@@ -81,7 +81,8 @@ impl Graph {
             }
         };
         let mut open_extents = HashMap::new();
-        for (variable, &position) in positions.iter().enumerate().filter(|(_, position)| !pass.is_settled(**position)) {
+        for (variable, &position) in positions.iter().enumerate().filter(|(_, position)| !pass.has_outputs(**position))
+        {
             let Some(shape) = &shapes[variable] else { continue };
             let mut extent = |(axis, &extent): (usize, &i64)| {
                 let name = format!("input{variable}_axis{axis}");
@@ -92,9 +93,9 @@ impl Graph {
             assume(position, shape.iter().enumerate().map(&mut extent).collect(), dtype)?;
         }
         // An operator that still lacks an input has the shape that its consumer needs.
-        for position in (0..self.nodes.len()).filter(|&position| !pass.is_settled(position)) {
+        for position in (0..self.nodes.len()).filter(|&position| !pass.has_outputs(position)) {
             if let (Some(Hint::Shape(shape, dtype)), 1) =
-                (pass.wanted(position), self.nodes[position].outputs()?.count())
+                (pass.output_hint(position), self.nodes[position].outputs()?.count())
             {
                 assume(position, shape, dtype)?;
             }

@@ -30,6 +30,7 @@ impl Net {
         }
     }
 
+    /// The extent as an int64 vector of one element, computed once.
     fn computed(&self, extent: &Dim) -> Tensor<'_> {
         if let Some(&id) = self.extents.borrow().get(extent) {
             return self.tensor(id, Scalar::Int64);

@@ -18,7 +18,7 @@ use super::Dim;
 use crate::dtype::Scalar;
 use crate::layout::Dims;
 
-pub use model::{Model, Named, Port};
+pub use model::{Model, NamedConstant, Port};
 pub use noise::{Distribution, Noise};
 pub use proto::data_type;
 pub use tensor::Tensor;
@@ -51,6 +51,7 @@ pub(super) enum Content {
     Weight(Constant),
 }
 
+/// An ONNX node. The name `Node` is taken by MXNet's nodes, each of which becomes several steps.
 struct Step {
     op_type: &'static str,
     /// `None` stands for an optional input that is left out.
@@ -60,7 +61,7 @@ struct Step {
     body: Option<Body>,
 }
 
-/// The graph that a Scan runs for each step. It may read the values around it.
+/// The graph that a Scan runs for each iteration. It may read the values around it.
 struct Body {
     inputs: Vec<(ValueId, Scalar)>,
     steps: Vec<Step>,
@@ -79,7 +80,7 @@ pub struct Net {
 
 impl Net {
     /// Names the values that are made from now on.
-    pub(super) fn enter(&self, name: &str) {
+    pub(super) fn set_scope(&self, name: &str) {
         self.scope.replace(name.into());
     }
 

@@ -24,13 +24,13 @@ pub struct Port {
     pub(in crate::graph) value: ValueId,
 }
 
-pub type Named = (String, Constant);
+pub type NamedConstant = (String, Constant);
 
 pub struct Model {
     proto: proto::Model,
     /// The graph's initializers, which are put into `proto` when it is encoded.
-    constants: Vec<Named>,
-    weights: Vec<Named>,
+    constants: Vec<NamedConstant>,
+    weights: Vec<NamedConstant>,
 }
 
 /// Turns steps into ONNX's nodes, and gives each value that they use a name of its own.
@@ -41,8 +41,8 @@ struct Writer {
     taken: HashSet<String>,
     /// For each name that was asked for, the last suffix that was tried.
     suffixes: HashMap<Rc<str>, usize>,
-    constants: Vec<Named>,
-    weights: Vec<Named>,
+    constants: Vec<NamedConstant>,
+    weights: Vec<NamedConstant>,
 }
 
 impl Writer {
@@ -136,7 +136,7 @@ impl Net {
     }
 }
 
-fn initializer((name, constant): &Named) -> proto::Tensor {
+fn initializer((name, constant): &NamedConstant) -> proto::Tensor {
     let (dims, data_type, raw_data) =
         (constant.shape.to_vec(), data_type(constant.dtype), Some(constant.bytes.clone()));
     proto::Tensor { name: name.into(), dims, data_type, raw_data, ..proto::Tensor::default() }
@@ -159,9 +159,9 @@ impl Model {
 
     /// Encodes the model without its weights, and returns those too. It refers to them as lying one after another in
     /// the file `location`. Other constants stay inside, since ONNX's shape inference may need their values.
-    pub fn encode_apart(mut self, location: &str) -> Result<(Vec<u8>, Vec<Named>)> {
+    pub fn encode_apart(mut self, location: &str) -> Result<(Vec<u8>, Vec<NamedConstant>)> {
         let mut offset = 0;
-        let refer = |weight: &Named| {
+        let refer = |weight: &NamedConstant| {
             let length = weight.1.bytes.len();
             let place = [("location", location.into()), ("offset", offset.to_string()), ("length", length.to_string())];
             let external_data = place.map(|(key, value)| proto::Pair { key: key.into(), value }).into();

@@ -16,23 +16,23 @@ pub struct Tensor<'a> {
 
 /// The second operand of arithmetic: a tensor, or a number or an extent, which takes the dtype of the first operand.
 pub trait Operand<'a> {
-    fn beside(self, first: Tensor<'a>) -> Tensor<'a>;
+    fn to_tensor(self, first: Tensor<'a>) -> Tensor<'a>;
 }
 
 impl<'a> Operand<'a> for Tensor<'a> {
-    fn beside(self, _: Tensor<'a>) -> Tensor<'a> {
+    fn to_tensor(self, _: Tensor<'a>) -> Tensor<'a> {
         self
     }
 }
 
 impl<'a> Operand<'a> for f64 {
-    fn beside(self, first: Tensor<'a>) -> Tensor<'a> {
+    fn to_tensor(self, first: Tensor<'a>) -> Tensor<'a> {
         first.net.scalar(self, first.dtype)
     }
 }
 
 impl<'a> Operand<'a> for &Dim {
-    fn beside(self, first: Tensor<'a>) -> Tensor<'a> {
+    fn to_tensor(self, first: Tensor<'a>) -> Tensor<'a> {
         first.net.extent(self).cast(first.dtype)
     }
 }
@@ -54,21 +54,21 @@ impl<'a> Tensor<'a> {
 
     /// The result of an operator of two inputs.
     pub fn with(self, op_type: &'static str, other: impl Operand<'a>) -> Self {
-        self.node(op_type).input(other.beside(self)).output()
+        self.node(op_type).input(other.to_tensor(self)).output()
     }
 
     /// As [`Self::with`], for an operator that gives bool, such as Less.
     pub fn compare(self, op_type: &'static str, other: impl Operand<'a>) -> Self {
-        self.node(op_type).input(other.beside(self)).output_of(Scalar::Bool)
+        self.node(op_type).input(other.to_tensor(self)).output_of(Scalar::Bool)
     }
 
     /// This tensor where `condition` holds, and `other` elsewhere.
     pub fn only_where(self, condition: Self, other: impl Operand<'a>) -> Self {
-        condition.node("Where").input(self).input(other.beside(self)).output_of(self.dtype)
+        condition.node("Where").input(self).input(other.to_tensor(self)).output_of(self.dtype)
     }
 
     pub fn clip(self, least: impl Operand<'a>, most: impl Operand<'a>) -> Self {
-        self.node("Clip").input(least.beside(self)).input(most.beside(self)).output()
+        self.node("Clip").input(least.to_tensor(self)).input(most.to_tensor(self)).output()
     }
 
     pub fn cast(self, dtype: Scalar) -> Self {
@@ -132,7 +132,7 @@ impl<'a> Tensor<'a> {
     /// They leave one alone that lists its axes.
     pub fn pad_for_pooling(self, widths: &[i64], value: f64) -> Self {
         let axes = self.net.ints(&(0..widths.len() as i64 / 2).collect::<Vec<_>>());
-        self.node("Pad").input(self.net.ints(widths)).input(value.beside(self)).input(axes).output()
+        self.node("Pad").input(self.net.ints(widths)).input(value.to_tensor(self)).input(axes).output()
     }
 
     /// NumPy's `take`, with int64 indices.
@@ -175,7 +175,7 @@ macro_rules! arithmetic {
             type Output = Tensor<'a>;
 
             fn $method(self, other: Tensor<'a>) -> Tensor<'a> {
-                self.beside(other).$method(other)
+                self.to_tensor(other).$method(other)
             }
         }
     )+};

@@ -24,7 +24,7 @@ fn initializer(operator: &str, input: &str) -> Option<&'static str> {
 }
 
 /// Gives each of `names` its argument, if it has one.
-fn matched(names: &[String], arguments: &[Argument]) -> Result<Vec<Option<Link>>> {
+fn match_arguments(names: &[String], arguments: &[Argument]) -> Result<Vec<Option<Link>>> {
     let all = || listed(names.iter().map(|name| quoted(name.as_bytes())));
     let (mut by_name, mut links) = (HashMap::<_, Vec<_>>::new(), vec![None; names.len()]);
     names.iter().enumerate().for_each(|(position, name)| by_name.entry(&name[..]).or_default().push(position));
@@ -58,7 +58,7 @@ impl Symbol {
             return Ok(Self(self.0.iter().map(|head| vertex.output(head.index)).collect()));
         }
         let variables = self.variables();
-        let links = matched(&variables.output_names().collect::<Vec<_>>(), arguments)?;
+        let links = match_arguments(&variables.output_names().collect::<Vec<_>>(), arguments)?;
         let replacement = |(old, new): (&Link, Option<Link>)| (Arc::as_ptr(&old.vertex), new.unwrap_or(old.clone()));
         let replacements: HashMap<_, _> = variables.0.iter().zip(links).map(replacement).collect();
         let composed = self.rebuilt(|vertex, _| replacements.get(&Arc::as_ptr(vertex)).map(|link| vec![link.clone()]));
@@ -128,17 +128,20 @@ fn inputs_for(node: &Node, arguments: &[Argument]) -> Result<Vec<Link>> {
             Some(link) => link,
             None => Vertex::new(variable()?, Vec::new(), Origin::default()).output(0),
         };
-        let lacks_one = link.vertex.is_variable() && !link.vertex.node.load().notes.contains_key("__init__");
-        if let Some(text) = initializer(node.operator.as_deref().unwrap_or_default(), name).filter(|_| lacks_one) {
+        let lacks_initializer =
+            link.vertex.is_variable() && !link.vertex.node.load().annotations.contains_key("__init__");
+        if let Some(text) =
+            initializer(node.operator.as_deref().unwrap_or_default(), name).filter(|_| lacks_initializer)
+        {
             Symbol(vec![link.clone()]).set_attributes(&[("__init__", text)])?;
         }
         Ok(link)
     };
-    names.iter().zip(matched(&names, &renamed(node, &names, arguments))?).map(input).collect()
+    names.iter().zip(match_arguments(&names, &with_mxnet_names(node, &names, arguments))?).map(input).collect()
 }
 
 /// The arguments under MXNet's names. Where an operator works on arrays too, frontends were told that one's names.
-fn renamed<'a>(node: &Node, names: &'a [String], arguments: &[Argument<'a>]) -> Vec<Argument<'a>> {
+fn with_mxnet_names<'a>(node: &Node, names: &'a [String], arguments: &[Argument<'a>]) -> Vec<Argument<'a>> {
     let registry = ops::Registry::get();
     let own =
         registry.find(node.operator.as_deref().unwrap_or_default()).map(|index| &registry.operators[index].inputs);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use super::cut::MAX_OUTPUTS;
-use super::node::{Attributes, kept_key};
+use super::node::{Attributes, stored_key};
 use super::{Entry, Graph, Node};
 use crate::error::{Result, ensure, error};
 use crate::io::{Source, quoted};
@@ -22,13 +22,14 @@ struct Vertex {
     origin: Origin,
 }
 
-/// What a node's maker implies for a graph that holds it.
+/// The MXNet version and the shape mode under which a node was made. A graph takes the latest of its nodes'.
 #[derive(Clone, Copy, Default)]
 struct Origin {
     version: i64,
     has_numpy_shapes: bool,
 }
 
+/// One output of a vertex.
 #[derive(Clone)]
 struct Link {
     vertex: Arc<Vertex>,
@@ -65,7 +66,7 @@ impl Drop for Vertex {
 
 /// The pairs as a file is to have them. MXNet could not load NumPy 2's spelling of a number.
 fn attributes_of<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Attributes {
-    pairs.into_iter().map(|(key, text)| (kept_key(key.into()), without_numpy_types(text))).collect()
+    pairs.into_iter().map(|(key, text)| (stored_key(key.into()), without_numpy_types(text))).collect()
 }
 
 /// Checks the names of an operator's parameters, and counts its outputs.
@@ -90,7 +91,7 @@ impl From<&Graph> for Symbol {
 }
 
 impl Symbol {
-    /// The version whose rules a node of any older one has, once it is read.
+    /// MXNet 1.9.1. Reading a file of an older version upgrades its nodes to this one.
     pub const MXNET1: i64 = 10901;
     pub const MXNET2: i64 = 20000;
 
@@ -119,7 +120,7 @@ impl Symbol {
         for node in graph.nodes.iter_mut().filter(|_| is_numpy_shape && !graph.has_numpy_shapes) {
             if let Some(shape) = &mut node.declared_shape {
                 shape.iter_mut().filter(|extent| **extent == 0).for_each(|extent| *extent = -1);
-                node.notes.insert("__shape__".into(), format!("{shape:?}"));
+                node.annotations.insert("__shape__".into(), format!("{shape:?}"));
             }
         }
         Ok(Self::from(&graph))
@@ -215,8 +216,8 @@ impl Symbol {
             let mut given = attributes_of(old.all_attributes().chain(pairs.iter().copied()));
             let name = given.remove("name").unwrap_or_else(|| old.name.clone());
             let new = Node::new(name, old.operator.clone(), given)?;
-            let is_whole = count_outputs(&new).map_err(|error| error.about(&new))? == count_outputs(&old)?;
-            ensure!(is_whole, Value, "that would change the number of outputs of {}", quoted(old.name.as_bytes()));
+            let keeps_outputs = count_outputs(&new).map_err(|error| error.about(&new))? == count_outputs(&old)?;
+            ensure!(keeps_outputs, Value, "that would change the number of outputs of {}", quoted(old.name.as_bytes()));
             let new = Arc::new(Node { subgraphs: old.subgraphs.clone(), ..new });
             if Arc::ptr_eq(&vertex.node.compare_and_swap(&old, new), &old) {
                 return Ok(());
@@ -230,7 +231,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numpys_types_leave_a_text_and_nothing_else_does() {
+    fn only_numpys_types_are_removed_from_a_text() {
         assert_eq!(without_numpy_types("(np.int64(3), np.float32(-0.5), 2)"), "(3, -0.5, 2)");
         for text in ["np.sum(x)", "see np.int64", "a.np.b", ""] {
             assert_eq!(without_numpy_types(text), text);

@@ -7,7 +7,7 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("expand_dims _npi_expand_dims", "axis", expand_dims);
     ops.declare("squeeze", "axis=None", |op| squeeze(op, 1));
     ops.declare("_np_squeeze _npi_squeeze", "axis=None", |op| squeeze(op, 0));
-    let one_per_input = |op: &Parameters| Ok(numbered(op.count("num_args")?));
+    let one_per_input = |op: &Parameters| op.count("num_args").map(Outputs::unnamed);
     ops.declare("_np_atleast_1d _npi_atleast_1d", "num_args", |op| at_least(op, 1)).outputs(one_per_input);
     ops.declare("_np_atleast_2d _npi_atleast_2d", "num_args", |op| at_least(op, 2)).outputs(one_per_input);
     ops.declare("_np_atleast_3d _npi_atleast_3d", "num_args", |op| at_least(op, 3)).outputs(one_per_input);
@@ -28,11 +28,6 @@ pub fn declare(ops: &mut Registry) {
     });
     ops.declare("_npi_rot90", "k=1 axes=(0,1)", rotate);
     ops.declare("_np_roll _npi_roll", "shift axis=None", roll);
-}
-
-/// The outputs of an operator that gives them no names of its own.
-pub fn numbered(count: i64) -> Outputs {
-    if count == 1 { Outputs::ONE } else { Outputs::Numbered(count as usize) }
 }
 
 /// Inserts axes of extent 1, at these ascending positions of the result.
@@ -67,7 +62,7 @@ pub fn check_num_args(op: &Call) -> Result<()> {
 
 fn expand_dims(op: &Call) -> Result<()> {
     let axis = op.int("axis")?;
-    match op.wanted() {
+    match op.output_hint() {
         Some(Hint::Shape(shape, dtype)) => op.hint(0, Hint::Shape(shape.without(&[shape.axis(axis)?]), dtype)),
         Some(Hint::Batch(_)) if axis == 0 => {}
         Some(hint) => op.hint(0, hint),
@@ -106,7 +101,7 @@ fn at_least(op: &Call, rank: usize) -> Result<()> {
 
 /// Transposes by the order that `order_for` gives, which depends only on a shape's rank.
 fn permute(op: &Call, order_for: fn(&Call, &Shape) -> Result<Vec<usize>>) -> Result<()> {
-    if let (None, Some(Hint::Shape(wanted, dtype))) = (op.known(0), op.wanted()) {
+    if let (None, Some(Hint::Shape(wanted, dtype))) = (op.try_input(0), op.output_hint()) {
         let mut shape = wanted.clone();
         order_for(op, &wanted)?.into_iter().zip(wanted.iter()).for_each(|(axis, extent)| shape[axis] = extent.clone());
         op.hint(0, Hint::Shape(shape, dtype));

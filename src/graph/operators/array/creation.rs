@@ -35,7 +35,7 @@ pub fn declare(ops: &mut Registry) {
 
 /// The `dtype` parameter, or else what a consumer needs.
 fn dtype(op: &Call) -> Result<Scalar> {
-    let wanted = if let Some(Hint::Shape(_, dtype)) = op.wanted() { dtype } else { Scalar::Float32 };
+    let wanted = if let Some(Hint::Shape(_, dtype)) = op.output_hint() { dtype } else { Scalar::Float32 };
     Ok(chosen_dtype(op)?.unwrap_or(wanted))
 }
 
@@ -44,7 +44,7 @@ fn declared_shape(op: &Call) -> Result<Shape> {
     let is_numpy = op.has_numpy_shapes() || op.operator_name().starts_with("_npi_");
     let shape = match op.get::<Option<Dims>>("shape")? {
         Some(extents) if is_numpy && extents.iter().all(|&extent| extent >= 0) => extents[..].into(),
-        extents => op.completed(&extents.unwrap_or_default())?,
+        extents => op.complete_shape(&extents.unwrap_or_default())?,
     };
     shape.check().map(|()| shape)
 }
@@ -95,7 +95,7 @@ fn arange(op: &Call) -> Result<()> {
         stop => (first, stop),
     };
     let shape = match stop {
-        None => op.completed(&[-1])?,
+        None => op.complete_shape(&[-1])?,
         Some(stop) => {
             let count = ((stop - start) / step).ceil();
             let is_valid = count.is_finite() && (count > 0.0 || op.operator_name() == "_npi_arange");
@@ -158,6 +158,6 @@ fn index_array(op: &Call) -> Result<()> {
 fn indices(op: &Call) -> Result<()> {
     let shape = Shape::from(&op.ints("dimensions")?[..]);
     let (y, out) = coordinates(op, &shape, &(0..shape.len()).collect::<Vec<_>>(), 0)?;
-    let default = if op.mxnet_version() < 20000 { Scalar::Int32 } else { Scalar::Int64 };
+    let default = if op.is_mxnet1() { Scalar::Int32 } else { Scalar::Int64 };
     op.output(y.cast(chosen_dtype(op)?.unwrap_or(default)), out)
 }

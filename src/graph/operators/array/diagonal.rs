@@ -7,7 +7,7 @@ use crate::graph::operators::prelude::*;
 pub fn declare(ops: &mut Registry) {
     ops.declare("diag", "k=0 axis1=0 axis2=1", |op| diag(op, MAX_RANK, [op.int("axis1")?, op.int("axis2")?]));
     ops.declare("_np_diag _npi_diag", "k=0", |op| diag(op, 2, [0, 1]));
-    ops.declare("_np_diagflat _npi_diagflat", "k=0", |op| spread(op, flattened(op.input(0)?)));
+    ops.declare("_np_diagflat _npi_diagflat", "k=0", |op| diagonal_matrix(op, flattened(op.input(0)?)));
     ops.declare("_np_diagonal _npi_diagonal", "offset=0 axis1=0 axis2=1", |op| {
         extract(op, offset(op, "offset")?, [op.int("axis1")?, op.int("axis2")?])
     });
@@ -45,11 +45,11 @@ fn pattern(op: &Call, comparison: &'static str, rows: i64, columns: Option<i64>,
 fn diag(op: &Call, most_axes: usize, axes: [i64; 2]) -> Result<()> {
     let (x, shape) = op.input(0)?;
     shape.check_rank(1..=most_axes)?;
-    if shape.len() == 1 { spread(op, (x, shape)) } else { extract(op, offset(op, "k")?, axes) }
+    if shape.len() == 1 { diagonal_matrix(op, (x, shape)) } else { extract(op, offset(op, "k")?, axes) }
 }
 
 /// Makes the square matrix that has a vector on diagonal `k`.
-fn spread<'a>(op: &Call<'a>, (x, shape): (Tensor<'a>, Shape)) -> Result<()> {
+fn diagonal_matrix<'a>(op: &Call<'a>, (x, shape): (Tensor<'a>, Shape)) -> Result<()> {
     let k = offset(op, "k")?;
     let out = shape![&shape[0] + k.abs(), &shape[0] + k.abs()];
     let padded = if k == 0 { x } else { Tensor::concat(&[x, op.net.full(&shape![k.abs()], 0.0, x.dtype)], 0) };

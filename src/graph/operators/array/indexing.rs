@@ -54,7 +54,7 @@ fn check_integers(op: &Call) -> Result<()> {
         dtype.is_integer() || op.ignores_dtypes(),
         Type,
         "{} has dtype {dtype}, but an integer is needed",
-        op.name(1)
+        op.input_name(1)
     );
     Ok(())
 }
@@ -95,7 +95,7 @@ fn pick(op: &Call) -> Result<()> {
     let axis = shape.axis(op.int("axis")?)?;
     // A vector keeps its axis in any case.
     let (kept, dropped) = (shape.with(axis, 1), if shape.len() == 1 { shape![1] } else { shape.without(&[axis]) });
-    let has_axis = op.known(1).map_or(shape.len() == 1, |(_, found)| found.len() == shape.len());
+    let has_axis = op.try_input(1).map_or(shape.len() == 1, |(_, found)| found.len() == shape.len());
     let indices = op.shaped_input(1, if has_axis { &kept } else { &dropped }, Scalar::Float32)?;
     let indices = bounded(if has_axis { indices } else { indices.unsqueeze(&[axis]) }, &shape[axis], mode);
     let y = x.node("GatherElements").input(indices).set("axis", axis).output();

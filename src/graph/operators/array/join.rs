@@ -44,7 +44,7 @@ fn join_each<'a>(op: &Call<'a>, axis: i64, prepare: fn((Tensor<'a>, Shape)) -> (
             error!(
                 Value,
                 "{} has shape {shape}, which cannot be joined to {} on axis {axis}",
-                op.name(index),
+                op.input_name(index),
                 shapes[0]
             )
         })?;
@@ -56,9 +56,9 @@ fn join_each<'a>(op: &Call<'a>, axis: i64, prepare: fn((Tensor<'a>, Shape)) -> (
 /// With no axis, the inputs are flattened first.
 fn concat(op: &Call, axis: Option<i64>) -> Result<()> {
     let Some(axis) = axis else { return join_each(op, 0, flattened) };
-    let batch = match (0..op.input_count()).find_map(|index| op.known(index)) {
+    let batch = match (0..op.input_count()).find_map(|index| op.try_input(index)) {
         Some((_, shape)) => (shape.axis(axis)? != 0).then(|| Hint::Batch(shape[0].clone())),
-        None => op.wanted().and_then(Hint::into_batch).filter(|_| axis != 0),
+        None => op.output_hint().and_then(Hint::into_batch).filter(|_| axis != 0),
     };
     batch.inspect(|batch| (0..op.input_count()).for_each(|index| op.hint(index, batch.clone())));
     join_each(op, axis, |array| array)
@@ -67,11 +67,11 @@ fn concat(op: &Call, axis: Option<i64>) -> Result<()> {
 /// Joins an RNN's weights. Those of its first layer may be open, and then share what the others leave of the total.
 fn concat_weights(op: &Call) -> Result<()> {
     let axis = op.get::<Option<i64>>("dim")?.unwrap_or(0);
-    let open: Vec<_> = (0..op.input_count()).filter(|&index| op.known(index).is_none()).collect();
-    if let (Some(Hint::Shape(whole, dtype)), 1..=2) = (op.wanted(), open.len()) {
+    let open: Vec<_> = (0..op.input_count()).filter(|&index| op.try_input(index).is_none()).collect();
+    if let (Some(Hint::Shape(whole, dtype)), 1..=2) = (op.output_hint(), open.len()) {
         let position = whole.axis(axis)?;
         let mut left = whole.clone();
-        for (_, shape) in (0..op.input_count()).filter_map(|index| op.known(index)) {
+        for (_, shape) in (0..op.input_count()).filter_map(|index| op.try_input(index)) {
             left[position] = &left[position] - &shape[shape.axis(axis)?];
             ensure!(!left[position].is_below(0), Value, "the inputs are larger than the shape {whole} that is needed");
             left.check()?;

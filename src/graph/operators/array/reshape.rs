@@ -7,8 +7,8 @@ pub fn declare(ops: &mut Registry) {
     let copies = "_copy identity _copyto _npi_copyto _np_copy _npi_copy _CrossDeviceCopy";
     ops.declare(copies, "", |op| op.map(|x| x)).uses_inputs(1);
     ops.declare("_identity_with_attr_like_rhs", "", |op| {
-        let known = op.known(0).map(|(x, shape)| Hint::Shape(shape, x.dtype));
-        known.or_else(|| op.wanted()).into_iter().for_each(|hint| op.hint(1, hint));
+        let known = op.try_input(0).map(|(x, shape)| Hint::Shape(shape, x.dtype));
+        known.or_else(|| op.output_hint()).into_iter().for_each(|hint| op.hint(1, hint));
         op.map(|x| x)
     })
     .uses_inputs(1);
@@ -121,7 +121,7 @@ fn decode(mut old: Shape, numbers: &[i64], code_of: fn(i64) -> Code) -> Result<S
 fn reshape_by_codes(op: &Call, numbers: &[i64], code_of: fn(i64) -> Code, is_reversed: bool) -> Result<()> {
     ensure!(numbers.len() <= 3 * MAX_RANK, Value, "the new shape has more than {MAX_RANK} axes");
     let keeps_batch = !is_reversed && matches!(numbers.first().copied().map(code_of), Some(Code::Keep));
-    if let (Some(Hint::Shape(wanted, _)), false) = (op.wanted(), keeps_batch) {
+    if let (Some(Hint::Shape(wanted, _)), false) = (op.output_hint(), keeps_batch) {
         op.hint(0, Hint::Size(wanted.size()));
     }
     let (x, shape) = if keeps_batch { op.batched_input(0)? } else { op.input(0)? };

@@ -1,13 +1,13 @@
 //! Operators that split an array along one axis.
 
-use super::axes::{numbered, with_least_rank};
+use super::axes::with_least_rank;
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
     ops.declare("SliceChannel split _npx_slice_channel", "num_outputs axis=1 squeeze_axis=0", split_equally)
         .outputs(|op| Ok(Outputs::Numbered(op.count("num_outputs")? as usize)));
     let (parameters, outputs) =
-        ("indices=() axis=1 squeeze_axis=0 sections=0", |op: &Parameters| part_count(op).map(numbered));
+        ("indices=() axis=1 squeeze_axis=0 sections=0", |op: &Parameters| part_count(op).map(Outputs::unnamed));
     ops.declare("_split_v2 _npi_split _npi_array_split", parameters, |op| split(op, op.int("axis")?)).outputs(outputs);
     ops.declare("_npi_hsplit", parameters, |op| split(op, (op.input(0)?.1.len() > 1).into())).outputs(outputs);
     ops.declare("_npi_dsplit", parameters, |op| split(op, 2)).outputs(outputs);
@@ -41,7 +41,7 @@ fn output_parts<'a>(op: &Call<'a>, (x, shape): (Tensor<'a>, Shape), axis: usize,
 
 fn split_equally(op: &Call) -> Result<()> {
     let (count, axis, drops_axis) = (op.count("num_outputs")?, op.int("axis")?, op.flag("squeeze_axis")?);
-    if let (None, Some(Hint::Shape(mut shape, dtype))) = (op.known(0), op.wanted()) {
+    if let (None, Some(Hint::Shape(mut shape, dtype))) = (op.try_input(0), op.output_hint()) {
         if drops_axis {
             let axis = shape.new_axis(axis)?;
             shape.insert(axis, 1.into());

@@ -35,7 +35,7 @@ fn convolve(op: &Call, is_modulated: bool) -> Result<()> {
     let [batch, channels, height, width] = shape.unpack(IMAGE_AXES)?;
     op.require(matches!(op.text("layout"), "None" | "NCHW"), "layout", "NCHW")?;
     let (window, filters, groups) = (Window::read(op, &shape)?, op.count("num_filter")?, op.count("num_group")?);
-    let (places, kernel) = (window.places(&shape[2..], &[0; 2])?, Shape::from(&window.kernel[..]));
+    let (places, kernel) = (window.output_extents(&shape[2..], &[0; 2])?, Shape::from(&window.kernel[..]));
     let (offset_groups, taps) = (op.count("num_deformable_group")?, kernel.size());
     let per_tap = |index, count: i64| {
         matching_input(op, index, &shape![&batch, &taps * offset_groups * count].followed_by(&places))

@@ -56,7 +56,7 @@ fn prior(op: &Call) -> Result<()> {
 fn detection<'a>(op: &Call<'a>) -> Result<()> {
     let (net, (probabilities, shape)) = (op.net, float_input(op, 0)?);
     let [images, class_count, count] = shape.unpack("batch, class, anchor")?;
-    ensure!(!class_count.is_below(2), Value, "{} has shape {shape}, so no class but the background", op.name(0));
+    ensure!(!class_count.is_below(2), Value, "{} has shape {shape}, so no class but the background", op.input_name(0));
     let offsets = matching_input(op, 1, &shape![&images, &count * 4])?.reshape(&shape![&images, &count, 4]);
     let anchors = Boxes::from_rows(matching_input(op, 2, &shape![1, &count, 4])?, 3, Format::Corner);
     let ([shift, growth], variances) = (split_rows(offsets, 3), float_array::<4>(op, "variances")?);

@@ -22,7 +22,7 @@ pub fn declare(ops: &mut Registry) {
 fn activation(op: &Call, kind: &str) -> Result<()> {
     match kind {
         "relu" => op.map(|x| if x.dtype.is_float() { x.apply("Relu") } else { x.with("Max", 0.0) }),
-        "sigmoid" => op.map_floats(probability),
+        "sigmoid" => op.map_floats(precise_sigmoid),
         "tanh" => op.map_floats(|x| x.apply("Tanh")),
         "softrelu" => op.map_floats(|x| x.apply("Softplus")),
         "softsign" => op.map_floats(|x| x.apply("Softsign")),
@@ -33,7 +33,7 @@ fn activation(op: &Call, kind: &str) -> Result<()> {
 }
 
 /// The sigmoid, with all its digits near 0. ONNX Runtime's is off by up to 1e-7, which is most of a rare event's odds.
-pub fn probability(x: Tensor) -> Tensor {
+pub fn precise_sigmoid(x: Tensor) -> Tensor {
     x.via(if x.dtype.size() < 4 { Scalar::Float32 } else { x.dtype }, |x| ((-x).apply("Exp") + 1.0).apply("Reciprocal"))
 }
 
@@ -60,7 +60,7 @@ fn prelu(op: &Call) -> Result<()> {
     op.check_float(0, x)?;
     shape.check_rank(1..=MAX_RANK)?;
     let leading = &shape[..shape.len().min(2)];
-    let needed: Shape = match op.known(1) {
+    let needed: Shape = match op.try_input(1) {
         // One slope may serve all channels, and a matrix has a row for each sample.
         Some((_, found)) if (1..=leading.len()).contains(&found.len()) => {
             let extents = found.iter().zip(&leading[leading.len() - found.len()..]);

@@ -50,7 +50,7 @@ fn convolution(op: &Call) -> Result<()> {
         .set("pads", &window.pad.repeat(2)[..])
         .set("group", groups)
         .output();
-    layout.output(op, y, &shape![&shape[0], filters].followed_by(&window.places(&shape[2..], &[0; 3])?))
+    layout.output(op, y, &shape![&shape[0], filters].followed_by(&window.output_extents(&shape[2..], &[0; 3])?))
 }
 
 fn deconvolution(op: &Call) -> Result<()> {
@@ -67,7 +67,7 @@ fn deconvolution(op: &Call) -> Result<()> {
     let (target, adjustments) = (read("target_shape")?, read("adj")?);
     let (mut out, mut before, mut after) = (shape![&shape[0], filters], Vec::new(), Vec::new());
     for (axis, extent) in shape[2..].iter().enumerate() {
-        let whole = (extent - 1) * window.stride[axis] + window.reach(axis);
+        let whole = (extent - 1) * window.stride[axis] + window.dilated_extent(axis);
         let (pad, adjustment) = match &target {
             Some(target) => {
                 let excess = whole.must_be_fixed("with target_shape, the input's size")? - target[axis];

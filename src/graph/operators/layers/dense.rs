@@ -25,7 +25,7 @@ fn fully_connected(op: &Call) -> Result<()> {
 
 /// A bias that was trained as a row-sparse array is a column.
 fn bias<'a>(op: &Call<'a>, units: i64, dtype: Scalar) -> Result<Tensor<'a>> {
-    match op.known(2) {
+    match op.try_input(2) {
         Some((_, shape)) if shape.len() == 2 => Ok(op.weight(2, &shape![units, 1], dtype)?.squeeze(&[1])),
         _ => op.weight(2, &shape![units], dtype),
     }

@@ -2,7 +2,7 @@
 //!
 //! Each still hints at its label's shape, since an executor has an array for it.
 
-use super::activation::probability;
+use super::activation::precise_sigmoid;
 use super::softmax;
 use crate::graph::operators::prelude::*;
 
@@ -12,7 +12,7 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("SoftmaxOutput Softmax", parameters, softmax_output).uses_inputs(1);
     // A plug-in that many text recognizers were trained with.
     ops.declare("WarpCTC", "label_length= input_length=", |op| softmax::along(op, -1)).uses_inputs(1);
-    ops.declare("LogisticRegressionOutput", "grad_scale=", |op| regression(op).and(op.map_floats(probability)))
+    ops.declare("LogisticRegressionOutput", "grad_scale=", |op| regression(op).and(op.map_floats(precise_sigmoid)))
         .uses_inputs(1);
     ops.declare("LinearRegressionOutput MAERegressionOutput", "grad_scale=", |op| regression(op).and(op.map(|x| x)))
         .uses_inputs(1);
@@ -37,6 +37,7 @@ fn hint_label(op: &Call, rule: fn(&Shape) -> Shape) -> Result<()> {
     op.elementwise_input(0).map(|(x, shape)| op.hint(1, Hint::Shape(rule(&shape), x.dtype)))
 }
 
+/// The shape without its last axis, unless that is its only one.
 fn without_classes(shape: &Shape) -> Shape {
     shape[..shape.len().min(1).max(shape.len().saturating_sub(1))].into()
 }

@@ -31,7 +31,7 @@ fn float_input<'a>(op: &Call<'a>, least_rank: usize) -> Result<(Tensor<'a>, Shap
 }
 
 /// The dtype for statistics, whose squares would overflow a 16-bit float.
-fn wide(dtype: Scalar) -> Scalar {
+fn statistics_dtype(dtype: Scalar) -> Scalar {
     if dtype == Scalar::Float64 { dtype } else { Scalar::Float32 }
 }
 
@@ -42,11 +42,11 @@ fn along(vector: Tensor, axis: usize, rank: usize) -> Tensor {
 
 fn batch_norm(op: &Call, activate: fn(Tensor) -> Tensor) -> Result<()> {
     let (x, shape) = float_input(op, 1)?;
-    let (axis, eps, dtype) = (shape.axis(op.int("axis")?)?, op.float("eps")?, wide(x.dtype));
+    let (axis, eps, dtype) = (shape.axis(op.int("axis")?)?, op.float("eps")?, statistics_dtype(x.dtype));
     let channels = shape![&shape[axis]];
     let read = |index| op.shaped_input(index, &channels, dtype).map(|vector| vector.cast(dtype));
     let (gamma, beta, mean, variance) = (read(1)?, read(2)?, read(3)?, read(4)?);
-    // The file still holds a gamma then, and old ones hold any values in it.
+    // With `fix_gamma` a file still holds a gamma, and in old files its values are arbitrary.
     let gamma = if op.flag("fix_gamma")? { op.net.full(&channels, 1.0, dtype) } else { gamma };
     let inverse_deviation = 1.0 / (variance + eps).apply("Sqrt");
     let y = x.via(dtype, |x| {
@@ -59,13 +59,13 @@ fn batch_norm(op: &Call, activate: fn(Tensor) -> Tensor) -> Result<()> {
         (x - mean) * scale + beta
     });
     op.output(activate(y), shape)?;
-    // In inference, MXNet's `var` output holds this.
+    // In inference, MXNet's `var` output holds the inverse of the deviation.
     op.output(mean, channels.clone()).and(op.output(inverse_deviation, channels))
 }
 
 /// The mean and the standard deviation over some axes, which are kept.
 fn moments<'a>(x: Tensor<'a>, axes: &[usize], eps: f64) -> (Tensor<'a>, Tensor<'a>) {
-    let wide = x.cast(wide(x.dtype));
+    let wide = x.cast(statistics_dtype(x.dtype));
     let mean = wide.reduce("ReduceMean", axes, true);
     let centered = wide - mean;
     (mean.cast(x.dtype), ((centered * centered).reduce("ReduceMean", axes, true) + eps).apply("Sqrt").cast(x.dtype))
@@ -89,7 +89,7 @@ fn group_norm(op: &Call) -> Result<()> {
     let ((x, shape), groups) = (float_input(op, 3)?, op.count("num_groups")?);
     let members = per_group(&shape[1], groups)?;
     // MXNet 1 has a gamma and a beta for each group, and MXNet 2 for each channel.
-    let is_per_group = op.known(1).map_or(op.mxnet_version() < 20000, |(_, gamma)| gamma == shape![groups]);
+    let is_per_group = op.try_input(1).map_or(op.is_mxnet1(), |(_, gamma)| gamma == shape![groups]);
     let (stored, spread) = match is_per_group {
         true => (shape![groups], shape![groups, 1, 1]),
         false => (shape![&shape[1]], shape![groups, &members, 1]),
@@ -117,7 +117,10 @@ fn l2_norm(op: &Call) -> Result<()> {
         _ => return Err(op.refuse("mode", "instance, channel or spatial")),
     }
     .collect();
-    op.output(x.via(wide(x.dtype), |x| x / (x.reduce("ReduceSumSquare", &axes, true) + eps).apply("Sqrt")), shape)
+    op.output(
+        x.via(statistics_dtype(x.dtype), |x| x / (x.reduce("ReduceSumSquare", &axes, true) + eps).apply("Sqrt")),
+        shape,
+    )
 }
 
 fn local_response_norm(op: &Call) -> Result<()> {

@@ -39,7 +39,7 @@ fn pooling(op: &Call) -> Result<()> {
             pool.mean_of_whole_window(x) * pool.window.kernel.iter().map(|&k| k as f64).product::<f64>()
         })?,
     };
-    layout.output(op, y, &Shape::from(&shape[..2]).followed_by(&pool.window.places(&shape[2..], &pool.extra)?))
+    layout.output(op, y, &Shape::from(&shape[..2]).followed_by(&pool.window.output_extents(&shape[2..], &pool.extra)?))
 }
 
 /// The pool types that come down to a sum. MXNet's norms take no absolute values.

@@ -29,7 +29,12 @@ fn upsample_nearest(op: &Call) -> Result<()> {
         let [count, own_channels, rows, columns] = shape.unpack(IMAGE_AXES)?;
         let divides = |part: &Dim, whole: &Dim| (whole / part * part).unify(whole).is_some();
         let fits = count.unify(&batch).is_some() && divides(&rows, &size[0]) && divides(&columns, &size[1]);
-        ensure!(fits, Value, "{} has shape {shape}, which no whole number scales to the size {size}", op.name(index));
+        ensure!(
+            fits,
+            Value,
+            "{} has shape {shape}, which no whole number scales to the size {size}",
+            op.input_name(index)
+        );
         let node = match index {
             // Scales, unlike sizes, are a constant even if the extents are open.
             0 => x.node("Resize").optional(None).input(op.net.floats(&[1.0, 1.0, scale as f32, scale as f32])),

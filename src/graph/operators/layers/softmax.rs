@@ -32,7 +32,7 @@ fn tempered<'a>(op: &Call, x: Tensor<'a>, sign: f64) -> Result<Tensor<'a>> {
 }
 
 /// Leaves out the elements where `mask` is false, and gives `fill` for them, even in a row that has no others.
-fn over_some<'a>(x: Tensor<'a>, op_type: &'static str, axis: usize, mask: Tensor<'a>, fill: f64) -> Tensor<'a> {
+fn over_unmasked<'a>(x: Tensor<'a>, op_type: &'static str, axis: usize, mask: Tensor<'a>, fill: f64) -> Tensor<'a> {
     x.only_where(mask, lowest(x.dtype)).node(op_type).set("axis", axis).output().only_where(mask, fill)
 }
 
@@ -45,7 +45,7 @@ fn softmax(op: &Call, op_type: &'static str, sign: f64) -> Result<()> {
         let rows = if shape.len() == 1 { shape![1] } else { shape.without(&[axis]) };
         let lengths = op.shaped_input(1, &rows, Scalar::Int32)?.cast(Scalar::Int64).reshape(&shape.with(axis, 1));
         let positions = op.net.range(&shape[axis]).unsqueeze(&(1..shape.len() - axis).collect::<Vec<_>>());
-        over_some(x, op_type, axis, positions.compare("Less", lengths), 0.0)
+        over_unmasked(x, op_type, axis, positions.compare("Less", lengths), 0.0)
     } else {
         x.node(op_type).set("axis", axis).output()
     };
@@ -58,5 +58,5 @@ fn masked(op: &Call, op_type: &'static str, fill: f64) -> Result<()> {
     let ((mask, mask_shape), axis) = (op.input(1)?, shape.axis(op.int("axis")?)?);
     let fits = shape.broadcast(&mask_shape)?.unify(&shape).is_some();
     ensure!(fits, Value, "the mask has shape {mask_shape}, which does not broadcast to {shape}");
-    op.output(over_some(tempered(op, x, 1.0)?, op_type, axis, mask.cast(Scalar::Bool), fill), shape)
+    op.output(over_unmasked(tempered(op, x, 1.0)?, op_type, axis, mask.cast(Scalar::Bool), fill), shape)
 }

@@ -41,14 +41,14 @@ impl Window {
     }
 
     /// The number of elements from the first to the last that the window covers on an axis.
-    pub fn reach(&self, axis: usize) -> i64 {
+    pub fn dilated_extent(&self, axis: usize) -> i64 {
         (self.kernel[axis] - 1) * self.dilate[axis] + 1
     }
 
     /// The number of places where the window fits on each axis of `extents`, with `extra` more padding at its end.
-    pub fn places(&self, extents: &[Dim], extra: &[i64]) -> Result<Shape> {
+    pub fn output_extents(&self, extents: &[Dim], extra: &[i64]) -> Result<Shape> {
         let places = |(axis, extent): (usize, &Dim)| {
-            let (room, reach) = (extent + 2 * self.pad[axis], self.reach(axis));
+            let (room, reach) = (extent + 2 * self.pad[axis], self.dilated_extent(axis));
             ensure!(
                 !(&room + extra[axis]).is_below(reach),
                 Value,

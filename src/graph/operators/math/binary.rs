@@ -4,7 +4,7 @@
 //! `_scalar` one takes a number as its second operand, or as its first if an `r` leads the function's name.
 
 use super::dtypes::{self, check_single_precision, default_float, holds, is_numpy, number, working};
-use super::formulas::{self, truth};
+use super::formulas::{self, to_bool};
 use crate::error::bail;
 use crate::graph::operator::Translate;
 use crate::graph::operators::prelude::*;
@@ -22,7 +22,7 @@ enum Rule {
     /// As `Quotient`, and `mx.nd` refuses integers.
     Float,
     /// In `mx.np` the result is bool.
-    Truth,
+    Predicate,
 }
 
 use Rule::*;
@@ -84,7 +84,7 @@ pub fn declare(ops: &mut Registry) {
     declare(
         "_not_equal _Not_Equal broadcast_not_equal _npi_not_equal",
         "_not_equal_scalar _NotEqualScalar _npi_not_equal_scalar",
-        |op| binary(op, Truth, |a, b| a.compare("Equal", b).apply("Not")),
+        |op| binary(op, Predicate, |a, b| a.compare("Equal", b).apply("Not")),
     );
     declare(
         "_greater _Greater broadcast_greater _npx_broadcast_greater _npi_greater",
@@ -155,15 +155,15 @@ fn binary<'a>(op: &Call<'a>, rule: Rule, function: impl FnOnce(Tensor<'a>, Tenso
     if rule == Quotient || (rule == Power && !is_numpy(op)) {
         op.note_truncation(dtype);
     }
-    op.output(function(a, b).cast(if rule == Truth && is_numpy(op) { Scalar::Bool } else { dtype }), shape)
+    op.output(function(a, b).cast(if rule == Predicate && is_numpy(op) { Scalar::Bool } else { dtype }), shape)
 }
 
 fn comparison(op: &Call, op_type: &'static str) -> Result<()> {
-    binary(op, Truth, |a, b| a.compare(op_type, b))
+    binary(op, Predicate, |a, b| a.compare(op_type, b))
 }
 
 fn logic(op: &Call, op_type: &'static str) -> Result<()> {
-    binary(op, Truth, |a, b| truth(a).with(op_type, truth(b)))
+    binary(op, Predicate, |a, b| to_bool(a).with(op_type, to_bool(b)))
 }
 
 impl Rule {
@@ -195,7 +195,7 @@ fn arrays<'a>(op: &Call<'a>, rule: Rule) -> Result<Operands<'a>> {
 }
 
 fn array_and_scalar<'a>(op: &Call<'a>, rule: Rule) -> Result<Operands<'a>> {
-    let gives_bool = rule == Truth && is_numpy(op);
+    let gives_bool = rule == Predicate && is_numpy(op);
     let (x, shape) = if gives_bool { op.input(0)? } else { op.elementwise_input(0)? };
     let value = op.float("scalar")?;
     let dtype = match rule.operand_dtype(op, x.dtype)? {

@@ -5,7 +5,8 @@ use crate::graph::operators::prelude::*;
 pub fn declare(ops: &mut Registry) {
     ops.declare("Cast cast _npi_cast _npx_cast", "dtype", |op| cast(op, |_| true));
     ops.declare("amp_cast _npi_amp_cast", "dtype", |op| cast(op, is_mixed_precision));
-    ops.declare("amp_multicast _npi_amp_multicast", "num_outputs cast_narrow=0", multicast).outputs(multicast_outputs);
+    ops.declare("amp_multicast _npi_amp_multicast", "num_outputs cast_narrow=0", multicast)
+        .outputs(|op| op.count("num_outputs").map(Outputs::unnamed));
 }
 
 /// Whether automatic mixed precision converts this dtype.
@@ -15,20 +16,13 @@ fn is_mixed_precision(dtype: Scalar) -> bool {
 
 fn cast(op: &Call, converts: fn(Scalar) -> bool) -> Result<()> {
     // A consumer knows the input's shape, but not its dtype.
-    match op.wanted() {
+    match op.output_hint() {
         Some(Hint::Shape(shape, _)) => op.hint(0, Hint::Shape(shape, Scalar::Float32)),
         Some(batch) => op.hint(0, batch),
         None => {}
     }
     let ((x, shape), dtype) = (op.input(0)?, op.get("dtype")?);
     op.output(if converts(x.dtype) { x.cast(dtype) } else { x }, shape)
-}
-
-fn multicast_outputs(parameters: &Parameters) -> Result<Outputs> {
-    match parameters.count("num_outputs")? as usize {
-        1 => Ok(Outputs::ONE),
-        count => Ok(Outputs::Numbered(count)),
-    }
 }
 
 /// Converts the floats to the widest of their dtypes, or the narrowest.

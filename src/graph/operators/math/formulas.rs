@@ -4,7 +4,7 @@ use std::f64::consts::{PI, TAU};
 
 use crate::graph::operators::prelude::*;
 
-pub fn truth(x: Tensor) -> Tensor {
+pub fn to_bool(x: Tensor) -> Tensor {
     x.cast(Scalar::Bool)
 }
 
@@ -91,7 +91,7 @@ pub fn floor_divide<'a>(a: Tensor<'a>, b: Tensor<'a>) -> Tensor<'a> {
 pub fn remainder<'a>(a: Tensor<'a>, b: Tensor<'a>) -> Tensor<'a> {
     let rest =
         if a.dtype.is_float() { a.node("Mod").input(b).set("fmod", true).output() } else { a - divide(a, b) * b };
-    rest.only_where(truth(b), 0.0)
+    rest.only_where(to_bool(b), 0.0)
 }
 
 /// The remainder with the divisor's sign, or 0 for a divisor of 0.
@@ -110,7 +110,7 @@ pub fn hypot<'a>(a: Tensor<'a>, b: Tensor<'a>) -> Tensor<'a> {
 }
 
 pub fn arctan2<'a>(y: Tensor<'a>, x: Tensor<'a>) -> Tensor<'a> {
-    let angle = (y / x).only_where(truth(y), 0.0).apply("Atan");
+    let angle = (y / x).only_where(to_bool(y), 0.0).apply("Atan");
     (angle + y.net.scalar(-PI, y.dtype).only_where(has_minus(y), PI)).only_where(has_minus(x), angle)
 }
 

@@ -5,24 +5,24 @@ use super::formulas::replace_nan;
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
-    ops.declare("argmax _npi_argmax", "axis=None keepdims=0", |op| position(op, "ArgMax"));
-    ops.declare("argmin _npi_argmin", "axis=None keepdims=0", |op| position(op, "ArgMin"));
+    ops.declare("argmax _npi_argmax", "axis=None keepdims=0", |op| arg_extreme(op, "ArgMax"));
+    ops.declare("argmin _npi_argmin", "axis=None keepdims=0", |op| arg_extreme(op, "ArgMin"));
     ops.declare("argmax_channel", "", |op| {
         let (x, shape) = op.batched_input(0)?;
         shape.check_rank(2..=MAX_RANK)?;
-        op.output(indices_as(extreme(x, "ArgMax", 1, false)?, x.dtype, &shape[1])?, shape.without(&[1]))
+        op.output(indices_as(extreme_index(x, "ArgMax", 1, false)?, x.dtype, &shape[1])?, shape.without(&[1]))
     });
     ops.declare("topk _npx_topk", "axis=-1 k=1 ret_typ=indices is_ascend=0 dtype=float32", top_k)
         .outputs(top_k_outputs);
     // 2.0 exports `is_ascend` as `is_ascend_s`.
     ops.declare("sort _npi_sort", "axis=-1 is_ascend=1 is_ascend_s=", |op| {
         let (x, shape, axis) = input_along_axis(op)?;
-        op.output(ranked(x, axis, &shape[axis], sorts_upward(op)?)?.0, shape)
+        op.output(sorted(x, axis, &shape[axis], sorts_upward(op)?)?.0, shape)
     })
     .outputs(|_| Ok(Outputs::Numbered(1)));
     ops.declare("argsort _npi_argsort", "axis=-1 is_ascend=1 is_ascend_s= dtype=float32", |op| {
         let (x, shape, axis) = input_along_axis(op)?;
-        let (_, indices) = ranked(x, axis, &shape[axis], sorts_upward(op)?)?;
+        let (_, indices) = sorted(x, axis, &shape[axis], sorts_upward(op)?)?;
         op.output(indices_as(indices, op.get("dtype")?, &shape[axis])?, shape)
     });
 }
@@ -45,16 +45,16 @@ fn indices_as<'a>(indices: Tensor<'a>, dtype: Scalar, extent: &Dim) -> Result<Te
     Ok(indices.cast(dtype))
 }
 
-fn extreme<'a>(x: Tensor<'a>, op_type: &'static str, axis: usize, keeps_axis: bool) -> Result<Tensor<'a>> {
+fn extreme_index<'a>(x: Tensor<'a>, op_type: &'static str, axis: usize, keeps_axis: bool) -> Result<Tensor<'a>> {
     Ok(x.cast(precise(x.dtype)?).node(op_type).set("axis", axis).set("keepdims", keeps_axis).output_of(Scalar::Int64))
 }
 
-fn position(op: &Call, op_type: &'static str) -> Result<()> {
+fn arg_extreme(op: &Call, op_type: &'static str) -> Result<()> {
     let ((x, shape, axis), rank) = (input_along_axis(op)?, op.input(0)?.1.len());
     ensure!(shape[axis] != 0, Value, "the input has shape {shape}, so there is no element to choose");
     let keeps_axes = op.flag("keepdims")?;
     let dtype = if is_numpy(op) { Scalar::Int64 } else { x.dtype };
-    let y = indices_as(extreme(x, op_type, axis, keeps_axes)?, dtype, &shape[axis])?;
+    let y = indices_as(extreme_index(x, op_type, axis, keeps_axes)?, dtype, &shape[axis])?;
     if shape.len() > 1 {
         return op.output(y, if keeps_axes { shape.with(axis, 1) } else { shape.without(&[axis]) });
     }
@@ -67,7 +67,7 @@ fn sorts_upward(op: &Call) -> Result<bool> {
 }
 
 /// The first `count` values in sorted order, and their int64 indices.
-fn ranked<'a>(x: Tensor<'a>, axis: usize, count: &Dim, ascends: bool) -> Result<(Tensor<'a>, Tensor<'a>)> {
+fn sorted<'a>(x: Tensor<'a>, axis: usize, count: &Dim, ascends: bool) -> Result<(Tensor<'a>, Tensor<'a>)> {
     let wide = x.cast(precise(x.dtype)?);
     // In older releases of ONNX Runtime, one NaN disorders the numbers around it.
     let node = replace_nan(wide, f64::INFINITY).node("TopK").input(x.net.extents(std::slice::from_ref(count)));
@@ -89,7 +89,7 @@ fn top_k(op: &Call) -> Result<()> {
     let extent = &shape[axis];
     ensure!(!extent.is_below(k), Value, "k is {k}, but the axis has only {extent} elements");
     let count = if k > 0 { k.into() } else { extent.clone() };
-    let (values, indices) = ranked(x, axis, &count, op.flag("is_ascend")?)?;
+    let (values, indices) = sorted(x, axis, &count, op.flag("is_ascend")?)?;
     let (kind, chosen) = (op.text("ret_typ"), shape.with(axis, count));
     if kind == "mask" {
         let dtype = precise(x.dtype)?;

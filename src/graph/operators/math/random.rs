@@ -46,7 +46,7 @@ impl Distribution {
 fn legacy(op: &Call, distribution: Distribution) -> Result<()> {
     let (samples, dtype) = (op.ints("shape")?, op.get::<Option<Scalar>>("dtype")?.unwrap_or(Scalar::Float32));
     if op.input_count() == 0 {
-        return distribution.draw(op, distribution.constants(op)?, op.completed(&samples)?, dtype);
+        return distribution.draw(op, distribution.constants(op)?, op.complete_shape(&samples)?, dtype);
     }
     let (first, shape) = op.input(0)?;
     let new_axes = Vec::from_iter(shape.len()..shape.len() + samples.len());

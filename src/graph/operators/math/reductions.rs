@@ -1,7 +1,7 @@
 //! Sums, extremes, norms and statistics along axes.
 
 use super::dtypes::{default_float, is_numpy, precise, promote, working};
-use super::formulas::{divide, is_nan, replace_nan, truth};
+use super::formulas::{divide, is_nan, replace_nan, to_bool};
 use crate::error::bail;
 use crate::graph::operators::prelude::*;
 use crate::layout::Dims;
@@ -11,7 +11,7 @@ use crate::ops::promotion;
 const LEGACY: &str = "axis=None keepdims=0 exclude=0";
 const NUMPY: &str = "axis=None keepdims=0 dtype=None initial=None";
 const PLAIN: &str = "axis=None keepdims=0";
-const SPREAD: &str = "axis=None keepdims=0 dtype=None ddof=0";
+const VARIANCE: &str = "axis=None keepdims=0 dtype=None ddof=0";
 
 pub fn declare(ops: &mut Registry) {
     ops.declare("sum sum_axis", LEGACY, |op| legacy(op, |axes, x| axes.reduce("ReduceSum", x))).takes_empty();
@@ -29,8 +29,11 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("moments", "axes=None keepdims=0", moments).outputs(|_| Ok(Outputs::Numbered(2)));
     ops.declare("_contrib_allclose", "rtol=1e-5 atol=1e-8 equal_nan=1", all_close);
 
-    ops.declare("_np_sum _npi_sum", NUMPY, |op| numpy(op, total, |axes, x| axes.reduce("ReduceSum", x))).takes_empty();
-    ops.declare("_np_prod _np_product _npi_prod", NUMPY, |op| numpy(op, total, |axes, x| axes.reduce("ReduceProd", x)));
+    ops.declare("_np_sum _npi_sum", NUMPY, |op| numpy(op, sum_dtype, |axes, x| axes.reduce("ReduceSum", x)))
+        .takes_empty();
+    ops.declare("_np_prod _np_product _npi_prod", NUMPY, |op| {
+        numpy(op, sum_dtype, |axes, x| axes.reduce("ReduceProd", x))
+    });
     ops.declare("_npi_mean", NUMPY, |op| numpy(op, default_float, Axes::mean));
     ops.declare("_np_max _np_amax _npi_max _npi_amax", NUMPY, |op| {
         numpy(op, |dtype| dtype, |axes, x| axes.extreme("ReduceMax", x))
@@ -38,10 +41,10 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("_np_min _np_amin _npi_min _npi_amin", NUMPY, |op| {
         numpy(op, |dtype| dtype, |axes, x| axes.extreme("ReduceMin", x))
     });
-    ops.declare("_np_all _npi_all", PLAIN, |op| quantifier(op, "ReduceMin"));
-    ops.declare("_np_any _np_sometrue _npi_any", PLAIN, |op| quantifier(op, "ReduceMax"));
-    ops.declare("_npi_var", SPREAD, |op| spread(op, |variance| variance)).outputs(|_| Ok(Outputs::Named("var")));
-    ops.declare("_npi_std", SPREAD, |op| spread(op, |variance| variance.apply("Sqrt")))
+    ops.declare("_np_all _npi_all", PLAIN, |op| all_or_any(op, "ReduceMin"));
+    ops.declare("_np_any _np_sometrue _npi_any", PLAIN, |op| all_or_any(op, "ReduceMax"));
+    ops.declare("_npi_var", VARIANCE, |op| of_variance(op, |variance| variance)).outputs(|_| Ok(Outputs::Named("var")));
+    ops.declare("_npi_std", VARIANCE, |op| of_variance(op, |variance| variance.apply("Sqrt")))
         .outputs(|_| Ok(Outputs::Named("std")));
     ops.declare("_npi_norm", "ord=2 axis=None keepdims=0 flag=-1", numpy_norm).outputs(|_| Ok(Outputs::Numbered(1)));
     ops.declare("cumsum _np_cumsum _npi_cumsum", "axis=None dtype=None", cumulative_sum);
@@ -93,7 +96,7 @@ impl Axes {
         if !x.dtype.is_float() {
             return y;
         }
-        let has_nan = truth(self.reduce("ReduceMax", is_nan(x).cast(Scalar::Uint8)));
+        let has_nan = to_bool(self.reduce("ReduceMax", is_nan(x).cast(Scalar::Uint8)));
         x.net.scalar(f64::NAN, x.dtype).only_where(has_nan, y)
     }
 
@@ -104,9 +107,9 @@ impl Axes {
         divide(self.reduce("ReduceSum", x.cast(Scalar::Int64)), x.net.extent(&self.count))
     }
 
-    fn variance<'a>(&self, x: Tensor<'a>, lost_degrees: f64) -> Tensor<'a> {
+    fn variance<'a>(&self, x: Tensor<'a>, ddof: f64) -> Tensor<'a> {
         let squares = self.reduce("ReduceSumSquare", x - x.reduce("ReduceMean", &self.positions, true));
-        squares / (x.net.extent(&self.count).cast(x.dtype) - lost_degrees)
+        squares / (x.net.extent(&self.count).cast(x.dtype) - ddof)
     }
 
     /// Adds an output. In `mx.nd` a single number has the shape (1,).
@@ -118,7 +121,7 @@ impl Axes {
     }
 }
 
-fn total(dtype: Scalar) -> Scalar {
+fn sum_dtype(dtype: Scalar) -> Scalar {
     promotion::of_total(Dialect::Np, dtype)
 }
 
@@ -148,10 +151,10 @@ fn numpy<'a>(
 }
 
 /// ReduceMin gives `all`, and ReduceMax gives `any`.
-fn quantifier(op: &Call, op_type: &'static str) -> Result<()> {
+fn all_or_any(op: &Call, op_type: &'static str) -> Result<()> {
     let (x, shape) = op.input(0)?;
     let axes = Axes::numpy(op, &shape)?;
-    axes.output(op, axes.reduce(op_type, truth(x).cast(Scalar::Int32)).compare("Greater", 0.0))
+    axes.output(op, axes.reduce(op_type, to_bool(x).cast(Scalar::Int32)).compare("Greater", 0.0))
 }
 
 fn moments(op: &Call) -> Result<()> {
@@ -161,7 +164,7 @@ fn moments(op: &Call) -> Result<()> {
     [axes.mean(wide), axes.variance(wide, 0.0)].into_iter().try_for_each(|y| axes.output(op, y.cast(x.dtype)))
 }
 
-fn spread<'a>(op: &Call<'a>, from_variance: impl FnOnce(Tensor<'a>) -> Tensor<'a>) -> Result<()> {
+fn of_variance<'a>(op: &Call<'a>, from_variance: impl FnOnce(Tensor<'a>) -> Tensor<'a>) -> Result<()> {
     let (x, shape) = op.input(0)?;
     let (axes, dtype) = (Axes::numpy(op, &shape)?, result_dtype(op, default_float(x.dtype))?);
     let wide = x.cast(precise(default_float(promote(x.dtype, dtype)))?);
@@ -196,7 +199,7 @@ fn numpy_norm(op: &Call) -> Result<()> {
     let y = match (flag, op.float("ord")?) {
         (FLATTENED | FROBENIUS, _) => axes.reduce("ReduceL2", wide),
         _ if axes.positions.len() > 1 => bail!(Unsupported, "of the norms of matrices, only Frobenius's is supported"),
-        (_, 0.0) => axes.reduce("ReduceSum", truth(wide).cast(wide.dtype)),
+        (_, 0.0) => axes.reduce("ReduceSum", to_bool(wide).cast(wide.dtype)),
         (_, 1.0) => axes.reduce("ReduceL1", wide),
         (_, 2.0) => axes.reduce("ReduceL2", wide),
         // MXNet's frontend writes these as `max` and `min`.
@@ -217,13 +220,13 @@ fn all_close(op: &Call) -> Result<()> {
         is_close = is_close.with("Or", is_nan(a).with("And", is_nan(b)));
     }
     let axes = Axes::new(&shape, (0..shape.len()).collect(), false);
-    let y = truth(axes.reduce("ReduceMin", is_close.cast(Scalar::Int32))).cast(Scalar::Uint8);
+    let y = to_bool(axes.reduce("ReduceMin", is_close.cast(Scalar::Int32))).cast(Scalar::Uint8);
     if op.has_numpy_shapes() { op.output(y, Shape::default()) } else { axes.output(op, y) }
 }
 
 fn cumulative_sum(op: &Call) -> Result<()> {
     let (x, shape, axis) = super::ordering::input_along_axis(op)?;
-    let dtype = result_dtype(op, total(x.dtype))?;
+    let dtype = result_dtype(op, sum_dtype(x.dtype))?;
     let sums = x.cast(dtype).via(precise(dtype)?, |x| x.with("CumSum", op.net.scalar(axis as f64, Scalar::Int64)));
     op.output(sums, shape)
 }

@@ -1,7 +1,7 @@
 //! Operators that choose each element from several candidates: `where` and `clip`.
 
 use super::dtypes::{number, promote, range, working};
-use super::formulas::truth;
+use super::formulas::to_bool;
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
@@ -32,14 +32,14 @@ fn clip(op: &Call) -> Result<()> {
 fn choose<'a>(condition: Tensor<'a>, x: Tensor<'a>, y: Tensor<'a>) -> Result<Tensor<'a>> {
     let dtype = promote(x.dtype, y.dtype);
     let working = working(dtype)?;
-    Ok(x.cast(working).only_where(truth(condition), y.cast(working)).cast(dtype))
+    Ok(x.cast(working).only_where(to_bool(condition), y.cast(working)).cast(dtype))
 }
 
 /// The condition has the shape of both branches, or is a vector that chooses whole rows.
 fn legacy_where(op: &Call) -> Result<()> {
-    let (branch, shape) = op.known(1).or_else(|| op.known(2)).map_or_else(|| op.elementwise_input(1), Ok)?;
+    let (branch, shape) = op.try_input(1).or_else(|| op.try_input(2)).map_or_else(|| op.elementwise_input(1), Ok)?;
     let (x, y) = (op.weight(1, &shape, branch.dtype)?, op.weight(2, &shape, branch.dtype)?);
-    let chooses_rows = shape.len() > 1 && op.known(0).is_some_and(|(_, found)| found.len() == 1);
+    let chooses_rows = shape.len() > 1 && op.try_input(0).is_some_and(|(_, found)| found.len() == 1);
     let rank = if chooses_rows { 1 } else { shape.len() };
     let condition = op.shaped_input(0, &shape[..rank], Scalar::Float32)?;
     op.output(choose(condition.unsqueeze(&Vec::from_iter(rank..shape.len())), x, y)?, shape)

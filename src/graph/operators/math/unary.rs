@@ -3,7 +3,7 @@
 use std::f64::consts::{LOG2_E, LOG10_E, PI};
 
 use super::dtypes::{check_single_precision, float_result, is_numpy, precise, working};
-use super::formulas::{self, is_nan, truth};
+use super::formulas::{self, is_nan, to_bool};
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
@@ -55,8 +55,8 @@ pub fn declare(ops: &mut Registry) {
     ops.declare("gammaln _npx_gammaln", "", |op| of_floats(op, |x| formulas::log_gamma(x.cast(Scalar::Float64))));
     ops.declare("smooth_l1 _npx_smooth_l1", "scalar=1", smooth_l1);
 
-    ops.declare("logical_not", "", |op| op.map(|x| truth(x).apply("Not").cast(x.dtype)));
-    ops.declare("_npi_logical_not", "", |op| predicate(op, |x| truth(x).apply("Not")));
+    ops.declare("logical_not", "", |op| op.map(|x| to_bool(x).apply("Not").cast(x.dtype)));
+    ops.declare("_npi_logical_not", "", |op| predicate(op, |x| to_bool(x).apply("Not")));
     ops.declare("_npi_isnan", "", |op| predicate(op, is_nan));
     ops.declare("_npi_isinf", "", |op| predicate(op, |x| x.apply("Abs").compare("Equal", f64::INFINITY)));
     ops.declare("_npi_isposinf", "", |op| predicate(op, |x| x.compare("Equal", f64::INFINITY)));
@@ -136,7 +136,7 @@ fn invert(op: &Call) -> Result<()> {
         !dtype.is_float() || op.ignores_dtypes(),
         Type,
         "{} has dtype {dtype}, but an integer or bool is needed",
-        op.name(0)
+        op.input_name(0)
     );
     op.map(|x| x.apply(if dtype == Scalar::Bool { "Not" } else { "BitwiseNot" }))
 }

@@ -45,9 +45,9 @@ impl<'a> Part<'a> {
     }
 }
 
-fn scores<'a>(op: &Call<'a>, Part(queries, asked): Part<'a>, Part(keys, offered): Part<'a>) -> Result<()> {
+fn scores<'a>(op: &Call<'a>, Part(queries, query_shape): Part<'a>, Part(keys, key_shape): Part<'a>) -> Result<()> {
     op.check_dtype(op.input_count() - 1, keys, queries.dtype)?;
-    let ([batch, heads, rows, width], [key_batch, _, columns, key_width]) = (asked, offered);
+    let ([batch, heads, rows, width], [key_batch, _, columns, key_width]) = (query_shape, key_shape);
     let is_alike = batch.unify(&key_batch).and(width.unify(&key_width)).is_some();
     ensure!(
         is_alike,
