@@ -1,7 +1,7 @@
 //! Tells an image's format from its first bytes, and says what any other content is.
 
 use crate::error::{Error, Result, error};
-use crate::io::{self, Source};
+use crate::io::{self, FileKind, Source};
 
 const JPEG_MAGIC: &[u8] = b"\xff\xd8\xff";
 const PNG_MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
@@ -39,7 +39,7 @@ fn mismatch(bytes: &[u8]) -> Error {
         format!("this is in {name} format; convert it first")
     } else if is_record_of_an_image(bytes) {
         "this is a record that holds one; take its header off with recordio.unpack".into()
-    } else if let Ok(Err(Some(description))) = io::identify(&Source::buffer(bytes)) {
+    } else if let Ok(FileKind::Other(description)) = io::identify(&Source::buffer(bytes)) {
         format!("this is {}", description.to_string_lossy())
     } else {
         format!("it starts with \"{}\"", bytes[..bytes.len().min(8)].escape_ascii())

@@ -212,14 +212,17 @@ fn decoded(bytes: &[u8], options: Options) -> Result<Dense> {
     })
 }
 
-/// Has `draw` make the result from the input, both on the host, and sets the output to it.
-fn redraw(call: &Call, draw: impl FnOnce((&[u8], Shape), (&mut [u8], Shape)) -> Result<()>) -> Result<()> {
+/// Has `transform` make the result from the input, both on the host, and sets the output to it.
+fn transform_image(
+    call: &Call,
+    transform: impl FnOnce((&[u8], Shape), (&mut [u8], Shape)) -> Result<()>,
+) -> Result<()> {
     call.check_outputs()?;
     let (ArrayType { shape, scalar }, from_shape) = (&call.results[0], shape_of(call.input_type(0))?);
     let to_shape = Shape { height: shape[0] as usize, width: shape[1] as usize, ..from_shape };
     let (source, context) = (staging::packed(call.dense(0)?, *scalar)?, call.context());
     let result = new_array(shape, *scalar, if context.is_gpu() { Context::CPU } else { context }, |result| {
-        with_bytes(&[&source], &[result], |from, mut to| draw((from[0], from_shape), (to[0], to_shape)))
+        with_bytes(&[&source], &[result], |from, mut to| transform((from[0], from_shape), (to[0], to_shape)))
     })?;
     set_result(call, if context.is_gpu() { result.duplicate(context)? } else { result })
 }
@@ -288,7 +291,7 @@ impl Resize {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        redraw(call, |from, to| resize(from, to, call.results[0].scalar, self.interp))
+        transform_image(call, |from, to| resize(from, to, call.results[0].scalar, self.interp))
     }
 }
 
@@ -312,7 +315,7 @@ impl MakeBorder {
             let value = Element::new(if scalar.is_float() { value } else { value.round_ties_even() });
             sample.copy_from_slice(&saturate(value, scalar).bits().to_ne_bytes()[..scalar.size()]);
         }
-        redraw(call, |from, to| {
+        transform_image(call, |from, to| {
             self.r#type.surround(from, to, [self.top as usize, self.left as usize], &constant);
             Ok(())
         })

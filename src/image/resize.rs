@@ -30,7 +30,7 @@ impl Interpolation {
             Self::Linear => Axis::linear,
             Self::Cubic => Axis::cubic,
             Self::Area if is_mean => Axis::area,
-            Self::Area => Axis::area_of_two,
+            Self::Area => Axis::area_when_growing,
             Self::Lanczos => Axis::lanczos,
         };
         let taps =
@@ -118,12 +118,12 @@ fn blend<T: Sample>(from: &[u8], to: &mut [u8], shapes: [Shape; 2], rows: &Taps,
     let (from, to, channels) = (cast_slice::<u8, T>(from), cast_slice_mut::<u8, T>(to), shapes[0].channels);
     let [from_length, to_length] = shapes.map(|shape| shape.width * channels);
     // A pixel's last vector spills into the next pixel, which is written later, or into the padding.
-    let (mut tall, mut wide) = (zeros::<T::Sum>(from_length + LANES)?, zeros::<T::Sum>(to_length + LANES)?);
+    let (mut blended_rows, mut new_row) = (zeros::<T::Sum>(from_length + LANES)?, zeros::<T::Sum>(to_length + LANES)?);
     for (line, taps) in to.chunks_exact_mut(to_length).zip(rows.pixels()) {
-        tall.fill(Default::default());
+        blended_rows.fill(Default::default());
         for tap in taps {
             let (source, weight) = (&from[tap.position as usize * from_length..][..from_length], tap.weight.into());
-            for (sum, &sample) in tall.iter_mut().zip(source) {
+            for (sum, &sample) in blended_rows.iter_mut().zip(source) {
                 *sum += T::Sum::from(sample) * weight;
             }
         }
@@ -131,15 +131,15 @@ fn blend<T: Sample>(from: &[u8], to: &mut [u8], shapes: [Shape; 2], rows: &Taps,
             for channel in (0..channels).step_by(LANES) {
                 let mut sums = [T::Sum::default(); LANES];
                 for tap in taps {
-                    let source = &tall[tap.position as usize * channels + channel..][..LANES];
+                    let source = &blended_rows[tap.position as usize * channels + channel..][..LANES];
                     for lane in 0..LANES {
                         sums[lane] += source[lane] * tap.weight.into();
                     }
                 }
-                wide[column * channels + channel..][..LANES].copy_from_slice(&sums);
+                new_row[column * channels + channel..][..LANES].copy_from_slice(&sums);
             }
         }
-        for (sample, &sum) in line.iter_mut().zip(&wide) {
+        for (sample, &sum) in line.iter_mut().zip(&new_row) {
             *sample = T::from_sum(sum);
         }
     }

@@ -73,7 +73,7 @@ impl Axis {
     }
 
     /// What OpenCV takes for the area's mean when either axis grows: at most two source pixels share a new one.
-    pub fn area_of_two(self) -> Result<Taps> {
+    pub fn area_when_growing(self) -> Result<Taps> {
         self.taps(2, |pixel, tap| {
             let first = (pixel as f64 * self.step()).floor();
             let beyond = ((pixel + 1) as f64 - (first + 1.0) * self.zoom()) as f32;

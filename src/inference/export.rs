@@ -5,14 +5,14 @@ use std::path::Path;
 use super::{Input, Model};
 use crate::error::{Result, ensure, error};
 use crate::graph::Graph;
-use crate::io::{Source, display_path, identify, save_pieces};
+use crate::io::{FileKind, Source, display_path, identify, save_pieces};
 
 impl Model {
     /// Replaces the file at `path`. If it would exceed 2 GiB, the weights go to a second file, with `.data` appended.
     pub fn save_onnx(&self, path: &Path, inputs: &[Input]) -> Result<()> {
         // A mistyped suffix must not overwrite the checkpoint itself.
         let holds_model = Source::open(path)
-            .is_ok_and(|old| identify(&old).is_ok_and(|format| format.is_ok()) || Graph::read(&old).is_ok());
+            .is_ok_and(|old| matches!(identify(&old), Ok(FileKind::Arrays(_))) || Graph::read(&old).is_ok());
         ensure!(!holds_model, Value, "{} holds arrays or a graph; name another file", display_path(path));
         let mut model = self.translate_with_floats(inputs)?.into_onnx();
         if let Some(whole) = model.encode() {

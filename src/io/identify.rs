@@ -9,13 +9,19 @@ use crate::error::{Error, Result};
 /// The first bytes of a file.
 pub struct FileHead(pub Vec<u8>);
 
-/// Returns the file's array format, or else a description of the file if it is of a known kind.
-pub fn identify(source: &Source) -> Result<Result<FileFormat, Option<&'static CStr>>> {
+pub enum FileKind {
+    Arrays(FileFormat),
+    /// Another known kind, with a description such as "a RecordIO file".
+    Other(&'static CStr),
+    Unknown,
+}
+
+pub fn identify(source: &Source) -> Result<FileKind> {
     let head = FileHead::of(source).map_err(|error| error.about(source.name()))?;
     Ok(match head.array_format() {
-        Some(FileFormat::Npz) if head.has_foreign_member() => Err(Some(c"a zip archive of other files")),
-        Some(format) => Ok(format),
-        None => Err(head.description().map(|(what, _)| what)),
+        Some(FileFormat::Npz) if head.has_foreign_member() => FileKind::Other(c"a zip archive of other files"),
+        Some(format) => FileKind::Arrays(format),
+        None => head.description().map_or(FileKind::Unknown, |(what, _)| FileKind::Other(what)),
     })
 }
 

@@ -6,6 +6,7 @@ pub mod arrays;
 pub mod checkpoint;
 mod cursor;
 mod exclusive;
+mod fallible;
 #[cfg(feature = "models")]
 mod file_name;
 mod identify;
@@ -27,13 +28,15 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Result, bail};
+use fallible::out_of_memory;
 use messages::{corrupt, os_error, truncated};
 
 pub use exclusive::{Exclusive, reentered};
+pub use fallible::{reserve, try_collect, try_push, zeros};
 #[cfg(feature = "models")]
 pub use file_name::FileName;
-pub use identify::identify;
+pub use identify::{FileKind, identify};
 #[cfg(feature = "models")]
 pub use json::read_json;
 pub use messages::{display_path, excerpt, quoted};
@@ -55,36 +58,4 @@ pub fn local_path(uri: &CStr) -> Result<&Path> {
         _ if path_bytes.is_empty() => bail!(Value, "the path is empty"),
         _ => Ok(path),
     }
-}
-
-/// A list of zeros. The count may come from a file, so running out of memory is an error.
-pub fn zeros<T: Clone + Default>(count: usize) -> Result<Vec<T>> {
-    let mut list = Vec::new();
-    reserve(&mut list, count)?;
-    list.resize(count, T::default());
-    Ok(list)
-}
-
-/// Reserves room for `more` items. The count may come from a file, so running out of memory is an error.
-pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
-    buffer.try_reserve(more).map_err(|_| out_of_memory::<T>(buffer.len().saturating_add(more)))
-}
-
-/// As `push`, but running out of memory is an error.
-fn try_push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
-    reserve(list, 1).map(|()| list.push(item))
-}
-
-/// As `collect`, but running out of memory is an error. It is for lists whose length comes from a file.
-pub fn try_collect<T>(items: impl Iterator<Item = Result<T>>) -> Result<Vec<T>> {
-    let mut list = Vec::new();
-    reserve(&mut list, items.size_hint().0)?;
-    for item in items {
-        try_push(&mut list, item?)?;
-    }
-    Ok(list)
-}
-
-fn out_of_memory<T>(count: usize) -> Error {
-    error!(Memory, "out of memory: cannot allocate {} bytes", count.saturating_mul(size_of::<T>()))
 }

@@ -30,8 +30,8 @@ parameters! {
     }
 }
 
-/// The rows of the data or of the labels.
-struct Table {
+/// The files of the data or of the labels, which are read as one list of rows.
+struct CsvFiles {
     files: Vec<Source<'static>>,
     /// The position of the file that is being read.
     current: usize,
@@ -59,7 +59,7 @@ fn push_number(bytes: &mut Vec<u8>, text: &str, dtype: Scalar) -> Option<()> {
     Some(())
 }
 
-impl Table {
+impl CsvFiles {
     fn open(name: &FileName, shape: Dims) -> Result<Self> {
         let files = name.open_all()?;
         files.iter().try_for_each(|file| file.check_is_text().map_err(|error| error.about(file.name())))?;
@@ -118,8 +118,8 @@ impl Table {
 }
 
 pub struct Rows {
-    data: Table,
-    labels: Option<Table>,
+    data: CsvFiles,
+    labels: Option<CsvFiles>,
     dtype: Scalar,
     /// The number of rows that this epoch has read.
     count: u64,
@@ -131,9 +131,9 @@ impl Rows {
         let is_known = matches!(dtype, Scalar::Float32 | Scalar::Float64 | Scalar::Int32 | Scalar::Int64);
         ensure!(is_known, Type, "dtype is {dtype}, but it must be float32, float64, int32 or int64");
         let labels = (label_csv.is_given() && label_csv.path()? != Path::new("NULL"))
-            .then(|| Table::open(&label_csv, label_shape))
+            .then(|| CsvFiles::open(&label_csv, label_shape))
             .transpose()?;
-        Ok(Self { data: Table::open(&data_csv, data_shape)?, labels, dtype, count: 0 })
+        Ok(Self { data: CsvFiles::open(&data_csv, data_shape)?, labels, dtype, count: 0 })
     }
 
     fn array(&self, bytes: &[u8], batch_size: i64, shape: &[i64]) -> Result<Dense> {
@@ -146,16 +146,16 @@ impl Samples for Rows {
     type Pending = [Vec<u8>; 2];
 
     fn restart(&mut self) {
-        self.labels.iter_mut().chain([&mut self.data]).for_each(|table| table.go_to(0));
+        self.labels.iter_mut().chain([&mut self.data]).for_each(|files| files.go_to(0));
         self.count = 0;
     }
 
     fn read(&mut self, [data, labels]: &mut Self::Pending) -> Result<Option<u64>> {
         let (has_row, index) = (self.data.read(data, self.dtype)?, self.count);
-        if let Some(table) = &mut self.labels
-            && table.read(labels, self.dtype)? != has_row
+        if let Some(files) = &mut self.labels
+            && files.read(labels, self.dtype)? != has_row
         {
-            let [shorter, longer] = if has_row { [&*table, &self.data] } else { [&self.data, &*table] };
+            let [shorter, longer] = if has_row { [&*files, &self.data] } else { [&self.data, &*files] };
             bail!(Format, "{} ends after {index} rows, but {} has more", shorter.name(), longer.name());
         }
         self.count += u64::from(has_row);
@@ -163,7 +163,7 @@ impl Samples for Rows {
     }
 
     fn assemble(&mut self, [data, labels]: Self::Pending, batch_size: i64) -> Result<[Dense; 2]> {
-        let label_shape = self.labels.as_ref().map_or(&[1][..], |table| &table.shape);
+        let label_shape = self.labels.as_ref().map_or(&[1][..], |files| &files.shape);
         Ok([self.array(&data, batch_size, &self.data.shape)?, self.array(&labels, batch_size, label_shape)?])
     }
 

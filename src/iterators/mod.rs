@@ -4,7 +4,7 @@ mod csv;
 mod images;
 
 use crate::error::{Error, Result, ensure};
-use crate::io::reserve;
+use crate::io::try_push;
 use crate::ndarray::Dense;
 use crate::ops::Given;
 use crate::ops::parameters::{Field, Parameter, Parameters, parameters};
@@ -65,7 +65,7 @@ impl Creator {
     }
 }
 
-/// Its arrays are new, so they stay as they are when the iterator moves on.
+/// A batch's arrays are new, so they stay as they are when the iterator moves on.
 pub struct Batch {
     pub data: Dense,
     pub label: Dense,
@@ -100,6 +100,7 @@ trait Samples: Send {
     fn name(&self) -> String;
 }
 
+/// How far the current epoch has come.
 enum Progress {
     Fresh,
     Started,
@@ -107,6 +108,7 @@ enum Progress {
     Failed(Error),
 }
 
+/// Divides a data set into batches, and fills up the last one.
 struct Epochs<S> {
     samples: S,
     batching: Batching,
@@ -124,7 +126,7 @@ impl<S: Samples> Epochs<S> {
         while indices.len() < self.batching.batch_size as usize
             && let Some(index) = self.samples.read(pending)?
         {
-            reserve(indices, 1).map(|()| indices.push(index))?;
+            try_push(indices, index)?;
         }
         Ok(indices.len() - before)
     }

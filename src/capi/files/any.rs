@@ -5,7 +5,7 @@ use std::ptr;
 
 use crate::capi::args::{OutPtr, StrPtr, list};
 use crate::capi::errors::guard;
-use crate::io::{Source, identify, save_pieces};
+use crate::io::{FileKind, Source, identify, save_pieces};
 
 /// Identifies a regular file from its first bytes. It does not check the rest.
 ///
@@ -20,9 +20,13 @@ pub extern "C" fn MXFileIdentify(
     guard(|| {
         let (path, format, description) =
             (fname.path("fname")?, out_format.check("out_format")?, out_description.check("out_description")?);
-        let found = identify(&Source::open(path)?)?;
-        format.set(found.map_or(-1, |format| format as c_int));
-        description.set(found.err().flatten().map_or(ptr::null(), |text| text.as_ptr()));
+        let (flag, text) = match identify(&Source::open(path)?)? {
+            FileKind::Arrays(format) => (format as c_int, ptr::null()),
+            FileKind::Other(text) => (-1, text.as_ptr()),
+            FileKind::Unknown => (-1, ptr::null()),
+        };
+        format.set(flag);
+        description.set(text);
         Ok(())
     })
 }

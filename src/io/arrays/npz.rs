@@ -23,10 +23,18 @@ use crate::ndarray::{NDArray, StorageType};
 
 pub const SUFFIX: &str = ".npy";
 
-/// SciPy's name for each sparse format that MXNet has, and the members that hold its parts.
-const SPARSE: [(StorageType, &str, &[&str]); 2] = [
-    (StorageType::RowSparse, "row_sparse", &["data", "indices"]),
-    (StorageType::Csr, "csr", &["data", "indptr", "indices"]),
+struct SparseFormat {
+    storage_type: StorageType,
+    /// SciPy's name for the format.
+    name: &'static str,
+    /// The members that hold the array's parts.
+    parts: &'static [&'static str],
+}
+
+/// The sparse formats that MXNet has.
+const SPARSE: [SparseFormat; 2] = [
+    SparseFormat { storage_type: StorageType::RowSparse, name: "row_sparse", parts: &["data", "indices"] },
+    SparseFormat { storage_type: StorageType::Csr, name: "csr", parts: &["data", "indptr", "indices"] },
 ];
 /// A sparse array's members besides its parts. SciPy records in `_is_array` whether it was an array or a matrix.
 const SPARSE_METADATA: [&str; 3] = ["shape", "format", "_is_array"];
@@ -187,7 +195,9 @@ fn take_sparse(
     format: &str,
     members: &mut Members,
 ) -> Result<Option<(Stored, Vec<usize>)>> {
-    let Some(&(storage_type, _, stems)) = SPARSE.iter().find(|row| row.1 == format) else { return Ok(None) };
+    let Some(&SparseFormat { storage_type, parts: stems, .. }) = SPARSE.iter().find(|row| row.name == format) else {
+        return Ok(None);
+    };
     let mut parts = Vec::new();
     for stem in stems.iter().chain(&["shape"]) {
         match member_in(folder, stem, members).map(|index| describe(archive, index)).transpose()? {
@@ -232,8 +242,9 @@ pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
         // SciPy can read a sparse array whose members are at the top level.
         return Ok(vec![String::new()]);
     }
-    let members =
-        |entry: &Entry| SPARSE.iter().find(|row| row.0 == entry.storage_type).map_or(1, |row| row.2.len() + 2);
+    let members = |entry: &Entry| {
+        SPARSE.iter().find(|row| row.storage_type == entry.storage_type).map_or(1, |row| row.parts.len() + 2)
+    };
     let count = entries.iter().map(members).sum::<usize>() as u64;
     ensure!(count <= MAX_ARRAYS, Value, "the archive would have {count} members; the limit is {MAX_ARRAYS}");
     let prefix = |(index, entry): (usize, &Entry)| {
@@ -244,7 +255,8 @@ pub(super) fn prefixes(entries: &[Entry]) -> Result<Vec<String>> {
     let prefixes = entries.iter().enumerate().map(prefix).collect::<Result<Vec<_>>>()?;
     let of_kind = |is_sparse| prefixes.iter().zip(entries).filter(move |pair| pair.1.is_sparse() == is_sparse);
     let folders: HashSet<_> = of_kind(true).map(|pair| pair.0.as_str()).collect();
-    let is_part = |name: &str| SPARSE.iter().flat_map(|row| row.2).chain(&SPARSE_METADATA).any(|stem| *stem == name);
+    let is_part =
+        |name: &str| SPARSE.iter().flat_map(|row| row.parts).chain(&SPARSE_METADATA).any(|stem| *stem == name);
     for (name, _) in of_kind(false) {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
         // Dense arrays also live at the top level, so there only the names of the sparse parts are reserved.
@@ -267,12 +279,12 @@ pub(super) fn write(zip: &mut ZipWriter<Output>, prefix: &str, array: &NDArray) 
         let mut pieces = [&header[..]].into_iter().chain(bytes.chunks(1 << 20));
         pieces.try_for_each(|piece| zip.write_all(piece)).map_err(|error| os_error("write", &error))
     };
-    let sparse = SPARSE.iter().find(|row| row.0 == array.storage_type());
-    for (part, stem) in to_parts(array)?.iter().zip(sparse.map_or(&[""][..], |row| row.2)) {
+    let sparse = SPARSE.iter().find(|row| row.storage_type == array.storage_type());
+    for (part, stem) in to_parts(array)?.iter().zip(sparse.map_or(&[""][..], |row| row.parts)) {
         let descr = descr::of(part.scalar()?).expect("the writer has checked the dtype");
         with_bytes(part, |bytes| add(stem, &descr, part.shape(), bytes))?;
     }
-    if let Some((_, format, _)) = sparse {
+    if let Some(SparseFormat { name: format, .. }) = sparse {
         let shape = array.array()?.shape();
         add("shape", "'<i8'", &[shape.len() as i64], bytemuck::cast_slice(shape))?;
         add("format", &format!("'|S{}'", format.len()), &[], format.as_bytes())?;

@@ -1,6 +1,6 @@
 //! Reads one record: checks its pieces and joins them.
 
-use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE};
+use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE, piece_size, role_and_length};
 use crate::error::Result;
 use crate::io::identify::FileHead;
 use crate::io::{corrupt, reserve, truncated};
@@ -69,7 +69,7 @@ impl RecordBuffer {
                     return Err(corrupt(offset, expected, format_args!("the piece there has role {role}")));
                 }
             }
-            offset += (HEADER + length.next_multiple_of(4)) as u64;
+            offset += piece_size(length) as u64;
             if matches!(role, WHOLE | LAST) {
                 self.span(filled, 1)?[0] = 0;
                 self.filled = filled;
@@ -95,11 +95,11 @@ impl RecordBuffer {
             return Err(truncated(offset, HEADER as u64, "a record's header", offset + count as u64));
         }
         let word: u32 = u32::from_le(bytemuck::pod_read_unaligned(&target[MAGIC.len()..HEADER]));
-        let (role, length) = (word >> LENGTH_BITS, (word & ((1 << LENGTH_BITS) - 1)) as usize);
+        let (role, length) = role_and_length(word);
         if (at.saturating_sub(HEADER - MAGIC.len()) + length) >> LENGTH_BITS != 0 {
             return Err(corrupt(offset, "a record of under 512 MiB", "the piece there makes it longer"));
         }
-        let size = HEADER + length.next_multiple_of(4);
+        let size = piece_size(length);
         if count < size {
             let cut_at = |end| truncated(offset, size as u64, "a record", end);
             if let Some(end) = input.end_before(offset + size as u64)? {

@@ -29,3 +29,13 @@ const WHOLE: u32 = 0;
 const FIRST: u32 = 1;
 const MIDDLE: u32 = 2;
 const LAST: u32 = 3;
+
+/// Splits the second word of a piece's header into the piece's role and its length.
+fn role_and_length(word: u32) -> (u32, usize) {
+    (word >> LENGTH_BITS, (word & ((1 << LENGTH_BITS) - 1)) as usize)
+}
+
+/// The bytes that a piece of this length takes in a file, with its header and its padding.
+fn piece_size(length: usize) -> usize {
+    HEADER + length.next_multiple_of(4)
+}

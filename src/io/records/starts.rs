@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FIRST, HEADER, LENGTH_BITS, MAGIC, WHOLE};
+use super::{FIRST, HEADER, MAGIC, WHOLE, piece_size, role_and_length};
 use crate::error::Result;
 use crate::interrupt::Throttle;
 use crate::io::{Source, try_push};
@@ -10,8 +10,8 @@ use crate::io::{Source, try_push};
 /// Whether a piece with this header starts a record, and the piece's size. `None` if it is no header.
 fn piece(header: &[u8]) -> Option<(bool, u64)> {
     let word = u32::from_le_bytes(header.strip_prefix(&MAGIC)?.try_into().ok()?);
-    let length = u64::from(word & ((1 << LENGTH_BITS) - 1));
-    Some((matches!(word >> LENGTH_BITS, WHOLE | FIRST), HEADER as u64 + length.next_multiple_of(4)))
+    let (role, length) = role_and_length(word);
+    Some((matches!(role, WHOLE | FIRST), piece_size(length) as u64))
 }
 
 /// The start of the first record at or after `offset`, or the file's length. At 0 a record must start.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use super::{FIRST, HEADER, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE};
+use super::{FIRST, LAST, LENGTH_BITS, MAGIC, MIDDLE, WHOLE, piece_size};
 use crate::error::{Result, ensure, error};
 use crate::io::open::{self, Opened};
 use crate::io::pipe::Pipe;
@@ -81,7 +81,7 @@ fn write_to_pipe(pipe: &mut Pipe, start: u64, record: &[u8]) -> Result<u64> {
     // After a partial write, the reader would take this record's bytes for the rest of the previous record.
     ensure!(pipe.position == start, System, "an earlier write stopped inside its record, so no other can follow");
     let mut bytes = Vec::new();
-    reserve(&mut bytes, HEADER + record.len().next_multiple_of(4))?;
+    reserve(&mut bytes, piece_size(record.len()))?;
     let written = write_record(&mut bytes, record).expect("a Vec takes any write");
     pipe.write_all(&bytes).map(|()| written)
 }
@@ -109,7 +109,7 @@ pub fn write_record(to: &mut impl Write, record: &[u8]) -> io::Result<u64> {
                 Err(error) => return Err(error),
             }
         }
-        written += (HEADER + piece.len() + padding.len()) as u64;
+        written += piece_size(piece.len()) as u64;
         let Some(split) = split else { return Ok(written) };
         rest = &rest[split + MAGIC.len()..];
     }

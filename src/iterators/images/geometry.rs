@@ -40,19 +40,23 @@ parameters! {
 }
 
 /// The random numbers of one sample.
-pub struct Draws(SplitMix64, usize);
+pub struct Draws {
+    generator: SplitMix64,
+    /// The number of draws so far.
+    count: usize,
+}
 
 impl Draws {
     pub fn new(seed: u64) -> Self {
-        Self(SplitMix64(seed), 0)
+        Self { generator: SplitMix64(seed), count: 0 }
     }
 
     fn between(&mut self, least: f64, most: f64) -> f64 {
-        self.1 += 1;
-        least + (most - least) * self.0.unit(self.1)
+        self.count += 1;
+        least + (most - least) * self.generator.unit(self.count)
     }
 
-    /// From 0 to `most`, with both.
+    /// An integer in `0..=most`.
     pub fn up_to(&mut self, most: usize) -> usize {
         self.between(0.0, most as f64 + 1.0) as usize
     }
@@ -94,7 +98,8 @@ impl Image {
 impl Geometry {
     pub fn check(&self) -> Result<()> {
         let (sides, shape) = (1..=MAX_SIDE as i64, Tuple(&self.data_shape));
-        let is_image = matches!(self.data_shape[..], [1 | 3 | 4, height, width] if sides.contains(&height) && sides.contains(&width));
+        let is_side = |side| sides.contains(&side);
+        let is_image = matches!(self.data_shape[..], [1 | 3 | 4, height, width] if is_side(height) && is_side(width));
         ensure!(
             is_image,
             Value,

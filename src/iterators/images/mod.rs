@@ -1,11 +1,11 @@
 //! `ImageRecordIter`: reads a batch's records in order, and then decodes them on all threads.
 
 mod geometry;
+mod mean_image;
 mod records;
 mod values;
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use bytemuck::{cast_slice, pod_read_unaligned};
 use parking_lot::Mutex;
@@ -14,16 +14,14 @@ use super::{Samples, parsed};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
-use crate::interrupt::Throttle;
-use crate::io::arrays::{self, FileFormat, Reader};
-use crate::io::{FileName, Source, quoted, reserve, zeros};
+use crate::io::{FileName, quoted, reserve};
 use crate::kernels::{SplitMix64, parallel};
-use crate::layout::{Tuple, checked_size};
+use crate::layout::checked_size;
 use crate::ndarray::{Dense, with_bytes};
+use crate::ops::Given;
 use crate::ops::call::{array_of_bytes, new_array};
 use crate::ops::parameters::parameters;
 use crate::ops::parse::Parse;
-use crate::ops::{Given, staging};
 use geometry::{Draws, Geometry};
 use records::{Place, Records, Selection};
 use values::Values;
@@ -42,8 +40,8 @@ parameters! {
     }
 }
 
-/// MXNet's other changes to an image, which serve only training, each with the value that turns it off.
-const LEFT_OUT: [(&str, &str); 18] = [
+/// MXNet's augmentations that mxbridge lacks, which serve only training, each with the value that turns it off.
+const UNSUPPORTED: [(&str, &str); 18] = [
     ("aug_seq", "aug_default"),
     ("brightness", "0"),
     ("contrast", "0"),
@@ -64,7 +62,7 @@ const LEFT_OUT: [(&str, &str); 18] = [
     ("max_img_size", "1e10"),
 ];
 
-/// A record's flag, label and two ids.
+/// The bytes of a record's header: its flag, its label and two ids.
 const HEADER: usize = 24;
 
 /// Decoding an image takes at least as long as copying so many bytes.
@@ -88,9 +86,9 @@ pub struct Images {
     count: usize,
 }
 
-fn refuse_left_out(given: Given) -> Result<()> {
+fn refuse_unsupported(given: Given) -> Result<()> {
     for &(key, text) in given.0 {
-        let Some(&(_, off)) = LEFT_OUT.iter().find(|known| known.0 == key) else { continue };
+        let Some(&(_, off)) = UNSUPPORTED.iter().find(|known| known.0 == key) else { continue };
         let number = f64::parse(text.trim());
         let is_off = text.trim() == off
             || number.is_some() && number == f64::parse(off)
@@ -126,65 +124,16 @@ impl Images {
     pub fn open(given: Given) -> Result<Self> {
         let settings: Settings = parsed(given)?;
         let Settings { selection, path_imglist, label_width, geometry, values, .. } = &settings;
-        refuse_left_out(given).and(geometry.check()).and(values.check())?;
+        refuse_unsupported(given).and(geometry.check()).and(values.check())?;
         ensure!(*label_width > 0, Value, "label_width is {label_width}, but it must be at least 1");
         let listed_labels =
             path_imglist.is_given().then(|| read_labels(path_imglist, *label_width as usize)).transpose()?;
         let mut images =
             Self { records: Records::open(selection)?, settings, listed_labels, mean_image: Vec::new(), count: 0 };
-        let values = &images.settings.values;
-        if values.mean_img.is_given() && values.dtype() != Scalar::Uint8 {
-            let path = values.mean_img.path()?.to_owned();
-            if !path.exists() {
-                images.save_mean_image(&path)?;
-            }
-            images.mean_image = images.read_mean_image(&path)?;
-        }
-        Ok(images)
+        images.load_mean_image().map(|()| images)
     }
 
-    fn read_mean_image(&self, path: &Path) -> Result<Vec<f32>> {
-        let (source, needed) = (Source::open(path)?, &self.settings.geometry.data_shape[..]);
-        let (name, reader) = (source.name().to_owned(), Reader::new(source)?);
-        ensure!(
-            reader.entries().len() == 1,
-            Format,
-            "{name} has {} arrays, but a mean image is one",
-            reader.entries().len()
-        );
-        let mean = reader.read(0)?.array()?.to_dense()?;
-        ensure!(
-            mean.shape() == needed,
-            Value,
-            "{name} has shape {}, but data_shape is {}",
-            Tuple(mean.shape()),
-            Tuple(needed)
-        );
-        with_bytes(&[&*staging::packed(&mean, Scalar::Float32)?], &[], |bytes, _| Ok(cast_slice(bytes[0]).into()))
-    }
-
-    fn save_mean_image(&mut self, path: &Path) -> Result<()> {
-        let shape = self.settings.geometry.data_shape.clone();
-        let (mut sums, mut throttle) = (zeros::<u64>(checked_size(&shape)?)?, Throttle::default());
-        let (channels, pixels, mut pending) = (shape[0] as usize, (shape[1] * shape[2]) as usize, Vec::new());
-        while self.read(&mut pending)?.is_some()
-            && let Some(sample) = pending.pop()
-        {
-            let image = self.settings.geometry.sample(&sample.encoded, &mut Draws::new(sample.seed));
-            for (at, &value) in image.map_err(|error| self.about(sample.place, error))?.pixels.iter().enumerate() {
-                sums[at % channels * pixels + at / channels] += u64::from(value);
-            }
-            throttle.check()?;
-        }
-        ensure!(self.count > 0, Format, "{} has no samples", self.name());
-        let means: Vec<_> = sums.iter().map(|&sum| (sum as f64 / self.count as f64) as f32).collect();
-        arrays::save(path, FileFormat::Params, &[(Some(c"mean_img"), floats(&shape, &means)?.into())], false)?;
-        // The samples are to be the same as if the file had been there.
-        (self.records, self.count) = (Records::open(&self.settings.selection)?, 0);
-        Ok(())
-    }
-
-    fn about(&self, (file, offset): Place, error: Error) -> Error {
+    fn about(&self, Place { file, offset }: Place, error: Error) -> Error {
         error.about(format_args!("{}, the record at offset {offset}", self.records.name(file)))
     }
 

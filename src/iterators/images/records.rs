@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Result, ensure, error};
 use crate::io::records::{RecordBuffer, RecordReader, first_start, list_starts};
-use crate::io::{FileName, Source, reserve};
+use crate::io::{FileName, Source, try_push};
 use crate::kernels::SplitMix64;
 use crate::ops::parameters::parameters;
 
@@ -25,14 +25,19 @@ parameters! {
     }
 }
 
-/// A file's position, and an offset in it.
-pub type Place = (usize, u64);
+/// Where a record starts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// The file's index among those of the data set.
+    pub file: usize,
+    pub offset: u64,
+}
 
 enum Order {
-    /// Each file's range, and the place of the next record.
-    Ranges(Vec<Range<u64>>, Place),
-    /// Each record's place, and the position of the next.
-    Listed(Vec<Place>, usize),
+    /// The records in a range of bytes of each file, one after another.
+    Sequential { ranges: Vec<Range<u64>>, next: Place },
+    /// The records of a list, which may be shuffled.
+    Listed { places: Vec<Place>, next: usize },
 }
 
 pub struct Records {
@@ -40,7 +45,7 @@ pub struct Records {
     readers: Vec<RecordReader<'static>>,
     buffer: RecordBuffer,
     order: Order,
-    /// For the next shuffle.
+    /// The generator for the next shuffle, or `None` without shuffling.
     random: Option<SplitMix64>,
 }
 
@@ -55,7 +60,7 @@ fn read_index(name: &FileName) -> Result<Vec<Place>> {
     name.for_each_line(|words| {
         let offset = words.last().filter(|_| words.len() > 1).and_then(|word| word.parse().ok());
         let offset = offset.ok_or_else(|| error!(Format, "expected a key and an offset, as an .idx file has"))?;
-        reserve(&mut places, 1).map(|()| places.push((0, offset)))
+        try_push(&mut places, Place { file: 0, offset })
     })?;
     places.sort_unstable();
     Ok(places)
@@ -90,15 +95,15 @@ impl Records {
             );
             let all = read_index(&selection.path_imgidx)?;
             let Range { start, end } = part_of(all.len() as u64, part, parts, 1);
-            Order::Listed(all[start as usize..end as usize].into(), 0)
+            Order::Listed { places: all[start as usize..end as usize].into(), next: 0 }
         } else if selection.shuffle {
             let mut places = Vec::new();
-            for (position, range) in ranges(&files, part, parts)?.into_iter().enumerate() {
-                places.extend(list_starts(&files[position], range)?.into_iter().map(|start| (position, start)));
+            for (file, range) in ranges(&files, part, parts)?.into_iter().enumerate() {
+                places.extend(list_starts(&files[file], range)?.into_iter().map(|offset| Place { file, offset }));
             }
-            Order::Listed(places, 0)
+            Order::Listed { places, next: 0 }
         } else {
-            Order::Ranges(ranges(&files, part, parts)?, (0, 0))
+            Order::Sequential { ranges: ranges(&files, part, parts)?, next: Place::default() }
         };
         let readers = files.iter().cloned().map(RecordReader::new).collect();
         let random = selection.shuffle.then_some(SplitMix64(selection.seed as u64));
@@ -109,8 +114,8 @@ impl Records {
 
     pub fn restart(&mut self) {
         match &mut self.order {
-            Order::Ranges(ranges, next) => *next = (0, ranges[0].start),
-            Order::Listed(places, next) => {
+            Order::Sequential { ranges, next } => *next = Place { file: 0, offset: ranges[0].start },
+            Order::Listed { places, next } => {
                 *next = 0;
                 let Some(random) = &mut self.random else { return };
                 (0..places.len()).for_each(|last| places.swap(last, random.below(last, last as u128 + 1) as usize));
@@ -122,22 +127,22 @@ impl Records {
     /// The next record's place and bytes.
     pub fn next(&mut self) -> Result<Option<(Place, &[u8])>> {
         let place = match &mut self.order {
-            Order::Listed(places, next) => places.get(*next).copied().inspect(|_| *next += 1),
-            Order::Ranges(ranges, next) => {
-                while next.1 >= ranges[next.0].end && next.0 + 1 < ranges.len() {
-                    *next = (next.0 + 1, ranges[next.0 + 1].start);
+            Order::Listed { places, next } => places.get(*next).copied().inspect(|_| *next += 1),
+            Order::Sequential { ranges, next } => {
+                while next.offset >= ranges[next.file].end && next.file + 1 < ranges.len() {
+                    *next = Place { file: next.file + 1, offset: ranges[next.file + 1].start };
                 }
-                Some(*next).filter(|&(file, offset)| offset < ranges[file].end)
+                Some(*next).filter(|place| place.offset < ranges[place.file].end)
             }
         };
-        let Some((file, offset)) = place else { return Ok(None) };
+        let Some(place @ Place { file, offset }) = place else { return Ok(None) };
         let record = self.readers[file].read_at(offset, &mut self.buffer)?;
-        if let Order::Ranges(_, next) = &mut self.order {
-            next.1 = record.end;
+        if let Order::Sequential { next, .. } = &mut self.order {
+            next.offset = record.end;
         }
         let ended =
             || error!(Format, "{}: it ends at offset {offset}, where a record should be", self.files[file].name());
-        Ok(Some(((file, offset), record.bytes.ok_or_else(ended)?)))
+        Ok(Some((place, record.bytes.ok_or_else(ended)?)))
     }
 
     pub fn name(&self, file: usize) -> &str {

@@ -58,7 +58,8 @@ impl Values {
         let factors = [self.std_r, self.std_g, self.std_b, self.std_a].map(|deviation| self.scale / deviation);
         let pixels = image.shape.height * image.shape.width;
         for (channel, plane) in sample.chunks_exact_mut(pixels * self.dtype().size()).enumerate() {
-            let mean = mean_image.chunks_exact(pixels).nth(channel).ok_or(means[channel]);
+            let mean =
+                mean_image.chunks_exact(pixels).nth(channel).map_or(Mean::Constant(means[channel]), Mean::PerPixel);
             let (from, factor) = (Plane { image, channel, mean, is_mirrored }, factors[channel]);
             match self.dtype() {
                 Scalar::Uint8 => write_plane(from, plane, |value, _| value),
@@ -69,11 +70,17 @@ impl Values {
     }
 }
 
+/// What is subtracted from a channel.
+enum Mean<'a> {
+    Constant(f32),
+    PerPixel(&'a [f32]),
+}
+
+/// One channel of an image.
 struct Plane<'a> {
     image: &'a Image,
     channel: usize,
-    /// The mean of each pixel, or of all.
-    mean: Result<&'a [f32], f32>,
+    mean: Mean<'a>,
     is_mirrored: bool,
 }
 
@@ -82,10 +89,10 @@ fn write_plane<T: Pod, F: Fn(u8, f32) -> T>(from: Plane, plane: &mut [u8], conve
     let (shape, plane) = (from.image.shape, cast_slice_mut::<u8, T>(plane));
     let values = from.image.pixels.chunks_exact(shape.channels).map(|pixel| pixel[from.channel]);
     match from.mean {
-        Ok(means) => {
+        Mean::PerPixel(means) => {
             plane.iter_mut().zip(values.zip(means)).for_each(|(to, (value, &mean))| *to = convert(value, mean))
         }
-        Err(mean) => plane.iter_mut().zip(values).for_each(|(to, value)| *to = convert(value, mean)),
+        Mean::Constant(mean) => plane.iter_mut().zip(values).for_each(|(to, value)| *to = convert(value, mean)),
     }
     if from.is_mirrored {
         plane.chunks_exact_mut(shape.width).for_each(<[T]>::reverse);
