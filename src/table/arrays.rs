@@ -44,9 +44,9 @@ pub fn check_floats(array: &Dense, name: &str, shape: &[i64]) -> Result<()> {
 }
 
 /// An array whose elements are a slice of float32 on the host, and have no work queued.
-pub struct Floats(Dense);
+pub struct HostFloats(Dense);
 
-impl Floats {
+impl HostFloats {
     fn is_slice(array: &Dense) -> bool {
         let is_packed = array.layout().is_contiguous() && array.data().cast::<f32>().is_aligned();
         is_packed && array.dtype() == Scalar::Float32.into() && !array.context().is_gpu()

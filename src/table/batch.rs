@@ -59,7 +59,7 @@ impl Batch {
         let mut ids = read_integers(ids, "ids")?;
         options.check_ids(&ids)?;
         if let Some(padding_id) = options.padding_id.filter(|_| *pooling != Pooling::None) {
-            remove(padding_id, &mut ids, &mut weights, &mut starts);
+            remove_padding(padding_id, &mut ids, &mut weights, &mut starts);
         }
         Ok(Self { ids, starts, weights, is_mean: *pooling == Pooling::Mean, shape })
     }
@@ -123,7 +123,7 @@ fn listed_bags(offsets: &Dense, count: usize) -> Result<Vec<usize>> {
 }
 
 /// Takes every `padding_id` out of its bag.
-fn remove(padding_id: i64, ids: &mut Vec<i64>, weights: &mut Option<Vec<f32>>, starts: &mut [usize]) {
+fn remove_padding(padding_id: i64, ids: &mut Vec<i64>, weights: &mut Option<Vec<f32>>, starts: &mut [usize]) {
     let (mut from, mut kept) = (0, 0);
     for end in starts {
         for item in std::mem::replace(&mut from, *end)..*end {

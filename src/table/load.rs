@@ -67,7 +67,7 @@ impl Table {
             let (ids, rows) = (read_integers(&ids, "ids")?, read_floats(&rows, "rows", &shape)?);
             self.options.check_ids(&ids).map(|()| Piece { ids, rows, state: Vec::new() })
         });
-        self.run(piece, |ranks, shard, piece| {
+        self.run_collective(piece, |ranks, shard, piece| {
             let piece = ranks.agree(piece, "sets rows", |_| String::new())?.distribute(ranks, self.dim(), 0)?;
             ranks.confirm(shard.reserve(piece.ids.len()))?;
             piece.put_into(shard);
@@ -81,7 +81,7 @@ impl Table {
         let saved = path.and_then(|path| {
             let open = || {
                 let (reader, description) = checkpoint::open(path)?;
-                self.in_file(reader, description).map_err(|error| error.about(&name))
+                self.saved_in_file(reader, description).map_err(|error| error.about(&name))
             };
             (self.rank() == 0).then(open).transpose()
         });
@@ -90,11 +90,11 @@ impl Table {
 
     /// Replaces the table with what [`Self::export`] gave. The arguments of rank 0 count.
     pub fn import(&self, arguments: Result<(&str, [Dense; 3])>) -> Result<()> {
-        let saved = arguments.and_then(|(description, arrays)| self.in_arrays(description, arrays));
+        let saved = arguments.and_then(|(description, arrays)| self.saved_in_arrays(description, arrays));
         self.replace(saved.map(|saved| (self.rank() == 0).then_some(saved)), "the arrays")
     }
 
-    fn in_file(&self, reader: Reader<'static>, description: TableDescription) -> Result<Saved> {
+    fn saved_in_file(&self, reader: Reader<'static>, description: TableDescription) -> Result<Saved> {
         let empty = description.new_shard(&self.options)?;
         let find = |name| reader.entries().enumerate().find(|(_, (entry, _))| entry.name.as_deref() == Some(name));
         let count = find(c"ids").and_then(|(_, (ids, _))| ids.shape.first()).map_or(0, |count| *count as usize);
@@ -114,7 +114,7 @@ impl Table {
             };
             let targets =
                 [cast_slice_mut(&mut piece.ids), cast_slice_mut(&mut piece.rows), cast_slice_mut(&mut piece.state)];
-            for ((index, target), row_bytes) in indices.iter().zip(targets).zip(empty.widths()) {
+            for ((index, target), row_bytes) in indices.iter().zip(targets).zip(empty.bytes_per_row()) {
                 reader.read_piece(*index, (rows.start * row_bytes) as u64, target)?;
             }
             Ok(piece)
@@ -122,7 +122,7 @@ impl Table {
         Ok(Saved { description, count, read: Box::new(read) })
     }
 
-    fn in_arrays(&self, description: &str, [ids, rows, state]: [Dense; 3]) -> Result<Saved> {
+    fn saved_in_arrays(&self, description: &str, [ids, rows, state]: [Dense; 3]) -> Result<Saved> {
         let (description, count) = (TableDescription::from_json(description)?, ids.layout().size());
         ensure!(ids.shape().len() == 1, Value, "ids has shape {}, but it must have one axis", Tuple(ids.shape()));
         let [_, wanted_rows, wanted_state] = entries(&description.new_shard(&self.options)?, count);
@@ -143,7 +143,7 @@ impl Table {
 
     /// Builds a new shard a piece at a time, and takes it only once every rank has built its own.
     fn replace(&self, saved: Result<Option<Saved>>, name: &str) -> Result<()> {
-        self.run(saved, |ranks, shard, saved| {
+        self.run_collective(saved, |ranks, shard, saved| {
             let saved = ranks.agree(saved, "loads the table", |_| name.into())?;
             let description =
                 ranks.text_of_first(saved.as_ref().map(|it| it.description.to_json()).unwrap_or_default())?;

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::Table;
-use super::arrays::Floats;
+use super::arrays::HostFloats;
 use super::batch::{Batch, Query};
 use super::ids::Distinct;
-use super::shard::{Found, Shard};
+use super::shard::{FoundRows, Shard};
 use crate::collective::Ranks;
 use crate::error::Result;
 use crate::io::zeros;
@@ -24,8 +24,8 @@ pub struct Lookup {
     pub(super) number: u64,
     pub(super) batch: Batch,
     /// Where the batch's ids were, unless the table is sharded. The first update takes it, under the table's lock.
-    pub(super) found: Mutex<Option<Found>>,
-    /// It is empty unless the table is sharded.
+    pub(super) found: Mutex<Option<FoundRows>>,
+    /// The default unless the table is sharded.
     pub(super) route: Route,
 }
 
@@ -43,13 +43,13 @@ pub struct Route {
 }
 
 impl Table {
-    /// Writes the rows or bags that the query names to the array beside it.
+    /// Writes the rows or bags that the query names. The arguments are the query and the output.
     pub fn lookup(&self, arguments: Result<(Query, Dense)>) -> Result<Lookup> {
         let prepared = arguments.and_then(|(query, out)| {
             let batch = Batch::new(&query, &self.options)?;
-            Ok((Floats::for_output(&out, &batch.shape)?, batch, out))
+            Ok((HostFloats::for_output(&out, &batch.shape)?, batch, out))
         });
-        let (lookup, result, out) = self.run(prepared, |ranks, shard, prepared| {
+        let (lookup, result, out) = self.run_collective(prepared, |ranks, shard, prepared| {
             let (result, batch, out) = ranks.agree(prepared, "makes a look-up", |_| String::new())?;
             let number = self.lookups.fetch_add(1, Relaxed);
             let (found, route) = if ranks.size() == 1 {
@@ -58,7 +58,8 @@ impl Table {
                 (Some(found), Route::default())
             } else {
                 let route = send_ids(ranks, &batch.ids)?;
-                let rows = ranks.all_to_all(read(shard, &route.requested), self.dim(), &route.received, &route.sent)?;
+                let rows =
+                    ranks.all_to_all(gather_rows(shard, &route.requested), self.dim(), &route.received, &route.sent)?;
                 let terms = list_of(route.positions.iter().map(|&row| Term { source: 0, row, factor: 1.0 }))?;
                 self.pool(&batch, terms, &[&rows], &result)?;
                 (None, route)
@@ -68,12 +69,13 @@ impl Table {
         result.copy_to(&out).map(|()| lookup)
     }
 
-    fn pool(&self, batch: &Batch, terms: Vec<Term>, sources: &[&[f32]], result: &Floats) -> Result<()> {
+    fn pool(&self, batch: &Batch, terms: Vec<Term>, sources: &[&[f32]], result: &HostFloats) -> Result<()> {
         let sums = batch.sums(terms)?;
         result.overwrite(|result| sums.compute(sources, self.dim(), batch.is_mean(), result))
     }
 }
 
+/// Sends each distinct id to its owner.
 fn send_ids(ranks: &mut Ranks, ids: &[i64]) -> Result<Route> {
     let sorted = Distinct::of(ids).and_then(|mut distinct| Ok((distinct.sort_by_owner(ranks.size())?, distinct)));
     let (sent, Distinct { ids, positions }) = ranks.confirm(sorted)?;
@@ -82,7 +84,7 @@ fn send_ids(ranks: &mut Ranks, ids: &[i64]) -> Result<Route> {
     Ok(Route { positions, sent, received, requested })
 }
 
-fn read(shard: &Shard, ids: &[i64]) -> Result<Vec<f32>> {
+fn gather_rows(shard: &Shard, ids: &[i64]) -> Result<Vec<f32>> {
     let (found, dim) = (shard.find(ids)?, shard.options.dim);
     let (mut rows, sums) =
         (zeros(ids.len() * dim)?, RowSums { starts: list_of(0..ids.len() + 1)?, terms: found.terms()? });

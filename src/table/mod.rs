@@ -38,13 +38,14 @@ const TABLE: Client = Client { noun: "table", local_verb: "use tables that are n
 pub struct Table {
     /// A number that no other table has.
     identity: u64,
-    /// The options that the table was made with. A load may give the shard other first values, and changes no more.
+    /// The options at creation. After a load, the shard's differ from these only in `seed` and `init_std`.
     options: Arc<Options>,
     /// `None` if this process holds all rows.
     group: Option<ProcessGroup>,
     lock: Lock,
     /// Only the holder of `lock` locks it, so it is found locked only in a child that was forked during a call.
     shard: Mutex<Shard>,
+    /// The number of look-ups so far.
     lookups: AtomicU64,
 }
 
@@ -90,7 +91,7 @@ impl Table {
 
     /// Takes this rank's turn in whichever collective call the others make, and fails that call with `error`.
     pub fn fail_call(&self, error: Error) -> Result<()> {
-        self.run(Err::<(), _>(error), |ranks, _, own| ranks.agree(own, "", |()| String::new()))
+        self.run_collective(Err::<(), _>(error), |ranks, _, own| ranks.agree(own, "", |()| String::new()))
     }
 
     fn with_shard<T>(&self, work: impl FnOnce(&mut Shard) -> Result<T>) -> Result<T> {
@@ -103,7 +104,7 @@ impl Table {
 
     /// Runs a collective call, given this rank's arguments. An interrupt cannot wait until the other ranks have been
     /// told, so an interrupted rank leaves the group.
-    fn run<A, T>(
+    fn run_collective<A, T>(
         &self,
         own: Result<A>,
         call: impl FnOnce(&mut Ranks, &mut Shard, Result<A>) -> Result<T>,

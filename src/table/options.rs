@@ -1,4 +1,4 @@
-//! What a table is made with: its rows' width and first values, and which ids it takes.
+//! What a table is made with: its rows' width and initial values, and which ids it takes.
 
 use std::iter::zip;
 
@@ -55,7 +55,7 @@ impl Options {
         bail!(Index, "id {id} is out of range: it must be at least 0 and less than {bound}")
     }
 
-    /// Writes the first value of each id's row. None may be the padding id.
+    /// Writes the initial value of each id's row. None may be the padding id.
     pub fn initialize(&self, ids: &[i64], rows: &mut [f32]) {
         /// Drawing a number takes about as long as copying this many bytes.
         const COST: usize = 24;

@@ -17,7 +17,7 @@ use crate::ndarray::{Dense, with_bytes};
 impl Table {
     /// Rank 0 writes the file. The other ranks send it their rows a piece at a time, so no disk need be shared.
     pub fn save(&self, path: Result<&Path>) -> Result<()> {
-        self.run(path, |ranks, shard, path| {
+        self.run_collective(path, |ranks, shard, path| {
             let detail = |path: &&Path| format!("the path {} and {}", display_path(path), shard.describe_optimizer());
             let path = ranks.agree(path, "saves the table", detail)?;
             let counts = ranks.all_gather(shard.len())?;
@@ -42,13 +42,14 @@ impl Table {
 
     /// Gives every rank the description, and the ids, rows and state of all ranks.
     pub fn export(&self, own: Result<()>) -> Result<(String, Vec<Dense>)> {
-        self.run(own, |ranks, shard, own| {
+        self.run_collective(own, |ranks, shard, own| {
             ranks.agree(own, "gathers the whole table", |()| shard.describe_optimizer())?;
             let counts = ranks.all_gather(shard.len())?;
             let arrays = entries(shard, counts.iter().sum()).map(|it| Dense::empty(&it.shape, it.scalar, Context::CPU));
             let arrays = ranks.confirm(arrays.into_iter().collect::<Result<Vec<_>>>())?;
             let gather = |_: Vec<&[u8]>, all: Vec<&mut [u8]>| {
-                for ((mut all, own), row_bytes) in all.into_iter().zip(shard.bytes(0..shard.len())).zip(shard.widths())
+                for ((mut all, own), row_bytes) in
+                    all.into_iter().zip(shard.bytes(0..shard.len())).zip(shard.bytes_per_row())
                 {
                     for (owner, count) in counts.iter().enumerate() {
                         let part = all.split_off_mut(..count * row_bytes).expect("the rows were counted");
@@ -77,5 +78,5 @@ fn send_to_first(
     let own = if ranks.rank() == owner { slots.clone() } else { 0..0 };
     (sent[0], received[owner]) = (own.len(), if ranks.rank() == 0 { slots.len() } else { 0 });
     let send = |(bytes, row_bytes)| ranks.all_to_all(Ok(bytes), row_bytes, &sent, &received);
-    shard.bytes(own).into_iter().zip(shard.widths()).map(send).collect()
+    shard.bytes(own).into_iter().zip(shard.bytes_per_row()).map(send).collect()
 }

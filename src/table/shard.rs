@@ -32,15 +32,15 @@ pub struct Shard {
 }
 
 /// Where the rows of some ids are: source 0 is [`Shard::rows`], and source 1 is `new_rows`.
-pub struct Found {
+pub struct FoundRows {
     search: Search,
     /// The number of rows that the shard had.
     held: u32,
-    /// The first values of the rows that the shard lacks, and then a row of zeros for the padding id.
+    /// The initial values of the rows that the shard lacks, and then a row of zeros for the padding id.
     pub new_rows: Vec<f32>,
 }
 
-impl Found {
+impl FoundRows {
     /// The row of each id.
     pub fn terms(&self) -> Result<Vec<Term>> {
         list_of(self.search.slots.iter().map(|&slot| match slot.checked_sub(self.held) {
@@ -52,7 +52,7 @@ impl Found {
 
 /// An update that has all its memory, and so cannot fail.
 pub struct Update {
-    found: Found,
+    found: FoundRows,
     /// The slots to update, which ascend.
     slots: Vec<u32>,
     gradients: RowSums,
@@ -92,13 +92,13 @@ impl Shard {
     }
 
     /// The bytes of one id, one row and its state.
-    pub fn widths(&self) -> [usize; 3] {
+    pub fn bytes_per_row(&self) -> [usize; 3] {
         [size_of::<i64>(), self.options.dim * size_of::<f32>(), self.state_width() * size_of::<f32>()]
     }
 
     /// How many rows a save or a load moves at a time.
     pub fn rows_in_piece(&self) -> usize {
-        PIECE_BYTES.div_ceil(self.widths().iter().sum())
+        PIECE_BYTES.div_ceil(self.bytes_per_row().iter().sum())
     }
 
     /// The state starts afresh unless the new optimizer keeps the same kind.
@@ -121,12 +121,12 @@ impl Shard {
         self.state.reserve(count * self.state_width())
     }
 
-    pub fn find(&self, ids: &[i64]) -> Result<Found> {
+    pub fn find(&self, ids: &[i64]) -> Result<FoundRows> {
         let search = self.index.find(ids, self.options.padding_id)?;
         let (count, dim) = (search.new_ids.len(), self.options.dim);
         let mut new_rows = zeros((count + 1) * dim)?;
         self.options.initialize(&search.new_ids, &mut new_rows[..count * dim]);
-        Ok(Found { search, held: self.len() as u32, new_rows })
+        Ok(FoundRows { search, held: self.len() as u32, new_rows })
     }
 
     /// Sets a row, and its state unless `state` is empty. There must be room for a new row.
@@ -145,7 +145,7 @@ impl Shard {
 
     /// Plans an update, given ids that may repeat, each with a term of its row's gradient. An `earlier` search for the
     /// same ids may spare another.
-    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<Found>) -> Result<Update> {
+    pub fn plan(&mut self, ids: &[i64], terms: &[Term], earlier: Option<FoundRows>) -> Result<Update> {
         let current = earlier.filter(|found| self.index.is_current(&found.search));
         let found = current.map_or_else(|| self.find(ids), Ok)?;
         let search = &found.search;
@@ -174,7 +174,7 @@ impl Shard {
     /// Adds new ids, for which there is room. The index takes one thread, so another writes the rows meanwhile.
     fn add(&mut self, ids: &[i64], rows: &[f32]) {
         let new = |width| self.len() * width..(self.len() + ids.len()) * width;
-        let (new_rows, new_state, bytes) = (new(self.options.dim), new(self.state_width()), self.widths());
+        let (new_rows, new_state, bytes) = (new(self.options.dim), new(self.state_width()), self.bytes_per_row());
         let mut index = || ids.iter().for_each(|id| _ = self.index.add(*id));
         let mut write = || {
             self.rows[new_rows.clone()].copy_from_slice(&rows[..new_rows.len()]);

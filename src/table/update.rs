@@ -3,7 +3,7 @@
 use std::slice;
 
 use super::Table;
-use super::arrays::Floats;
+use super::arrays::HostFloats;
 use super::lookup::Lookup;
 use super::shard::Shard;
 use crate::collective::Ranks;
@@ -14,7 +14,7 @@ use crate::kernels::sparse::{list_for, list_of};
 use crate::ndarray::Dense;
 
 /// A look-up, and the gradient of its result.
-type Gradient<'a> = (&'a Lookup, Floats);
+type Gradient<'a> = (&'a Lookup, HostFloats);
 
 impl Table {
     /// Takes look-ups, each with the gradient of its result.
@@ -24,13 +24,13 @@ impl Table {
             for (position, (lookup, gradient)) in given.into_iter().enumerate() {
                 ensure!(lookup.table == self.identity, Value, "look-up {position} is from another table");
                 let name = format!("gradient {position}");
-                gradients.push((lookup, Floats::of_input(&gradient, &name, &lookup.batch.shape)?));
+                gradients.push((lookup, HostFloats::of_input(&gradient, &name, &lookup.batch.shape)?));
             }
             // The order of the sums, and of the messages, is then the same however the look-ups were listed.
             gradients.sort_by_key(|gradient| gradient.0.number);
             Ok(gradients)
         });
-        self.run(gradients, |ranks, shard, gradients| match ranks.size() {
+        self.run_collective(gradients, |ranks, shard, gradients| match ranks.size() {
             1 => update_alone(shard, &gradients?),
             _ => update_sharded(ranks, shard, gradients),
         })
@@ -43,7 +43,7 @@ fn update_alone(shard: &mut Shard, gradients: &[Gradient]) -> Result<()> {
         [(lookup, _)] => shard.plan(&lookup.batch.ids, &terms, lookup.found.lock().take())?,
         _ => shard.plan(&joined(gradients.iter().map(|gradient| &gradient.0.batch.ids))?, &terms, None)?,
     };
-    Floats::read_all(&Vec::from_iter(gradients.iter().map(|gradient| &gradient.1)), |sources| {
+    HostFloats::read_all(&Vec::from_iter(gradients.iter().map(|gradient| &gradient.1)), |sources| {
         shard.apply(update, sources, 1);
         Ok(())
     })
@@ -94,7 +94,7 @@ fn sum_by_id(gradient @ (lookup, values): &Gradient, dim: usize) -> Result<Vec<f
     let keys = list_of(lookup.route.positions.iter().enumerate().map(|(item, position)| (*position, item as u32)))?;
     let (_, sums) = RowSums::grouped(keys, &terms_of(slice::from_ref(gradient))?)?;
     let mut rows = zeros(sums.count() * dim)?;
-    Floats::read_all(&[values], |sources| {
+    HostFloats::read_all(&[values], |sources| {
         sums.compute(sources, dim, false, &mut rows);
         Ok(rows)
     })

@@ -1,7 +1,7 @@
 //! The profiler's state: whether it runs, what it records, and the trace and statistics that events go to.
 
-mod audience;
 mod config;
+mod sinks;
 mod spans;
 mod statistics;
 mod trace_file;
@@ -16,17 +16,17 @@ use crate::error::{Result, ensure};
 use crate::platform::threads::Timer;
 use crate::platform::{self, PerProcess};
 
-use audience::{Audience, EVERYTHING, Recorded};
-pub use audience::{Category, note_memory};
 pub use config::Config;
+pub use sinks::{Category, note_memory};
+use sinks::{CategoryMask, EVERYTHING, Sinks};
 pub use spans::{Span, TracedTask};
 pub use statistics::{Format, Order, SortBy};
 use statistics::{Section, Statistics};
 use trace_file::TraceFile;
 pub use user::{Counter, Interval, Scope, mark, pop_range, push_range};
 
-/// It is empty while the profiler is stopped or paused.
-static RECORDED: Recorded = Recorded::new(Observer::Profiler);
+/// The categories that the profiler records. There are none while it is stopped or paused.
+static RECORDED: CategoryMask = CategoryMask::new(Observer::Profiler);
 
 #[derive(Default)]
 struct Profiler {
@@ -47,7 +47,7 @@ struct Profiler {
 static PROFILER: PerProcess<Mutex<Profiler>> = PerProcess::new(Mutex::default);
 
 /// Makes a change of state, and brings the recorded categories and the periodic writer in line with it.
-fn change(make: impl FnOnce(&mut Profiler) -> Result<()>) -> Result<()> {
+fn update(make: impl FnOnce(&mut Profiler) -> Result<()>) -> Result<()> {
     let mut profiler = PROFILER.lock();
     let outcome = make(&mut profiler);
     profiler.publish();
@@ -59,7 +59,7 @@ fn change(make: impl FnOnce(&mut Profiler) -> Result<()>) -> Result<()> {
     outcome
 }
 
-/// Returns the time until it is next due.
+/// The periodic writer's step. Returns the time until the next one.
 fn write_out() -> Duration {
     let mut profiler = PROFILER.lock();
     profiler.trace.iter_mut().for_each(TraceFile::write_out);
@@ -78,7 +78,7 @@ impl Profiler {
 
 /// Replaces all settings. It ends the trace, unless the profiler is running and the file's name stays the same.
 pub fn configure(config: Config) -> Result<()> {
-    change(|profiler| {
+    update(|profiler| {
         ensure!(
             !(config.is_fresh && profiler.is_running),
             Value,
@@ -100,7 +100,7 @@ pub fn configure(config: Config) -> Result<()> {
 
 /// Starts to record, and ends any pause. The file is opened now, so that a bad path is refused before the work.
 pub fn start() -> Result<()> {
-    change(|profiler| {
+    update(|profiler| {
         if let (None, Some(path)) = (&profiler.trace, &profiler.config.path) {
             profiler.trace = Some(TraceFile::continue_or_create(path, &mut profiler.finished)?);
         }
@@ -110,7 +110,7 @@ pub fn start() -> Result<()> {
 }
 
 pub fn stop() -> Result<()> {
-    change(|profiler| {
+    update(|profiler| {
         profiler.is_running = false;
         profiler.trace.as_mut().map_or(Ok(()), TraceFile::flush)
     })
@@ -124,7 +124,7 @@ pub fn set_paused(is_paused: bool) {
 
 /// Writes out the events so far. With `is_final`, it also stops the profiler and closes the trace.
 pub fn dump(is_final: bool) -> Result<()> {
-    change(|profiler| {
+    update(|profiler| {
         ensure!(profiler.has_run, Value, "the profiler has never run; start it with MXSetProfilerState(1)");
         if !is_final {
             return profiler.trace.as_mut().map_or(Ok(()), TraceFile::flush);

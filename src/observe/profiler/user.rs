@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::spans::next_async_id;
 use super::trace_file::{Event, Phase};
-use super::{Audience, Category, Section};
+use super::{Category, Section, Sinks};
 use crate::error::{Result, error};
 use crate::platform::{PerProcess, threads};
 
@@ -15,7 +15,7 @@ use crate::platform::{PerProcess, threads};
 static STARTED: PerProcess<Mutex<Vec<Start>>> = PerProcess::new(Mutex::default);
 
 struct Start {
-    audience: Audience,
+    sinks: Sinks,
     interval: u64,
     thread: i32,
     time: Instant,
@@ -34,8 +34,8 @@ impl Interval {
     }
 
     pub fn start(&self) {
-        if let Some(audience) = Category::User.audience() {
-            STARTED.lock().push(Start { audience, interval: self.number, thread: threads::id(), time: Instant::now() });
+        if let Some(sinks) = Category::User.sinks() {
+            STARTED.lock().push(Start { sinks, interval: self.number, thread: threads::id(), time: Instant::now() });
         }
     }
 
@@ -48,17 +48,16 @@ impl Interval {
         };
         // A viewer can draw a span on a thread's track only if it nests with the others there.
         let nests = own.is_some() && started[position + 1..].iter().all(|later| later.thread != thread);
-        let (Start { audience, time: start, .. }, Self { domain: category, name, .. }) =
-            (started.remove(position), self);
+        let (Start { sinks, time: start, .. }, Self { domain: category, name, .. }) = (started.remove(position), self);
         drop(started);
         let duration = now.saturating_duration_since(start);
-        audience.count(Section::Time, category, name, duration.as_nanos() as f64);
+        sinks.count(Section::Time, category, name, duration.as_nanos() as f64);
         if nests {
-            audience.record(Event { category, name, time: start, phase: Phase::Span { duration, queued: None } });
+            sinks.record(Event { category, name, time: start, phase: Phase::Span { duration, queued: None } });
         } else {
             let id = next_async_id();
-            audience.record(Event { category, name, time: start, phase: Phase::AsyncBegin(id) });
-            audience.record(Event { category, name, time: now, phase: Phase::AsyncEnd(id) });
+            sinks.record(Event { category, name, time: start, phase: Phase::AsyncBegin(id) });
+            sinks.record(Event { category, name, time: now, phase: Phase::AsyncEnd(id) });
         }
     }
 }
@@ -88,8 +87,8 @@ impl Counter {
             let before = self.value.fetch_update(Relaxed, Relaxed, &next).map_err(overflow)?;
             Ok(next(before).unwrap_or(before))
         };
-        match Category::User.audience() {
-            Some(audience) => audience.record_level(Section::Counter, &self.domain, &self.name, change),
+        match Category::User.sinks() {
+            Some(sinks) => sinks.record_level(Section::Counter, &self.domain, &self.name, change),
             None => change().map(drop),
         }
     }
@@ -105,8 +104,8 @@ pub enum Scope {
 }
 
 pub fn mark(domain: &str, name: &str, scope: Scope) {
-    if let Some(audience) = Category::User.audience() {
-        audience.record(Event::now(domain, name, Phase::Marker(scope)));
+    if let Some(sinks) = Category::User.sinks() {
+        sinks.record(Event::now(domain, name, Phase::Marker(scope)));
     }
 }
 
@@ -117,7 +116,7 @@ thread_local! {
 
 /// Begins an interval that this thread's next [`pop_range`] ends.
 pub fn push_range(name: impl FnOnce() -> String) {
-    let interval = Category::User.audience().map(|_| Interval::new("nvtx".into(), name()));
+    let interval = Category::User.sinks().map(|_| Interval::new("nvtx".into(), name()));
     interval.iter().for_each(Interval::start);
     let _ = RANGES.try_with(|ranges| ranges.borrow_mut().push(interval));
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use once_cell::race::OnceBox;
 
 use super::trace_file::{Event, TraceFile};
-use super::{Category, EVERYTHING, Recorded};
+use super::{Category, CategoryMask, EVERYTHING};
 use crate::observe::Observer;
 use crate::platform::threads::Timer;
 use crate::platform::{self, PerProcess};
@@ -18,7 +18,7 @@ use crate::platform::{self, PerProcess};
 const PERIOD: Duration = Duration::from_millis(100);
 const PROCESS_ID: &[u8] = b"%p";
 
-pub(super) static RECORDED: Recorded = Recorded::new(Observer::WholeRun);
+pub(super) static RECORDED: CategoryMask = CategoryMask::new(Observer::WholeRun);
 
 /// The setting, as an absolute path.
 static PATTERN: OnceBox<Vec<u8>> = OnceBox::new();

@@ -1,4 +1,4 @@
-//! Sorts events into categories, and sends each to whoever records its category.
+//! Sorts events into categories, and sends each to the *sinks* that record its category.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -55,21 +55,21 @@ impl Category {
 
     /// Returns `None` if nobody records the category now.
     #[inline(always)]
-    pub(super) fn audience(self) -> Option<Audience> {
-        let audience = || Audience { profiler: RECORDED.has(self), whole_run: whole_run::RECORDED.has(self) };
-        observe::is_on().then(audience).filter(|audience| audience.profiler || audience.whole_run)
+    pub(super) fn sinks(self) -> Option<Sinks> {
+        let sinks = || Sinks { profiler: RECORDED.has(self), whole_run: whole_run::RECORDED.has(self) };
+        observe::is_on().then(sinks).filter(|sinks| sinks.profiler || sinks.whole_run)
     }
 }
 
 pub(super) const EVERYTHING: u32 = !Category::Profiler.bit();
 
 /// The categories that the profiler, or the trace of the whole run, is recording.
-pub(super) struct Recorded {
+pub(super) struct CategoryMask {
     bits: AtomicU32,
     observer: Observer,
 }
 
-impl Recorded {
+impl CategoryMask {
     pub(super) const fn new(observer: Observer) -> Self {
         Self { bits: AtomicU32::new(0), observer }
     }
@@ -84,14 +84,14 @@ impl Recorded {
     }
 }
 
-/// Who gets an event. It is settled when the work begins.
+/// Which of the profiler and the whole run's trace get an event. The choice is made when the work begins.
 #[derive(Clone, Copy)]
-pub(super) struct Audience {
+pub(super) struct Sinks {
     profiler: bool,
     whole_run: bool,
 }
 
-impl Audience {
+impl Sinks {
     pub(super) fn record(self, event: Event) {
         if self.profiler {
             PROFILER.lock().trace.iter_mut().for_each(|trace| trace.add(&event));
@@ -129,9 +129,9 @@ pub fn note_memory(device: impl FnOnce() -> String, bytes: impl FnOnce() -> usiz
     #[cold]
     #[inline(never)]
     fn record(device: impl FnOnce() -> String, bytes: impl FnOnce() -> usize) {
-        if let Some(audience) = Category::Memory.audience() {
+        if let Some(sinks) = Category::Memory.sinks() {
             let name = format!("Memory: {}", device());
-            let _ = audience.record_level(Section::Memory, Category::Memory.name(), &name, || Ok(bytes() as i64));
+            let _ = sinks.record_level(Section::Memory, Category::Memory.name(), &name, || Ok(bytes() as i64));
         }
     }
     if observe::is_on() {
