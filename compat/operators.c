@@ -139,10 +139,16 @@ int refuse_absent_operator(const char *function, AtomicSymbolCreator creator) {
 }
 
 static bool has_parameters(AtomicSymbolCreator creator) {
+  /* A cache of operators that are known to have some. Its length is a prime, so that handles spread over it. */
+  static _Atomic(AtomicSymbolCreator) known[1021];
+  _Atomic(AtomicSymbolCreator) *entry = &known[(uintptr_t)creator % COUNT(known)];
+  if (atomic_load_explicit(entry, memory_order_relaxed) == creator) return true;
+
   uint32_t count;
   const char *text, **types, **list;
   if (bridge_MXSymbolGetAtomicSymbolInfo(creator, &text, &text, &count, &list, &types, &list, &text, NULL)) return true;
   while (count > 0 && strncmp(types[count - 1], "NDArray", strlen("NDArray")) == 0) count--;
+  if (count > 0) atomic_store_explicit(entry, creator, memory_order_relaxed);
   return count > 0;
 }
 
