@@ -33,7 +33,7 @@ __attribute__((format(printf, 2, 3))) int fail(MXErrorKind kind, const char *for
 int refuse(const char *function, const char *feature);
 
 /* As refuse, and prints the message unless `was_printed`, which it sets. Some clients ignore an operator's status. */
-int refuse_aloud(const char *function, const char *feature, atomic_bool *was_printed);
+int refuse_and_print(const char *function, const char *feature, atomic_bool *was_printed);
 
 /* Fails with the error that `function` of libmxbridge reported. */
 int relay(const char *function, MXErrorKind kind, MXErrorDetail detail, const char *message);

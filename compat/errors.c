@@ -31,7 +31,7 @@ int refuse(const char *function, const char *feature) {
   return fail(MXErrorKind_Unsupported, "NotImplementedError: %s: mxbridge has no %s", function, feature);
 }
 
-int refuse_aloud(const char *function, const char *feature, atomic_bool *was_printed) {
+int refuse_and_print(const char *function, const char *feature, atomic_bool *was_printed) {
   if (!atomic_exchange(was_printed, true)) fprintf(stderr, "mxbridge: there is no %s, so each call fails\n", feature);
   return refuse(function, feature);
 }

@@ -135,7 +135,7 @@ int refuse_absent_operator(const char *function, AtomicSymbolCreator creator) {
   static atomic_bool was_refused[COUNT(NAMES)];
   char feature[128];
   snprintf(feature, sizeof feature, "operator %s", *(const char **)creator);
-  return refuse_aloud(function, feature, &was_refused[(const char **)creator - NAMES]);
+  return refuse_and_print(function, feature, &was_refused[(const char **)creator - NAMES]);
 }
 
 static bool has_parameters(AtomicSymbolCreator creator) {

@@ -170,7 +170,7 @@ int refuse_packed_function(void *function) {
   static atomic_bool was_refused[COUNT(PACKED_FUNCTIONS)];
   char feature[128];
   snprintf(feature, sizeof feature, "packed function %s for such arguments", packed_function_name(function));
-  return refuse_aloud("MXNetFuncCall", feature, &was_refused[(const char **)function - PACKED_FUNCTIONS]);
+  return refuse_and_print("MXNetFuncCall", feature, &was_refused[(const char **)function - PACKED_FUNCTIONS]);
 }
 
 /* `import mxnet` registers four custom operators. They never run, because the operator Custom is absent. */

@@ -75,11 +75,12 @@ static bool fits(const Signature *signature, PackedCall call) {
   return next == call.count;
 }
 
-static const char *in_place_of_none(const char *text) {
-  bool are_numpys;
-  MXIsNumpyDefaultDtype(&are_numpys);
-  if (strcmp(text, "float") == 0) return are_numpys ? "float64" : "float32";
-  if (strcmp(text, "range") == 0) return are_numpys ? "int64" : "float32";
+/* The value that a slot's `|text` gives a parameter that is None. */
+static const char *default_value(const char *text) {
+  bool is_numpy_default;
+  MXIsNumpyDefaultDtype(&is_numpy_default);
+  if (strcmp(text, "float") == 0) return is_numpy_default ? "float64" : "float32";
+  if (strcmp(text, "range") == 0) return is_numpy_default ? "int64" : "float32";
   return text;
 }
 
@@ -87,7 +88,7 @@ static const char *in_place_of_none(const char *text) {
 static int print_parameter(FILE *stream, const char *slot, Value value, int code) {
   int name_length = strcspn(slot, "|");
   if (code == CODE_NONE && !slot[name_length]) return 0;
-  if (code == CODE_NONE) value.text = in_place_of_none(slot + name_length + 1), code = CODE_TEXT;
+  if (code == CODE_NONE) value.text = default_value(slot + name_length + 1), code = CODE_TEXT;
   if (strcmp(slot, "scalar") == 0) fprintf(stream, "is_int%c%d%c", 0, code != CODE_REAL, 0);
   fprintf(stream, "%.*s%c", name_length, slot, 0);
   int status = print_value(stream, value, code);

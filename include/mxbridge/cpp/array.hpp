@@ -25,6 +25,15 @@ struct CallDeleter {
   }
 };
 
+template <int (*free_handle)(void *)>
+struct CallFree {
+  void operator()(void *handle) const noexcept { free_handle(handle); }
+};
+
+/// A handle that the destructor passes to `free_handle`.
+template <int (*free_handle)(void *)>
+using Owned = std::unique_ptr<void, CallFree<free_handle>>;
+
 /// Calls a C wait whose last arguments are a time limit and `done`. The limit is rounded up, and is at most 49 days.
 template <typename Function, typename... Arguments>
 bool wait_for(std::chrono::duration<double, std::milli> timeout, Function wait, Arguments... arguments) {

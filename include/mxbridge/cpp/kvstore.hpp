@@ -108,10 +108,6 @@ class KVStore {
   }
 
  private:
-  struct Free {
-    void operator()(KVStoreHandle handle) const noexcept { MXKVStoreFree(handle); }
-  };
-
   /// Carries an updater's exception past the C frames to the `push` that called the updater. Pushes may nest.
   struct Thrown {
     static inline thread_local Thrown *innermost = nullptr;
@@ -151,7 +147,7 @@ class KVStore {
 
   /// Every updater that was ever set stays alive, because an updater may replace itself while it runs.
   std::forward_list<std::shared_ptr<void>> updaters_;
-  std::unique_ptr<void, Free> handle_;
+  detail::Owned<MXKVStoreFree> handle_;
 };
 
 }  // namespace mxbridge

@@ -53,10 +53,6 @@ class Model {
   }
 
  private:
-  struct Free {
-    void operator()(ModelHandle handle) const noexcept { MXModelFree(handle); }
-  };
-
   template <typename Items>
   static uint32_t count(const Items &items) noexcept {
     return static_cast<uint32_t>(items.size());
@@ -74,7 +70,7 @@ class Model {
     return all;
   }
 
-  std::unique_ptr<void, Free> handle_;
+  detail::Owned<MXModelFree> handle_;
   std::vector<std::string> input_names_, output_names_;
 };
 

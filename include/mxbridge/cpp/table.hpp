@@ -32,13 +32,9 @@ class Lookup {
  private:
   friend class Table;
 
-  struct Free {
-    void operator()(TableLookupHandle handle) const noexcept { MXTableLookupFree(handle); }
-  };
-
   explicit Lookup(TableLookupHandle handle) : handle_(handle) {}
 
-  std::unique_ptr<void, Free> handle_;
+  detail::Owned<MXTableLookupFree> handle_;
 };
 
 /// A look-up, and the gradient of its result.
@@ -96,11 +92,7 @@ class Table {
   void load_checkpoint(const std::string &path) { check(MXTableLoadCheckpoint(get(), path.c_str())); }
 
  private:
-  struct Free {
-    void operator()(TableHandle handle) const noexcept { MXTableFree(handle); }
-  };
-
-  std::unique_ptr<void, Free> handle_;
+  detail::Owned<MXTableFree> handle_;
 };
 
 }  // namespace mxbridge
