@@ -23,7 +23,7 @@ def c_text(text: str | bytes, name: str) -> bytes:
     return encoded
 
 
-def c_path(fname: str | os.PathLike[str]) -> bytes:
+def c_fname(fname: str | os.PathLike[str]) -> bytes:
     return c_text(os.fsencode(fname), "fname")
 
 

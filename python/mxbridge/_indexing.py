@@ -24,7 +24,7 @@ def select(array: NDArray, key: Any) -> NDArray:
         result = invoke("_numpy_take", selection.view, selection.indices[0], axis=selection.axes[0])
     else:
         coordinates = selection.coordinates()
-        result = selection.as_numpy_has_it(invoke("gather_nd", selection.with_axes_first(), coordinates))
+        result = selection.in_numpy_order(invoke("gather_nd", selection.with_axes_first(), coordinates))
     result.wait_to_read()
     return result if result.shape else result[()]
 
@@ -40,7 +40,7 @@ def assign(array: NDArray, key: Any, value: Any) -> None:
     selection = _Selection(array, items)
     target, coordinates = selection.with_axes_first(), selection.coordinates()
     values = _native.empty((*coordinates.shape[1:], *target.shape[len(coordinates) :]), array.context, dtype.name)
-    selection.as_numpy_has_it(values)[...] = value
+    selection.in_numpy_order(values)[...] = value
     invoke("_scatter_set_nd", target, values, coordinates, shape=target.shape, out=target).wait_to_read()
 
 
@@ -109,6 +109,7 @@ class _Selection:
 
         positions = [position for position, item in enumerate(items) if _is_array(item)]
         are_adjacent = positions[-1] - positions[0] + 1 == len(positions)
+        # Where the indices' axes stand in the result.
         self._place = self.axes[0] if are_adjacent else 0
 
     def _true_indices(self, mask: NDArray, axis: int) -> list[NDArray]:
@@ -133,7 +134,7 @@ class _Selection:
             coordinates[row] = index
         return coordinates
 
-    def as_numpy_has_it(self, gathered: NDArray) -> NDArray:
+    def in_numpy_order(self, gathered: NDArray) -> NDArray:
         """A view in which the indices' axes stand where the indexed axes stood, if those were adjacent in the key."""
         rank, place = gathered.ndim - (self.view.ndim - len(self.axes)), self._place
         order = [*range(rank, rank + place), *range(rank), *range(rank + place, gathered.ndim)]

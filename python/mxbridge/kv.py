@@ -18,7 +18,7 @@ from typing import Any
 
 from mxbridge import _c_api as c
 from mxbridge import _producers, sparse
-from mxbridge._c_arguments import Setting, as_ndarray, c_path, c_settings, c_text
+from mxbridge._c_arguments import Setting, as_ndarray, c_fname, c_settings, c_text
 from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._library import fetch, handles, integers
 from mxbridge._native import updater_arguments
@@ -76,7 +76,7 @@ class _Arrays:
         self.written_tensors = list(filter(_producers.is_torch, given)) if are_outputs else []
 
 
-class _Pairs(_Arrays):
+class _KeyedArrays(_Arrays):
     """A call's keys and arrays as C lists, with a key for each array."""
 
     def __init__(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> None:
@@ -174,26 +174,26 @@ class KVStore:
 
     def init(self, key: Keys, value: Any) -> None:
         """Adds keys, each with a copy of its value, which fixes its shape and dtype."""
-        self._call(_INIT, self._collective_pairs(key, value))
+        self._call(_INIT, self._for_collective_call(key, value))
 
     def push(self, key: Keys, value: Any, priority: int = 0) -> None:
         """Sums each key's values, and applies the sum. What an updater raises is raised here."""
-        self._call(_PUSH, self._collective_pairs(key, value), 0)
+        self._call(_PUSH, self._for_collective_call(key, value), 0)
 
     def pull(self, key: Keys, out: Any, priority: int = 0, ignore_sparse: bool = False) -> None:
         """Copies each key's value into its outputs, from first to last. `ignore_sparse` leaves sparse ones alone."""
-        self._call(_PULL, _Pairs(key, out, are_outputs=True), 0, ignore_sparse)
+        self._call(_PULL, _KeyedArrays(key, out, are_outputs=True), 0, ignore_sparse)
 
     def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
         """A push and then a pull, by default into the arrays that were pushed. All are read before any is written."""
         out = value if out is None else out
-        outputs = self._collective_pairs(key, out, are_outputs=True)
-        self._call_with_both(_PUSH_PULL, outputs if out is value else self._collective_pairs(key, value), outputs)
+        outputs = self._for_collective_call(key, out, are_outputs=True)
+        self._call_with_both(_PUSH_PULL, outputs if out is value else self._for_collective_call(key, value), outputs)
 
     def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
         """An init and then a pull."""
-        values = self._collective_pairs(key, value)
-        self._call_with_both(_BROADCAST, values, self._collective_pairs(key, out, are_outputs=True))
+        values = self._for_collective_call(key, value)
+        self._call_with_both(_BROADCAST, values, self._for_collective_call(key, out, are_outputs=True))
 
     def allreduce(self, value: Any, out: Any = None) -> None:
         """Sums a dense array, or each of a list, over all ranks: in place, or into `out`.
@@ -215,7 +215,7 @@ class KVStore:
         """
         if row_ids is None:
             raise MXNetValueError("row_ids must be given")
-        outputs, ids = _Pairs(key, out, are_outputs=True), list(_id_arrays(row_ids))
+        outputs, ids = _KeyedArrays(key, out, are_outputs=True), list(_id_arrays(row_ids))
         if len(ids) not in (1, outputs.count):
             raise MXNetValueError(f"there are {len(ids)} arrays of row ids for {outputs.count} outputs")
         self._call(_PULL_ROWS, outputs, handles(ids * outputs.count if len(ids) == 1 else ids), 0)
@@ -235,6 +235,7 @@ class KVStore:
         self._updater.updater = updater
         c.MXKVStoreSetUpdaterEx(self.handle, *updater_arguments(self._callback_target))
 
+    # MXNet's name for it.
     _set_updater = set_updater
 
     def set_optimizer(self, optimizer: str, **settings: Setting) -> None:
@@ -249,25 +250,25 @@ class KVStore:
 
     def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Writes what the optimizer remembers for each key. The values and the settings are not included."""
-        c.MXKVStoreSaveOptimizerStates(self.handle, c_path(fname))
+        c.MXKVStoreSaveOptimizerStates(self.handle, c_fname(fname))
 
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Reads a file from `save_optimizer_states` into a store that has the same keys and optimizer."""
-        c.MXKVStoreLoadOptimizerStates(self.handle, c_path(fname))
+        c.MXKVStoreLoadOptimizerStates(self.handle, c_fname(fname))
 
     def save_checkpoint(self, fname: str | os.PathLike[str]) -> None:
         """Writes the keys, their values, and the optimizer with its settings and state. Any one rank may do so."""
-        c.MXKVStoreSaveCheckpoint(self.handle, c_path(fname))
+        c.MXKVStoreSaveCheckpoint(self.handle, c_fname(fname))
 
     def load_checkpoint(self, fname: str | os.PathLike[str]) -> None:
         """Restores what `save_checkpoint` wrote, on every rank. The keys need no `init`."""
         with self._checking_arguments():
-            path = c_path(fname)
+            path = c_fname(fname)
         c.MXKVStoreLoadCheckpoint(self.handle, path)
 
-    def _collective_pairs(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> _Pairs:
+    def _for_collective_call(self, key: Keys, arrays: Any, *, are_outputs: bool = False) -> _KeyedArrays:
         with self._checking_arguments():
-            return _Pairs(key, arrays, are_outputs=are_outputs)
+            return _KeyedArrays(key, arrays, are_outputs=are_outputs)
 
     @contextlib.contextmanager
     def _checking_arguments(self) -> Iterator[None]:
@@ -281,10 +282,10 @@ class KVStore:
                 c.MXKVStorePush(self.handle, 1, None, None, 0)
             raise
 
-    def _call(self, variants: _Variants, pairs: _Pairs, *rest: object) -> None:
+    def _call(self, variants: _Variants, pairs: _KeyedArrays, *rest: object) -> None:
         self._run(variants[pairs.are_strings], (pairs.count, pairs.keys, pairs.handles, *rest), pairs)
 
-    def _call_with_both(self, variants: _Variants, values: _Pairs, outs: _Pairs) -> None:
+    def _call_with_both(self, variants: _Variants, values: _KeyedArrays, outs: _KeyedArrays) -> None:
         arguments = (values.count, values.keys, outs.count, outs.keys, values.handles, outs.handles, 0)
         self._run(variants[values.are_strings], arguments, *dict.fromkeys((values, outs)))
 

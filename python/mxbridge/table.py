@@ -15,7 +15,7 @@ import numpy as np
 
 from mxbridge import _c_api as c
 from mxbridge import _constants, _native, _producers
-from mxbridge._c_arguments import Setting, as_ndarray, c_path, c_settings, c_text
+from mxbridge._c_arguments import Setting, as_ndarray, c_fname, c_settings, c_text
 from mxbridge._context import cpu
 from mxbridge._foreign_arguments import ForeignArguments
 from mxbridge._library import fetch, handles, integers
@@ -31,7 +31,7 @@ _ERROR_KINDS = [
     (KeyError, _constants.MXErrorKind_Key),
     (ValueError, _constants.MXErrorKind_Value),
 ]
-_numbers = itertools.count()
+_table_numbers = itertools.count()
 
 
 def _plain_integers(given: Any, name: str) -> Any:
@@ -49,7 +49,8 @@ def _plain_integers(given: Any, name: str) -> Any:
 class Lookup:
     """What `Table.update` needs to know of a look-up. `Table.forward` makes it."""
 
-    # Python code in `__del__` would lose an exception from a signal handler, such as Ctrl-C's. With these, none runs.
+    # Python code in `__del__` would lose an exception from a signal handler, such as Ctrl-C's. So `__del__` is `_free`
+    # itself, which is built in. Until `__init__` has set it, `int` serves as a built-in that does nothing.
     _free: Callable[[], object] = int
     __del__ = property(operator.attrgetter("_free"))
 
@@ -88,7 +89,7 @@ class Table:
     ) -> None:
         self.handle = c_void_p()
         """The `TableHandle`. It is valid while this object lives, and must not be freed."""
-        self._number, self._updates, self._is_sharded = next(_numbers), 0, bool(sharded)
+        self._number, self._updates, self._is_sharded = next(_table_numbers), 0, bool(sharded)
         options = {"num_ids": num_ids, "seed": seed, "init_std": init_std, "padding_id": padding_id}
         with self._checking_arguments():
             self._dim = integers(c_int64, [operator.index(dim)], "dim")[0]
@@ -180,21 +181,22 @@ class Table:
         lookup = Lookup()
         return self._look_up(ids, offsets, pooling, weights, out, lookup._handle), lookup
 
-    def _look_up(self, ids: Any, offsets: Any, pooling: str | None, weights: Any, out: Any, kept: Any) -> Any:
+    def _look_up(self, ids: Any, offsets: Any, pooling: str | None, weights: Any, out: Any, lookup: Any) -> Any:
+        """`lookup` receives a `TableLookupHandle`, or is None."""
         with ForeignArguments() as foreign:
             with self._checking_arguments():
                 if pooling not in _POOLINGS:
                     raise MXNetValueError(f'pooling is {pooling!r}; use None, "sum" or "mean"')
-                ids = _shared(foreign, _plain_integers(ids, "ids"))
-                offsets = None if offsets is None else _shared(foreign, _plain_integers(offsets, "offsets"))
-                weights = None if weights is None else _shared(foreign, weights)
+                ids = _borrow(foreign, _plain_integers(ids, "ids"))
+                offsets = None if offsets is None else _borrow(foreign, _plain_integers(offsets, "offsets"))
+                weights = None if weights is None else _borrow(foreign, weights)
                 if out is None:
                     bags = ids.shape if pooling is None else ids.shape[:-1] if offsets is None else offsets.shape
                     out = empty((*bags, self._dim), ids.context if ids.context.device_type == "gpu" else cpu())
-                target = _shared(foreign, out, is_output=True)
+                target = _borrow(foreign, out, is_output=True)
             # Given an array and not its handle, ctypes would run Python code, and turn Ctrl-C there into its own error.
             inputs = [None if array is None else array._handle for array in (ids, offsets, weights)]
-            c.MXTableLookup(self.handle, *inputs, _POOLINGS[pooling], target._handle, kept)
+            c.MXTableLookup(self.handle, *inputs, _POOLINGS[pooling], target._handle, lookup)
         if target is not out and _producers.is_torch(out):
             _producers.increment_version(out)
         return out
@@ -214,28 +216,28 @@ class Table:
                     raise MXNetValueError(
                         f"there are {len(lookups)} look-ups, so a list of as many gradients is needed"
                     )
-                arrays = [_shared(foreign, given) for given in gradients]
-                kept = (c_void_p * len(lookups))(*(item._handle for item in lookups))
-            c.MXTableUpdate(self.handle, len(arrays), kept, handles(arrays))
+                arrays = [_borrow(foreign, given) for given in gradients]
+                lookup_handles = (c_void_p * len(lookups))(*(item._handle for item in lookups))
+            c.MXTableUpdate(self.handle, len(arrays), lookup_handles, handles(arrays))
         self._updates += 1
 
     def set_rows(self, ids: Any, rows: Any) -> None:
         """Sets the rows of `ids`, and leaves their optimizer state. Any rank may give any ids, or none."""
         with ForeignArguments() as foreign:
             with self._checking_arguments():
-                arrays = _shared(foreign, _plain_integers(ids, "ids")), _shared(foreign, rows)
+                arrays = _borrow(foreign, _plain_integers(ids, "ids")), _borrow(foreign, rows)
             c.MXTableSetRows(self.handle, *handles(arrays))
 
     def save_checkpoint(self, fname: str | os.PathLike[str]) -> None:
         """Writes the whole table, with its optimizer and counts of steps, to one file. Rank 0 does the writing."""
         with self._checking_arguments():
-            path = c_path(fname)
+            path = c_fname(fname)
         c.MXTableSaveCheckpoint(self.handle, path)
 
     def load_checkpoint(self, fname: str | os.PathLike[str]) -> None:
         """Replaces the rows, the optimizer, `seed` and `init_std` with those that any number of ranks have saved."""
         with self._checking_arguments():
-            path = c_path(fname)
+            path = c_fname(fname)
         c.MXTableLoadCheckpoint(self.handle, path)
 
     def state_dict(self) -> dict[str, Any]:
@@ -258,7 +260,7 @@ class Table:
             with self._checking_arguments():
                 if missing := [key for key in _STATE_KEYS if key not in state]:
                     raise MXNetKeyError(f"the state has no {missing[0]!r}")
-                *arrays, description = (_shared(foreign, state[key]) for key in _STATE_KEYS)
+                *arrays, description = (_borrow(foreign, state[key]) for key in _STATE_KEYS)
                 text = c_text(description.astype("uint8").asnumpy().tobytes(), "the description")
             c.MXTableImport(self.handle, text, *handles(arrays))
 
@@ -277,7 +279,8 @@ class Table:
             raise
 
 
-def _shared(foreign: ForeignArguments, given: Any, is_output: bool = False) -> NDArray:
+def _borrow(foreign: ForeignArguments, given: Any, is_output: bool = False) -> NDArray:
+    """Any library's array as ours, for the call that `foreign` surrounds."""
     if isinstance(given, NDArray):
         return given
     # A table is done with a host array at the end of a call, so the usual one needs none of the slower steps.

@@ -86,7 +86,7 @@ class _WideSum:
         vars(metric)[self.name] = np.float64(value) if isinstance(value, np.floating) else value
 
 
-def mend(module: ModuleType) -> None:
+def patch_module(module: ModuleType) -> None:
     """Changes what one of MXNet's modules has defined, where it counts on an old NumPy or SciPy."""
     if module.__name__ == "mxnet.metric":
         for name in "sum_metric", "global_sum_metric":

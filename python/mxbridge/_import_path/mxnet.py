@@ -26,7 +26,7 @@ class Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = BUILTINS
         super().exec_module(module)
-        _mxbridge_old_names.mend(module)
+        _mxbridge_old_names.patch_module(module)
         # After a wrong MXNET_LIBRARY_PATH, MXNet takes its own library with no more than a warning.
         if module.__name__ == "mxnet.base" and not hasattr(module._LIB, "MXBridgeGetVersion"):
             chosen = os.environ.get("MXNET_LIBRARY_PATH")
