@@ -79,7 +79,7 @@ pub unsafe extern "C" fn MXTableCreate(
     })
 }
 
-/// The outcome of checking a call's result pointers. A table takes it with the arguments, so that all ranks fail together.
+/// The outcome of checking a call's result pointers. A table is told it, so that all ranks fail together.
 fn status_of<T>(result: &Result<T>) -> Result<()> {
     result.as_ref().map(drop).map_err(Clone::clone)
 }

@@ -31,8 +31,8 @@ pub(super) struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// The array's fingerprint, and whether its storage is unchanged since an earlier call of this function. `None` if a
-    /// write to the array could go unnoticed.
+    /// The array's fingerprint, and whether its storage is unchanged since an earlier call of this function. `None`
+    /// if a write to the array could go unnoticed.
     pub fn of(array: &Array) -> Option<(Self, bool)> {
         let array = array.dense().ok().filter(|array| array.layout().is_contiguous())?;
         let (stamp, is_unchanged) = array.storage().stamp()?;

@@ -21,8 +21,8 @@ pub type Placement = Option<(i32, StreamId)>;
 pub enum Resources {
     /// It has its own memory arena, and its own threads, which spin between the nodes of a run and sleep between runs.
     Dedicated,
-    /// It has no arena, and runs on the runtime's global threads or, where those are missing, on the caller's alone. This
-    /// is for programs of which a process may have hundreds: single operators, and the buckets of a module.
+    /// It has no arena, and runs on the runtime's global threads or, where those are missing, on the caller's alone.
+    /// This is for programs of which a process may have hundreds: single operators, and the buckets of a module.
     Shared,
 }
 

@@ -83,7 +83,7 @@ impl Index {
         search.version == (self.key, self.len)
     }
 
-    /// Searches for the ids. `never_added` gets no new slot: if the index lacks it, its slot is [`ABSENT`], the highest.
+    /// `never_added` gets no new slot. If the index lacks it, its slot is [`ABSENT`], which is above all others.
     pub fn find(&self, ids: &[i64], never_added: Option<i64>) -> Result<Search> {
         /// An id's cache misses take about as long as copying this many bytes.
         const COST: usize = 256;

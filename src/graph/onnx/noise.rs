@@ -1,7 +1,7 @@
 //! Random numbers in a graph.
 //!
-//! In an exported file, ONNX's random operators draw them. Those keep a state of their own in each session, which no seed
-//! can restart. So a model that runs here takes its random numbers as further inputs.
+//! In an exported file, ONNX's random operators draw them. Those keep their state in the session, where no seed can
+//! restart it. So a model that runs here takes its random numbers as further inputs.
 
 use std::collections::HashSet;
 

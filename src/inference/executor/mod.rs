@@ -85,7 +85,7 @@ impl Default for LastBind {
 }
 
 impl LastBind {
-    /// Notes a bind. Returns the last bind's program if that is kept and has the same graph and weights, and else `new`.
+    /// Notes a bind. Returns the kept program if it has the same graph and weights, and otherwise `new`.
     fn reuse(&self, new: Arc<Compiled>, arrays: &[Array]) -> Arc<Compiled> {
         let (json, weights) = (new.graph.to_json(), new.program.weight_fingerprints(arrays).collect::<Vec<_>>());
         let mut last = self.0.lock();
@@ -103,8 +103,8 @@ impl Compiled {
         Ok(Arc::new(Self { program: program(graph.clone())?, graph, names, are_auxiliary }))
     }
 
-    /// Each variable's item of `given`. A name that no variable has is ignored, as a module's unused label must be, unless
-    /// all are such.
+    /// Each variable's item of `given`. A name that no variable has is ignored, as a module's unused label must be,
+    /// unless no name matches.
     fn by_variable(&self, given: &HashMap<&str, PartialShape>) -> Result<Vec<Option<PartialShape>>> {
         let shapes: Vec<_> = self.names.iter().map(|name| given.get(&name[..]).cloned()).collect();
         let unknown = given.keys().min().filter(|_| shapes.iter().all(Option::is_none));
