@@ -1,7 +1,7 @@
 //! Zeros, and copies into another dtype, context or storage type.
 
 use super::elementwise::on_stored_values;
-use super::{as_sparse, result_context, run_on_dense_copies, set_output, set_output_as};
+use super::{as_sparse, result_context, run_on_dense_copies, set_output, set_output_as, sparse_format};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::ndarray::sparse::{Entries, Format};
@@ -53,7 +53,7 @@ pub fn cast_storage(call: &Call, wanted: StorageType) -> Result<()> {
     let (data, context) = (call.inputs[0], result_context(call));
     let found = call.outputs[0].get().map_or(wanted, Array::storage_type);
     ensure!(found == wanted, Type, "the output is {found}, but stype asks for {wanted}");
-    match [Format::Csr, Format::RowSparse].into_iter().find(|format| format.storage_type() == wanted) {
+    match sparse_format(wanted) {
         Some(format) => set_output_as(call, true, format, data.to_entries(format, context)?),
         None => call.write_output(0, context, |out| Array::Dense(out.clone()).copy_from(data)),
     }

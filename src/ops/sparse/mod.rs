@@ -15,7 +15,7 @@ use super::infer::ArrayType;
 use crate::context::Context;
 use crate::error::Result;
 use crate::ndarray::sparse::{Entries, Format};
-use crate::ndarray::{Array, Dense, NDArray, Sparse};
+use crate::ndarray::{Array, Dense, NDArray, Sparse, StorageType};
 
 fn as_sparse(array: &Array) -> Option<&Sparse> {
     if let Array::Sparse(sparse) = array { Some(sparse) } else { None }
@@ -23,6 +23,11 @@ fn as_sparse(array: &Array) -> Option<&Sparse> {
 
 fn sparse_output<'a>(call: &Call<'a>) -> Option<&'a Sparse> {
     call.outputs[0].get().and_then(as_sparse)
+}
+
+/// The sparse format that a storage type stands for, or `None` for a dense one.
+fn sparse_format(storage_type: StorageType) -> Option<Format> {
+    [Format::Csr, Format::RowSparse].into_iter().find(|format| format.storage_type() == storage_type)
 }
 
 /// The checked entries of a sparse input.

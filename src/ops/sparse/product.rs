@@ -1,6 +1,6 @@
 //! Products that have a CSR factor, at the cost of what it stores.
 
-use super::{as_sparse, entries, result_context, set_output, to_dense};
+use super::{as_sparse, entries, result_context, set_output, sparse_format, to_dense};
 use crate::context::Context;
 use crate::error::Result;
 use crate::kernels::sparse::{Product, Rows, list_for};
@@ -39,7 +39,7 @@ pub fn dot(call: &Call, dot: &Dot, multiply: impl FnOnce(&Dense, &Dense, &Dense)
         Array::Dense(new_array(&result.shape, result.scalar, call.context(), |out| multiply(&lhs, &rhs, out))?)
     };
     let context = result_context(call);
-    let converted = match [Format::Csr, Format::RowSparse].into_iter().find(|format| format.storage_type() == wanted) {
+    let converted = match sparse_format(wanted) {
         _ if result.storage_type() == wanted && result.context() == context => result,
         Some(format) => {
             Array::Sparse(Sparse::from_entries(format, result.shape(), result.to_entries(format, context)?)?)
