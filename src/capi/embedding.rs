@@ -1,11 +1,10 @@
 //! The C functions of embedding tables.
 
-use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
 use super::args::{OutPtr, StrPtr, list, settings};
 use super::errors::{guard, guard_as};
-use super::returned::keep_text;
+use super::returned::{keep_text, result_buffer};
 use super::tables::ARRAYS;
 use super::types::{CBool, NDArrayHandle};
 use crate::error::{Error, ErrorKind, Result};
@@ -44,7 +43,7 @@ fn dense(handle: NDArrayHandle, name: &str) -> Result<Dense> {
     ARRAYS.get(handle).and_then(|array| array.dense().cloned()).map_err(|error| error.about(name))
 }
 
-fn optional(handle: NDArrayHandle, name: &str) -> Result<Option<Dense>> {
+fn optional_dense(handle: NDArrayHandle, name: &str) -> Result<Option<Dense>> {
     (!handle.is_null()).then(|| dense(handle, name)).transpose()
 }
 
@@ -75,13 +74,13 @@ pub unsafe extern "C" fn MXTableCreate(
         let result = out.check("out").and_then(|out| Ok((out, TABLES.reserve()?)));
         // SAFETY: each list is NULL or has `num_params` items.
         let options = unsafe { settings(num_params, keys, vals) }.and_then(|given| Options::new(dim, &given));
-        let table = Table::new(outcome_of(&result).and(options), sharded.get())?;
+        let table = Table::new(status_of(&result).and(options), sharded.get())?;
         result.map(|(out, slot)| out.set(slot.fill(table).into()))
     })
 }
 
-/// Whether this rank can take a call's results, which the other ranks must know before the call.
-fn outcome_of<T>(result: &Result<T>) -> Result<()> {
+/// The outcome of checking a call's result pointers. A table is told it, so that all ranks fail together.
+fn status_of<T>(result: &Result<T>) -> Result<()> {
     result.as_ref().map(drop).map_err(Clone::clone)
 }
 
@@ -104,13 +103,15 @@ pub extern "C" fn MXTableGetInfo(handle: TableHandle, out: OutPtr<MXTableInfo>) 
     })
 }
 
-thread_local!(static DESCRIPTION: RefCell<CString> = RefCell::default());
+fn keep_description(json: String) -> Result<*const c_char> {
+    keep_text(result_buffer!(), json)
+}
 
 /// Gives a table's options, its optimizer with all settings, and its counts of steps, as JSON. The text is valid until
 /// this thread next calls this function or `MXTableExport`. It involves no other rank.
 #[unsafe(no_mangle)]
 pub extern "C" fn MXTableDescribe(handle: TableHandle, out: OutPtr<*const c_char>) -> c_int {
-    guard(|| out.set_with("out", || keep_text(&DESCRIPTION, TABLES.get(handle)?.describe()?.into())))
+    guard(|| out.set_with("out", || keep_description(TABLES.get(handle)?.describe()?)))
 }
 
 /// Chooses the optimizer, with the names and settings of `MXKVStoreSetOptimizer`. A table also has "rowwise_adagrad",
@@ -150,9 +151,9 @@ pub extern "C" fn MXTableLookup(
 ) -> c_int {
     guard_as(Category::Store, || {
         let result = lookup.optional().map(|out| Ok((out, LOOKUPS.reserve()?))).transpose();
-        let arguments = outcome_of(&result).and_then(|()| {
+        let arguments = status_of(&result).and_then(|()| {
             let (ids, pooling) = (dense(ids, "ids")?, Pooling::from_flag(pooling)?);
-            let (offsets, weights) = (optional(offsets, "offsets")?, optional(weights, "weights")?);
+            let (offsets, weights) = (optional_dense(offsets, "offsets")?, optional_dense(weights, "weights")?);
             Ok((Query { ids, offsets, weights, pooling }, dense(out, "out")?))
         });
         let lookup = TABLES.get(handle)?.lookup(arguments)?;
@@ -240,9 +241,9 @@ pub extern "C" fn MXTableExport(
             let arrays = arrays.map(|(out, name)| Ok((out.check(name)?, ARRAYS.reserve()?)));
             Ok((description, arrays.collect::<Result<Vec<_>>>()?))
         });
-        let (json, arrays) = TABLES.get(handle)?.export(outcome_of(&results))?;
+        let (json, arrays) = TABLES.get(handle)?.export(status_of(&results))?;
         let (description, outs) = results?;
-        description.set(keep_text(&DESCRIPTION, json.into())?);
+        description.set(keep_description(json)?);
         outs.into_iter().zip(arrays).for_each(|((out, slot), array)| out.set(slot.fill(array.into()).into()));
         Ok(())
     })

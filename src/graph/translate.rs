@@ -4,17 +4,17 @@
 //! the variable or the `zeros` that it completes, and the nodes that waited for that are tried again.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::call::Call;
-use super::onnx::{self, Constant, Content, Net, Port, Tensor};
+use super::onnx::{self, Constant, Content, Net, Noise, Port, Tensor};
 use super::{Dim, Entry, Graph, Node, Shape, listed};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
 use crate::io::quoted;
 
 /// What the caller knows of a variable.
-pub enum Given<'a> {
+pub enum Binding<'a> {
     Weight(&'a Constant),
     /// An input. Its shape and dtype, if left out, are those that the file declares or that its consumers need.
     Input(Option<Shape>, Option<Scalar>),
@@ -44,6 +44,8 @@ pub struct Translation {
     net: Net,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// In the order of the nodes, whatever the extents are.
+    pub noise: Vec<Noise>,
     /// Whether an input or any node's result has no elements.
     pub has_empty_array: bool,
     /// The number of nodes that divide integers, or the like. Those suggest that an integer input was meant as a float.
@@ -57,8 +59,16 @@ impl Translation {
         self
     }
 
+    /// A model that draws its own random numbers.
     pub fn into_onnx(self) -> onnx::Model {
         self.net.into_model(&self.inputs, &self.outputs)
+    }
+
+    /// A model that takes an array for each item of [`Self::noise`], after its inputs.
+    pub fn into_onnx_with_noise_inputs(self) -> onnx::Model {
+        let noise: Vec<_> = self.noise.into_iter().map(|noise| noise.port).collect();
+        self.net.remove_producers(&noise);
+        self.net.into_model(&[self.inputs, noise].concat(), &self.outputs)
     }
 }
 
@@ -66,7 +76,8 @@ impl Translation {
 struct State<'a> {
     /// `None` until the node is translated.
     outputs: Option<Vec<(Tensor<'a>, Shape)>>,
-    wanted: Option<Hint>,
+    /// What a consumer needs of the node's outputs.
+    output_hint: Option<Hint>,
     consumers: Vec<usize>,
     is_head: bool,
 }
@@ -75,11 +86,13 @@ pub(super) struct Pass<'a> {
     pub graph: &'a Graph,
     pub net: &'a Net,
     pub truncations: Cell<usize>,
+    /// By the position of the node that needs it.
+    pub noise: RefCell<BTreeMap<usize, Noise>>,
     /// Whether only shapes are asked for, so that any dtype will do.
     pub ignores_dtypes: bool,
     /// The open extents that were found to equal a number.
     pub equations: RefCell<Vec<(Dim, i64)>>,
-    given: &'a dyn Fn(&str) -> Given<'a>,
+    given: &'a dyn Fn(&str) -> Binding<'a>,
     states: RefCell<Vec<State<'a>>>,
     /// The positions of the nodes to try next.
     queue: RefCell<BTreeSet<usize>>,
@@ -87,7 +100,7 @@ pub(super) struct Pass<'a> {
 
 impl Graph {
     /// The graph must be one that [`Graph::cut`] made.
-    pub fn translate<'g>(&self, given: &dyn Fn(&str) -> Given<'g>) -> Result<Translation> {
+    pub fn translate<'g>(&self, given: &dyn Fn(&str) -> Binding<'g>) -> Result<Translation> {
         let (net, given) = (Net::default(), |name: &str| given(name));
         let pass = Pass::new(self, &net, &given);
         pass.run()?;
@@ -96,17 +109,18 @@ impl Graph {
             let (tensor, shape) = pass.value(entry).ok_or_else(|| pass.refuse_open())?;
             Ok(Port { name: self.name_of(entry), shape, dtype: tensor.dtype, value: tensor.id })
         };
-        let inputs = self.variable_positions().filter(|(_, name)| matches!(given(name), Given::Input(..)));
+        let inputs = self.variable_positions().filter(|(_, name)| matches!(given(name), Binding::Input(..)));
         let inputs = inputs.map(|(node, _)| port(Entry { node, index: 0 })).collect::<Result<_>>()?;
         let outputs = self.heads.iter().map(|&head| port(head)).collect::<Result<_>>()?;
-        let is_empty = |state: &State| state.outputs.iter().flatten().any(|(_, shape)| shape.is_of_empty_array());
+        let is_empty = |state: &State| state.outputs.iter().flatten().any(|(_, shape)| shape.has_no_elements());
         let (has_empty_array, truncations) = (pass.states.borrow().iter().any(is_empty), pass.truncations.get());
-        Ok(Translation { net, inputs, outputs, has_empty_array, truncations })
+        let noise = pass.noise.take().into_values().collect();
+        Ok(Translation { net, inputs, outputs, noise, has_empty_array, truncations })
     }
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(graph: &'a Graph, net: &'a Net, given: &'a dyn Fn(&str) -> Given<'a>) -> Self {
+    pub fn new(graph: &'a Graph, net: &'a Net, given: &'a dyn Fn(&str) -> Binding<'a>) -> Self {
         let mut states: Vec<_> = graph.nodes.iter().map(|_| State::default()).collect();
         for (position, node) in graph.nodes.iter().enumerate() {
             node.inputs.iter().for_each(|input| states[input.node].consumers.push(position));
@@ -117,6 +131,7 @@ impl<'a> Pass<'a> {
             graph,
             net,
             truncations: 0.into(),
+            noise: RefCell::default(),
             ignores_dtypes: false,
             equations: vec![].into(),
             given,
@@ -141,26 +156,26 @@ impl<'a> Pass<'a> {
 
     fn visit(&'a self, position: usize) -> Result<()> {
         let node = &self.graph.nodes[position];
-        if self.is_settled(position) {
+        if self.has_outputs(position) {
             return Ok(());
         }
-        self.net.enter(&node.name);
+        self.net.set_scope(&node.name);
         let outputs = match node.parameters() {
             Some(parameters) => Call::run(self, position, parameters),
             None => self.variable(position, node).map(|value| value.map(|value| vec![value])),
         };
-        outputs.map_err(|error| error.about(node))?.into_iter().for_each(|outputs| self.settle(position, outputs));
+        outputs.map_err(|error| error.about(node))?.into_iter().for_each(|outputs| self.set_outputs(position, outputs));
         Ok(())
     }
 
     /// Gives a node its outputs, and queues the nodes that use them.
-    pub fn settle(&self, position: usize, outputs: Vec<(Tensor<'a>, Shape)>) {
+    pub fn set_outputs(&self, position: usize, outputs: Vec<(Tensor<'a>, Shape)>) {
         let state = &mut self.states.borrow_mut()[position];
         state.outputs = Some(outputs);
         self.queue.borrow_mut().extend(&state.consumers);
     }
 
-    pub fn is_settled(&self, position: usize) -> bool {
+    pub fn has_outputs(&self, position: usize) -> bool {
         self.states.borrow()[position].outputs.is_some()
     }
 
@@ -175,10 +190,10 @@ impl<'a> Pass<'a> {
     }
 
     fn variable(&self, position: usize, node: &Node) -> Result<Option<(Tensor<'a>, Shape)>> {
-        let (declared, hint) = (node.declared_shape.as_deref().unwrap_or_default(), self.wanted(position));
+        let (declared, hint) = (node.declared_shape.as_deref().unwrap_or_default(), self.output_hint(position));
         let (shape, dtype) = match (self.given)(&node.name) {
-            Given::Input(shape, dtype) => (shape, dtype),
-            Given::Weight(weight) => {
+            Binding::Input(shape, dtype) => (shape, dtype),
+            Binding::Weight(weight) => {
                 let shape = Shape::from(&weight.shape[..]);
                 // Gluon saves a scalar's shape, and an unknown one, as `()`.
                 let whole = self.complete(declared, Some(&Hint::Shape(shape.clone(), weight.dtype)));
@@ -234,17 +249,17 @@ impl<'a> Pass<'a> {
         (!state.is_head).then(|| state.consumers.iter().filter_map(|&at| nodes[at].operator.as_deref()).collect())
     }
 
-    pub fn wanted(&self, position: usize) -> Option<Hint> {
-        self.states.borrow()[position].wanted.clone()
+    pub fn output_hint(&self, position: usize) -> Option<Hint> {
+        self.states.borrow()[position].output_hint.clone()
     }
 
     /// Only a hint that says more than the last one is passed on, so the pass ends.
     pub fn hint(&self, entry: Entry, hint: Hint) {
         let state = &mut self.states.borrow_mut()[entry.node];
         let is_news =
-            matches!((&state.wanted, &hint), (None, _) | (Some(Hint::Batch(_) | Hint::Size(_)), Hint::Shape(..)));
+            matches!((&state.output_hint, &hint), (None, _) | (Some(Hint::Batch(_) | Hint::Size(_)), Hint::Shape(..)));
         if is_news && state.outputs.is_none() {
-            state.wanted = Some(hint);
+            state.output_hint = Some(hint);
             self.queue.borrow_mut().insert(entry.node);
         }
     }

@@ -5,24 +5,25 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use super::Weights;
-use super::session::{Placement, Session, Threads};
-use super::sessions::{Sessions, Signature};
+use super::session::{Placement, Resources, Session};
+use super::sessions::{ArrayTypes, Sessions};
 use crate::context::Context;
 use crate::device::cuda::Gpu;
 use crate::dtype::Scalar;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::graph::onnx::Constant;
-use crate::graph::{Given, Graph, Shape, Translation, argument_position, listed};
+use crate::graph::onnx::{Constant, Distribution, Noise};
+use crate::graph::{Binding, Graph, Shape, Translation, argument_position, listed};
 use crate::io::quoted;
+use crate::kernels;
 use crate::kernels::gpu::Launch;
 use crate::layout::Dims;
 use crate::ndarray::{Dense, compute_on_caller, compute_on_gpu};
 use crate::ops::call::{new_array, plain};
-use crate::ops::launch;
+use crate::ops::{draw_floats, launch};
 use crate::platform::PerProcess;
 
 /// The number of input sizes for which a model remembers its output sizes.
-const KEPT_PLANS: usize = 64;
+const MAX_PLANS: usize = 64;
 
 /// The part of a graph that a model is to run. Either list may be empty.
 pub struct Selection<'a> {
@@ -42,8 +43,10 @@ pub struct Input {
 pub(super) struct Plan {
     /// The dtypes of the caller's arrays, which are converted to those of `inputs`.
     offered: Vec<Scalar>,
-    pub inputs: Signature,
-    pub outputs: Signature,
+    pub inputs: ArrayTypes,
+    pub outputs: ArrayTypes,
+    /// The random numbers that a session takes after the inputs.
+    noise: Vec<Noise>,
     /// Only a translation for exactly these sizes keeps an empty array away from the runtime's kernels.
     pub has_empty_array: bool,
 }
@@ -56,8 +59,8 @@ pub struct Model {
     pub context: Context,
     /// Whether an input is converted to the dtype that the graph needs. Otherwise it must have that.
     converts_inputs: bool,
-    threads: Threads,
-    /// The latest comes first.
+    resources: Resources,
+    /// The plans for the most recent input sizes, with the latest first.
     plans: PerProcess<Mutex<VecDeque<Arc<Plan>>>>,
     /// A forked child starts its own sessions, since it lacks the threads of its parent's.
     sessions: PerProcess<Mutex<Sessions>>,
@@ -77,22 +80,32 @@ impl Model {
         if context.is_gpu() {
             Gpu::get(context.id)?;
         }
-        let exact = Self::exact(graph.into(), weights, context, Threads::Own);
+        let exact = Self::with_exact_dtypes(graph.into(), weights, context, Resources::Dedicated);
         Ok(Self { input_names, declared_dtypes, converts_inputs: true, ..exact })
     }
 
     /// A model of a graph that is cut. Its inputs are the variables that are no weights, and keep their dtypes.
-    pub(super) fn exact(
+    pub(super) fn with_exact_dtypes(
         graph: Arc<Graph>,
         weights: HashMap<String, Constant>,
         context: Context,
-        threads: Threads,
+        resources: Resources,
     ) -> Self {
         let inputs = graph.variables().filter(|node| !weights.contains_key(&node.name));
         let (input_names, declared_dtypes) = inputs.map(|node| (node.name.clone(), None)).unzip();
         let (plans, sessions) = (PerProcess::new(Mutex::default), PerProcess::new(Mutex::default));
         let context = plain(context);
-        Self { graph, weights, input_names, declared_dtypes, context, converts_inputs: false, threads, plans, sessions }
+        Self {
+            graph,
+            weights,
+            input_names,
+            declared_dtypes,
+            context,
+            converts_inputs: false,
+            resources,
+            plans,
+            sessions,
+        }
     }
 
     /// A model that also gives what [`Graph::with_internals`] adds.
@@ -102,7 +115,7 @@ impl Model {
             input_names: self.input_names.clone(),
             declared_dtypes: self.declared_dtypes.clone(),
             converts_inputs: self.converts_inputs,
-            ..Self::exact(graph.into(), self.weights.clone(), self.context, self.threads)
+            ..Self::with_exact_dtypes(graph.into(), self.weights.clone(), self.context, self.resources)
         })
     }
 
@@ -128,8 +141,8 @@ impl Model {
     pub(super) fn translate(&self, inputs: &[Input]) -> Result<Translation> {
         let inputs: HashMap<_, _> = self.input_names.iter().map(String::as_str).zip(inputs).collect();
         let given = |name: &str| match inputs.get(name) {
-            Some(input) => Given::Input(input.shape.clone(), input.dtype),
-            None => Given::Weight(&self.weights[name]),
+            Some(input) => Binding::Input(input.shape.clone(), input.dtype),
+            None => Binding::Weight(&self.weights[name]),
         };
         self.graph.translate(&given).map(|translation| translation.with_inputs_in_order(&self.input_names))
     }
@@ -152,11 +165,10 @@ impl Model {
         let [inputs, outputs] = [&translation.inputs, &translation.outputs].map(|ports| {
             ports.iter().map(|port| (port.shape.fixed().expect("the inputs' extents are fixed"), port.dtype)).collect()
         });
-        let (plan, mut plans) = (
-            Arc::new(Plan { offered, inputs, outputs, has_empty_array: translation.has_empty_array }),
-            self.plans.lock(),
-        );
-        plans.truncate(KEPT_PLANS - 1);
+        let Translation { noise, has_empty_array, .. } = translation;
+        let plan = Arc::new(Plan { offered, inputs, outputs, noise, has_empty_array });
+        let mut plans = self.plans.lock();
+        plans.truncate(MAX_PLANS - 1);
         plans.push_front(plan.clone());
         Ok(plan)
     }
@@ -202,7 +214,7 @@ impl Model {
     }
 
     fn session(&self, plan: &Plan, placement: Placement) -> Result<Arc<Session>> {
-        self.sessions.lock().find_or_start(plan, placement, self.threads, |inputs| self.translate(inputs))
+        self.sessions.lock().find_or_start(plan, placement, self.resources, |inputs| self.translate(inputs))
     }
 
     fn gpu_session(&self, plan: &Plan, launch: Launch) -> Result<Arc<Session>> {
@@ -233,7 +245,8 @@ impl Model {
 
     fn run_plan(&self, plan: &Plan, arrays: &[Dense], outputs: &[Dense]) -> Result<()> {
         let inputs = arrays.iter().zip(&plan.inputs).map(|(array, input)| self.staged(array, input.1));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let noise = plan.noise.iter().map(|noise| self.draw(noise).map(Cow::Owned));
+        let inputs = inputs.chain(noise).collect::<Result<Vec<_>>>()?;
         let (reads, writes): (Vec<_>, Vec<_>) = (inputs.iter().map(AsRef::as_ref).collect(), outputs.iter().collect());
         if outputs.iter().all(|output| output.layout().is_empty()) {
             return Ok(());
@@ -243,6 +256,16 @@ impl Model {
         }
         let session = self.session(plan, None)?;
         compute_on_caller(&reads, &writes, move |inputs, outputs| session.run(inputs, outputs))
+    }
+
+    /// Draws from the generator of the model's context, as the operators on arrays do.
+    fn draw(&self, Noise { distribution, port }: &Noise) -> Result<Dense> {
+        let kernel = match distribution {
+            Distribution::Uniform => kernels::uniform,
+            Distribution::Normal => kernels::normal,
+        };
+        let shape = port.shape.fixed().expect("a plan's extents are fixed");
+        new_array(&shape, port.dtype, self.context, |array| draw_floats(kernel, [0.0, 1.0], array))
     }
 
     /// The array itself if ONNX Runtime can read it where it is, and otherwise a copy.

@@ -56,6 +56,8 @@ pub use operator::{Bound, Operator};
 pub use parameters::Given;
 #[cfg(test)]
 pub use parameters::Parameter;
+#[cfg(feature = "models")]
+pub use random::draw_floats;
 pub use value::Value;
 
 /// Every operator, in the order of docs/reference/operators.md.

@@ -1,12 +1,11 @@
 //! The functions that load, run, convert and describe a saved model.
 
-use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int, c_void};
 
 use super::texts;
 use crate::capi::args::{OutPtr, StrPtr, list, pointer};
 use crate::capi::errors::{guard, guard_as};
-use crate::capi::returned::keep_text;
+use crate::capi::returned::{keep_text, result_buffer};
 use crate::capi::tables::ARRAYS;
 use crate::capi::types::NDArrayHandle;
 use crate::context::Context;
@@ -23,15 +22,15 @@ use crate::observe::{Activity, Category};
 pub type ModelHandle = *mut c_void;
 
 /// A model, and its names as C strings.
-pub struct Loaded {
+pub struct ModelWithNames {
     model: Model,
     inputs: Vec<CString>,
     outputs: Vec<CString>,
 }
 
-declare_table!(pub static MODELS: Loaded as Model);
+declare_table!(pub static MODELS: ModelWithNames as Model);
 
-impl From<Model> for Loaded {
+impl From<Model> for ModelWithNames {
     fn from(model: Model) -> Self {
         let c_string = |name: String| CString::new(name).expect("a graph's names have no NUL");
         let inputs = model.input_names.iter().cloned().map(c_string).collect();
@@ -111,7 +110,7 @@ pub unsafe extern "C" fn MXModelCreate(
             let graph = Graph::read(&Source::buffer(symbol_json.c_str("symbol_json")?.to_bytes()))?;
             // SAFETY: each list is NULL or has `num_weights` items.
             let (names, arrays) = unsafe {
-                (texts(weight_names, num_weights, "weight_names")?, arrays(weights, num_weights, "weights")?)
+                (texts(weight_names, num_weights, "weight_names")?, read_arrays(weights, num_weights, "weights")?)
             };
             let weights = Weights::from_arrays(names.into_iter().map(str::as_bytes).zip(arrays).collect());
             // SAFETY: the options are NULL or valid.
@@ -123,7 +122,7 @@ pub unsafe extern "C" fn MXModelCreate(
 /// # Safety
 ///
 /// `handles` must be NULL, or hold `count` items.
-unsafe fn arrays(handles: *const NDArrayHandle, count: u32, name: &str) -> Result<Vec<NDArray>> {
+unsafe fn read_arrays(handles: *const NDArrayHandle, count: u32, name: &str) -> Result<Vec<NDArray>> {
     let get = |(index, &handle): (usize, &NDArrayHandle)| {
         ARRAYS
             .get(handle)
@@ -170,15 +169,15 @@ pub unsafe extern "C" fn MXModelRun(
     outputs: *mut NDArrayHandle,
 ) -> c_int {
     guard_as(Category::Operator, || {
-        let (loaded, _activity) = (MODELS.get(handle)?, Activity::begin("MXModelRun"));
-        let count = loaded.outputs.len();
+        let (named, _activity) = (MODELS.get(handle)?, Activity::begin("MXModelRun"));
+        let count = named.outputs.len();
         ensure!(num_outputs as usize == count, Value, "num_outputs is {num_outputs}, but the model has {count}");
         let outputs = pointer(outputs, "outputs")?;
         let slots = (0..count).map(|_| ARRAYS.reserve()).collect::<Result<Vec<_>>>()?;
         // SAFETY: `inputs` is NULL or has `num_inputs` items.
-        let inputs = unsafe { arrays(inputs, num_inputs, "inputs") }?;
+        let inputs = unsafe { read_arrays(inputs, num_inputs, "inputs") }?;
         let inputs = inputs.iter().map(|input| input.array()?.to_dense()).collect::<Result<Vec<_>>>()?;
-        for (index, (slot, array)) in slots.into_iter().zip(loaded.model.run(&inputs)?).enumerate() {
+        for (index, (slot, array)) in slots.into_iter().zip(named.model.run(&inputs)?).enumerate() {
             // SAFETY: `outputs` has room for `num_outputs` handles.
             unsafe { outputs.add(index).write(slot.fill(array.into()).into()) };
         }
@@ -254,7 +253,6 @@ pub unsafe extern "C" fn MXModelDescribe(
     output_names: *const StrPtr,
     out_json: OutPtr<*const c_char>,
 ) -> c_int {
-    thread_local!(static JSON: RefCell<CString> = RefCell::default());
     guard_as(Category::File, || {
         out_json.set_with("out_json", || {
             // SAFETY: each list is NULL or has as many valid items as its count says.
@@ -262,7 +260,10 @@ pub unsafe extern "C" fn MXModelDescribe(
                 unsafe { (named_inputs(inputs, num_inputs)?, texts(output_names, num_outputs, "output_names")?) };
             let inputs: Vec<_> = inputs.into_iter().map(|(name, input)| (name, input.shape, input.dtype)).collect();
             let graph = Graph::read(&Source::open(symbol_fname.path("symbol_fname")?)?)?;
-            keep_text(&JSON, serde_json::to_vec(&graph.describe(&outputs, &inputs)?).expect("all keys are texts"))
+            keep_text(
+                result_buffer!(),
+                serde_json::to_vec(&graph.describe(&outputs, &inputs)?).expect("all keys are texts"),
+            )
         })
     })
 }

@@ -1,5 +1,6 @@
 //! Activation functions and dropout.
 
+use crate::graph::onnx::Distribution;
 use crate::graph::operators::prelude::*;
 
 pub fn declare(ops: &mut Registry) {
@@ -21,7 +22,7 @@ pub fn declare(ops: &mut Registry) {
 fn activation(op: &Call, kind: &str) -> Result<()> {
     match kind {
         "relu" => op.map(|x| if x.dtype.is_float() { x.apply("Relu") } else { x.with("Max", 0.0) }),
-        "sigmoid" => op.map_floats(probability),
+        "sigmoid" => op.map_floats(precise_sigmoid),
         "tanh" => op.map_floats(|x| x.apply("Tanh")),
         "softrelu" => op.map_floats(|x| x.apply("Softplus")),
         "softsign" => op.map_floats(|x| x.apply("Softsign")),
@@ -32,7 +33,7 @@ fn activation(op: &Call, kind: &str) -> Result<()> {
 }
 
 /// The sigmoid, with all its digits near 0. ONNX Runtime's is off by up to 1e-7, which is most of a rare event's odds.
-pub fn probability(x: Tensor) -> Tensor {
+pub fn precise_sigmoid(x: Tensor) -> Tensor {
     x.via(if x.dtype.size() < 4 { Scalar::Float32 } else { x.dtype }, |x| ((-x).apply("Exp") + 1.0).apply("Reciprocal"))
 }
 
@@ -59,7 +60,7 @@ fn prelu(op: &Call) -> Result<()> {
     op.check_float(0, x)?;
     shape.check_rank(1..=MAX_RANK)?;
     let leading = &shape[..shape.len().min(2)];
-    let needed: Shape = match op.known(1) {
+    let needed: Shape = match op.try_input(1) {
         // One slope may serve all channels, and a matrix has a row for each sample.
         Some((_, found)) if (1..=leading.len()).contains(&found.len()) => {
             let extents = found.iter().zip(&leading[leading.len() - found.len()..]);
@@ -77,7 +78,7 @@ fn dropout(op: &Call) -> Result<()> {
         "always" if share > 0.0 => {
             op.check_float(0, x)?;
             let mask = shape.axes(&op.ints("axes")?)?.into_iter().fold(shape.clone(), |mask, axis| mask.with(axis, 1));
-            let draws = op.net.full(&mask, 0.0, Scalar::Float32).apply("RandomUniformLike");
+            let draws = op.noise(Distribution::Uniform, &mask, Scalar::Float32);
             op.output((x / (1.0 - share)).only_where(draws.compare("GreaterOrEqual", share), 0.0), shape)
         }
         "always" | "training" => op.output(x, shape),
