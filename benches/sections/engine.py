@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from harness import OURS, OUTPUT, Row, compare, load, native, native_timer
 
 CASES: list[tuple[str, str, dict[str, float]]] = [
-    ("a chain of pushed functions, each", "chain", {"MXNet": 3}),
-    ("push, then wait", "push_and_wait", {"MXNet": 5}),
+    ("a chain of pushed functions, each", "chain", {"MXNet": 5}),
+    ("push, then wait", "push_and_wait", {"MXNet": 10}),
     ("wait to write an idle array", "wait_to_write", {"MXNet": 300}),
     ("wait to read an idle array", "wait_to_read", {}),
 ]

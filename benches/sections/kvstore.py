@@ -200,12 +200,12 @@ def rows() -> Iterator[Row]:
     yield Row("push four dense 16 MiB values, then pull", compare(timers), {"MXNet": 2})
 
     timers = both(sparse_push, ROWS) | torch_timers("push") | {"memcpy": memcpy(4 * TOUCHED * row_bytes)}
-    yield Row("push four gradients of 20,000 of 1,000,000 rows", compare(timers), {"MXNet": 4})
+    yield Row("push four gradients of 20,000 of 1,000,000 rows", compare(timers), {"MXNet": 4, "memcpy": 0.8})
     timers = {OURS: sparse_push(OURS, 10 * ROWS), "short table": timers[OURS]}
     yield Row(f"that push, {longer}", compare(timers), {"short table": 0.5})
 
     timers = both(sparse_pull, ROWS) | torch_timers("pull") | {"memcpy": memcpy(TOUCHED * row_bytes)}
-    yield Row("pull 20,000 random rows of 1,000,000", compare(timers), {"MXNet": 3})
+    yield Row("pull 20,000 random rows of 1,000,000", compare(timers), {"MXNet": 3, "memcpy": 0.5})
     timers = {"short table": timers[OURS]}
     timers[OURS] = sparse_pull(OURS, 10 * ROWS)
     yield Row(f"that pull, {longer}", compare(timers), {"short table": 0.5})

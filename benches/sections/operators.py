@@ -3,7 +3,7 @@
 Small calls follow each other with one wait at the end, which suits MXNet's engine best. Each large call is
 waited for. Unless it updates in place, a call makes a new array, which is then freed. 16M is 4096 x 4096
 elements, or 64 MiB. Both libraries run with their default threads; NumPy uses one, except in a
-matrix product.
+matrix product. Two threads that call at once each have arrays of their own, and the time is the whole run's over all calls.
 
 The sparse rows are timed from Python, against SciPy. Each matrix is CSR, with a million of its 20,000 x 5,000 elements.
 """
@@ -11,6 +11,7 @@ The sparse rows are timed from Python, against SciPy. Each matrix is CSR, with a
 import ctypes
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
 from typing import Any
@@ -76,6 +77,7 @@ def finish(call: Callable[[], mx.NDArray]) -> None:
 
 def rows() -> Iterator[Row]:
     yield from dense_rows()
+    yield two_threads_row()
     yield from package_rows()
     yield from sparse_rows()
 
@@ -180,3 +182,18 @@ def dense_rows() -> Iterator[Row]:
             yield Row(f"{case}, {size} elements", compare(timers, rounds=7), targets)
             for peer, library in peers.items():
                 assert all(library.MXNDArrayFree(array) == 0 for array in arrays[peer])
+
+
+def two_threads_row() -> Row:
+    loops, library, values = native("operators.c"), load(OURS), np.ones((4, 4), np.float32)
+    calls = [describe("broadcast_add", [copy_into(library, values) for _ in "ab"], {}, False, False) for _ in range(2)]
+    callers = [native_timer(loops, "invoke", library, ctypes.addressof(call)) for call in calls]
+    with ThreadPoolExecutor(len(callers)) as pool:
+
+        def together(count: int) -> float:
+            start = time.perf_counter()
+            list(pool.map(lambda caller: caller(count), callers))
+            return (time.perf_counter() - start) / len(callers)
+
+        costs = compare({OURS: together, "one thread": callers[0]})
+    return Row("add, 16 elements, from two threads", costs, {"one thread": 1.7})
