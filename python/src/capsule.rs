@@ -41,13 +41,20 @@ unsafe extern "C" fn delete_unless_consumed(capsule: *mut ffi::PyObject) {
 }
 
 pub fn wrap(py: Python, tensor: Tensor) -> PyResult<Object> {
+    // SAFETY: the result is a new reference or NULL.
+    unsafe { Bound::from_owned_ptr_or_err(py, wrap_raw(tensor)) }
+}
+
+/// A new capsule, or NULL with an exception set.
+#[inline(always)]
+pub fn wrap_raw(tensor: Tensor) -> *mut ffi::PyObject {
     let name = unused_name(tensor.is_versioned()).as_ptr();
-    // SAFETY: the name lives for ever, and the result is a new reference or NULL.
-    let capsule = unsafe {
-        Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(tensor.as_raw(), name, Some(delete_unless_consumed)))
-    }?;
-    tensor.into_raw();
-    Ok(capsule)
+    // SAFETY: a `Tensor` exists only under the GIL, and the name lives for ever.
+    let capsule = unsafe { ffi::PyCapsule_New(tensor.as_raw(), name, Some(delete_unless_consumed)) };
+    if !capsule.is_null() {
+        tensor.into_raw();
+    }
+    capsule
 }
 
 /// Passes a capsule's tensor to `consumer`, which must run no Python code before it is done with the tensor.

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use crate::array::Array;
+use crate::fast_export;
 
 /// A new subclass of `Array` with no members. Unlike that of a class statement, its objects stay out of the garbage
 /// collector, which would take a quarter of the time of making a view.
@@ -15,11 +16,12 @@ use crate::array::Array;
 pub fn new_array_class(py: Python) -> PyResult<Bound<PyType>> {
     let mut slots = [
         ffi::PyType_Slot { slot: ffi::Py_tp_dealloc, pfunc: deallocate as *mut c_void },
+        ffi::PyType_Slot { slot: ffi::Py_tp_methods, pfunc: fast_export::methods(py)?.cast() },
         ffi::PyType_Slot { slot: 0, pfunc: ptr::null_mut() },
     ];
     let (name, flags) = (c"mxbridge.NDArray".as_ptr(), (ffi::Py_TPFLAGS_DEFAULT | ffi::Py_TPFLAGS_BASETYPE) as u32);
     let mut spec = ffi::PyType_Spec { name, basicsize: 0, itemsize: 0, flags, slots: slots.as_mut_ptr() };
-    // SAFETY: the name lives for ever, the slots end with 0, and the result is a new reference or NULL.
+    // SAFETY: the name and the methods live for ever, the slots end with 0, and the result is a new reference or NULL.
     let class = unsafe {
         Bound::from_owned_ptr_or_err(py, ffi::PyType_FromSpecWithBases(&mut spec, py.get_type::<Array>().as_ptr()))
     };

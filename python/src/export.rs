@@ -15,7 +15,7 @@ use crate::wait::{self, Access};
 
 #[pymethods]
 impl Array {
-    /// Exports the memory as a DLPack capsule, as the array API standard describes.
+    /// Serves any request. `fast_export.rs` overrides it for the usual one.
     ///
     /// # Safety
     ///
@@ -32,15 +32,6 @@ impl Array {
         let versioned = max_version.is_some_and(|(major, _)| major >= 1);
         // SAFETY: the stream is used only during this call.
         let stream = stream.map(stream_number).transpose()?.map(|number| unsafe { Stream::from_raw(number) });
-        // The usual request, NumPy's and PyTorch's for a host array, needs only the exported tensor's device and flags.
-        if stream.is_none() && versioned && dl_device.is_none() && copy != Some(true) {
-            let tensor = Tensor::export(self.handle(), true)?;
-            match tensor.describe().device.device_type {
-                kDLCUDA => Stream::LEGACY.wait_for(py, self.handle())?,
-                _ => wait_on_host(py, self, tensor.has_flag(DLPACK_FLAG_BITMASK_READ_ONLY))?,
-            }
-            return capsule::wrap(py, tensor);
-        }
         export_as_requested(py, self, &Request { stream, versioned, dl_device, copy })
     }
 
@@ -187,12 +178,7 @@ fn export_and_order(py: Python, array: &Array, memory: Memory, request: &Request
 
 /// Waits until a consumer on the host may use the array.
 pub fn order_host_consumer(py: Python, array: &Array) -> Result<(), Failure> {
-    wait_on_host(py, array, array.read_only()?)
-}
-
-/// A consumer that may write must come after earlier reads too.
-fn wait_on_host(py: Python, array: &Array, read_only: bool) -> Result<(), Failure> {
-    wait::on_host(py, array.handle(), if read_only { Access::Read } else { Access::Write })
+    wait::on_host(py, array.handle(), Access::of_consumer(array.read_only()?))
 }
 
 /// A copy on `device`. On a GPU it is made on the consumer's stream, as the array API requires.

@@ -15,6 +15,7 @@ mod creation;
 mod ctypes;
 mod exchange;
 mod export;
+mod fast_export;
 mod gil;
 mod import;
 mod invoke;

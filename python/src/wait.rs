@@ -53,17 +53,34 @@ pub enum Access {
     Write,
 }
 
+impl Access {
+    /// A consumer that may write must come after earlier reads too.
+    pub fn of_consumer(is_read_only: bool) -> Self {
+        if is_read_only { Self::Read } else { Self::Write }
+    }
+}
+
+/// Whether the host may access the array now.
+#[inline(always)]
+pub fn is_ready(array: Handle, access: Access) -> Result<bool, Failure> {
+    let poll = match access {
+        Access::Read => mx().MXNDArrayWaitToReadFor,
+        Access::Write => mx().MXNDArrayWaitToWriteFor,
+    };
+    // SAFETY: the only pointer is a reference.
+    Ok(fetch(|done| unsafe { poll(array, 0, done) })? != 0)
+}
+
 /// Waits until the host may access the array.
 pub fn on_host(py: Python, array: Handle, access: Access) -> Result<(), Failure> {
-    let (poll, wait) = match access {
-        Access::Read => (mx().MXNDArrayWaitToReadFor, mx().MXNDArrayWaitToRead),
-        Access::Write => (mx().MXNDArrayWaitToWriteFor, mx().MXNDArrayWaitToWrite),
-    };
     // Most arrays are ready, and releasing the GIL could cost a whole switch interval.
-    // SAFETY: the only pointer is a reference.
-    if fetch(|done| unsafe { poll(array, 0, done) })? != 0 {
+    if is_ready(array, access)? {
         return Ok(());
     }
+    let wait = match access {
+        Access::Read => mx().MXNDArrayWaitToRead,
+        Access::Write => mx().MXNDArrayWaitToWrite,
+    };
     // SAFETY: the call takes only a handle.
     check(blocking(py, || unsafe { wait(array) }))
 }
