@@ -96,7 +96,7 @@ impl DenseSums {
                 let sum = total.narrow(0, start..end)?.reshape(term.value.shape())?;
                 start = end;
                 // A caller that kept a slice of a batch would keep the whole batch's memory alive.
-                deliver(term.index, Sum::of_dense(&[sum], term.context)?, terms.len() == 1);
+                deliver(term.index, Sum::of_dense([&sum], term.context)?, terms.len() == 1);
             }
         }
         Ok(())

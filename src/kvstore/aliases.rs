@@ -4,6 +4,8 @@
 //! A call reads all its values, and then writes its outputs from first to last. To keep that order for such aliases,
 //! each output's write is made to follow the earlier work on its aliases, and their later work to follow the write.
 
+use std::borrow::Cow;
+
 use crate::engine::{self, Access, Task};
 use crate::error::Result;
 use crate::ndarray::{Array, Dense};
@@ -22,21 +24,15 @@ impl Aliases {
         if outputs.len() == 0 {
             return Self::default();
         }
-        let parts = values.chain(outputs).map(Array::values);
-        let mut exposed: Vec<_> =
-            parts.filter(|part| part.storage().is_exposed()).map(|part| part.into_owned()).collect();
-        exposed.sort_by_key(|array| array.storage().range().start);
-        // Usually no two ranges overlap, which one pass over the sorted list shows.
-        let mut end = 0;
-        let is_disjoint = |array: &Dense| {
-            let range = array.storage().range();
-            std::mem::replace(&mut end, range.end) <= range.start
-        };
+        let mut exposed: Vec<_> = values.chain(outputs).map(Array::values).collect();
+        exposed.retain(|part| part.storage().is_exposed());
+        exposed.sort_by_cached_key(|array| array.storage().range().start);
         exposed.dedup_by(|array, earlier| array.is_same_array(earlier));
-        if exposed.iter().all(is_disjoint) {
-            exposed.clear();
+        // Usually no two ranges overlap, which one pass over the sorted list shows.
+        if exposed.is_sorted_by(|array, next| array.storage().range().end <= next.storage().range().start) {
+            return Self::default();
         }
-        Self(exposed)
+        Self(exposed.into_iter().map(Cow::into_owned).collect())
     }
 
     /// Runs `write`, which queues work on `output`, in order with all work on the aliases of `output`.

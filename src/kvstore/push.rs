@@ -51,28 +51,39 @@ pub fn sum_locally(
     placement: &Placement,
     is_distributed: bool,
 ) -> Result<Vec<Total>> {
-    let (mut groups, mut indices) = (Vec::<Vec<CheckedArray>>::new(), HashMap::new());
+    let mut checked = Vec::with_capacity(values.len());
     for (position, pair) in values.into_iter().enumerate() {
         let value = keys.check("value", position, pair)?;
         let is_csr = value.array.storage_type() == Format::Csr.storage_type();
         ensure!(!is_csr, Type, "{} is csr, but a push takes dense and row_sparse arrays", value.label);
         policy.check(&value.entry)?;
-        let index = *indices.entry(value.entry.number).or_insert(groups.len());
-        match groups.get_mut(index) {
-            Some(group) => group.push(value),
-            None => groups.push(vec![value]),
-        }
+        checked.push(value);
     }
-    let total = |values: &Vec<CheckedArray>| {
+    gather_by_key(&mut checked);
+    let mut totals = Vec::with_capacity(checked.len());
+    for values in checked.chunk_by(|value, next| value.entry.number == next.entry.number) {
         let context = placement.for_sum(&values[0].entry, values.iter().map(|value| value.array.context()));
         if is_distributed {
-            each(values, |value| value.values().wait(Access::Read, None))?;
+            each(values, |value| value.values().wait(Access::Read, None).map(drop))?;
         } else if context.is_gpu() {
-            each(values, |value| engine::wait(&[value.values().used_for(Access::Read)], None))?;
+            each(values, |value| engine::wait(&[value.values().used_for(Access::Read)], None).map(drop))?;
         }
-        total(values, context)
-    };
-    groups.iter().map(total).collect()
+        totals.push(total(values, context)?);
+    }
+    Ok(totals)
+}
+
+/// Moves each key's later values behind its first one, in their order.
+fn gather_by_key(values: &mut [CheckedArray]) {
+    // Most pushes list their keys in the order of their init.
+    if values.is_sorted_by_key(|value| value.entry.number) {
+        return;
+    }
+    let mut first_positions = HashMap::new();
+    for (position, value) in values.iter().enumerate() {
+        first_positions.entry(value.entry.number).or_insert(position);
+    }
+    values.sort_by_cached_key(|value| first_positions[&value.entry.number]);
 }
 
 /// Applies a change to each key, and returns the first failure. One key's poisoned value does not stop the other keys'
@@ -93,16 +104,20 @@ fn total(values: &[CheckedArray], context: Context) -> Result<Total> {
         Type,
         "key {key} has dtype {scalar}, which mxbridge moves but does not sum; push one value"
     );
-    if values.iter().all(|value| matches!(value.array, Array::Sparse(_))) {
-        let (rows, sum) = Sum::of_entries(&each(values, |value| value.sparse()?.entries())?, context)?;
-        return Ok(Total { entry, rows: Some(rows), sum, owns_term: false });
-    }
-    let arrays: Vec<_> = values.iter().map(|value| &value.array).collect();
-    let terms = match arrays.iter().any(|array| matches!(array, Array::Sparse(_))) {
-        true => vec![add_in_turn(&arrays, context, |index| &values[index].label)?],
-        false => each(values, |value| value.dense().cloned())?,
+    let dense =
+        values.iter().filter_map(|value| if let Array::Dense(dense) = &value.array { Some(dense) } else { None });
+    let (rows, sum) = match dense.clone().count() {
+        0 => {
+            let (rows, sum) = Sum::of_entries(&each(values, |value| value.sparse()?.entries())?, context)?;
+            (Some(rows), sum)
+        }
+        count if count == values.len() => (None, Sum::of_dense(dense, context)?),
+        _ => {
+            let arrays: Vec<_> = values.iter().map(|value| &value.array).collect();
+            (None, Sum::of_dense([&add_in_turn(&arrays, context, |index| &values[index].label)?], context)?)
+        }
     };
-    Ok(Total { entry, rows: None, sum: Sum::of_dense(&terms, context)?, owns_term: false })
+    Ok(Total { entry, rows, sum, owns_term: false })
 }
 
 fn each<T>(values: &[CheckedArray], read: impl Fn(&Array) -> Result<T>) -> Result<Vec<T>> {

@@ -58,7 +58,7 @@ fn add_in_one_pass(terms: &[&Dense], out: &Dense) -> Result<()> {
         [a, b] => launch::map(Function::Add, &[a, b], out),
         [a, b, c] => launch::map(Function::AddThree, &[a, b, c], out),
         _ => {
-            let sum = Sum::of_dense(&terms.iter().copied().cloned().collect::<Vec<_>>(), out.context())?;
+            let sum = Sum::of_dense(terms.iter().copied(), out.context())?;
             if out.layout().is_contiguous() && !terms.iter().any(|term| term.may_overlap(out)) {
                 return sum.compute_into(out);
             }

@@ -50,7 +50,13 @@ impl RowMap {
         if held == wanted {
             return Ok(Self::Identity);
         }
-        Self::take(held.len(), held.positions_of(wanted))
+        match (held.listed(), wanted.listed()) {
+            // In a whole table, a row's position is its number.
+            (None, Some(rows)) if wanted.end() <= held.end() => {
+                Self::take(held.len(), rows.iter().map(|row| *row as usize))
+            }
+            _ => Self::take(held.len(), held.positions_of(wanted)),
+        }
     }
 
     /// Takes the rows at `positions`, in any order, from a source that has `held` rows. `None` gives zeros.

@@ -24,7 +24,7 @@ fn in_common_order(mut totals: Vec<Total>) -> Result<Vec<Total>> {
     for Entry { key, scalar, .. } in totals.iter().map(|total| &*total.entry) {
         ensure!(scalar.is_mxnet(), Type, "key {key} has dtype {scalar}, which mxbridge moves but does not sum");
     }
-    totals.sort_by_cached_key(|total| total.entry.number);
+    totals.sort_unstable_by_key(|total| total.entry.number);
     Ok(totals)
 }
 
@@ -50,7 +50,10 @@ impl Push {
         for (index, (Total { entry, rows, sum, .. }, counts)) in totals.into_iter().zip(counts).enumerate() {
             let context = sum.context();
             // A single term that is already contiguous and on the host is sent from where it is.
-            let values = on_host(&sum.only_term_or_compute()?)?;
+            let values = match sum.only_term() {
+                Some(term) => on_host(term)?,
+                None => on_host(&sum.compute()?)?,
+            };
             match (rows, counts) {
                 (None, _) => dense.push(Term { index, value: values, context }),
                 (Some(rows), Some(counts)) => {

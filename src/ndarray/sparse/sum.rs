@@ -19,10 +19,13 @@ pub struct Sum {
 
 impl Sum {
     /// Plans the sum of one or more arrays of one shape and dtype.
-    pub fn of_dense(terms: &[Dense], context: Context) -> Result<Self> {
-        let terms =
-            terms.iter().map(|term| Ok(term.contiguous_on(context)?.into_owned())).collect::<Result<Vec<_>>>()?;
-        Ok(Self { row_map: RowMap::Identity, shape: terms[0].shape().into(), terms, context })
+    pub fn of_dense<'a>(arrays: impl IntoIterator<Item = &'a Dense>, context: Context) -> Result<Self> {
+        let arrays = arrays.into_iter();
+        let mut terms = Vec::with_capacity(arrays.size_hint().0.max(1));
+        for array in arrays {
+            terms.push(array.contiguous_on(context)?.into_owned());
+        }
+        Ok(Self { row_map: RowMap::Identity, shape: Dims::from_slice(terms[0].shape()), terms, context })
     }
 
     /// Plans the sum of one or more sets of entries of one table. Also returns the rows of the result.
@@ -38,7 +41,7 @@ impl Sum {
         count: usize,
         context: Context,
     ) -> Result<Self> {
-        let mut sum = Self::of_dense(&terms.into_iter().cloned().collect::<Vec<_>>(), context)?;
+        let mut sum = Self::of_dense(terms, context)?;
         (sum.row_map, sum.shape[0]) = (row_map, count as i64);
         Ok(sum)
     }
