@@ -1,4 +1,4 @@
-foreach(name order faults deadlock chain exposed process random unwritten interrupts)
+foreach(name order faults deadlock chain exposed process random unwritten interrupts holds)
   mxbridge_add_test(engine_${name} ${name}.c)
 endforeach()
 mxbridge_check_memory(engine_deadlock engine_order engine_faults engine_random engine_unwritten engine_interrupts)

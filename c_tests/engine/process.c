@@ -65,6 +65,33 @@ TEST(both_processes_work_after_a_fork_while_another_thread_pushes) {
   OK(MXNDArrayFree(idle));
 }
 
+/* The longest array that an operator holds without the engine's lock, so that a fork often comes during a hold. */
+enum { HELD_LENGTH = 16384 };
+
+static void *keep_adding(void *unused) {
+  while (!stop) OK(run_operator("_plus_scalar", 1, &busy, &busy, "scalar", "1"));
+  return unused;
+}
+
+static void find_the_array_whole_and_writable(void) {
+  static float copy[HELD_LENGTH];
+  /* An operator that the fork kept from its hold may have had a grant, which the child reports as lost work. */
+  if (MXNDArraySyncCopyToCPU(busy, copy, HELD_LENGTH) != 0) CHECK(strstr(MXGetLastError(), "fork"));
+  CHECK_EQ(copy[0], copy[HELD_LENGTH - 1]);
+  OK(run_operator("_set_value", 0, NULL, &busy, "src", "1"));
+  OK(MXNDArrayWaitToWrite(busy));
+}
+
+TEST(a_fork_never_splits_a_small_operator_of_another_thread) {
+  busy = filled(HELD_LENGTH, "0"), stop = 0;
+  pthread_t adder;
+  CHECK(pthread_create(&adder, NULL, keep_adding, NULL) == 0);
+  for (int i = 0; i < 100; i++) in_a_child(find_the_array_whole_and_writable);
+  stop = 1;
+  pthread_join(adder, NULL);
+  OK(MXNDArrayFree(busy));
+}
+
 TEST(both_processes_work_after_a_fork_with_an_operation_left_open) {
   busy = counting(DIMS(1)), idle = counting(DIMS(2));
   Gate gate;

@@ -204,6 +204,23 @@ void add(World &world) {
   world.arrays.push_back({out.handle, Model::contiguous(left.model.shape, left.model.width, result)});
 }
 
+// A brief call may decline, and must then have changed nothing. Gates stay closed, since it never waits.
+void add_if_brief(World &world) {
+  const Array array = world.any(), out = one_in(2) ? world.like(array.model) : Array{};
+  const MXParameter scalar{"scalar", MXParameterKind_Integer, between(0, 9), 0, nullptr};
+  const Values result = sum(array.model.read(), Values(array.model.offsets.size(), scalar.integer));
+  OpHandle plus;
+  NDArrayHandle written;
+  OK(NNGetOpHandle("_plus_scalar", &plus));
+  OK(MXImperativeInvokeIfBrief(plus, 1, &array.handle, out.handle, 1, &scalar, &written));
+  if (written && out.handle) {
+    CHECK(written == out.handle && out.model.is_writable());
+    out.model.write(result);
+  } else if (written) {
+    world.arrays.push_back({written, Model::contiguous(array.model.shape, array.model.width, result)});
+  }
+}
+
 void go_sparse_and_back(World &world) {
   const Array array = world.any();
   const char *format = array.model.shape.size() == 2 && one_in(2) ? "csr" : "row_sparse";
@@ -328,6 +345,7 @@ const Action<World> kActions[] = {
     ACTION(copy_in, 1),
     ACTION(copy_between, 4),
     ACTION(add, 6),
+    ACTION(add_if_brief, 3),
     ACTION(close_a_gate, 6),
     ACTION(go_sparse_and_back, 1),
     ACTION(push_function, 4),

@@ -103,6 +103,8 @@ FUNCTION(MXListAllOpNames, (uint32_t *out_size, const char ***out_array), (out_s
 FUNCTION(NNGetOpHandle, (const char *op_name, OpHandle *op_out), (op_name, op_out))
 FUNCTION(MXSymbolGetAtomicSymbolInfo, (AtomicSymbolCreator creator, const char **name, const char **description, uint32_t *num_args, const char ***arg_names, const char ***arg_type_infos, const char ***arg_descriptions, const char **key_var_num_args, const char **return_type), (creator, name, description, num_args, arg_names, arg_type_infos, arg_descriptions, key_var_num_args, return_type))
 FUNCTION(MXImperativeInvoke, (AtomicSymbolCreator creator, int num_inputs, NDArrayHandle *inputs, int *num_outputs, NDArrayHandle **outputs, int num_params, const char **param_keys, const char **param_vals, const int **out_stypes), (creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys, param_vals, out_stypes))
+FUNCTION(MXImperativeInvokeTyped, (AtomicSymbolCreator creator, int num_inputs, const NDArrayHandle *inputs, int *num_outputs, NDArrayHandle **outputs, int num_params, const struct MXParameter *params, const int **out_stypes), (creator, num_inputs, inputs, num_outputs, outputs, num_params, params, out_stypes))
+FUNCTION(MXImperativeInvokeIfBrief, (AtomicSymbolCreator creator, int num_inputs, const NDArrayHandle *inputs, NDArrayHandle out, int num_params, const struct MXParameter *params, NDArrayHandle *result), (creator, num_inputs, inputs, out, num_params, params, result))
 FUNCTION(MXRandomSeed, (int seed), (seed))
 FUNCTION(MXRandomSeedContext, (int seed, int dev_type, int dev_id), (seed, dev_type, dev_id))
 FUNCTION(MXKVStoreCreate, (const char *type, KVStoreHandle *out), (type, out))

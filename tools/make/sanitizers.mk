@@ -46,7 +46,7 @@ tsan-library:
 
 # The first run checks the library's own code, which is instrumented. The second has the library as it is shipped.
 test-tsan: ONLY := races engine_order engine_exposed engine_faults engine_random engine_unwritten \
-    engine_interrupts race_control state profiler
+    engine_interrupts engine_holds race_control state profiler
 test-tsan: tsan-library build venv peers ## Run the threaded C tests under ThreadSanitizer, on both kinds of library
 	$(call cmake-build,build/cmake-tsan,-DMXBRIDGE_SANITIZE=thread \
 	    -DMXBRIDGE_PREBUILT=$(abspath build/tsan/library/libmxbridge.so))
