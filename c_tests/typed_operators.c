@@ -97,7 +97,7 @@ TEST(a_value_of_the_wrong_kind_gets_the_error_of_its_text) {
     char message[400];
     NDArrayHandle out = NULL;
     CHECK_EQ(run_operator("_zeros", 0, NULL, &out, rows[i].param.key, check_row = rows[i].text), -1);
-    snprintf(message, sizeof message, "%s", MXGetLastError());
+    snprintf(message, sizeof message, "%s", strchr(MXGetLastError(), ':'));
     FAILS(typed("_zeros", 0, NULL, 1, &rows[i].param), message);
   }
 }

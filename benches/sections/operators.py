@@ -3,7 +3,7 @@
 Small calls follow each other with one wait at the end, which suits MXNet's engine best. Each large call is
 waited for. Unless it updates in place, a call makes a new array, which is then freed. 16M is 4096 x 4096
 elements, or 64 MiB. Both libraries run with their default threads; NumPy uses one, except in a
-matrix product. Two threads that call at once each have arrays of their own, and the time is the whole run's over all calls.
+matrix product. Two threads that call at once have separate arrays, and their time is divided among all calls.
 
 The sparse rows are timed from Python, against SciPy. Each matrix is CSR, with a million of its 20,000 x 5,000 elements.
 """

@@ -69,7 +69,11 @@ TEST(both_processes_work_after_a_fork_while_another_thread_pushes) {
 enum { HELD_LENGTH = 16384 };
 
 static void *keep_adding(void *unused) {
-  while (!stop) OK(run_operator("_plus_scalar", 1, &busy, &busy, "scalar", "1"));
+  while (!stop) {
+    OK(run_operator("_plus_scalar", 1, &busy, &busy, "scalar", "1"));
+    /* A call during a fork is queued. Without this wait, all later ones would queue up behind it. */
+    OK(MXNDArrayWaitToWrite(busy));
+  }
   return unused;
 }
 

@@ -66,7 +66,8 @@ def test_arrays_give_back_their_references_to_their_class():
     before = sys.getrefcount(mx.NDArray)
     for _ in range(100):
         (array + 1)[:1]
-    assert sys.getrefcount(mx.NDArray) == before
+    after = sys.getrefcount(mx.NDArray)
+    assert after == before
 
 
 def test_an_array_of_a_subclass_is_collected_from_a_cycle():
