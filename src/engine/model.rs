@@ -258,6 +258,18 @@ fn a_writer_waits_for_every_reader_that_holds_the_variable() {
 }
 
 #[test]
+fn a_reader_and_a_writer_never_hold_a_variable_at_once() {
+    check(1, |scheduler, [a, _]| {
+        let writer = loom::thread::spawn(move || a.append_soon(scheduler, 1));
+        if let Some(_hold) = scheduler.try_hold(&[Use::new(&a.var, Read)]) {
+            assert_eq!(a.value.load(Relaxed), a.value.load(Relaxed));
+        }
+        writer.join().unwrap();
+        assert_eq!(a.read(scheduler).unwrap(), 1);
+    });
+}
+
+#[test]
 fn a_fork_sees_all_of_a_hold_or_none() {
     check(1, |scheduler, [a, b]| {
         let other = loom::thread::spawn(move || {
