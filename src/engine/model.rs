@@ -84,6 +84,11 @@ impl Cell {
         scheduler.push(&[Use::new(&self.var, Write)], Label::built_in(), self.append_task(digit)).unwrap();
     }
 
+    /// Reads twice. Loom would put no other thread's `append` between two plain loads.
+    fn assert_unchanging(&self) {
+        assert_eq!(self.value.fetch_add(0, Relaxed), self.value.fetch_add(0, Relaxed));
+    }
+
     /// Appends as a small operator does: under a hold, or else under a grant, or else as a task.
     fn append_soon(&'static self, scheduler: &'static Scheduler, digit: u32) {
         let uses = [Use::new(&self.var, Read), Use::new(&self.var, Write)];
@@ -247,7 +252,7 @@ fn a_writer_waits_for_every_reader_that_holds_the_variable() {
     check(1, |scheduler, [a, _]| {
         let read_twice = move || {
             if let Some(_hold) = scheduler.try_hold(&[Use::new(&a.var, Read)]) {
-                assert_eq!(a.value.load(Relaxed), a.value.load(Relaxed));
+                a.assert_unchanging();
             }
         };
         let readers = [(); 2].map(|()| loom::thread::spawn(read_twice));
@@ -262,7 +267,7 @@ fn a_reader_and_a_writer_never_hold_a_variable_at_once() {
     check(1, |scheduler, [a, _]| {
         let writer = loom::thread::spawn(move || a.append_soon(scheduler, 1));
         if let Some(_hold) = scheduler.try_hold(&[Use::new(&a.var, Read)]) {
-            assert_eq!(a.value.load(Relaxed), a.value.load(Relaxed));
+            a.assert_unchanging();
         }
         writer.join().unwrap();
         assert_eq!(a.read(scheduler).unwrap(), 1);
