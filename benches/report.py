@@ -62,7 +62,7 @@ def table(section: Section) -> str:
     widths = [max(len(line[column]) for line in cells) for column in range(len(cells[0]))]
     cells.insert(1, ["-" * width for width in widths])
     body = "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in cells)
-    return "\n\n".join(part for part in (f"### {title.rstrip('.')}", method.strip(), body) if part)
+    return "\n\n".join(part for part in (f"## {title.rstrip('.')}", method.strip(), body) if part)
 
 
 def chart(sections: list[Section]) -> str:
@@ -87,9 +87,11 @@ def chart(sections: list[Section]) -> str:
     return "\n".join([f"{opening} {style}", '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"])
 
 
-def rewrite(page: Path, sections: list[Section]) -> None:
-    """Replaces what stands between the page's two markers."""
-    start, end = "<!-- figures -->\n", "<!-- end of figures -->\n"
-    before, rest = page.read_text().split(start)
-    figures = "\n".join([f"{machine()}\n", *map(table, sections)])
-    page.write_text(f"{before}{start}{figures}{end}{rest.split(end)[1]}")
+def page(sections: list[Section]) -> str:
+    opening = [
+        "<!-- Written by `make bench ARGS=--docs`. Do not edit. -->\n",
+        "# Benchmarks\n",
+        f"{machine()} [Performance](performance.md) gives the method, and why some rows are short.\n",
+        "![Times faster than MXNet, for each case](benchmarks.svg)\n",
+    ]
+    return "\n".join([*opening, *map(table, sections)])

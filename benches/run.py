@@ -46,11 +46,11 @@ def main() -> None:
         return save(options.child)
     print(report.machine(), end="\n\n", flush=True)
     sections = [measure(section) for section in options.sections or SECTIONS]
-    chart = (ROOT / "docs" if options.docs else OUTPUT) / "performance.svg"
+    chart = (ROOT / "docs" if options.docs else OUTPUT) / "benchmarks.svg"
     chart.write_text(report.chart(sections))
     print(f"The chart is in {chart.relative_to(ROOT)}.")
     if options.docs:
-        report.rewrite(ROOT / "docs/performance.md", sections)
+        (ROOT / "docs/benchmarks.md").write_text(report.page(sections))
 
 
 if __name__ == "__main__":
