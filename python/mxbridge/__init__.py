@@ -125,6 +125,5 @@ __all__ += _functions.__all__
 __all__ += operators.__all__
 __all__ += updates.__all__
 
-# Version 0.1.0 defined `clip` in `operators`, where its pickles and imports look for it.
+# Version 0.1.0 defined `clip` in `operators`, where its pickles look for it.
 vars(operators)["clip"] = _functions.clip
-operators.__all__.append("clip")
