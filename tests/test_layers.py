@@ -58,8 +58,8 @@ def test_only_these_c_functions_are_bound_both_in_the_extension_and_in_ctypes():
 
 
 # The driver's list of devices is safe because a child that is forked while it is filled is refused CUDA. The
-# extension's two are filled with the GIL held throughout.
-BLOCKING_GLOBALS = {"SLOTS", "LIBRARY", "VECTORCALL_METHOD"}
+# extension's three are filled with the GIL held throughout.
+BLOCKING_GLOBALS = {"SLOTS", "LIBRARY", "GENERAL", "VECTORCALL_METHOD"}
 
 
 def test_no_global_makes_a_forked_child_wait_for_a_thread_that_it_lacks():
