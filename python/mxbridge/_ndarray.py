@@ -72,7 +72,10 @@ def _without_gc(declared: _Class) -> _Class:
 
 @_without_gc
 class NDArray(_native.Array):
-    """An array on the host or on a GPU. Work on it may be queued, and whatever reads it waits."""
+    """An array on the host or on a GPU. Work on it may be queued, and whatever reads it waits.
+
+    Make one with `array`, `zeros`, `from_dlpack` or `from_handle`. As in MXNet, the class itself takes over a handle.
+    """
 
     __slots__ = ()
     __module__ = "mxbridge"
@@ -277,7 +280,7 @@ class NDArray(_native.Array):
         splits one into the two extents that follow. With `reverse` these are matched from the right.
         """
         extents = _unpacked(shape)
-        extents = tuple(extents) if hasattr(extents, "__iter__") else extents
+        extents = tuple(extents) if hasattr(extents, "__next__") else extents  # They may be read twice.
         try:
             return self._reshape(extents, reverse)
         except MXNetBufferError:

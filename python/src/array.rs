@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
@@ -42,14 +43,12 @@ impl Drop for Array {
 #[pymethods]
 impl Array {
     #[new]
-    #[pyo3(signature = (handle = 0, /))]
-    fn new(handle: Handle) -> Self {
-        Self {
-            handle: handle.into(),
-            cached_export: AtomicPtr::default(),
-            has_axes: false.into(),
-            stands_for_scalar: false.into(),
-        }
+    #[pyo3(signature = (handle, /))]
+    fn new(handle: &Object) -> PyResult<Self> {
+        let advice = "NDArray takes over the number of a handle; use mxbridge.array for values, or NDArray.from_handle";
+        let array = Self::default();
+        array.handle.store(handle.extract().map_err(|_| PyTypeError::new_err(advice))?, Relaxed);
+        Ok(array)
     }
 
     #[getter(_handle)]

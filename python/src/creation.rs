@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyEllipsis, PyFloat, PyInt, PyTuple};
 
 use crate::Object;
 use crate::array::adopt_dense;
@@ -13,7 +13,7 @@ use crate::invoke::{Operator, operator};
 use crate::library::{fetch, mx};
 use crate::operands::as_number;
 use crate::package::package;
-use crate::parameters::{List, Value};
+use crate::parameters::{List, Value, exact_integer};
 use crate::sys::{MXContext, MXDType_Float32, MXDeviceType_Cpu};
 use crate::views::integers;
 use crate::wait::blocking;
@@ -35,15 +35,14 @@ fn resolve_dtype(dtype: Option<&Object>) -> PyResult<(c_int, bool)> {
     Ok((flag, has_operators))
 }
 
-/// The parameter for a shape. `None` unless the shape is of a type whose `str` is sure to spell one.
-fn shape_value<'py>(shape: &Object<'py>) -> PyResult<Option<Value<'py>>> {
-    let is_plain = shape.is_exact_instance_of::<PyTuple>()
-        || shape.is_exact_instance_of::<PyInt>()
-        || shape.is_instance_of::<PyList>();
-    is_plain.then(|| Value::of(shape)).transpose()
+fn shape_value<'py>(shape: &Object<'py>) -> PyResult<Value<'py>> {
+    match Value::of_integers(shape).or_else(|| exact_integer(shape).map(Value::Integer)) {
+        Some(plain) => Ok(plain),
+        None => Ok(Value::Integers(integers(shape, "shape")?.0.into_iter().collect())),
+    }
 }
 
-/// Runs an operator that makes an array. `None` if it cannot take this shape or dtype.
+/// Runs an operator that makes an array. `None` if it cannot take this dtype.
 #[inline(always)]
 fn try_operator<'py>(
     operator: Operator,
@@ -52,9 +51,9 @@ fn try_operator<'py>(
     ctx: Option<&Object<'py>>,
     dtype: Option<&Object<'py>>,
 ) -> PyResult<Option<Object<'py>>> {
-    let ((flag, true), Some(extents)) = (resolve_dtype(dtype)?, shape_value(shape)?) else { return Ok(None) };
+    let (flag, true) = resolve_dtype(dtype)? else { return Ok(None) };
     let mut parameters = List::new();
-    parameters.push((c"shape", extents));
+    parameters.push((c"shape", shape_value(shape)?));
     value.into_iter().for_each(|value| parameters.push((c"value", value)));
     resolve_context(shape.py(), ctx)?.into_iter().for_each(|ctx| parameters.push((c"ctx", Value::Context(ctx))));
     dtype.into_iter().for_each(|_| parameters.push((c"dtype", Value::DType(flag))));

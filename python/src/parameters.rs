@@ -83,7 +83,7 @@ impl<'py> Value<'py> {
 }
 
 #[inline(always)]
-fn exact_integer(object: &Object) -> Option<i64> {
+pub fn exact_integer(object: &Object) -> Option<i64> {
     object.cast_exact::<PyInt>().ok()?.extract().ok()
 }
 

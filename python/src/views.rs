@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyEllipsis, PyFrozenSet, PyInt, PySet, PySlice, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::Object;
@@ -112,6 +112,14 @@ fn index_item(key: &Object) -> PyResult<Option<MXIndexItem>> {
     }
 }
 
+/// Whether the value can be iterated over, but gives characters, keys, or items in no fixed order.
+fn is_no_list_of_numbers(value: &Object) -> bool {
+    value.is_instance_of::<PyString>()
+        || value.is_instance_of::<PyDict>()
+        || value.is_instance_of::<PySet>()
+        || value.is_instance_of::<PyFrozenSet>()
+}
+
 /// An iterable of integers, or one integer, as a C array and its length. `what` names the argument in an error.
 pub fn integers<'py, T>(value: &Object<'py>, what: &str) -> PyResult<(SmallVec<[T; 8]>, c_int)>
 where
@@ -122,6 +130,9 @@ where
         Ok(items) => items.clone(),
         Err(_) if value.cast::<Array>().map_or(Ok(false), |array| array.get().is_scalar())? => {
             PyTuple::new(py, [value])?
+        }
+        Err(_) if is_no_list_of_numbers(value) => {
+            return Err(error(py, MXErrorKind_Type, format!("{what} is a {}; use a tuple", value.get_type().name()?)));
         }
         Err(_) if value.hasattr(name!(py, "__iter__"))? => py.get_type::<PyTuple>().call1((value,))?.cast_into()?,
         Err(_) => PyTuple::new(py, [value])?,

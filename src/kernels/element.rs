@@ -10,13 +10,23 @@ pub struct Element {
     /// The value fills the first bytes, and the rest are 0.
     bits: u64,
     scalar: Scalar,
+    is_wide_integer: bool,
 }
 
 impl Element {
     pub fn new<T: Number>(value: T) -> Self {
         let mut bytes = [0; 8];
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-        Self { bits: u64::from_ne_bytes(bytes), scalar: T::SCALAR }
+        Self { bits: u64::from_ne_bytes(bytes), scalar: T::SCALAR, is_wide_integer: false }
+    }
+
+    /// The float64 that stands for an integer which fits in neither int64 nor uint64.
+    pub fn wide_integer(nearest: f64) -> Self {
+        Self { is_wide_integer: true, ..Self::new(nearest) }
+    }
+
+    pub fn is_wide_integer(self) -> bool {
+        self.is_wide_integer
     }
 
     /// Converts as the `cast` operator does.
@@ -27,7 +37,7 @@ impl Element {
         let mut bits = 0_u64;
         // SAFETY: one element each, in separate words.
         unsafe { convert(Run::packed((&raw mut bits).cast(), scalar), self.run(), 1) };
-        Self { bits, scalar }
+        Self { bits, scalar, is_wide_integer: false }
     }
 
     pub fn get<T: Number>(self) -> T {

@@ -5,7 +5,7 @@ use super::call::{Call, new_array};
 use super::infer::{ArrayType, Inputs, check_computable};
 use super::operator::{DATA, Dialect};
 use super::parameters::parameters;
-use super::promotion::convert_number;
+use super::promotion::{convert_number, whole_part};
 use super::{Registry, launch, sparse, staging};
 use crate::context::Context;
 use crate::dtype::Scalar;
@@ -254,6 +254,11 @@ impl Arange {
         ensure!(step.get::<f64>() != 0.0, Value, "step cannot be 0");
         ensure!(repeat > 0, Value, "repeat is {repeat}, but it must be 1 or more");
         let size = if let (start, Some(stop)) = self.bounds() {
+            let rounding = |bound: Element| bound.get::<f64>().abs() * f64::EPSILON;
+            let is_exact_enough =
+                |bound: Element| !bound.is_wide_integer() || rounding(bound) < step.get::<f64>().abs();
+            let is_countable = is_exact_enough(start) && is_exact_enough(stop);
+            ensure!(is_countable, Value, "a bound of more than 64 bits is rounded by more than the step");
             let size = steps_between(start, stop, step).and_then(|count| count.checked_mul(repeat));
             size.ok_or_else(|| error!(Value, "start, stop and step give no size that 64 bits can hold"))?
         } else {
@@ -269,9 +274,9 @@ impl Arange {
 }
 
 fn steps_between(start: Element, stop: Element, step: Element) -> Option<i64> {
-    let distance = if start.scalar() == Scalar::Int64 && stop.scalar() == Scalar::Int64 {
+    let distance = if start.scalar().is_integer() && stop.scalar().is_integer() {
         // Beyond 2^53, float64 would round the bounds.
-        (i128::from(stop.get::<i64>()) - i128::from(start.get::<i64>())) as f64
+        (whole_part(stop) - whole_part(start)) as f64
     } else {
         stop.get::<f64>() - start.get::<f64>()
     };

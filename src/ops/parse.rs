@@ -33,6 +33,10 @@ fn without_numpy_type(text: &str) -> &str {
     inner().unwrap_or(text)
 }
 
+pub fn spells_integer(number: &str) -> bool {
+    number.trim_start_matches('-').bytes().all(|digit| digit.is_ascii_digit())
+}
+
 /// Takes NumPy 2's types out of a text such as `(np.int64(3), np.float32(0.5))`.
 pub fn without_numpy_types(text: &str) -> String {
     let mut parts = text.split("np.");
@@ -109,7 +113,8 @@ parse!(
     Element, "double", "a number",
     |text: &str| {
         let unsigned = || text.parse::<u64>().ok().map(Element::new);
-        i64::parse(text).map(Element::new).or_else(unsigned).or_else(|| f64::parse(text).map(Element::new))
+        let nearest = || f64::parse(text).map(if spells_integer(text) { Element::wide_integer } else { Element::new });
+        i64::parse(text).map(Element::new).or_else(unsigned).or_else(nearest)
     },
     Value::Integer(number) => Element::new(number),
     Value::Real(number) => Element::new(number),

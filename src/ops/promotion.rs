@@ -1,7 +1,7 @@
 //! Which dtype operands of different dtypes have in common, and what part a number takes in that.
 
 use super::operator::Dialect;
-use super::parse::{Parse, parse};
+use super::parse::{Parse, parse, spells_integer};
 use super::value::Value;
 use crate::dtype::Scalar;
 use crate::error::{ErrorDetail, Result, error};
@@ -94,7 +94,7 @@ fn parse_number(text: &str) -> Option<Number> {
     let value = Element::parse(text)?;
     Some(match text.trim_start_matches('-') {
         "True" | "False" => typed(value, Scalar::Bool),
-        digits if digits.bytes().all(|digit| digit.is_ascii_digit()) => Number { value, kind: Kind::Integer },
+        digits if spells_integer(digits) => Number { value, kind: Kind::Integer },
         _ => Number { value, kind: Kind::Float },
     })
 }
@@ -131,6 +131,8 @@ pub fn compare_with_range(value: Element, scalar: Scalar) -> std::cmp::Ordering 
 /// `value` without its fraction. NaN gives 0.
 pub fn whole_part(value: Element) -> i128 {
     match value.scalar() {
+        // Those just below int64's range are rounded to its bound.
+        _ if value.is_wide_integer() && value.get::<f64>() == i64::MIN as f64 => i128::from(i64::MIN) - 1,
         scalar if scalar.is_float() => value.get::<f64>() as i128,
         Scalar::Uint64 => value.get::<u64>().into(),
         _ => value.get::<i64>().into(),
@@ -159,6 +161,9 @@ pub fn convert_number(dialect: Dialect, value: Element, scalar: Scalar) -> Resul
 
 /// Converts `value`, and refuses one that an integer dtype would wrap. As in NumPy, a fraction is dropped.
 pub fn convert_in_range(value: Element, scalar: Scalar) -> Result<Element> {
+    if value.is_wide_integer() && value.get::<f64>().is_infinite() && scalar != Scalar::Bool {
+        return Err(error!(Value, "the integer is too large for any dtype").with_detail(ErrorDetail::Overflow));
+    }
     if scalar == Scalar::Bool || scalar.is_float() {
         return Ok(value.cast(scalar));
     }
