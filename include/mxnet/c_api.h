@@ -1707,7 +1707,7 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator,
  * after another. Parameter values are written as Python prints them.
  *
  * Unless `out_stypes` is NULL, it gets the `MXStorageType` of each output. mxbridge owns the lists that it returns,
- * which are valid until this thread calls this function again.
+ * which are valid until this thread calls this function or `MXImperativeInvokeTyped` again.
  *
  * An error that depends on the data, such as an index out of bounds, comes from this call if the operator
  * ran at once, and otherwise from the next wait on its output.
@@ -1727,7 +1727,7 @@ int MXImperativeInvoke(AtomicSymbolCreator creator,
     MXBRIDGE_SYMBOL(MXImperativeInvoke);
 
 /**
- * As `MXImperativeInvoke`, with parameters that need not be printed and parsed.
+ * As `MXImperativeInvoke`, with parameters that need not be printed and parsed. The two share their lists.
  */
 MXNET_DLL
 int MXImperativeInvokeTyped(AtomicSymbolCreator creator,
@@ -1747,9 +1747,10 @@ int MXImperativeInvokeTyped(AtomicSymbolCreator creator,
  * pending work. It writes to `out`, or to a new dense array if that is NULL, and `*result` gets that array's handle.
  * Free a new one with `MXNDArrayFree`.
  *
- * Any other call succeeds, does nothing and sets `*result` to NULL. So does one that the operator refuses, and every
- * call while the profiler or another debugging aid is on. Make it with `MXImperativeInvokeTyped`, which gives the
- * result or the error.
+ * It may decline any call: it then succeeds, does nothing and sets `*result` to NULL. Make that call with
+ * `MXImperativeInvokeTyped`, which gives the result or the error. It declines what is not brief, a wrong array or
+ * value, every call while a debugging aid is on, and often the first call on an array after queued work. It fails only
+ * for a wrong `creator`, count or pointer, or an `MXParameter` that cannot be read.
  */
 MXNET_DLL
 int MXImperativeInvokeIfBrief(AtomicSymbolCreator creator,

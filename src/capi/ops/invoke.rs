@@ -99,7 +99,7 @@ unsafe fn read_typed<'a>(params: *const MXParameter, count: c_int, values: &mut 
 /// after another. Parameter values are written as Python prints them.
 ///
 /// Unless `out_stypes` is NULL, it gets the `MXStorageType` of each output. mxbridge owns the lists that it returns,
-/// which are valid until this thread calls this function again.
+/// which are valid until this thread calls this function or `MXImperativeInvokeTyped` again.
 ///
 /// An error that depends on the data, such as an index out of bounds, comes from this call if the operator
 /// ran at once, and otherwise from the next wait on its output.
@@ -131,7 +131,7 @@ pub unsafe extern "C" fn MXImperativeInvoke(
     })
 }
 
-/// As `MXImperativeInvoke`, with parameters that need not be printed and parsed.
+/// As `MXImperativeInvoke`, with parameters that need not be printed and parsed. The two share their lists.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXImperativeInvokeTyped(
     creator: AtomicSymbolCreator,
@@ -159,9 +159,10 @@ pub unsafe extern "C" fn MXImperativeInvokeTyped(
 /// pending work. It writes to `out`, or to a new dense array if that is NULL, and `*result` gets that array's handle.
 /// Free a new one with `MXNDArrayFree`.
 ///
-/// Any other call succeeds, does nothing and sets `*result` to NULL. So does one that the operator refuses, and every
-/// call while the profiler or another debugging aid is on. Make it with `MXImperativeInvokeTyped`, which gives the
-/// result or the error.
+/// It may decline any call: it then succeeds, does nothing and sets `*result` to NULL. Make that call with
+/// `MXImperativeInvokeTyped`, which gives the result or the error. It declines what is not brief, a wrong array or
+/// value, every call while a debugging aid is on, and often the first call on an array after queued work. It fails only
+/// for a wrong `creator`, count or pointer, or an `MXParameter` that cannot be read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MXImperativeInvokeIfBrief(
     creator: AtomicSymbolCreator,
