@@ -119,10 +119,15 @@ impl Number {
     }
 }
 
-/// Whether `value` lies below, within or above the range of a dtype. No value lies outside a float's.
+/// Whether `value` is an integer that not even float64 can hold.
+fn is_beyond_floats(value: Element) -> bool {
+    value.is_wide_integer() && value.get::<f64>().is_infinite()
+}
+
+/// Whether `value` lies below, within or above the range of a dtype. Every float lies within that of every float dtype.
 pub fn compare_with_range(value: Element, scalar: Scalar) -> std::cmp::Ordering {
     if scalar.is_float() {
-        return std::cmp::Ordering::Equal;
+        return if is_beyond_floats(value) { value.get::<f64>().total_cmp(&0.0) } else { std::cmp::Ordering::Equal };
     }
     let (whole, (low, high)) = (whole_part(value), range(scalar));
     whole.cmp(&whole.clamp(low, high))
@@ -161,7 +166,7 @@ pub fn convert_number(dialect: Dialect, value: Element, scalar: Scalar) -> Resul
 
 /// Converts `value`, and refuses one that an integer dtype would wrap. As in NumPy, a fraction is dropped.
 pub fn convert_in_range(value: Element, scalar: Scalar) -> Result<Element> {
-    if value.is_wide_integer() && value.get::<f64>().is_infinite() && scalar != Scalar::Bool {
+    if is_beyond_floats(value) && scalar != Scalar::Bool {
         return Err(error!(Value, "the integer is too large for any dtype").with_detail(ErrorDetail::Overflow));
     }
     if scalar == Scalar::Bool || scalar.is_float() {
