@@ -56,6 +56,10 @@ fn operate<'py>(
     apply_to(py, operator, &operands, None)
 }
 
+fn matmul<'py>(factors: [&Object<'py>; 2], out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+    compute_on(factors[0].py(), operator!(c"_numpy_matmul"), factors.into_iter().cloned().collect(), &[], out)
+}
+
 binary_operators! {
     __add__ __radd__ __iadd__: c"_numpy_add";
     __sub__ __rsub__ __isub__: c"_numpy_subtract";
@@ -86,35 +90,15 @@ impl Array {
     }
 
     fn __matmul__<'py>(this: &Bound<'py, Self>, other: Operand<'py>) -> PyResult<Object<'py>> {
-        compute_on(
-            this.py(),
-            operator!(c"_numpy_matmul"),
-            [this.as_any().clone(), other.0].into_iter().collect(),
-            &[],
-            None,
-        )
+        matmul([this, &other.0], None)
     }
 
     fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: Operand<'py>) -> PyResult<Object<'py>> {
-        compute_on(
-            this.py(),
-            operator!(c"_numpy_matmul"),
-            [other.0, this.as_any().clone()].into_iter().collect(),
-            &[],
-            None,
-        )
+        matmul([&other.0, this], None)
     }
 
     fn __imatmul__<'py>(this: &Bound<'py, Self>, other: Operand<'py>) -> PyResult<()> {
-        let this = this.as_any();
-        compute_on(
-            this.py(),
-            operator!(c"_numpy_matmul"),
-            [this.clone(), other.0].into_iter().collect(),
-            &[],
-            Some(this.clone()),
-        )
-        .map(drop)
+        matmul([this, &other.0], Some(this.as_any().clone())).map(drop)
     }
 
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {

@@ -50,8 +50,8 @@ impl Operator {
         found.set_item(name, operator).map(|()| operator)
     }
 
-    /// Makes a call that is sure to be brief, without releasing the GIL, and returns its result's handle. `out` may be
-    /// 0. Returns `None`, with nothing done, for any other call.
+    /// Makes a call that is sure to be brief, without releasing the GIL, and returns its result's handle. Returns
+    /// `None`, with nothing done, for any other call, such as one whose `out` is not a single array.
     ///
     /// # Safety
     ///
@@ -61,8 +61,13 @@ impl Operator {
         self,
         inputs: &[Handle],
         parameters: &[MXParameter],
-        out: Handle,
+        out: Option<&Object>,
     ) -> Result<Option<Handle>, Failure> {
+        let out = match out.map(|out| out.cast::<Array>().map(|out| out.get().handle())) {
+            None => 0,
+            Some(Ok(handle @ 1..)) => handle,
+            Some(_) => return Ok(None),
+        };
         let (invoke, mut result) = (mx().MXImperativeInvokeIfBrief, 0);
         let (input_count, count) = (inputs.len() as c_int, parameters.len() as c_int);
         // SAFETY: each list is at least as long as its count.
@@ -85,11 +90,9 @@ impl Operator {
             typed.push(value.to_c(key)?);
         }
         add_handles(inputs, "input", &mut input_handles)?;
-        let single =
-            out.as_ref().map_or(Some(0), |out| Some(out.cast::<Array>().ok()?.get().handle()).filter(|out| *out != 0));
         // SAFETY: `typed` points into `parameters`.
         unsafe {
-            match single.map_or(Ok(None), |single| self.try_briefly(&input_handles, &typed, single))? {
+            match self.try_briefly(&input_handles, &typed, out.as_ref())? {
                 Some(result) => out.map_or_else(|| adopt_dense(py, result).map(Bound::into_any), Ok),
                 None => self.run_without_gil(py, &input_handles, &typed, out),
             }

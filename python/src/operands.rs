@@ -169,13 +169,8 @@ fn try_briefly<'py>(
             return Ok(None);
         }
     }
-    let out_handle = match out.map(|out| out.cast::<Array>().map(|out| out.get().handle())) {
-        None => 0,
-        Some(Ok(handle @ 1..)) => handle,
-        Some(_) => return Ok(None),
-    };
     // SAFETY: numbers hold no pointer but their static keys.
-    let Some(result) = (unsafe { operator.try_briefly(&inputs, &numbers, out_handle) })? else { return Ok(None) };
+    let Some(result) = (unsafe { operator.try_briefly(&inputs, &numbers, out) })? else { return Ok(None) };
     let adopt = || adopt_dense(py, result).inspect(|result| result.get().note_axes()).map(Bound::into_any);
     out.cloned().map_or_else(adopt, Ok).map(Some)
 }

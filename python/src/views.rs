@@ -113,7 +113,7 @@ fn index_item(key: &Object) -> PyResult<Option<MXIndexItem>> {
 }
 
 /// Whether the value can be iterated over, but gives characters, keys, or items in no fixed order.
-fn is_no_list_of_numbers(value: &Object) -> bool {
+fn is_text_or_unordered(value: &Object) -> bool {
     value.is_instance_of::<PyString>()
         || value.is_instance_of::<PyDict>()
         || value.is_instance_of::<PySet>()
@@ -131,7 +131,7 @@ where
         Err(_) if value.cast::<Array>().map_or(Ok(false), |array| array.get().is_scalar())? => {
             PyTuple::new(py, [value])?
         }
-        Err(_) if is_no_list_of_numbers(value) => {
+        Err(_) if is_text_or_unordered(value) => {
             return Err(error(py, MXErrorKind_Type, format!("{what} is a {}; use a tuple", value.get_type().name()?)));
         }
         Err(_) if value.hasattr(name!(py, "__iter__"))? => py.get_type::<PyTuple>().call1((value,))?.cast_into()?,

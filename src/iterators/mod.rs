@@ -22,7 +22,7 @@ pub const CREATORS: [Creator; 2] = [
         name: "CSVIter",
         about: "Reads batches of numbers from CSV files, a sample from each row.",
         describe: csv::Settings::describe,
-        open: |given, batching| Ok(Box::new(Epochs::new(csv::Rows::open(parsed(given)?)?, batching))),
+        open: |given, batching| Ok(Box::new(Epochs::new(csv::Rows::open(given.parse()?)?, batching))),
     },
     Creator {
         name: "ImageRecordIter",
@@ -41,11 +41,6 @@ parameters! {
     }
 }
 
-/// As in MXNet, a key that is no parameter is ignored. Frontends pass some of their own, such as `data_name`.
-fn parsed<P: Parameters>(given: Given) -> Result<P> {
-    given.parse()
-}
-
 impl Creator {
     pub fn parameters(&self) -> Vec<Parameter> {
         let mut list = Vec::new();
@@ -55,7 +50,7 @@ impl Creator {
     }
 
     pub fn open(&self, given: Given) -> Result<Box<dyn Batches>> {
-        let batching @ Batching { batch_size, .. } = parsed(given)?;
+        let batching @ Batching { batch_size, .. } = given.parse()?;
         ensure!(
             (1..=i32::MAX.into()).contains(&batch_size),
             Value,

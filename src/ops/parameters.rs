@@ -152,7 +152,7 @@ pub struct Given<'a>(pub &'a [(&'a str, &'a str)]);
 
 #[cfg(feature = "models")]
 impl Given<'_> {
-    /// Reads the parameters of `P`, and ignores other keys.
+    /// Reads the parameters of `P`. As MXNet's iterators do, it ignores other keys, such as a frontend's `data_name`.
     pub fn parse<P: Parameters>(self) -> Result<P> {
         let mut parameters = Vec::new();
         P::describe(&Field::UNNAMED, &mut parameters);

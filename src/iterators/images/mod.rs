@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use bytemuck::{cast_slice, pod_read_unaligned};
 use parking_lot::Mutex;
 
-use super::{Samples, parsed};
+use super::Samples;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result, ensure, error};
@@ -122,7 +122,7 @@ fn floats(shape: &[i64], values: &[f32]) -> Result<Dense> {
 
 impl Images {
     pub fn open(given: Given) -> Result<Self> {
-        let settings: Settings = parsed(given)?;
+        let settings: Settings = given.parse()?;
         let Settings { selection, path_imglist, label_width, geometry, values, .. } = &settings;
         refuse_unsupported(given).and(geometry.check()).and(values.check())?;
         ensure!(*label_width > 0, Value, "label_width is {label_width}, but it must be at least 1");
